@@ -1,0 +1,1 @@
+//! Reviews GPU kernels.

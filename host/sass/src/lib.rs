@@ -1,0 +1,1 @@
+//! Finds deadlocks and missing fences in SASS listings.

@@ -1,0 +1,3 @@
+//! The `warplock` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Builds Rust for NVIDIA GPUs.

@@ -1,0 +1,1 @@
+//! The reviewed SASS of the built-in kernels.
