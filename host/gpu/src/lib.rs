@@ -1,0 +1,39 @@
+//! Launches GPU kernels with checked arguments and a deadline, and frees those that deadlock.
+//!
+//! This is a thin layer over [`cudarc`], and mixes with it: [`Gpu::from_context`] shares a context, and
+//! [`Launch::buffer`] takes `cudarc`'s slices. It needs the NVIDIA driver when it runs and nothing when it
+//! is built.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//! use warplock_gpu::Gpu;
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let gpu = Gpu::open()?;
+//! let kernel = gpu.load(&std::fs::read("count.cubin")?)?.kernel("count")?;
+//! let total = gpu.zeroed::<u32>(1)?;
+//! let launch = kernel.launch(132, 256).buffer(&total).deadline(Duration::from_secs(5));
+//! // SAFETY: `count` takes a pointer to one `u32`, and touches nothing else.
+//! let elapsed = unsafe { launch.run() }?;
+//! println!("counted {} in {elapsed:?}", total.to_vec()?[0]);
+//! # Ok(())
+//! # }
+//! ```
+
+mod buffer;
+mod dim;
+mod error;
+mod gpu;
+mod kernel;
+mod launch;
+mod stall;
+
+pub use cudarc;
+
+pub use crate::buffer::Buffer;
+pub use crate::dim::Dim;
+pub use crate::error::{Error, Result};
+pub use crate::gpu::Gpu;
+pub use crate::kernel::{Kernel, Module};
+pub use crate::launch::{Launch, Outcome};
+pub use crate::stall::Stall;
