@@ -1,0 +1,81 @@
+//! The CUDA packages that warplock fetches. 12.9 is the last release to cover `sm_50` to `sm_72`.
+
+use crate::package::Package;
+
+pub(super) const TERMS: &str =
+    "These are NVIDIA's tools, under the CUDA Toolkit's licence (see info/licenses there).";
+
+pub(super) const PTXAS: Package = Package {
+    name: "cuda-nvcc-tools",
+    version: "12.9.86",
+    build: "he02047a_2",
+    platform: "linux-64",
+    bytes: 27_380_012,
+    sha256: "0e849be7b5e4832ca218ec2c48a9ba3a15a984f629e2e54f38a53f4f57220341",
+};
+
+pub(super) const NVDISASM: Package = Package {
+    name: "cuda-nvdisasm",
+    version: "12.9.88",
+    build: "hffce074_1",
+    platform: "linux-64",
+    bytes: 5_518_360,
+    sha256: "6851de88381f2ea0cbc5d18a91ae8a8ff6e682c6ee58c03c922902a0c25eb1a7",
+};
+
+pub(super) const CUOBJDUMP: Package = Package {
+    name: "cuda-cuobjdump",
+    version: "12.9.82",
+    build: "hffce074_1",
+    platform: "linux-64",
+    bytes: 245_074,
+    sha256: "113c354cb176eee131cc193507214a471bef73e000f5a143f7367c0e48d92959",
+};
+
+/// All that it takes to assemble and disassemble.
+pub(super) const TOOLS: &[Package] = &[PTXAS, NVDISASM, CUOBJDUMP];
+
+/// All that nvcc takes to compile device code, beside the system's C++ compiler.
+pub(super) const NVCC: &[Package] = &[
+    PTXAS,
+    Package {
+        name: "cuda-nvvm-tools",
+        version: "12.9.86",
+        build: "h4bc722e_2",
+        platform: "linux-64",
+        bytes: 24_246_736,
+        sha256: "45f5e881ed0d973132a5475a0b5c066db6e748ef3a831a14dba8374b252e0067",
+    },
+    Package {
+        name: "cuda-nvvm-dev_linux-64",
+        version: "12.9.86",
+        build: "ha770c72_2",
+        platform: "noarch",
+        bytes: 27_096,
+        sha256: "522722dcaffd133e0c7500c69dc70e21ac34d6762dcbaabfe847439f944028f0",
+    },
+    Package {
+        name: "cuda-crt-dev_linux-64",
+        version: "12.9.86",
+        build: "ha770c72_2",
+        platform: "noarch",
+        bytes: 94_239,
+        sha256: "e6257534c4b4b6b8a1192f84191c34906ab9968c92680fa09f639e7846a87304",
+    },
+    Package {
+        name: "cuda-cudart-dev_linux-64",
+        version: "12.9.79",
+        build: "h3f2d84a_0",
+        platform: "noarch",
+        bytes: 389_140,
+        sha256: "ffe86ed0144315b276f18020d836c8ef05bf971054cf7c3eb167af92494080d5",
+    },
+    Package {
+        name: "cuda-cccl_linux-64",
+        version: "12.9.27",
+        build: "ha770c72_0",
+        platform: "noarch",
+        bytes: 1_150_650,
+        sha256: "2ee3b9564ca326226e5cda41d11b251482df8e7c757e333d28ec75213c75d126",
+    },
+];

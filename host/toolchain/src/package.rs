@@ -1,0 +1,163 @@
+//! Fetches pinned conda-forge packages, with no conda installed.
+
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use rattler_conda_types::{Channel, ChannelConfig};
+use sha2::{Digest, Sha256};
+use ureq::tls::{RootCerts, TlsConfig};
+
+use crate::{Error, Result, cache::Cache};
+
+const NETWORK_PATIENCE: Duration = Duration::from_secs(60);
+
+/// One exact build of a package.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Package {
+    pub(crate) name: &'static str,
+    pub(crate) version: &'static str,
+    pub(crate) build: &'static str,
+    pub(crate) platform: &'static str,
+    pub(crate) bytes: u64,
+    pub(crate) sha256: &'static str,
+}
+
+/// The cache's folder `name`, with `packages` unpacked into it. `terms` is shown when they are fetched.
+pub(crate) fn install(
+    cache: &Cache,
+    name: &str,
+    packages: &[Package],
+    terms: &str,
+) -> Result<PathBuf> {
+    cache.folder("tools", &folder_name(name, packages), |folder| {
+        eprintln!("Fetching {name} into {}, once. {terms}", cache.root().display());
+        let channel = channel();
+        packages.iter().try_for_each(|package| unpack(&package.download(&channel)?, folder))
+    })
+}
+
+/// The folder that [`install`] would return, if it has nothing left to fetch.
+pub(crate) fn installed(cache: &Cache, name: &str, packages: &[Package]) -> Option<PathBuf> {
+    let name = folder_name(name, packages);
+    cache.has_folder("tools", &name).then(|| cache.path("tools", &name))
+}
+
+fn folder_name(name: &str, packages: &[Package]) -> String {
+    format!("{name}-{}", &packages.iter().map(|package| &package.sha256[..4]).collect::<String>())
+}
+
+fn channel() -> String {
+    std::env::var("WARPLOCK_MIRROR").ok().filter(|mirror| !mirror.is_empty()).unwrap_or_else(|| {
+        let config = ChannelConfig::default_with_root_dir(PathBuf::new());
+        Channel::from_name("conda-forge", &config).base_url.to_string()
+    })
+}
+
+impl Package {
+    fn download(&self, channel: &str) -> Result<Vec<u8>> {
+        let Self { name, version, build, platform, .. } = *self;
+        let failed = |reason: &dyn std::fmt::Display| Error::Download {
+            package: name,
+            reason: reason.to_string(),
+        };
+
+        let url =
+            format!("{}/{platform}/{name}-{version}-{build}.conda", channel.trim_end_matches('/'));
+        let response = agent().get(url).call().map_err(|error| failed(&error))?;
+        let style = ProgressStyle::with_template("{msg:>24} {wide_bar} {bytes}/{total_bytes}");
+        let bar = ProgressBar::new(self.bytes)
+            .with_message(name)
+            .with_style(style.expect("the template is valid"));
+        let mut archive = Vec::new();
+        let body = response.into_body().into_reader().take(self.bytes);
+        bar.wrap_read(body).read_to_end(&mut archive).map_err(|error| failed(&error))?;
+
+        if hex::encode(Sha256::digest(&archive)) != self.sha256 {
+            return Err(Error::Checksum { package: name });
+        }
+        Ok(archive)
+    }
+}
+
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum secrecy, which public, checksummed files do not need"
+)]
+fn agent() -> ureq::Agent {
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    let config = ureq::Agent::config_builder()
+        .tls_config(tls.build())
+        .timeout_connect(Some(NETWORK_PATIENCE))
+        .timeout_per_read(Some(NETWORK_PATIENCE));
+    config.build().into()
+}
+
+/// A `.conda` file is a zip of two `.tar.zst` files: `pkg-*` has the package and `info-*` its licence.
+fn unpack(archive: &[u8], folder: &Path) -> Result<()> {
+    let mut zip =
+        zip::ZipArchive::new(std::io::Cursor::new(archive)).map_err(std::io::Error::from)?;
+    for index in 0..zip.len() {
+        let entry = zip.by_index(index).map_err(std::io::Error::from)?;
+        if entry.name_raw().ends_with(b".tar.zst") {
+            tar::Archive::new(zstd::Decoder::new(entry)?).unpack(folder)?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        io::{BufRead, Write},
+        net::TcpListener,
+    };
+
+    use super::*;
+
+    const HELLO: Package = Package {
+        name: "hello",
+        version: "1",
+        build: "0",
+        platform: "noarch",
+        bytes: 5,
+        sha256: "2cf24dba5fb0a30e26e83b2ac5b9e29e1b161e5c1fa7425e73043362938b9824",
+    };
+
+    /// Downloads from a server that promises five bytes and sends `body`.
+    fn download(body: &str) -> Result<Vec<u8>> {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let channel = format!("http://{}/", server.local_addr().unwrap());
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let (mut client, _) = server.accept().unwrap();
+                let lines = std::io::BufReader::new(&client).lines().map(std::io::Result::unwrap);
+                let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+                assert_eq!(request[0], "GET /noarch/hello-1-0.conda HTTP/1.1");
+                write!(client, "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\n{body}").unwrap();
+            });
+            HELLO.download(&channel)
+        })
+    }
+
+    #[test]
+    fn a_whole_download_is_accepted() {
+        assert_eq!(download("hello").unwrap(), b"hello");
+    }
+
+    #[test]
+    fn an_interrupted_download_is_refused() {
+        assert!(matches!(download("hel"), Err(Error::Download { .. })));
+    }
+
+    #[test]
+    fn an_altered_download_is_refused() {
+        assert!(matches!(download("jello"), Err(Error::Checksum { .. })));
+    }
+}

@@ -1,0 +1,72 @@
+//! Compiles one Rust file.
+
+use std::path::Path;
+
+use fs_err as fs;
+
+use super::{MODULE_FLAGS, Rust, diagnostics, library, lines};
+use crate::{Arch, Error, Ptx, Rejection, Result, Source, cache, process};
+
+/// What rustc made of a source. A refusal is kept too: a kernel that a target cannot express gets one on every run.
+type Outcome = std::result::Result<Ptx, Rejection>;
+
+impl Rust {
+    pub(crate) fn compile_file(&self, source: &Source, arch: Arch) -> Result<Ptx> {
+        let key = cache::key([
+            &source.key(),
+            &arch.to_string(),
+            library::KEY.as_str(),
+            self.compiler()?.identity(),
+        ]);
+        let name = format!("{key}.json");
+        if let Ok(stored) = fs::read(self.cache.path("code", &name)) {
+            return Ok(serde_json::from_slice::<Outcome>(&stored).map_err(std::io::Error::from)??);
+        }
+
+        let scratch = tempfile::tempdir()?;
+        let outcome = match self.run_rustc(source, arch, scratch.path()) {
+            Err(Error::Rejected(rejection)) => Err(rejection),
+            compiled => Ok(compiled?),
+        };
+        if depends_on_its_text_alone(source, scratch.path())
+            && let Ok(json) = serde_json::to_vec(&outcome)
+        {
+            self.cache.file("code", &name, |file| Ok(fs::write(file, json)?))?;
+        }
+        Ok(outcome?)
+    }
+
+    fn run_rustc(&self, source: &Source, arch: Arch, scratch: &Path) -> Result<Ptx> {
+        let shell = source.stage(scratch)?;
+        let file = process::operand(&source.file());
+        let folder = file.parent().unwrap_or(Path::new(""));
+        let rustc = (self.compiler()?.rustc(&shell))
+            .args(self.library_flags(arch, &source.features)?)
+            .args(MODULE_FLAGS)
+            .arg(lines::mark_as_users(folder))
+            // LTO runs only on the way to a linked artifact, though the archive itself is of no use.
+            .args([
+                "--crate-name=experiment",
+                "--crate-type=staticlib",
+                "-Clto=fat",
+                "--emit=asm,link,dep-info",
+            ])
+            .args(["--out-dir".as_ref(), scratch])
+            .args(&source.flags)
+            .arg(&file);
+        let warnings = diagnostics::of_rustc(process::run(rustc)?)?;
+        let assembly = fs::read_to_string(scratch.join("experiment.s"))?;
+        Ok(super::module(&assembly, source, folder.to_owned(), warnings))
+    }
+}
+
+/// Whether rustc read no other file and no variable, and the file was not saved again meanwhile.
+fn depends_on_its_text_alone(source: &Source, scratch: &Path) -> bool {
+    // After the rules, dep-info has one line for each file (`name:`) and each variable (`# env-dep:`).
+    let count_inputs = |rules: String| {
+        rules.lines().filter(|line| line.ends_with(':') || line.starts_with("# env-dep")).count()
+    };
+    let is_unchanged = |path| Source::read(path).is_ok_and(|now| now.text() == source.text());
+    fs::read_to_string(scratch.join("experiment.d")).is_ok_and(|rules| count_inputs(rules) == 1)
+        && source.path().is_none_or(is_unchanged)
+}

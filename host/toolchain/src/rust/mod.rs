@@ -1,0 +1,92 @@
+//! Rust to PTX.
+//!
+//! `core` and the third-party crates are built once for all targets, `warplock-device` once for each PTX
+//! target, and the user's code is joined to them by fat LTO. No linker takes part.
+
+mod compiler;
+mod diagnostics;
+mod experiment;
+mod library;
+mod lines;
+mod package;
+mod sysroot;
+
+use std::{path::PathBuf, process::Command};
+
+use compiler::Compiler;
+pub(crate) use compiler::PINNED;
+use once_cell::sync::OnceCell;
+
+use crate::{Arch, Ptx, Result, Source, Tool, cache::Cache};
+
+const TRIPLE: &str = "nvptx64-nvidia-cuda";
+
+/// For every crate, `core` included. A panic is a bare trap, so no handler or message reaches the SASS.
+const COMMON_FLAGS: [&str; 3] =
+    ["-Cembed-bitcode=yes", "-Zunstable-options", "-Cpanic=immediate-abort"];
+
+/// For the crate that becomes the PTX module. `line-tables-only` would give PTX that ptxas rejects.
+const MODULE_FLAGS: [&str; 3] =
+    ["-Cdebuginfo=line-directives-only", "-Zverbose-asm", "--remap-path-scope=debuginfo"];
+
+#[derive(Debug)]
+pub(crate) struct Rust {
+    cache: Cache,
+    /// The rustup toolchain to use in place of the pinned one.
+    choice: Option<String>,
+    compiler: OnceCell<Compiler>,
+}
+
+impl Rust {
+    pub(crate) fn new(cache: Cache, choice: Option<String>) -> Self {
+        Self { cache, choice, compiler: OnceCell::new() }
+    }
+
+    fn compiler(&self) -> Result<&Compiler> {
+        self.compiler.get_or_try_init(|| Compiler::find(self.choice.as_deref()))
+    }
+
+    pub(crate) fn describe(&self) -> Result<Tool> {
+        let compiler = self.compiler()?;
+        Ok(Tool {
+            name: "rustc",
+            version: compiler.release(),
+            path: Some(compiler.program("rustc")),
+        })
+    }
+
+    /// The flags that build a crate for `arch`.
+    fn flags(&self, arch: Arch) -> Result<Vec<String>> {
+        // The oldest PTX version that has the target, so that as many drivers as possible load the result.
+        let version = match arch.to_string().as_str() {
+            "sm_110" | "sm_110a" | "sm_110f" => 90,
+            name if name.ends_with('f') || matches!(arch.number(), 103 | 121) => 88,
+            _ => 87,
+        };
+        let mut flags = self.portable_flags()?;
+        flags.extend([format!("-Ctarget-cpu={arch}"), format!("-Ctarget-feature=+ptx{version}")]);
+        Ok(flags)
+    }
+
+    /// The flags that build a crate for any target.
+    fn portable_flags(&self) -> Result<Vec<String>> {
+        let sysroot = format!("--sysroot={}", self.sysroot()?.display());
+        Ok(COMMON_FLAGS.into_iter().map(String::from).chain([sysroot]).collect())
+    }
+
+    pub(crate) fn cargo(&self, arch: Arch) -> Result<Command> {
+        Ok(self.compiler()?.cargo(&self.flags(arch)?))
+    }
+}
+
+/// Makes a module that ptxas takes out of rustc's output.
+fn module(assembly: &str, source: &Source, source_folder: PathBuf, warnings: String) -> Ptx {
+    // Comparing slices calls `memcmp`, and with no linker nothing else supplies it.
+    const MEMCMP: &str = ".func  (.param .b32 func_retval0) memcmp\n";
+    let mut text = lines::attribute_to_user(assembly);
+    let declaration = format!(".extern {MEMCMP}");
+    if text.contains(&declaration) {
+        text = text.replace(&declaration, MEMCMP) + include_str!("memcmp.ptx");
+    }
+    Ptx { source_folder, warnings, ..Ptx::new(text, source.file().with_extension("ptx")) }
+}

@@ -1,0 +1,73 @@
+//! Compiles a cargo package.
+
+use std::path::Path;
+
+use cargo_metadata::{Metadata, TargetKind};
+use fs_err as fs;
+
+use super::{MODULE_FLAGS, Rust, diagnostics, lines};
+use crate::{Arch, Error, Ptx, Result, Source, cache, process};
+
+const PROFILE: [&str; 2] =
+    ["--config=profile.release.lto='fat'", "--config=profile.release.codegen-units=1"];
+
+impl Rust {
+    pub(crate) fn compile_package(&self, source: &Source, arch: Arch) -> Result<Ptx> {
+        let manifest = fs::canonicalize(source.file())?;
+        let workspace_root = self.metadata(&manifest)?.workspace_root;
+
+        // Cargo knows what is fresh, so it gets a lasting folder. It is not the user's own, which an outer cargo may hold.
+        let name = cache::key([manifest.as_os_str().as_encoded_bytes()]);
+        let _lock = self.cache.lock("packages", &name)?;
+        let folder = self.cache.path("packages", &name);
+        let options =
+            format!("{:?}", (arch, &source.features, &source.flags, self.compiler()?.identity()));
+        let output = folder.join(format!("{}.ptx", cache::key([options])));
+
+        let mut cargo = self.cargo(arch)?;
+        cargo
+            .current_dir(&workspace_root)
+            .env("CARGO_TARGET_DIR", &folder)
+            .env("CARGO_BUILD_BUILD_DIR", &folder)
+            .args([
+                "rustc",
+                "--lib",
+                "--release",
+                "--crate-type=staticlib",
+                "--message-format=json",
+            ])
+            .args(PROFILE)
+            .args(["--manifest-path".as_ref(), manifest.as_path()])
+            .args(source.features.iter().map(|feature| format!("--features={feature}")))
+            .arg("--")
+            .args(MODULE_FLAGS)
+            // Cargo names a workspace's own files by relative paths, and no others.
+            .arg(lines::mark_as_users(Path::new("")))
+            .arg(format!("--emit=asm={}", output.display()))
+            .args(&source.flags);
+        let warnings = diagnostics::of_cargo(process::run(cargo)?)?;
+        Ok(super::module(&fs::read_to_string(output)?, source, workspace_root.into(), warnings))
+    }
+
+    fn metadata(&self, manifest: &Path) -> Result<Metadata> {
+        let mut cargo = self.compiler()?.cargo(&[]);
+        cargo
+            .args(["metadata", "--format-version=1", "--no-deps", "--manifest-path"])
+            .arg(manifest);
+        let metadata: Metadata = serde_json::from_str(&process::run(cargo)?.succeeded()?)
+            .map_err(std::io::Error::from)?;
+
+        let package = metadata.packages.iter().filter(|package| package.manifest_path == manifest);
+        let mut kinds =
+            package.flat_map(|package| &package.targets).flat_map(|target| &target.kind);
+        if !kinds.any(|kind| {
+            matches!(
+                kind,
+                TargetKind::Lib | TargetKind::RLib | TargetKind::CDyLib | TargetKind::StaticLib
+            )
+        }) {
+            return Err(Error::NoLibrary(manifest.to_owned()));
+        }
+        Ok(metadata)
+    }
+}

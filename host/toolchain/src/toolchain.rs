@@ -1,0 +1,169 @@
+//! The front of the crate.
+
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use crate::{
+    Cubin, Embedded, Error, Language, Ptx, Result, Source, Target,
+    cache::Cache,
+    cuda::{Cuda, Program},
+    process,
+    rust::Rust,
+};
+
+/// The compilers, the assembler and the disassembler. Each is found or fetched when first used.
+///
+/// Every method fails if a tool that it needs cannot be found, fetched or run.
+#[derive(Debug)]
+pub struct Toolchain {
+    cache: Cache,
+    cuda: Cuda,
+    rust: Rust,
+}
+
+impl Toolchain {
+    /// The pinned tools, or those that the [environment](crate) names. This fetches nothing.
+    ///
+    /// # Errors
+    ///
+    /// If the host is not Linux on x86-64, or there is no place for the cache.
+    pub fn new() -> Result<Self> {
+        if !cfg!(all(target_os = "linux", target_arch = "x86_64")) {
+            return Err(Error::UnsupportedHost);
+        }
+        let cache = Cache::of_user()?;
+        let toolkit = process::setting("WARPLOCK_CUDA").map(PathBuf::from);
+        Ok(Self {
+            cuda: Cuda::new(cache.clone(), toolkit),
+            rust: Rust::new(cache.clone(), None),
+            cache,
+        })
+    }
+
+    /// Uses the CUDA toolkit in this folder.
+    #[must_use]
+    pub fn with_cuda(self, toolkit: impl Into<PathBuf>) -> Self {
+        Self { cuda: Cuda::new(self.cache.clone(), Some(toolkit.into())), ..self }
+    }
+
+    /// Uses this rustup toolchain, which must have the `rust-src` component.
+    #[must_use]
+    pub fn with_rust(self, toolchain: impl Into<String>) -> Self {
+        Self { rust: Rust::new(self.cache.clone(), Some(toolchain.into())), ..self }
+    }
+
+    /// The cache's folder. It can be deleted whenever nothing is running.
+    pub fn cache(&self) -> &Path {
+        self.cache.root()
+    }
+
+    /// The Rust compiler.
+    ///
+    /// # Errors
+    ///
+    /// If it is not installed.
+    pub fn rustc(&self) -> Result<Tool> {
+        self.rust.describe()
+    }
+
+    /// ptxas, nvdisasm and cuobjdump, in that order. This fetches nothing.
+    ///
+    /// # Errors
+    ///
+    /// If the user's toolkit lacks one.
+    pub fn cuda_tools(&self) -> Result<[Tool; 3]> {
+        let [ptxas, nvdisasm, cuobjdump] = Program::ALL.map(|program| self.cuda.describe(program));
+        Ok([ptxas?, nvdisasm?, cuobjdump?])
+    }
+
+    /// Compiles `source` for the PTX half of `target`. PTX is returned as it is.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Rejected`] if the compiler refuses the code.
+    pub fn compile(&self, source: &Source, target: Target) -> Result<Ptx> {
+        match source.language() {
+            Language::Rust => self.rust.compile_file(source, target.ptx()),
+            Language::Cargo => self.rust.compile_package(source, target.ptx()),
+            Language::Cuda => self.cuda.compile(source, target.ptx()),
+            Language::Ptx => Ok(Ptx::new(source.text().to_owned(), source.file())),
+        }
+    }
+
+    /// Compiles CUDA C++ for whatever its flags ask nvcc for, and returns what a program would hold.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Rejected`] if nvcc refuses the code.
+    pub fn compile_as_configured(&self, source: &Source) -> Result<Embedded> {
+        self.cuda.compile_as_configured(source)
+    }
+
+    /// Assembles `ptx` for the SASS half of `target`.
+    ///
+    /// # Errors
+    ///
+    /// If the PTX is not for `target`, is [too new](Error::TooNew) for ptxas, or is [rejected](Error::Rejected).
+    pub fn assemble(&self, ptx: &Ptx, target: Target) -> Result<Cubin> {
+        self.cuda.assemble(ptx, target)
+    }
+
+    /// Compiles and assembles.
+    ///
+    /// # Errors
+    ///
+    /// As [`compile`](Self::compile) and [`assemble`](Self::assemble).
+    pub fn build(&self, source: &Source, target: Target) -> Result<Cubin> {
+        self.assemble(&self.compile(source, target)?, target)
+    }
+
+    /// nvdisasm's listing of a cubin, with source lines where it has them.
+    ///
+    /// # Errors
+    ///
+    /// If the file is not a whole cubin.
+    pub fn disassemble(&self, cubin: &Cubin) -> Result<String> {
+        self.cuda.disassemble(cubin)
+    }
+
+    /// Takes the GPU code out of a fatbin, an object, a static or shared library, or an executable.
+    ///
+    /// # Errors
+    ///
+    /// If the file is damaged or [holds none](Error::NoGpuCode).
+    pub fn extract(&self, binary: &Path) -> Result<Embedded> {
+        self.cuda.extract(binary)
+    }
+
+    /// A `cargo` that builds for `target`, to which the caller adds a subcommand such as `clippy`.
+    ///
+    /// # Errors
+    ///
+    /// If `core` cannot be built.
+    pub fn cargo(&self, target: Target) -> Result<Command> {
+        self.rust.cargo(target.ptx())
+    }
+}
+
+/// One of the programs of a [`Toolchain`]. It displays as its name and version.
+#[derive(Clone, Debug)]
+pub struct Tool {
+    pub(crate) name: &'static str,
+    pub(crate) version: String,
+    pub(crate) path: Option<PathBuf>,
+}
+
+impl Tool {
+    /// Where it is, unless it has yet to be fetched.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+}
+
+impl std::fmt::Display for Tool {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(&format!("{} {}", self.name, self.version))
+    }
+}
