@@ -48,33 +48,21 @@ impl Gpu {
     /// Zeroed memory, which the caller must make valid for `T`.
     fn allocate<T>(&self, len: usize) -> Result<Buffer<T>> {
         const {
-            assert!(
-                align_of::<T>() <= ALIGNMENT,
-                "GPU memory is aligned to only 256 bytes"
-            );
+            assert!(align_of::<T>() <= ALIGNMENT, "GPU memory is aligned to only 256 bytes");
         };
-        let no_room = || Error::OutOfMemory {
-            len,
-            size: size_of::<T>(),
-        };
+        let no_room = || Error::OutOfMemory { len, size: size_of::<T>() };
         let size = len
             .checked_mul(size_of::<T>())
             .and_then(|size| isize::try_from(size).ok())
             .ok_or_else(no_room)?;
         // An empty buffer gets an address too, because a Rust reference is never null.
-        let bytes = self
-            .ready()?
-            .alloc_zeros(size.unsigned_abs().max(1))
-            .map_err(|error| match error.0 {
+        let bytes = self.ready()?.alloc_zeros(size.unsigned_abs().max(1)).map_err(|error| {
+            match error.0 {
                 CUresult::CUDA_ERROR_OUT_OF_MEMORY => no_room(),
                 _ => error.into(),
-            })?;
-        Ok(Buffer {
-            gpu: self.clone(),
-            bytes,
-            len,
-            elements: PhantomData,
-        })
+            }
+        })?;
+        Ok(Buffer { gpu: self.clone(), bytes, len, elements: PhantomData })
     }
 }
 
@@ -154,11 +142,7 @@ impl<T> Buffer<T> {
     fn overwrite(&mut self, values: &[T]) -> Result<()> {
         let (len, size) = (size_of_val(values), self.num_bytes());
         if len > size {
-            return Err(Error::OutOfBounds {
-                offset: 0,
-                len,
-                size,
-            });
+            return Err(Error::OutOfBounds { offset: 0, len, size });
         }
         let stream = self.gpu.ready()?;
         // SAFETY: the values fit, and stay borrowed until the copy has ended.
@@ -204,8 +188,6 @@ impl<T> DevicePtr<T> for Buffer<T> {
 
 impl<T> fmt::Debug for Buffer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Buffer")
-            .field("len", &self.len)
-            .finish_non_exhaustive()
+        f.debug_struct("Buffer").field("len", &self.len).finish_non_exhaustive()
     }
 }

@@ -15,17 +15,11 @@ pub struct Dim(pub(crate) [u32; 3]);
 impl Dim {
     /// The product of the sides, saturating.
     pub fn count(self) -> u64 {
-        self.0
-            .into_iter()
-            .map(u64::from)
-            .fold(1, u64::saturating_mul)
+        self.0.into_iter().map(u64::from).fold(1, u64::saturating_mul)
     }
 
     pub(crate) fn fits(self, most: Self) -> bool {
-        self.0
-            .into_iter()
-            .zip(most.0)
-            .all(|(side, most)| (1..=most).contains(&side))
+        self.0.into_iter().zip(most.0).all(|(side, most)| (1..=most).contains(&side))
     }
 }
 

@@ -10,10 +10,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why the GPU could not do something. Each message is one line that names the cause.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[expect(
-    missing_docs,
-    reason = "each message says what its variant and its fields mean"
-)]
+#[expect(missing_docs, reason = "each message says what its variant and its fields mean")]
 pub enum Error {
     #[error(
         "no NVIDIA driver found (libcuda.so): running kernels needs an NVIDIA GPU and its driver"
@@ -28,63 +25,35 @@ pub enum Error {
     NoGpu,
     #[error("this GPU (sm_{architecture}) cannot load the code: {}; build it for this GPU", describe(*.cause))]
     #[non_exhaustive]
-    Load {
-        architecture: u32,
-        cause: DriverError,
-    },
+    Load { architecture: u32, cause: DriverError },
     #[error("the module has no kernel `{0}`")]
     NoKernel(String),
     #[error("`{kernel}` takes {expected} argument(s), but {given} were given")]
     #[non_exhaustive]
-    ArgumentCount {
-        kernel: String,
-        expected: usize,
-        given: usize,
-    },
+    ArgumentCount { kernel: String, expected: usize, given: usize },
     #[error(
         "argument {position} of `{kernel}` has {given} bytes, but the kernel takes {expected} there"
     )]
     #[non_exhaustive]
-    ArgumentSize {
-        kernel: String,
-        position: usize,
-        expected: usize,
-        given: usize,
-    },
+    ArgumentSize { kernel: String, position: usize, expected: usize, given: usize },
     #[error("a {what} of {given} cannot be launched: each side must be from 1 up to {most}")]
     #[non_exhaustive]
-    Shape {
-        what: &'static str,
-        given: Dim,
-        most: Dim,
-    },
+    Shape { what: &'static str, given: Dim, most: Dim },
     #[error("`{kernel}` can have at most {most} threads in a block, not {given}")]
     #[non_exhaustive]
-    BlockTooLarge {
-        kernel: String,
-        given: u64,
-        most: u32,
-    },
+    BlockTooLarge { kernel: String, given: u64, most: u32 },
     #[error(
         "{blocks} blocks of `{kernel}` cannot be resident at once, as a cooperative launch needs: \
          the largest grid that can has {largest} blocks"
     )]
     #[non_exhaustive]
-    NotResident {
-        kernel: String,
-        blocks: u64,
-        largest: u32,
-    },
+    NotResident { kernel: String, blocks: u64, largest: u32 },
     #[error("the GPU has no room for {len} elements of {size} bytes")]
     #[non_exhaustive]
     OutOfMemory { len: usize, size: usize },
     #[error("{len} bytes at offset {offset} do not fit a buffer of {size} bytes")]
     #[non_exhaustive]
-    OutOfBounds {
-        offset: usize,
-        len: usize,
-        size: usize,
-    },
+    OutOfBounds { offset: usize, len: usize, size: usize },
     /// The kernel trapped or made a bad access. The driver then refuses the process any further work.
     #[error("`{kernel}` failed: {}", describe(*.cause))]
     #[non_exhaustive]

@@ -112,10 +112,7 @@ impl Gpu {
     ///
     /// The driver refuses once the process has launched a kernel that uses `malloc`.
     pub fn set_heap_size(&self, bytes: usize) -> Result<()> {
-        Ok(self
-            .ready()?
-            .context()
-            .set_limit(sys::CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, bytes)?)
+        Ok(self.ready()?.context().set_limit(sys::CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, bytes)?)
     }
 
     /// The cubin that the driver's own assembler makes of `ptx` for this GPU.
@@ -134,10 +131,7 @@ impl Gpu {
         // owns the cubin, so that is copied before the linker is destroyed.
         unsafe {
             sys::cuLinkCreate_v2(0, no_options, no_values, &raw mut linker).result()?;
-            let (kind, text) = (
-                sys::CUjitInputType::CU_JIT_INPUT_PTX,
-                ptx.as_mut_ptr().cast(),
-            );
+            let (kind, text) = (sys::CUjitInputType::CU_JIT_INPUT_PTX, ptx.as_mut_ptr().cast());
             let linked = sys::cuLinkAddData_v2(
                 linker,
                 kind,
@@ -157,32 +151,20 @@ impl Gpu {
     }
 
     pub(crate) fn cannot_load(&self, cause: DriverError) -> Error {
-        Error::Load {
-            architecture: self.architecture(),
-            cause,
-        }
+        Error::Load { architecture: self.architecture(), cause }
     }
 
     /// The stream, with its context current, unless work on it would queue behind a stalled kernel.
     pub(crate) fn ready(&self) -> Result<&Arc<CudaStream>> {
         self.stream().context().bind_to_thread()?;
-        match &*self
-            .0
-            .overdue
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-        {
+        match &*self.0.overdue.lock().unwrap_or_else(PoisonError::into_inner) {
             Some(end) if !end.try_is_complete()? => Err(Error::Busy),
             _ => Ok(self.stream()),
         }
     }
 
     pub(crate) fn mark_overdue(&self, end: Arc<CudaEvent>) {
-        *self
-            .0
-            .overdue
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner) = Some(end);
+        *self.0.overdue.lock().unwrap_or_else(PoisonError::into_inner) = Some(end);
     }
 }
 

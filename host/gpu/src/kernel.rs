@@ -33,15 +33,9 @@ impl Gpu {
     pub fn load(&self, image: &[u8]) -> Result<Module> {
         // The driver is given no length: it finds the end of PTX by a NUL.
         let image = Ptx::from_binary([image, &[0]].concat());
-        let module = self
-            .ready()?
-            .context()
-            .load_module(image)
-            .map_err(|cause| self.cannot_load(cause))?;
-        Ok(Module {
-            gpu: self.clone(),
-            module,
-        })
+        let module =
+            self.ready()?.context().load_module(image).map_err(|cause| self.cannot_load(cause))?;
+        Ok(Module { gpu: self.clone(), module })
     }
 }
 
@@ -56,22 +50,17 @@ impl Module {
         if name.contains('\0') {
             return Err(Error::NoKernel(name.into()));
         }
-        let function = self
-            .module
-            .load_function(name)
-            .map_err(|error| match error.0 {
-                CUresult::CUDA_ERROR_NOT_FOUND => Error::NoKernel(name.into()),
-                _ => error.into(),
-            })?;
+        let function = self.module.load_function(name).map_err(|error| match error.0 {
+            CUresult::CUDA_ERROR_NOT_FOUND => Error::NoKernel(name.into()),
+            _ => error.into(),
+        })?;
         // Loading is lazy, and would otherwise happen inside the first timed launch.
         // SAFETY: the function is live, and its context is current.
         unsafe { sys::cuFuncLoad(function.cu_function()) }.result()?;
         Ok(Kernel {
             gpu: self.gpu.clone(),
             name: name.into(),
-            parameter_sizes: (0..)
-                .map_while(|index| parameter_size(&function, index))
-                .collect(),
+            parameter_sizes: (0..).map_while(|index| parameter_size(&function, index)).collect(),
             registers: function.num_regs()?.unsigned_abs(),
             most_threads: function.max_threads_per_block()?.unsigned_abs(),
             function,
@@ -84,12 +73,7 @@ fn parameter_size(function: &CudaFunction, index: usize) -> Option<usize> {
     let (mut offset, mut size) = (0, 0);
     // SAFETY: the function is live, and the pointers are to live integers.
     let found = unsafe {
-        sys::cuFuncGetParamInfo(
-            function.cu_function(),
-            index,
-            &raw mut offset,
-            &raw mut size,
-        )
+        sys::cuFuncGetParamInfo(function.cu_function(), index, &raw mut offset, &raw mut size)
     };
     found.result().ok().map(|()| size)
 }
@@ -119,13 +103,11 @@ impl Kernel {
     pub fn largest_resident_grid(&self, block: impl Into<Dim>, shared_memory: u32) -> Result<u32> {
         self.gpu.ready()?;
         let threads = u32::try_from(block.into().count()).unwrap_or(u32::MAX);
-        let each = self
-            .function
-            .occupancy_max_active_blocks_per_multiprocessor(
-                threads,
-                shared_memory as usize,
-                None,
-            )?;
+        let each = self.function.occupancy_max_active_blocks_per_multiprocessor(
+            threads,
+            shared_memory as usize,
+            None,
+        )?;
         Ok(each * self.gpu.multiprocessors())
     }
 }

@@ -131,33 +131,22 @@ impl<'a> Launch<'a> {
     pub unsafe fn watch(mut self) -> Result<Outcome<'a>> {
         let Kernel { gpu, function, .. } = self.kernel;
         let stream = gpu.ready()?;
-        check_arguments(
-            self.kernel.name(),
-            self.kernel.parameter_sizes(),
-            &self.arguments,
-        )?;
+        check_arguments(self.kernel.name(), self.kernel.parameter_sizes(), &self.arguments)?;
         if self.shared_memory > DEFAULT_SHARED_MEMORY {
             let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
             function.set_attribute(limit, i32::try_from(self.shared_memory).unwrap_or(i32::MAX))?;
         }
         self.check_shape()?;
 
-        let mut pointers: Vec<*mut c_void> = self
-            .arguments
-            .iter_mut()
-            .map(|bytes| bytes.as_mut_ptr().cast())
-            .collect();
+        let mut pointers: Vec<*mut c_void> =
+            self.arguments.iter_mut().map(|bytes| bytes.as_mut_ptr().cast()).collect();
         let launch = if self.cooperative {
             result::launch_cooperative_kernel
         } else {
             result::launch_kernel
         };
         let (grid, block) = (self.grid.0.into(), self.block.0.into());
-        let event = || {
-            stream
-                .context()
-                .new_event(Some(CUevent_flags::CU_EVENT_DEFAULT))
-        };
+        let event = || stream.context().new_event(Some(CUevent_flags::CU_EVENT_DEFAULT));
         let (start, end) = (event()?, event()?);
         start.record(stream)?;
         // SAFETY: there is one pointer for each parameter, to as many bytes as it has. The caller vouches
@@ -172,16 +161,10 @@ impl<'a> Launch<'a> {
                 &mut pointers,
             )
         }?;
-        end.record(stream).map_err(|cause| Error::Fault {
-            kernel: self.kernel.name().into(),
-            cause,
-        })?;
+        end.record(stream)
+            .map_err(|cause| Error::Fault { kernel: self.kernel.name().into(), cause })?;
 
-        let running = Running {
-            kernel: self.kernel,
-            end: Arc::new(end),
-            since: Instant::now(),
-        };
+        let running = Running { kernel: self.kernel, end: Arc::new(end), since: Instant::now() };
         if running.ends_within(self.deadline)? {
             return Ok(Outcome::Finished(Duration::from_secs_f32(
                 start.elapsed_ms(&running.end)? / 1e3,
@@ -197,14 +180,11 @@ impl<'a> Launch<'a> {
     }
 
     fn check_shape(&self) -> Result<()> {
-        let Kernel {
-            gpu, most_threads, ..
-        } = self.kernel;
+        let Kernel { gpu, most_threads, .. } = self.kernel;
         let kernel = self.kernel.name().to_owned();
-        for (what, given, most) in [
-            ("grid", self.grid, gpu.0.largest_grid),
-            ("block", self.block, gpu.0.largest_block),
-        ] {
+        for (what, given, most) in
+            [("grid", self.grid, gpu.0.largest_grid), ("block", self.block, gpu.0.largest_block)]
+        {
             if !given.fits(most) {
                 return Err(Error::Shape { what, given, most });
             }
@@ -217,15 +197,9 @@ impl<'a> Launch<'a> {
             });
         }
         if self.cooperative {
-            let largest = self
-                .kernel
-                .largest_resident_grid(self.block, self.shared_memory)?;
+            let largest = self.kernel.largest_resident_grid(self.block, self.shared_memory)?;
             if self.grid.count() > u64::from(largest) {
-                return Err(Error::NotResident {
-                    kernel,
-                    blocks: self.grid.count(),
-                    largest,
-                });
+                return Err(Error::NotResident { kernel, blocks: self.grid.count(), largest });
             }
         }
         Ok(())
@@ -254,12 +228,7 @@ fn check_arguments(kernel: &str, sizes: &[usize], arguments: &[Vec<u8>]) -> Resu
         (1..).zip(sizes.iter().zip(arguments.iter().map(Vec::len)))
     {
         if expected != given {
-            return Err(Error::ArgumentSize {
-                kernel: kernel.into(),
-                position,
-                expected,
-                given,
-            });
+            return Err(Error::ArgumentSize { kernel: kernel.into(), position, expected, given });
         }
     }
     Ok(())
@@ -275,10 +244,7 @@ pub(crate) struct Running<'a> {
 
 impl Running<'_> {
     pub(crate) fn has_ended(&self) -> Result<bool> {
-        let fault = |cause| Error::Fault {
-            kernel: self.kernel.name().into(),
-            cause,
-        };
+        let fault = |cause| Error::Fault { kernel: self.kernel.name().into(), cause };
         let ended = self.end.try_is_complete().map_err(fault)?;
         if ended {
             // The driver prints what the kernel printed only when it is asked to wait.
@@ -308,18 +274,13 @@ mod tests {
 
     fn complaint(sizes: &[usize], given: &[usize]) -> Option<String> {
         let arguments: Vec<_> = given.iter().map(|&size| vec![0; size]).collect();
-        check_arguments("k", sizes, &arguments)
-            .err()
-            .map(|error| error.to_string())
+        check_arguments("k", sizes, &arguments).err().map(|error| error.to_string())
     }
 
     #[test]
     fn arguments_must_match_in_count_and_size() {
         assert_eq!(complaint(&[8, 4], &[8, 4]), None);
-        assert_eq!(
-            complaint(&[8, 4], &[8]).unwrap(),
-            "`k` takes 2 argument(s), but 1 were given"
-        );
+        assert_eq!(complaint(&[8, 4], &[8]).unwrap(), "`k` takes 2 argument(s), but 1 were given");
         assert_eq!(
             complaint(&[8, 4], &[8, 8]).unwrap(),
             "argument 2 of `k` has 8 bytes, but the kernel takes 4 there"

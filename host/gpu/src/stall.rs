@@ -31,10 +31,7 @@ impl SideChannel {
             staging.as_mut_ptr()?.write_bytes(0, STAGING_BYTES);
             staging
         };
-        Ok(Self {
-            stream: context.new_stream()?,
-            staging,
-        })
+        Ok(Self { stream: context.new_stream()?, staging })
     }
 }
 
@@ -118,10 +115,7 @@ impl<'a> Stall<'a> {
     }
 
     pub(crate) fn overdue(&self) -> Error {
-        Error::Deadline {
-            kernel: self.0.kernel.name().into(),
-            after: self.0.since.elapsed(),
-        }
+        Error::Deadline { kernel: self.0.kernel.name().into(), after: self.0.since.elapsed() }
     }
 
     /// Asked for on the kernel's stream: `cudarc` would make the second stream wait for the kernel.

@@ -8,20 +8,12 @@ use crate::warplock;
 
 #[test]
 fn an_unknown_subcommand_exits_2() {
-    warplock()
-        .arg("frobnicate")
-        .assert()
-        .code(2)
-        .stderr(contains("frobnicate"));
+    warplock().arg("frobnicate").assert().code(2).stderr(contains("frobnicate"));
 }
 
 #[test]
 fn completions_name_the_subcommands() {
-    warplock()
-        .args(["completions", "bash"])
-        .assert()
-        .success()
-        .stdout(contains("completions"));
+    warplock().args(["completions", "bash"]).assert().success().stdout(contains("completions"));
 }
 
 #[test]
