@@ -133,7 +133,7 @@ mod tests {
         std::thread::scope(|scope| {
             for _ in 0..8 {
                 scope.spawn(|| {
-                    assert!(cache.folder("tools", "a", fill).unwrap().join("tool").exists())
+                    assert!(cache.folder("tools", "a", fill).unwrap().join("tool").exists());
                 });
             }
         });
