@@ -1,3 +1,30 @@
-//! The repository's chores.
+//! The repository's chores: `cargo xtask --help`.
 
-fn main() {}
+mod lint;
+
+use std::{path::Path, process::ExitCode};
+
+use anstream::eprintln;
+use clap::Parser;
+
+/// The repository's chores
+#[derive(Debug, Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    Lint(lint::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Lint(args) => args.run(),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(2)
+    })
+}
+
+/// The root of the repository.
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the repository")
+}

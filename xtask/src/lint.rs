@@ -1,0 +1,120 @@
+//! `cargo xtask lint`.
+
+use std::{
+    fmt::Write,
+    path::{Path, PathBuf},
+    process::{Command, ExitCode},
+};
+
+use anstream::eprintln;
+use anyhow::Result;
+use fs_err as fs;
+use warplock_toolchain::Toolchain;
+use xshell::{Shell, cmd};
+
+use crate::root;
+
+/// One target for each set of `cfg`s that the library has.
+const LIBRARY_TARGETS: [&str; 5] = ["sm_52", "sm_61", "sm_75", "sm_80", "sm_90"];
+/// A target that can express every kernel.
+const KERNEL_TARGET: &str = "sm_90";
+
+/// Run rustfmt, clippy (host and GPU) and rustdoc, with warnings denied
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Only clippy, on the library and the kernels as they are built for the GPU
+    #[arg(long)]
+    gpu: bool,
+}
+
+impl Args {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        let shell = Shell::new()?;
+        shell.change_dir(root());
+        let kernels = &kernel_files(&shell)?;
+
+        let mut checks = Vec::new();
+        if !self.gpu {
+            let rustdoc = cmd!(shell, "cargo doc --workspace --no-deps --document-private-items");
+            checks.extend([
+                ("run `cargo fmt --all`", cmd!(shell, "cargo fmt --all --check").into()),
+                ("run `rustfmt` on the kernel", cmd!(shell, "rustfmt --check {kernels...}").into()),
+                (
+                    "mend the host's code",
+                    clippy(cmd!(shell, "cargo").into(), &["--workspace", "--all-targets"]),
+                ),
+                ("mend the docs", rustdoc.env("RUSTDOCFLAGS", "-Dwarnings").into()),
+            ]);
+        }
+        checks.extend(gpu_checks(kernels)?.into_iter().map(|check| ("mend the GPU's code", check)));
+
+        for (remedy, mut check) in checks {
+            if !check.status()?.success() {
+                eprintln!("error: a check failed; {remedy}");
+                return Ok(ExitCode::FAILURE);
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn clippy(mut cargo: Command, selection: &[&str]) -> Command {
+    cargo.arg("clippy").args(selection).args(["--", "-Dwarnings"]);
+    cargo
+}
+
+/// The one-file kernels, which belong to no package, so that cargo does not see them.
+fn kernel_files(shell: &Shell) -> Result<Vec<PathBuf>> {
+    let pattern = r"^#!\[feature\(.*abi_ptx";
+    let files = cmd!(shell, "git grep --untracked -lzE {pattern} -- *.rs :!*/src/*").read()?;
+    Ok(files.split_terminator('\0').map(|file| root().join(file)).collect())
+}
+
+fn gpu_checks(kernels: &[PathBuf]) -> Result<Vec<Command>> {
+    let toolchain = Toolchain::new()?;
+    let folder = root().join("target/gpu-lint");
+    write_package(&folder, kernels)?;
+
+    let check = |target: &str, workspace: &Path, selection: &[&str]| -> Result<Command> {
+        let mut cargo = toolchain.cargo(target.parse()?)?;
+        cargo.current_dir(workspace).env("CARGO_TARGET_DIR", folder.join("target"));
+        Ok(clippy(cargo, selection))
+    };
+    let library =
+        LIBRARY_TARGETS.map(|target| check(target, root(), &["--package=warplock-device"]));
+    library.into_iter().chain([check(KERNEL_TARGET, &folder, &["--examples"])]).collect()
+}
+
+/// Writes a package that has each kernel as an example, and the workspace's lints.
+fn write_package(folder: &Path, kernels: &[PathBuf]) -> Result<()> {
+    let workspace: toml::Table = fs::read_to_string(root().join("Cargo.toml"))?.parse()?;
+    let workspace = &workspace["workspace"];
+    let mut manifest = toml::toml! {
+        [package]
+        name = "kernels"
+        edition = "2024"
+        [workspace]
+        [dependencies]
+        bytemuck = { version = "1", features = ["derive"] }
+        half = { version = "2", default-features = false }
+        lock_api = { version = "0.5", default-features = false }
+        warplock-device = { path = "../../device" }
+        [lints]
+    };
+    manifest["lints"] = workspace["lints"].clone();
+
+    let mut manifest = manifest.to_string();
+    for (index, kernel) in kernels.iter().enumerate() {
+        let path = toml::Value::from(kernel.to_string_lossy().as_ref());
+        writeln!(
+            manifest,
+            "[[example]]\nname = 'kernel{index}'\npath = {path}\ncrate-type = ['lib']"
+        )?;
+    }
+    fs::create_dir_all(folder)?;
+    fs::write(folder.join("Cargo.toml"), manifest)?;
+    for file in ["Cargo.lock", "clippy.toml"] {
+        fs::copy(root().join(file), folder.join(file))?;
+    }
+    Ok(())
+}
