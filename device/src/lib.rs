@@ -1,7 +1,23 @@
 //! Locks, atomics and collections for Rust kernels on NVIDIA GPUs.
 
 #![no_std]
+#![cfg_attr(
+    target_arch = "nvptx64",
+    feature(
+        allow_internal_unsafe,
+        allow_internal_unstable,
+        asm_experimental_arch,
+        link_llvm_intrinsics,
+        stdarch_nvptx
+    ),
+    allow(internal_features, reason = "the compiler is pinned")
+)]
 
+#[cfg(not(target_arch = "nvptx64"))]
+extern crate std;
+
+pub mod atomic;
+pub mod ptx;
 #[cfg(feature = "__sources")]
 #[doc(hidden)]
 pub mod sources;

@@ -1,0 +1,71 @@
+//! Moving values between the lanes of a warp. See "shfl.sync".
+
+use core::mem::MaybeUninit;
+
+/// 32 bits of a value, which may include padding.
+type Word = MaybeUninit<u32>;
+
+/// Passes `value` through `instruction`, 32 bits at a time.
+#[inline(always)]
+fn by_words<T>(value: T, instruction: impl Fn(Word) -> Word) -> MaybeUninit<T> {
+    #[repr(C)]
+    struct WholeWords<T>(MaybeUninit<T>, [u32; 0]);
+
+    let mut padded = WholeWords(MaybeUninit::new(value), []);
+    let words = (&raw mut padded).cast::<Word>();
+    for index in 0..size_of::<WholeWords<T>>() / 4 {
+        // SAFETY: the word is inside `padded`, which is aligned for it and may hold any bytes.
+        unsafe { *words.add(index) = instruction(*words.add(index)) };
+    }
+    padded.0
+}
+
+macro_rules! shuffles {
+    ($($(#[$doc:meta])* $name:ident($lane:ident): $mode:literal, $clamp:literal, $source:expr;)*) => {$(
+        $(#[$doc])*
+        /// It is one instruction per 32 bits.
+        ///
+        /// # Safety
+        ///
+        /// As for [`sync_warp`](super::sync_warp). A lane outside `mask` gives arbitrary bits, which
+        /// must then be a valid `T`. The value must make sense in another thread, as an address on
+        /// a thread's stack does not.
+        #[inline(always)]
+        pub unsafe fn $name<T: Copy>(mask: u32, value: T, $lane: u32) -> T {
+            let moved = by_words(value, |word| { cfg_select! {
+                target_arch = "nvptx64" => {
+                    let result;
+                    // SAFETY: the caller's promise is the instruction's.
+                    unsafe {
+                        emit!(["shfl.sync.", $mode, ".b32 {result}, {word}, {lane}, ", $clamp, ", {mask};"],
+                            result = out(reg32) result, word = in(reg32) word, lane = in(reg32) $lane,
+                            mask = in(reg32) mask);
+                    }
+                    result
+                }
+                _ => {
+                    let source: fn(u32, u32) -> u32 = $source;
+                    let source = source(super::lane_id(), $lane % super::WARP_SIZE);
+                    let words = super::cpu::warp::exchange($mode, mask, word);
+                    match source {
+                        ..super::WARP_SIZE => words.of(source).unwrap_or(Word::new(0xdead_beef)),
+                        _ => word,
+                    }
+                }
+            }});
+            // SAFETY: these are the bytes of some lane's `T`, or the caller allows any.
+            unsafe { moved.assume_init() }
+        }
+    )*};
+}
+
+shuffles! {
+    /// `shfl.sync.idx`: the `value` of lane `source`, modulo 32.
+    shfl_idx(source): "idx", "31", |_, source| source;
+    /// `shfl.sync.up`: the `value` of the lane `delta` below, or this lane's if there is none.
+    shfl_up(delta): "up", "0", u32::wrapping_sub;
+    /// `shfl.sync.down`: the `value` of the lane `delta` above, or this lane's if there is none.
+    shfl_down(delta): "down", "31", |lane, delta| lane + delta;
+    /// `shfl.sync.bfly`: the `value` of the lane whose number differs from this one's in `bits`.
+    shfl_bfly(bits): "bfly", "31", |lane, bits| lane ^ bits;
+}

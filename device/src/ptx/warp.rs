@@ -1,0 +1,204 @@
+//! Instructions that lanes of a warp run together. See "vote.sync", "match.sync" and "redux.sync".
+//!
+//! rustc cannot mark `asm!` as convergent, so LLVM may duplicate one of these into two branches.
+//! Pass a flag that decides the branch through [`opaque`](super::opaque) to prevent it.
+
+#![allow(unreachable_pub, reason = "the trait bounds public functions, and must not be nameable")]
+
+#[cfg(not(target_arch = "nvptx64"))]
+use super::cpu::warp as cpu;
+use super::target::{HasMatch, HasRedux, Target};
+
+/// The number of lanes in a warp.
+pub const WARP_SIZE: u32 = 32;
+
+/// `activemask`: the lanes that run this instruction together, this one among them.
+///
+/// Lanes on the same path need not be together, so the mask can be narrower than the source suggests.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "nvptx64"), track_caller)]
+pub fn activemask() -> u32 {
+    activemask_for::<()>()
+}
+
+/// [`activemask`] in code that is generic over `K`. Each `K` is different code on the GPU, whose
+/// lanes are never together, and the test bed has to be told so.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "nvptx64"), track_caller)]
+#[cfg_attr(
+    target_arch = "nvptx64",
+    expect(clippy::extra_unused_type_parameters, reason = "see above")
+)]
+pub(crate) fn activemask_for<K>() -> u32 {
+    cfg_select! {
+        target_arch = "nvptx64" => {
+            // LLVM's intrinsic is convergent. It would hoist an `asm!` out of both arms of a branch.
+            unsafe extern "C" {
+                #[link_name = "llvm.nvvm.activemask"]
+                safe fn intrinsic() -> u32;
+            }
+            intrinsic()
+        }
+        _ => cpu::gather((core::panic::Location::caller(), core::any::type_name::<K>())),
+    }
+}
+
+/// `bar.warp.sync`: waits for the lanes in `mask`, and orders their accesses among themselves.
+///
+/// # Safety
+///
+/// `mask` holds this lane, and each lane in it makes the same call with the same mask. On a legacy
+/// target they must already be running together, and no other lane with them.
+#[inline(always)]
+pub unsafe fn sync_warp(mask: u32) {
+    #[cfg(target_arch = "nvptx64")]
+    // SAFETY: the caller's promise is the instruction's.
+    unsafe {
+        emit!(["bar.warp.sync {mask};"], mask = in(reg32) mask);
+    }
+    #[cfg(not(target_arch = "nvptx64"))]
+    cpu::exchange("bar.warp.sync", mask, ());
+}
+
+macro_rules! votes {
+    ($($(#[$doc:meta])* $name:ident: $mode:literal, $on_cpu:expr;)*) => {$(
+        $(#[$doc])*
+        ///
+        /// # Safety
+        ///
+        /// As for [`sync_warp`].
+        #[inline(always)]
+        pub unsafe fn $name(mask: u32, predicate: bool) -> bool {
+            cfg_select! {
+                target_arch = "nvptx64" => {
+                    let result: u32;
+                    // SAFETY: the caller's promise is the instruction's.
+                    unsafe {
+                        emit!(["{{ .reg .pred p; setp.ne.u32 p, {predicate}, 0;\n",
+                            "vote.sync.", $mode, ".pred p, p, {mask};\nselp.u32 {result}, 1, 0, p; }}"],
+                            result = out(reg32) result, predicate = in(reg32) u32::from(predicate),
+                            mask = in(reg32) mask);
+                    }
+                    result != 0
+                }
+                _ => $on_cpu(cpu::exchange($mode, mask, predicate)),
+            }
+        }
+    )*};
+}
+
+votes! {
+    /// `vote.sync.all`: whether `predicate` holds in every lane of `mask`.
+    vote_all: "all", |votes: cpu::Values<bool>| votes.lanes_with(false) == 0;
+    /// `vote.sync.any`: whether `predicate` holds in some lane of `mask`.
+    vote_any: "any", |votes: cpu::Values<bool>| votes.lanes_with(true) != 0;
+}
+
+/// `vote.sync.ballot`: the lanes of `mask` in which `predicate` holds.
+///
+/// # Safety
+///
+/// As for [`sync_warp`].
+#[inline(always)]
+pub unsafe fn vote_ballot(mask: u32, predicate: bool) -> u32 {
+    cfg_select! {
+        target_arch = "nvptx64" => {
+            let lanes;
+            // SAFETY: the caller's promise is the instruction's.
+            unsafe {
+                emit!(["{{ .reg .pred p; setp.ne.u32 p, {predicate}, 0;\n",
+                    "vote.sync.ballot.b32 {lanes}, p, {mask};\n}}"],
+                    lanes = out(reg32) lanes, predicate = in(reg32) u32::from(predicate),
+                    mask = in(reg32) mask);
+            }
+            lanes
+        }
+        _ => cpu::exchange("ballot", mask, predicate).lanes_with(true),
+    }
+}
+
+/// A value that `match.sync` compares.
+#[diagnostic::on_unimplemented(message = "`match.sync` takes `u32` or `u64`, not `{Self}`")]
+pub trait Key: Copy + Into<u64> {}
+impl Key for u32 {}
+impl Key for u64 {}
+
+macro_rules! comparisons {
+    ($($(#[$doc:meta])* $name:ident: $mode:literal, $on_cpu:expr;)*) => {$(
+        $(#[$doc])*
+        /// It needs `sm_70`.
+        ///
+        /// # Safety
+        ///
+        /// As for [`sync_warp`].
+        #[inline(always)]
+        pub unsafe fn $name<T: Key>(mask: u32, value: T) -> u32
+        where
+            for<'a> Target: HasMatch,
+        {
+            let value: u64 = value.into();
+            cfg_select! {
+                target_arch = "nvptx64" => {
+                    let lanes;
+                    // SAFETY: the caller's promise is the instruction's.
+                    unsafe {
+                        if size_of::<T>() == 4 {
+                            emit!(["match.", $mode, ".sync.b32 {lanes}, {value}, {mask};"],
+                                lanes = out(reg32) lanes, value = in(reg32) value as u32, mask = in(reg32) mask);
+                        } else {
+                            emit!(["match.", $mode, ".sync.b64 {lanes}, {value}, {mask};"],
+                                lanes = out(reg32) lanes, value = in(reg64) value, mask = in(reg32) mask);
+                        }
+                    }
+                    lanes
+                }
+                _ => $on_cpu(cpu::exchange(concat!("match.", $mode), mask, value), value),
+            }
+        }
+    )*};
+}
+
+comparisons! {
+    /// `match.any.sync`: the lanes of `mask` that have the same `value` as this one.
+    match_any: "any", |values: cpu::Values<u64>, own| values.lanes_with(own);
+    /// `match.all.sync`: `mask` if all its lanes have the same `value`, and otherwise 0.
+    match_all: "all", |values: cpu::Values<u64>, own| if values.iter().all(|value| value == own) { values.lanes_with(own) } else { 0 };
+}
+
+macro_rules! reductions {
+    ($($(#[$doc:meta])* $name:ident: $mode:literal, $combine:expr;)*) => {$(
+        $(#[$doc])*
+        /// It needs `sm_80`.
+        ///
+        /// # Safety
+        ///
+        /// As for [`sync_warp`].
+        #[inline(always)]
+        pub unsafe fn $name(mask: u32, value: u32) -> u32
+        where
+            for<'a> Target: HasRedux,
+        {
+            cfg_select! {
+                target_arch = "nvptx64" => {
+                    let result;
+                    // SAFETY: the caller's promise is the instruction's.
+                    unsafe {
+                        emit!(["redux.sync.", $mode, ".u32 {result}, {value}, {mask};"],
+                            result = out(reg32) result, value = in(reg32) value, mask = in(reg32) mask);
+                    }
+                    result
+                }
+                _ => cpu::exchange($mode, mask, value).iter().reduce($combine).unwrap_or(value),
+            }
+        }
+    )*};
+}
+
+reductions! {
+    /// `redux.sync.add`: the wrapping sum of `value` over the lanes of `mask`.
+    redux_add: "add", u32::wrapping_add;
+    /// `redux.sync.min`: the least `value` among the lanes of `mask`.
+    redux_min: "min", u32::min;
+    /// `redux.sync.max`: the greatest `value` among the lanes of `mask`.
+    redux_max: "max", u32::max;
+}
