@@ -1,1 +1,49 @@
-//! Finds deadlocks and missing fences in SASS listings.
+//! Finds deadlocks and missing fences in SASS, the machine code of NVIDIA GPUs.
+//!
+//! Text goes in and findings come out: this crate starts no process, opens no file and needs no GPU.
+//!
+//! ```
+//! use warplock_sass::{Listing, Options};
+//!
+//! let listing = Listing::parse(
+//!     "code for sm_75
+//!      Function : spin
+//!      /*0000*/     MOV R2, c[0x0][0x160] ;
+//!      /*0010*/     MOV R5, 0x1 ;
+//!      /*0020*/     BSSY B0, 0x70 ;
+//!      /*0030*/     ATOMG.E.EXCH.STRONG.GPU PT, R0, [R2], R5 ;
+//!      /*0040*/     ISETP.NE.AND P0, PT, R0, RZ, PT ;
+//!      /*0050*/ @P0 BRA 0x30 ;
+//!      /*0060*/     BSYNC B0 ;
+//!      /*0070*/     ATOMG.E.EXCH.STRONG.GPU PT, RZ, [R2], RZ ;
+//!      /*0080*/     EXIT ;",
+//! )?;
+//! for entry in listing.kernels() {
+//!     let analysis = entry.read().analyse(&Options::default());
+//!     assert_eq!(analysis.findings()[0].rule().name(), "warp-deadlock");
+//! }
+//! # Ok::<(), warplock_sass::ParseError>(())
+//! ```
+
+mod analysis;
+mod blocks;
+mod finding;
+mod isa;
+mod kernel;
+mod listing;
+mod names;
+mod options;
+mod ptx;
+mod rule;
+mod skeleton;
+
+pub use analysis::{Analysis, Mark, Verdict};
+pub use blocks::{Block, Edge, EdgeKind};
+pub use finding::{Finding, Label};
+pub use kernel::{Instruction, Kernel, SourceLine};
+pub use listing::{KernelEntry, Listing, ParseError, is_listing};
+pub use names::demangle;
+pub use options::{BlockShape, BlockShapeError, Options};
+pub use ptx::PtxModule;
+pub use rule::{Level, Rule, UnknownRule};
+pub use skeleton::{Line, Outline};

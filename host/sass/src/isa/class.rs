@@ -1,0 +1,212 @@
+//! Sorts opcodes by their part in control flow and synchronisation.
+
+/// What an instruction does, as far as the analysis cares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    Branch,
+    /// A jump through a table.
+    Table,
+    Call,
+    Return,
+    Exit,
+    Trap,
+    /// Names the place where lanes that part will meet again: `BSSY`, `SSY`, `PBK`, `PCNT`.
+    Open,
+    /// Waits there for the others: `BSYNC`.
+    Join,
+    /// Jumps there and waits for the others: `SYNC`, `BRK`, `CONT`.
+    Leave,
+    /// Withdraws from a `BSSY`, so that the others do not wait.
+    Break,
+    /// Lets other lanes of the warp run.
+    Yield,
+    /// Waits for the block.
+    Barrier,
+    /// Waits for the lanes of a mask.
+    WarpSync,
+    /// Exchanges values between the lanes that run it together.
+    Collective,
+    Load,
+    Store,
+    Atomic,
+    Fence,
+    CacheControl,
+    /// Its results depend on its operands alone.
+    Compute,
+    /// Its results depend on state that is not modelled, such as a texture or an `mbarrier`.
+    External,
+    /// Changes nothing that is modelled.
+    Idle,
+    Unknown,
+}
+
+impl Class {
+    /// Whether it can send a lane elsewhere than to the next instruction.
+    pub(crate) fn is_control(self) -> bool {
+        use Class::*;
+        matches!(self, Branch | Table | Call | Return | Exit | Trap | Leave)
+    }
+
+    /// Whether its last operand is a place in the code.
+    pub(crate) fn has_target(self) -> bool {
+        matches!(self, Self::Branch | Self::Call | Self::Open)
+    }
+
+    pub(crate) fn accesses_memory(self) -> bool {
+        matches!(self, Self::Load | Self::Store | Self::Atomic)
+    }
+}
+
+pub(crate) fn classify(text: &str) -> Class {
+    // ptxas pads some fences with `@!PT LDS`, which never runs.
+    if text.starts_with("@!PT ") {
+        return Class::Idle;
+    }
+    match super::mnemonic(text) {
+        "BRA" | "JMP" => Class::Branch,
+        "JMX" if text.ends_with(char::is_numeric) && !text.contains("0x") => Class::Call,
+        "BRX" | "BRXU" | "JMX" | "JMXU" => Class::Table,
+        "CALL" | "CAL" | "JCAL" => Class::Call,
+        "RET" => Class::Return,
+        "EXIT" | "KILL" | "KIL" => Class::Exit,
+        "BPT" if text.contains(".TRAP") => Class::Trap,
+        "BSSY" | "SSY" | "PBK" | "PCNT" => Class::Open,
+        "BSYNC" => Class::Join,
+        "SYNC" | "BRK" | "CONT" => Class::Leave,
+        "BREAK" => Class::Break,
+        "YIELD" | "NANOSLEEP" => Class::Yield,
+        "BAR" | "UCGABAR_WAIT" => Class::Barrier,
+        "WARPSYNC" => Class::WarpSync,
+        "VOTE" | "VOTEU" | "SHFL" | "MATCH" | "REDUX" | "CREDUX" | "ELECT" => Class::Collective,
+        "LD" | "LDG" | "LDS" | "LDL" => Class::Load,
+        "ST" | "STG" | "STS" | "STL" => Class::Store,
+        "ATOM" | "ATOMG" | "ATOMS" | "RED" | "REDG" => Class::Atomic,
+        "MEMBAR" => Class::Fence,
+        "CCTL" => Class::CacheControl,
+        "NOP" | "DEPBAR" | "ERRBAR" | "CGAERRBAR" | "PRET" | "PEXIT" | "BPT" | "PMTRIG"
+        | "ENDCOLLECTIVE" | "LDGDEPBAR" | "CCTLL" | "CCTLT" | "UCCTL" | "FENCE" | "WARPGROUP"
+        | "WARPGROUPSET" | "ACQBULK" | "PREEXIT" | "UCGABAR_ARV" | "SETCTAID" | "SETLMEMBASE"
+        | "ACQSHMINIT" | "TEXDEPBAR" => Class::Idle,
+        "B2R" | "R2B" | "BMOV" | "LDSM" | "STSM" | "LDGSTS" | "LDGMC" | "ARRIVES" | "SYNCS"
+        | "STAS" | "REDAS" | "TEX" | "TEXS" | "TLD" | "TLDS" | "TLD4" | "TLD4S" | "TMML"
+        | "TXD" | "TXQ" | "TXA" | "SULD" | "SUST" | "SUATOM" | "SURED" | "SUQUERY"
+        | "USETMAXREG" | "USETSHMSZ" | "GETLMEMBASE" | "LEPC" | "ULEPC" | "RPCMOV" | "LDT"
+        | "LDTM" | "STT" | "STTM" | "UGETNEXTWORKID" | "UMEMSETS" | "UREDGR" | "USTGR"
+        | "UVIRTCOUNT" => Class::External,
+        name if ["UTMA", "UBLK", "UTC"].iter().any(|family| name.starts_with(family)) => {
+            Class::External
+        }
+        name if computes(name) || name.strip_prefix('U').is_some_and(computes) => Class::Compute,
+        _ => Class::Unknown,
+    }
+}
+
+/// Most of these have a twin on the uniform datapath, whose name starts with `U`.
+fn computes(name: &str) -> bool {
+    let name = name.trim_end_matches("32I").trim_end_matches('_');
+    matches!(
+        name,
+        "MOV"
+            | "SEL"
+            | "PRMT"
+            | "SGXT"
+            | "BMSK"
+            | "BREV"
+            | "BFE"
+            | "BFI"
+            | "FLO"
+            | "POPC"
+            | "LEA"
+            | "LOP"
+            | "LOP3"
+            | "SHF"
+            | "SHL"
+            | "SHR"
+            | "IADD"
+            | "IADD3"
+            | "ISCADD"
+            | "IMAD"
+            | "IMADSP"
+            | "IMUL"
+            | "XMAD"
+            | "IABS"
+            | "IMNMX"
+            | "ICMP"
+            | "ISET"
+            | "ISETP"
+            | "IDP"
+            | "IDP4A"
+            | "PLOP3"
+            | "PSET"
+            | "PSETP"
+            | "CSET"
+            | "CSETP"
+            | "P2R"
+            | "R2P"
+            | "R2UR"
+            | "UP2UR"
+            | "UR2UP"
+            | "S2R"
+            | "S2UR"
+            | "CS2R"
+            | "CS2UR"
+            | "LDC"
+            | "LDCU"
+            | "QSPC"
+            | "CLEA"
+            | "MOVM"
+            | "MUFU"
+            | "RRO"
+            | "FADD"
+            | "FADD2"
+            | "FMUL"
+            | "FMUL2"
+            | "FFMA"
+            | "FFMA2"
+            | "FHADD"
+            | "FHFMA"
+            | "FMNMX"
+            | "FMNMX3"
+            | "FCMP"
+            | "FCHK"
+            | "FSEL"
+            | "FSET"
+            | "FSETP"
+            | "FSWZADD"
+            | "FRND"
+            | "DADD"
+            | "DMUL"
+            | "DFMA"
+            | "DMNMX"
+            | "DSET"
+            | "DSETP"
+            | "HADD2"
+            | "HMUL2"
+            | "HFMA2"
+            | "HMNMX2"
+            | "HSET2"
+            | "HSETP2"
+            | "F2F"
+            | "F2FP"
+            | "F2I"
+            | "F2IP"
+            | "I2F"
+            | "I2FP"
+            | "I2I"
+            | "I2IP"
+            | "VABSDIFF"
+            | "VABSDIFF4"
+            | "VADD"
+            | "VMAD"
+            | "VMNMX"
+            | "VSET"
+            | "VSETP"
+            | "VSHL"
+            | "VSHR"
+            | "VHMNMX"
+            | "VIADD"
+            | "VIADDMNMX"
+            | "VIMNMX"
+            | "VIMNMX3"
+    ) || name.ends_with("MMA")
+}

@@ -1,0 +1,140 @@
+//! A kernel's instructions, with those of the functions that it calls.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::demangle;
+use crate::isa::Class;
+
+/// One kernel for one architecture.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    pub(crate) symbol: String,
+    pub(crate) architecture: u32,
+    pub(crate) ptx_target: Option<u32>,
+    pub(crate) instructions: Vec<Instruction>,
+    /// Whether a function that the kernel may reach only through a pointer synchronises.
+    pub(crate) synchronising_neighbours: bool,
+}
+
+/// One line of machine code.
+#[derive(Clone, Debug)]
+pub struct Instruction {
+    pub(crate) address: u32,
+    pub(crate) text: Box<str>,
+    pub(crate) class: Class,
+    /// The instructions that it jumps to, calls, or names as a reconvergence point.
+    pub(crate) targets: SmallVec<[u32; 2]>,
+    pub(crate) source: Option<Arc<[SourceLine]>>,
+    pub(crate) function: Option<Arc<str>>,
+    /// Whether it is the last of its section, so that nothing follows it in memory.
+    pub(crate) is_last: bool,
+}
+
+/// A line of the source, as the compiler recorded it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SourceLine {
+    pub(crate) file: Arc<str>,
+    pub(crate) line: u32,
+}
+
+impl Kernel {
+    /// The name in the binary.
+    pub fn symbol(&self) -> &str {
+        &self.symbol
+    }
+
+    /// The demangled name.
+    pub fn name(&self) -> String {
+        demangle(&self.symbol)
+    }
+
+    /// The SASS architecture: 75 for `sm_75`.
+    pub fn architecture(&self) -> u32 {
+        self.architecture
+    }
+
+    /// The PTX target, where the listing's header gives it.
+    pub fn ptx_target(&self) -> Option<u32> {
+        self.ptx_target
+    }
+
+    /// The kernel's code and then each callee's, without padding.
+    ///
+    /// Each separately compiled callee counts its addresses from zero, so the rest of the API
+    /// names an instruction by its index here.
+    pub fn instructions(&self) -> &[Instruction] {
+        &self.instructions
+    }
+
+    /// The instruction that runs after `index` when it does not jump.
+    pub(crate) fn after(&self, index: usize) -> Option<usize> {
+        (!self.instructions[index].is_last).then_some(index + 1)
+    }
+}
+
+impl Instruction {
+    /// The offset in bytes from the start of its section.
+    pub fn address(&self) -> u32 {
+        self.address
+    }
+
+    /// The predicate, opcode and operands as the disassembler wrote them.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Its source line and then the calls that it was inlined at, innermost first.
+    /// Empty if the listing has no line information.
+    pub fn source(&self) -> &[SourceLine] {
+        self.source.as_deref().unwrap_or_default()
+    }
+
+    /// The symbol of the callee that starts here, if one does.
+    pub fn starts_function(&self) -> Option<&str> {
+        self.function.as_deref()
+    }
+
+    /// The label or symbol that it names: `f` in ``CALL `(f)``.
+    pub(crate) fn named_target(&self) -> Option<&str> {
+        let (_, name) = self.text.rsplit_once("`(")?;
+        name.strip_suffix(')')
+    }
+
+    /// Whether a predicate decides if it runs. `BRA` and `EXIT` may take one as an operand too.
+    pub(crate) fn is_conditional(&self) -> bool {
+        let mut words = self.text.split([' ', ',']);
+        let is_test = |word: &str| {
+            let word = word.trim_start_matches(['@', '!', 'U']);
+            matches!(word.as_bytes(), [b'P', b'0'..=b'9'] | [b'C', b'C', b'.', ..])
+        };
+        if self.class.is_control() {
+            words.any(|word| {
+                is_test(word)
+                    || word == "@!PT"
+                    || word.starts_with("BRA.DIV")
+                    || word.starts_with("BRA.CONV")
+            })
+        } else {
+            words.next().is_some_and(|word| word.starts_with('@'))
+        }
+    }
+
+    /// Whether the next instruction can run after it.
+    pub(crate) fn falls_through(&self) -> bool {
+        !self.class.is_control() || self.class == Class::Call || self.is_conditional()
+    }
+}
+
+impl SourceLine {
+    /// The path as the compiler saw it.
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
+    /// The line number, from 1.
+    pub fn line(&self) -> u32 {
+        self.line
+    }
+}

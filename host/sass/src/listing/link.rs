@@ -1,0 +1,135 @@
+//! Joins a kernel to its callees, and works out the targets that a listing leaves implicit.
+
+use rustc_hash::FxHashMap;
+
+use super::{Section, section};
+use crate::Instruction;
+use crate::isa::{self, Class};
+
+/// The instructions of `kernel`, followed by those of every function that it calls by name.
+pub(super) fn link<'a>(
+    kernel: &Section<'_>,
+    callee: impl Fn(&str) -> Option<&'a Section<'a>>,
+) -> Vec<Instruction> {
+    let mut code = prepare(kernel);
+    let mut starts = FxHashMap::default();
+    let mut next = 0;
+    while let Some(instruction) = code.get(next) {
+        if instruction.class == Class::Call
+            && instruction.targets.is_empty()
+            && let Some(section) = instruction.named_target().and_then(&callee)
+        {
+            let start = *starts.entry(section.symbol).or_insert_with(|| append(&mut code, section));
+            code[next].targets.extend(start);
+        }
+        next += 1;
+    }
+    code
+}
+
+fn append(code: &mut Vec<Instruction>, section: &Section<'_>) -> Option<u32> {
+    let start = code.len() as u32;
+    let mut callee = prepare(section);
+    callee.first_mut()?.function = Some(section.symbol.into());
+    for target in callee.iter_mut().flat_map(|instruction| &mut instruction.targets) {
+        *target += start;
+    }
+    code.append(&mut callee);
+    Some(start)
+}
+
+fn prepare(section: &Section<'_>) -> Vec<Instruction> {
+    let mut code = section::read(section.body);
+    drop_padding(&mut code);
+    if let Some(last) = code.last_mut() {
+        last.is_last = true;
+    }
+    for index in 0..code.len() {
+        if is_call_in_name_only(&code, index) {
+            code[index].class = Class::Branch;
+        }
+    }
+    resolve_token_stack(&mut code);
+    code
+}
+
+/// Every function ends in a branch to itself that nothing reaches, and then `NOP`s.
+fn drop_padding(code: &mut Vec<Instruction>) {
+    let is_nop = |instruction: &Instruction| instruction.text.starts_with("NOP");
+    let mut end = code.len() - code.iter().rev().take_while(|last| is_nop(last)).count();
+    if let [.., before, last] = &code[..end]
+        && last.targets[..] == [end as u32 - 1]
+    {
+        let others = &code[..end - 1];
+        let before = others.iter().rfind(|other| !is_nop(other)).unwrap_or(before);
+        let is_entered = before.falls_through() && before.class != Class::Call
+            || others.iter().any(|other| other.targets.contains(&(end as u32 - 1)));
+        end -= usize::from(!is_entered);
+    }
+    code.truncate(end);
+    for instruction in code {
+        instruction.targets.retain(|target| (*target as usize) < end);
+    }
+}
+
+/// ptxas leaves some long loops by a `CALL` over the back edge, which never returns.
+fn is_call_in_name_only(code: &[Instruction], index: usize) -> bool {
+    let call = &code[index];
+    call.class == Class::Call
+        && call.is_conditional()
+        && call.targets.first().is_some_and(|&target| code[target as usize].function.is_none())
+        && code
+            .get(index + 1)
+            .is_some_and(|next| next.class == Class::Branch && !next.is_conditional())
+        && (call.named_target().is_some() || call.targets[0] as usize == index + 2)
+}
+
+/// Before Volta, `SYNC`, `BRK` and `CONT` go where the innermost `SSY`, `PBK` or `PCNT` said.
+/// nvdisasm notes the place and cuobjdump does not, so follow the hardware's stack.
+fn resolve_token_stack(code: &mut [Instruction]) {
+    if !code
+        .iter()
+        .any(|instruction| instruction.class == Class::Leave && instruction.targets.is_empty())
+    {
+        return;
+    }
+    // A stack is named by the instruction that pushed its top, which `below` links to the rest.
+    let mut below: Vec<Option<usize>> = vec![None; code.len()];
+    let mut seen = vec![false; code.len()];
+    let mut last_table_stack = None;
+    for root in 0..code.len() {
+        // What is still unseen is a callee or a case of a jump table.
+        let mut pending = vec![(root, last_table_stack)];
+        while let Some((index, mut stack)) = pending.pop() {
+            if index >= code.len() || std::mem::replace(&mut seen[index], true) {
+                continue;
+            }
+            match code[index].class {
+                Class::Open => below[index] = stack.replace(index),
+                Class::Branch => {
+                    pending.extend(code[index].targets.iter().map(|&to| (to as usize, stack)))
+                }
+                Class::Table => last_table_stack = stack,
+                Class::Leave => {
+                    let wanted = match isa::mnemonic(&code[index].text) {
+                        "BRK" => "PBK",
+                        "CONT" => "PCNT",
+                        _ => "SSY",
+                    };
+                    let mut tokens = std::iter::successors(stack, |&token| below[token]).take(64);
+                    if let Some(token) =
+                        tokens.find(|&token| isa::mnemonic(&code[token].text) == wanted)
+                    {
+                        code[index].targets = code[token].targets.clone();
+                        let rest = if wanted == "PCNT" { Some(token) } else { below[token] };
+                        pending.extend(code[token].targets.iter().map(|&to| (to as usize, rest)));
+                    }
+                }
+                _ => {}
+            }
+            if code[index].falls_through() {
+                pending.push((index + 1, stack));
+            }
+        }
+    }
+}

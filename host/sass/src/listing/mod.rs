@@ -1,0 +1,229 @@
+//! Reads the output of nvdisasm and cuobjdump.
+//!
+//! [`Listing::parse`] only finds where each function starts. A kernel's instructions are read when
+//! it is asked for, so a large listing costs little more memory than its text.
+
+mod link;
+mod section;
+
+use rustc_hash::FxHashMap;
+
+use crate::{Kernel, demangle};
+
+/// The functions in a disassembly.
+#[derive(Debug)]
+pub struct Listing<'a> {
+    sections: Vec<Section<'a>>,
+    /// Sections by cubin and symbol.
+    by_symbol: FxHashMap<(usize, &'a str), usize>,
+    /// For each cubin, whether one of its device functions synchronises.
+    synchronising: Vec<bool>,
+}
+
+/// The text of one function, with the private callees that ptxas appended to it.
+#[derive(Clone, Copy, Debug)]
+struct Section<'a> {
+    symbol: &'a str,
+    body: &'a str,
+    header: Header,
+    is_kernel: bool,
+}
+
+/// What the lines above a function say about its cubin.
+#[derive(Clone, Copy, Debug, Default)]
+struct Header {
+    cubin: usize,
+    architecture: Option<u32>,
+    ptx_target: Option<u32>,
+}
+
+/// A kernel of a [`Listing`] whose instructions have not been read yet.
+#[derive(Clone, Copy, Debug)]
+pub struct KernelEntry<'a> {
+    listing: &'a Listing<'a>,
+    index: usize,
+}
+
+/// Why a text is not a usable listing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ParseError {
+    /// Nothing in it looks like a disassembler's output.
+    #[error("this is not a SASS listing: save the whole output of `nvdisasm` or `cuobjdump -sass`")]
+    NotAListing,
+    /// The lines that name the architecture were cut off.
+    #[error("the listing does not name its architecture: keep the lines above the first function")]
+    NoArchitecture,
+}
+
+/// Whether `text` starts like the output of nvdisasm or `cuobjdump -sass`.
+pub fn is_listing(text: &str) -> bool {
+    const LINES_SEARCHED: usize = 2000;
+    let mut has_target = false;
+    lines(text).take(LINES_SEARCHED).any(|(_, line)| {
+        // PTX has `.target` too, but none of the others.
+        has_target |= line.starts_with(".target");
+        line.starts_with(".headerflags")
+            || line.starts_with("code for sm_")
+            || has_target && line.starts_with(".elftype")
+            || function_symbol(line).is_some()
+    })
+}
+
+impl<'a> Listing<'a> {
+    /// Finds the functions in `text`, which may hold several cubins.
+    ///
+    /// # Errors
+    /// If it is not a listing, or its header is missing.
+    pub fn parse(text: &'a str) -> Result<Self, ParseError> {
+        let sections = find_sections(text);
+        if sections.is_empty() && !is_listing(text) {
+            return Err(ParseError::NotAListing);
+        }
+        if sections.iter().any(|section| section.header.architecture.is_none()) {
+            return Err(ParseError::NoArchitecture);
+        }
+        let mut by_symbol = FxHashMap::default();
+        let mut synchronising =
+            vec![false; sections.last().map_or(0, |last| last.header.cubin + 1)];
+        for (index, section) in
+            sections.iter().enumerate().filter(|(_, section)| !section.is_kernel)
+        {
+            by_symbol.insert((section.header.cubin, section.symbol), index);
+            synchronising[section.header.cubin] |= ["ATOM", " RED", "STRONG", ".CV", "BAR."]
+                .iter()
+                .any(|word| section.body.contains(word));
+        }
+        Ok(Self { sections, by_symbol, synchronising })
+    }
+
+    /// The kernels, in the listing's order. Device functions are read as part of their callers.
+    pub fn kernels(&self) -> impl Iterator<Item = KernelEntry<'_>> {
+        let indices = (0..self.sections.len()).filter(|&index| self.sections[index].is_kernel);
+        indices.map(|index| KernelEntry { listing: self, index })
+    }
+}
+
+impl<'a> KernelEntry<'a> {
+    fn section(&self) -> &'a Section<'a> {
+        &self.listing.sections[self.index]
+    }
+
+    /// The name in the binary.
+    pub fn symbol(&self) -> &'a str {
+        self.section().symbol
+    }
+
+    /// The demangled name.
+    pub fn name(&self) -> String {
+        demangle(self.symbol())
+    }
+
+    /// The SASS architecture: 75 for `sm_75`.
+    pub fn architecture(&self) -> u32 {
+        self.section().header.architecture.unwrap_or_default()
+    }
+
+    /// The PTX target, where the header gives it. nvdisasm leaves it out from `sm_100` on.
+    pub fn ptx_target(&self) -> Option<u32> {
+        self.section().header.ptx_target
+    }
+
+    /// Reads its instructions and those of its callees.
+    pub fn read(&self) -> Kernel {
+        let cubin = self.section().header.cubin;
+        let callee = |symbol: &str| {
+            let index = self.listing.by_symbol.get(&(cubin, symbol))?;
+            Some(&self.listing.sections[*index])
+        };
+        Kernel {
+            symbol: self.symbol().to_owned(),
+            architecture: self.architecture(),
+            ptx_target: self.ptx_target(),
+            instructions: link::link(self.section(), callee),
+            synchronising_neighbours: self.listing.synchronising[cubin],
+        }
+    }
+}
+
+/// Each line, trimmed, with the offset at which it starts.
+fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    text.split_inclusive('\n').scan(0, |offset, line| {
+        let start = std::mem::replace(offset, *offset + line.len());
+        Some((start, line.trim_start_matches('\u{feff}').trim_ascii()))
+    })
+}
+
+fn function_symbol(line: &str) -> Option<&str> {
+    if let Some(symbol) = line.strip_prefix("Function : ") {
+        return Some(symbol.trim_ascii());
+    }
+    let name = line.strip_prefix(".section")?.trim_ascii().strip_prefix(".text.")?;
+    name.split(',').next()
+}
+
+fn find_sections(text: &str) -> Vec<Section<'_>> {
+    let mut sections = Vec::new();
+    let mut header = Header::default();
+    let mut open: Option<(&str, usize)> = None;
+    let mut in_cuobjdump = false;
+    // The made-up last line closes the last function.
+    for (offset, line) in lines(text).chain([(text.len(), ".section .end")]) {
+        if line.starts_with("/*") {
+            continue;
+        }
+        let symbol = function_symbol(line);
+        let names_target = line.starts_with(".headerflags") || line.starts_with(".target");
+        in_cuobjdump |= line.starts_with("code for") || line.starts_with("Function : ");
+        // cuobjdump repeats the header inside each function, where nvdisasm starts a cubin with it.
+        let starts_cubin = line.starts_with("code for") || names_target && !in_cuobjdump;
+        let ends_code =
+            line.starts_with(".....") || line.split_ascii_whitespace().next() == Some(".section");
+        if (symbol.is_some() || starts_cubin || ends_code)
+            && let Some((symbol, start)) = open.take()
+        {
+            let body = &text[start..offset];
+            sections.push(Section {
+                symbol,
+                body,
+                header,
+                is_kernel: is_kernel(body, in_cuobjdump),
+            });
+        }
+        if starts_cubin {
+            header = Header { cubin: header.cubin + 1, ..Header::default() };
+        }
+        if starts_cubin || names_target && (open.is_some() || !in_cuobjdump) {
+            let (real, virtual_) = line.split_once("VIRTUAL_SM(").unwrap_or((line, ""));
+            let architecture =
+                number_after(real, "EF_CUDA_SM").or_else(|| number_after(real, "sm_"));
+            header.architecture = architecture.or(header.architecture);
+            header.ptx_target = number_after(virtual_, "EF_CUDA_SM").or(header.ptx_target);
+        }
+        if let Some(symbol) = symbol {
+            open = Some((symbol, offset));
+        }
+    }
+    sections
+}
+
+fn number_after(text: &str, prefix: &str) -> Option<u32> {
+    let (_, rest) = text.split_once(prefix)?;
+    rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+/// nvdisasm marks kernels. In cuobjdump's output, a device function is one that returns and does
+/// not set up the stack pointer.
+fn is_kernel(body: &str, in_cuobjdump: bool) -> bool {
+    if in_cuobjdump {
+        let sets_stack = |line: &str| line.contains(" R1, ") && line.contains("c[0x0]");
+        body.lines().take(64).any(sets_stack) || !body.contains(" RET")
+    } else {
+        let mut directives = lines(body).take_while(|(_, line)| !line.starts_with("/*"));
+        directives.any(|(_, line)| line.contains("STO_CUDA_ENTRY"))
+            || !body.contains(" RET") && !body.contains("@function")
+    }
+}
+
+#[cfg(test)]
+mod tests;

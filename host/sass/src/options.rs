@@ -1,0 +1,80 @@
+//! What the caller knows that a listing does not say.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::PtxModule;
+
+/// Settings for [`Kernel::analyse`](crate::Kernel::analyse).
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Options<'a> {
+    /// The launch shape. Without it, a block has one dimension unless the kernel reads the others.
+    pub block: Option<BlockShape>,
+    /// The PTX that the kernel was assembled from. `wait-removed` needs it.
+    pub ptx: Option<&'a PtxModule>,
+    /// The PTX target, such as 52, for listings whose header does not give it.
+    pub ptx_target: Option<u32>,
+}
+
+/// The threads of a block along x, y and z. Parses from `X`, `X,Y` or `X,Y,Z`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BlockShape([u32; 3]);
+
+/// A block shape that no GPU can launch.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a block is X[,Y[,Z]] with 1 to 1024 threads in all, such as 256 or 8,8,1")]
+#[non_exhaustive]
+pub struct BlockShapeError;
+
+impl BlockShape {
+    /// A block of `x` × `y` × `z` threads.
+    ///
+    /// # Errors
+    /// If that is no threads, or more than 1024.
+    pub fn new(x: u32, y: u32, z: u32) -> Result<Self, BlockShapeError> {
+        match x.saturating_mul(y).saturating_mul(z) {
+            1..=1024 => Ok(Self([x, y, z])),
+            _ => Err(BlockShapeError),
+        }
+    }
+
+    /// The size along x, y and z.
+    pub fn dimensions(self) -> [u32; 3] {
+        self.0
+    }
+}
+
+impl FromStr for BlockShape {
+    type Err = BlockShapeError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let sizes: Result<Vec<u32>, _> = text.split(',').map(|size| size.trim().parse()).collect();
+        match sizes.as_deref() {
+            Ok(&[x]) => Self::new(x, 1, 1),
+            Ok(&[x, y]) => Self::new(x, y, 1),
+            Ok(&[x, y, z]) => Self::new(x, y, z),
+            _ => Err(BlockShapeError),
+        }
+    }
+}
+
+impl fmt::Display for BlockShape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [x, y, z] = self.0;
+        write!(f, "{x},{y},{z}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parses_launchable_shapes_only() {
+        assert_eq!("8, 8".parse(), Ok(BlockShape([8, 8, 1])));
+        for bad in ["", "0", "33,32", "1,1,1,1", "x", "65536,65536"] {
+            assert_eq!(bad.parse::<BlockShape>(), Err(BlockShapeError), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! What the PTX shows and the SASS no longer does.
+
+mod parse;
+
+use std::collections::VecDeque;
+
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use parse::{Function, Statement};
+
+/// A PTX module, reduced to what the checker and the snapshots use.
+#[derive(Clone, Debug, Default)]
+pub struct PtxModule {
+    target: Option<u32>,
+    functions: Vec<Summary>,
+    by_symbol: FxHashMap<String, usize>,
+}
+
+#[derive(Clone, Debug)]
+struct Summary {
+    symbol: String,
+    is_kernel: bool,
+    callees: Vec<String>,
+    synchronisation: Vec<String>,
+}
+
+impl PtxModule {
+    /// Reads PTX text. What it does not understand it skips: ptxas is the judge of validity.
+    pub fn parse(text: &str) -> Self {
+        let mut module = Self::default();
+        module.target = parse::functions(text, |function| {
+            module.by_symbol.insert(function.symbol.to_owned(), module.functions.len());
+            module.functions.push(Summary::of(function));
+        });
+        module
+    }
+
+    /// The number in its `.target`: 52 for `sm_52`.
+    pub fn target(&self) -> Option<u32> {
+        self.target
+    }
+
+    /// The symbols of its kernels, in order.
+    pub fn kernels(&self) -> impl Iterator<Item = &str> {
+        let kernels = self.functions.iter().filter(|function| function.is_kernel);
+        kernels.map(|function| function.symbol.as_str())
+    }
+
+    /// The opcodes of a kernel's atomics, fences, ordered accesses, barriers and warp operations in
+    /// order, followed by those of its callees. Empty if there is no such kernel.
+    pub fn synchronisation(&self, symbol: &str) -> Vec<&str> {
+        let opcodes = self.reachable(symbol).flat_map(|function| &function.synchronisation);
+        opcodes.map(String::as_str).collect()
+    }
+
+    /// A function and everything that it calls, each once.
+    fn reachable(&self, symbol: &str) -> impl Iterator<Item = &Summary> {
+        let mut pending: VecDeque<usize> =
+            self.by_symbol.get(symbol).copied().into_iter().collect();
+        let mut seen: FxHashSet<usize> = pending.iter().copied().collect();
+        std::iter::from_fn(move || {
+            let function = &self.functions[pending.pop_front()?];
+            let callees = function.callees.iter().filter_map(|callee| self.by_symbol.get(callee));
+            pending.extend(callees.filter(|&&callee| seen.insert(callee)));
+            Some(function)
+        })
+    }
+}
+
+impl Summary {
+    fn of(function: &Function<'_>) -> Self {
+        let statements = &function.statements;
+        let synchronising = statements.iter().filter(|statement| synchronises(statement));
+        Self {
+            symbol: function.symbol.to_owned(),
+            is_kernel: function.is_kernel,
+            callees: statements
+                .iter()
+                .filter_map(Statement::callee)
+                .unique()
+                .map(str::to_owned)
+                .collect(),
+            synchronisation: synchronising.map(|statement| statement.opcode.to_owned()).collect(),
+        }
+    }
+}
+
+fn synchronises(statement: &Statement<'_>) -> bool {
+    match statement.mnemonic() {
+        "ld" | "st" => statement.is_ordered(),
+        "atom" | "red" | "membar" | "fence" | "bar" | "barrier" | "mbarrier" | "nanosleep"
+        | "vote" | "match" | "shfl" | "redux" | "activemask" | "elect" => true,
+        _ => false,
+    }
+}

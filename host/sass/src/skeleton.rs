@@ -1,0 +1,145 @@
+//! A kernel's code in the forms that people compare.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use itertools::Itertools;
+
+use crate::isa::{self, Class};
+use crate::names::stable_name;
+use crate::{Instruction, Kernel};
+
+/// Code without addresses or encodings. Displays with labels at the margin and the rest indented.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outline {
+    lines: Vec<Line>,
+}
+
+/// A label or an instruction of an [`Outline`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Line {
+    /// The text, not indented. A label ends in a colon.
+    pub text: String,
+    /// The index into [`Kernel::instructions`], or `None` for a label.
+    pub instruction: Option<usize>,
+}
+
+impl Outline {
+    /// The lines in order.
+    pub fn lines(&self) -> &[Line] {
+        &self.lines
+    }
+}
+
+impl fmt::Display for Outline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.lines.iter().try_for_each(|line| {
+            let indent = if line.instruction.is_some() { "    " } else { "" };
+            writeln!(f, "{indent}{}", line.text)
+        })
+    }
+}
+
+impl Kernel {
+    /// Control flow, convergence, atomics, fences, cache control and accesses to memory that threads
+    /// share, in order. Arithmetic, registers and spellings that differ only by architecture are left out.
+    pub fn skeleton(&self) -> Outline {
+        self.outline(is_structural, skeleton_text)
+    }
+
+    /// Every instruction but the padding, with the labels numbered in order.
+    pub fn full_listing(&self) -> Outline {
+        self.outline(|_| true, full_text)
+    }
+
+    fn outline(
+        &self,
+        keep: fn(&Instruction) -> bool,
+        write: fn(&Instruction, &str) -> String,
+    ) -> Outline {
+        let kept: Vec<usize> = self.instructions.iter().positions(keep).collect();
+        // Labels with only dropped instructions between them become one.
+        let line_of = |index: usize| kept.partition_point(|&at| at < index);
+        let targets = self.instructions.iter().flat_map(|instruction| &instruction.targets);
+        let mut labels: BTreeMap<_, _> = targets.map(|&to| (line_of(to as usize), None)).collect();
+        for (index, instruction) in self.instructions.iter().enumerate() {
+            if let Some(symbol) = instruction.starts_function() {
+                labels.insert(line_of(index), Some(stable_name(symbol)));
+            }
+        }
+        let mut numbers = 1..;
+        let mut number = || format!("L{}", numbers.next().unwrap_or_default());
+        let labels: BTreeMap<_, _> = labels
+            .into_iter()
+            .map(|(line, name)| (line, name.unwrap_or_else(&mut number)))
+            .collect();
+
+        let mut lines = Vec::new();
+        for (line, &index) in kept.iter().enumerate() {
+            lines.extend(
+                labels.get(&line).map(|name| Line { text: format!("{name}:"), instruction: None }),
+            );
+            let instruction = &self.instructions[index];
+            let target = match instruction.named_target() {
+                Some(symbol)
+                    if instruction.targets.is_empty() && instruction.class == Class::Call =>
+                {
+                    stable_name(symbol)
+                }
+                _ => {
+                    instruction.targets.iter().map(|&to| &labels[&line_of(to as usize)]).join(", ")
+                }
+            };
+            let text = write(instruction, &target).trim_end().to_owned();
+            lines.push(Line { text, instruction: Some(index) });
+        }
+        Outline { lines }
+    }
+}
+
+fn is_structural(instruction: &Instruction) -> bool {
+    match instruction.class {
+        Class::Compute | Class::Idle => false,
+        Class::External => instruction.text.contains('['),
+        _ => !matches!(isa::mnemonic(&instruction.text), "LDL" | "STL"),
+    }
+}
+
+fn skeleton_text(instruction: &Instruction, target: &str) -> String {
+    let (_, opcode, _) = isa::split(&instruction.text);
+    // Turing writes a weak access as `.SYS`. A scope means something only after `.STRONG`.
+    let is_weak = instruction.class.accesses_memory()
+        && !opcode.contains(".STRONG")
+        && instruction.class != Class::Atomic;
+    let telling = opcode.split('.').filter(|&part| match part {
+        "E" | "U" | "32" | "DEFER_BLOCKING" | "NOINC" | "NODEC" | "REL" | "ABS"
+        | "RECONVERGENT" | "RELIABLE" => false,
+        "SYS" => !is_weak,
+        "ALL" => instruction.class != Class::WarpSync,
+        _ => true,
+    });
+    let mut parts = telling.map(|part| match part {
+        "REDG" => "RED",
+        "VOTEU" => "VOTE",
+        _ => part,
+    });
+    let guard =
+        if instruction.is_conditional() && !opcode.starts_with("BRA.DIV") { "@P " } else { "" };
+    format!("{guard}{} {target}", parts.join("."))
+}
+
+fn full_text(instruction: &Instruction, target: &str) -> String {
+    let text = instruction.text.replace(".reuse", "");
+    // A return address, or the function that one is relative to, is an address by another name.
+    let text =
+        match text.find("`(").or_else(|| text.find("32@lo((")).or_else(|| text.find("32@hi((")) {
+            Some(at) if target.is_empty() => return format!("{}<code>", &text[..at]),
+            Some(at) => &text[..at],
+            None if instruction.class.has_target() && !target.is_empty() => {
+                text.rsplit_once(' ').map_or(&*text, |(before, _)| before)
+            }
+            None => &text,
+        };
+    format!("{} {target}", text.trim_end())
+}
