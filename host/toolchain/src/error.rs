@@ -83,6 +83,9 @@ pub enum Error {
     #[error("{} holds no GPU code; name the file that nvcc built", .0.display())]
     NoGpuCode(PathBuf),
 
+    #[error("{} is not part of a bundle, and is in the way of one; move it, or name another folder", .0.display())]
+    NotABundle(PathBuf),
+
     /// A compiler or the assembler refused the code.
     #[error(transparent)]
     Rejected(#[from] Rejection),

@@ -33,6 +33,7 @@
 //! | `WARPLOCK_MIRROR` | the address of a conda-forge mirror to fetch from |
 
 mod binary;
+mod bundle;
 mod cache;
 mod cubin;
 mod cuda;
@@ -46,6 +47,7 @@ mod target;
 mod toolchain;
 
 pub use binary::Embedded;
+pub use bundle::Bundle;
 pub use cubin::Cubin;
 pub use error::{Error, Rejection};
 pub use ptx::Ptx;

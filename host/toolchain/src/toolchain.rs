@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    Cubin, Embedded, Error, Language, Ptx, Result, Source, Target,
+    Bundle, Cubin, Embedded, Error, Language, Ptx, Result, Source, Target,
     cache::Cache,
     cuda::{Cuda, Program},
     process,
@@ -21,6 +21,8 @@ pub struct Toolchain {
     cache: Cache,
     cuda: Cuda,
     rust: Rust,
+    /// What the pinned tools built beforehand.
+    bundle: Option<Bundle>,
 }
 
 impl Toolchain {
@@ -36,6 +38,7 @@ impl Toolchain {
         let cache = Cache::of_user()?;
         let toolkit = process::setting("WARPLOCK_CUDA").map(PathBuf::from);
         Ok(Self {
+            bundle: Bundle::beside_executable().filter(|_| toolkit.is_none()),
             cuda: Cuda::new(cache.clone(), toolkit),
             rust: Rust::new(cache.clone(), None),
             cache,
@@ -45,18 +48,23 @@ impl Toolchain {
     /// Uses the CUDA toolkit in this folder.
     #[must_use]
     pub fn with_cuda(self, toolkit: impl Into<PathBuf>) -> Self {
-        Self { cuda: Cuda::new(self.cache.clone(), Some(toolkit.into())), ..self }
+        Self { cuda: Cuda::new(self.cache.clone(), Some(toolkit.into())), bundle: None, ..self }
     }
 
     /// Uses this rustup toolchain, which must have the `rust-src` component.
     #[must_use]
     pub fn with_rust(self, toolchain: impl Into<String>) -> Self {
-        Self { rust: Rust::new(self.cache.clone(), Some(toolchain.into())), ..self }
+        Self { rust: Rust::new(self.cache.clone(), Some(toolchain.into())), bundle: None, ..self }
     }
 
     /// The cache's folder. It can be deleted whenever nothing is running.
     pub fn cache(&self) -> &Path {
         self.cache.root()
+    }
+
+    /// The bundle beside the running program, if it has one and the tools are the pinned ones.
+    pub fn bundle(&self) -> Option<&Bundle> {
+        self.bundle.as_ref()
     }
 
     /// The Rust compiler.
@@ -84,6 +92,9 @@ impl Toolchain {
     ///
     /// [`Error::Rejected`] if the compiler refuses the code.
     pub fn compile(&self, source: &Source, target: Target) -> Result<Ptx> {
+        if let Some(ptx) = self.bundle().and_then(|bundle| bundle.ptx(source, target)) {
+            return ptx;
+        }
         match source.language() {
             Language::Rust => self.rust.compile_file(source, target.ptx()),
             Language::Cargo => self.rust.compile_package(source, target.ptx()),
@@ -107,7 +118,9 @@ impl Toolchain {
     ///
     /// If the PTX is not for `target`, is [too new](Error::TooNew) for ptxas, or is [rejected](Error::Rejected).
     pub fn assemble(&self, ptx: &Ptx, target: Target) -> Result<Cubin> {
-        self.cuda.assemble(ptx, target)
+        self.bundle()
+            .and_then(|bundle| bundle.cubin(ptx, target))
+            .map_or_else(|| self.cuda.assemble(ptx, target), Ok)
     }
 
     /// Compiles and assembles.
@@ -125,7 +138,9 @@ impl Toolchain {
     ///
     /// If the file is not a whole cubin.
     pub fn disassemble(&self, cubin: &Cubin) -> Result<String> {
-        self.cuda.disassemble(cubin)
+        self.bundle()
+            .and_then(|bundle| bundle.listing(cubin))
+            .map_or_else(|| self.cuda.disassemble(cubin), Ok)
     }
 
     /// Takes the GPU code out of a fatbin, an object, a static or shared library, or an executable.
