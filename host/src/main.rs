@@ -4,7 +4,15 @@
 //! a fault, and an error when the job could not be done. It prints with `anstream`'s macros, which drop
 //! colour where it is unwanted and, unlike `std`'s, do not panic when the reader has closed the pipe.
 
+mod bench;
+mod built_in;
 mod completions;
+mod doctor;
+mod gpu;
+mod list;
+mod output;
+mod prebuild;
+mod run;
 
 use std::process::ExitCode;
 
@@ -30,12 +38,24 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Run(run::Args),
+    Bench(bench::Args),
+    List(list::Args),
+    Doctor(doctor::Args),
     Completions(completions::Args),
+    Prebuild(prebuild::Args),
+    Worker(run::worker::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Run(args) => args.run(),
+        Command::Bench(args) => args.run(),
+        Command::List(args) => args.run(),
+        Command::Doctor(args) => args.run(),
         Command::Completions(args) => args.run(),
+        Command::Prebuild(args) => args.run(),
+        Command::Worker(args) => args.run(),
     };
     outcome.unwrap_or_else(|error| {
         let red = AnsiColor::Red.on_default().bold();

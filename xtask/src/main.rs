@@ -1,5 +1,6 @@
 //! The repository's chores: `cargo xtask --help`.
 
+mod bundle;
 mod lint;
 
 use std::{path::Path, process::ExitCode};
@@ -11,11 +12,13 @@ use clap::Parser;
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    Bundle(bundle::Args),
     Lint(lint::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
+        Task::Bundle(args) => args.run(),
         Task::Lint(args) => args.run(),
     };
     outcome.unwrap_or_else(|error| {

@@ -1,9 +1,10 @@
-use std::fmt;
-use std::marker::PhantomData;
+use std::{fmt, marker::PhantomData};
 
 use bytemuck::{Pod, Zeroable};
-use cudarc::driver::sys::{CUdeviceptr, CUresult};
-use cudarc::driver::{CudaSlice, CudaStream, DevicePtr, DeviceSlice, SyncOnDrop, result};
+use cudarc::driver::{
+    CudaSlice, CudaStream, DevicePtr, DeviceSlice, SyncOnDrop, result,
+    sys::{CUdeviceptr, CUresult},
+};
 
 use crate::{Error, Gpu, Result};
 

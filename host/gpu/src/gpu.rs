@@ -1,13 +1,19 @@
-use std::ffi::CString;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::{ptr, slice};
+use std::{
+    ffi::CString,
+    ptr, slice,
+    sync::{Arc, Mutex, PoisonError},
+};
 
-use cudarc::driver::sys::CUdevice_attribute::{self as Attribute, *};
-use cudarc::driver::sys::{self, CUresult};
-use cudarc::driver::{CudaContext, CudaEvent, CudaStream, DriverError};
+use cudarc::driver::{
+    CudaContext, CudaEvent, CudaStream, DriverError,
+    sys::{
+        self,
+        CUdevice_attribute::{self as Attribute, *},
+        CUresult,
+    },
+};
 
-use crate::stall::SideChannel;
-use crate::{Dim, Error, Result};
+use crate::{Dim, Error, Result, stall::SideChannel};
 
 /// The first driver that can tell a kernel's parameters, in the driver's own notation.
 const OLDEST_DRIVER: u32 = 12_040;

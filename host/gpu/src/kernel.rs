@@ -1,8 +1,12 @@
 use std::sync::Arc;
 
-use cudarc::driver::sys::{self, CUresult};
-use cudarc::driver::{CudaFunction, CudaModule};
-use cudarc::nvrtc::Ptx;
+use cudarc::{
+    driver::{
+        CudaFunction, CudaModule,
+        sys::{self, CUresult},
+    },
+    nvrtc::Ptx,
+};
 
 use crate::{Dim, Error, Gpu, Result};
 

@@ -1,11 +1,16 @@
-use std::ffi::c_void;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-use std::{fmt, thread};
+use std::{
+    ffi::c_void,
+    fmt,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
 
 use bytemuck::NoUninit;
-use cudarc::driver::sys::{CUevent_flags, CUfunction_attribute};
-use cudarc::driver::{CudaEvent, DevicePtr, SyncOnDrop, result};
+use cudarc::driver::{
+    CudaEvent, DevicePtr, SyncOnDrop, result,
+    sys::{CUevent_flags, CUfunction_attribute},
+};
 
 use crate::{Dim, Error, Kernel, Result, Stall};
 

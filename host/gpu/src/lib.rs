@@ -30,10 +30,12 @@ mod stall;
 
 pub use cudarc;
 
-pub use crate::buffer::Buffer;
-pub use crate::dim::Dim;
-pub use crate::error::{Error, Result};
-pub use crate::gpu::Gpu;
-pub use crate::kernel::{Kernel, Module};
-pub use crate::launch::{Launch, Outcome};
-pub use crate::stall::Stall;
+pub use crate::{
+    buffer::Buffer,
+    dim::Dim,
+    error::{Error, Result},
+    gpu::Gpu,
+    kernel::{Kernel, Module},
+    launch::{Launch, Outcome},
+    stall::Stall,
+};

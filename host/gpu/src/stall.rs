@@ -3,15 +3,16 @@
 //! The GPU's copy engines work while its multiprocessors spin. A copy on a second stream can therefore
 //! write the free value into a lock word, and each such copy lets one more lane through.
 
-use std::mem;
-use std::sync::{Arc, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::{
+    mem,
+    sync::{Arc, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
 
 use bytemuck::Pod;
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr, PinnedHostSlice, result};
 
-use crate::launch::Running;
-use crate::{Error, Result};
+use crate::{Error, Result, launch::Running};
 
 const STAGING_BYTES: usize = 64 << 10;
 

@@ -1,6 +1,8 @@
 //! The command as a user meets it, on a machine that need not have a GPU. One module per subcommand.
 
 mod general;
+mod gpu;
+mod list;
 
 use assert_cmd::Command;
 

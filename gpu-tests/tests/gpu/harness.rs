@@ -1,0 +1,120 @@
+//! Loads a test's kernels, and gives it the GPU to itself.
+
+use std::{
+    collections::HashMap,
+    env,
+    process::{self, Command},
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+    thread,
+    time::Duration,
+};
+
+use itertools::Itertools;
+use warplock_gpu::{Dim, Gpu, Kernel, Launch};
+use warplock_toolchain::{Source, Target, Toolchain};
+
+const DEADLINE: Duration = Duration::from_secs(20);
+
+/// Tells a child of [`in_own_process`] which target it is for.
+const CHILD_TARGET: &str = "WARPLOCK_TEST_TARGET";
+
+/// The GPU, with one file of `kernels/` loaded for one target.
+pub(crate) struct Rig {
+    pub(crate) gpu: Gpu,
+    pub(crate) target: Target,
+    kernels: HashMap<String, Kernel>,
+}
+
+impl Rig {
+    fn load(gpu: &Gpu, file: &str, target: Target) -> Self {
+        println!("{file} on {target}");
+        let toolchain = Toolchain::new().unwrap();
+        let ptx =
+            toolchain.compile(&source(file), target).unwrap_or_else(|error| panic!("{error}"));
+        let module = gpu.load(&toolchain.assemble(&ptx, target).unwrap().read().unwrap()).unwrap();
+        let kernels =
+            ptx.kernels().map(|name| (name.to_owned(), module.kernel(name).unwrap())).collect();
+        Self { gpu: gpu.clone(), target, kernels }
+    }
+
+    pub(crate) fn kernel(&self, name: &str) -> &Kernel {
+        self.kernels.get(name).unwrap_or_else(|| panic!("no kernel `{name}` on {}", self.target))
+    }
+
+    /// A launch with a deadline.
+    pub(crate) fn launch(
+        &self,
+        kernel: &str,
+        grid: impl Into<Dim>,
+        block: impl Into<Dim>,
+    ) -> Launch<'_> {
+        self.kernel(kernel).launch(grid, block).deadline(DEADLINE)
+    }
+}
+
+/// The file of `kernels/` with this stem.
+pub(crate) fn source(file: &str) -> Source {
+    gpu_tests::sources()
+        .find(|source| source.name() == file)
+        .unwrap_or_else(|| panic!("no kernels/{file}.rs"))
+}
+
+/// The GPU, which other tests wait for until this is dropped.
+pub(crate) fn gpu() -> MutexGuard<'static, Gpu> {
+    static GPU: LazyLock<Mutex<Gpu>> = LazyLock::new(|| Mutex::new(Gpu::open().unwrap()));
+    GPU.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The native and the legacy target.
+pub(crate) fn targets(gpu: &Gpu) -> [Target; 2] {
+    let arch = format!("sm_{}", gpu.architecture()).parse().unwrap();
+    [Target::native(arch), Target::legacy(arch)]
+}
+
+/// Runs `test` on the native target, and then on the legacy one.
+pub(crate) fn on_each_target(file: &str, mut test: impl FnMut(&Rig)) {
+    let gpu = gpu();
+    for target in targets(&gpu) {
+        test(&Rig::load(&gpu, file, target));
+    }
+}
+
+/// As [`on_each_target`], but in a process for each, and returns all that they printed.
+///
+/// This is for a kernel that traps, prints or needs a heap of its own. The child runs the calling test
+/// again from its start, so call this once, and first.
+pub(crate) fn in_own_process(file: &str, test: impl FnOnce(&Rig)) -> Vec<String> {
+    let gpu = gpu();
+    if let Ok(target) = env::var(CHILD_TARGET) {
+        test(&Rig::load(&gpu, file, target.parse().unwrap()));
+        process::exit(0);
+    }
+    let in_child = |target: Target| {
+        let output = Command::new(env::current_exe().unwrap())
+            .args(["--ignored", "--nocapture", "--exact", thread::current().name().unwrap()])
+            .env(CHILD_TARGET, target.to_string())
+            .output()
+            .unwrap();
+        let printed = [&output.stdout, &output.stderr]
+            .map(|bytes| String::from_utf8_lossy(bytes))
+            .iter()
+            .join("");
+        assert!(
+            output.status.success() && printed.contains(&format!("{file} on {target}")),
+            "{printed}"
+        );
+        printed
+    };
+    targets(&gpu).map(in_child).into()
+}
+
+/// The `warplock` command: beside this executable in a bundle, and a folder up in cargo's.
+pub(crate) fn warplock() -> Command {
+    let executable = env::current_exe().unwrap();
+    let mut places = executable.ancestors().skip(1).take(2).map(|folder| folder.join("warplock"));
+    Command::new(
+        places
+            .find(|place| place.is_file())
+            .expect("`cargo build --bin warplock` makes the command"),
+    )
+}

@@ -1,0 +1,88 @@
+//! The ways to write a lock, right and wrong.
+
+use std::ops::RangeInclusive;
+
+use itertools::Itertools;
+
+use crate::run::{
+    experiment::{Experiment, Topic},
+    job::{Argument, Job},
+    observation::{Behaviour, Observation},
+};
+
+const WARP: u32 = 32;
+
+/// What frees a spin lock.
+pub(super) const UNLOCKED: RangeInclusive<u32> = 0..=0;
+
+pub(super) fn topics() -> Vec<Topic> {
+    vec![
+        Topic::new(
+            "spin",
+            "The textbook compare-and-swap lock, taken by one warp.",
+            [one_warp("spin")],
+        ),
+        Topic::new(
+            "four_threads",
+            "Threads 10, 33, 57 and 80 take that lock; 33 and 57 share a warp.",
+            [four_threads("four_threads", Argument::zeroed::<u32>(1)).rescued_by(0, UNLOCKED)],
+        ),
+        Topic::new(
+            "in_loop",
+            "The critical section inside the loop, which rustc moves out.",
+            [one_warp("in_loop")],
+        ),
+        Topic::new(
+            "in_loop_opaque",
+            "The same, in a form that rustc leaves alone.",
+            [one_warp("in_loop_opaque")],
+        ),
+        Topic::new("no_fence", "A lock without fences.", [unordered("no_fence")]),
+        Topic::new(
+            "core_atomic",
+            "A lock on `core::sync::atomic`, whose orderings rustc drops.",
+            [unordered("core_atomic")],
+        ),
+        Topic::new(
+            "plain_load",
+            "A wait on a plain load, which is read only once.",
+            [plain_load()],
+        ),
+        Topic::new("ticket", "A ticket lock, taken by one warp.", [ticket()]),
+    ]
+}
+
+pub(super) fn word() -> Argument {
+    Argument::zeroed::<u32>(1)
+}
+
+fn one_warp(kernel: &str) -> Experiment {
+    Experiment::counting(Job::new(kernel, 1, WARP, [word(), word()]), 1, WARP)
+        .rescued_by(0, UNLOCKED)
+}
+
+pub(super) fn four_threads(kernel: &str, lock: Argument) -> Experiment {
+    Experiment::new(Job::new(kernel, 1, 1024, [lock, Argument::zeroed::<u32>(1024)]), |report| {
+        let through: Vec<_> =
+            report.buffer::<u32>(1).into_iter().positions(|word| word != 0).collect();
+        Observation::result(
+            through == [10, 33, 57, 80],
+            format!("threads that got through: {through:?}"),
+        )
+    })
+}
+
+pub(super) fn unordered(kernel: &str) -> Experiment {
+    let blocks = 1056;
+    let job = Job::new(kernel, blocks, WARP, [word(), word()]);
+    Experiment::counting(job, 1, blocks).expecting(Behaviour::LostUpdates).rescued_by(0, UNLOCKED)
+}
+
+fn plain_load() -> Experiment {
+    Experiment::counting(Job::new("plain_load", 1, WARP, [word(), word()]), 1, 1).beyond_rescue()
+}
+
+fn ticket() -> Experiment {
+    Experiment::counting(Job::new("ticket", 1, WARP, [word(), word(), word()]), 2, WARP)
+        .rescued_by(1, 0..=WARP - 1)
+}

@@ -1,0 +1,134 @@
+//! The child process, which launches whatever its parent sends it.
+//!
+//! Its standard input is a socket that carries jobs in and reports out. That leaves standard output to the
+//! driver, which writes there what kernels print.
+
+use std::{
+    io::{self, BufRead, BufReader, Write},
+    os::{
+        fd::AsFd,
+        unix::{net::UnixStream, process::parent_id},
+    },
+    process::ExitCode,
+    ptr,
+};
+
+use anyhow::{Context, ensure};
+use serde_bytes::ByteBuf;
+use warplock_gpu::{Buffer, Error, Gpu, Outcome, Stall};
+
+use super::job::{Argument, Ending, Job, RESCUE_PATIENCE, Report};
+
+/// The size of a parameter that is an address and a length.
+const SLICE_SIZE: usize = 16;
+
+/// Launch kernels for `warplock run`
+#[derive(Debug, clap::Args)]
+#[command(hide = true)]
+pub(crate) struct Args {
+    /// The process id of the parent
+    parent: u32,
+}
+
+impl Args {
+    pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
+        die_with(self.parent)?;
+        let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+        let mut requests = BufReader::new(&socket);
+        let gpu = Gpu::open();
+        while !requests.fill_buf()?.is_empty() {
+            let (cubin, job): (ByteBuf, Job) = rmp_serde::from_read(&mut requests)?;
+            let reply = match &gpu {
+                Ok(gpu) => launch(gpu, &cubin, &job).map_err(|error| format!("{error:#}")),
+                Err(error) => Err(error.to_string()),
+            };
+            // SAFETY: a null stream means every stream. The driver prints through C's, not Rust's.
+            unsafe { libc::fflush(ptr::null_mut()) };
+            (&socket).write_all(&rmp_serde::to_vec(&reply)?)?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Has Linux kill this process when its parent ends, by Ctrl-C or in any other way.
+fn die_with(parent: u32) -> anyhow::Result<()> {
+    // SAFETY: this option takes one integer, and touches no memory.
+    let status = unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) };
+    ensure!(status == 0, io::Error::last_os_error());
+    ensure!(parent_id() == parent, "the parent process has already ended");
+    Ok(())
+}
+
+fn launch(gpu: &Gpu, cubin: &[u8], job: &Job) -> anyhow::Result<Report> {
+    if let Some(bytes) = job.heap_size {
+        gpu.set_heap_size(bytes).with_context(|| format!("cannot make a heap of {bytes} bytes"))?;
+    }
+    let kernel = gpu.load(cubin)?.kernel(&job.kernel)?;
+    let upload = |argument: &Argument| match argument {
+        Argument::Value(_) => Ok(None),
+        Argument::Buffer { bytes, .. } => gpu.upload(bytes.as_slice()).map(Some),
+    };
+    let buffers = job.arguments.iter().map(upload).collect::<Result<Vec<_>, _>>()?;
+
+    let mut launch =
+        kernel.launch(job.grid, job.block).shared_memory(job.shared_memory).deadline(job.deadline);
+    if job.cooperative {
+        launch = launch.cooperative();
+    }
+    for (index, argument) in job.arguments.iter().enumerate() {
+        let address = buffers[index].as_ref().map_or(0, Buffer::address);
+        launch = match (argument, kernel.parameter_sizes().get(index)) {
+            (Argument::Value(bytes), _) => launch.bytes(bytes),
+            (Argument::Buffer { len, .. }, Some(&SLICE_SIZE)) => {
+                launch.value([address, *len as u64])
+            }
+            (Argument::Buffer { .. }, _) => launch.value(address),
+        };
+    }
+
+    // SAFETY: the buffers hold plain bytes, and all else that a wrong kernel could damage belongs to this
+    // process, which exists to be lost.
+    let (ending, buffers) = match unsafe { launch.watch() } {
+        Ok(Outcome::Finished(elapsed)) => {
+            (Ending::Finished(elapsed), read_all(&buffers, Buffer::to_vec)?)
+        }
+        Ok(Outcome::Stalled(stall)) => {
+            let at_deadline = read_all(&buffers, |buffer| stall.peek(buffer))?;
+            (rescue(&stall, job, &buffers)?, at_deadline)
+        }
+        Err(fault @ Error::Fault { .. }) => (Ending::Failed(fault.to_string()), Vec::new()),
+        Err(error) => return Err(error.into()),
+    };
+    Ok(Report { ending, buffers, printed: String::new() })
+}
+
+fn rescue(stall: &Stall<'_>, job: &Job, buffers: &[Option<Buffer<u8>>]) -> anyhow::Result<Ending> {
+    let Some(rescue) = &job.rescue else {
+        return Ok(Ending::Killed);
+    };
+    let buffer = buffers
+        .get(rescue.argument)
+        .and_then(Option::as_ref)
+        .context("the rescue word is in no buffer")?;
+    // SAFETY: as for the launch.
+    match unsafe {
+        stall.rescue(buffer, rescue.offset, rescue.values.clone().cycle(), RESCUE_PATIENCE)
+    } {
+        Ok(writes) => Ok(Ending::Freed { writes }),
+        Err(Error::Deadline { .. }) => Ok(Ending::Killed),
+        Err(fault @ Error::Fault { .. }) => {
+            Ok(Ending::Failed(format!("during its rescue, {fault}")))
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn read_all(
+    buffers: &[Option<Buffer<u8>>],
+    read: impl Fn(&Buffer<u8>) -> Result<Vec<u8>, Error>,
+) -> Result<Vec<Option<ByteBuf>>, Error> {
+    buffers
+        .iter()
+        .map(|buffer| buffer.as_ref().map(|buffer| read(buffer).map(ByteBuf::from)).transpose())
+        .collect()
+}

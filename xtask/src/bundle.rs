@@ -1,0 +1,113 @@
+//! `cargo xtask bundle`.
+
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anstream::println;
+use anyhow::{Context, ensure};
+use cargo_metadata::Message;
+use itertools::{Itertools, iproduct};
+use rayon::prelude::*;
+use warplock_toolchain::{Arch, Bundle, Target, Toolchain};
+use xshell::{Shell, cmd};
+
+/// The cargo target and the name in the bundle of each executable.
+const PROGRAMS: [(&str, &str); 2] = [("warplock", "warplock"), ("gpu", "gpu-tests")];
+
+/// Make a folder in which `run`, `bench` and the GPU tests need only the NVIDIA driver
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Then, on the machine with the GPU:
+  DIR/warplock run --all
+  DIR/warplock bench
+  DIR/gpu-tests --ignored")]
+pub(crate) struct Args {
+    /// The folder. An earlier bundle in it is replaced, and other files are left alone
+    dir: PathBuf,
+    /// Build for this GPU, such as `sm_90` [default: those of the snapshot matrix]
+    #[arg(long, value_name = "ARCH")]
+    gpu: Vec<Arch>,
+    /// Build only the files of kernels with this stem, to save time
+    #[arg(long, value_name = "NAME")]
+    only: Vec<String>,
+}
+
+impl Args {
+    pub(crate) fn run(mut self) -> anyhow::Result<ExitCode> {
+        if self.gpu.is_empty() {
+            self.gpu = Target::MATRIX.iter().map(|target| target.sass()).dedup().collect();
+        }
+        let dir = std::path::absolute(&self.dir)?;
+        for (_, name) in PROGRAMS {
+            let file = dir.join(name);
+            ensure!(
+                !file.exists() || Bundle::open(&dir).is_some(),
+                "{} is not part of a bundle, and is in the way of one; move it, or name another folder",
+                file.display()
+            );
+        }
+        let bundle = Bundle::create(&dir)?;
+
+        let shell = Shell::new()?;
+        shell.change_dir(crate::root());
+        let programs = build_programs(&shell)?;
+        for ((_, name), program) in PROGRAMS.iter().zip(&programs) {
+            let copy = dir.join(name);
+            cmd!(shell, "strip -o {copy} {program}").quiet().run()?;
+        }
+        self.add_command_kernels(&shell, &programs[0], &dir)?;
+        self.add_test_kernels(&bundle)?;
+        println!("{} is ready for {}", self.dir.display(), self.gpu.iter().join(", "));
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn add_command_kernels(
+        &self,
+        shell: &Shell,
+        warplock: &Path,
+        dir: &Path,
+    ) -> anyhow::Result<()> {
+        let gpus = self.gpu.iter().map(|gpu| format!("--gpu={gpu}"));
+        let only = self.only.iter().map(|name| format!("--only={name}"));
+        Ok(cmd!(shell, "{warplock} prebuild {dir} {gpus...} {only...}").quiet().run()?)
+    }
+
+    fn add_test_kernels(&self, bundle: &Bundle) -> anyhow::Result<()> {
+        let toolchain = Toolchain::new()?;
+        let sources = gpu_tests::sources().filter(|source| {
+            self.only.is_empty() || self.only.iter().any(|name| name == source.name())
+        });
+        let targets =
+            self.gpu.iter().flat_map(|&gpu| [Target::native(gpu), Target::legacy(gpu)]).unique();
+        iproduct!(sources, targets).collect_vec().par_iter().try_for_each(|(source, target)| {
+            let built = bundle.add(&toolchain, source, *target);
+            built.with_context(|| format!("cannot build {} for {target}", source.file().display()))
+        })
+    }
+}
+
+/// Builds as `cargo test --workspace` does, so that the two share their work. The time is the GPU's, and
+/// optimising the host would change no result.
+fn build_programs(shell: &Shell) -> anyhow::Result<Vec<PathBuf>> {
+    let cargo = env!("CARGO");
+    let messages =
+        cmd!(shell, "{cargo} build --workspace --bin warplock --test gpu --message-format json-render-diagnostics").read()?;
+    let built: Vec<_> = Message::parse_stream(messages.as_bytes())
+        .filter_map(|message| match message {
+            Ok(Message::CompilerArtifact(artifact)) => {
+                Some((artifact.target.name, artifact.executable?))
+            }
+            _ => None,
+        })
+        .collect();
+    let find = |(target, _): &(&str, &str)| {
+        let (_, path) = built
+            .iter()
+            .find(|(name, _)| name == target)
+            .with_context(|| format!("cargo built no `{target}`"))?;
+        Ok(path.into())
+    };
+    PROGRAMS.iter().map(find).collect()
+}
