@@ -42,10 +42,10 @@ pub unsafe extern "ptx-kernel" fn wait(words: *mut u32, wanted: u32, limit_ms: u
     }
 }
 
-/// Says whether the heap has room for `bytes`.
+/// Asks the heap for `bytes`. The address is stored, or the compiler would drop the call.
 #[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn allocate(bytes: usize, granted: &mut u32) {
-    *granted = u32::from(!ptx::malloc(bytes).is_null());
+pub extern "ptx-kernel" fn allocate(bytes: usize, address: &mut *mut u8) {
+    *address = ptx::malloc(bytes);
 }
 
 #[unsafe(no_mangle)]

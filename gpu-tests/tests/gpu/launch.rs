@@ -101,12 +101,12 @@ fn the_heap_has_the_size_that_was_set() {
     in_own_process("launch", |rig| {
         rig.gpu.set_heap_size(64 << 20).unwrap();
         let granted = [32_usize << 20, 128 << 20].map(|bytes| {
-            let granted = rig.gpu.zeroed::<u32>(1).unwrap();
+            let address = rig.gpu.zeroed::<u64>(1).unwrap();
             // SAFETY: these are the kernel's types, and there is one thread.
-            unsafe { rig.launch("allocate", 1, 1).value(bytes).buffer(&granted).run() }.unwrap();
-            granted.to_vec().unwrap()[0]
+            unsafe { rig.launch("allocate", 1, 1).value(bytes).buffer(&address).run() }.unwrap();
+            address.to_vec().unwrap() != [0]
         });
-        assert_eq!(granted, [1, 0]);
+        assert_eq!(granted, [true, false]);
     });
 }
 
