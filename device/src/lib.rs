@@ -21,3 +21,4 @@ pub mod ptx;
 #[cfg(feature = "__sources")]
 #[doc(hidden)]
 pub mod sources;
+pub mod sync;

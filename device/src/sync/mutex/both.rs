@@ -1,0 +1,93 @@
+//! Holding two mutexes at once.
+
+use core::cell::Cell;
+use core::{error, fmt, ptr};
+
+use super::Mutex;
+use crate::ptx::Scope;
+use crate::sync::checked::Watch;
+use crate::sync::exclusive::Queue;
+use crate::sync::wait::{self, Pace};
+use crate::sync::word::POLL;
+
+/// The error of [`Mutex::with_both`]: it was given one mutex twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SameMutex;
+
+impl fmt::Display for SameMutex {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("both mutexes are the same one")
+    }
+}
+
+impl error::Error for SameMutex {}
+
+impl<T, S: Scope> Mutex<T, S> {
+    /// Runs `section` with this mutex and `other` held.
+    ///
+    /// It takes the one at the lower address first, so threads may name the two in any order. It is fair,
+    /// and safe on every target.
+    ///
+    /// ```
+    /// use warplock_device::sync::{Mutex, SameMutex};
+    ///
+    /// let (savings, cash) = (Mutex::new(100), Mutex::new(0));
+    /// let withdraw = |from: &mut i32, to: &mut i32| (*from, *to) = (*from - 30, *to + 30);
+    /// assert_eq!(savings.with_both(&cash, withdraw), Ok(()));
+    /// assert_eq!(cash.with_both(&cash, withdraw), Err(SameMutex));
+    /// assert_eq!((savings.into_inner(), cash.into_inner()), (70, 30));
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`SameMutex`], and `section` has not run.
+    #[inline(always)]
+    #[cfg_attr(feature = "checked", track_caller)]
+    pub fn with_both<U, R>(
+        &self,
+        other: &Mutex<U, S>,
+        section: impl FnOnce(&mut T, &mut U) -> R,
+    ) -> Result<R, SameMutex> {
+        let (mut first, mut second) = (&self.tickets, &other.tickets);
+        if ptr::eq(first, second) {
+            return Err(SameMutex);
+        }
+        if ptr::from_ref(first) > ptr::from_ref(second) {
+            (first, second) = (second, first);
+        }
+        let (first_watch, second_watch) = (Watch::lock(first), Watch::lock(second));
+
+        // One loop waits for both: on a legacy target, a loop within a loop would leave other lanes'
+        // tickets unattended.
+        let first_ticket = first.join(POLL);
+        let second_ticket = Cell::new(None);
+        let after_first = |places| {
+            if places != 0 {
+                return first_watch.waiting(places);
+            }
+            first.enter();
+            first_watch.acquired();
+            let ticket = second.join(POLL);
+            second_ticket.set(Some(ticket));
+            second.places_on_joining(ticket)
+        };
+        let poll = || match second_ticket.get() {
+            None => after_first(first.places(first_ticket)),
+            Some(ticket) => second_watch.waiting(second.places(ticket)),
+        };
+        let places = after_first(first.places_on_joining(first_ticket));
+        Ok(wait::in_turn(places, Pace::of(first), poll, || {
+            second.enter();
+            // SAFETY: the places are zero only when the second ticket is drawn and both are at the front.
+            // The values are distinct, as the mutexes are.
+            unsafe {
+                let result = second_watch
+                    .holding(|| section(&mut *self.value.get(), &mut *other.value.get()));
+                first_watch.released();
+                second.leave(second_ticket.get().unwrap_unchecked());
+                first.leave(first_ticket);
+                result
+            }
+        }))
+    }
+}

@@ -1,0 +1,165 @@
+//! Lanes of a warp that share one hold of a lock, and take turns within it.
+//!
+//! Only `bar.warp.sync` lies between two turns. It orders each lane's accesses before the next lane's,
+//! so that the last lane's release of the lock covers them all.
+
+use core::mem::{self, ManuallyDrop, MaybeUninit};
+
+use super::once::Once;
+use crate::ptx::{self, WARP_SIZE};
+
+/// A value of up to this many 32-bit words goes from lane to lane in registers.
+const RELAY_WORDS: usize = 8;
+
+/// A set of lanes, this one among them, that all make the same calls on it.
+#[derive(Clone, Copy)]
+pub(super) struct Peers(u32);
+
+impl Peers {
+    const WHOLE_WARP: u32 = u32::MAX;
+
+    /// # Safety
+    ///
+    /// `lanes` holds this lane, and each lane in it makes the same `Peers` and the same calls on it.
+    #[inline(always)]
+    pub(super) unsafe fn new(lanes: u32) -> Self {
+        Self(lanes)
+    }
+
+    /// The lane that has the last turn.
+    #[inline(always)]
+    pub(super) fn last(self) -> u32 {
+        WARP_SIZE - 1 - self.0.leading_zeros()
+    }
+
+    #[inline(always)]
+    pub(super) fn is_last(self) -> bool {
+        self.0 >> ptx::lane_id() == 1
+    }
+
+    /// Runs `section` in each lane, from the lowest up. It returns when the last turn begins, and in the
+    /// last lane when that ends.
+    #[inline(always)]
+    pub(super) fn take_turns<R>(self, section: impl FnOnce() -> R) -> R {
+        let mut section = Once::new(section);
+        let mut to_come = self.0;
+        loop {
+            let after = to_come & to_come.wrapping_sub(1);
+            if ptx::opaque(to_come ^ after == ptx::lanemask_eq()) {
+                // SAFETY: this lane is the lowest to come in one turn only.
+                unsafe { section.run(|section| section()) };
+            }
+            to_come = ptx::opaque(after);
+            if to_come == 0 {
+                // SAFETY: this lane was among those to come.
+                return unsafe { section.result() };
+            }
+            // SAFETY: every peer goes round this loop equally often.
+            unsafe { ptx::sync_warp(self.0) };
+        }
+    }
+
+    /// Whether these lanes can [`relay`] a `T`.
+    #[inline(always)]
+    pub(super) fn can_relay<T>(self) -> bool {
+        size_of::<T>() <= 4 * RELAY_WORDS && self.0 == Self::WHOLE_WARP
+    }
+}
+
+/// As [`Peers::take_turns`] for a whole warp, with `*home` in registers from the first turn to the last.
+///
+/// A turn then costs a shuffle, and not a store and a load. The last lane writes the value back.
+///
+/// # Safety
+///
+/// All 32 lanes make the call with the same `home`, which they alone may use and which is valid to read
+/// and write, and [`Peers::can_relay`] holds.
+#[inline(always)]
+pub(super) unsafe fn relay<T, R>(home: *mut T, section: impl FnOnce(&mut T) -> R) -> R {
+    let mut section = Once::new(section);
+    let mut baton = Baton { words: [MaybeUninit::uninit(); RELAY_WORDS] };
+    // SAFETY: nothing writes `home` before the last turn. Each lane gets the bytes, and only the lane
+    // whose turn it is takes them for a `T`.
+    unsafe { home.copy_to_nonoverlapping(baton.as_ptr(), 1) };
+    let mut turn = 0;
+    loop {
+        if ptx::opaque(turn == ptx::lane_id()) {
+            let unwinding = WriteBack { from: baton.as_ptr(), to: home };
+            // SAFETY: a lane has one turn, and in it the latest value.
+            unsafe { section.run(|section| section(&mut *unwinding.from)) };
+            mem::forget(unwinding);
+        }
+        // SAFETY: all lanes go round this loop equally often.
+        unsafe {
+            ptx::sync_warp(Peers::WHOLE_WARP);
+            baton.take_from(turn);
+        }
+        // Hidden so that LLVM leaves the unrolling to ptxas, which knows what a shuffle is.
+        turn = ptx::opaque(turn) + 1;
+        if turn == WARP_SIZE {
+            break;
+        }
+    }
+    if ptx::lane_id() == WARP_SIZE - 1 {
+        drop(WriteBack { from: baton.as_ptr(), to: home });
+    }
+    // SAFETY: every lane has had its turn.
+    unsafe { section.result() }
+}
+
+/// A value that can be shuffled a word at a time.
+#[repr(C)]
+union Baton<T> {
+    value: ManuallyDrop<T>,
+    words: [MaybeUninit<u32>; RELAY_WORDS],
+}
+
+impl<T> Baton<T> {
+    #[inline(always)]
+    fn as_ptr(&mut self) -> *mut T {
+        (&raw mut self.value).cast()
+    }
+
+    /// # Safety
+    ///
+    /// All 32 lanes make the same call.
+    #[inline(always)]
+    unsafe fn take_from(&mut self, lane: u32) {
+        // SAFETY: the words may hold any bytes, and the caller's promise is the shuffle's. Written out,
+        // because a loop would be unrolled by LLVM, which must never copy a shuffle.
+        unsafe {
+            self.take_word::<0>(lane);
+            self.take_word::<1>(lane);
+            self.take_word::<2>(lane);
+            self.take_word::<3>(lane);
+            self.take_word::<4>(lane);
+            self.take_word::<5>(lane);
+            self.take_word::<6>(lane);
+            self.take_word::<7>(lane);
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn take_word<const INDEX: usize>(&mut self, lane: u32) {
+        if 4 * INDEX < size_of::<T>() {
+            // SAFETY: as in `take_from`.
+            unsafe {
+                self.words[INDEX] = ptx::shfl_idx(Peers::WHOLE_WARP, self.words[INDEX], lane);
+            }
+        }
+    }
+}
+
+/// Moves a relayed value home when dropped, so that a panic on the CPU leaves no stale copy there.
+struct WriteBack<T> {
+    from: *mut T,
+    to: *mut T,
+}
+
+impl<T> Drop for WriteBack<T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: `relay` drops one only in the lane that has the latest value, when no other reads `to`.
+        unsafe { self.from.copy_to_nonoverlapping(self.to, 1) };
+    }
+}

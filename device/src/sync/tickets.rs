@@ -1,0 +1,94 @@
+//! A ticket lock in one word.
+
+use super::exclusive::Queue;
+use super::word::{POLL, Word64};
+use crate::atomic::Ordering::{self, Acquire, Relaxed, Release};
+use crate::ptx::Scope;
+
+const ONE_TICKET: u64 = 1 << 32;
+
+/// The next ticket's number in the high half, and the number being served in the low half. So the one
+/// atomic that draws a ticket also tells whether the lock was free.
+#[repr(transparent)]
+pub(super) struct Tickets<S: Scope>(Word64<S>);
+
+impl<S: Scope> Tickets<S> {
+    pub(super) const fn new() -> Self {
+        Self(Word64::new(0))
+    }
+
+    #[inline(always)]
+    pub(super) fn is_locked(&self) -> bool {
+        places(self.0.load(Relaxed)) != 0
+    }
+
+    /// Joins and enters if the queue is empty.
+    #[inline(always)]
+    pub(super) fn try_lock(&self) -> Option<u64> {
+        let ticket = self.0.load(Relaxed);
+        (places(ticket) == 0 && self.0.replace(ticket, ticket.wrapping_add(ONE_TICKET), Acquire))
+            .then_some(ticket)
+    }
+}
+
+#[inline(always)]
+fn number(ticket: u64) -> u32 {
+    (ticket >> 32) as u32
+}
+
+#[inline(always)]
+fn places(word: u64) -> u32 {
+    number(word).wrapping_sub(word as u32)
+}
+
+// SAFETY: numbers are drawn in order, and only the ticket being served moves that number on. Fewer than
+// 2^32 threads can wait at once. Every write is a read-modify-write, so a release reaches later readers.
+unsafe impl<S: Scope> Queue for Tickets<S> {
+    #[inline(always)]
+    fn join(&self, order: Ordering) -> u64 {
+        self.0.fetch_add(ONE_TICKET, order)
+    }
+
+    #[inline(always)]
+    fn places(&self, ticket: u64) -> u32 {
+        number(ticket).wrapping_sub(self.0.load(POLL) as u32)
+    }
+
+    #[inline(always)]
+    fn places_on_joining(&self, ticket: u64) -> u32 {
+        places(ticket)
+    }
+
+    #[inline(always)]
+    fn enter(&self) {
+        self.0.acquire();
+    }
+
+    #[inline(always)]
+    unsafe fn leave(&self, ticket: u64) {
+        // One, less the carry into the high half where the low half wraps.
+        let served = number(ticket);
+        self.0.fetch_add(u64::from(served.wrapping_add(1)).wrapping_sub(served.into()), Release);
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::ptx::Device;
+
+    #[test]
+    fn the_numbers_wrap_without_disturbing_each_other() {
+        let tickets = Tickets::<Device>(Word64::new(u64::MAX - ONE_TICKET - 1));
+        let drawn: [u64; 4] = core::array::from_fn(|_| tickets.join(Relaxed));
+        for (front, &ticket) in drawn.iter().enumerate() {
+            for (places, &behind) in (0..).zip(&drawn[front..]) {
+                assert_eq!(tickets.places(behind), places);
+            }
+            // SAFETY: it is at the front.
+            unsafe { tickets.leave(ticket) };
+        }
+        assert!(!tickets.is_locked());
+        assert_eq!(tickets.try_lock(), Some(2 << 32 | 2));
+    }
+}

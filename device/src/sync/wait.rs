@@ -1,0 +1,100 @@
+//! The two loops in which a thread waits for its turn.
+//!
+//! Both are given the number of places that the thread is from the front of a queue, which is zero when
+//! its turn has come, and a `poll` that reads it again.
+
+use super::once::Once;
+use crate::ptx::{self, IS_LEGACY};
+
+/// Lanes that are done stay with the rest of their warp until no queue has moved for this many cycles.
+const PATIENCE: u32 = 20_000;
+
+/// The longest that `nanosleep` sleeps, in nanoseconds.
+const LONGEST_SLEEP: u32 = 1_000_000;
+
+/// Nanoseconds of sleep for each place in a queue.
+#[derive(Clone, Copy)]
+pub(super) struct Pace(pub(super) u32);
+
+impl Pace {
+    /// For a lock that has one holder at a time: a third of a hand-over, as a sleep may take twice as long.
+    #[inline(always)]
+    pub(super) fn of<L>(lock: &L) -> Self {
+        Self(if ptx::is_shared(lock) { 32 } else { 256 })
+    }
+
+    /// The thread that is next does not sleep.
+    #[inline(always)]
+    fn sleep_at(self, places: u32) -> u32 {
+        (places - 1).min(LONGEST_SLEEP / self.0) * self.0
+    }
+}
+
+/// Lets the other lanes of the warp run, and sleeps. A legacy target can do neither.
+///
+/// Every turn of a wait must call this, even with zero: ptxas may leave the `YIELD` out of a loop that
+/// contains a `NANOSLEEP`, also where a branch skips it.
+#[inline(always)]
+pub(super) fn pause(nanoseconds: u32) {
+    #[cfg(any(not(target_arch = "nvptx64"), target_feature = "sm_70"))]
+    ptx::nanosleep(nanoseconds);
+    let _ = nanoseconds;
+}
+
+/// Returns when the turn has come. On a legacy target only one lane of a warp may wait like this.
+#[inline(always)]
+pub(super) fn until_turn(mut places: u32, pace: Pace, mut poll: impl FnMut() -> u32) {
+    while places != 0 {
+        pause(pace.sleep_at(places));
+        places = poll();
+    }
+}
+
+/// Runs `section` when the turn has come, inside the loop, so that no lane leaves it with a lock held.
+///
+/// The vote closes the loop for the warp as a whole. On a legacy target that keeps the compilers from
+/// moving `section` out. On later ones it keeps the warp together, which halves the cost of contention
+/// for many locks.
+#[inline(always)]
+pub(super) fn in_turn<F: FnOnce() -> R, R>(
+    mut places: u32,
+    pace: Pace,
+    mut poll: impl FnMut() -> u32,
+    section: F,
+) -> R {
+    let mut section = Once::new(section);
+    let (mut is_waiting, mut has_moved, mut last_move) = (true, true, 0);
+    loop {
+        if ptx::opaque(is_waiting && places == 0) {
+            // SAFETY: `is_waiting` is never true again.
+            unsafe { section.run(|section| section()) };
+            is_waiting = false;
+        }
+        is_waiting = ptx::opaque(is_waiting);
+        let together = ptx::activemask_for::<F>();
+        // SAFETY: these lanes are at this instruction together.
+        if !unsafe { ptx::vote_any(together, is_waiting) } {
+            break;
+        }
+        // A lane that is done may hold an outer lock, for which the queues of the others are waiting.
+        if !IS_LEGACY {
+            let now = ptx::clock();
+            // SAFETY: every lane of `together` had the same answer above.
+            if unsafe { ptx::vote_any(together, has_moved) } {
+                last_move = now;
+            }
+            if !is_waiting && now.wrapping_sub(last_move) > PATIENCE {
+                break;
+            }
+        }
+        // Lanes that sleep in one instruction wake with the first of them, so LLVM must not split it.
+        pause(ptx::opaque(if is_waiting { pace.sleep_at(places) } else { LONGEST_SLEEP }));
+        let before = places;
+        if ptx::opaque(is_waiting) {
+            places = poll();
+        }
+        has_moved = places != before;
+    }
+    // SAFETY: a lane leaves the loop only when it is no longer waiting.
+    unsafe { section.result() }
+}

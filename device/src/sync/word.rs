@@ -1,0 +1,98 @@
+//! The atomic words that locks are made of.
+
+use core::sync::atomic::Ordering::{self, Acquire, Relaxed};
+
+use crate::atomic::{self, Atomic};
+use crate::ptx::{self, Device, Scope};
+
+/// Whether one fence after a wait is cheaper than an acquiring load in each turn of it.
+///
+/// From `sm_90` the fence only invalidates L1, and on a legacy target an acquiring load is a whole
+/// `membar`. In between, the fence waits for a round trip to L2 and the load does not.
+const FENCE_ONCE: bool = !cfg!(all(target_feature = "sm_70", not(target_feature = "sm_90")));
+
+/// The ordering of an access that may end a wait. [`Word64::acquire`] supplies the rest.
+pub(super) const POLL: Ordering = if FENCE_ONCE { Relaxed } else { Acquire };
+
+macro_rules! word {
+    ($(#[$doc:meta])* $Word:ident($T:ty)) => {
+        $(#[$doc])*
+        ///
+        /// Safe code can move a lock of block scope to where other blocks reach it. So a scope below
+        /// [`Device`] holds only in shared memory, and widens elsewhere.
+        #[repr(transparent)]
+        pub(super) struct $Word<S: Scope>(Atomic<$T, S>);
+
+        impl<S: Scope> $Word<S> {
+            pub(super) const fn new(value: $T) -> Self {
+                Self(Atomic::new(value))
+            }
+
+            #[inline(always)]
+            fn widened(&self) -> Option<&Atomic<$T, Device>> {
+                let too_narrow = S::IS_NARROW && !ptx::is_shared(self);
+                // SAFETY: an atomic's layout does not depend on its scope.
+                too_narrow.then(|| unsafe { &*(&raw const self.0).cast() })
+            }
+
+            #[inline(always)]
+            pub(super) fn load(&self, order: Ordering) -> $T {
+                in_scope!(self.load(order))
+            }
+
+            #[inline(always)]
+            pub(super) fn fetch_add(&self, amount: $T, order: Ordering) -> $T {
+                in_scope!(self.fetch_add(amount, order))
+            }
+
+            /// Makes the last access with the ordering [`POLL`] an acquiring one.
+            #[inline(always)]
+            pub(super) fn acquire(&self) {
+                match self.widened() {
+                    _ if !FENCE_ONCE => {}
+                    Some(_) => atomic::fence(Acquire, Device),
+                    None => atomic::fence(Acquire, S::default()),
+                }
+            }
+        }
+    };
+}
+
+macro_rules! in_scope {
+    ($word:ident.$method:ident($($argument:expr),*)) => {
+        match $word.widened() {
+            Some(wide) => wide.$method($($argument),*),
+            None => $word.0.$method($($argument),*),
+        }
+    };
+}
+
+word! {
+    /// A 32-bit atomic whose scope is never too narrow for the memory that it is in.
+    Word32(u32)
+}
+
+word! {
+    /// A 64-bit atomic whose scope is never too narrow for the memory that it is in.
+    Word64(u64)
+}
+
+impl<S: Scope> Word32<S> {
+    #[inline(always)]
+    pub(super) fn store(&self, value: u32, order: Ordering) {
+        in_scope!(self.store(value, order));
+    }
+
+    #[inline(always)]
+    pub(super) fn swap(&self, value: u32, order: Ordering) -> u32 {
+        in_scope!(self.swap(value, order))
+    }
+}
+
+impl<S: Scope> Word64<S> {
+    /// Stores `new` if the word holds `old`, with `order` if it does.
+    #[inline(always)]
+    pub(super) fn replace(&self, old: u64, new: u64, order: Ordering) -> bool {
+        in_scope!(self.compare_exchange(old, new, order, Relaxed)).is_ok()
+    }
+}
