@@ -189,7 +189,10 @@ pub fn address<V: Variable>() -> *mut V::Value {
             unsafe {
                 core::arch::asm!("cvta.shared.u64 {address}, warplock_shared_{id};",
                     address = out(reg64) address, id = const V::ID, options(pure, nomem, nostack));
-                core::hint::assert_unchecked(super::is_shared(address));
+                let is_shared = super::is_shared(address);
+                // Without another use, LLVM drops the hint before it infers spaces. ptxas drops this one.
+                let _ = super::opaque(is_shared);
+                core::hint::assert_unchecked(is_shared);
             }
             address
         }
