@@ -2,11 +2,13 @@
 
 use std::ops::RangeInclusive;
 
+use bytemuck::Pod;
 use itertools::Itertools;
+use warplock_device::sync::Mutex;
 
 use crate::run::{
     experiment::{Experiment, Topic},
-    job::{Argument, Job},
+    job::{Argument, Job, Report},
     observation::{Behaviour, Observation},
 };
 
@@ -49,6 +51,7 @@ pub(super) fn topics() -> Vec<Topic> {
             [plain_load()],
         ),
         Topic::new("ticket", "A ticket lock, taken by one warp.", [ticket()]),
+        Topic::new("mutex", "The library's `Mutex::with`.", [mutex(1, WARP), mutex(132, 256)]),
     ]
 }
 
@@ -85,4 +88,23 @@ fn plain_load() -> Experiment {
 fn ticket() -> Experiment {
     Experiment::counting(Job::new("ticket", 1, WARP, [word(), word(), word()]), 2, WARP)
         .rescued_by(1, 0..=WARP - 1)
+}
+
+fn mutex(grid: u32, block: u32) -> Experiment {
+    counting_under_mutex("count", grid, block).named(format!("{grid}x{block}"))
+}
+
+/// A kernel in which every thread adds one to a `Mutex<u32>`.
+pub(super) fn counting_under_mutex(kernel: &str, grid: u32, block: u32) -> Experiment {
+    Experiment::new(Job::new(kernel, grid, block, [Argument::zeroed::<Mutex<u32>>(1)]), move |report| {
+        Observation::count(guarded::<u32>(report, 0).into(), (grid * block).into())
+    })
+}
+
+/// What the mutex in the buffer with this index holds.
+pub(super) fn guarded<T: Pod>(report: &Report, argument: usize) -> T {
+    let bytes = report.buffer::<u8>(argument);
+    assert_eq!(bytes.len(), size_of::<Mutex<T>>());
+    // SAFETY: there are as many bytes as it has, and any are valid for its lock's integers and for `T`.
+    unsafe { bytes.as_ptr().cast::<Mutex<T>>().read_unaligned() }.into_inner()
 }
