@@ -1,108 +1,67 @@
-//! Atomics with a scope, whose orderings reach the machine code.
+//! Atomics for every type, scope and ordering, with the operations that people write CAS loops for.
+//!
+//! Rust's own atomics lose the ordering of `swap` and `fetch_*` on nvptx, and have no scopes and no
+//! floats. [`Atomic`] has their methods, and uses the native instruction wherever the target has one.
+//! Every other operation is one CAS loop, in which the lanes that want the same word share a CAS.
+//!
+//! ```
+//! use warplock_device::atomic::{ArgMin, Atomic, Ordering::Relaxed};
+//! use warplock_device::ptx;
+//!
+//! let hits = Atomic::<u8>::new(250);
+//! let nearest = Atomic::<ArgMin<f32>>::default();
+//!
+//! ptx::cpu::launch(1, 8, || {
+//!     let thread = ptx::thread_rank();
+//!     hits.fetch_saturating_add(1, Relaxed);
+//!     nearest.fetch_min(ArgMin::new((thread as f32 - 4.5).abs(), thread), Relaxed);
+//! });
+//!
+//! assert_eq!(hits.into_inner(), 255);
+//! assert_eq!(nearest.into_inner().get(), Some((0.5, 4)));
+//! ```
 
-use core::cell::UnsafeCell;
-use core::marker::PhantomData;
+/// Evaluates `$body` with `$W` as the word that holds a `$T`.
+macro_rules! with_word {
+    ($T:ty, $W:ident => $body:expr) => {
+        if const { size_of::<$T>() <= 4 } {
+            type $W = u32;
+            $body
+        } else if const { size_of::<$T>() == 8 } {
+            type $W = u64;
+            $body
+        } else {
+            type $W = $crate::atomic::word::Widest;
+            $body
+        }
+    };
+}
+
+mod arg;
+mod arithmetic;
+mod bitwise;
+mod cas_loop;
+mod cell;
+mod exchange;
+mod extremes;
+mod native;
+mod number;
+mod order;
+mod packed;
+mod pause;
+mod pointer;
+mod tagged;
+mod team;
+mod update;
+mod word;
+
 pub use core::sync::atomic::Ordering;
 
-use crate::ptx;
+pub use arg::{ArgMax, ArgMin};
+pub use cell::{Atomic, Layout, Packed, Padded, Value};
+pub use number::{Bitwise, Integer, Number};
+pub use packed::{PackedArray, PackedAtomic};
+pub use pointer::AtomicPtr;
+pub use tagged::Tagged;
+
 pub use crate::ptx::{Block, Cluster, Device, Scope, System, fence};
-
-/// A `T` that the threads of the scope `S` can share.
-#[derive(Debug, Default)]
-#[repr(C, align(4))]
-pub struct Atomic<T, S = Device> {
-    value: UnsafeCell<T>,
-    scope: PhantomData<S>,
-}
-
-// SAFETY: every access through a shared reference is atomic.
-unsafe impl<T: Send, S: Scope> Sync for Atomic<T, S> {}
-
-// SAFETY: it is a `T` and padding.
-unsafe impl<T: bytemuck::Zeroable, S> bytemuck::Zeroable for Atomic<T, S> {}
-
-impl<T, S: Scope> Atomic<T, S> {
-    /// Makes an atomic.
-    pub const fn new(value: T) -> Self {
-        Self { value: UnsafeCell::new(value), scope: PhantomData }
-    }
-
-    /// The value's address.
-    pub const fn as_ptr(&self) -> *mut T {
-        self.value.get()
-    }
-
-    /// The value, which no other thread can be using.
-    pub const fn get_mut(&mut self) -> &mut T {
-        self.value.get_mut()
-    }
-
-    /// Takes the value out.
-    pub fn into_inner(self) -> T {
-        self.value.into_inner()
-    }
-}
-
-macro_rules! words {
-    ($($T:ty),*) => {$(
-        impl<S: Scope> Atomic<$T, S> {
-            /// Runs `atomic`, or on the thread's own stack the plain update `plain`.
-            #[inline(always)]
-            fn modify(&self, plain: impl FnOnce($T) -> $T, atomic: impl FnOnce(*mut $T) -> $T) -> $T {
-                let ptr = self.as_ptr();
-                // SAFETY: no other thread can reach this one's stack.
-                if ptx::is_local(ptr) { unsafe { ptr.replace(plain(*ptr)) } } else { atomic(ptr) }
-            }
-
-            /// Loads the value.
-            #[inline(always)]
-            pub fn load(&self, order: Ordering) -> $T {
-                // SAFETY: the word is ours, and only accessed atomically.
-                unsafe { ptx::ld(self.as_ptr(), order, S::default()) }
-            }
-
-            /// Stores a value.
-            #[inline(always)]
-            pub fn store(&self, value: $T, order: Ordering) {
-                // SAFETY: the word is ours, and only accessed atomically.
-                unsafe { ptx::st(self.as_ptr(), value, order, S::default()) }
-            }
-
-            /// Stores a value, and returns the old one.
-            #[inline(always)]
-            pub fn swap(&self, value: $T, order: Ordering) -> $T {
-                // SAFETY: the word is ours, not on a stack, and only accessed atomically.
-                self.modify(|_| value, |ptr| unsafe { ptx::atom_exch(ptr, value, order, S::default()) })
-            }
-
-            /// Adds, wrapping, and returns the old value.
-            #[inline(always)]
-            pub fn fetch_add(&self, value: $T, order: Ordering) -> $T {
-                // SAFETY: the word is ours, not on a stack, and only accessed atomically.
-                self.modify(|old| old.wrapping_add(value), |ptr| unsafe { ptx::atom_add(ptr, value, order, S::default()) })
-            }
-
-            /// Stores `new` if the value is `current`.
-            ///
-            /// # Errors
-            ///
-            /// The value, if it is not `current`.
-            #[inline(always)]
-            pub fn compare_exchange(&self, current: $T, new: $T, success: Ordering, failure: Ordering) -> Result<$T, $T> {
-                let order = match (success, failure) {
-                    (_, Ordering::SeqCst) => Ordering::SeqCst,
-                    (Ordering::Relaxed, Ordering::Acquire) => Ordering::Acquire,
-                    (Ordering::Release, Ordering::Acquire) => Ordering::AcqRel,
-                    _ => success,
-                };
-                let old = self.modify(
-                    |old| if old == current { new } else { old },
-                    // SAFETY: the word is ours, not on a stack, and only accessed atomically.
-                    |ptr| unsafe { ptx::atom_cas(ptr, current, new, order, S::default()) },
-                );
-                if old == current { Ok(old) } else { Err(old) }
-            }
-        }
-    )*};
-}
-words!(u32, u64);

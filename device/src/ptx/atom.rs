@@ -63,46 +63,82 @@ pub unsafe fn atom_exch<T: Exchange, S: Scope>(
     around::<S, T>(Access::Read, order, |order| unsafe { T::exch::<S>(ptr, new, order) })
 }
 
+/// `atom` with the operation `Op`.
+///
+/// # Safety
+///
+/// As for [`atom_cas`].
+#[inline(always)]
+pub(crate) unsafe fn atom<Op, T: Operand<Op>, S: Scope>(
+    ptr: *mut T,
+    value: T,
+    order: Ordering,
+) -> T {
+    // SAFETY: the caller's promise is the instruction's.
+    around::<S, T>(Access::Read, order, |order| unsafe { T::atom::<S>(ptr, value, order) })
+}
+
+/// `red` with the operation `Op`, or `atom` if `order` acquires.
+///
+/// # Safety
+///
+/// As for [`atom_cas`].
+#[inline(always)]
+pub(crate) unsafe fn red<Op, T: Operand<Op>, S: Scope>(ptr: *mut T, value: T, order: Ordering) {
+    // SAFETY: the caller's promise is the instruction's.
+    unsafe {
+        if matches!(order, Acquire | AcqRel | SeqCst) {
+            atom::<Op, T, S>(ptr, value, order);
+        } else {
+            around::<S, ()>(Access::WriteOnly, order, |order| T::red::<S>(ptr, value, order));
+        }
+    }
+}
+
 macro_rules! operations {
-    ($($(#[$doc:meta])* $Op:ident: $atom:ident, $red:ident;)*) => {$(
-        #[derive(Debug)]
-        pub struct $Op;
-
-        $(#[$doc])*
-        /// Returns what the word was.
-        ///
-        /// # Safety
-        ///
-        /// As for [`atom_cas`].
-        #[inline(always)]
-        pub unsafe fn $atom<T: Operand<$Op>, S: Scope>(ptr: *mut T, value: T, order: Ordering, _scope: S) -> T {
-            // SAFETY: the caller's promise is the instruction's.
-            around::<S, T>(Access::Read, order, |order| unsafe { T::atom::<S>(ptr, value, order) })
+    ($($(#[$doc:meta])* $Op:ident: $atom:ident, $red:ident;)*) => {
+        /// The operations of `atom` and `red`, as types.
+        pub(crate) mod op {$(
+            #[derive(Debug)]
+            pub struct $Op;
+        )*
+            /// `Add` at an address from `to_global`. ptxas follows a generic 64-bit addition with a
+            /// test for shared memory, and so waits for it even when its result is unused.
+            #[derive(Debug)]
+            pub struct AddInGlobal;
         }
 
-        #[doc = concat!("`red`: [`", stringify!($atom), "`] with no result to wait for.")]
-        /// `red` cannot acquire, so an ordering that does makes it `atom`.
-        ///
-        /// # Safety
-        ///
-        /// As for [`atom_cas`].
-        #[inline(always)]
-        pub unsafe fn $red<T: Operand<$Op>, S: Scope>(ptr: *mut T, value: T, order: Ordering, scope: S) {
-            // SAFETY: the caller's promise is the instruction's.
-            unsafe {
-                if matches!(order, Acquire | AcqRel | SeqCst) {
-                    $atom(ptr, value, order, scope);
-                } else {
-                    around::<S, ()>(Access::WriteOnly, order, |order| T::red::<S>(ptr, value, order));
-                }
+        $(
+            $(#[$doc])*
+            /// Returns what the word was.
+            ///
+            /// # Safety
+            ///
+            /// As for [`atom_cas`].
+            #[inline(always)]
+            pub unsafe fn $atom<T: Operand<op::$Op>, S: Scope>(ptr: *mut T, value: T, order: Ordering, _scope: S) -> T {
+                // SAFETY: the caller's promise is the instruction's.
+                unsafe { atom::<op::$Op, T, S>(ptr, value, order) }
             }
-        }
-    )*};
+
+            #[doc = concat!("`red`: [`", stringify!($atom), "`] with no result to wait for.")]
+            /// `red` cannot acquire, so an ordering that does makes it `atom`.
+            ///
+            /// # Safety
+            ///
+            /// As for [`atom_cas`].
+            #[inline(always)]
+            pub unsafe fn $red<T: Operand<op::$Op>, S: Scope>(ptr: *mut T, value: T, order: Ordering, _scope: S) {
+                // SAFETY: the caller's promise is the instruction's.
+                unsafe { red::<op::$Op, T, S>(ptr, value, order) }
+            }
+        )*
+    };
 }
 
 operations! {
     /// `atom.add` for `u32`, `u64` and floats. Integers wrap. `f32` flushes subnormals to zero in
-    /// global memory.
+    /// global memory. ptxas makes a CAS loop of a single `f16` or `bf16`, but not of a pair.
     Add: atom_add, red_add;
     /// `atom.and` for `u32` and `u64`.
     And: atom_and, red_and;
@@ -172,7 +208,7 @@ impl<T: super::cpu::memory::Word> Exchange for T {
 macro_rules! operands {
     ($($(#[since = $sm:literal])? $Op:ident $T:ty, $Bits:ty, $reg:ident, $name:literal, $meaning:expr;)*) => {$(
         #[cfg(all(target_arch = "nvptx64" $(, target_feature = $sm)?))]
-        impl Operand<$Op> for $T {
+        impl Operand<op::$Op> for $T {
             #[inline(always)]
             unsafe fn atom<S: Scope>(ptr: *mut Self, value: Self, order: Ordering) -> Self {
                 let value: $Bits = bytemuck::cast(value);
@@ -197,7 +233,7 @@ macro_rules! operands {
         }
 
         #[cfg(not(target_arch = "nvptx64"))]
-        impl Operand<$Op> for $T {
+        impl Operand<op::$Op> for $T {
             unsafe fn atom<S: Scope>(ptr: *mut Self, value: Self, order: Ordering) -> Self {
                 let meaning: fn(Self, Self) -> Self = $meaning;
                 let apply = |old: $Bits| bytemuck::cast(meaning(bytemuck::cast(old), value));
@@ -207,7 +243,7 @@ macro_rules! operands {
 
             unsafe fn red<S: Scope>(ptr: *mut Self, value: Self, order: Ordering) {
                 // SAFETY: the caller vouches for `ptr`.
-                unsafe { <Self as Operand<$Op>>::atom::<S>(ptr, value, order) };
+                unsafe { <Self as Operand<op::$Op>>::atom::<S>(ptr, value, order) };
             }
         }
     )*};
@@ -216,6 +252,7 @@ macro_rules! operands {
 operands! {
     Add u32, u32, reg32, ".add.u32", u32::wrapping_add;
     Add u64, u64, reg64, ".add.u64", u64::wrapping_add;
+    AddInGlobal u64, u64, reg64, ".global.add.u64", u64::wrapping_add;
     Add f32, u32, reg32, ".add.f32", |old, value| old + value;
     #[since = "sm_60"]
     Add f64, u64, reg64, ".add.f64", |old, value| old + value;
@@ -223,6 +260,10 @@ operands! {
     Add half::f16, u16, reg16, ".add.noftz.f16", |old, value| old + value;
     #[since = "sm_90"]
     Add half::bf16, u16, reg16, ".add.noftz.bf16", |old, value| old + value;
+    #[since = "sm_60"]
+    Add [half::f16; 2], u32, reg32, ".add.noftz.f16x2", |[a, b], [c, d]| [a + c, b + d];
+    #[since = "sm_90"]
+    Add [half::bf16; 2], u32, reg32, ".add.noftz.bf16x2", |[a, b], [c, d]| [a + c, b + d];
     And u32, u32, reg32, ".and.b32", |old, value| old & value;
     And u64, u64, reg64, ".and.b64", |old, value| old & value;
     Or u32, u32, reg32, ".or.b32", |old, value| old | value;

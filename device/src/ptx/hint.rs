@@ -37,8 +37,8 @@ impl Register for bool {
 
 /// Returns `value` through an empty `asm!`, so that LLVM knows nothing about it.
 ///
-/// LLVM does not know that lanes run together. Given a flag that it can predict, it folds a loop
-/// into another shape or duplicates the vote that closes it. ptxas still sees through this.
+/// LLVM does not know that lanes run together. Given a value that it can predict, it peels or
+/// unrolls a loop, or folds it into another shape. ptxas still sees through this.
 #[inline(always)]
 #[must_use]
 pub fn opaque<T: Register>(value: T) -> T {

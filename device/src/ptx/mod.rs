@@ -28,11 +28,24 @@ macro_rules! emit {
     };
 }
 
+/// As `emit!`, for an instruction that lanes must run together.
+///
+/// rustc cannot mark `asm!` as convergent, so LLVM would copy it into the arms of a branch. It copies no
+/// block that calls a convergent intrinsic, so this puts one alongside, and ptxas drops that as unused.
+#[cfg(target_arch = "nvptx64")]
+macro_rules! convergent {
+    ($($statement:tt)*) => {{
+        $crate::ptx::activemask();
+        emit!($($statement)*)
+    }};
+}
+
 #[macro_use]
 mod scope;
 
 mod access;
 mod atom;
+mod convert;
 #[cfg(not(target_arch = "nvptx64"))]
 pub mod cpu;
 mod fence;
@@ -72,7 +85,15 @@ pub use warp::{
 };
 
 #[allow(unused_imports, reason = "for the modules built on this one")]
-pub(crate) use {scope::Level, target::IS_LEGACY, warp::activemask_for};
+pub(crate) use {
+    access::Transfer,
+    atom::{Exchange, Operand, atom, op, red},
+    convert::{f16_to_f32, f32_to_f16},
+    scope::Level,
+    space::to_global,
+    target::{HAS_WIDE_ATOMICS, IS_LEGACY},
+    warp::activemask_for,
+};
 
 #[doc(inline)]
 pub use crate::{__print as print, __shared as shared, __shared_kernel as shared_kernel};

@@ -37,7 +37,7 @@ macro_rules! shuffles {
                     let result;
                     // SAFETY: the caller's promise is the instruction's.
                     unsafe {
-                        emit!(["shfl.sync.", $mode, ".b32 {result}, {word}, {lane}, ", $clamp, ", {mask};"],
+                        convergent!(["shfl.sync.", $mode, ".b32 {result}, {word}, {lane}, ", $clamp, ", {mask};"],
                             result = out(reg32) result, word = in(reg32) word, lane = in(reg32) $lane,
                             mask = in(reg32) mask);
                     }

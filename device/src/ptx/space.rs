@@ -33,3 +33,21 @@ pub fn is_local<T: ?Sized>(ptr: *const T) -> bool {
 pub fn is_shared<T: ?Sized>(ptr: *const T) -> bool {
     shared(ptr.cast())
 }
+
+/// `cvta.to.global`: the address for an instruction that names global memory, if `ptr` is there.
+#[inline(always)]
+#[allow(dead_code, reason = "for the modules built on this one")]
+pub(crate) fn to_global<T>(ptr: *mut T) -> *mut T {
+    cfg_select! {
+        target_arch = "nvptx64" => {
+            let global;
+            // SAFETY: arithmetic on an address.
+            unsafe {
+                core::arch::asm!("cvta.to.global.u64 {global}, {ptr};",
+                    global = out(reg64) global, ptr = in(reg64) ptr, options(pure, readonly, nostack));
+            }
+            global
+        }
+        _ => ptr,
+    }
+}

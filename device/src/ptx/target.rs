@@ -13,6 +13,10 @@ pub struct Target;
 pub(crate) const IS_LEGACY: bool =
     cfg!(all(target_arch = "nvptx64", not(target_feature = "sm_70")));
 
+/// Whether there are 128-bit atomics.
+pub(crate) const HAS_WIDE_ATOMICS: bool =
+    cfg!(any(not(target_arch = "nvptx64"), target_feature = "sm_90"));
+
 #[diagnostic::on_unimplemented(
     message = "`match.sync` needs PTX target sm_70 or later",
     label = "not on a legacy target",

@@ -1,7 +1,4 @@
 //! Instructions that lanes of a warp run together. See "vote.sync", "match.sync" and "redux.sync".
-//!
-//! rustc cannot mark `asm!` as convergent, so LLVM may duplicate one of these into two branches.
-//! Pass a flag that decides the branch through [`opaque`](super::opaque) to prevent it.
 
 #![allow(unreachable_pub, reason = "the trait bounds public functions, and must not be nameable")]
 
@@ -54,7 +51,7 @@ pub unsafe fn sync_warp(mask: u32) {
     #[cfg(target_arch = "nvptx64")]
     // SAFETY: the caller's promise is the instruction's.
     unsafe {
-        emit!(["bar.warp.sync {mask};"], mask = in(reg32) mask);
+        convergent!(["bar.warp.sync {mask};"], mask = in(reg32) mask);
     }
     #[cfg(not(target_arch = "nvptx64"))]
     cpu::exchange("bar.warp.sync", mask, ());
@@ -74,7 +71,7 @@ macro_rules! votes {
                     let result: u32;
                     // SAFETY: the caller's promise is the instruction's.
                     unsafe {
-                        emit!(["{{ .reg .pred p; setp.ne.u32 p, {predicate}, 0;\n",
+                        convergent!(["{{ .reg .pred p; setp.ne.u32 p, {predicate}, 0;\n",
                             "vote.sync.", $mode, ".pred p, p, {mask};\nselp.u32 {result}, 1, 0, p; }}"],
                             result = out(reg32) result, predicate = in(reg32) u32::from(predicate),
                             mask = in(reg32) mask);
@@ -106,7 +103,7 @@ pub unsafe fn vote_ballot(mask: u32, predicate: bool) -> u32 {
             let lanes;
             // SAFETY: the caller's promise is the instruction's.
             unsafe {
-                emit!(["{{ .reg .pred p; setp.ne.u32 p, {predicate}, 0;\n",
+                convergent!(["{{ .reg .pred p; setp.ne.u32 p, {predicate}, 0;\n",
                     "vote.sync.ballot.b32 {lanes}, p, {mask};\n}}"],
                     lanes = out(reg32) lanes, predicate = in(reg32) u32::from(predicate),
                     mask = in(reg32) mask);
@@ -143,10 +140,10 @@ macro_rules! comparisons {
                     // SAFETY: the caller's promise is the instruction's.
                     unsafe {
                         if size_of::<T>() == 4 {
-                            emit!(["match.", $mode, ".sync.b32 {lanes}, {value}, {mask};"],
+                            convergent!(["match.", $mode, ".sync.b32 {lanes}, {value}, {mask};"],
                                 lanes = out(reg32) lanes, value = in(reg32) value as u32, mask = in(reg32) mask);
                         } else {
-                            emit!(["match.", $mode, ".sync.b64 {lanes}, {value}, {mask};"],
+                            convergent!(["match.", $mode, ".sync.b64 {lanes}, {value}, {mask};"],
                                 lanes = out(reg32) lanes, value = in(reg64) value, mask = in(reg32) mask);
                         }
                     }
@@ -183,7 +180,7 @@ macro_rules! reductions {
                     let result;
                     // SAFETY: the caller's promise is the instruction's.
                     unsafe {
-                        emit!(["redux.sync.", $mode, ".u32 {result}, {value}, {mask};"],
+                        convergent!(["redux.sync.", $mode, ".u32 {result}, {value}, {mask};"],
                             result = out(reg32) result, value = in(reg32) value, mask = in(reg32) mask);
                     }
                     result

@@ -1,0 +1,139 @@
+//! The one CAS loop.
+//!
+//! A lane first tries alone, which is fastest when it has the word to itself. If it keeps failing,
+//! it joins the lanes of its warp that want the same word. The team reads the word once, works out
+//! what each member would have seen had they come one after another, and stores the end result with
+//! one CAS. A warp that keeps failing pauses, so that the word's queue in L2 stays short.
+//!
+//! Lanes that are done stay to the end, only a vote ends a loop, and a loop's body ends converged.
+//! ptxas can then see that the lanes stay together. Otherwise it guards each shuffle with tests that
+//! take several times as long as the shuffle.
+
+use super::Scope;
+use super::order::Orders;
+use super::pause::Retreat;
+use super::team::{Lanes, Team};
+use super::update::Update;
+use super::word::Word;
+use crate::ptx;
+
+/// Fewer slow down words that collide now and then, and more slow down a hot one.
+const TRIES_ALONE: u32 = 4;
+
+/// Applies `update` to the word. Returns the word that it was applied to: `Ok` if it gave a new one.
+///
+/// # Safety
+///
+/// As for [`ptx::atom_cas`].
+#[inline(always)]
+pub(super) unsafe fn run<W: Word, S: Scope, U: Update<W>>(
+    ptr: *mut W,
+    orders: Orders,
+    mut update: U,
+) -> Result<W, W> {
+    let lanes = Lanes::here::<U>();
+    // SAFETY: the caller vouches for `ptr`. Lanes leave the loop together, so each makes every warp call.
+    unsafe {
+        let word = ptx::ld(ptr, orders.load, S::default());
+        // The test bed's lanes are to collide as a GPU's do.
+        #[cfg(not(target_arch = "nvptx64"))]
+        lanes.sync();
+        // Opaque, or LLVM would peel and unroll the loop.
+        let mut lane = Lane { word, pending: ptx::opaque(true), wrote: false };
+        let mut tries = ptx::opaque(TRIES_ALONE);
+        loop {
+            if lane.pending {
+                lane.try_alone::<S>(ptr, orders, &mut update);
+            }
+            tries -= 1;
+            if !lanes.any(lane.pending) {
+                break;
+            }
+            if tries == 0 {
+                // One lane makes the accesses of all, so a team must also agree on their orderings.
+                let team = lanes.team_up(ptr.addr() as u64 ^ (orders.code() << 58), lane.pending);
+                lane.finish_in_team::<S>(ptr, orders, &mut update, team);
+                break;
+            }
+        }
+        if lane.wrote { Ok(lane.word) } else { Err(lane.word) }
+    }
+}
+
+/// How far a lane has got.
+struct Lane<W> {
+    /// The word as last seen, or once it is done, the word that the update was applied to.
+    word: W,
+    pending: bool,
+    /// Whether the update gave a new word.
+    wrote: bool,
+}
+
+impl<W: Word> Lane<W> {
+    /// # Safety
+    ///
+    /// As for [`run`].
+    #[inline(always)]
+    unsafe fn try_alone<S: Scope>(
+        &mut self,
+        ptr: *mut W,
+        orders: Orders,
+        update: &mut impl Update<W>,
+    ) {
+        let new = update.apply(self.word);
+        let seen = match new {
+            // SAFETY: the caller vouches for `ptr`.
+            Some(new) => unsafe { ptx::atom_cas(ptr, self.word, new, orders.cas, S::default()) },
+            None => self.word,
+        };
+        *self = Self { word: seen, pending: seen != self.word, wrote: new.is_some() };
+    }
+
+    /// The last member makes the team's accesses. The syncs pass its acquire on to the others, and
+    /// bring their writes under its release.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`] and [`Lanes::ballot`].
+    #[inline(always)]
+    unsafe fn finish_in_team<S: Scope>(
+        &mut self,
+        ptr: *mut W,
+        orders: Orders,
+        update: &mut impl Update<W>,
+        team: Team,
+    ) {
+        let (lanes, is_last) = (team.lanes, ptx::lane_id() == team.last());
+        let mut retreat = Retreat::new();
+        let mut seen = self.word;
+        // SAFETY: the caller's promise. The vote ends the loop for all lanes at once.
+        unsafe {
+            update.prepare(team);
+            lanes.sync();
+            loop {
+                let word = lanes.read(seen, team.last());
+                let (before, after) = update.apply_in_team(team, word, self.pending);
+                let has_news = team.includes_any(lanes.ballot(self.pending && after.is_some()));
+                lanes.sync();
+                seen = word;
+                if is_last && has_news {
+                    seen =
+                        ptx::atom_cas(ptr, word, after.unwrap_or(before), orders.cas, S::default());
+                }
+                let failed = team.includes_any(lanes.ballot(seen != word));
+                if self.pending {
+                    *self = Self { word: before, pending: failed, wrote: after.is_some() };
+                }
+                if !lanes.any(self.pending) {
+                    break;
+                }
+                retreat.pause(lanes);
+                if is_last && self.pending {
+                    seen = ptx::ld(ptr, orders.load, S::default());
+                }
+                lanes.sync();
+            }
+            lanes.sync();
+        }
+    }
+}

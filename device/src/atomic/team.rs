@@ -1,0 +1,137 @@
+//! The lanes of a warp that want the same word.
+
+use crate::ptx;
+
+/// Lanes that run together.
+#[derive(Clone, Copy)]
+pub(super) struct Lanes(u32);
+
+impl Lanes {
+    /// The lanes that are here. `K` is what the calling code is generic over.
+    #[inline(always)]
+    pub(super) fn here<K>() -> Self {
+        Self(ptx::activemask_for::<K>())
+    }
+
+    /// The team of the lanes that are `willing` and have this one's `key`. For a lane that is not
+    /// willing it is empty.
+    ///
+    /// # Safety
+    ///
+    /// As for [`ballot`](Self::ballot).
+    #[inline(always)]
+    pub(super) unsafe fn team_up(self, key: u64, willing: bool) -> Team {
+        // Matching takes longer the more keys there are, so the others share one.
+        // SAFETY: the caller's promise.
+        let members = unsafe { lanes_with(self.0, if willing { key } else { 0 }) };
+        Team { lanes: self, members: if willing { members } else { 0 } }
+    }
+
+    /// The lanes for which `predicate` holds.
+    ///
+    /// # Safety
+    ///
+    /// Each of these lanes makes the same call.
+    #[inline(always)]
+    pub(super) unsafe fn ballot(self, predicate: bool) -> u32 {
+        // SAFETY: the caller's promise.
+        unsafe { ptx::vote_ballot(self.0, predicate) }
+    }
+
+    /// Whether `predicate` holds for any lane. ptxas knows that a branch on this keeps them together.
+    ///
+    /// # Safety
+    ///
+    /// As for [`ballot`](Self::ballot).
+    #[inline(always)]
+    pub(super) unsafe fn any(self, predicate: bool) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { ptx::vote_any(self.0, predicate) }
+    }
+
+    /// The `value` of `lane`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`ballot`](Self::ballot).
+    #[inline(always)]
+    pub(super) unsafe fn read<T: bytemuck::Pod>(self, value: T, lane: u32) -> T {
+        // SAFETY: the caller's promise.
+        unsafe { ptx::shfl_idx(self.0, value, lane) }
+    }
+
+    /// Orders the lanes' accesses, so that one lane's acquire or release serves all.
+    ///
+    /// # Safety
+    ///
+    /// As for [`ballot`](Self::ballot).
+    #[inline(always)]
+    pub(super) unsafe fn sync(self) {
+        // SAFETY: the caller's promise.
+        unsafe { ptx::sync_warp(self.0) }
+    }
+}
+
+/// One lane's view of its team. All the teams work in step, so that every warp instruction has the
+/// same mask: lanes with different masks would take turns.
+#[derive(Clone, Copy)]
+pub(super) struct Team {
+    /// The lanes of all the teams.
+    pub(super) lanes: Lanes,
+    members: u32,
+}
+
+impl Team {
+    /// How many members are below this lane.
+    #[inline(always)]
+    pub(super) fn rank(self) -> u32 {
+        (self.members & ptx::lanemask_lt()).count_ones()
+    }
+
+    /// The nearest member below this lane.
+    #[inline(always)]
+    pub(super) fn previous(self) -> Option<u32> {
+        (self.members & ptx::lanemask_lt()).checked_ilog2()
+    }
+
+    /// The highest member.
+    #[inline(always)]
+    pub(super) fn last(self) -> u32 {
+        (self.members | 1).ilog2()
+    }
+
+    /// Whether any of `lanes` is a member.
+    #[inline(always)]
+    pub(super) fn includes_any(self, lanes: u32) -> bool {
+        self.members & lanes != 0
+    }
+}
+
+/// The lanes of `mask` that have the same `key` as this one.
+///
+/// # Safety
+///
+/// As for [`ptx::sync_warp`].
+#[inline(always)]
+unsafe fn lanes_with(mask: u32, key: u64) -> u32 {
+    cfg_select! {
+        all(target_arch = "nvptx64", not(target_feature = "sm_70")) => {
+            // One round for each distinct key.
+            let (mut unmatched, mut members) = (ptx::opaque(mask), 0);
+            loop {
+                // SAFETY: `unmatched` is the same in all lanes, so all make these calls.
+                let (is_mine, lanes) = unsafe {
+                    let is_mine = ptx::shfl_idx(mask, key, unmatched.trailing_zeros()) == key;
+                    (is_mine, ptx::vote_ballot(mask, ptx::opaque(is_mine)))
+                };
+                members |= if is_mine { lanes } else { 0 };
+                unmatched &= !lanes;
+                if unmatched == 0 {
+                    return members;
+                }
+            }
+        }
+        // SAFETY: the caller's promise.
+        _ => unsafe { ptx::match_any(mask, key) },
+    }
+}
