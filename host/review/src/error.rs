@@ -1,0 +1,63 @@
+//! Why a review could not be done. Each message names the cause and the remedy.
+
+use std::path::PathBuf;
+
+use itertools::Itertools;
+
+/// Why a review could not be done.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the message of each variant documents it and its fields")]
+pub enum Error {
+    #[error("{} is empty; name a file that holds GPU kernels", .0.display())]
+    Empty(PathBuf),
+
+    #[error("{} is not a regular file; save the input and name that file", .0.display())]
+    NotAFile(PathBuf),
+
+    #[error(
+        "{} is no cubin, binary, SASS listing, PTX, CUDA C++ or `#![no_std]` Rust; name a file that is one of these",
+        .0.display()
+    )]
+    Foreign(PathBuf),
+
+    #[error("{} is over the limit of {} GiB for its kind; check the objects or cubins that it was made from", .file.display(), .limit >> 30)]
+    TooLarge { file: PathBuf, limit: u64 },
+
+    #[error("{} is cut short, damaged or too new ({reason}); build it again, or set WARPLOCK_CUDA to the toolkit that built it", .file.display())]
+    Damaged { file: PathBuf, reason: String },
+
+    #[error("{}: {reason}", .file.display())]
+    Listing { file: PathBuf, reason: warplock_sass::ParseError },
+
+    #[error(
+        "{} has no kernels; a kernel is `__global__` in CUDA C++, and `#[unsafe(no_mangle)] pub extern \"ptx-kernel\"` in Rust",
+        .0.display()
+    )]
+    NoKernels(PathBuf),
+
+    #[error("there is no kernel `{wanted}`; the kernels are {}", some_of(.found))]
+    NoSuchKernel { wanted: String, found: Vec<String> },
+
+    #[error("{} has no code for that target; it has code for {}", .file.display(), some_of(.found))]
+    NoSuchTarget { file: PathBuf, found: Vec<String> },
+
+    #[error("the driver could not assemble the PTX ({0}); leave out the JIT to use ptxas")]
+    Jit(Box<dyn std::error::Error + Send + Sync>),
+
+    #[error(transparent)]
+    Toolchain(#[from] warplock_toolchain::Error),
+
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+/// A library has thousands of kernels, and the message is to stay one line.
+fn some_of(names: &[String]) -> String {
+    const SHOWN: usize = 20;
+    let shown = names.iter().take(SHOWN).join(", ");
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown,
+        hidden => format!("{shown} and {hidden} more"),
+    }
+}

@@ -1,0 +1,87 @@
+//! The JSON report. Fields are only ever added.
+
+use serde::Serialize;
+use serde_json::json;
+use warplock_sass::Finding;
+
+use super::findings::labelled;
+use crate::{KernelReview, Review, sources::Place};
+
+#[derive(Serialize)]
+struct Report<'a> {
+    schema: u32,
+    kernels: Vec<KernelEntry<'a>>,
+    unsupported: Vec<serde_json::Value>,
+}
+
+#[derive(Serialize)]
+struct KernelEntry<'a> {
+    name: &'a str,
+    symbol: &'a str,
+    input: String,
+    target: String,
+    assembler: &'a str,
+    verdict: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
+    findings: Vec<FindingEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct FindingEntry<'a> {
+    rule: &'a str,
+    level: &'a str,
+    address: u32,
+    message: &'a str,
+    remedy: &'a str,
+    labels: Vec<LabelEntry<'a>>,
+}
+
+#[derive(Serialize)]
+struct LabelEntry<'a> {
+    address: u32,
+    instruction: &'a str,
+    message: &'a str,
+    file: Option<String>,
+    line: Option<u32>,
+}
+
+/// Every kernel on every target, with its verdict and findings.
+#[expect(clippy::missing_panics_doc, reason = "the report has only strings, numbers and lists")]
+pub fn json(reviews: &[Review]) -> String {
+    let kernels = reviews.iter().flat_map(|review| review.kernels.iter().map(|kernel| kernel_entry(review, kernel)));
+    let unsupported = reviews.iter().flat_map(|review| {
+        let input = review.file.display().to_string();
+        review.unsupported.iter().map(move |(target, reason)| json!({ "input": input, "target": target, "reason": reason }))
+    });
+    let report = Report { schema: 1, kernels: kernels.collect(), unsupported: unsupported.collect() };
+    serde_json::to_string_pretty(&report).expect("the report is valid JSON") + "\n"
+}
+
+fn kernel_entry<'a>(review: &Review, kernel: &'a KernelReview) -> KernelEntry<'a> {
+    KernelEntry {
+        name: kernel.name(),
+        symbol: kernel.symbol(),
+        input: review.file.display().to_string(),
+        target: kernel.target_name(),
+        assembler: kernel.assembler(),
+        verdict: kernel.verdict().name(),
+        reason: kernel.unknown_reason(),
+        findings: kernel.findings().iter().map(|finding| finding_entry(kernel, finding)).collect(),
+    }
+}
+
+fn finding_entry<'a>(kernel: &'a KernelReview, finding: &'a Finding) -> FindingEntry<'a> {
+    let labels = labelled(kernel, finding).map(|(instruction, message)| {
+        let (file, line) = Place::of(kernel, instruction).map(|place| (place.file.display().to_string(), place.line)).unzip();
+        LabelEntry { address: instruction.address(), instruction: instruction.text(), message, file, line }
+    });
+    FindingEntry {
+        rule: finding.rule().name(),
+        level: finding.level().name(),
+        address: finding.address(),
+        message: finding.message(),
+        remedy: finding.remedy(),
+        labels: labels.collect(),
+    }
+}

@@ -1,0 +1,183 @@
+//! What a review found.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use itertools::Itertools;
+use warplock_sass::{Analysis, Finding, Kernel, PtxModule, Rule, Verdict};
+use warplock_toolchain::{Ptx, Source, Target};
+
+/// The verdicts on one input. It displays as its findings, in plain text.
+#[derive(Debug)]
+pub struct Review {
+    pub(crate) file: PathBuf,
+    pub(crate) source: Option<Source>,
+    pub(crate) kernels: Vec<KernelReview>,
+    pub(crate) unsupported: Vec<(Target, String)>,
+    pub(crate) warnings: Vec<String>,
+    /// The tools that made the code, with their versions.
+    pub(crate) tools: String,
+}
+
+/// The verdict on one kernel for one target.
+#[derive(Debug)]
+pub struct KernelReview {
+    pub(crate) symbol: String,
+    pub(crate) name: String,
+    /// `None` for code of an architecture that the tools do not know.
+    pub(crate) target: Option<Target>,
+    pub(crate) assembler: Arc<str>,
+    pub(crate) analysis: Analysis,
+    pub(crate) code: Option<Kernel>,
+    pub(crate) module: Option<Arc<Module>>,
+}
+
+/// The PTX that a kernel was assembled from.
+#[derive(Debug)]
+pub(crate) struct Module {
+    pub(crate) summary: PtxModule,
+    /// `None` where only findings are kept.
+    pub(crate) ptx: Option<Ptx>,
+    pub(crate) source_folder: PathBuf,
+}
+
+impl Review {
+    /// The input's file.
+    pub fn file(&self) -> &Path {
+        &self.file
+    }
+
+    /// Each kernel on each target, in order of name and then of target.
+    pub fn kernels(&self) -> &[KernelReview] {
+        &self.kernels
+    }
+
+    /// The targets that cannot express the code, each with the compiler's reason.
+    pub fn unsupported(&self) -> &[(Target, String)] {
+        &self.unsupported
+    }
+
+    /// What the compiler warned of, as it would print it.
+    pub fn compiler_warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Whether every kernel could be analysed, and none has a finding.
+    pub fn is_clean(&self) -> bool {
+        self.kernels.iter().all(|kernel| kernel.verdict() == Verdict::Clean)
+    }
+
+    /// Drops the findings of `rule`, in the kernels [called](KernelReview::is_called) `kernel` or else in all.
+    pub fn allow(&mut self, rule: Rule, kernel: Option<&str>) {
+        let chosen = self.kernels.iter_mut().filter(|each| kernel.is_none_or(|name| each.is_called(name)));
+        chosen.for_each(|kernel| kernel.analysis.allow(rule));
+    }
+
+    /// The reviews of one kernel after another, each on all its targets.
+    pub(crate) fn by_kernel(&self) -> impl Iterator<Item = &[KernelReview]> {
+        self.kernels.chunk_by(|a, b| a.symbol == b.symbol)
+    }
+}
+
+impl fmt::Display for Review {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let styled = crate::report::findings(std::slice::from_ref(self));
+        write!(f, "{}", anstream::adapter::strip_str(&styled))
+    }
+}
+
+impl KernelReview {
+    /// The name in the binary.
+    pub fn symbol(&self) -> &str {
+        &self.symbol
+    }
+
+    /// The demangled name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether `name` is its symbol, its demangled name, or that without the parameters or the namespace.
+    pub fn is_called(&self, name: &str) -> bool {
+        is_called(&self.symbol, &self.name, name)
+    }
+
+    /// The target, unless the code is for an architecture that the tools do not know.
+    pub fn target(&self) -> Option<Target> {
+        self.target
+    }
+
+    /// What made the SASS, such as `ptxas 12.9.86`. Another assembler may give another verdict.
+    pub fn assembler(&self) -> &str {
+        &self.assembler
+    }
+
+    /// The verdict.
+    pub fn verdict(&self) -> Verdict {
+        self.analysis.verdict()
+    }
+
+    /// The faults found.
+    pub fn findings(&self) -> &[Finding] {
+        self.analysis.findings()
+    }
+
+    /// Why part of the kernel could not be analysed, if that is so.
+    pub fn unknown_reason(&self) -> Option<&str> {
+        self.analysis.unknown_reason()
+    }
+
+    /// Its SASS, if there is any and the [`Reviewer`](crate::Reviewer) kept it.
+    pub fn sass(&self) -> Option<&Kernel> {
+        self.code.as_ref()
+    }
+
+    /// The module that it was assembled from, if that is at hand and the [`Reviewer`](crate::Reviewer) kept it.
+    pub fn ptx(&self) -> Option<&Ptx> {
+        self.module.as_ref()?.ptx.as_ref()
+    }
+
+    pub(crate) fn target_name(&self) -> String {
+        self.target.map_or_else(|| "unknown".to_owned(), |target| target.to_string())
+    }
+
+    /// The verdict with its grounds: `error (warp-deadlock)`.
+    pub(crate) fn outcome(&self) -> String {
+        let rules = self.findings().iter().map(|finding| finding.rule().name()).dedup();
+        match rules.chain(self.unknown_reason()).join(", ").as_str() {
+            "" => self.verdict().to_string(),
+            grounds => format!("{} ({grounds})", self.verdict()),
+        }
+    }
+}
+
+pub(crate) fn is_called(symbol: &str, demangled: &str, name: &str) -> bool {
+    let unwrapped = demangled.trim_start_matches("void ").replace("(anonymous namespace)::", "");
+    let signature = unwrapped.split('(').next().unwrap_or_default();
+    let path = signature.split('<').next().unwrap_or_default();
+    [symbol, demangled, signature, path].contains(&name) || path.rsplit("::").next() == Some(name)
+}
+
+/// Gathers the items that have the same key, in the order in which the keys first appear.
+pub(crate) fn gather<T, K: std::hash::Hash + Eq>(items: impl IntoIterator<Item = (K, T)>) -> Vec<(K, Vec<T>)> {
+    let mut groups = indexmap::IndexMap::<K, Vec<T>>::new();
+    for (key, item) in items {
+        groups.entry(key).or_default().push(item);
+    }
+    groups.into_iter().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kernel_answers_to_each_form_of_its_name_and_to_no_part_of_one() {
+        let answers = |name| is_called("_Z1x", "void gpu::push<int>(int*, gpu::List)", name);
+        assert!(["_Z1x", "gpu::push<int>", "gpu::push", "push"].into_iter().all(answers));
+        assert!(!["", "gpu", "pus", "List", "void"].into_iter().any(answers));
+    }
+}

@@ -1,0 +1,151 @@
+//! The settings of a review.
+
+use std::fmt;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use itertools::Itertools;
+use rayon::prelude::*;
+use warplock_sass::BlockShape;
+use warplock_toolchain::{Arch, Target, Toolchain};
+
+use crate::{Error, Input, Result, Review, pipeline::Pipeline};
+
+/// A GPU driver's own assembler. It is what really runs on embedded PTX, and it may differ from ptxas.
+pub trait Driver: Send + Sync {
+    /// The name that verdicts give as their assembler.
+    fn name(&self) -> String;
+
+    /// The GPU that it assembles for.
+    fn gpu(&self) -> Arch;
+
+    /// The cubin for this PTX.
+    ///
+    /// # Errors
+    ///
+    /// Whatever the driver reports.
+    fn assemble(&self, ptx: &str) -> std::result::Result<Vec<u8>, Box<dyn std::error::Error + Send + Sync>>;
+}
+
+impl fmt::Debug for dyn Driver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name())
+    }
+}
+
+/// Takes inputs down to SASS and analyses them, on all cores.
+#[derive(Debug)]
+pub struct Reviewer {
+    pub(crate) toolchain: Toolchain,
+    pub(crate) targets: Vec<Target>,
+    pub(crate) kernel: Option<String>,
+    pub(crate) block: Option<BlockShape>,
+    pub(crate) driver: Option<Box<dyn Driver>>,
+    pub(crate) keeps_clean_code: bool,
+    shows_progress: bool,
+}
+
+impl Reviewer {
+    /// A reviewer of every kernel on every target that an input has.
+    pub fn new(toolchain: Toolchain) -> Self {
+        Self {
+            toolchain,
+            targets: Vec::new(),
+            kernel: None,
+            block: None,
+            driver: None,
+            keeps_clean_code: true,
+            shows_progress: false,
+        }
+    }
+
+    /// Reviews these targets only. PTX keeps its own `.target`, so for PTX and binaries `sm_90` names the GPU.
+    ///
+    /// Without any, Rust is built for [`Target::MATRIX`], CUDA C++ for what its flags say, and PTX for each
+    /// GPU of the matrix that could run it.
+    #[must_use]
+    pub fn targets(mut self, targets: impl IntoIterator<Item = Target>) -> Self {
+        self.targets = targets.into_iter().unique().collect();
+        self
+    }
+
+    /// Reviews only the kernels [called](crate::KernelReview::is_called) this.
+    #[must_use]
+    pub fn kernel(mut self, name: impl Into<Option<String>>) -> Self {
+        self.kernel = name.into();
+        self
+    }
+
+    /// Gives the launch shape. Without it, a block has one dimension unless the kernel reads the others.
+    #[must_use]
+    pub fn block(mut self, shape: impl Into<Option<BlockShape>>) -> Self {
+        self.block = shape.into();
+        self
+    }
+
+    /// Has `driver` assemble PTX in place of ptxas, and reviews for its GPU unless targets are given.
+    #[must_use]
+    pub fn jit(mut self, driver: impl Driver + 'static) -> Self {
+        self.driver = Some(Box::new(driver));
+        self
+    }
+
+    /// Keeps code only where there is a finding, so that a large library fits in memory. There is then
+    /// nothing to snapshot.
+    #[must_use]
+    pub fn findings_only(mut self) -> Self {
+        self.keeps_clean_code = false;
+        self
+    }
+
+    /// Draws a progress bar while stderr is a terminal.
+    #[must_use]
+    pub fn show_progress(mut self) -> Self {
+        self.shows_progress = true;
+        self
+    }
+
+    /// Reviews one input.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be built or read for any target, or lacks the kernel or the targets asked for.
+    pub fn review(&self, input: &Input) -> Result<Review> {
+        Ok(self.review_all(std::slice::from_ref(input))?.swap_remove(0))
+    }
+
+    /// Reviews several inputs at once. The kernel asked for has to be in one of them.
+    ///
+    /// # Errors
+    ///
+    /// As [`review`](Self::review), for the first input that fails.
+    pub fn review_all(&self, inputs: &[Input]) -> Result<Vec<Review>> {
+        let progress = self.progress_bar();
+        let run = |input| Pipeline::new(self, input, &progress).run();
+        let outcomes: Vec<_> = inputs.par_iter().map(run).collect();
+        let (reviews, passed_over): (Vec<_>, Vec<_>) = outcomes.into_iter().process_results(|all| all.unzip())?;
+
+        match &self.kernel {
+            Some(wanted) if reviews.iter().all(|review| review.kernels.is_empty()) => {
+                let found = passed_over.into_iter().flatten().sorted().dedup().collect();
+                Err(Error::NoSuchKernel { wanted: wanted.clone(), found })
+            }
+            _ => Ok(reviews),
+        }
+    }
+
+    /// The targets asked for, or else those of the driver's GPU. If there are none, the input decides.
+    pub(crate) fn chosen_targets(&self) -> Vec<Target> {
+        match &self.driver {
+            Some(driver) if self.targets.is_empty() => vec![Target::native(driver.gpu())],
+            _ => self.targets.clone(),
+        }
+    }
+
+    fn progress_bar(&self) -> ProgressBar {
+        let target = if self.shows_progress { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
+        let style = ProgressStyle::with_template("Reviewing {wide_bar} {pos}/{len} modules");
+        ProgressBar::with_draw_target(Some(0), target)
+            .with_style(style.expect("the template is valid"))
+            .with_finish(ProgressFinish::AndClear)
+    }
+}

@@ -1,0 +1,86 @@
+//! Finds the source text behind an instruction.
+
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    ops::Range,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
+
+use warplock_sass::{Instruction, SourceLine};
+
+use crate::{KernelReview, Review, input::read_text};
+
+/// A line table can name any file, so a large one is taken not to be source.
+const MAX_BYTES: u64 = 16 << 20;
+
+/// The source files of one review, each read at most once.
+pub(crate) struct Sources<'a> {
+    review: &'a Review,
+    files: RefCell<HashMap<PathBuf, Option<Rc<str>>>>,
+}
+
+/// A line of a source file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Place {
+    pub(crate) file: PathBuf,
+    pub(crate) line: u32,
+}
+
+impl Place {
+    /// The line that a reader would say `instruction` is on: the innermost outside the toolkit's headers.
+    pub(crate) fn of(kernel: &KernelReview, instruction: &Instruction) -> Option<Self> {
+        let is_header = |line: &&SourceLine| {
+            line.file().split_once("/include/").is_some_and(|(root, _)| root.contains("/targets/") || root.ends_with("..") || root == "/usr")
+        };
+        let lines = instruction.source();
+        lines.iter().find(|line| !is_header(line)).or(lines.last()).map(|line| Self::at(kernel, line))
+    }
+
+    /// The line of the kernel itself that `instruction` was inlined into.
+    pub(crate) fn in_kernel(kernel: &KernelReview, instruction: &Instruction) -> Option<Self> {
+        instruction.source().last().map(|line| Self::at(kernel, line))
+    }
+
+    fn at(kernel: &KernelReview, line: &SourceLine) -> Self {
+        let folder = kernel.module.as_ref().map_or(Path::new(""), |module| &module.source_folder);
+        let file = folder.join(line.file());
+        let here = std::env::current_dir().unwrap_or_default();
+        Self { file: file.strip_prefix(here).unwrap_or(&file).to_owned(), line: line.line() }
+    }
+}
+
+impl<'a> Sources<'a> {
+    pub(crate) fn of(review: &'a Review) -> Self {
+        Self { review, files: RefCell::default() }
+    }
+
+    /// The text of a file, if it can still be read.
+    pub(crate) fn file(&self, file: &Path) -> Option<Rc<str>> {
+        let read = || match &self.review.source {
+            Some(source) if source.path().is_none() && file.ends_with(source.file()) => Some(source.text().into()),
+            _ => {
+                file.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_BYTES)?;
+                read_text(file).ok().map(Rc::from)
+            }
+        };
+        self.files.borrow_mut().entry(file.to_owned()).or_insert_with(read).clone()
+    }
+
+    /// A place's file, and where in it that line's code is.
+    pub(crate) fn span(&self, place: &Place) -> Option<(Rc<str>, Range<usize>)> {
+        let text = self.file(&place.file)?;
+        let mut lines = text.split_inclusive('\n');
+        let start: usize = lines.by_ref().take((place.line as usize).checked_sub(1)?).map(str::len).sum();
+        let line = lines.next()?;
+        let start = start + line.len() - line.trim_start().len();
+        let end = start + line.trim().len();
+        (start < end).then(|| (Rc::clone(&text), start..end))
+    }
+
+    /// The code on a line, without its indentation.
+    pub(crate) fn line(&self, place: &Place) -> Option<String> {
+        self.span(place).map(|(text, span)| text[span].to_owned())
+    }
+}
