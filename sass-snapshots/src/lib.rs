@@ -1,1 +1,92 @@
-//! The reviewed SASS of the built-in kernels.
+//! The reviewed SASS of the built-in kernels, for the tests here and for `cargo xtask sass`.
+//!
+//! `snapshots/NAME.snap` has the skeleton of `device/kernels/NAME.rs` on every target. A small kernel also
+//! has `NAME.full.snap`, with every instruction as the disassembler printed it.
+
+mod store;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use fs_err as fs;
+use warplock_review::Review;
+use warplock_toolchain::{Source, Toolchain};
+
+pub use store::{Change, Store};
+
+/// The same GPU from old and new PTX: the pair that shows a hazard.
+const FULL_TARGETS: [&str; 2] = ["compute_52:sm_75", "sm_75"];
+
+/// Nobody reads a longer listing, and every hazard fits.
+const MAX_FULL_INSTRUCTIONS: usize = 100;
+
+/// What a kernel's code is now.
+#[derive(Debug)]
+pub struct Snapshot {
+    /// The file's name, without `.snap`.
+    pub name: String,
+    /// The text.
+    pub text: String,
+}
+
+fn package() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// The files of `device/kernels`, as they are on disk now.
+///
+/// # Errors
+///
+/// If one cannot be read.
+pub fn kernels() -> Result<Vec<Source>> {
+    let folder = package().with_file_name("device").join("kernels");
+    let mut files: Vec<PathBuf> = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "rs"));
+    files.sort();
+    files.iter().map(|file| Ok(Source::read(file)?)).collect()
+}
+
+/// The snapshots of `sources`, whose reviews these are.
+///
+/// # Errors
+///
+/// If one no longer builds.
+pub fn take(sources: &[Source], reviews: &[Review]) -> Result<Vec<Snapshot>> {
+    let toolchain = Toolchain::new()?;
+    let mut snapshots = Vec::new();
+    for (source, review) in sources.iter().zip(reviews) {
+        snapshots.extend(take_one(&toolchain, source, review)?);
+    }
+    Ok(snapshots)
+}
+
+fn take_one(toolchain: &Toolchain, source: &Source, review: &Review) -> Result<Vec<Snapshot>> {
+    let skeleton = Snapshot { name: source.name().to_owned(), text: review.snapshot() };
+    let mut full = format!("{}\n", heading(&skeleton.text));
+    let mut instructions = 0;
+    for target in FULL_TARGETS {
+        let target = target.parse()?;
+        if review.unsupported().iter().all(|(refuser, _)| *refuser != target) {
+            let code = plain_code(&toolchain.disassemble(&toolchain.build(source, target)?)?);
+            instructions = instructions.max(code.matches(';').count());
+            full += &format!("\n## {target}\n{code}");
+        }
+    }
+    let is_small = (1..=MAX_FULL_INSTRUCTIONS).contains(&instructions);
+    let full = is_small.then(|| Snapshot { name: format!("{}.full", skeleton.name), text: full });
+    Ok([skeleton].into_iter().chain(full).collect())
+}
+
+/// The first line, which names the format and the tools.
+fn heading(snapshot: &str) -> &str {
+    snapshot.lines().next().unwrap_or_default()
+}
+
+/// A listing's labels and instructions. It does without the parser, whose mistakes it is there to expose.
+fn plain_code(listing: &str) -> String {
+    let lines = listing.lines().map(str::trim).filter_map(|line| match line.split_once("*/") {
+        Some((_, instruction)) => Some(format!("    {}\n", instruction.trim())).filter(|line| line != "    NOP;\n"),
+        None => (line.starts_with(".L") && line.ends_with(':')).then(|| format!("{line}\n")),
+    });
+    lines.collect()
+}

@@ -2,6 +2,7 @@
 
 mod bundle;
 mod lint;
+mod sass;
 
 use std::{path::Path, process::ExitCode};
 
@@ -12,12 +13,14 @@ use clap::Parser;
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    Sass(sass::Args),
     Bundle(bundle::Args),
     Lint(lint::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
+        Task::Sass(args) => args.run(),
         Task::Bundle(args) => args.run(),
         Task::Lint(args) => args.run(),
     };

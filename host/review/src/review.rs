@@ -72,7 +72,8 @@ impl Review {
 
     /// Drops the findings of `rule`, in the kernels [called](KernelReview::is_called) `kernel` or else in all.
     pub fn allow(&mut self, rule: Rule, kernel: Option<&str>) {
-        let chosen = self.kernels.iter_mut().filter(|each| kernel.is_none_or(|name| each.is_called(name)));
+        let chosen =
+            self.kernels.iter_mut().filter(|each| kernel.is_none_or(|name| each.is_called(name)));
         chosen.for_each(|kernel| kernel.analysis.allow(rule));
     }
 
@@ -162,7 +163,9 @@ pub(crate) fn is_called(symbol: &str, demangled: &str, name: &str) -> bool {
 }
 
 /// Gathers the items that have the same key, in the order in which the keys first appear.
-pub(crate) fn gather<T, K: std::hash::Hash + Eq>(items: impl IntoIterator<Item = (K, T)>) -> Vec<(K, Vec<T>)> {
+pub(crate) fn gather<T, K: std::hash::Hash + Eq>(
+    items: impl IntoIterator<Item = (K, T)>,
+) -> Vec<(K, Vec<T>)> {
     let mut groups = indexmap::IndexMap::<K, Vec<T>>::new();
     for (key, item) in items {
         groups.entry(key).or_default().push(item);

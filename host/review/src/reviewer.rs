@@ -23,7 +23,10 @@ pub trait Driver: Send + Sync {
     /// # Errors
     ///
     /// Whatever the driver reports.
-    fn assemble(&self, ptx: &str) -> std::result::Result<Vec<u8>, Box<dyn std::error::Error + Send + Sync>>;
+    fn assemble(
+        &self,
+        ptx: &str,
+    ) -> std::result::Result<Vec<u8>, Box<dyn std::error::Error + Send + Sync>>;
 }
 
 impl fmt::Debug for dyn Driver {
@@ -122,7 +125,8 @@ impl Reviewer {
         let progress = self.progress_bar();
         let run = |input| Pipeline::new(self, input, &progress).run();
         let outcomes: Vec<_> = inputs.par_iter().map(run).collect();
-        let (reviews, passed_over): (Vec<_>, Vec<_>) = outcomes.into_iter().process_results(|all| all.unzip())?;
+        let (reviews, passed_over): (Vec<_>, Vec<_>) =
+            outcomes.into_iter().process_results(|all| all.unzip())?;
 
         match &self.kernel {
             Some(wanted) if reviews.iter().all(|review| review.kernels.is_empty()) => {
@@ -142,7 +146,11 @@ impl Reviewer {
     }
 
     fn progress_bar(&self) -> ProgressBar {
-        let target = if self.shows_progress { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
+        let target = if self.shows_progress {
+            ProgressDrawTarget::stderr()
+        } else {
+            ProgressDrawTarget::hidden()
+        };
         let style = ProgressStyle::with_template("Reviewing {wide_bar} {pos}/{len} modules");
         ProgressBar::with_draw_target(Some(0), target)
             .with_style(style.expect("the template is valid"))

@@ -15,38 +15,31 @@ impl Review {
     ///
     /// The first line names the format and the tools: snapshots that differ there are not comparable.
     pub fn snapshot(&self) -> String {
-        let mut text = self.snapshot_heading();
+        let mut text = format!("warplock snapshot {FORMAT}: {}\n", self.tools);
         for targets in self.by_kernel() {
             _ = writeln!(text, "\n# {}", targets[0].name);
-            for (instructions, kernels) in gather(targets.iter().filter_map(|kernel| Some((ptx_synchronisation(kernel)?, kernel)))) {
-                let archs = kernels.iter().filter_map(|kernel| Some(kernel.target?.ptx())).sorted().dedup();
+            for (instructions, kernels) in gather(
+                targets.iter().filter_map(|kernel| Some((ptx_synchronisation(kernel)?, kernel))),
+            ) {
+                let archs =
+                    kernels.iter().filter_map(|kernel| Some(kernel.target?.ptx())).sorted().dedup();
                 _ = write!(text, "\n## PTX for {}\n{instructions}", archs.format(", "));
             }
-            let skeleton = |kernel: &KernelReview| kernel.sass().map(|sass| sass.skeleton().to_string());
-            for ((outcome, skeleton), kernels) in gather(targets.iter().map(|kernel| ((kernel.outcome(), skeleton(kernel)), kernel))) {
+            let skeleton =
+                |kernel: &KernelReview| kernel.sass().map(|sass| sass.skeleton().to_string());
+            for ((outcome, skeleton), kernels) in
+                gather(targets.iter().map(|kernel| ((kernel.outcome(), skeleton(kernel)), kernel)))
+            {
                 let names = kernels.iter().map(|kernel| kernel.target_name()).join(", ");
                 _ = write!(text, "\n## {names}\n{outcome}\n{}", skeleton.unwrap_or_default());
             }
         }
-        for (reason, targets) in gather(self.unsupported.iter().map(|(target, reason)| (reason, target))) {
+        for (reason, targets) in
+            gather(self.unsupported.iter().map(|(target, reason)| (reason, target)))
+        {
             _ = write!(text, "\n## {}\nunsupported ({reason})\n", targets.iter().format(", "));
         }
         text
-    }
-
-    /// Every instruction of each kernel on each target, without addresses or padding. Kept beside a
-    /// [`snapshot`](Self::snapshot), it shows a change that the skeleton has missed.
-    pub fn full_snapshot(&self) -> String {
-        let mut text = self.snapshot_heading();
-        for kernel in &self.kernels {
-            let listing = kernel.sass().map(|sass| sass.full_listing().to_string());
-            _ = write!(text, "\n# {} on {}\n{}", kernel.name, kernel.target_name(), listing.unwrap_or_default());
-        }
-        text
-    }
-
-    fn snapshot_heading(&self) -> String {
-        format!("warplock snapshot {FORMAT}: {}\n", self.tools)
     }
 }
 

@@ -32,10 +32,16 @@ impl Place {
     /// The line that a reader would say `instruction` is on: the innermost outside the toolkit's headers.
     pub(crate) fn of(kernel: &KernelReview, instruction: &Instruction) -> Option<Self> {
         let is_header = |line: &&SourceLine| {
-            line.file().split_once("/include/").is_some_and(|(root, _)| root.contains("/targets/") || root.ends_with("..") || root == "/usr")
+            line.file().split_once("/include/").is_some_and(|(root, _)| {
+                root.contains("/targets/") || root.ends_with("..") || root == "/usr"
+            })
         };
         let lines = instruction.source();
-        lines.iter().find(|line| !is_header(line)).or(lines.last()).map(|line| Self::at(kernel, line))
+        lines
+            .iter()
+            .find(|line| !is_header(line))
+            .or(lines.last())
+            .map(|line| Self::at(kernel, line))
     }
 
     /// The line of the kernel itself that `instruction` was inlined into.
@@ -59,7 +65,9 @@ impl<'a> Sources<'a> {
     /// The text of a file, if it can still be read.
     pub(crate) fn file(&self, file: &Path) -> Option<Rc<str>> {
         let read = || match &self.review.source {
-            Some(source) if source.path().is_none() && file.ends_with(source.file()) => Some(source.text().into()),
+            Some(source) if source.path().is_none() && file.ends_with(source.file()) => {
+                Some(source.text().into())
+            }
             _ => {
                 file.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_BYTES)?;
                 read_text(file).ok().map(Rc::from)
@@ -72,7 +80,8 @@ impl<'a> Sources<'a> {
     pub(crate) fn span(&self, place: &Place) -> Option<(Rc<str>, Range<usize>)> {
         let text = self.file(&place.file)?;
         let mut lines = text.split_inclusive('\n');
-        let start: usize = lines.by_ref().take((place.line as usize).checked_sub(1)?).map(str::len).sum();
+        let start: usize =
+            lines.by_ref().take((place.line as usize).checked_sub(1)?).map(str::len).sum();
         let line = lines.next()?;
         let start = start + line.len() - line.trim_start().len();
         let end = start + line.trim().len();

@@ -12,14 +12,22 @@ use crate::{Error, KernelReview, Result, review::Module};
 impl Pipeline<'_> {
     pub(super) fn binary(&self, embedded: &Embedded) -> Result<Vec<KernelReview>> {
         // Only the summaries stay in memory; a file is read again if it has to be assembled.
-        let modules = embedded.ptx_files().par_iter().map(|file| Ok(self.module(&self.read_ptx(file)?)));
+        let modules =
+            embedded.ptx_files().par_iter().map(|file| Ok(self.module(&self.read_ptx(file)?)));
         let modules: Vec<_> = modules.collect::<Result<_>>()?;
         let mut kernels = self.cubins(embedded.cubins(), &modules)?;
 
-        let mut served = kernels.iter().filter_map(|kernel| Some((kernel.symbol.clone(), kernel.target?))).into_group_map();
+        let mut served = kernels
+            .iter()
+            .filter_map(|kernel| Some((kernel.symbol.clone(), kernel.target?)))
+            .into_group_map();
         let mut jobs = Vec::new();
         // The driver takes a cubin if it can, and else the newest PTX that it can.
-        let newest_first = embedded.ptx_files().iter().zip(&modules).sorted_by_key(|(_, module)| Reverse(module.summary.target()));
+        let newest_first = embedded
+            .ptx_files()
+            .iter()
+            .zip(&modules)
+            .sorted_by_key(|(_, module)| Reverse(module.summary.target()));
         for (file, module) in newest_first {
             let ptx_arch = match self.read_ptx(file)?.arch() {
                 Ok(arch) => arch,
@@ -29,10 +37,17 @@ impl Pipeline<'_> {
                 }
             };
             for target in self.targets_of_ptx(ptx_arch) {
-                let is_served = |symbol: &str| served.get(symbol).is_some_and(|built| runs_one_of(target.sass(), built));
-                let lacking = module.summary.kernels().filter(|symbol| !is_served(symbol) && self.wanted_name(symbol).is_some());
+                let is_served = |symbol: &str| {
+                    served.get(symbol).is_some_and(|built| runs_one_of(target.sass(), built))
+                };
+                let lacking = module
+                    .summary
+                    .kernels()
+                    .filter(|symbol| !is_served(symbol) && self.wanted_name(symbol).is_some());
                 let lacking = lacking.collect_vec();
-                lacking.iter().for_each(|&symbol| served.entry(symbol.to_owned()).or_default().push(target));
+                lacking
+                    .iter()
+                    .for_each(|&symbol| served.entry(symbol.to_owned()).or_default().push(target));
                 jobs.extend((!lacking.is_empty()).then_some((file, module, target, lacking)));
             }
         }
@@ -54,9 +69,13 @@ impl Pipeline<'_> {
             let is_loaded = |built| self.targets.iter().any(|wanted| wanted.sass().loads(built));
             self.targets.is_empty() || arch_of(cubin).is_some_and(is_loaded)
         });
-        self.note(|notes| notes.other_targets.extend(others.into_iter().filter_map(arch_of).map(Target::native)));
+        self.note(|notes| {
+            notes.other_targets.extend(others.into_iter().filter_map(arch_of).map(Target::native))
+        });
         // Largest first, so that no core is left with a long one at the end.
-        wanted.sort_by_cached_key(|cubin| Reverse(cubin.path().metadata().map_or(0, |file| file.len())));
+        wanted.sort_by_cached_key(|cubin| {
+            Reverse(cubin.path().metadata().map_or(0, |file| file.len()))
+        });
 
         self.progress.inc_length(wanted.len() as u64);
         let reviews = wanted.into_iter().enumerate().par_bridge().map(|(order, cubin)| {
@@ -67,12 +86,18 @@ impl Pipeline<'_> {
             self.progress.inc(1);
             Ok((order, kernels))
         });
-        let reviews = reviews.collect::<Result<Vec<_>>>()?.into_iter().sorted_by_key(|(order, _)| *order);
+        let reviews =
+            reviews.collect::<Result<Vec<_>>>()?.into_iter().sorted_by_key(|(order, _)| *order);
         Ok(reviews.flat_map(|(_, kernels)| kernels).collect())
     }
 
     /// One module that ptxas refuses is no reason to say nothing of a library's others.
-    fn embedded_ptx(&self, file: &Path, module: &Arc<Module>, target: Target) -> Result<Vec<KernelReview>> {
+    fn embedded_ptx(
+        &self,
+        file: &Path,
+        module: &Arc<Module>,
+        target: Target,
+    ) -> Result<Vec<KernelReview>> {
         match self.assemble(&self.read_ptx(file)?, module, target) {
             Err(Error::Toolchain(warplock_toolchain::Error::Rejected(rejection))) => {
                 let reason = format!("ptxas rejected the embedded PTX: {}", rejection.reason());
@@ -99,6 +124,8 @@ fn arch_of(cubin: &Cubin) -> Option<Arch> {
 
 fn unreadable(cubin: &Cubin, reason: &str) -> KernelReview {
     let name = cubin.path().file_name().unwrap_or_default().to_string_lossy();
-    let reason = format!("this cubin cannot be read ({reason}); set WARPLOCK_CUDA to the toolkit that built it");
+    let reason = format!(
+        "this cubin cannot be read ({reason}); set WARPLOCK_CUDA to the toolkit that built it"
+    );
     unknown(&name, name.to_string(), arch_of(cubin).map(Target::native), reason)
 }

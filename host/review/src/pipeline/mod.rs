@@ -62,8 +62,12 @@ impl<'a> Pipeline<'a> {
         let given = Origin::Given { modules: &[] };
         let mut kernels = match &self.input.0 {
             Kind::Source(source) => self.source(source)?,
-            Kind::Binary(path) => self.binary(&self.reviewer.toolchain.extract(path).map_err(|error| self.damaged(error))?)?,
-            Kind::Cubin(path) => self.analyse(&self.disassemble(&Cubin::at(path))?, &given, Threads::All)?,
+            Kind::Binary(path) => self.binary(
+                &self.reviewer.toolchain.extract(path).map_err(|error| self.damaged(error))?,
+            )?,
+            Kind::Cubin(path) => {
+                self.analyse(&self.disassemble(&Cubin::at(path))?, &given, Threads::All)?
+            }
             Kind::Listing(path) => self.analyse(&read_text(path)?, &given, Threads::All)?,
         };
         kernels.sort_by(|a, b| (&a.name, &a.symbol, a.target).cmp(&(&b.name, &b.symbol, b.target)));
@@ -72,7 +76,11 @@ impl<'a> Pipeline<'a> {
         let mut notes = self.notes.into_inner().unwrap_or_else(PoisonError::into_inner);
         if kernels.is_empty() && notes.other_kernels.is_empty() {
             let found = notes.other_targets.iter().map(Target::to_string).collect_vec();
-            return Err(if found.is_empty() { Error::NoKernels(self.file) } else { Error::NoSuchTarget { file: self.file, found } });
+            return Err(if found.is_empty() {
+                Error::NoKernels(self.file)
+            } else {
+                Error::NoSuchTarget { file: self.file, found }
+            });
         }
         notes.unsupported.sort();
         let review = Review {
@@ -93,7 +101,8 @@ impl<'a> Pipeline<'a> {
         Ok(match &self.input.0 {
             Kind::Listing(_) => "a saved listing".to_owned(),
             _ => {
-                let rustc = is_rust.then(|| toolchain.rustc()).transpose()?;
+                // Code from a bundle is reviewed where there is no compiler.
+                let rustc = is_rust.then(|| toolchain.rustc().ok()).flatten();
                 let [ptxas, nvdisasm, _] = toolchain.cuda_tools()?;
                 rustc.into_iter().chain(language.map(|_| ptxas)).chain([nvdisasm]).join(", ")
             }
@@ -113,7 +122,12 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Assembles `ptx` for `target` and analyses it. PTX that is too new for the tools is no error, but unknown.
-    fn assemble(&self, ptx: &Ptx, module: &Arc<Module>, target: Target) -> Result<Vec<KernelReview>> {
+    fn assemble(
+        &self,
+        ptx: &Ptx,
+        module: &Arc<Module>,
+        target: Target,
+    ) -> Result<Vec<KernelReview>> {
         let toolchain = &self.reviewer.toolchain;
         let (assembler, listing) = match &self.reviewer.driver {
             Some(driver) if driver.gpu().number() == target.sass().number() => {
@@ -122,11 +136,14 @@ impl<'a> Pipeline<'a> {
                 (driver.name(), toolchain.disassemble(&Cubin::at(cubin.path()))?)
             }
             _ => match toolchain.assemble(ptx, target) {
-                Err(error @ ToolchainError::TooNew(_)) => return Ok(self.unknown_module(module, Some(target), &error)),
+                Err(error @ ToolchainError::TooNew(_)) => {
+                    return Ok(self.unknown_module(module, Some(target), &error));
+                }
                 cubin => (toolchain.cuda_tools()?[0].to_string(), toolchain.disassemble(&cubin?)?),
             },
         };
-        let origin = Origin::Assembled { target, assembler: assembler.into(), module: Arc::clone(module) };
+        let origin =
+            Origin::Assembled { target, assembler: assembler.into(), module: Arc::clone(module) };
         self.analyse(&listing, &origin, Threads::This)
     }
 
@@ -138,15 +155,22 @@ impl<'a> Pipeline<'a> {
     fn damaged(&self, error: ToolchainError) -> Error {
         match error {
             ToolchainError::Tool { message, .. } => {
-                let reason = message.lines().next().unwrap_or_default().split_whitespace().join(" ");
+                let reason =
+                    message.lines().next().unwrap_or_default().split_whitespace().join(" ");
                 Error::Damaged { file: self.file.clone(), reason }
             }
             error => error.into(),
         }
     }
 
-    fn analyse(&self, listing: &str, origin: &Origin<'_>, threads: Threads) -> Result<Vec<KernelReview>> {
-        let listing = Listing::parse(listing).map_err(|reason| Error::Listing { file: self.file.clone(), reason })?;
+    fn analyse(
+        &self,
+        listing: &str,
+        origin: &Origin<'_>,
+        threads: Threads,
+    ) -> Result<Vec<KernelReview>> {
+        let listing = Listing::parse(listing)
+            .map_err(|reason| Error::Listing { file: self.file.clone(), reason })?;
         let entries = listing.kernels().collect_vec();
         let review = |entry| self.kernel(entry, origin);
         Ok(match threads {
@@ -157,7 +181,9 @@ impl<'a> Pipeline<'a> {
 
     fn kernel(&self, entry: &KernelEntry<'_>, origin: &Origin<'_>) -> Option<KernelReview> {
         let (target, assembler, module) = match origin {
-            Origin::Assembled { target, assembler, module } => (Some(*target), Arc::clone(assembler), Some(module)),
+            Origin::Assembled { target, assembler, module } => {
+                (Some(*target), Arc::clone(assembler), Some(module))
+            }
             Origin::Given { modules } => {
                 let ptx_target = entry.ptx_target().unwrap_or(entry.architecture());
                 let target = arch(ptx_target).zip(arch(entry.architecture()));
@@ -167,7 +193,8 @@ impl<'a> Pipeline<'a> {
                     return None;
                 }
                 let is_its_source = |module: &&Arc<Module>| {
-                    module.summary.target() == Some(ptx_target) && module.summary.kernels().contains(&entry.symbol())
+                    module.summary.target() == Some(ptx_target)
+                        && module.summary.kernels().contains(&entry.symbol())
                 };
                 (target, AS_BUILT.into(), modules.iter().find(is_its_source))
             }
@@ -180,13 +207,24 @@ impl<'a> Pipeline<'a> {
         options.ptx_target = target.map(|target| target.ptx().number());
         let kernel = entry.read();
         let analysis = kernel.analyse(&options);
-        let code = (self.reviewer.keeps_clean_code || !analysis.findings().is_empty()).then_some(kernel);
-        Some(KernelReview { symbol: entry.symbol().to_owned(), name, target, assembler, analysis, code, module: module.cloned() })
+        let code =
+            (self.reviewer.keeps_clean_code || !analysis.findings().is_empty()).then_some(kernel);
+        Some(KernelReview {
+            symbol: entry.symbol().to_owned(),
+            name,
+            target,
+            assembler,
+            analysis,
+            code,
+            module: module.cloned(),
+        })
     }
 
     /// Whether a GPU that was asked for would load machine code built for `built`.
     fn wants_cubin(&self, built: Target) -> bool {
-        let loads = |wanted: &Target| wanted.sass().loads(built.sass()) && accepts_ptx(*wanted, built.ptx());
+        let loads = |wanted: &Target| {
+            wanted.sass().loads(built.sass()) && accepts_ptx(*wanted, built.ptx())
+        };
         self.targets.is_empty() || self.targets.iter().any(loads)
     }
 
@@ -200,8 +238,14 @@ impl<'a> Pipeline<'a> {
         None
     }
 
-    fn unknown_module(&self, module: &Module, target: Option<Target>, reason: &dyn ToString) -> Vec<KernelReview> {
-        let unknown = |symbol| Some(unknown(symbol, self.wanted_name(symbol)?, target, reason.to_string()));
+    fn unknown_module(
+        &self,
+        module: &Module,
+        target: Option<Target>,
+        reason: &dyn ToString,
+    ) -> Vec<KernelReview> {
+        let unknown =
+            |symbol| Some(unknown(symbol, self.wanted_name(symbol)?, target, reason.to_string()));
         module.summary.kernels().filter_map(unknown).collect()
     }
 }
@@ -225,5 +269,13 @@ fn accepts_ptx(wanted: Target, ptx: Arch) -> bool {
 
 fn unknown(symbol: &str, name: String, target: Option<Target>, reason: String) -> KernelReview {
     let analysis = Analysis::unknown(reason);
-    KernelReview { symbol: symbol.to_owned(), name, target, assembler: "none".into(), analysis, code: None, module: None }
+    KernelReview {
+        symbol: symbol.to_owned(),
+        name,
+        target,
+        assembler: "none".into(),
+        analysis,
+        code: None,
+        module: None,
+    }
 }

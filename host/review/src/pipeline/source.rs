@@ -15,7 +15,9 @@ impl Pipeline<'_> {
             (Language::Ptx, _) => self.ptx(&as_ptx(self, source)?),
             (_, _) if is_chosen => self.compile(source, &self.targets),
             (Language::Cuda, _) => self.binary(&toolchain.compile_as_configured(source)?),
-            (_, Some(driver)) => self.compile(source, &[Target::legacy(driver.gpu()), Target::native(driver.gpu())]),
+            (_, Some(driver)) => {
+                self.compile(source, &[Target::legacy(driver.gpu()), Target::native(driver.gpu())])
+            }
             (_, None) => self.compile(source, Target::MATRIX),
         }
     }
@@ -36,9 +38,12 @@ impl Pipeline<'_> {
         // The newest target's error comes first: it is the least likely to be about the target.
         for ((_, targets), outcome) in by_ptx.iter().zip(outcomes).rev() {
             match outcome {
-                Err(Error::Toolchain(ToolchainError::Rejected(rejection))) if is_supported => self.note(|notes| {
-                    notes.unsupported.extend(targets.iter().map(|&target| (target, rejection.reason().to_owned())));
-                }),
+                Err(Error::Toolchain(ToolchainError::Rejected(rejection))) if is_supported => self
+                    .note(|notes| {
+                        notes.unsupported.extend(
+                            targets.iter().map(|&target| (target, rejection.reason().to_owned())),
+                        );
+                    }),
                 outcome => kernels.extend(outcome?),
             }
         }
@@ -56,14 +61,17 @@ impl Pipeline<'_> {
 
     fn ptx(&self, ptx: &Ptx) -> Result<Vec<KernelReview>> {
         match ptx.arch() {
-            Err(error @ ToolchainError::TooNew(_)) => Ok(self.unknown_module(&self.module(ptx), None, &error)),
+            Err(error @ ToolchainError::TooNew(_)) => {
+                Ok(self.unknown_module(&self.module(ptx), None, &error))
+            }
             arch => self.assemble_for_each(ptx, &self.targets_of_ptx(arch?)),
         }
     }
 
     fn assemble_for_each(&self, ptx: &Ptx, targets: &[Target]) -> Result<Vec<KernelReview>> {
         let module = self.module(ptx);
-        let kernels: Vec<_> = targets.par_iter().map(|&target| self.assemble(ptx, &module, target)).collect();
+        let kernels: Vec<_> =
+            targets.par_iter().map(|&target| self.assemble(ptx, &module, target)).collect();
         kernels.into_iter().flatten_ok().collect()
     }
 

@@ -38,7 +38,9 @@ pub fn annotated(review: &Review, detail: Detail) -> String {
     let sources = Sources::of(review);
     let mut text = String::new();
     for targets in review.by_kernel() {
-        let key = |kernel: &KernelReview| (kernel.outcome(), kernel.sass().map(|sass| detail.of(sass).to_string()));
+        let key = |kernel: &KernelReview| {
+            (kernel.outcome(), kernel.sass().map(|sass| detail.of(sass).to_string()))
+        };
         for ((outcome, _), kernels) in gather(targets.iter().map(|kernel| (key(kernel), kernel))) {
             let first = kernels[0];
             let names = kernels.iter().map(|kernel| kernel.target_name()).join(", ");
@@ -49,13 +51,24 @@ pub fn annotated(review: &Review, detail: Detail) -> String {
             }
         }
     }
-    for (reason, targets) in gather(review.unsupported.iter().map(|(target, reason)| (reason, target))) {
-        _ = writeln!(text, "{} unsupported ({reason})\n", paint(BOLD, format!("{}:", targets.iter().format(", "))));
+    for (reason, targets) in
+        gather(review.unsupported.iter().map(|(target, reason)| (reason, target)))
+    {
+        _ = writeln!(
+            text,
+            "{} unsupported ({reason})\n",
+            paint(BOLD, format!("{}:", targets.iter().format(", ")))
+        );
     }
     text
 }
 
-fn listing(kernel: &KernelReview, sass: &Kernel, outline: &Outline, sources: &Sources<'_>) -> String {
+fn listing(
+    kernel: &KernelReview,
+    sass: &Kernel,
+    outline: &Outline,
+    sources: &Sources<'_>,
+) -> String {
     let mut table = columns();
     let mut previous = None;
     for line in outline.lines() {
@@ -64,7 +77,8 @@ fn listing(kernel: &KernelReview, sass: &Kernel, outline: &Outline, sources: &So
             continue;
         };
         let instruction = &sass.instructions()[index];
-        let marks = kernel.analysis.marks(index).map(|mark| paint(style_of_mark(mark), mark)).join(", ");
+        let marks =
+            kernel.analysis.marks(index).map(|mark| paint(style_of_mark(mark), mark)).join(", ");
         let place = Place::of(kernel, instruction);
         let source = place.as_ref().filter(|_| place != previous).map(|place| {
             let code = sources.line(place).unwrap_or_else(|| place.file.display().to_string());
@@ -72,7 +86,12 @@ fn listing(kernel: &KernelReview, sass: &Kernel, outline: &Outline, sources: &So
         });
         previous = place;
         let address = paint(DIM, format!("{:04x}", instruction.address()));
-        table.add_row([address, paint(Style::new(), format!("  {}", line.text)), marks, source.unwrap_or_default()]);
+        table.add_row([
+            address,
+            paint(Style::new(), format!("  {}", line.text)),
+            marks,
+            source.unwrap_or_default(),
+        ]);
     }
     table.trim_fmt()
 }

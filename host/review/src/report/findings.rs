@@ -18,22 +18,35 @@ pub(super) type Occurrence<'a> = (&'a KernelReview, &'a Finding);
 /// Each finding once, however many targets share it, and then what could not be analysed.
 pub fn findings(reviews: &[Review]) -> String {
     let mut text = String::new();
-    let mut render = |group: Group<'_>| _ = writeln!(text, "{}\n", Renderer::styled().render(&[group]));
+    let mut render =
+        |group: Group<'_>| _ = writeln!(text, "{}\n", Renderer::styled().render(&[group]));
     for review in reviews {
         let sources = Sources::of(review);
         for kernels in review.by_kernel() {
             for occurrences in distinct_findings(kernels) {
                 render(diagnostic(review, &sources, &occurrences));
             }
-            let unknown = kernels.iter().filter_map(|kernel| Some((kernel.unknown_reason()?, kernel)));
+            let unknown =
+                kernels.iter().filter_map(|kernel| Some((kernel.unknown_reason()?, kernel)));
             for (reason, kernels) in gather(unknown) {
                 let title = Level::WARNING.with_name("unknown").primary_title(reason);
                 render(title.element(Level::NOTE.message(whereabouts(review, &kernels))));
             }
         }
-        for (reason, targets) in gather(review.unsupported.iter().map(|(target, reason)| (reason, target))) {
-            let note = format!("{} cannot be built for {}", review.file.display(), targets.iter().format(", "));
-            render(Level::NOTE.with_name("unsupported").primary_title(reason).element(Level::NOTE.message(note)));
+        for (reason, targets) in
+            gather(review.unsupported.iter().map(|(target, reason)| (reason, target)))
+        {
+            let note = format!(
+                "{} cannot be built for {}",
+                review.file.display(),
+                targets.iter().format(", ")
+            );
+            render(
+                Level::NOTE
+                    .with_name("unsupported")
+                    .primary_title(reason)
+                    .element(Level::NOTE.message(note)),
+            );
         }
     }
     text
@@ -47,7 +60,10 @@ pub(super) fn distinct_findings(kernels: &[KernelReview]) -> Vec<Vec<Occurrence<
             let instruction = labelled(kernel, finding).next().map(|(instruction, _)| instruction);
             let place = instruction.and_then(|instruction| Place::in_kernel(kernel, instruction));
             // Addresses differ between targets, so without source lines findings are paired in order.
-            let nth = seen.entry((finding.rule(), finding.message())).and_modify(|nth| *nth += 1).or_insert(0);
+            let nth = seen
+                .entry((finding.rule(), finding.message()))
+                .and_modify(|nth| *nth += 1)
+                .or_insert(0);
             ((finding.rule(), finding.message(), place.ok_or(*nth)), (kernel, finding))
         })
     });
@@ -55,20 +71,33 @@ pub(super) fn distinct_findings(kernels: &[KernelReview]) -> Vec<Vec<Occurrence<
 }
 
 /// The instructions of a finding, each with the part that it plays.
-pub(super) fn labelled<'a>(kernel: &'a KernelReview, finding: &'a Finding) -> impl Iterator<Item = (&'a Instruction, &'a str)> {
+pub(super) fn labelled<'a>(
+    kernel: &'a KernelReview,
+    finding: &'a Finding,
+) -> impl Iterator<Item = (&'a Instruction, &'a str)> {
     let instructions = kernel.sass().map_or(&[][..], Kernel::instructions);
-    finding.labels().iter().filter_map(|label| Some((instructions.get(label.instruction())?, label.text())))
+    finding
+        .labels()
+        .iter()
+        .filter_map(|label| Some((instructions.get(label.instruction())?, label.text())))
 }
 
 /// Which kernel, on which targets, from which assembler.
 pub(super) fn whereabouts(review: &Review, kernels: &[&KernelReview]) -> String {
-    let by_assembler = gather(kernels.iter().map(|kernel| (kernel.assembler(), kernel.target_name())));
-    let targets = by_assembler.iter().map(|(assembler, targets)| format!("{} (assembler: {assembler})", targets.iter().unique().format(", ")));
+    let by_assembler =
+        gather(kernels.iter().map(|kernel| (kernel.assembler(), kernel.target_name())));
+    let targets = by_assembler.iter().map(|(assembler, targets)| {
+        format!("{} (assembler: {assembler})", targets.iter().unique().format(", "))
+    });
     let name = kernels[0].name.replace(char::is_control, " ");
     format!("in `{name}` of {}, on {}", review.file.display(), targets.format(" and "))
 }
 
-fn diagnostic<'a>(review: &Review, sources: &Sources<'_>, occurrences: &[Occurrence<'a>]) -> Group<'a> {
+fn diagnostic<'a>(
+    review: &Review,
+    sources: &Sources<'_>,
+    occurrences: &[Occurrence<'a>],
+) -> Group<'a> {
     let (kernel, finding) = occurrences[0];
     let level = match finding.level() {
         warplock_sass::Level::Error => Level::ERROR,
@@ -90,27 +119,42 @@ fn kind_of_label(index: usize) -> AnnotationKind {
     if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context }
 }
 
-fn source_snippets<'a>(kernel: &'a KernelReview, finding: &'a Finding, sources: &Sources<'_>) -> Vec<Snippet<'a, Annotation<'a>>> {
+fn source_snippets<'a>(
+    kernel: &'a KernelReview,
+    finding: &'a Finding,
+    sources: &Sources<'_>,
+) -> Vec<Snippet<'a, Annotation<'a>>> {
     let labels = labelled(kernel, finding).enumerate().flat_map(|(index, (instruction, text))| {
         let (place, call) = (Place::of(kernel, instruction), Place::in_kernel(kernel, instruction));
         let call = call.filter(|call| Some(call) != place.as_ref());
         let call = call.map(|call| (call, AnnotationKind::Context, "through this call"));
         place.map(|place| (place, kind_of_label(index), text)).into_iter().chain(call)
     });
-    let annotations = labels.unique_by(|(place, _, text)| (place.clone(), *text)).filter_map(|(place, kind, text)| {
-        let (source, span) = sources.span(&place)?;
-        Some(((place.file, source), kind.span(span).label(text)))
-    });
+    let annotations = labels.unique_by(|(place, _, text)| (place.clone(), *text)).filter_map(
+        |(place, kind, text)| {
+            let (source, span) = sources.span(&place)?;
+            Some(((place.file, source), kind.span(span).label(text)))
+        },
+    );
     let snippets = gather(annotations).into_iter().map(|((file, source), annotations)| {
-        Snippet::source(source.to_string()).path(file.display().to_string()).annotations(annotations)
+        Snippet::source(source.to_string())
+            .path(file.display().to_string())
+            .annotations(annotations)
     });
     snippets.collect()
 }
 
 /// The labelled instructions, in the order of the code.
-fn sass_snippet<'a>(kernel: &'a KernelReview, finding: &'a Finding) -> Option<Snippet<'a, Annotation<'a>>> {
+fn sass_snippet<'a>(
+    kernel: &'a KernelReview,
+    finding: &'a Finding,
+) -> Option<Snippet<'a, Annotation<'a>>> {
     let instructions = kernel.sass()?.instructions();
-    let labels = finding.labels().iter().enumerate().map(|(index, label)| (label.instruction(), (kind_of_label(index), label.text())));
+    let labels = finding
+        .labels()
+        .iter()
+        .enumerate()
+        .map(|(index, label)| (label.instruction(), (kind_of_label(index), label.text())));
     let mut text = String::new();
     let mut annotations = Vec::new();
     for (index, labels) in gather(labels.sorted_by_key(|(index, _)| *index)) {
@@ -118,7 +162,8 @@ fn sass_snippet<'a>(kernel: &'a KernelReview, finding: &'a Finding) -> Option<Sn
         _ = write!(text, "{:04x}  ", instruction.address());
         let span = text.len()..text.len() + instruction.text().len();
         _ = writeln!(text, "{}", instruction.text());
-        annotations.extend(labels.into_iter().map(|(kind, label)| kind.span(span.clone()).label(label)));
+        annotations
+            .extend(labels.into_iter().map(|(kind, label)| kind.span(span.clone()).label(label)));
     }
     let title = format!("SASS for {}", kernel.target_name());
     Some(Snippet::source(text).path(title).line_numbering(false).annotations(annotations))

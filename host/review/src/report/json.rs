@@ -49,12 +49,17 @@ struct LabelEntry<'a> {
 /// Every kernel on every target, with its verdict and findings.
 #[expect(clippy::missing_panics_doc, reason = "the report has only strings, numbers and lists")]
 pub fn json(reviews: &[Review]) -> String {
-    let kernels = reviews.iter().flat_map(|review| review.kernels.iter().map(|kernel| kernel_entry(review, kernel)));
+    let kernels = reviews
+        .iter()
+        .flat_map(|review| review.kernels.iter().map(|kernel| kernel_entry(review, kernel)));
     let unsupported = reviews.iter().flat_map(|review| {
         let input = review.file.display().to_string();
-        review.unsupported.iter().map(move |(target, reason)| json!({ "input": input, "target": target, "reason": reason }))
+        review.unsupported.iter().map(
+            move |(target, reason)| json!({ "input": input, "target": target, "reason": reason }),
+        )
     });
-    let report = Report { schema: 1, kernels: kernels.collect(), unsupported: unsupported.collect() };
+    let report =
+        Report { schema: 1, kernels: kernels.collect(), unsupported: unsupported.collect() };
     serde_json::to_string_pretty(&report).expect("the report is valid JSON") + "\n"
 }
 
@@ -73,8 +78,16 @@ fn kernel_entry<'a>(review: &Review, kernel: &'a KernelReview) -> KernelEntry<'a
 
 fn finding_entry<'a>(kernel: &'a KernelReview, finding: &'a Finding) -> FindingEntry<'a> {
     let labels = labelled(kernel, finding).map(|(instruction, message)| {
-        let (file, line) = Place::of(kernel, instruction).map(|place| (place.file.display().to_string(), place.line)).unzip();
-        LabelEntry { address: instruction.address(), instruction: instruction.text(), message, file, line }
+        let (file, line) = Place::of(kernel, instruction)
+            .map(|place| (place.file.display().to_string(), place.line))
+            .unzip();
+        LabelEntry {
+            address: instruction.address(),
+            instruction: instruction.text(),
+            message,
+            file,
+            line,
+        }
     });
     FindingEntry {
         rule: finding.rule().name(),

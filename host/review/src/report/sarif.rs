@@ -12,7 +12,9 @@ use crate::{KernelReview, Review, review::gather, sources::Place};
 
 /// Each finding once as a result, and each kernel that could not be analysed as a notification.
 pub fn sarif(reviews: &[Review]) -> String {
-    let by_kernel = || reviews.iter().flat_map(|review| review.by_kernel().map(move |kernels| (review, kernels)));
+    let by_kernel = || {
+        reviews.iter().flat_map(|review| review.by_kernel().map(move |kernels| (review, kernels)))
+    };
     let results = by_kernel().flat_map(|(review, kernels)| {
         distinct_findings(kernels).into_iter().map(move |occurrences| result(review, &occurrences))
     });
@@ -49,7 +51,8 @@ fn rule(rule: Rule) -> Value {
 fn result(review: &Review, occurrences: &[Occurrence<'_>]) -> Value {
     let (kernel, finding) = occurrences[0];
     let kernels = occurrences.iter().map(|(kernel, _)| *kernel).collect_vec();
-    let mut locations = labelled(kernel, finding).map(|(instruction, text)| location(review, kernel, instruction, text));
+    let mut locations = labelled(kernel, finding)
+        .map(|(instruction, text)| location(review, kernel, instruction, text));
     json!({
         "ruleId": finding.rule().name(),
         "level": finding.level().name(),
@@ -60,7 +63,12 @@ fn result(review: &Review, occurrences: &[Occurrence<'_>]) -> Value {
     })
 }
 
-fn location(review: &Review, kernel: &KernelReview, instruction: &Instruction, text: &str) -> Value {
+fn location(
+    review: &Review,
+    kernel: &KernelReview,
+    instruction: &Instruction,
+    text: &str,
+) -> Value {
     let place = Place::of(kernel, instruction).filter(|place| place.line > 0);
     let mut physical = json!({
         "artifactLocation": { "uri": uri(place.as_ref().map_or(&review.file, |place| &place.file)) },
@@ -77,7 +85,8 @@ fn location(review: &Review, kernel: &KernelReview, instruction: &Instruction, t
 }
 
 fn uri(path: &Path) -> String {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+    const RESERVED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
     let scheme = if path.is_absolute() { "file://" } else { "" };
     format!("{scheme}{}", percent_encode(path.as_os_str().as_encoded_bytes(), RESERVED))
 }

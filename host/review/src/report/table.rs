@@ -36,8 +36,16 @@ pub fn table(reviews: &[Review]) -> String {
                 (_, false) => format!("{file}: {}", kernels[0].name),
             };
             let cells = targets.iter().map(|&target| cell(review, kernels, target));
-            let rules = kernels.iter().flat_map(KernelReview::findings).map(|finding| finding.rule()).sorted().dedup().join(", ");
-            table.add_row([paint(anstyle::Style::new(), name)].into_iter().chain(cells).chain([rules]));
+            let rules = kernels
+                .iter()
+                .flat_map(KernelReview::findings)
+                .map(|finding| finding.rule())
+                .sorted()
+                .dedup()
+                .join(", ");
+            table.add_row(
+                [paint(anstyle::Style::new(), name)].into_iter().chain(cells).chain([rules]),
+            );
         }
     }
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 1)));
@@ -45,9 +53,16 @@ pub fn table(reviews: &[Review]) -> String {
 }
 
 fn cell(review: &Review, kernels: &[KernelReview], target: Target) -> String {
-    match kernels.iter().filter(|kernel| kernel.target == Some(target)).map(KernelReview::verdict).max() {
+    match kernels
+        .iter()
+        .filter(|kernel| kernel.target == Some(target))
+        .map(KernelReview::verdict)
+        .max()
+    {
         Some(verdict) => paint(style_of(verdict), verdict),
-        None if review.unsupported.iter().any(|(refuser, _)| *refuser == target) => paint(DIM, "unsupported"),
+        None if review.unsupported.iter().any(|(refuser, _)| *refuser == target) => {
+            paint(DIM, "unsupported")
+        }
         None => paint(DIM, "-"),
     }
 }
@@ -60,9 +75,15 @@ pub fn summary(reviews: &[Review]) -> String {
     let counts = all().map(KernelReview::verdict).counts();
     let verdicts = [Verdict::Error, Verdict::Warning, Verdict::Unknown, Verdict::Clean]
         .into_iter()
-        .filter_map(|verdict| Some(paint(style_of(verdict), format!("{} {verdict}", counts.get(&verdict)?))))
+        .filter_map(|verdict| {
+            Some(paint(style_of(verdict), format!("{} {verdict}", counts.get(&verdict)?)))
+        })
         .join(", ");
     let assemblers = all().map(KernelReview::assembler).unique().join("; ");
     let plural = |count| if count == 1 { "" } else { "s" };
-    format!("{kernels} kernel{} on {targets} target{}: {verdicts} (assembler: {assemblers})\n", plural(kernels), plural(targets))
+    format!(
+        "{kernels} kernel{} on {targets} target{}: {verdicts} (assembler: {assemblers})\n",
+        plural(kernels),
+        plural(targets)
+    )
 }

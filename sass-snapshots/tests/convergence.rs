@@ -1,0 +1,57 @@
+//! rustc does not mark `asm!` as convergent (rust-lang/rust#137086), so LLVM may copy a vote, a shuffle or
+//! a barrier into two branches. Lanes then wait at different copies, which is undefined on legacy targets.
+
+use itertools::Itertools;
+use warplock_toolchain::{Source, Target, Toolchain};
+
+const CONVERGENT: [&str; 6] = ["vote.", "shfl.", "match.", "redux.", "bar.", "barrier."];
+
+/// The convergent instructions of the library that a function has twice from one chain of inlined calls.
+fn duplicates(ptx: &str) -> Vec<String> {
+    let (mut function, mut calls) = ("", "");
+    let convergent = ptx.lines().map(str::trim).filter_map(|line| {
+        if line.contains(".entry") || line.contains(".func") {
+            function = line;
+        } else if line.starts_with(".loc\t") {
+            calls = line.split_once("// ")?.1;
+        }
+        let is_convergent = |word: &&str| CONVERGENT.iter().any(|prefix| word.starts_with(prefix));
+        let opcode = line.split_whitespace().find(is_convergent)?;
+        calls.contains("warplock-device/").then(|| format!("{opcode} in {function} at {calls}"))
+    });
+    convergent.duplicates().collect()
+}
+
+#[test]
+fn the_compiler_has_duplicated_no_vote_shuffle_or_barrier() {
+    let toolchain = Toolchain::new().unwrap();
+    let targets = Target::MATRIX.iter().unique_by(|target| target.ptx());
+    for (source, &target) in sass_snapshots::kernels().unwrap().iter().cartesian_product(targets) {
+        match toolchain.compile(source, target) {
+            // The snapshot says so.
+            Err(warplock_toolchain::Error::Rejected(_)) => {}
+            ptx => assert_eq!(duplicates(ptx.unwrap().text()), [""; 0], "{} on {target}", source.name()),
+        }
+    }
+}
+
+#[test]
+fn a_vote_that_llvm_copies_is_caught() {
+    let threaded = r#"
+        #![no_std]
+        #![feature(abi_ptx)]
+        use warplock_device::ptx;
+
+        #[unsafe(no_mangle)]
+        pub unsafe extern "ptx-kernel" fn threaded(out: *mut u32) {
+            let is_first = ptx::lane_id() == 0;
+            unsafe {
+                if is_first { out.write_volatile(1) }
+                let all = ptx::vote_all(!0, true);
+                if is_first { out.write_volatile(all.into()) }
+            }
+        }
+    "#;
+    let ptx = Toolchain::new().unwrap().compile(&Source::rust("threaded", threaded), Target::MATRIX[0]).unwrap();
+    assert_eq!(duplicates(ptx.text()).len(), 1, "{}", ptx.text());
+}

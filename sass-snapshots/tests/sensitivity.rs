@@ -1,0 +1,82 @@
+//! A snapshot ignores what does not matter, and shows what does in a few lines.
+
+use similar::{ChangeTag, TextDiff};
+use warplock_review::{Input, Reviewer};
+use warplock_toolchain::{Source, Toolchain};
+
+const LOCK: &str = r#"
+#![no_std]
+#![feature(abi_ptx)]
+
+use core::sync::atomic::Ordering::Relaxed;
+use warplock_device::ptx::{self, Block, Device};
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn add(lock: *mut u32, total: *mut u32, step: u32) {
+    unsafe {
+        let amount = step * 3;
+        while ptx::atom_cas(lock, 0, 1, Relaxed, Device) != 0 {}
+        ptx::membar(Device); // acquire
+        *total += amount;
+        ptx::membar(Device); // release
+        ptx::atom_exch(lock, 0, Relaxed, Device);
+    }
+}
+"#;
+
+fn snapshot(text: &str, target: &str) -> String {
+    let reviewer = Reviewer::new(Toolchain::new().unwrap()).targets([target.parse().unwrap()]);
+    reviewer.review(&Input::from(Source::rust("lock", text))).unwrap().snapshot()
+}
+
+fn edited(from: &str, to: &str) -> String {
+    assert!(LOCK.contains(from));
+    LOCK.replace(from, to)
+}
+
+fn diff(before: &str, after: &str) -> String {
+    let diff = TextDiff::from_lines(before, after);
+    let changes = diff.iter_all_changes().filter(|change| change.tag() != ChangeTag::Equal);
+    changes.map(|change| format!("{}{change}", change.tag())).collect()
+}
+
+#[test]
+fn renaming_a_variable_or_moving_a_line_changes_nothing() {
+    let line = "        let amount = step * 3;\n";
+    let moved = edited(line, "").replace("        *total", &format!("{line}        *total"));
+    for text in [edited("amount", "increment"), edited("#![no_std]", "\n\n// A comment.\n#![no_std]"), moved] {
+        for target in ["compute_52:sm_75", "sm_90"] {
+            assert_eq!(diff(&snapshot(LOCK, target), &snapshot(&text, target)), "");
+        }
+    }
+}
+
+#[test]
+fn dropping_a_fence_changes_a_few_lines() {
+    let after = snapshot(&edited("ptx::membar(Device); // release", ""), "sm_75");
+    insta::assert_snapshot!(diff(&snapshot(LOCK, "sm_75"), &after), @"");
+}
+
+#[test]
+fn narrowing_a_scope_changes_a_few_lines() {
+    let after = snapshot(&edited("1, Relaxed, Device", "1, Relaxed, Block"), "sm_75");
+    insta::assert_snapshot!(diff(&snapshot(LOCK, "sm_75"), &after), @"");
+}
+
+#[test]
+fn losing_a_yield_changes_a_few_lines() {
+    let sass = |target| snapshot(LOCK, target).rsplit_once("sm_75\n").unwrap().1.to_owned();
+    insta::assert_snapshot!(diff(&sass("sm_75"), &sass("compute_60:sm_75")), @"");
+}
+
+#[test]
+fn no_snapshot_has_an_address_a_path_or_a_hash() {
+    for entry in std::fs::read_dir(sass_snapshots::Store::of_repository().folder()).unwrap() {
+        let file = entry.unwrap().path();
+        let stored = insta::Snapshot::from_file(&file).unwrap().as_text().unwrap().to_string();
+        let is_full = file.to_string_lossy().contains(".full.");
+        let is_hash = |word: &str| word.len() >= 16 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let has_hash = stored.split(|c: char| !c.is_ascii_alphanumeric()).any(is_hash) || stored.contains("_RN");
+        assert!(!has_hash && !stored.contains('/') && (is_full || !stored.contains("0x")), "{}", file.display());
+    }
+}
