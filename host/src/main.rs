@@ -6,13 +6,18 @@
 
 mod bench;
 mod built_in;
+mod check;
 mod completions;
 mod doctor;
+mod explain;
 mod gpu;
+mod inputs;
 mod list;
+mod new;
 mod output;
 mod prebuild;
 mod run;
+mod sass;
 
 use std::process::ExitCode;
 
@@ -38,9 +43,13 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Check(check::Args),
+    Sass(sass::Args),
+    New(new::Args),
     Run(run::Args),
     Bench(bench::Args),
     List(list::Args),
+    Explain(explain::Args),
     Doctor(doctor::Args),
     Completions(completions::Args),
     Prebuild(prebuild::Args),
@@ -49,9 +58,13 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Check(args) => args.run(),
+        Command::Sass(args) => args.run(),
+        Command::New(args) => args.run(),
         Command::Run(args) => args.run(),
         Command::Bench(args) => args.run(),
         Command::List(args) => args.run(),
+        Command::Explain(args) => args.run(),
         Command::Doctor(args) => args.run(),
         Command::Completions(args) => args.run(),
         Command::Prebuild(args) => args.run(),

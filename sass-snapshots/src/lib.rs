@@ -40,7 +40,8 @@ fn package() -> &'static Path {
 /// If one cannot be read.
 pub fn kernels() -> Result<Vec<Source>> {
     let folder = package().with_file_name("device").join("kernels");
-    let mut files: Vec<PathBuf> = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
+    let mut files: Vec<PathBuf> =
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
     files.retain(|file| file.extension().is_some_and(|extension| extension == "rs"));
     files.sort();
     files.iter().map(|file| Ok(Source::read(file)?)).collect()
@@ -85,7 +86,9 @@ fn heading(snapshot: &str) -> &str {
 /// A listing's labels and instructions. It does without the parser, whose mistakes it is there to expose.
 fn plain_code(listing: &str) -> String {
     let lines = listing.lines().map(str::trim).filter_map(|line| match line.split_once("*/") {
-        Some((_, instruction)) => Some(format!("    {}\n", instruction.trim())).filter(|line| line != "    NOP;\n"),
+        Some((_, instruction)) => {
+            Some(format!("    {}\n", instruction.trim())).filter(|line| line != "    NOP;\n")
+        }
         None => (line.starts_with(".L") && line.ends_with(':')).then(|| format!("{line}\n")),
     });
     lines.collect()

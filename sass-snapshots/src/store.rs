@@ -42,7 +42,11 @@ impl Store {
     /// # Errors
     ///
     /// If a file cannot be read.
-    pub fn changes(&self, current: &[Snapshot], is_covered: impl Fn(&str) -> bool) -> Result<Vec<Change>> {
+    pub fn changes(
+        &self,
+        current: &[Snapshot],
+        is_covered: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Change>> {
         let mut changes = Vec::new();
         for Snapshot { name, text } in current {
             let reviewed = self.read(name)?;
@@ -56,7 +60,11 @@ impl Store {
                 && is_covered(name.trim_end_matches(".full"))
                 && current.iter().all(|snapshot| snapshot.name != name)
             {
-                changes.push(Change { name: name.to_owned(), reviewed: self.read(name)?, current: None });
+                changes.push(Change {
+                    name: name.to_owned(),
+                    reviewed: self.read(name)?,
+                    current: None,
+                });
             }
         }
         changes.sort_by(|a, b| a.name.cmp(&b.name));
@@ -83,7 +91,8 @@ impl Store {
     ///
     /// If the file cannot be written.
     pub fn propose(&self, change: &Change) -> Result<()> {
-        let write = |text| fs::write(self.file(&change.name, "snap.new"), format!("{HEADER}{text}"));
+        let write =
+            |text| fs::write(self.file(&change.name, "snap.new"), format!("{HEADER}{text}"));
         Ok(change.current.as_ref().map_or(Ok(()), write)?)
     }
 
@@ -94,7 +103,9 @@ impl Store {
     /// If the file cannot be removed.
     pub fn withdraw(&self, name: &str) -> Result<()> {
         let file = self.file(name, "snap.new");
-        Ok(if file.exists() { fs::remove_file(file)? })
+        Ok(if file.exists() {
+            fs::remove_file(file)?
+        })
     }
 
     fn file(&self, name: &str, extension: &str) -> PathBuf {
@@ -106,7 +117,8 @@ impl Store {
         if !file.exists() {
             return Ok(None);
         }
-        let stored = insta::Snapshot::from_file(&file).map_err(|error| anyhow!("{}: {error}", file.display()))?;
+        let stored = insta::Snapshot::from_file(&file)
+            .map_err(|error| anyhow!("{}: {error}", file.display()))?;
         Ok(stored.as_text().map(|text| format!("{text}\n")))
     }
 }
@@ -118,7 +130,10 @@ impl Change {
     ///
     /// If the two sides name different tools.
     pub fn ensure_comparable(&self) -> Result<()> {
-        let Some((reviewed, current)) = self.reviewed.as_deref().zip(self.current.as_deref()) else { return Ok(()) };
+        let Some((reviewed, current)) = self.reviewed.as_deref().zip(self.current.as_deref())
+        else {
+            return Ok(());
+        };
         let (reviewed, current) = (heading(reviewed), heading(current));
         ensure!(
             reviewed == current,
@@ -142,25 +157,48 @@ mod tests {
         let changes = store.changes(current, |_| true).unwrap();
         changes.iter().for_each(|change| store.accept(change).unwrap());
         assert_eq!(store.changes(current, |_| true).unwrap(), []);
-        changes.into_iter().map(|change| (change.name, change.reviewed.is_some(), change.current.is_some())).collect()
+        changes
+            .into_iter()
+            .map(|change| (change.name, change.reviewed.is_some(), change.current.is_some()))
+            .collect()
     }
 
     #[test]
     fn changed_missing_and_orphaned_snapshots_are_found_and_accepted() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store { folder: folder.path().into() };
-        settle(&store, &[snapshot("changed", "1\n"), snapshot("orphan.full", "1\n"), snapshot("same", "1\n")]);
+        settle(
+            &store,
+            &[snapshot("changed", "1\n"), snapshot("orphan.full", "1\n"), snapshot("same", "1\n")],
+        );
         assert_eq!(store.changes(&[], |name| name == "other").unwrap(), []);
         assert_eq!(
-            settle(&store, &[snapshot("changed", "2\n"), snapshot("missing", "1\n"), snapshot("same", "1\n")]),
-            [("changed".into(), true, true), ("missing".into(), false, true), ("orphan.full".into(), true, false)]
+            settle(
+                &store,
+                &[snapshot("changed", "2\n"), snapshot("missing", "1\n"), snapshot("same", "1\n")]
+            ),
+            [
+                ("changed".into(), true, true),
+                ("missing".into(), false, true),
+                ("orphan.full".into(), true, false)
+            ]
         );
     }
 
     #[test]
     fn snapshots_of_other_tools_are_not_compared() {
-        let change = |current: &str| Change { name: "k".into(), reviewed: Some("ptxas 1\na".into()), current: Some(current.into()) };
+        let change = |current: &str| Change {
+            name: "k".into(),
+            reviewed: Some("ptxas 1\na".into()),
+            current: Some(current.into()),
+        };
         assert!(change("ptxas 1\nb").ensure_comparable().is_ok());
-        assert!(change("ptxas 2\na").ensure_comparable().unwrap_err().to_string().contains("WARPLOCK_CUDA"));
+        assert!(
+            change("ptxas 2\na")
+                .ensure_comparable()
+                .unwrap_err()
+                .to_string()
+                .contains("WARPLOCK_CUDA")
+        );
     }
 }

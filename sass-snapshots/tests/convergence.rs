@@ -30,7 +30,12 @@ fn the_compiler_has_duplicated_no_vote_shuffle_or_barrier() {
         match toolchain.compile(source, target) {
             // The snapshot says so.
             Err(warplock_toolchain::Error::Rejected(_)) => {}
-            ptx => assert_eq!(duplicates(ptx.unwrap().text()), [""; 0], "{} on {target}", source.name()),
+            ptx => assert_eq!(
+                duplicates(ptx.unwrap().text()),
+                [""; 0],
+                "{} on {target}",
+                source.name()
+            ),
         }
     }
 }
@@ -52,6 +57,9 @@ fn a_vote_that_llvm_copies_is_caught() {
             }
         }
     "#;
-    let ptx = Toolchain::new().unwrap().compile(&Source::rust("threaded", threaded), Target::MATRIX[0]).unwrap();
+    let ptx = Toolchain::new()
+        .unwrap()
+        .compile(&Source::rust("threaded", threaded), Target::MATRIX[0])
+        .unwrap();
     assert_eq!(duplicates(ptx.text()).len(), 1, "{}", ptx.text());
 }

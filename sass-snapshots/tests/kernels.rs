@@ -16,7 +16,11 @@ fn every_kernel_matches_its_snapshot() -> anyhow::Result<()> {
     let store = Store::of_repository();
     for change in store.changes(&snapshots, |_| true)? {
         change.ensure_comparable()?;
-        assert!(change.current.is_some(), "no kernel makes `{}`; run `cargo xtask sass --accept`", change.name);
+        assert!(
+            change.current.is_some(),
+            "no kernel makes `{}`; run `cargo xtask sass --accept`",
+            change.name
+        );
     }
 
     // Every change is left for `cargo insta review`, and not only the first.
@@ -28,7 +32,8 @@ fn every_kernel_matches_its_snapshot() -> anyhow::Result<()> {
         };
         catch_unwind(compare).is_err()
     };
-    let changed: Vec<_> = snapshots.iter().filter(has_changed).map(|snapshot| &snapshot.name).collect();
+    let changed: Vec<_> =
+        snapshots.iter().filter(has_changed).map(|snapshot| &snapshot.name).collect();
     assert!(changed.is_empty(), "{changed:?} changed; read the diffs with `cargo xtask sass`");
     Ok(())
 }

@@ -44,7 +44,11 @@ fn diff(before: &str, after: &str) -> String {
 fn renaming_a_variable_or_moving_a_line_changes_nothing() {
     let line = "        let amount = step * 3;\n";
     let moved = edited(line, "").replace("        *total", &format!("{line}        *total"));
-    for text in [edited("amount", "increment"), edited("#![no_std]", "\n\n// A comment.\n#![no_std]"), moved] {
+    for text in [
+        edited("amount", "increment"),
+        edited("#![no_std]", "\n\n// A comment.\n#![no_std]"),
+        moved,
+    ] {
         for target in ["compute_52:sm_75", "sm_90"] {
             assert_eq!(diff(&snapshot(LOCK, target), &snapshot(&text, target)), "");
         }
@@ -75,8 +79,14 @@ fn no_snapshot_has_an_address_a_path_or_a_hash() {
         let file = entry.unwrap().path();
         let stored = insta::Snapshot::from_file(&file).unwrap().as_text().unwrap().to_string();
         let is_full = file.to_string_lossy().contains(".full.");
-        let is_hash = |word: &str| word.len() >= 16 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let has_hash = stored.split(|c: char| !c.is_ascii_alphanumeric()).any(is_hash) || stored.contains("_RN");
-        assert!(!has_hash && !stored.contains('/') && (is_full || !stored.contains("0x")), "{}", file.display());
+        let is_hash =
+            |word: &str| word.len() >= 16 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let has_hash = stored.split(|c: char| !c.is_ascii_alphanumeric()).any(is_hash)
+            || stored.contains("_RN");
+        assert!(
+            !has_hash && !stored.contains('/') && (is_full || !stored.contains("0x")),
+            "{}",
+            file.display()
+        );
     }
 }

@@ -44,7 +44,9 @@ impl Args {
 
         let store = Store::of_repository();
         let snapshots = sass_snapshots::take(&sources, &reviews)?;
-        let is_covered = |name: &str| self.filter.is_none() || sources.iter().any(|source| source.name() == name);
+        let is_covered = |name: &str| {
+            self.filter.is_none() || sources.iter().any(|source| source.name() == name)
+        };
         let changes = store.changes(&snapshots, is_covered)?;
         if !self.accept {
             changes.iter().try_for_each(Change::ensure_comparable)?;
@@ -64,14 +66,22 @@ impl Args {
         let wanted = filter.replace('-', "_");
         let names = all.iter().map(Source::name).join(", ");
         let is_exact = all.iter().any(|source| source.name() == wanted);
-        let is_wanted = |source: &Source| if is_exact { source.name() == wanted } else { source.name().contains(&wanted) };
+        let is_wanted = |source: &Source| {
+            if is_exact { source.name() == wanted } else { source.name().contains(&wanted) }
+        };
         let chosen = all.into_iter().filter(is_wanted).collect_vec();
-        ensure!(!chosen.is_empty(), "no kernel has `{filter}` in its name; the kernels are {names}");
+        ensure!(
+            !chosen.is_empty(),
+            "no kernel has `{filter}` in its name; the kernels are {names}"
+        );
         Ok(chosen)
     }
 
     fn show(&self, reviews: &[Review]) {
-        reviews.iter().flat_map(Review::compiler_warnings).for_each(|warnings| eprint!("{warnings}"));
+        reviews
+            .iter()
+            .flat_map(Review::compiler_warnings)
+            .for_each(|warnings| eprint!("{warnings}"));
         if self.filter.is_some() {
             let detail = if self.full { Detail::Full } else { Detail::Skeleton };
             reviews.iter().for_each(|review| print!("{}", report::annotated(review, detail)));
@@ -82,12 +92,18 @@ impl Args {
 
     fn conclude(&self, snapshots: usize, changes: usize) -> ExitCode {
         if changes == 0 {
-            let hint = if self.filter.is_none() { " `cargo xtask sass NAME` shows a kernel's code, and why it fails." } else { "" };
+            let hint = if self.filter.is_none() {
+                " `cargo xtask sass NAME` shows a kernel's code, and why it fails."
+            } else {
+                ""
+            };
             println!("No snapshot has changed, of {snapshots}.{hint}");
         } else if self.accept {
             println!("Changes accepted: {changes}.");
         } else {
-            println!("Changes to review: {changes}. Keep them with `cargo xtask sass --accept` or `cargo insta review`.");
+            println!(
+                "Changes to review: {changes}. Keep them with `cargo xtask sass --accept` or `cargo insta review`."
+            );
             return ExitCode::FAILURE;
         }
         ExitCode::SUCCESS
@@ -97,13 +113,19 @@ impl Args {
 fn show_change(Change { name, reviewed, current }: &Change) {
     let bold = Style::new().bold();
     let Some(current) = current else { return println!("{bold}orphaned: {name}.snap{bold:#}\n") };
-    println!("{bold}{}: {name}.snap{bold:#}", if reviewed.is_some() { "changed" } else { "missing" });
+    println!(
+        "{bold}{}: {name}.snap{bold:#}",
+        if reviewed.is_some() { "changed" } else { "missing" }
+    );
 
     let diff = TextDiff::from_lines(reviewed.as_deref().unwrap_or_default(), current);
     for hunk in diff.unified_diff().iter_hunks() {
         // The heading above a hunk says which targets it is about.
-        let start = hunk.iter_changes().take_while(|change| change.tag() == ChangeTag::Equal).last();
-        let above = current.lines().take(start.and_then(|change| change.new_index()).map_or(0, |index| index + 1));
+        let start =
+            hunk.iter_changes().take_while(|change| change.tag() == ChangeTag::Equal).last();
+        let above = current
+            .lines()
+            .take(start.and_then(|change| change.new_index()).map_or(0, |index| index + 1));
         let heading = above.filter(|line| line.starts_with("## ")).last().unwrap_or_default();
         println!("{bold}@@ {}{bold:#}", heading.trim_start_matches("## "));
         for change in hunk.iter_changes() {

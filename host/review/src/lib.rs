@@ -26,6 +26,7 @@
 //! [`Review::snapshot`] is the text to give to `insta`, and [`report`] has the forms that people and
 //! programs read.
 
+mod code;
 mod error;
 mod input;
 mod pipeline;

@@ -6,6 +6,7 @@ use std::{
     ops::Range,
     path::{Path, PathBuf},
     rc::Rc,
+    sync::LazyLock,
 };
 
 use warplock_sass::{Instruction, SourceLine};
@@ -31,29 +32,29 @@ pub(crate) struct Place {
 impl Place {
     /// The line that a reader would say `instruction` is on: the innermost outside the toolkit's headers.
     pub(crate) fn of(kernel: &KernelReview, instruction: &Instruction) -> Option<Self> {
-        let is_header = |line: &&SourceLine| {
-            line.file().split_once("/include/").is_some_and(|(root, _)| {
-                root.contains("/targets/") || root.ends_with("..") || root == "/usr"
-            })
-        };
-        let lines = instruction.source();
-        lines
-            .iter()
-            .find(|line| !is_header(line))
-            .or(lines.last())
-            .map(|line| Self::at(kernel, line))
+        let own = |line: &SourceLine| Self::outside_headers(kernel, line.file(), line.line());
+        instruction.source().iter().find_map(own).or_else(|| Self::in_kernel(kernel, instruction))
     }
 
     /// The line of the kernel itself that `instruction` was inlined into.
     pub(crate) fn in_kernel(kernel: &KernelReview, instruction: &Instruction) -> Option<Self> {
-        instruction.source().last().map(|line| Self::at(kernel, line))
+        instruction.source().last().map(|line| Self::new(kernel, line.file(), line.line()))
     }
 
-    fn at(kernel: &KernelReview, line: &SourceLine) -> Self {
+    /// A line of a line table, unless it is in a header of the CUDA toolkit or the system.
+    pub(crate) fn outside_headers(kernel: &KernelReview, file: &str, line: u32) -> Option<Self> {
+        let is_installed =
+            |root: &str| root.contains("/targets/") || root.ends_with("..") || root == "/usr";
+        let is_header = file.split_once("/include/").is_some_and(|(root, _)| is_installed(root));
+        (!is_header).then(|| Self::new(kernel, file, line))
+    }
+
+    fn new(kernel: &KernelReview, file: &str, line: u32) -> Self {
+        static HERE: LazyLock<PathBuf> =
+            LazyLock::new(|| std::env::current_dir().unwrap_or_default());
         let folder = kernel.module.as_ref().map_or(Path::new(""), |module| &module.source_folder);
-        let file = folder.join(line.file());
-        let here = std::env::current_dir().unwrap_or_default();
-        Self { file: file.strip_prefix(here).unwrap_or(&file).to_owned(), line: line.line() }
+        let file = folder.join(file);
+        Self { file: file.strip_prefix(&*HERE).unwrap_or(&file).to_owned(), line }
     }
 }
 

@@ -1,107 +1,88 @@
-//! A kernel's SASS beside its source, with the parts of its locks marked.
+//! A kernel's code beside its source, with the parts of its locks marked.
 
 use std::fmt::Write;
 
-use anstyle::{AnsiColor, Style};
 use itertools::Itertools;
-use warplock_sass::{Kernel, Mark, Outline};
 
-use super::{BOLD, DIM, columns, paint, style_of};
+use super::{BOLD, DIM, PLAIN, columns, paint, paint_marks, style_of};
 use crate::{
     KernelReview, Review,
+    code::{Detail, Row},
     review::gather,
-    sources::{Place, Sources},
+    sources::Sources,
 };
 
-/// How much of the code to show.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Detail {
-    /// Control flow, convergence, atomics, fences and accesses to shared data.
-    Skeleton,
-    /// Every instruction.
-    Full,
-}
+/// The rows shown on each side of an address.
+const CONTEXT: usize = 16;
 
-impl Detail {
-    fn of(self, sass: &Kernel) -> Outline {
-        match self {
-            Self::Skeleton => sass.skeleton(),
-            Self::Full => sass.full_listing(),
-        }
-    }
-}
-
-/// Each kernel's SASS beside its source lines, with the spin loop, the reconvergence point, the release and
+/// Each kernel's code beside its source lines, with the spin loop, the reconvergence point, the release and
 /// the fences marked. Targets that agree are shown once, with the addresses of the first.
 pub fn annotated(review: &Review, detail: Detail) -> String {
     let sources = Sources::of(review);
     let mut text = String::new();
     for targets in review.by_kernel() {
-        let key = |kernel: &KernelReview| {
-            (kernel.outcome(), kernel.sass().map(|sass| detail.of(sass).to_string()))
+        let code = |kernel: &KernelReview| {
+            kernel.rows(detail).into_iter().map(|row| row.text).collect_vec()
         };
-        for ((outcome, _), kernels) in gather(targets.iter().map(|kernel| (key(kernel), kernel))) {
-            let first = kernels[0];
-            let names = kernels.iter().map(|kernel| kernel.target_name()).join(", ");
-            let title = paint(BOLD, format!("{} on {names}:", first.name));
-            _ = writeln!(text, "{title} {}", paint(style_of(first.verdict()), outcome));
-            if let Some(sass) = first.sass() {
-                _ = writeln!(text, "{}\n", listing(first, sass, &detail.of(sass), &sources));
-            }
+        for (_, kernels) in
+            gather(targets.iter().map(|kernel| ((kernel.outcome(), code(kernel)), kernel)))
+        {
+            let listing = listing(&kernels[0].rows(detail), &sources, None);
+            _ = writeln!(text, "{}\n{listing}\n", title(&kernels));
         }
     }
     for (reason, targets) in
         gather(review.unsupported.iter().map(|(target, reason)| (reason, target)))
     {
-        _ = writeln!(
-            text,
-            "{} unsupported ({reason})\n",
-            paint(BOLD, format!("{}:", targets.iter().format(", ")))
-        );
+        let targets = paint(BOLD, format!("{}:", targets.iter().format(", ")));
+        _ = writeln!(text, "{targets} unsupported ({reason})\n");
     }
     text
 }
 
-fn listing(
-    kernel: &KernelReview,
-    sass: &Kernel,
-    outline: &Outline,
-    sources: &Sources<'_>,
-) -> String {
+/// The SASS around the instruction at `address`, if `kernel` has one there.
+pub fn around(review: &Review, kernel: &KernelReview, address: u32) -> Option<String> {
+    let rows = kernel.rows(Detail::Full);
+    let at = rows.iter().position(|row| row.address == Some(address))?;
+    let window = &rows[at.saturating_sub(CONTEXT)..rows.len().min(at + CONTEXT + 1)];
+    Some(format!(
+        "{}\n{}\n\n",
+        title(&[kernel]),
+        listing(window, &Sources::of(review), Some(address))
+    ))
+}
+
+/// `kernels` are one kernel on targets that share its outcome.
+fn title(kernels: &[&KernelReview]) -> String {
+    let (first, targets) =
+        (kernels[0], kernels.iter().map(|kernel| kernel.target_name()).join(", "));
+    let outcome = paint(style_of(first.verdict()), first.outcome());
+    format!("{} {outcome}", paint(BOLD, format!("{} on {targets}:", first.name)))
+}
+
+fn listing(rows: &[Row], sources: &Sources<'_>, here: Option<u32>) -> String {
     let mut table = columns();
     let mut previous = None;
-    for line in outline.lines() {
-        let Some(index) = line.instruction else {
-            table.add_row([String::new(), paint(Style::new(), &line.text)]);
-            continue;
+    for row in rows {
+        let address = match row.address {
+            Some(address) if row.address == here => paint(BOLD, format!("=> {address:04x}")),
+            Some(address) => paint(DIM, format!("   {address:04x}")),
+            None => String::new(),
         };
-        let instruction = &sass.instructions()[index];
-        let marks =
-            kernel.analysis.marks(index).map(|mark| paint(style_of_mark(mark), mark)).join(", ");
-        let place = Place::of(kernel, instruction);
-        let source = place.as_ref().filter(|_| place != previous).map(|place| {
-            let code = sources.line(place).unwrap_or_else(|| place.file.display().to_string());
-            format!("{} {}", paint(DIM, format!("{:>3} |", place.line)), paint(Style::new(), code))
-        });
-        previous = place;
-        let address = paint(DIM, format!("{:04x}", instruction.address()));
+        let source = row
+            .place
+            .as_ref()
+            .filter(|&place| previous.replace(place) != Some(place))
+            .map(|place| {
+                let code = sources.line(place).unwrap_or_else(|| place.file.display().to_string());
+                format!("{} {}", paint(DIM, format!("{:>3} |", place.line)), paint(PLAIN, code))
+            });
         table.add_row([
             address,
-            paint(Style::new(), format!("  {}", line.text)),
-            marks,
+            paint(PLAIN, &row.text),
+            paint_marks(&row.marks),
             source.unwrap_or_default(),
         ]);
     }
     table.trim_fmt()
-}
-
-fn style_of_mark(mark: Mark) -> Style {
-    match mark {
-        Mark::SpinLoop | Mark::Acquire => AnsiColor::Magenta.on_default(),
-        Mark::Reconvergence => AnsiColor::Yellow.on_default(),
-        Mark::Release => AnsiColor::Green.on_default(),
-        Mark::Fence | Mark::Yield => AnsiColor::Cyan.on_default(),
-        _ => Style::new(),
-    }
 }

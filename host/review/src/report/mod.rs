@@ -6,17 +6,22 @@ mod annotated;
 mod findings;
 mod json;
 mod sarif;
+mod side_by_side;
 mod table;
 
-pub use annotated::{Detail, annotated};
+pub use crate::code::Detail;
+pub use annotated::{annotated, around};
 pub use findings::findings;
 pub use json::json;
 pub use sarif::sarif;
+pub use side_by_side::side_by_side;
 pub use table::{summary, table};
 
 use anstyle::{AnsiColor, Style};
-use warplock_sass::Verdict;
+use itertools::Itertools;
+use warplock_sass::{Mark, Verdict};
 
+const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
 
@@ -28,8 +33,19 @@ fn style_of(verdict: Verdict) -> Style {
     }
 }
 
+fn paint_marks(marks: &[Mark]) -> String {
+    let style = |mark| match mark {
+        Mark::SpinLoop | Mark::Acquire => AnsiColor::Magenta.on_default(),
+        Mark::Reconvergence => AnsiColor::Yellow.on_default(),
+        Mark::Release => AnsiColor::Green.on_default(),
+        Mark::Fence | Mark::Yield => AnsiColor::Cyan.on_default(),
+        _ => PLAIN,
+    };
+    marks.iter().map(|&mark| paint(style(mark), mark)).join(", ")
+}
+
 /// `text` in a style. Control characters are replaced, so that a name in a file cannot drive the terminal.
-fn paint(style: Style, text: impl ToString) -> String {
+fn paint(style: Style, text: impl std::fmt::Display) -> String {
     format!("{style}{}{style:#}", text.to_string().replace(char::is_control, " "))
 }
 

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use warplock_sass::Verdict;
 use warplock_toolchain::Target;
 
-use super::{BOLD, DIM, columns, paint, style_of};
+use super::{BOLD, DIM, PLAIN, columns, paint, style_of};
 use crate::{KernelReview, Review};
 
 /// A table with a row for each kernel, a column for each target, and the rules that fired.
@@ -43,9 +43,7 @@ pub fn table(reviews: &[Review]) -> String {
                 .sorted()
                 .dedup()
                 .join(", ");
-            table.add_row(
-                [paint(anstyle::Style::new(), name)].into_iter().chain(cells).chain([rules]),
-            );
+            table.add_row([paint(PLAIN, name)].into_iter().chain(cells).chain([rules]));
         }
     }
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 1)));

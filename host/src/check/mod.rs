@@ -1,0 +1,73 @@
+//! `warplock check`.
+
+mod jit;
+mod policy;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anstream::print;
+use anyhow::Result;
+use warplock_review::report;
+
+use crate::inputs::{self, BuildArgs, INPUT_HELP};
+
+/// Report what can deadlock or race, from the machine code. It needs no GPU
+#[derive(Debug, clap::Args)]
+#[command(after_help = format!("\
+{INPUT_HELP}
+
+Examples:
+  warplock check ./app                        a program, on every GPU that it could run on
+  warplock check lock.cu -- -arch=sm_75 -G    CUDA C++, built with these nvcc flags
+  warplock check lock.rs --target sm_90       a Rust experiment, on one target
+  warplock check libfoo.so --allow missing-fence:histogram --deny warnings --format sarif"))]
+pub(crate) struct Args {
+    /// What to check
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    build: BuildArgs,
+    #[command(flatten)]
+    policy: policy::Policy,
+    /// How to print the result
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Have this machine's GPU driver assemble the PTX, in place of ptxas
+    #[arg(long)]
+    jit: bool,
+    /// A rustup toolchain with rust-src, in place of Rust 1.95.0
+    #[arg(long, value_name = "NAME")]
+    toolchain: Option<String>,
+    /// A CUDA toolkit, in place of the pinned tools
+    #[arg(long, value_name = "DIR")]
+    cuda: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+    Sarif,
+}
+
+impl Args {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        let inputs = self.build.open_all(&self.inputs)?;
+        let toolchain = inputs::toolchain(self.toolchain.as_ref(), self.cuda.as_ref())?;
+        let mut reviewer = self.build.reviewer(toolchain).findings_only();
+        if self.jit {
+            reviewer = reviewer.jit(jit::Jit::open()?);
+        }
+
+        let mut reviews = reviewer.review_all(&inputs)?;
+        reviews.iter().for_each(inputs::show_compiler_warnings);
+        self.policy.allow(&mut reviews);
+        match self.format {
+            Format::Text => print!("{}{}", report::findings(&reviews), report::summary(&reviews)),
+            Format::Json => print!("{}", report::json(&reviews)),
+            Format::Sarif => print!("{}", report::sarif(&reviews)),
+        }
+        Ok(if self.policy.passes(&reviews) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}

@@ -1,0 +1,95 @@
+//! What `check` and `sass` have in common: the inputs, and the flags that say how to build them.
+
+use std::path::{Path, PathBuf};
+
+use anstream::eprint;
+use anyhow::{Result, ensure};
+use warplock_review::{Input, Review, Reviewer};
+use warplock_sass::BlockShape;
+use warplock_toolchain::{Language, Source, Target, Toolchain};
+
+use crate::built_in;
+
+pub(crate) const INPUT_HELP: &str = "\
+An input is told by its content: a Rust file, a cargo package, CUDA C++, PTX, a cubin, a fatbin, an object, \
+a library, an executable, or a saved nvdisasm or cuobjdump listing. A name from `warplock list` works too.";
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct BuildArgs {
+    /// A GPU, such as sm_90, or older PTX on one, such as compute_52:sm_75
+    #[arg(short, long = "target", value_name = "TARGET")]
+    #[expect(clippy::doc_markdown, reason = "this is help text")]
+    pub(crate) targets: Vec<Target>,
+    /// Only this kernel, by its name or its symbol
+    #[arg(short, long)]
+    pub(crate) kernel: Option<String>,
+    /// The launch shape [default: one dimension, unless the kernel reads the others]
+    #[arg(long, value_name = "X,Y,Z")]
+    block: Option<BlockShape>,
+    /// Cargo features of a package, or of warplock-device for a Rust file
+    #[arg(short = 'F', long, value_delimiter = ',')]
+    features: Vec<String>,
+    /// Flags for nvcc or rustc
+    #[arg(last = true)]
+    pub(crate) flags: Vec<String>,
+}
+
+impl BuildArgs {
+    /// A file, or else the built-in kernels of that name.
+    fn open(&self, path: &Path) -> Result<Input> {
+        let input = match path.to_str().filter(|_| !path.exists()).and_then(built_in::named) {
+            Some(source) => Input::from(source),
+            None => {
+                ensure!(
+                    path.exists(),
+                    "there is no file {}, and `warplock list` has no such name",
+                    path.display()
+                );
+                Input::open(path)?
+            }
+        };
+        Ok(input.map_source(|source| self.features.iter().fold(source, Source::with_feature)))
+    }
+
+    /// Opens `paths`, and gives the flags to nvcc if one of them is CUDA C++, and else to rustc.
+    pub(crate) fn open_all(&self, paths: &[PathBuf]) -> Result<Vec<Input>> {
+        let inputs = paths.iter().map(|path| self.open(path)).collect::<Result<Vec<_>>>()?;
+        let languages: Vec<_> =
+            inputs.iter().filter_map(Input::source).map(Source::language).collect();
+        let takers: &[_] = if languages.contains(&Language::Cuda) {
+            &[Language::Cuda]
+        } else {
+            &[Language::Rust, Language::Cargo]
+        };
+        ensure!(
+            self.flags.is_empty() || languages.iter().any(|language| takers.contains(language)),
+            "what follows `--` is for a compiler, and no input is CUDA C++ or Rust; leave it out"
+        );
+        let add_flags = |source: Source| {
+            if takers.contains(&source.language()) {
+                source.with_flags(&self.flags)
+            } else {
+                source
+            }
+        };
+        Ok(inputs.into_iter().map(|input| input.map_source(add_flags)).collect())
+    }
+
+    pub(crate) fn reviewer(&self, toolchain: Toolchain) -> Reviewer {
+        Reviewer::new(toolchain)
+            .targets(self.targets.clone())
+            .kernel(self.kernel.clone())
+            .block(self.block)
+            .show_progress()
+    }
+}
+
+/// The pinned tools, less those that the user has chosen others for.
+pub(crate) fn toolchain(rust: Option<&String>, cuda: Option<&PathBuf>) -> Result<Toolchain> {
+    let toolchain = rust.into_iter().fold(Toolchain::new()?, Toolchain::with_rust);
+    Ok(cuda.into_iter().fold(toolchain, Toolchain::with_cuda))
+}
+
+pub(crate) fn show_compiler_warnings(review: &Review) {
+    review.compiler_warnings().iter().for_each(|warnings| eprint!("{warnings}"));
+}
