@@ -32,6 +32,7 @@ pub struct KernelReview {
     pub(crate) assembler: Arc<str>,
     pub(crate) analysis: Analysis,
     pub(crate) code: Option<Kernel>,
+    pub(crate) cubin: Option<Arc<[u8]>>,
     pub(crate) module: Option<Arc<Module>>,
 }
 
@@ -134,6 +135,11 @@ impl KernelReview {
     /// Its SASS, if there is any and the [`Reviewer`](crate::Reviewer) kept it.
     pub fn sass(&self) -> Option<&Kernel> {
         self.code.as_ref()
+    }
+
+    /// The very cubin that was analysed, if there is one and the [`Reviewer`](crate::Reviewer) kept it.
+    pub fn cubin(&self) -> Option<&[u8]> {
+        self.cubin.as_deref()
     }
 
     /// The module that it was assembled from, if that is at hand and the [`Reviewer`](crate::Reviewer) kept it.

@@ -79,9 +79,9 @@ impl Pipeline<'_> {
 
         self.progress.inc_length(wanted.len() as u64);
         let reviews = wanted.into_iter().enumerate().par_bridge().map(|(order, cubin)| {
-            let kernels = match self.disassemble(cubin) {
+            let kernels = match self.analyse_cubin(cubin, &Origin::Given { modules }, Threads::This) {
                 Err(Error::Damaged { reason, .. }) => vec![unreadable(cubin, &reason)],
-                listing => self.analyse(&listing?, &Origin::Given { modules }, Threads::This)?,
+                kernels => kernels?,
             };
             self.progress.inc(1);
             Ok((order, kernels))

@@ -65,9 +65,7 @@ impl<'a> Pipeline<'a> {
             Kind::Binary(path) => self.binary(
                 &self.reviewer.toolchain.extract(path).map_err(|error| self.damaged(error))?,
             )?,
-            Kind::Cubin(path) => {
-                self.analyse(&self.disassemble(&Cubin::at(path))?, &given, Threads::All)?
-            }
+            Kind::Cubin(path) => self.analyse_cubin(&Cubin::at(path), &given, Threads::All)?,
             Kind::Listing(path) => self.analyse(&read_text(path)?, &given, Threads::All)?,
         };
         kernels.sort_by(|a, b| (&a.name, &a.symbol, a.target).cmp(&(&b.name, &b.symbol, b.target)));
@@ -129,26 +127,31 @@ impl<'a> Pipeline<'a> {
         target: Target,
     ) -> Result<Vec<KernelReview>> {
         let toolchain = &self.reviewer.toolchain;
-        let (assembler, listing) = match &self.reviewer.driver {
+        let analyse = |cubin: &Cubin, assembler: String| {
+            let origin = Origin::Assembled { target, assembler: assembler.into(), module: Arc::clone(module) };
+            self.analyse_cubin(cubin, &origin, Threads::This)
+        };
+        match &self.reviewer.driver {
             Some(driver) if driver.gpu().number() == target.sass().number() => {
-                let mut cubin = tempfile::NamedTempFile::new()?;
-                cubin.write_all(&driver.assemble(ptx.text()).map_err(Error::Jit)?)?;
-                (driver.name(), toolchain.disassemble(&Cubin::at(cubin.path()))?)
+                let mut file = tempfile::NamedTempFile::new()?;
+                file.write_all(&driver.assemble(ptx.text()).map_err(Error::Jit)?)?;
+                analyse(&Cubin::at(file.path()), driver.name())
             }
             _ => match toolchain.assemble(ptx, target) {
-                Err(error @ ToolchainError::TooNew(_)) => {
-                    return Ok(self.unknown_module(module, Some(target), &error));
-                }
-                cubin => (toolchain.cuda_tools()?[0].to_string(), toolchain.disassemble(&cubin?)?),
+                Err(error @ ToolchainError::TooNew(_)) => Ok(self.unknown_module(module, Some(target), &error)),
+                cubin => analyse(&cubin?, toolchain.cuda_tools()?[0].to_string()),
             },
-        };
-        let origin =
-            Origin::Assembled { target, assembler: assembler.into(), module: Arc::clone(module) };
-        self.analyse(&listing, &origin, Threads::This)
+        }
     }
 
-    fn disassemble(&self, cubin: &Cubin) -> Result<String> {
-        self.reviewer.toolchain.disassemble(cubin).map_err(|error| self.damaged(error))
+    fn analyse_cubin(&self, cubin: &Cubin, origin: &Origin<'_>, threads: Threads) -> Result<Vec<KernelReview>> {
+        let listing = self.reviewer.toolchain.disassemble(cubin).map_err(|error| self.damaged(error))?;
+        let mut kernels = self.analyse(&listing, origin, threads)?;
+        if self.reviewer.keeps_clean_code && !kernels.is_empty() {
+            let bytes: Arc<[u8]> = cubin.read()?.into();
+            kernels.iter_mut().for_each(|kernel| kernel.cubin = Some(Arc::clone(&bytes)));
+        }
+        Ok(kernels)
     }
 
     /// Blames the input for a failure of the tool that read it.
@@ -216,6 +219,7 @@ impl<'a> Pipeline<'a> {
             assembler,
             analysis,
             code,
+            cubin: None,
             module: module.cloned(),
         })
     }
@@ -276,6 +280,7 @@ fn unknown(symbol: &str, name: String, target: Option<Target>, reason: String) -
         assembler: "none".into(),
         analysis,
         code: None,
+        cubin: None,
         module: None,
     }
 }
