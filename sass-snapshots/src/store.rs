@@ -103,9 +103,10 @@ impl Store {
     /// If the file cannot be removed.
     pub fn withdraw(&self, name: &str) -> Result<()> {
         let file = self.file(name, "snap.new");
-        Ok(if file.exists() {
-            fs::remove_file(file)?
-        })
+        if file.exists() {
+            fs::remove_file(file)?;
+        }
+        Ok(())
     }
 
     fn file(&self, name: &str, extension: &str) -> PathBuf {

@@ -18,12 +18,11 @@ impl Review {
         let mut text = format!("warplock snapshot {FORMAT}: {}\n", self.tools);
         for targets in self.by_kernel() {
             _ = writeln!(text, "\n# {}", targets[0].name);
-            for (instructions, kernels) in gather(
-                targets.iter().filter_map(|kernel| Some((ptx_synchronisation(kernel)?, kernel))),
-            ) {
-                let archs =
-                    kernels.iter().filter_map(|kernel| Some(kernel.target?.ptx())).sorted().dedup();
-                _ = write!(text, "\n## PTX for {}\n{instructions}", archs.format(", "));
+            let ptx = targets
+                .iter()
+                .filter_map(|kernel| Some((ptx_synchronisation(kernel)?, kernel.target?.ptx())));
+            for (instructions, archs) in gather(ptx.sorted_by_key(|(_, arch)| *arch).dedup()) {
+                _ = write!(text, "\n## PTX for {}\n{instructions}", archs.iter().format(", "));
             }
             let skeleton =
                 |kernel: &KernelReview| kernel.sass().map(|sass| sass.skeleton().to_string());

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use warplock_review::{KernelReview, Review, report};
+use warplock_sass::Instruction;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Address {
@@ -38,7 +39,7 @@ impl Address {
             );
         };
         report::around(review, kernel, self.offset).with_context(|| {
-            let last = kernel.sass().and_then(|sass| sass.instructions().last()).map_or(0, |last| last.address());
+            let last = kernel.sass().and_then(|sass| sass.instructions().last()).map_or(0, Instruction::address);
             format!(
                 "`{}` has no instruction at {:#x}, and its last is at {last:#x}; check that this is the build that ran",
                 kernel.name(),

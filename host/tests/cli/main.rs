@@ -1,12 +1,31 @@
 //! The command as a user meets it, on a machine that need not have a GPU. One module per subcommand.
 
+mod check;
+mod files;
 mod general;
 mod gpu;
 mod list;
+mod sass;
 
 use assert_cmd::Command;
 
 /// The command under test.
 fn warplock() -> Command {
     Command::new(env!("CARGO_BIN_EXE_warplock"))
+}
+
+/// What a command prints, which must exit with `status`.
+#[track_caller]
+fn stdout(command: &mut Command, status: i32) -> String {
+    String::from_utf8(command.assert().code(status).get_output().stdout.clone()).unwrap()
+}
+
+/// The one line with which a command refuses its job.
+#[track_caller]
+fn refusal(command: &mut Command) -> String {
+    let stderr = command.assert().code(2).stdout("").get_output().stderr.clone();
+    let stderr = String::from_utf8(stderr).unwrap();
+    let message = stderr.trim_end().trim_end_matches("\n\nFor more information, try '--help'.");
+    assert_eq!(message.lines().count(), 1, "{message}");
+    message.to_owned()
 }

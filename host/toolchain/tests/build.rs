@@ -120,7 +120,8 @@ fn a_package_builds_with_its_dependencies() {
 }
 
 #[test]
-fn cuda_builds_with_its_standard_library() {
+#[ignore = "needs g++, and fetches nvcc"]
+fn nvcc_builds_cuda_with_its_standard_library() {
     let text =
         "#include <cuda/atomic>\n__global__ void k(cuda::atomic<int> *a) { a->exchange(1); }";
     let toolchain = Toolchain::new().unwrap();

@@ -70,7 +70,7 @@ impl Pipeline<'_> {
             self.targets.is_empty() || arch_of(cubin).is_some_and(is_loaded)
         });
         self.note(|notes| {
-            notes.other_targets.extend(others.into_iter().filter_map(arch_of).map(Target::native))
+            notes.other_targets.extend(others.into_iter().filter_map(arch_of).map(Target::native));
         });
         // Largest first, so that no core is left with a long one at the end.
         wanted.sort_by_cached_key(|cubin| {
@@ -79,7 +79,8 @@ impl Pipeline<'_> {
 
         self.progress.inc_length(wanted.len() as u64);
         let reviews = wanted.into_iter().enumerate().par_bridge().map(|(order, cubin)| {
-            let kernels = match self.analyse_cubin(cubin, &Origin::Given { modules }, Threads::This) {
+            let kernels = match self.analyse_cubin(cubin, &Origin::Given { modules }, Threads::This)
+            {
                 Err(Error::Damaged { reason, .. }) => vec![unreadable(cubin, &reason)],
                 kernels => kernels?,
             };

@@ -128,7 +128,11 @@ impl<'a> Pipeline<'a> {
     ) -> Result<Vec<KernelReview>> {
         let toolchain = &self.reviewer.toolchain;
         let analyse = |cubin: &Cubin, assembler: String| {
-            let origin = Origin::Assembled { target, assembler: assembler.into(), module: Arc::clone(module) };
+            let origin = Origin::Assembled {
+                target,
+                assembler: assembler.into(),
+                module: Arc::clone(module),
+            };
             self.analyse_cubin(cubin, &origin, Threads::This)
         };
         match &self.reviewer.driver {
@@ -138,14 +142,22 @@ impl<'a> Pipeline<'a> {
                 analyse(&Cubin::at(file.path()), driver.name())
             }
             _ => match toolchain.assemble(ptx, target) {
-                Err(error @ ToolchainError::TooNew(_)) => Ok(self.unknown_module(module, Some(target), &error)),
+                Err(error @ ToolchainError::TooNew(_)) => {
+                    Ok(self.unknown_module(module, Some(target), &error))
+                }
                 cubin => analyse(&cubin?, toolchain.cuda_tools()?[0].to_string()),
             },
         }
     }
 
-    fn analyse_cubin(&self, cubin: &Cubin, origin: &Origin<'_>, threads: Threads) -> Result<Vec<KernelReview>> {
-        let listing = self.reviewer.toolchain.disassemble(cubin).map_err(|error| self.damaged(error))?;
+    fn analyse_cubin(
+        &self,
+        cubin: &Cubin,
+        origin: &Origin<'_>,
+        threads: Threads,
+    ) -> Result<Vec<KernelReview>> {
+        let listing =
+            self.reviewer.toolchain.disassemble(cubin).map_err(|error| self.damaged(error))?;
         let mut kernels = self.analyse(&listing, origin, threads)?;
         if self.reviewer.keeps_clean_code && !kernels.is_empty() {
             let bytes: Arc<[u8]> = cubin.read()?.into();

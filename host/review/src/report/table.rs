@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
-use warplock_sass::Verdict;
+use warplock_sass::{Finding, Verdict};
 use warplock_toolchain::Target;
 
 use super::{BOLD, DIM, PLAIN, columns, paint, style_of};
@@ -39,7 +39,7 @@ pub fn table(reviews: &[Review]) -> String {
             let rules = kernels
                 .iter()
                 .flat_map(KernelReview::findings)
-                .map(|finding| finding.rule())
+                .map(Finding::rule)
                 .sorted()
                 .dedup()
                 .join(", ");

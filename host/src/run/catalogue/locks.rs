@@ -96,9 +96,10 @@ fn mutex(grid: u32, block: u32) -> Experiment {
 
 /// A kernel in which every thread adds one to a `Mutex<u32>`.
 pub(super) fn counting_under_mutex(kernel: &str, grid: u32, block: u32) -> Experiment {
-    Experiment::new(Job::new(kernel, grid, block, [Argument::zeroed::<Mutex<u32>>(1)]), move |report| {
-        Observation::count(guarded::<u32>(report, 0).into(), (grid * block).into())
-    })
+    Experiment::new(
+        Job::new(kernel, grid, block, [Argument::zeroed::<Mutex<u32>>(1)]),
+        move |report| Observation::count(guarded::<u32>(report, 0).into(), (grid * block).into()),
+    )
 }
 
 /// What the mutex in the buffer with this index holds.

@@ -1,0 +1,277 @@
+//! `warplock check` and `warplock explain`.
+
+use std::{ffi::OsStr, path::Path};
+
+use itertools::Itertools;
+use predicates::str::contains;
+use serde_json::{Value, json};
+
+use crate::{
+    files::{Files, fixture},
+    refusal, stdout, warplock,
+};
+
+const LEGACY: [&str; 2] = ["--target", "compute_52:sm_75"];
+
+fn report(input: impl AsRef<OsStr>, format: &str, arguments: &[&str]) -> Value {
+    let output =
+        warplock().args(["check", "--format", format]).arg(input).args(arguments).output().unwrap();
+    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
+}
+
+/// A line for each kernel and target: the short name, the target, the verdict and the rules.
+fn verdicts(input: impl AsRef<OsStr>, arguments: &[&str]) -> Vec<String> {
+    let report = report(input, "json", arguments);
+    assert_eq!(report["schema"], 1);
+    let lines = report["kernels"].as_array().unwrap().iter().map(|kernel| {
+        let rules =
+            kernel["findings"].as_array().unwrap().iter().map(|finding| &finding["rule"]).dedup();
+        let fields =
+            [&kernel["name"], &kernel["target"], &kernel["verdict"]].into_iter().chain(rules);
+        fields.map(|field| field.as_str().unwrap().trim_end_matches("(int*, int*)")).join(" ")
+    });
+    lines.collect()
+}
+
+const ON_SM_75: [&str; 2] = [
+    "bank::every_thread compute_52:sm_75 error warp-deadlock",
+    "bank::first_thread compute_52:sm_75 clean",
+];
+
+#[test]
+fn every_form_of_the_same_code_gets_the_same_verdict() {
+    let files = Files::new().with_binaries();
+    files.write("nvdisasm.txt", files.run("nvdisasm locks.cubin"));
+    files.write("cuobjdump.txt", files.run("cuobjdump -sass app"));
+    for name in [
+        "locks.ptx",
+        "locks.cubin",
+        "locks.fatbin",
+        "locks.o",
+        "liblocks.a",
+        "liblocks.so",
+        "app",
+        "nvdisasm.txt",
+        "cuobjdump.txt",
+    ] {
+        // The name is no help: the content tells.
+        let disguised = files.write("input.rs", std::fs::read(files.path(name)).unwrap());
+        assert_eq!(verdicts(disguised, &["--target", "sm_75"]), ON_SM_75, "{name}");
+    }
+}
+
+#[test]
+fn text_saved_on_windows_gets_the_same_verdict() {
+    let files = Files::new();
+    for text in [
+        files.run("nvdisasm -c locks.cubin"),
+        files.run("cuobjdump -sass locks.cubin"),
+        files.run("cat locks.ptx"),
+    ] {
+        let text = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        let utf16 = text.encode_utf16().flat_map(u16::to_le_bytes).collect_vec();
+        for bytes in [text.into_bytes(), utf16] {
+            assert_eq!(verdicts(files.write("saved.txt", bytes), &LEGACY), ON_SM_75);
+        }
+    }
+}
+
+#[test]
+fn embedded_ptx_is_checked_on_the_gpus_that_have_no_cubin() {
+    let report =
+        report(Files::new().with_binaries().path("app"), "json", &["--kernel", "every_thread"]);
+    let assemblers = report["kernels"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|kernel| format!("{} {}", kernel["target"], kernel["assembler"]));
+    insta::assert_snapshot!(assemblers.format("\n"), @"");
+}
+
+#[test]
+fn a_finding_is_printed_once_on_its_source_lines() {
+    let output = stdout(
+        warplock().args([
+            "check",
+            "spin",
+            "-t",
+            "compute_52:sm_75",
+            "-t",
+            "compute_52:sm_90",
+            "-t",
+            "sm_90",
+        ]),
+        1,
+    );
+    insta::assert_snapshot!(output);
+}
+
+#[test]
+fn sarif_has_the_rule_and_an_escaped_place() {
+    let files = Files::new();
+    let kernel = files.write("a b#.rs", include_str!("../../../device/kernels/spin.rs"));
+    let log = report(kernel, "sarif", &LEGACY);
+    let (run, result) = (&log["runs"][0], &log["runs"][0]["results"][0]);
+    assert_eq!(
+        [&log["version"], &result["ruleId"], &result["level"]],
+        ["2.1.0", "warp-deadlock", "error"]
+    );
+    assert!(
+        run["tool"]["driver"]["rules"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|rule| rule["id"] == result["ruleId"])
+    );
+
+    let place = &result["locations"][0]["physicalLocation"];
+    let uri = place["artifactLocation"]["uri"].as_str().unwrap();
+    assert!(uri.starts_with("file:///") && uri.ends_with("/a%20b%23.rs"), "{uri}");
+    assert_eq!(place["region"], json!({ "startLine": 23 }));
+}
+
+#[test]
+fn allow_and_deny_decide_the_exit_status() {
+    let status = |input: &Path, arguments: &str| {
+        warplock()
+            .arg("check")
+            .arg(input)
+            .args(LEGACY)
+            .args(arguments.split_whitespace())
+            .output()
+            .unwrap()
+            .status
+            .code()
+            .unwrap()
+    };
+    let locks = fixture("locks.ptx");
+    assert_eq!(status(&locks, ""), 1);
+    assert_eq!(status(&locks, "--allow warp-deadlock"), 0);
+    assert_eq!(status(&locks, "--allow warp-deadlock:bank::every_thread"), 0);
+    assert_eq!(status(&locks, "--allow warp-deadlock:first_thread"), 1);
+    assert_eq!(status(&locks, "--allow relock"), 1);
+    assert_eq!(status(&locks, "--allow deadlock"), 2);
+
+    let no_fence = Path::new("no-fence");
+    assert_eq!(status(no_fence, ""), 0);
+    assert_eq!(status(no_fence, "--deny unknown"), 0);
+    assert_eq!(status(no_fence, "--deny warnings"), 1);
+    assert_eq!(status(no_fence, "--deny warnings --allow missing-fence"), 0);
+}
+
+#[test]
+fn the_block_shape_decides_how_many_lanes_are_thread_zero() {
+    let verdict = |shape| {
+        verdicts(fixture("locks.ptx"), &["-t", "sm_75", "-k", "first_thread", "--block", shape])
+    };
+    assert_eq!(verdict("64"), ["bank::first_thread compute_52:sm_75 clean"]);
+    assert_eq!(verdict("8,8,1"), ["bank::first_thread compute_52:sm_75 error warp-deadlock"]);
+}
+
+#[test]
+fn ptx_too_new_for_the_tools_is_unknown_with_the_remedy() {
+    let files = Files::new();
+    for (old, new) in [(".version 8.8", ".version 12.0"), (".target sm_52", ".target sm_200")] {
+        let future = files.write("future.ptx", files.run("cat locks.ptx").replace(old, new));
+        let mut check = warplock();
+        let output = stdout(check.arg("check").arg(future).args(["-t", "sm_90"]), 0);
+        assert!(output.contains("2 unknown") && output.contains("WARPLOCK_CUDA"), "{output}");
+        check.args(["--deny", "unknown"]).assert().code(1);
+    }
+}
+
+#[test]
+fn a_target_that_cannot_express_a_kernel_is_unsupported() {
+    let files = Files::new();
+    let picky = r#"#[cfg(not(target_feature = "sm_70"))] compile_error!("needs Volta");"#;
+    let picky = files
+        .write("picky.rs", format!("{}{picky}", include_str!("../../../device/kernels/spin.rs")));
+    let report = report(&picky, "json", &["-t", "sm_61", "-t", "sm_75"]);
+    assert_eq!(
+        [&report["unsupported"][0]["target"], &report["unsupported"][0]["reason"]],
+        ["sm_61", "needs Volta"]
+    );
+    warplock()
+        .arg("check")
+        .arg(picky)
+        .args(["-t", "sm_61"])
+        .assert()
+        .code(2)
+        .stderr(contains("needs Volta"));
+}
+
+#[test]
+fn bad_input_gets_one_line_with_the_cause() {
+    let files = Files::new().with_binaries();
+    let half = |name: &str| {
+        let bytes = std::fs::read(files.path(name)).unwrap();
+        files.write(&format!("half of {name}"), &bytes[..bytes.len() / 2])
+    };
+    files.write("listing", files.run("nvdisasm -c locks.cubin").split_once("BSYNC").unwrap().0);
+    let huge = files.write("huge", "\t.headerflags\n");
+    std::fs::File::options().write(true).open(&huge).unwrap().set_len(2 << 30).unwrap();
+
+    for (input, cause) in [
+        (files.path("absent"), "there is no file"),
+        (files.write("empty", ""), "is empty"),
+        (files.write("letter", "Dear reader,\n"), "is no cubin"),
+        (files.write("picture", b"\x89PNG\r\n\x1a\n\0\0\xff"), "is no cubin"),
+        (
+            files.write("none.ptx", ".version 8.0\n.target sm_75\n.address_size 64\n"),
+            "has no kernels",
+        ),
+        (half("locks.cubin"), "cut short"),
+        (half("locks.fatbin"), "cut short"),
+        (half("app"), "cut short"),
+        (half("locks.ptx"), "cut short"),
+        (files.path("listing"), "cut"),
+        (env!("CARGO").into(), "holds no GPU code"),
+        ("/dev/null".into(), "not a regular file"),
+        (huge, "limit of 1 GiB"),
+    ] {
+        let message = refusal(warplock().arg("check").arg(&input));
+        assert!(message.contains(cause), "{}: {message}", input.display());
+    }
+}
+
+#[test]
+fn an_unknown_kernel_or_target_lists_those_there_are() {
+    let cubin = Files::new();
+    let refused = |arguments: [&str; 2]| {
+        refusal(warplock().arg("check").arg(cubin.path("locks.cubin")).args(arguments))
+    };
+    assert!(
+        refused(["--kernel", "third"])
+            .contains("bank::every_thread(int*, int*), bank::first_thread")
+    );
+    assert!(refused(["--target", "sm_90"]).contains("it has code for compute_52:sm_75"));
+    assert!(refused(["--target", "sm_91"]).contains("sm_89, sm_90, sm_100"));
+}
+
+#[test]
+#[ignore = "needs g++, and fetches nvcc"]
+fn nvcc_builds_with_the_users_flags() {
+    let verdicts = |flags: &[&str]| {
+        verdicts(fixture("locks.cu"), &[&["-k", "every_thread", "--"], flags].concat())
+    };
+    let on_one_gpu =
+        |ptx, flag| verdicts(&[&format!("-gencode=arch=compute_{ptx},code=sm_75"), flag]);
+    assert!(verdicts(&[]).contains(&ON_SM_75[0].to_owned()));
+    for flag in ["-O3", "-G", "-rdc=true"] {
+        assert_eq!(on_one_gpu(52, flag), ON_SM_75[..1], "{flag}");
+        assert_eq!(on_one_gpu(75, flag), ["bank::every_thread sm_75 clean"], "{flag}");
+    }
+}
+
+#[test]
+fn explain_has_each_rules_page_and_the_list() {
+    assert!(stdout(warplock().args(["explain", "relock"]), 0).starts_with("# relock\n"));
+    assert_eq!(
+        stdout(warplock().arg("explain"), 0).lines().count(),
+        warplock_sass::Rule::ALL.len()
+    );
+    assert!(
+        refusal(warplock().args(["explain", "deadlock"]))
+            .contains("warp-deadlock, sync-while-held")
+    );
+}
