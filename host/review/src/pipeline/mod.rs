@@ -229,6 +229,8 @@ impl<'a> Pipeline<'a> {
             name,
             target,
             assembler,
+            findings: analysis.findings().to_vec(),
+            unknown: analysis.unknown_reason().map(str::to_owned),
             analysis,
             code,
             cubin: None,
@@ -284,13 +286,14 @@ fn accepts_ptx(wanted: Target, ptx: Arch) -> bool {
 }
 
 fn unknown(symbol: &str, name: String, target: Option<Target>, reason: String) -> KernelReview {
-    let analysis = Analysis::unknown(reason);
     KernelReview {
         symbol: symbol.to_owned(),
         name,
         target,
         assembler: "none".into(),
-        analysis,
+        analysis: Analysis::default(),
+        findings: Vec::new(),
+        unknown: Some(reason),
         code: None,
         cubin: None,
         module: None,
