@@ -1,10 +1,10 @@
 //! Running a closure with a fair lock held, once per warp.
 
 use super::checked::Watch;
-use super::peers::{self, Peers};
+use super::peers::Peers;
 use super::wait::{self, Pace};
 use super::word::POLL;
-use crate::atomic::Ordering::{self, Acquire};
+use crate::atomic::Ordering::{self, Acquire, Relaxed};
 use crate::ptx::{self, IS_LEGACY};
 
 /// A first-come, first-served queue for exclusive access.
@@ -39,8 +39,10 @@ pub(super) unsafe trait Queue: Sized {
     /// Joins the queue, waits and enters, as [`wait::until_turn`] allows.
     #[inline(always)]
     fn lock(&self, watch: &Watch) -> u64 {
-        let ticket = self.join(POLL);
-        self.wait(ticket, self.places_on_joining(ticket), watch);
+        let ticket = self.join(Relaxed);
+        // Read even if the ticket could tell: the load overlaps the draw, and brings the guarded data into
+        // the nearer half of L2.
+        self.wait(ticket, self.places(ticket), watch);
         ticket
     }
 
@@ -150,7 +152,7 @@ pub(super) unsafe fn with<Q: Queue, T, R, F: FnOnce(&mut T) -> R>(
     if !IS_LEGACY && peers.can_relay::<T>() {
         queue.wait(ticket, places, watch);
         // SAFETY: the whole warp holds the lock of `data`.
-        return finish(unsafe { peers::relay(data, section) });
+        return finish(unsafe { peers.relay(data, section) });
     }
 
     let poll = || watch.waiting(queue.places(ticket));

@@ -11,6 +11,8 @@ use crate::ptx::{self, WARP_SIZE};
 /// A value of up to this many 32-bit words goes from lane to lane in registers.
 const RELAY_WORDS: usize = 8;
 
+const TURNS_UNROLLED: u32 = 8;
+
 /// A set of lanes, this one among them, that all make the same calls on it.
 #[derive(Clone, Copy)]
 pub(super) struct Peers(u32);
@@ -59,52 +61,65 @@ impl Peers {
         }
     }
 
-    /// Whether these lanes can [`relay`] a `T`.
+    /// Whether these lanes can [`relay`](Self::relay) a `T`.
     #[inline(always)]
     pub(super) fn can_relay<T>(self) -> bool {
         size_of::<T>() <= 4 * RELAY_WORDS && self.0 == Self::WHOLE_WARP
     }
+
+    /// As [`Self::take_turns`] for a whole warp, with `*home` in registers from the first turn to the last.
+    ///
+    /// A turn then costs a shuffle, and not a store and a load. The last lane writes the value back.
+    ///
+    /// # Safety
+    ///
+    /// All 32 lanes make the call with the same `home`, which they alone may use and which is valid to read
+    /// and write, and [`Self::can_relay`] holds.
+    #[inline(always)]
+    pub(super) unsafe fn relay<T, R>(self, home: *mut T, section: impl FnOnce(&mut T) -> R) -> R {
+        let mut section = Once::new(section);
+        let mut baton = Baton { words: [MaybeUninit::uninit(); RELAY_WORDS] };
+        // SAFETY: nothing writes `home` before the last turn. Each lane gets the bytes, and only the lane
+        // whose turn it is takes them for a `T`.
+        unsafe { home.copy_to_nonoverlapping(baton.as_ptr(), 1) };
+        // A branch doubles the cost of a turn. ptxas unrolls the inner loop if the closure is small, and
+        // cannot unroll the outer one, since it does not see that this is 32.
+        let lanes = (ptx::lanemask_le() | ptx::lanemask_gt()).count_ones();
+        repeat(lanes / TURNS_UNROLLED, |outer| {
+            repeat(TURNS_UNROLLED, |inner| {
+                let turn = outer * TURNS_UNROLLED + inner;
+                if ptx::opaque(turn == ptx::lane_id()) {
+                    let unwinding = WriteBack { from: baton.as_ptr(), to: home };
+                    // SAFETY: a lane has one turn, and in it the latest value.
+                    unsafe { section.run(|section| section(&mut *unwinding.from)) };
+                    mem::forget(unwinding);
+                }
+                // SAFETY: all lanes are here in every turn.
+                unsafe {
+                    ptx::sync_warp(Self::WHOLE_WARP);
+                    baton.take_from(turn);
+                }
+            });
+        });
+        if ptx::lane_id() == WARP_SIZE - 1 {
+            drop(WriteBack { from: baton.as_ptr(), to: home });
+        }
+        // SAFETY: every lane has had its turn.
+        unsafe { section.result() }
+    }
 }
 
-/// As [`Peers::take_turns`] for a whole warp, with `*home` in registers from the first turn to the last.
-///
-/// A turn then costs a shuffle, and not a store and a load. The last lane writes the value back.
-///
-/// # Safety
-///
-/// All 32 lanes make the call with the same `home`, which they alone may use and which is valid to read
-/// and write, and [`Peers::can_relay`] holds.
+/// A counted loop that LLVM cannot unroll. ptxas, which knows what a shuffle is, still can.
 #[inline(always)]
-pub(super) unsafe fn relay<T, R>(home: *mut T, section: impl FnOnce(&mut T) -> R) -> R {
-    let mut section = Once::new(section);
-    let mut baton = Baton { words: [MaybeUninit::uninit(); RELAY_WORDS] };
-    // SAFETY: nothing writes `home` before the last turn. Each lane gets the bytes, and only the lane
-    // whose turn it is takes them for a `T`.
-    unsafe { home.copy_to_nonoverlapping(baton.as_ptr(), 1) };
-    let mut turn = 0;
+fn repeat(times: u32, mut body: impl FnMut(u32)) {
+    let mut index = 0;
     loop {
-        if ptx::opaque(turn == ptx::lane_id()) {
-            let unwinding = WriteBack { from: baton.as_ptr(), to: home };
-            // SAFETY: a lane has one turn, and in it the latest value.
-            unsafe { section.run(|section| section(&mut *unwinding.from)) };
-            mem::forget(unwinding);
-        }
-        // SAFETY: all lanes go round this loop equally often.
-        unsafe {
-            ptx::sync_warp(Peers::WHOLE_WARP);
-            baton.take_from(turn);
-        }
-        // Hidden so that LLVM leaves the unrolling to ptxas, which knows what a shuffle is.
-        turn = ptx::opaque(turn) + 1;
-        if turn == WARP_SIZE {
+        body(index);
+        index = ptx::opaque(index) + 1;
+        if index == times {
             break;
         }
     }
-    if ptx::lane_id() == WARP_SIZE - 1 {
-        drop(WriteBack { from: baton.as_ptr(), to: home });
-    }
-    // SAFETY: every lane has had its turn.
-    unsafe { section.result() }
 }
 
 /// A value that can be shuffled a word at a time.

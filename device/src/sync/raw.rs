@@ -14,7 +14,7 @@
 //! To try a lock of your own, implement [`lock_api::RawMutex`] on an [`Atomic`](crate::atomic::Atomic), put
 //! it in a [`lock_api::Mutex`], and run `warplock check`.
 
-use core::fmt;
+use core::{fmt, marker::PhantomData};
 
 use bytemuck::Zeroable;
 pub use lock_api;
@@ -23,7 +23,7 @@ use lock_api::{GuardNoSend, RawMutex};
 use super::Backoff;
 use super::checked::Watch;
 use super::exclusive::Queue;
-use super::target::{HasGuards, Target};
+use super::target::require_guards;
 use super::tickets::Tickets;
 use super::word::Word32;
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -38,22 +38,21 @@ pub type TtasMutex<T, S = Device> = lock_api::Mutex<RawTtas<S>, T>;
 /// A mutex with guards, on [`RawTicket`].
 pub type TicketMutex<T, S = Device> = lock_api::Mutex<RawTicket<S>, T>;
 
-/// The plain spin lock: it swaps until it finds the lock free. It is unfair, and slow under contention.
+/// The plain spin lock: a compare-and-swap, until it succeeds. It is unfair, and slow under contention.
 #[repr(transparent)]
 pub struct RawSpin<S: Scope = Device>(Word32<S>);
 
-// SAFETY: only the swap that finds zero locks, and it acquires what the unlocking store released.
-unsafe impl<S: Scope> RawMutex for RawSpin<S>
-where
-    for<'a> Target: HasGuards,
-{
+// SAFETY: only the compare-and-swap that finds zero locks, and it acquires what the unlocking store released.
+unsafe impl<S: Scope> RawMutex for RawSpin<S> {
     const INIT: Self = Self(Word32::new(0));
     type Guard = GuardNoSend;
 
     #[inline(always)]
     fn lock(&self) -> GuardNoSend {
+        require_guards::<S>();
         let watch = Watch::lock(self);
-        while watch.waiting(self.0.swap(1, Acquire)) != 0 {
+        while !self.0.replace(0, 1, Acquire) {
+            watch.waiting(1);
             ptx::spin_hint();
         }
         guard(&watch)
@@ -61,7 +60,8 @@ where
 
     #[inline(always)]
     fn try_lock(&self) -> Option<GuardNoSend> {
-        (self.0.swap(1, Acquire) == 0).then(|| guard(&Watch::new(self)))
+        require_guards::<S>();
+        self.0.replace(0, 1, Acquire).then(|| guard(&Watch::new(self)))
     }
 
     #[inline(always)]
@@ -76,15 +76,12 @@ where
     }
 }
 
-/// Test and test-and-set: it swaps only after a load has seen the lock free, and backs off. It is unfair.
+/// Test and test-and-set: it tries only after a load has seen the lock free, and backs off. It is unfair.
 #[repr(transparent)]
 pub struct RawTtas<S: Scope = Device>(RawSpin<S>);
 
 // SAFETY: it locks and unlocks as `RawSpin` does.
-unsafe impl<S: Scope> RawMutex for RawTtas<S>
-where
-    for<'a> Target: HasGuards,
-{
+unsafe impl<S: Scope> RawMutex for RawTtas<S> {
     const INIT: Self = Self(RawSpin::INIT);
     type Guard = GuardNoSend;
 
@@ -123,32 +120,31 @@ pub struct RawTicket<S: Scope = Device>(Tickets<S>);
 
 /// What the guard of a [`RawTicket`] holds.
 #[derive(Debug)]
-pub struct Ticket(u64, core::marker::PhantomData<GuardNoSend>);
+pub struct Ticket(u64, PhantomData<GuardNoSend>);
 
 impl Ticket {
     #[inline(always)]
     fn new(ticket: u64, watch: &Watch) -> Self {
         watch.acquired();
-        Self(ticket, core::marker::PhantomData)
+        Self(ticket, PhantomData)
     }
 }
 
 // SAFETY: `Tickets` is a `Queue`, and a `Ticket` is made only at its front.
-unsafe impl<S: Scope> RawMutex for RawTicket<S>
-where
-    for<'a> Target: HasGuards,
-{
+unsafe impl<S: Scope> RawMutex for RawTicket<S> {
     const INIT: Self = Self(Tickets::new());
     type Guard = Ticket;
 
     #[inline(always)]
     fn lock(&self) -> Ticket {
+        require_guards::<S>();
         let watch = Watch::lock(self);
         Ticket::new(self.0.lock(&watch), &watch)
     }
 
     #[inline(always)]
     fn try_lock(&self) -> Option<Ticket> {
+        require_guards::<S>();
         self.0.try_lock().map(|ticket| Ticket::new(ticket, &Watch::new(self)))
     }
 

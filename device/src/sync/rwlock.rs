@@ -56,7 +56,7 @@ unsafe impl<S: Scope> Queue for Requests<S> {
 
     #[inline(always)]
     unsafe fn leave(&self, _: u64) {
-        self.gone.fetch_add(WRITER, Release);
+        self.gone.store_add(WRITER, Release);
     }
 }
 
@@ -115,7 +115,7 @@ impl<T, S: Scope> RwLock<T, S> {
             requests.enter();
             // SAFETY: earlier writers have gone, and later ones wait for this reader.
             let result = watch.holding(|| section(unsafe { &*self.value.get() }));
-            requests.gone.fetch_add(READER, Release);
+            requests.gone.store_add(READER, Release);
             result
         })
     }
@@ -200,7 +200,7 @@ impl<T, S: Scope> Drop for Held<'_, T, S> {
     #[inline(always)]
     fn drop(&mut self) {
         Watch::new(self.lock).released();
-        self.lock.requests.gone.fetch_add(self.share, Release);
+        self.lock.requests.gone.store_add(self.share, Release);
     }
 }
 
@@ -257,7 +257,7 @@ mod tests {
 
         assert_eq!(requests.writers_ahead(carrying_reader), 0);
         assert_eq!(may_enter(), (false, false));
-        requests.gone.fetch_add(READER, Release);
+        requests.gone.store_add(READER, Release);
         assert_eq!(may_enter(), (true, false));
         // SAFETY: the writer is at the front.
         unsafe { requests.leave(writer) };

@@ -107,7 +107,7 @@ impl<S: Scope> Semaphore<S> {
     /// it, on any target.
     #[inline(always)]
     pub fn release(&self, permits: u32) {
-        self.given.fetch_add(permits.into(), Release);
+        self.given.store_add(permits.into(), Release);
     }
 
     #[inline(always)]

@@ -18,3 +18,16 @@ pub trait HasGuards {}
 
 #[cfg(any(not(target_arch = "nvptx64"), target_feature = "sm_70"))]
 impl HasGuards for Target {}
+
+/// The same error for a method of `lock_api`, where rustc would not show the message of an unmet bound.
+/// Being generic puts it off until the caller is used.
+#[inline(always)]
+#[expect(clippy::extra_unused_type_parameters, reason = "see above")]
+pub(super) fn require_guards<S>() {
+    const {
+        assert!(
+            !crate::ptx::IS_LEGACY,
+            "a guard can deadlock a warp below PTX target sm_70: use `Mutex::with`, which works on every target"
+        );
+    }
+}

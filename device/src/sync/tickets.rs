@@ -2,6 +2,7 @@
 
 use super::exclusive::Queue;
 use super::word::{POLL, Word64};
+use crate::atomic;
 use crate::atomic::Ordering::{self, Acquire, Relaxed, Release};
 use crate::ptx::Scope;
 
@@ -28,6 +29,31 @@ impl<S: Scope> Tickets<S> {
         let ticket = self.0.load(Relaxed);
         (places(ticket) == 0 && self.0.replace(ticket, ticket.wrapping_add(ONE_TICKET), Acquire))
             .then_some(ticket)
+    }
+
+    /// Leaves two queues, with one fence where their scopes are surely the same.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Queue::leave`], of each.
+    #[inline(always)]
+    pub(super) unsafe fn leave_both(held: [(&Self, u64); 2]) {
+        let order = if S::IS_NARROW {
+            Release
+        } else {
+            atomic::fence(Release, S::default());
+            Relaxed
+        };
+        let [(one, one_ticket), (other, other_ticket)] = held;
+        one.serve_next(one_ticket, order);
+        other.serve_next(other_ticket, order);
+    }
+
+    #[inline(always)]
+    fn serve_next(&self, ticket: u64, order: Ordering) {
+        // One, less the carry into the high half where the low half wraps.
+        let served = number(ticket);
+        self.0.store_add(u64::from(served.wrapping_add(1)).wrapping_sub(served.into()), order);
     }
 }
 
@@ -66,9 +92,7 @@ unsafe impl<S: Scope> Queue for Tickets<S> {
 
     #[inline(always)]
     unsafe fn leave(&self, ticket: u64) {
-        // One, less the carry into the high half where the low half wraps.
-        let served = number(ticket);
-        self.0.fetch_add(u64::from(served.wrapping_add(1)).wrapping_sub(served.into()), Release);
+        self.serve_next(ticket, Release);
     }
 }
 

@@ -3,7 +3,7 @@
 use core::sync::atomic::Ordering::{self, Acquire, Relaxed};
 
 use crate::atomic::{self, Atomic};
-use crate::ptx::{self, Device, Scope};
+use crate::ptx::{self, Device, Scope, op::AddInGlobal};
 
 /// Whether one fence after a wait is cheaper than an acquiring load in each turn of it.
 ///
@@ -40,9 +40,10 @@ macro_rules! word {
                 in_scope!(self.load(order))
             }
 
+            /// Stores `new` if the word holds `old`, with `order` if it does.
             #[inline(always)]
-            pub(super) fn fetch_add(&self, amount: $T, order: Ordering) -> $T {
-                in_scope!(self.fetch_add(amount, order))
+            pub(super) fn replace(&self, old: $T, new: $T, order: Ordering) -> bool {
+                in_scope!(self.compare_exchange(old, new, order, Relaxed)).is_ok()
             }
 
             /// Makes the last access with the ordering [`POLL`] an acquiring one.
@@ -84,15 +85,36 @@ impl<S: Scope> Word32<S> {
     }
 
     #[inline(always)]
-    pub(super) fn swap(&self, value: u32, order: Ordering) -> u32 {
-        in_scope!(self.swap(value, order))
+    pub(super) fn fetch_add(&self, amount: u32, order: Ordering) -> u32 {
+        in_scope!(self.fetch_add(amount, order))
     }
 }
 
+// A generic 64-bit addition waits for its result, to see whether it must fall back to a loop in shared
+// memory. So these name global memory, at the cost of a test that LLVM folds where it knows the space.
+macro_rules! additions {
+    ($($name:ident -> $Result:ty = $instruction:ident;)*) => {$(
+        #[inline(always)]
+        pub(super) fn $name(&self, amount: u64, order: Ordering) -> $Result {
+            if !ptx::is_global(self) {
+                return in_scope!(self.$name(amount, order));
+            }
+            let word = ptx::to_global(self.0.as_ptr());
+            // SAFETY: the word is in global memory, and only accessed atomically.
+            unsafe {
+                if S::IS_NARROW {
+                    ptx::$instruction::<AddInGlobal, _, Device>(word, amount, order)
+                } else {
+                    ptx::$instruction::<AddInGlobal, _, S>(word, amount, order)
+                }
+            }
+        }
+    )*};
+}
+
 impl<S: Scope> Word64<S> {
-    /// Stores `new` if the word holds `old`, with `order` if it does.
-    #[inline(always)]
-    pub(super) fn replace(&self, old: u64, new: u64, order: Ordering) -> bool {
-        in_scope!(self.compare_exchange(old, new, order, Relaxed)).is_ok()
+    additions! {
+        fetch_add -> u64 = atom;
+        store_add -> () = red;
     }
 }

@@ -5,12 +5,11 @@
     allow(dead_code, reason = "only a checked kernel writes a report")
 )]
 
-use core::ffi::CStr;
 use core::fmt;
 use core::panic::Location;
 use core::time::Duration;
 
-use bytemuck::{NoUninit, Zeroable};
+use bytemuck::Zeroable;
 
 /// What the host tells a checked module.
 #[derive(Clone, Copy, Debug)]
@@ -20,12 +19,9 @@ pub struct Settings {
     pub(super) deadline_ns: u64,
 }
 
-// SAFETY: it is two integers with no padding.
-unsafe impl NoUninit for Settings {}
-
 impl Settings {
     /// The name of the global that holds them. Only a checked module has it.
-    pub const SYMBOL: &CStr = c"WARPLOCK_CHECKED";
+    pub const SYMBOL: &str = "WARPLOCK_CHECKED";
 
     /// How long a thread may wait unless the host says otherwise.
     pub const DEFAULT_DEADLINE: Duration = Duration::from_secs(5);

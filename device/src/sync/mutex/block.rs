@@ -5,7 +5,7 @@ use crate::ptx::{self, Scope, WARP_SIZE};
 use crate::sync::checked::Watch;
 use crate::sync::exclusive::Queue;
 use crate::sync::once::Once;
-use crate::sync::peers::{self, Peers};
+use crate::sync::peers::Peers;
 
 impl<T, S: Scope> Mutex<T, S> {
     /// As [`with`](Self::with), but takes the lock once for the whole block.
@@ -52,7 +52,7 @@ impl<T, S: Scope> Mutex<T, S> {
                 unsafe {
                     section.run(|section| {
                         if peers.can_relay::<T>() {
-                            peers::relay(value, section)
+                            peers.relay(value, section)
                         } else {
                             peers.take_turns(|| section(&mut *value))
                         }

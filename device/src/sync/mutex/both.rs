@@ -7,6 +7,7 @@ use super::Mutex;
 use crate::ptx::Scope;
 use crate::sync::checked::Watch;
 use crate::sync::exclusive::Queue;
+use crate::sync::tickets::Tickets;
 use crate::sync::wait::{self, Pace};
 use crate::sync::word::POLL;
 
@@ -60,22 +61,25 @@ impl<T, S: Scope> Mutex<T, S> {
         // One loop waits for both: on a legacy target, a loop within a loop would leave other lanes'
         // tickets unattended.
         let first_ticket = first.join(POLL);
-        let second_ticket = Cell::new(None);
-        let after_first = |places| {
+        let current = Cell::new((first, first_ticket));
+        let advance = |places| {
+            if !ptr::eq(current.get().0, first) {
+                return second_watch.waiting(places);
+            }
             if places != 0 {
                 return first_watch.waiting(places);
             }
             first.enter();
             first_watch.acquired();
             let ticket = second.join(POLL);
-            second_ticket.set(Some(ticket));
+            current.set((second, ticket));
             second.places_on_joining(ticket)
         };
-        let poll = || match second_ticket.get() {
-            None => after_first(first.places(first_ticket)),
-            Some(ticket) => second_watch.waiting(second.places(ticket)),
+        let poll = || {
+            let (queue, ticket) = current.get();
+            advance(queue.places(ticket))
         };
-        let places = after_first(first.places_on_joining(first_ticket));
+        let places = advance(first.places_on_joining(first_ticket));
         Ok(wait::in_turn(places, Pace::of(first), poll, || {
             second.enter();
             // SAFETY: the places are zero only when the second ticket is drawn and both are at the front.
@@ -84,8 +88,7 @@ impl<T, S: Scope> Mutex<T, S> {
                 let result = second_watch
                     .holding(|| section(&mut *self.value.get(), &mut *other.value.get()));
                 first_watch.released();
-                second.leave(second_ticket.get().unwrap_unchecked());
-                first.leave(first_ticket);
+                Tickets::leave_both([(first, first_ticket), current.get()]);
                 result
             }
         }))
