@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use cudarc::driver::DriverError;
+use warplock_device::sync::checked::Report;
 
 use crate::Dim;
 
@@ -55,9 +56,10 @@ pub enum Error {
     #[non_exhaustive]
     OutOfBounds { offset: usize, len: usize, size: usize },
     /// The kernel trapped or made a bad access. The driver then refuses the process any further work.
-    #[error("`{kernel}` failed: {}", describe(*.cause))]
+    /// A checked build that found a deadlock gives a report.
+    #[error("`{kernel}` failed: {}", .report.as_ref().map_or_else(|| describe(*.cause), ToString::to_string))]
     #[non_exhaustive]
-    Fault { kernel: String, cause: DriverError },
+    Fault { kernel: String, cause: DriverError, report: Option<Box<Report>> },
     /// The kernel is still running. Unless it ends by itself, only the end of the process stops it.
     #[error("`{kernel}` is still running after {after:.1?}")]
     #[non_exhaustive]

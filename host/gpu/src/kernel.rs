@@ -8,13 +8,14 @@ use cudarc::{
     nvrtc::Ptx,
 };
 
-use crate::{Dim, Error, Gpu, Result};
+use crate::{Dim, Error, Gpu, Result, checked::Mailbox};
 
 /// Code that is loaded on a GPU.
 #[derive(Clone, Debug)]
 pub struct Module {
     gpu: Gpu,
     module: Arc<CudaModule>,
+    mailbox: Option<Arc<Mailbox>>,
 }
 
 /// A kernel that is ready to [`launch`](Self::launch).
@@ -26,6 +27,7 @@ pub struct Kernel {
     parameter_sizes: Vec<usize>,
     registers: u32,
     pub(crate) most_threads: u32,
+    pub(crate) mailbox: Option<Arc<Mailbox>>,
 }
 
 impl Gpu {
@@ -39,7 +41,7 @@ impl Gpu {
         let image = Ptx::from_binary([image, &[0]].concat());
         let module =
             self.ready()?.context().load_module(image).map_err(|cause| self.cannot_load(cause))?;
-        Ok(Module { gpu: self.clone(), module })
+        Ok(Module { gpu: self.clone(), mailbox: Mailbox::connect(self, &module)?, module })
     }
 }
 
@@ -68,6 +70,7 @@ impl Module {
             registers: function.num_regs()?.unsigned_abs(),
             most_threads: function.max_threads_per_block()?.unsigned_abs(),
             function,
+            mailbox: self.mailbox.clone(),
         })
     }
 }

@@ -166,8 +166,7 @@ impl<'a> Launch<'a> {
                 &mut pointers,
             )
         }?;
-        end.record(stream)
-            .map_err(|cause| Error::Fault { kernel: self.kernel.name().into(), cause })?;
+        end.record(stream).map_err(|cause| self.kernel.fault(cause))?;
 
         let running = Running { kernel: self.kernel, end: Arc::new(end), since: Instant::now() };
         if running.ends_within(self.deadline)? {
@@ -249,7 +248,7 @@ pub(crate) struct Running<'a> {
 
 impl Running<'_> {
     pub(crate) fn has_ended(&self) -> Result<bool> {
-        let fault = |cause| Error::Fault { kernel: self.kernel.name().into(), cause };
+        let fault = |cause| self.kernel.fault(cause);
         let ended = self.end.try_is_complete().map_err(fault)?;
         if ended {
             // The driver prints what the kernel printed only when it is asked to wait.

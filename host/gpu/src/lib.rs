@@ -21,6 +21,7 @@
 //! ```
 
 mod buffer;
+mod checked;
 mod dim;
 mod error;
 mod gpu;
