@@ -1,5 +1,8 @@
 //! The tests that need a GPU, one module per topic. Each is `#[ignore = "needs a GPU"]`.
 
+mod checked;
 mod harness;
 mod launch;
+mod mutex_stress;
 mod run;
+mod sync;

@@ -1,0 +1,172 @@
+//! Each primitive of `sync`, from every lane at once.
+
+use bytemuck::Zeroable;
+use warplock_device::sync::{GridBarrier, Mutex, RwLock, Semaphore};
+use warplock_gpu::{Buffer, Error, Launch};
+
+use crate::harness::{Rig, on_each_target};
+
+const GRID: u32 = 24;
+/// Three dimensions, and a last warp that is not full.
+const BLOCK: [u32; 3] = [7, 5, 3];
+const THREADS: u32 = GRID * 7 * 5 * 3;
+
+fn launch<'a>(rig: &'a Rig, kernel: &str) -> Launch<'a> {
+    rig.launch(kernel, GRID, BLOCK)
+}
+
+fn zeroed<T: Zeroable>(rig: &Rig, len: usize) -> Buffer<T> {
+    rig.gpu.zeroed(len).unwrap()
+}
+
+fn run(launch: Launch<'_>) {
+    // SAFETY: each test gives its kernel's own types, and what the kernel's docs ask for.
+    unsafe { launch.run() }.unwrap();
+}
+
+fn values<T>(mutexes: Buffer<Mutex<T>>) -> Vec<T> {
+    mutexes.into_vec().unwrap().into_iter().map(Mutex::into_inner).collect()
+}
+
+/// Runs a kernel whose one parameter is a `Mutex<u32>`, and returns its value.
+fn count(rig: &Rig, launch: Launch<'_>) -> u32 {
+    let total = zeroed(rig, 1);
+    run(launch.buffer(&total));
+    values(total)[0]
+}
+
+fn check_transfers(rig: &Rig, kernel: &str) {
+    for count in [2, 17, 200] {
+        let accounts = zeroed(rig, count);
+        run(launch(rig, kernel).slice(&accounts));
+        let mut expected = vec![[0_u32; 2]; count];
+        for (from, to) in (0..THREADS as usize).map(|thread| (thread % count, thread / 3 % count)) {
+            expected[from][0] += u32::from(from != to);
+            expected[to][1] += u32::from(from != to);
+        }
+        assert_eq!(values::<[u32; 2]>(accounts), expected);
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn two_mutexes_are_taken_in_any_order() {
+    on_each_target("sync", |rig| check_transfers(rig, "transfer"));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn mutexes_nest_as_the_docs_allow() {
+    on_each_target("sync", |rig| {
+        let (outer, inner) = (zeroed(rig, 4), zeroed(rig, 3));
+        run(launch(rig, "nest_by_level").buffer(&outer).buffer(&inner));
+        assert_eq!(values::<u32>(outer).iter().sum::<u32>(), THREADS);
+        assert_eq!(values::<u32>(inner), [THREADS / 3; 3]);
+        if !rig.target.is_legacy() {
+            check_transfers(rig, "nest_in_order");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_try_or_a_timeout_runs_its_closure_just_when_it_says_so() {
+    on_each_target("sync", |rig| {
+        let (total, successes) = (zeroed(rig, 1), zeroed::<u32>(rig, 1));
+        run(launch(rig, "try_and_time_out").buffer(&total).buffer(&successes));
+        let successes = successes.to_vec().unwrap();
+        assert!((1..2 * THREADS).contains(&successes[0]), "{successes:?}");
+        assert_eq!(values::<u32>(total), successes);
+
+        assert_eq!(count(rig, launch(rig, "wait_long_enough")), THREADS);
+        assert_eq!(count(rig, rig.launch("time_out_while_held", 2, 40)), 80);
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_block_enters_together_in_order_of_rank() {
+    on_each_target("sync", |rig| {
+        for block in [[1, 1, 1], BLOCK, [16, 16, 1], [1024, 1, 1]] {
+            let next = zeroed(rig, 1);
+            run(rig.launch("whole_block", 132, block).buffer(&next).value(3_u32));
+            assert_eq!(values::<u32>(next), [3 * 132 * block.iter().product::<u32>()]);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn locks_work_in_every_memory() {
+    on_each_target("sync", |rig| {
+        for (kernel, each) in [("on_the_stack", 1), ("in_shared", 3)] {
+            let total = zeroed::<u32>(rig, 1);
+            run(launch(rig, kernel).buffer(&total));
+            assert_eq!(total.to_vec().unwrap(), [each * THREADS], "{kernel}");
+        }
+        assert_eq!(count(rig, launch(rig, "block_scope_in_global")), THREADS);
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn readers_never_see_half_a_write() {
+    on_each_target("sync", |rig| {
+        for period in [1, 7, 40] {
+            let lock = zeroed::<RwLock<[u32; 64]>>(rig, 1);
+            run(launch(rig, "read_and_write").buffer(&lock).value(period));
+            assert_eq!(lock.into_vec().unwrap().remove(0).into_inner()[63], THREADS / period);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_semaphore_lets_in_as_many_as_it_has_permits() {
+    on_each_target("sync", |rig| {
+        for permits in [1, 5] {
+            let semaphore = rig.gpu.upload([Semaphore::new(permits)]).unwrap();
+            let (inside, most) = (zeroed::<u32>(rig, 1), zeroed::<u32>(rig, 1));
+            run(launch(rig, "hold_permits").buffer(&semaphore).buffer(&inside).buffer(&most));
+            assert_eq!(most.to_vec().unwrap(), [permits]);
+            let semaphore = semaphore.into_vec().unwrap().remove(0);
+            assert_eq!(format!("{semaphore:?}"), format!("{:?}", Semaphore::new(permits)));
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn one_barrier_serves_every_grid_that_can_be_resident() {
+    on_each_target("sync", |rig| {
+        let largest = rig.kernel("pass_words").largest_resident_grid(BLOCK, 0).unwrap();
+        let barrier = zeroed::<GridBarrier>(rig, 1);
+        let pass_words = |grid: [u32; 3]| {
+            let words = zeroed::<u32>(rig, (grid.iter().chain(&BLOCK).product::<u32>()) as usize);
+            let launch = rig
+                .launch("pass_words", grid, BLOCK)
+                .buffer(&barrier)
+                .buffer(&words)
+                .value(101_u32);
+            // SAFETY: the launch is cooperative, with a word for each thread.
+            unsafe { launch.cooperative().run() }.map(|_| words.to_vec().unwrap())
+        };
+        for grid in [[1, 1, 1], [5, 3, 2], [largest, 1, 1]] {
+            assert!(pass_words(grid).unwrap().iter().all(|&word| word == 101), "{grid:?}");
+        }
+        let refusal = pass_words([largest + 1, 1, 1]).unwrap_err();
+        assert!(matches!(refusal, Error::NotResident { largest: named, .. } if named == largest));
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn guards_count_exactly() {
+    on_each_target("sync", |rig| {
+        if !rig.target.is_legacy() {
+            let total = zeroed::<u32>(rig, 1);
+            run(launch(rig, "guards").buffer(&total));
+            assert_eq!(total.to_vec().unwrap(), [4 * THREADS]);
+        }
+    });
+}
