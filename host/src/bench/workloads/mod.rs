@@ -1,6 +1,9 @@
 //! The workloads, a module for each family. Their kernels and peers are in `host/bench`.
 
+mod barrier;
+mod lock;
 mod native;
+mod semaphore;
 
 use super::workload::Workload;
 
@@ -8,6 +11,9 @@ use super::workload::Workload;
 pub(super) fn all() -> Vec<Workload> {
     let families = [
         // One line for each family.
+        lock::workloads,
+        semaphore::workloads,
+        barrier::workloads,
         native::workloads,
     ];
     families.into_iter().flat_map(|family| family()).collect()
