@@ -6,7 +6,7 @@ use warplock_toolchain::{Source, Target, Toolchain};
 
 const CONVERGENT: [&str; 6] = ["vote.", "shfl.", "match.", "redux.", "bar.", "barrier."];
 
-/// The convergent instructions of the library that a function has twice from one chain of inlined calls.
+/// The convergent instructions that a function has twice from one chain of inlined calls.
 fn duplicates(ptx: &str) -> Vec<String> {
     let (mut function, mut calls) = ("", "");
     let convergent = ptx.lines().map(str::trim).filter_map(|line| {
@@ -17,7 +17,7 @@ fn duplicates(ptx: &str) -> Vec<String> {
         }
         let is_convergent = |word: &&str| CONVERGENT.iter().any(|prefix| word.starts_with(prefix));
         let opcode = line.split_whitespace().find(is_convergent)?;
-        calls.contains("warplock-device/").then(|| format!("{opcode} in {function} at {calls}"))
+        Some(format!("{opcode} in {function} at {calls}"))
     });
     convergent.duplicates().collect()
 }
@@ -41,10 +41,10 @@ fn the_compiler_has_duplicated_no_vote_shuffle_or_barrier() {
 }
 
 #[test]
-fn a_vote_that_llvm_copies_is_caught() {
+fn a_bare_vote_that_llvm_copies_is_caught() {
     let threaded = r#"
         #![no_std]
-        #![feature(abi_ptx)]
+        #![feature(abi_ptx, asm_experimental_arch)]
         use warplock_device::ptx;
 
         #[unsafe(no_mangle)]
@@ -52,8 +52,9 @@ fn a_vote_that_llvm_copies_is_caught() {
             let is_first = ptx::lane_id() == 0;
             unsafe {
                 if is_first { out.write_volatile(1) }
-                let all = ptx::vote_all(!0, true);
-                if is_first { out.write_volatile(all.into()) }
+                let lanes: u32;
+                core::arch::asm!("vote.sync.ballot.b32 {}, 1, -1;", out(reg32) lanes);
+                if is_first { out.write_volatile(lanes) }
             }
         }
     "#;

@@ -53,6 +53,10 @@ impl Input {
 
         let mut head = Vec::new();
         fs::File::open(path)?.take(HEAD_BYTES).read_to_end(&mut head)?;
+        if elf_section_table(&head).is_some_and(|offset| offset >= metadata.len()) {
+            let reason = "it ends before its section table".to_owned();
+            return Err(Error::Damaged { file: path.to_owned(), reason });
+        }
         let text = encoding_rs::UTF_8.decode(&head).0;
         Ok(Self(if is_cubin(&head) {
             Kind::Cubin(within(MAX_BINARY_BYTES)?)
@@ -107,6 +111,12 @@ const ELF: &[u8] = b"\x7fELF";
 fn is_cubin(head: &[u8]) -> bool {
     const EM_CUDA: u16 = 190;
     head.starts_with(ELF) && head.get(18..20) == Some(&EM_CUDA.to_le_bytes())
+}
+
+/// Where a 64-bit ELF file says that its section table is. cuobjdump takes one without it to have no GPU code.
+fn elf_section_table(head: &[u8]) -> Option<u64> {
+    let header = head.strip_prefix(ELF).filter(|header| header.first() == Some(&2))?;
+    Some(u64::from_le_bytes(*header.get(36..)?.first_chunk()?))
 }
 
 fn is_binary(head: &[u8]) -> bool {

@@ -1,6 +1,7 @@
 //! The command as a user meets it, on a machine that need not have a GPU. One module per subcommand.
 
 mod check;
+mod docs;
 mod files;
 mod general;
 mod gpu;

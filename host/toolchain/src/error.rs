@@ -77,6 +77,9 @@ pub enum Error {
     #[error("the PTX is for {found}, not for {}; PTX keeps its own `.target`, so name {found} or a later GPU", .wanted.ptx())]
     WrongPtxTarget { found: Arch, wanted: Target },
 
+    #[error("{} is cut short; save or copy the whole PTX again", .0.display())]
+    PtxCutShort(PathBuf),
+
     #[error("{0}; set WARPLOCK_CUDA to a newer CUDA toolkit")]
     TooNew(String),
 

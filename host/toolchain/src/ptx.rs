@@ -12,13 +12,22 @@ pub struct Ptx {
     pub(crate) text: String,
     /// The file that errors name where the module has no line table.
     pub(crate) file: PathBuf,
+    /// Whether the user gave this very text, so that its own lines are the ones to point at.
+    #[serde(default)]
+    pub(crate) is_the_source: bool,
     pub(crate) source_folder: PathBuf,
     pub(crate) warnings: String,
 }
 
 impl Ptx {
     pub(crate) fn new(text: String, file: PathBuf) -> Self {
-        Self { text, file, source_folder: PathBuf::new(), warnings: String::new() }
+        Self {
+            text,
+            file,
+            is_the_source: false,
+            source_folder: PathBuf::new(),
+            warnings: String::new(),
+        }
     }
 
     /// The module's text.
@@ -78,7 +87,8 @@ impl Ptx {
 
     /// The place in the user's source that line `number` of the module came from, as `file:line`.
     pub(crate) fn place(&self, number: usize) -> String {
-        self.source_place(number).unwrap_or_else(|| format!("{}:{number}", self.file.display()))
+        let compiled_from = self.source_place(number).filter(|_| !self.is_the_source);
+        compiled_from.unwrap_or_else(|| format!("{}:{number}", self.file.display()))
     }
 
     fn source_place(&self, number: usize) -> Option<String> {
@@ -137,5 +147,6 @@ mod tests {
         );
         assert_eq!(ptx.place(1), "k.ptx:1");
         assert_eq!(ptx.place(4), "b c.rs:7");
+        assert_eq!(Ptx { is_the_source: true, ..ptx }.place(4), "k.ptx:4");
     }
 }

@@ -99,7 +99,9 @@ impl Toolchain {
             Language::Rust => self.rust.compile_file(source, target.ptx()),
             Language::Cargo => self.rust.compile_package(source, target.ptx()),
             Language::Cuda => self.cuda.compile(source, target.ptx()),
-            Language::Ptx => Ok(Ptx::new(source.text().to_owned(), source.file())),
+            Language::Ptx => {
+                Ok(Ptx { is_the_source: true, ..Ptx::new(source.text().to_owned(), source.file()) })
+            }
         }
     }
 

@@ -70,6 +70,9 @@ fn refusal(stderr: &str, ptx: &Ptx, version: &str) -> Error {
     if reason.contains("Unsupported .version") || reason.contains("for option 'gpu-name'") {
         return Error::TooNew(format!("ptxas {version} cannot assemble this PTX ({reason})"));
     }
+    if stderr.contains("Parsing error near ''") {
+        return Error::PtxCutShort(ptx.file.clone());
+    }
     let render = |(number, message): &(Option<usize>, &str)| match number {
         Some(number) => format!("error: {message}\n --> {}", ptx.place(*number)),
         None => format!("error: {message}"),
