@@ -82,7 +82,6 @@ impl Entry {
     }
 
     /// Builds the kernel for an older PTX target, such as 60.
-    #[allow(dead_code, reason = "for the workloads to come")]
     pub(super) fn on_ptx(self, ptx: u32) -> Self {
         Self { ptx: Some(ptx), ..self }
     }

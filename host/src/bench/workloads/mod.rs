@@ -1,8 +1,8 @@
 //! The workloads, a module for each family. Their kernels and peers are in `host/bench`.
 
+mod atomics;
 mod barrier;
 mod lock;
-mod native;
 mod semaphore;
 
 use super::workload::Workload;
@@ -14,7 +14,7 @@ pub(super) fn all() -> Vec<Workload> {
         lock::workloads,
         semaphore::workloads,
         barrier::workloads,
-        native::workloads,
+        atomics::workloads,
     ];
     families.into_iter().flat_map(|family| family()).collect()
 }
