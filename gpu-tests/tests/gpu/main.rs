@@ -1,7 +1,9 @@
 //! The tests that need a GPU, one module per topic. Each is `#[ignore = "needs a GPU"]`.
 
+mod atomic;
 mod checked;
 mod harness;
+mod instructions;
 mod launch;
 mod mutex_stress;
 mod run;
