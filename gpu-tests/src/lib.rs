@@ -8,6 +8,9 @@ use warplock_toolchain::Source;
 
 static KERNELS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/kernels");
 
+/// The file that tests give to `warplock run`. That checks it first, so a bundle needs its listing too.
+pub const RUN_AS_A_FILE: &str = "launch";
+
 /// Every file in `kernels/`, named by its stem.
 ///
 /// Each must build for the native and the legacy target. A line `//@ feature: NAME` switches on that

@@ -13,3 +13,9 @@ pub(crate) fn open() -> anyhow::Result<(Gpu, Arch)> {
     })?;
     Ok((gpu, arch))
 }
+
+/// Its name and architecture. It is closed again, because some GPUs admit one process at a time, and
+/// that is to be the child that launches the kernels.
+pub(crate) fn identify() -> anyhow::Result<(String, Arch)> {
+    open().map(|(gpu, arch)| (gpu.name().to_owned(), arch))
+}

@@ -25,10 +25,10 @@ pub(crate) struct BuildArgs {
     pub(crate) kernel: Option<String>,
     /// The launch shape [default: one dimension, unless the kernel reads the others]
     #[arg(long, value_name = "X,Y,Z")]
-    block: Option<BlockShape>,
+    pub(crate) block: Option<BlockShape>,
     /// Cargo features of a package, or of warplock-device for a Rust file
     #[arg(short = 'F', long, value_delimiter = ',')]
-    features: Vec<String>,
+    pub(crate) features: Vec<String>,
     /// Flags for nvcc or rustc
     #[arg(last = true)]
     pub(crate) flags: Vec<String>,

@@ -82,7 +82,12 @@ impl Args {
         let targets =
             self.gpu.iter().flat_map(|&gpu| [Target::native(gpu), Target::legacy(gpu)]).unique();
         iproduct!(sources, targets).collect_vec().par_iter().try_for_each(|(source, target)| {
-            let built = bundle.add(&toolchain, source, *target);
+            let add = if source.name() == gpu_tests::RUN_AS_A_FILE {
+                Bundle::add_with_listing
+            } else {
+                Bundle::add
+            };
+            let built = add(bundle, &toolchain, source, *target);
             built.with_context(|| format!("cannot build {} for {target}", source.file().display()))
         })
     }

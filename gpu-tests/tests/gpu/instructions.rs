@@ -15,8 +15,7 @@ fn the_test_bed_does_what_a_gpu_does() {
     let on_cpu: Vec<kernels::Record> = bytemuck::zeroed_vec(THREADS);
     // SAFETY: each thread calls the kernel once.
     cpu::launch((2, 2, 1), (8, 4, 2), || unsafe { kernels::record(&on_cpu) });
-    let on_cpu: Vec<_> =
-        on_cpu.into_iter().map(|record| record.map(Atomic::into_inner)).collect();
+    let on_cpu: Vec<_> = on_cpu.into_iter().map(|record| record.map(Atomic::into_inner)).collect();
 
     on_each_target("instructions", |rig| {
         let records = rig.gpu.zeroed::<[u32; 24]>(THREADS).unwrap();

@@ -6,5 +6,6 @@ mod harness;
 mod instructions;
 mod launch;
 mod mutex_stress;
+mod own;
 mod run;
 mod sync;

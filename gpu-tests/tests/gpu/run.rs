@@ -4,15 +4,20 @@ use serde_json::Value;
 
 use crate::harness;
 
-/// The results of `warplock run NAME` on the legacy and the native target, which must be as predicted.
-fn run<const N: usize>(name: &str) -> [Value; N] {
+/// The results of `warplock run` on the legacy and the native target in turn, which must be as predicted.
+fn run_all(names: &[&str]) -> Vec<Value> {
     let _gpu = harness::gpu();
-    let output = harness::warplock().args(["run", name, "--format", "json"]).output().unwrap();
+    let output =
+        harness::warplock().args(["run", "--format", "json"]).args(names).output().unwrap();
     let (stdout, stderr) =
         (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success(), "{stdout}{stderr}");
     let document: Value = serde_json::from_str(&stdout).unwrap();
-    document["results"].as_array().unwrap().clone().try_into().unwrap()
+    document["results"].as_array().unwrap().clone()
+}
+
+fn run<const N: usize>(name: &str) -> [Value; N] {
+    run_all(&[name]).try_into().unwrap()
 }
 
 fn observed(result: &Value) -> &str {
@@ -72,5 +77,46 @@ fn sound_locks_count_exactly_on_both_targets() {
 fn a_stall_that_nothing_could_free_is_not_run() {
     for result in run::<2>("plain_load") {
         assert_eq!((&result["expected"], observed(&result)), (&Value::from("stalled"), "not run"));
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_scenarios_go_wrong_as_the_docs_say_and_their_mended_kernels_do_not() {
+    let broken = [
+        ("warp-deadlock/spin", ["stalled", "finished"]),
+        ("linked-list/relock", ["stalled"; 2]),
+        ("pointer-cas/local-copy", ["failed"; 2]),
+        ("pointer-cas/success-flag", ["wrong result"; 2]),
+        ("saturating-byte/no-retry", ["lost updates"; 2]),
+        ("saturating-byte/stale-expected", ["stalled"; 2]),
+        ("any-op/max-by-int", ["wrong result"; 2]),
+        ("any-op/multiply-until-equal", ["stalled"; 2]),
+        ("any-op/claim-misaligned", ["failed"; 2]),
+        ("any-op/barrier-while-held", ["stalled"; 2]),
+    ];
+    let results =
+        run_all(&["warp-deadlock", "linked-list", "pointer-cas", "saturating-byte", "any-op"]);
+    for targets in results.chunks(2) {
+        let name = &targets[0]["name"];
+        let expected = broken
+            .iter()
+            .find(|(broken, _)| name == broken)
+            .map_or(["finished"; 2], |found| found.1);
+        assert_eq!([&targets[0]["expected"], &targets[1]["expected"]], expected, "{name}");
+    }
+    assert!(results.iter().all(|result| !has_detail(result, "killed")), "a rescue failed");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn stale_reads_are_seen_without_fences_and_never_where_they_are_forbidden() {
+    for result in run::<26>("litmus") {
+        let (test, guard) = result["name"].as_str().unwrap().rsplit_once('/').unwrap();
+        match (test, guard) {
+            (_, "no-fence") => assert!(observed(&result).ends_with(" stale reads"), "{result:#}"),
+            (_, "block-fence") | ("litmus/store-buffering", "acq-rel") => {}
+            _ => assert_eq!(observed(&result), "finished", "{result:#}"),
+        }
     }
 }

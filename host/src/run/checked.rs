@@ -1,43 +1,50 @@
 //! A kernel's machine code, and what the checker predicts of it.
 
-use anyhow::Context;
-use warplock_sass::{Analysis, BlockShape, Listing, Options, PtxModule, Rule};
-use warplock_toolchain::{Source, Target, Toolchain};
+use anyhow::{Context, bail};
+use itertools::Itertools;
+use warplock_review::{Input, KernelReview, Review, Reviewer};
+use warplock_sass::{BlockShape, Rule};
+use warplock_toolchain::{Target, Toolchain};
 
 use super::{job::Job, observation::Behaviour};
 
+/// The review of exactly one kernel on one target.
 #[derive(Debug)]
-pub(super) struct Checked {
-    pub(super) target: Target,
-    pub(super) cubin: Vec<u8>,
-    pub(super) analysis: Analysis,
-}
+pub(super) struct Checked(Review);
 
 impl Checked {
-    pub(super) fn new(
-        toolchain: &Toolchain,
-        source: &Source,
-        target: Target,
-        job: &Job,
-    ) -> anyhow::Result<Self> {
-        let ptx = toolchain.compile(source, target)?;
-        let cubin = toolchain.assemble(&ptx, target)?;
-        let listing = toolchain.disassemble(&cubin)?;
-        let listing = Listing::parse(&listing)?;
-        let kernel = listing.kernels().find(|kernel| kernel.symbol() == job.kernel);
-        let kernel =
-            kernel.with_context(|| format!("{} has no kernel `{}`", source.name(), job.kernel))?;
+    pub(super) fn new(input: &Input, target: Target, job: &Job) -> anyhow::Result<Self> {
+        let [x, y, z] = job.block;
+        let reviewer =
+            Reviewer::new(Toolchain::new()?).targets([target]).kernel(job.kernel.clone());
+        let review = reviewer.block(BlockShape::new(x, y, z)?).review(input)?;
+        let kernels = review.kernels();
+        if !kernels.iter().map(KernelReview::symbol).all_equal() {
+            let symbols = kernels.iter().map(KernelReview::symbol).dedup().join(", ");
+            bail!("several kernels are called `{}`: name one of {symbols}", job.kernel);
+        }
+        Ok(Self(review))
+    }
 
-        let (module, [x, y, z]) = (PtxModule::parse(ptx.text()), job.block);
-        let mut options = Options::default();
-        options.ptx = Some(&module);
-        options.block = Some(BlockShape::new(x, y, z)?);
-        Ok(Self { target, cubin: cubin.read()?, analysis: kernel.read().analyse(&options) })
+    pub(super) fn review(&self) -> &Review {
+        &self.0
+    }
+
+    /// Where a binary has several builds that the GPU can load, this is the newest, as the driver's is.
+    pub(super) fn kernel(&self) -> &KernelReview {
+        self.0.kernels().last().expect("a review of a named kernel has that kernel")
+    }
+
+    pub(super) fn cubin(&self) -> anyhow::Result<&[u8]> {
+        let file = self.0.file().display();
+        self.kernel().cubin().with_context(|| {
+            format!("{file} has no machine code to launch: name its source or its cubin")
+        })
     }
 
     /// What the findings say that the kernel will do, if they say that it will not end well.
     pub(super) fn prediction(&self) -> Option<Behaviour> {
-        self.analysis.findings().iter().find_map(|finding| match finding.rule() {
+        self.kernel().findings().iter().find_map(|finding| match finding.rule() {
             Rule::WarpDeadlock
             | Rule::SyncWhileHeld
             | Rule::Relock

@@ -2,6 +2,8 @@
 
 use std::{ops::RangeInclusive, time::Duration};
 
+use warplock_sass::Rule;
+
 use super::{
     checked::Checked,
     job::{Job, Report, Rescue},
@@ -19,6 +21,8 @@ pub(crate) struct Topic {
     /// The file's stem, in which `-` stands for `_`.
     pub(crate) name: &'static str,
     pub(crate) about: &'static str,
+    /// For a problem that someone met: what they saw, and which part of the explanation is ours.
+    pub(super) reported: Option<&'static str>,
     pub(crate) experiments: Vec<Experiment>,
 }
 
@@ -28,7 +32,11 @@ impl Topic {
         about: &'static str,
         experiments: impl Into<Vec<Experiment>>,
     ) -> Self {
-        Self { name, about, experiments: experiments.into() }
+        Self { name, about, reported: None, experiments: experiments.into() }
+    }
+
+    pub(super) fn reported(self, reported: &'static str) -> Self {
+        Self { reported: Some(reported), ..self }
     }
 
     /// `TOPIC/variant`, or the topic's own name where it has no variants.
@@ -47,6 +55,7 @@ pub(crate) struct Experiment {
     pub(super) job: Job,
     /// What it does where the checker sees no stall and no failure.
     otherwise: Behaviour,
+    stalls_on: Option<Rule>,
     /// Nothing could free it, so it is not launched whatever the checker says.
     beyond_rescue: bool,
     judge: Box<dyn Fn(&Report) -> Observation>,
@@ -60,6 +69,7 @@ impl Experiment {
             cause: None,
             job,
             otherwise: Behaviour::Finished,
+            stalls_on: None,
             beyond_rescue: false,
             judge: Box::new(judge),
         }
@@ -76,6 +86,10 @@ impl Experiment {
         Self { variant: Some(variant.into()), ..self }
     }
 
+    pub(super) fn because(self, cause: &'static str) -> Self {
+        Self { cause: Some(cause), ..self }
+    }
+
     pub(super) fn expecting(self, otherwise: Behaviour) -> Self {
         Self { otherwise, ..self }
     }
@@ -90,6 +104,20 @@ impl Experiment {
         Self { beyond_rescue: true, ..self }
     }
 
+    /// The job's data is what this rule's warning is about, so the warning predicts a stall.
+    pub(super) fn stalling_on(self, rule: Rule) -> Self {
+        Self { stalls_on: Some(rule), ..self }
+    }
+
+    fn predict(&self, checked: &Checked) -> Behaviour {
+        let is_provoked = checked
+            .kernel()
+            .findings()
+            .iter()
+            .any(|finding| Some(finding.rule()) == self.stalls_on);
+        checked.prediction().or(is_provoked.then_some(Behaviour::Stalled)).unwrap_or(self.otherwise)
+    }
+
     /// Launches the kernel, unless it may stall and has no rescue.
     pub(super) fn run(
         &self,
@@ -97,12 +125,12 @@ impl Experiment {
         checked: Checked,
         sandbox: &mut Sandbox,
     ) -> anyhow::Result<Trial> {
-        let expected = checked.prediction().unwrap_or(self.otherwise);
-        let mut job = self.job.clone();
+        let expected = self.predict(&checked);
         let stalls = expected == Behaviour::Stalled;
-        if stalls {
-            job.deadline = STALL_DEADLINE;
-        }
+        let job = Job {
+            deadline: if stalls { STALL_DEADLINE } else { self.job.deadline },
+            ..self.job.clone()
+        };
         let (observed, printed) = if self.beyond_rescue || (stalls && job.rescue.is_none()) {
             (
                 Observation::new(Behaviour::NotRun)
@@ -110,9 +138,15 @@ impl Experiment {
                 String::new(),
             )
         } else {
-            let report = sandbox.run(&checked.cubin, &job)?;
+            let report = sandbox.run(checked.cubin()?, &job)?;
             (Observation::of(&job, &report, &self.judge), report.printed)
         };
-        Ok(Trial { name: name.into(), checked, expected, observed, printed })
+        let is_ok = match (expected, observed.behaviour) {
+            // It is well only if the checker and the catalogue agree that the kernel would hang.
+            (_, Behaviour::NotRun) => stalls && self.beyond_rescue,
+            (Behaviour::Unordered, Behaviour::Finished | Behaviour::StaleReads) => true,
+            (expected, observed) => expected == observed,
+        };
+        Ok(Trial { name: name.into(), checked, expected, observed, printed, is_ok })
     }
 }

@@ -21,6 +21,8 @@ pub(super) struct Job {
     pub(super) heap_size: Option<usize>,
     pub(super) deadline: Duration,
     pub(super) rescue: Option<Rescue>,
+    /// A kernel to launch in the same way once the first has finished, to sum its work up.
+    pub(super) then: Option<String>,
 }
 
 impl Job {
@@ -40,6 +42,7 @@ impl Job {
             heap_size: None,
             deadline: Duration::from_secs(2),
             rescue: None,
+            then: None,
         }
     }
 }
@@ -52,11 +55,19 @@ pub(super) enum Argument {
         bytes: ByteBuf,
         len: usize,
     },
+    /// Zeroed memory that stays on the GPU.
+    Scratch {
+        size: usize,
+    },
 }
 
 impl Argument {
     pub(super) fn value(value: impl Pod) -> Self {
         Self::Value(ByteBuf::from(bytemuck::bytes_of(&value)))
+    }
+
+    pub(super) fn buffer<T: Pod>(values: &[T]) -> Self {
+        Self::Buffer { bytes: ByteBuf::from(bytemuck::cast_slice(values)), len: values.len() }
     }
 
     pub(super) fn zeroed<T>(len: usize) -> Self {

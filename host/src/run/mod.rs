@@ -1,10 +1,12 @@
 //! `warplock run`: launches kernels, and sets what they did beside what the checker predicted.
 
+mod argument;
 pub(crate) mod catalogue;
 mod checked;
 mod experiment;
 mod job;
 mod observation;
+mod own;
 mod sandbox;
 mod trial;
 pub(crate) mod worker;
@@ -13,10 +15,10 @@ use std::process::ExitCode;
 
 use anstream::{print, println};
 use anstyle::Style;
-use anyhow::Context;
+use anyhow::{Context, bail};
 use itertools::{Itertools, iproduct};
 use rayon::prelude::*;
-use warplock_toolchain::{Arch, Target, Toolchain};
+use warplock_toolchain::{Arch, Target};
 
 use self::{checked::Checked, experiment::Topic, sandbox::Sandbox, trial::Trial};
 use crate::{
@@ -30,11 +32,12 @@ const BOLD: Style = Style::new().bold();
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
-  warplock run spin mutex    two of the experiments that `warplock list` shows
-  warplock run --all")]
+  warplock run spin linked-list    two of the experiments that `warplock list` shows
+  warplock run --all
+  warplock run mine.rs --kernel add --grid 4 --block 64 --arg 'u32[1]' --arg u32=10")]
 pub(crate) struct Args {
-    /// Built-in experiments
-    #[arg(value_name = "NAME", required_unless_present = "all")]
+    /// Built-in experiments or, with --kernel, a file of your own
+    #[arg(value_name = "NAME|INPUT", required_unless_present = "all")]
     names: Vec<String>,
     /// Run every built-in experiment
     #[arg(long, conflicts_with = "names")]
@@ -42,16 +45,25 @@ pub(crate) struct Args {
     /// How to print the results
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    #[command(flatten)]
+    own: own::Options,
 }
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
+        match (&self.own.kernel, self.names.as_slice()) {
+            (None, _) => self.run_built_in(),
+            (Some(kernel), [file]) => self.own.run(file, kernel, self.format),
+            (Some(_), names) => bail!("--kernel takes one file, and {} were named", names.len()),
+        }
+    }
+
+    fn run_built_in(&self) -> anyhow::Result<ExitCode> {
         let topics = if self.all { catalogue::all() } else { catalogue::select(&self.names)? };
-        // Only the child keeps the GPU open, since some GPUs admit one process at a time.
-        let (device, arch) = gpu::open().map(|(gpu, arch)| (gpu.name().to_owned(), arch))?;
+        let (device, arch) = gpu::identify()?;
         let trials = run_topics(&topics, arch, self.format)?;
 
-        let met = trials.iter().filter(|trial| trial.is_ok()).count();
+        let met = trials.iter().filter(|trial| trial.is_ok).count();
         match self.format {
             Format::Text => println!(
                 "{}\n\n{met} of {} predictions met on {device}",
@@ -80,6 +92,9 @@ fn run_topics(topics: &[Topic], gpu: Arch, format: Format) -> anyhow::Result<Vec
     let (mut sandbox, mut trials) = (Sandbox::default(), Vec::new());
     for topic in topics {
         tell(format!("{BOLD}{}{BOLD:#}: {}\n", topic.name, topic.about));
+        if let Some(reported) = topic.reported {
+            tell(format!("Reported: {reported}\n"));
+        }
         for experiment in &topic.experiments {
             let name = topic.name_of(experiment);
             bar.set_message(name.clone());
@@ -103,7 +118,6 @@ fn run_topics(topics: &[Topic], gpu: Arch, format: Format) -> anyhow::Result<Vec
 
 /// Each experiment on each target, in that order.
 fn check(topics: &[Topic], targets: &[Target]) -> anyhow::Result<Vec<Checked>> {
-    let toolchain = Toolchain::new()?;
     let jobs = topics
         .iter()
         .flat_map(|topic| topic.experiments.iter().map(|experiment| (topic.name, &experiment.job)));
@@ -112,7 +126,7 @@ fn check(topics: &[Topic], targets: &[Target]) -> anyhow::Result<Vec<Checked>> {
     let check = |((file, job), &target): ((&str, _), _)| {
         let source = built_in::named(file)
             .with_context(|| format!("there is no built-in kernel `{file}`"))?;
-        Checked::new(&toolchain, &source, target, job).inspect(|_| bar.inc(1))
+        Checked::new(&source.into(), target, job).inspect(|_| bar.inc(1))
     };
     builds.into_par_iter().map(check).collect()
 }

@@ -11,6 +11,11 @@ pub(super) enum Behaviour {
     Stalled,
     LostUpdates,
     WrongResult,
+    StaleReads,
+    /// Only ever predicted: the memory model allows stale reads, and a GPU need not show any.
+    Unordered,
+    /// A litmus test whose threads met too seldom.
+    Inconclusive,
     /// It trapped or made a bad access.
     Failed,
     NotRun,
@@ -23,6 +28,9 @@ impl fmt::Display for Behaviour {
             Self::Stalled => "stalled",
             Self::LostUpdates => "lost updates",
             Self::WrongResult => "wrong result",
+            Self::StaleReads => "stale reads",
+            Self::Unordered => "no guarantee",
+            Self::Inconclusive => "inconclusive",
             Self::Failed => "failed",
             Self::NotRun => "not run",
         })

@@ -60,9 +60,9 @@ impl Child {
     }
 
     fn run(&mut self, cubin: &[u8], job: &Job) -> anyhow::Result<Report> {
-        let reply = self
-            .ask(cubin, job)
-            .with_context(|| format!("the process that ran `{}` did not answer", job.kernel))?;
+        let reply = self.ask(cubin, job).ok().with_context(|| {
+            format!("the process that ran `{}` died or hung, and gave no report", job.kernel)
+        })?;
         let mut report = reply.map_err(|message| anyhow!(message))?;
         report.printed = self.take_printed()?;
         Ok(report)

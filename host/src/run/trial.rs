@@ -22,20 +22,18 @@ pub(super) struct Trial {
     pub(super) expected: Behaviour,
     pub(super) observed: Observation,
     pub(super) printed: String,
+    /// Whether the prediction was met.
+    pub(super) is_ok: bool,
 }
 
 impl Trial {
-    /// A kernel that is not run has met its prediction only if the checker sees why it should not be.
-    pub(super) fn is_ok(&self) -> bool {
-        match self.observed.behaviour {
-            Behaviour::NotRun => self.checked.prediction().is_some(),
-            observed => observed == self.expected,
-        }
+    fn target(&self) -> String {
+        self.checked.kernel().target().map(|target| target.to_string()).unwrap_or_default()
     }
 
     pub(super) fn json(&self) -> Value {
-        let analysis = &self.checked.analysis;
-        let findings = analysis.findings().iter().map(|finding| {
+        let kernel = self.checked.kernel();
+        let findings = kernel.findings().iter().map(|finding| {
             json!({
                 "rule": finding.rule().name(),
                 "level": finding.level().name(),
@@ -45,28 +43,28 @@ impl Trial {
         });
         json!({
             "name": self.name,
-            "target": self.checked.target,
-            "verdict": analysis.verdict().name(),
+            "target": self.target(),
+            "verdict": kernel.verdict().name(),
             "findings": findings.collect_vec(),
             "expected": self.expected.to_string(),
             "observed": self.observed.summary,
             "details": self.observed.details,
             "printed": self.printed,
-            "ok": self.is_ok(),
+            "ok": self.is_ok,
         })
     }
 
     fn cells(&self) -> [String; 6] {
-        let analysis = &self.checked.analysis;
+        let kernel = self.checked.kernel();
         let rules =
-            analysis.findings().iter().map(|finding| finding.rule().name()).unique().join(", ");
+            kernel.findings().iter().map(|finding| finding.rule().name()).unique().join(", ");
         [
             self.name.clone(),
-            self.checked.target.to_string(),
-            if rules.is_empty() { analysis.verdict().name().into() } else { rules },
+            self.target(),
+            if rules.is_empty() { kernel.verdict().name().into() } else { rules },
             self.expected.to_string(),
             self.observed.summary.clone(),
-            if self.is_ok() {
+            if self.is_ok {
                 format!("{GOOD}ok{GOOD:#}")
             } else {
                 format!("{BAD}UNEXPECTED{BAD:#}")
@@ -78,9 +76,9 @@ impl Trial {
 /// What the checker found and what the GPU did, under the target's name.
 impl fmt::Display for Trial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let analysis = &self.checked.analysis;
-        writeln!(f, "  {}", self.checked.target)?;
-        for finding in analysis.findings() {
+        let kernel = self.checked.kernel();
+        writeln!(f, "  {}", self.target())?;
+        for finding in kernel.findings() {
             writeln!(
                 f,
                 "    checker  {}[{}]: {}",
@@ -89,14 +87,17 @@ impl fmt::Display for Trial {
                 finding.message()
             )?;
         }
-        match analysis.unknown_reason() {
+        match kernel.unknown_reason() {
             Some(reason) => writeln!(f, "    checker  unknown: {reason}")?,
-            None if analysis.findings().is_empty() => writeln!(f, "    checker  clean")?,
+            None if kernel.findings().is_empty() => writeln!(f, "    checker  clean")?,
             None => {}
         }
         writeln!(f, "    GPU      {}", self.observed.summary)?;
         for detail in &self.observed.details {
             writeln!(f, "             {detail}")?;
+        }
+        if self.observed.behaviour == Behaviour::Stalled && !self.printed.is_empty() {
+            writeln!(f, "    printed  (by its end, so also during the rescue)")?;
         }
         self.printed.lines().try_for_each(|line| writeln!(f, "    printed  {line}"))
     }

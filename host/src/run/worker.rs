@@ -15,7 +15,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use serde_bytes::ByteBuf;
-use warplock_gpu::{Buffer, Error, Gpu, Outcome, Stall};
+use warplock_gpu::{Buffer, Error, Gpu, Kernel, Launch, Outcome, Stall};
 
 use super::job::{Argument, Ending, Job, RESCUE_PATIENCE, Report};
 
@@ -39,7 +39,7 @@ impl Args {
         while !requests.fill_buf()?.is_empty() {
             let (cubin, job): (ByteBuf, Job) = rmp_serde::from_read(&mut requests)?;
             let reply = match &gpu {
-                Ok(gpu) => launch(gpu, &cubin, &job).map_err(|error| format!("{error:#}")),
+                Ok(gpu) => work(gpu, &cubin, &job).map_err(|error| format!("{error:#}")),
                 Err(error) => Err(error.to_string()),
             };
             // SAFETY: a null stream means every stream. The driver prints through C's, not Rust's.
@@ -59,17 +59,40 @@ fn die_with(parent: u32) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn launch(gpu: &Gpu, cubin: &[u8], job: &Job) -> anyhow::Result<Report> {
+fn work(gpu: &Gpu, cubin: &[u8], job: &Job) -> anyhow::Result<Report> {
     if let Some(bytes) = job.heap_size {
         gpu.set_heap_size(bytes).with_context(|| format!("cannot make a heap of {bytes} bytes"))?;
     }
-    let kernel = gpu.load(cubin)?.kernel(&job.kernel)?;
-    let upload = |argument: &Argument| match argument {
+    let module = gpu.load(cubin)?;
+    let kernel = module.kernel(&job.kernel)?;
+    let allocate = |argument: &Argument| match argument {
         Argument::Value(_) => Ok(None),
         Argument::Buffer { bytes, .. } => gpu.upload(bytes.as_slice()).map(Some),
+        Argument::Scratch { size } => gpu.zeroed(*size).map(Some),
     };
-    let buffers = job.arguments.iter().map(upload).collect::<Result<Vec<_>, _>>()?;
+    let buffers = job.arguments.iter().map(allocate).collect::<Result<Vec<_>, _>>()?;
 
+    // SAFETY: the buffers hold plain bytes, and all else that a wrong kernel could damage belongs to this
+    // process, which exists to be lost.
+    let (ending, buffers) = match unsafe { describe(&kernel, job, &buffers).watch() } {
+        Ok(Outcome::Finished(elapsed)) => {
+            if let Some(then) = &job.then {
+                // SAFETY: likewise.
+                unsafe { describe(&module.kernel(then)?, job, &buffers).run() }?;
+            }
+            (Ending::Finished(elapsed), read_all(job, &buffers, Buffer::to_vec)?)
+        }
+        Ok(Outcome::Stalled(stall)) => {
+            let at_deadline = read_all(job, &buffers, |buffer| stall.peek(buffer))?;
+            (rescue(&stall, job, &buffers)?, at_deadline)
+        }
+        Err(fault @ Error::Fault { .. }) => (Ending::Failed(fault.to_string()), Vec::new()),
+        Err(error) => return Err(error.into()),
+    };
+    Ok(Report { ending, buffers, printed: String::new() })
+}
+
+fn describe<'a>(kernel: &'a Kernel, job: &Job, buffers: &[Option<Buffer<u8>>]) -> Launch<'a> {
     let mut launch =
         kernel.launch(job.grid, job.block).shared_memory(job.shared_memory).deadline(job.deadline);
     if job.cooperative {
@@ -82,24 +105,10 @@ fn launch(gpu: &Gpu, cubin: &[u8], job: &Job) -> anyhow::Result<Report> {
             (Argument::Buffer { len, .. }, Some(&SLICE_SIZE)) => {
                 launch.value([address, *len as u64])
             }
-            (Argument::Buffer { .. }, _) => launch.value(address),
+            _ => launch.value(address),
         };
     }
-
-    // SAFETY: the buffers hold plain bytes, and all else that a wrong kernel could damage belongs to this
-    // process, which exists to be lost.
-    let (ending, buffers) = match unsafe { launch.watch() } {
-        Ok(Outcome::Finished(elapsed)) => {
-            (Ending::Finished(elapsed), read_all(&buffers, Buffer::to_vec)?)
-        }
-        Ok(Outcome::Stalled(stall)) => {
-            let at_deadline = read_all(&buffers, |buffer| stall.peek(buffer))?;
-            (rescue(&stall, job, &buffers)?, at_deadline)
-        }
-        Err(fault @ Error::Fault { .. }) => (Ending::Failed(fault.to_string()), Vec::new()),
-        Err(error) => return Err(error.into()),
-    };
-    Ok(Report { ending, buffers, printed: String::new() })
+    launch
 }
 
 fn rescue(stall: &Stall<'_>, job: &Job, buffers: &[Option<Buffer<u8>>]) -> anyhow::Result<Ending> {
@@ -124,11 +133,13 @@ fn rescue(stall: &Stall<'_>, job: &Job, buffers: &[Option<Buffer<u8>>]) -> anyho
 }
 
 fn read_all(
+    job: &Job,
     buffers: &[Option<Buffer<u8>>],
     read: impl Fn(&Buffer<u8>) -> Result<Vec<u8>, Error>,
 ) -> Result<Vec<Option<ByteBuf>>, Error> {
-    buffers
-        .iter()
-        .map(|buffer| buffer.as_ref().map(|buffer| read(buffer).map(ByteBuf::from)).transpose())
-        .collect()
+    let read = |pair: (&Argument, &Option<Buffer<u8>>)| match pair {
+        (Argument::Buffer { .. }, Some(buffer)) => Ok(Some(read(buffer)?.into())),
+        _ => Ok(None),
+    };
+    job.arguments.iter().zip(buffers).map(read).collect()
 }

@@ -10,7 +10,7 @@ use crate::warplock;
 const NEED_A_GPU: [&[&str]; 2] = [&["run", "spin"], &["bench"]];
 
 /// The command, with `fixtures/fake_driver.rs` for a driver.
-fn with_driver(version: u32, gpu_major: u32) -> Command {
+pub(crate) fn with_driver(version: u32, gpu_major: u32) -> Command {
     static FOLDER: LazyLock<&Path> = LazyLock::new(|| {
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/fake_driver.rs");

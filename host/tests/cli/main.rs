@@ -6,6 +6,7 @@ mod files;
 mod general;
 mod gpu;
 mod list;
+mod run;
 mod sass;
 
 use assert_cmd::Command;

@@ -12,7 +12,7 @@ use crate::run::{
     observation::{Behaviour, Observation},
 };
 
-const WARP: u32 = 32;
+pub(super) const WARP: u32 = 32;
 
 /// What frees a spin lock.
 pub(super) const UNLOCKED: RangeInclusive<u32> = 0..=0;
@@ -27,7 +27,7 @@ pub(super) fn topics() -> Vec<Topic> {
         Topic::new(
             "four_threads",
             "Threads 10, 33, 57 and 80 take that lock; 33 and 57 share a warp.",
-            [four_threads("four_threads", Argument::zeroed::<u32>(1)).rescued_by(0, UNLOCKED)],
+            [four_threads("four_threads")],
         ),
         Topic::new(
             "in_loop",
@@ -64,18 +64,21 @@ fn one_warp(kernel: &str) -> Experiment {
         .rescued_by(0, UNLOCKED)
 }
 
-pub(super) fn four_threads(kernel: &str, lock: Argument) -> Experiment {
-    Experiment::new(Job::new(kernel, 1, 1024, [lock, Argument::zeroed::<u32>(1024)]), |report| {
-        let through: Vec<_> =
-            report.buffer::<u32>(1).into_iter().positions(|word| word != 0).collect();
-        Observation::result(
-            through == [10, 33, 57, 80],
-            format!("threads that got through: {through:?}"),
-        )
-    })
+pub(super) fn four_threads(kernel: &str) -> Experiment {
+    let job = Job::new(kernel, 1, 1024, [word(), Argument::zeroed::<u32>(1024)]);
+    Experiment::new(job, |report| got_through(&report.buffer(1))).rescued_by(0, UNLOCKED)
 }
 
-pub(super) fn unordered(kernel: &str) -> Experiment {
+/// Each of the four threads should have set its own word.
+pub(super) fn got_through(words: &[u32]) -> Observation {
+    let through: Vec<_> = words.iter().positions(|&word| word != 0).collect();
+    Observation::result(
+        through == [10, 33, 57, 80],
+        format!("threads that got through: {through:?}"),
+    )
+}
+
+fn unordered(kernel: &str) -> Experiment {
     let blocks = 1056;
     let job = Job::new(kernel, blocks, WARP, [word(), word()]);
     Experiment::counting(job, 1, blocks).expecting(Behaviour::LostUpdates).rescued_by(0, UNLOCKED)

@@ -1,6 +1,8 @@
 //! The built-in experiments.
 
+mod litmus;
 mod locks;
+mod scenarios;
 
 use anyhow::ensure;
 use itertools::Itertools;
@@ -9,7 +11,7 @@ use super::experiment::Topic;
 
 /// One topic for each file of `device/kernels` that can be launched.
 pub(crate) fn all() -> Vec<Topic> {
-    locks::topics()
+    locks::topics().into_iter().chain(scenarios::topics()).chain([litmus::topic()]).collect()
 }
 
 /// The experiments with these names, where a topic's name stands for all of its own.

@@ -1,0 +1,265 @@
+//! `warplock run INPUT --kernel K`: a kernel of the user's own.
+
+use std::{process::ExitCode, time::Duration};
+
+use anstream::{print, println};
+use anyhow::{Context, ensure};
+use itertools::Itertools;
+use serde_json::{Value, json};
+use warplock_review::{Input, report};
+use warplock_sass::Verdict;
+use warplock_toolchain::Target;
+
+use super::{
+    argument::Typed,
+    checked::Checked,
+    job::{Argument, Ending, Job, Report, Rescue},
+    observation::{Behaviour, Observation},
+    sandbox::Sandbox,
+    trial::{self, Trial},
+};
+use crate::{
+    gpu,
+    inputs::{BuildArgs, show_compiler_warnings},
+    output::Format,
+};
+
+const LONGEST_DEADLINE: Duration = Duration::from_secs(3600);
+
+/// Text shows this many runs of equal values from a buffer. JSON has them all.
+const RUNS_SHOWN: usize = 256;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "A kernel of your own")]
+#[group(id = "own", requires = "kernel", conflicts_with = "all")]
+pub(super) struct Options {
+    /// The kernel to launch from the file
+    #[arg(short, long)]
+    pub(super) kernel: Option<String>,
+    /// Blocks in the grid
+    #[arg(long, value_name = "X[,Y[,Z]]", default_value = "1", value_parser = sides)]
+    grid: [u32; 3],
+    /// Threads in a block
+    #[arg(long, value_name = "X[,Y[,Z]]", default_value = "32", value_parser = sides)]
+    block: [u32; 3],
+    #[arg(long = "arg", value_name = "ARG", help = ARGUMENT_HELP)]
+    arguments: Vec<Typed>,
+    /// The target to build for [default: the GPU's own]
+    #[arg(short, long)]
+    target: Option<Target>,
+    /// Take the kernel for stalled after this long
+    #[arg(long, value_name = "SECONDS", default_value = "5", value_parser = deadline)]
+    deadline: Duration,
+    #[arg(long, value_name = "WORD", help = RESCUE_HELP)]
+    rescue: Option<Rescue>,
+    /// Launch the kernel even if the checker finds an error in it
+    #[arg(long)]
+    force: bool,
+    /// Make all blocks resident at once, as a grid barrier needs [default: if it uses `GridBarrier`]
+    #[arg(long)]
+    cooperative: bool,
+    /// Dynamic shared memory for each block
+    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    shared: u32,
+    /// The size of the heap for `malloc` in the kernel
+    #[arg(long, value_name = "BYTES")]
+    heap: Option<usize>,
+    /// Cargo features of a package, or of warplock-device for a Rust file
+    #[arg(short = 'F', long, value_delimiter = ',')]
+    features: Vec<String>,
+    /// Flags for nvcc or rustc
+    #[arg(last = true, value_name = "FLAGS")]
+    flags: Vec<String>,
+}
+
+const ARGUMENT_HELP: &str = "The next argument: a scalar such as u32=5, or a buffer such as \
+    u32[4] (zeros), f32[100]=0.5 (filled) or i16[]=1,2,3";
+
+const RESCUE_HELP: &str = "Free a stalled kernel by writing to its lock word, ARG[+OFFSET][=VALUE]: 1 writes 0 \
+    at the start of the first argument, and 2+4=0..32 writes each ticket at byte 4 of the second";
+
+impl Options {
+    pub(super) fn run(&self, file: &str, kernel: &str, format: Format) -> anyhow::Result<ExitCode> {
+        let mut job = self.job(kernel)?;
+        let input = self.open(file)?;
+        let (device, arch) = gpu::identify()?;
+        let target = self.target.unwrap_or(Target::native(arch));
+        ensure!(
+            arch.loads(target.sass()),
+            "{device} cannot run code for {target}: try --target {arch} or {}",
+            Target::legacy(arch)
+        );
+
+        let checked = Checked::new(&input, target, &job)?;
+        show_compiler_warnings(checked.review());
+        job.kernel = checked.kernel().symbol().into();
+        job.cooperative |=
+            checked.kernel().ptx().is_some_and(|ptx| has_grid_barrier(ptx.text(), &job.kernel));
+        let has_error = checked.kernel().verdict() == Verdict::Error;
+        let report = (self.force || !has_error)
+            .then(|| Sandbox::default().run(checked.cubin()?, &job))
+            .transpose()?;
+        let observed = match &report {
+            Some(report) => Observation::of(&job, report, elapsed),
+            None => Observation::new(Behaviour::NotRun)
+                .detail("it has an error; --force launches it anyway"),
+        };
+
+        let is_well = !has_error && observed.behaviour == Behaviour::Finished;
+        let expected = checked.prediction().unwrap_or(Behaviour::Finished);
+        let printed = report.as_ref().map(|report| report.printed.clone()).unwrap_or_default();
+        let trial = Trial {
+            name: kernel.into(),
+            is_ok: observed.behaviour == expected,
+            checked,
+            expected,
+            observed,
+            printed,
+        };
+        self.print(&device, &trial, report.as_ref(), format);
+        Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    fn open(&self, file: &str) -> anyhow::Result<Input> {
+        let (features, flags) = (self.features.clone(), self.flags.clone());
+        let build = BuildArgs { targets: Vec::new(), kernel: None, block: None, features, flags };
+        Ok(build.open_all(&[file.into()])?.swap_remove(0))
+    }
+
+    fn job(&self, kernel: &str) -> anyhow::Result<Job> {
+        let arguments: Vec<_> = self.arguments.iter().map(|typed| typed.argument.clone()).collect();
+        if let Some(Rescue { argument, offset, .. }) = self.rescue {
+            let is_inside = matches!(
+                arguments.get(argument),
+                Some(Argument::Buffer { bytes, .. }) if offset % 4 == 0 && offset.saturating_add(4) <= bytes.len()
+            );
+            ensure!(
+                is_inside,
+                "--rescue needs an aligned 32-bit word of a buffer, and argument {} has none at byte {offset}",
+                argument + 1
+            );
+        }
+        Ok(Job {
+            grid: self.grid,
+            block: self.block,
+            shared_memory: self.shared,
+            cooperative: self.cooperative,
+            heap_size: self.heap,
+            deadline: self.deadline,
+            rescue: self.rescue.clone(),
+            ..Job::new(kernel, 1, 1, arguments)
+        })
+    }
+
+    fn print(&self, device: &str, trial: &Trial, report: Option<&Report>, format: Format) {
+        let contents = report.into_iter().flat_map(|report| &report.buffers);
+        let buffers = (1..).zip(self.arguments.iter().zip(contents));
+        let buffers = buffers.filter_map(|(position, (typed, bytes))| {
+            Some((position, typed.element, bytes.as_ref()?))
+        });
+        match format {
+            Format::Text => {
+                print!("{}", report::findings(std::slice::from_ref(trial.checked.review())));
+                print!("{} on {device}\n{trial}", trial.name);
+                for (position, element, bytes) in buffers {
+                    println!("argument {position}: {} {}", element.name, list(element.runs(bytes)));
+                }
+            }
+            Format::Json => {
+                let mut result = trial.json();
+                result["buffers"] = Value::from_iter(buffers.map(|(position, element, bytes)| {
+                    let values = element.runs(bytes).flat_map(|(count, value)| std::iter::repeat_n(number(value), count));
+                    json!({ "argument": position, "type": element.name, "values": Value::from_iter(values) })
+                }));
+                println!("{}", trial::document(device, [result]));
+            }
+        }
+    }
+}
+
+/// `GridBarrier` names a marker in the PTX of the kernel that waits at it, or of a function that may be called.
+fn has_grid_barrier(ptx: &str, kernel: &str) -> bool {
+    let entry = format!(".entry {kernel}(");
+    let mut bodies = ptx.split("\n}").filter_map(|item| item.rsplit_once("\n{"));
+    bodies.any(|(head, body)| {
+        body.contains("LAUNCH_COOPERATIVELY") && (head.contains(&entry) || !head.contains(".entry"))
+    })
+}
+
+fn elapsed(report: &Report) -> Observation {
+    let finished = Observation::new(Behaviour::Finished);
+    match report.ending {
+        Ending::Finished(elapsed) => finished.detail(format!("in {elapsed:.1?}")),
+        _ => finished.detail("the buffers are as they were then"),
+    }
+}
+
+/// JSON has no NaN and no infinity, so those stay text.
+fn number(value: String) -> Value {
+    value.parse().map_or(Value::String(value), Value::Number)
+}
+
+/// `[1, 2, 0 × 30]`
+fn list(mut runs: impl Iterator<Item = (usize, String)>) -> String {
+    let show = |(count, value): (usize, String)| match count {
+        ..=4 => vec![value; count].join(", "),
+        _ => format!("{value} × {count}"),
+    };
+    let shown = runs.by_ref().take(RUNS_SHOWN).map(show).join(", ");
+    match runs.map(|(count, _)| count).sum::<usize>() {
+        0 => format!("[{shown}]"),
+        rest => format!("[{shown}, and {rest} more, which --format json shows]"),
+    }
+}
+
+fn sides(text: &str) -> anyhow::Result<[u32; 3]> {
+    let sides: Option<Vec<u32>> =
+        text.split(',').map(|side| side.trim().parse().ok().filter(|&side| side > 0)).collect();
+    let padded = sides.and_then(|sides| sides.into_iter().pad_using(3, |_| 1).collect_array());
+    padded.context("write one to three numbers from 1 up, such as 256 or 8,8")
+}
+
+fn deadline(text: &str) -> anyhow::Result<Duration> {
+    let deadline = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    deadline.filter(|deadline| !deadline.is_zero() && *deadline <= LONGEST_DEADLINE).with_context(
+        || format!("write a number of seconds above 0 and up to {}", LONGEST_DEADLINE.as_secs()),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use warplock_toolchain::{Source, Toolchain};
+
+    use super::*;
+
+    #[test]
+    fn a_long_run_is_folded_and_a_long_list_is_cut() {
+        assert_eq!(list([(2, "7".into()), (30, "0".into())].into_iter()), "[7, 7, 0 × 30]");
+        assert!(list((0..300).map(|value| (1, value.to_string()))).contains(", 255, and 44 more"));
+    }
+
+    #[test]
+    fn values_that_json_lacks_stay_text() {
+        let values =
+            ["18446744073709551615", "-0.5", "NaN", "inf"].map(|value| number(value.into()));
+        assert_eq!(json!(values), json!([u64::MAX, -0.5, "NaN", "inf"]));
+    }
+
+    #[test]
+    fn only_the_kernel_that_uses_a_grid_barrier_is_launched_cooperatively() {
+        let barrier = crate::built_in::named("grid_barrier").unwrap();
+        let other = "#[unsafe(no_mangle)] pub extern \"ptx-kernel\" fn alone() {}";
+        let source = Source::rust("two", format!("{}{other}", barrier.text()));
+        let ptx = Toolchain::new().unwrap().compile(&source, Target::MATRIX[0]).unwrap();
+        assert_eq!(
+            ["meet", "alone"].map(|kernel| has_grid_barrier(ptx.text(), kernel)),
+            [true, false]
+        );
+    }
+
+    #[test]
+    fn a_shape_has_one_to_three_sides() {
+        assert_eq!(sides("8, 4").unwrap(), [8, 4, 1]);
+        assert!(["", "0", "1,2,3,4", "8x8"].into_iter().all(|text| sides(text).is_err()));
+    }
+}
