@@ -85,7 +85,7 @@ KERNEL(rise_f32, float) {
 KERNEL(mul_f64, double) {
   each_step(words, mask, rounds, sink, [](double& plain, uint32_t step) {
     Ref<double> word(plain);
-    double factor = step % 3 == 0 ? -1.000001 : 1.000001;
+    double factor = copysign(1.000001, static_cast<double>(static_cast<int32_t>(hash(~step))));
     double old = word.load(relaxed);
     while (!word.compare_exchange_weak(old, old * factor, relaxed)) {
     }

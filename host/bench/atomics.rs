@@ -56,7 +56,7 @@ kernels! {
     max_f32: |word: &Atomic<f32>, step| word.fetch_max(hash(!step).cast_signed() as f32, Relaxed).to_bits();
     rise_f32: |word: &Atomic<f32>, step| word.fetch_max(step as f32, Relaxed).to_bits();
     mul_f64: |word: &Atomic<f64>, step| {
-        word.fetch_mul(if step % 3 == 0 { -1.000_001 } else { 1.000_001 }, Relaxed).to_bits() as u32
+        word.fetch_mul(1.000_001_f64.copysign(hash(!step).cast_signed().into()), Relaxed).to_bits() as u32
     };
 }
 

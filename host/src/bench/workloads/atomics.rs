@@ -41,7 +41,7 @@ const SPREAD: Shape = Shape { grid: 8192, words: 1 << 20, rounds: 8 };
 pub(super) fn workloads() -> Vec<Workload> {
     let count = |old: u32, _| old + 1;
     let random = |old: f32, step: u32| old.max(hash(!step).cast_signed() as f32);
-    let factor = |step: u32| if step.is_multiple_of(3) { -1.000_001 } else { 1.000_001 };
+    let factor = |step: u32| 1.000_001_f64.copysign(hash(!step).cast_signed().into());
     let same = |kernel| [kernel; 2];
     [
         family("cas", same("saturate_u32"), &[HOT, Shape::crowd(32, 2), WARM, SPREAD], 0, count),
