@@ -15,7 +15,7 @@ use super::pause::Retreat;
 use super::team::{Lanes, Team};
 use super::update::Update;
 use super::word::Word;
-use crate::ptx;
+use crate::ptx::{self, Level};
 
 /// Fewer slow down words that collide now and then, and more slow down a hot one.
 const TRIES_ALONE: u32 = 4;
@@ -127,9 +127,12 @@ impl<W: Word> Lane<W> {
                 if !lanes.any(self.pending) {
                     break;
                 }
-                retreat.pause(lanes);
-                if is_last && self.pending {
-                    seen = ptx::ld(ptr, orders.load, S::default());
+                // The few warps of one block make no queue worth a pause.
+                if const { !matches!(S::LEVEL, Level::Block) } {
+                    retreat.pause(lanes);
+                    if is_last && self.pending {
+                        seen = ptx::ld(ptr, orders.load, S::default());
+                    }
                 }
                 lanes.sync();
             }
