@@ -102,8 +102,9 @@ mod tests {
 
     #[test]
     fn the_gpu_build_has_the_versions_that_the_tests_ran_with() {
+        let mut folders = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
         let lock_file =
-            fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../Cargo.lock")).unwrap();
+            folders.find_map(|folder| fs::read_to_string(folder.join("Cargo.lock")).ok()).unwrap();
         for name in DEPENDENCIES {
             let line = MANIFEST.lines().find(|line| line.starts_with(name)).unwrap();
             let version = line.split('"').nth(1).unwrap().trim_start_matches('=');
