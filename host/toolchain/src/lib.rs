@@ -23,6 +23,8 @@
 //! # Ok::<(), warplock_toolchain::Error>(())
 //! ```
 //!
+//! In a `build.rs`, [`Build`] does the same in one line.
+//!
 //! Each tool is fetched when it is first needed and each result is cached by content, so later calls
 //! work offline. Any number of threads and processes may share the cache.
 //!
@@ -33,6 +35,7 @@
 //! | `WARPLOCK_MIRROR` | the address of a conda-forge mirror to fetch from |
 
 mod binary;
+mod build_script;
 mod bundle;
 mod cache;
 mod cubin;
@@ -47,6 +50,7 @@ mod target;
 mod toolchain;
 
 pub use binary::Embedded;
+pub use build_script::Build;
 pub use bundle::Bundle;
 pub use cubin::Cubin;
 pub use error::{Error, Rejection};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Arch, Error, Result};
+use crate::{Arch, Error, Result, rust::Inputs};
 
 /// A PTX module.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -17,6 +17,9 @@ pub struct Ptx {
     pub(crate) is_the_source: bool,
     pub(crate) source_folder: PathBuf,
     pub(crate) warnings: String,
+    /// What rustc and cargo read, beside the source itself. Such a module is never cached.
+    #[serde(skip)]
+    pub(crate) inputs: Inputs,
 }
 
 impl Ptx {
@@ -27,6 +30,7 @@ impl Ptx {
             is_the_source: false,
             source_folder: PathBuf::new(),
             warnings: String::new(),
+            inputs: Inputs::default(),
         }
     }
 

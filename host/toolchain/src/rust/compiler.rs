@@ -5,11 +5,12 @@ use std::{
     process::Command,
 };
 
+use once_cell::sync::OnceCell;
 use rustc_version::VersionMeta;
 use xshell::cmd;
 
 use super::TRIPLE;
-use crate::{Error, Result, process};
+use crate::{Arch, Error, Rejection, Result, process};
 
 /// Snapshots need one fixed compiler, and 1.97 drops the targets below `sm_70`, which are the ones that deadlock.
 pub(crate) const PINNED: &str = "1.95.0";
@@ -18,6 +19,8 @@ pub(crate) const PINNED: &str = "1.95.0";
 pub(super) struct Compiler {
     pub(super) root: PathBuf,
     pub(super) version: VersionMeta,
+    /// What it prints of the GPUs that it builds for.
+    gpus: OnceCell<String>,
 }
 
 impl Compiler {
@@ -46,7 +49,7 @@ impl Compiler {
         let root =
             Path::new(answer.strip_suffix("/bin/rustc").unwrap_or(answer)).canonicalize().ok()?;
         let version = VersionMeta::for_command(Command::new(root.join("bin/rustc"))).ok()?;
-        Some(Self { root, version })
+        Some(Self { root, version, gpus: OnceCell::new() })
     }
 
     pub(super) fn is_pinned(&self) -> bool {
@@ -60,6 +63,20 @@ impl Compiler {
     /// Tells this build of the compiler from every other.
     pub(super) fn identity(&self) -> &str {
         &self.version.short_version_string
+    }
+
+    /// Given a GPU that it does not know, rustc may only warn, and build for another.
+    pub(super) fn ensure_supports(&self, arch: Arch) -> Result<()> {
+        let gpus = self.gpus.get_or_try_init(|| {
+            process::run(self.rustc(&process::shell()?).arg("--print=target-cpus"))?.succeeded()
+        })?;
+        let name = arch.to_string();
+        if gpus.split_whitespace().any(|gpu| gpu == name) {
+            return Ok(());
+        }
+        let reason = format!("Rust {} has no target {name}", self.release());
+        let diagnostics = format!("{reason}; name another target, or use Rust {PINNED}");
+        Err(Rejection { tool: "rustc".into(), reason, diagnostics }.into())
     }
 
     pub(super) fn program(&self, name: &str) -> PathBuf {
@@ -82,6 +99,15 @@ impl Compiler {
             .env("RUSTC_WORKSPACE_WRAPPER", "")
             .env("CARGO_BUILD_TARGET", TRIPLE)
             .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+        // These describe the package whose build script is running, and would mislead the others' scripts.
+        let is_inherited = |name: &str| {
+            ["CARGO_CFG_", "CARGO_FEATURE_"].iter().any(|prefix| name.starts_with(prefix))
+        };
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_inherited))
+        {
+            cargo.env_remove(name);
+        }
         cargo
     }
 }

@@ -4,8 +4,11 @@ use std::path::Path;
 
 use fs_err as fs;
 
-use super::{MODULE_FLAGS, Rust, diagnostics, library, lines};
+use super::{Inputs, KEEP_WARPS_WHOLE, MODULE_FLAGS, Rust, diagnostics, library, lines};
 use crate::{Arch, Error, Ptx, Rejection, Result, Source, cache, process};
+
+/// A slice parameter is a pointer and a length, which is how a launch passes a buffer.
+const ALLOW_SLICES: &str = "-Aimproper_ctypes_definitions";
 
 /// What rustc made of a source. A refusal is kept too: a kernel that a target cannot express gets one on every run.
 type Outcome = std::result::Result<Ptx, Rejection>;
@@ -16,6 +19,8 @@ impl Rust {
             &source.key(),
             &arch.to_string(),
             library::KEY.as_str(),
+            KEEP_WARPS_WHOLE,
+            ALLOW_SLICES,
             self.compiler()?.identity(),
         ]);
         let name = format!("{key}.json");
@@ -43,6 +48,7 @@ impl Rust {
         let rustc = (self.compiler()?.rustc(&shell))
             .args(self.library_flags(arch, &source.features)?)
             .args(MODULE_FLAGS)
+            .arg(ALLOW_SLICES)
             .arg(lines::mark_as_users(folder))
             // LTO runs only on the way to a linked artifact, though the archive itself is of no use.
             .args([
@@ -56,17 +62,15 @@ impl Rust {
             .arg(&file);
         let warnings = diagnostics::of_rustc(process::run(rustc)?)?;
         let assembly = fs::read_to_string(scratch.join("experiment.s"))?;
-        Ok(super::module(&assembly, source, folder.to_owned(), warnings))
+        let inputs = Inputs::read(&scratch.join("experiment.d"))?;
+        Ok(Ptx { inputs, ..super::module(&assembly, source, folder.to_owned(), warnings) })
     }
 }
 
 /// Whether rustc read no other file and no variable, and the file was not saved again meanwhile.
 fn depends_on_its_text_alone(source: &Source, scratch: &Path) -> bool {
-    // After the rules, dep-info has one line for each file (`name:`) and each variable (`# env-dep:`).
-    let count_inputs = |rules: String| {
-        rules.lines().filter(|line| line.ends_with(':') || line.starts_with("# env-dep")).count()
-    };
+    let is_alone = |inputs: Inputs| inputs.files.len() == 1 && inputs.variables.is_empty();
     let is_unchanged = |path| Source::read(path).is_ok_and(|now| now.text() == source.text());
-    fs::read_to_string(scratch.join("experiment.d")).is_ok_and(|rules| count_inputs(rules) == 1)
+    Inputs::read(&scratch.join("experiment.d")).is_ok_and(is_alone)
         && source.path().is_none_or(is_unchanged)
 }

@@ -6,6 +6,7 @@
 mod compiler;
 mod diagnostics;
 mod experiment;
+mod inputs;
 mod library;
 mod lines;
 mod package;
@@ -15,6 +16,7 @@ use std::{path::PathBuf, process::Command};
 
 use compiler::Compiler;
 pub(crate) use compiler::PINNED;
+pub(crate) use inputs::Inputs;
 use once_cell::sync::OnceCell;
 
 use crate::{Arch, Ptx, Result, Source, Tool, cache::Cache};
@@ -24,6 +26,9 @@ const TRIPLE: &str = "nvptx64-nvidia-cuda";
 /// For every crate, `core` included. A panic is a bare trap, so no handler or message reaches the SASS.
 const COMMON_FLAGS: [&str; 3] =
     ["-Cembed-bitcode=yes", "-Zunstable-options", "-Cpanic=immediate-abort"];
+
+/// LLVM would copy a call into both arms of a branch before it knows that the callee is convergent.
+const KEEP_WARPS_WHOLE: &str = "-Cllvm-args=-callsite-splitting-duplication-threshold=0";
 
 /// For the crate that becomes the PTX module. `line-tables-only` would give PTX that ptxas rejects.
 const MODULE_FLAGS: [&str; 3] =
@@ -57,6 +62,7 @@ impl Rust {
 
     /// The flags that build a crate for `arch`.
     fn flags(&self, arch: Arch) -> Result<Vec<String>> {
+        self.compiler()?.ensure_supports(arch)?;
         // The oldest PTX version that has the target, so that as many drivers as possible load the result.
         let version = match arch.to_string().as_str() {
             "sm_110" | "sm_110a" | "sm_110f" => 90,
@@ -65,6 +71,7 @@ impl Rust {
         };
         let mut flags = self.portable_flags()?;
         flags.extend([format!("-Ctarget-cpu={arch}"), format!("-Ctarget-feature=+ptx{version}")]);
+        flags.push(KEEP_WARPS_WHOLE.to_owned());
         Ok(flags)
     }
 

@@ -5,11 +5,15 @@ use std::path::Path;
 use cargo_metadata::{Metadata, TargetKind};
 use fs_err as fs;
 
-use super::{MODULE_FLAGS, Rust, diagnostics, lines};
+use super::{Inputs, MODULE_FLAGS, Rust, diagnostics, lines};
 use crate::{Arch, Error, Ptx, Result, Source, cache, process};
 
-const PROFILE: [&str; 2] =
-    ["--config=profile.release.lto='fat'", "--config=profile.release.codegen-units=1"];
+/// Whatever the user's profile says, the code is one module with no debug information that ptxas rejects.
+const PROFILE: [&str; 3] = [
+    "--config=profile.release.lto='fat'",
+    "--config=profile.release.codegen-units=1",
+    "--config=profile.release.debug=false",
+];
 
 impl Rust {
     pub(crate) fn compile_package(&self, source: &Source, arch: Arch) -> Result<Ptx> {
@@ -45,8 +49,12 @@ impl Rust {
             .arg(lines::mark_as_users(Path::new("")))
             .arg(format!("--emit=asm={}", output.display()))
             .args(&source.flags);
-        let warnings = diagnostics::of_cargo(process::run(cargo)?)?;
-        Ok(super::module(&fs::read_to_string(output)?, source, workspace_root.into(), warnings))
+        let finished = process::run(cargo)?;
+        let inputs = Inputs::of_cargo(&finished.stdout, workspace_root.as_ref());
+        let warnings = diagnostics::of_cargo(finished)?;
+        let module =
+            super::module(&fs::read_to_string(output)?, source, workspace_root.into(), warnings);
+        Ok(Ptx { inputs: inputs?, ..module })
     }
 
     fn metadata(&self, manifest: &Path) -> Result<Metadata> {
