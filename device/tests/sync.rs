@@ -88,15 +88,15 @@ fn mutexes_nest_in_a_common_order() {
 #[test]
 fn two_mutexes_are_taken_in_any_order() {
     let accounts: [Mutex<[u32; 2]>; 3] = Default::default();
-    launch(2, 9, || {
-        let (from, to) = (ptx::lane_id() as usize / 3, ptx::lane_id() as usize % 3);
+    launch(2, 18, || {
+        let (from, to) = (ptx::lane_id() as usize / 3 % 3, ptx::lane_id() as usize % 3);
         let outcome = accounts[from].with_both(&accounts[to], |[sent, _], [_, received]| {
             *sent += 1;
             *received += 10;
         });
         assert_eq!(outcome, if from == to { Err(SameMutex) } else { Ok(()) });
     });
-    assert_eq!(accounts.map(Mutex::into_inner), [[4, 40]; 3]);
+    assert_eq!(accounts.map(Mutex::into_inner), [[8, 80]; 3]);
 }
 
 #[test]

@@ -17,10 +17,10 @@ fn thread() -> u32 {
     ptx::grid_thread_rank() as u32
 }
 
-/// The two accounts of this thread: every pair comes up, in both orders.
+/// The two accounts of this thread: pairs come up in both orders, and neighbours share one.
 fn pair(accounts: &[Mutex<[u32; 2]>]) -> (usize, usize) {
     let count = accounts.len() as u32;
-    ((thread() % count) as usize, (thread() / 3 % count) as usize)
+    ((thread() / 2 % count) as usize, (thread() / 6 % count) as usize)
 }
 
 /// Counts a transfer as sent by one account and received by the other.

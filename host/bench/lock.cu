@@ -145,3 +145,23 @@ __device__ void read_mostly(Slot<Lock>* slots, uint32_t mask, uint32_t rounds, u
 KERNELS(BinarySemaphore)
 KERNELS(Cas)
 KERNELS(Ticket)
+
+extern "C" __global__ void BinarySemaphore_in_shared(Slot<BinarySemaphore>* slots, uint32_t,
+                                                     uint32_t rounds) {
+  using Lock = cuda::binary_semaphore<cuda::thread_scope_block>;
+  __shared__ alignas(Slot<Lock>) char memory[sizeof(Slot<Lock>)];
+  auto* own = reinterpret_cast<Slot<Lock>*>(memory);
+  if (threadIdx.x == 0) {
+    own->first = own->second = 0;
+    new (&own->lock) Lock(1);
+  }
+  __syncthreads();
+  for (uint32_t round = 0; round < rounds; round++) {
+    with(*own, [](auto& slot) { slot.update(); });
+  }
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    slots->first = own->first;
+    slots->second = own->second;
+  }
+}

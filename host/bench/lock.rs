@@ -8,7 +8,7 @@
 #![expect(clippy::missing_safety_doc, reason = "the header says what every kernel needs")]
 
 use warplock_device::{
-    atomic::{Atomic, Ordering::Relaxed},
+    atomic::{Atomic, Block, Ordering::Relaxed},
     ptx,
     sync::{Mutex, RwLock},
 };
@@ -18,7 +18,7 @@ use warplock_device::{
 pub struct Slot<L>(L);
 
 /// Aligned as the peers' are, so that both sides can move them with one instruction.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, bytemuck::Zeroable)]
 #[repr(C, align(16))]
 pub struct Words(u64, u64);
 
@@ -56,6 +56,22 @@ pub unsafe extern "ptx-kernel" fn whole_block(slots: Slots, mask: u32, rounds: u
     for round in 0..rounds {
         // SAFETY: every thread is here, and picks the only slot.
         unsafe { pick(slots, mask, round).with_block(update) };
+    }
+}
+
+ptx::shared_kernel! {
+    /// As `short`, with a lock of the block's own. Its words end up in the first slot.
+    pub fn in_shared(slots: &Slot<Mutex<Words>>, _mask: u32, rounds: u32) {
+        shared own: Mutex<Words, Block>;
+
+        for _ in 0..rounds {
+            own.with(update);
+        }
+        // SAFETY: every thread is here.
+        unsafe { ptx::sync_threads() };
+        if ptx::thread_idx().x == 0 {
+            own.try_with(|own| slots.0.try_with(|words| *words = *own));
+        }
     }
 }
 

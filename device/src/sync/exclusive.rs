@@ -1,10 +1,9 @@
 //! Running a closure with a fair lock held, once per warp.
 
+use super::arrivals::Arrivals;
 use super::checked::Watch;
-use super::peers::Peers;
 use super::wait::{self, Pace};
-use super::word::POLL;
-use crate::atomic::Ordering::{self, Acquire, Relaxed};
+use crate::atomic::Ordering::{self, Relaxed};
 use crate::ptx::{self, IS_LEGACY};
 
 /// A first-come, first-served queue for exclusive access.
@@ -17,7 +16,7 @@ pub(super) unsafe trait Queue: Sized {
     /// Joins the queue, and returns a ticket.
     fn join(&self, order: Ordering) -> u64;
 
-    /// How many places the ticket is from the front, read with the ordering [`POLL`].
+    /// How many places the ticket is from the front, read with the ordering [`POLL`](super::word::POLL).
     fn places(&self, ticket: u64) -> u32;
 
     /// As [`places`](Self::places), for a ticket that was just drawn, which may say so itself.
@@ -53,62 +52,6 @@ pub(super) unsafe trait Queue: Sized {
     }
 }
 
-/// The lanes that reached one call together. On a legacy target, which cannot compare their locks, and
-/// for a lock on the stack, whose address is the same in every thread, a lane goes by itself.
-#[derive(Clone, Copy)]
-pub(super) struct Arrivals(u32);
-
-impl Arrivals {
-    /// The lanes that are at the call whose closure is `F`.
-    #[inline(always)]
-    pub(super) fn gather<F>(is_on_stack: bool) -> Self {
-        Self(if IS_LEGACY || is_on_stack { ptx::lanemask_eq() } else { ptx::activemask_for::<F>() })
-    }
-
-    #[inline(always)]
-    fn is_alone(self) -> bool {
-        self.0 == ptx::lanemask_eq()
-    }
-
-    /// The lanes that want the same lock as this one.
-    ///
-    /// # Safety
-    ///
-    /// Every arrival makes this call.
-    #[inline(always)]
-    pub(super) unsafe fn wanting<Q>(self, queue: &Q) -> u32 {
-        cfg_select! {
-            all(target_arch = "nvptx64", not(target_feature = "sm_70")) => {
-                let _ = queue;
-                self.0
-            }
-            // SAFETY: the caller's promise is the instruction's.
-            _ => unsafe { ptx::match_any(self.0, core::ptr::from_ref(queue).addr() as u64) },
-        }
-    }
-
-    /// Draws one ticket for each set of peers, and gives it to all of them.
-    ///
-    /// # Safety
-    ///
-    /// Every arrival makes this call, and its peers are arrivals that name the same queue.
-    #[inline(always)]
-    pub(super) unsafe fn join(self, queue: &impl Queue, peers: Peers) -> u64 {
-        if IS_LEGACY {
-            return queue.join(POLL);
-        }
-        // The ticket may say that the lock was free. The barrier then passes the acquire on to the peers.
-        let ticket = if ptx::opaque(peers.is_last()) { queue.join(Acquire) } else { 0 };
-        // SAFETY: every arrival is here, and the last peer is one of them.
-        unsafe {
-            ptx::sync_warp(self.0);
-            let low = ptx::shfl_idx(self.0, ticket as u32, peers.last());
-            let high = ptx::shfl_idx(self.0, (ticket >> 32) as u32, peers.last());
-            u64::from(high) << 32 | u64::from(low)
-        }
-    }
-}
-
 /// Runs `section` on `*data` at the front of `queue`.
 ///
 /// # Safety
@@ -124,7 +67,7 @@ pub(super) unsafe fn with<Q: Queue, T, R, F: FnOnce(&mut T) -> R>(
     let section = |data: &mut T| watch.holding(|| section(data));
     let arrivals = Arrivals::gather::<F>(ptx::is_local(queue));
 
-    // Finding peers would add a fifth to the time of a lane that has none.
+    // Looking for a group would add a fifth to the time of a lane that is alone.
     if !IS_LEGACY && arrivals.is_alone() {
         let ticket = queue.lock(watch);
         // SAFETY: the ticket is at the front.
@@ -135,21 +78,21 @@ pub(super) unsafe fn with<Q: Queue, T, R, F: FnOnce(&mut T) -> R>(
         };
     }
 
-    // SAFETY: every arrival is here, and lanes that match agree on who their peers are.
-    let (peers, ticket) = unsafe {
-        let peers = Peers::new(arrivals.wanting(queue));
-        (peers, arrivals.join(queue, peers))
+    // SAFETY: every arrival is here.
+    let (group, ticket) = unsafe {
+        let group = arrivals.wanting(queue);
+        (group, arrivals.join(queue, group))
     };
     let places = queue.places_on_joining(ticket);
     let finish = |result| {
-        if IS_LEGACY || peers.is_last() {
-            // SAFETY: the ticket is at the front, and every peer has had its turn.
+        if group.is_leader() {
+            // SAFETY: the ticket is at the front, and every lane has had its turn.
             unsafe { queue.leave(ticket) };
         }
         result
     };
 
-    if !IS_LEGACY && peers.can_relay::<T>() {
+    if let Some(peers) = group.relay_team::<T>() {
         queue.wait(ticket, places, watch);
         // SAFETY: the whole warp holds the lock of `data`.
         return finish(unsafe { peers.relay(data, section) });
@@ -158,8 +101,8 @@ pub(super) unsafe fn with<Q: Queue, T, R, F: FnOnce(&mut T) -> R>(
     let poll = || watch.waiting(queue.places(ticket));
     wait::in_turn(places, Pace::of(queue), poll, || {
         queue.enter();
-        // SAFETY: the peers hold the lock, and this lane has its turn.
+        // SAFETY: the group holds the lock, and this lane has its turn.
         let turn = || section(unsafe { &mut *data });
-        finish(if IS_LEGACY { turn() } else { peers.take_turns(turn) })
+        finish(group.take_turns(turn))
     })
 }

@@ -34,6 +34,7 @@
 //! [`Block`]: crate::atomic::Block
 //! [`Device`]: crate::atomic::Device
 
+mod arrivals;
 mod backoff;
 mod barrier;
 pub mod checked;

@@ -11,6 +11,7 @@ use crate::ptx::{self, WARP_SIZE};
 /// A value of up to this many 32-bit words goes from lane to lane in registers.
 const RELAY_WORDS: usize = 8;
 
+/// More would be barely faster, and each is a copy of the closure.
 const TURNS_UNROLLED: u32 = 8;
 
 /// A set of lanes, this one among them, that all make the same calls on it.
@@ -26,6 +27,11 @@ impl Peers {
     #[inline(always)]
     pub(super) unsafe fn new(lanes: u32) -> Self {
         Self(lanes)
+    }
+
+    #[inline(always)]
+    pub(super) fn lanes(self) -> u32 {
+        self.0
     }
 
     /// The lane that has the last turn.

@@ -4,12 +4,12 @@ use core::cell::Cell;
 use core::{error, fmt, ptr};
 
 use super::Mutex;
-use crate::ptx::Scope;
+use crate::ptx::{self, Scope};
+use crate::sync::arrivals::Arrivals;
 use crate::sync::checked::Watch;
 use crate::sync::exclusive::Queue;
 use crate::sync::tickets::Tickets;
 use crate::sync::wait::{self, Pace};
-use crate::sync::word::POLL;
 
 /// The error of [`Mutex::with_both`]: it was given one mutex twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +27,7 @@ impl<T, S: Scope> Mutex<T, S> {
     /// Runs `section` with this mutex and `other` held.
     ///
     /// It takes the one at the lower address first, so threads may name the two in any order. It is fair,
-    /// and safe on every target.
+    /// and safe on every target. From `sm_70` on, lanes that arrive together for one pair take it once.
     ///
     /// ```
     /// use warplock_device::sync::{Mutex, SameMutex};
@@ -44,10 +44,10 @@ impl<T, S: Scope> Mutex<T, S> {
     /// [`SameMutex`], and `section` has not run.
     #[inline(always)]
     #[cfg_attr(feature = "checked", track_caller)]
-    pub fn with_both<U, R>(
+    pub fn with_both<U, R, F: FnOnce(&mut T, &mut U) -> R>(
         &self,
         other: &Mutex<U, S>,
-        section: impl FnOnce(&mut T, &mut U) -> R,
+        section: F,
     ) -> Result<R, SameMutex> {
         let (mut first, mut second) = (&self.tickets, &other.tickets);
         if ptr::eq(first, second) {
@@ -58,9 +58,13 @@ impl<T, S: Scope> Mutex<T, S> {
         }
         let (first_watch, second_watch) = (Watch::lock(first), Watch::lock(second));
 
+        let arrivals = Arrivals::gather::<F>(ptx::is_local(first) || ptx::is_local(second));
+        // SAFETY: every arrival is here.
+        let group = unsafe { arrivals.wanting(first).and(arrivals.wanting(second)) };
+
         // One loop waits for both: on a legacy target, a loop within a loop would leave other lanes'
         // tickets unattended.
-        let first_ticket = first.join(POLL);
+        let first_ticket = group.join(first);
         let current = Cell::new((first, first_ticket));
         let advance = |places| {
             if !ptr::eq(current.get().0, first) {
@@ -70,8 +74,10 @@ impl<T, S: Scope> Mutex<T, S> {
                 return first_watch.waiting(places);
             }
             first.enter();
-            first_watch.acquired();
-            let ticket = second.join(POLL);
+            if group.is_leader() {
+                first_watch.acquired();
+            }
+            let ticket = group.join(second);
             current.set((second, ticket));
             second.places_on_joining(ticket)
         };
@@ -82,15 +88,18 @@ impl<T, S: Scope> Mutex<T, S> {
         let places = advance(first.places_on_joining(first_ticket));
         Ok(wait::in_turn(places, Pace::of(first), poll, || {
             second.enter();
-            // SAFETY: the places are zero only when the second ticket is drawn and both are at the front.
-            // The values are distinct, as the mutexes are.
-            unsafe {
-                let result = second_watch
-                    .holding(|| section(&mut *self.value.get(), &mut *other.value.get()));
+            if group.is_leader() {
                 first_watch.released();
-                Tickets::leave_both([(first, first_ticket), current.get()]);
-                result
             }
+            // SAFETY: the places are zero only when the second ticket is drawn and both are at the front,
+            // and this lane has its turn. The values are distinct, as the mutexes are.
+            let turn = || unsafe { section(&mut *self.value.get(), &mut *other.value.get()) };
+            let result = group.take_turns(|| first_watch.holding(|| second_watch.holding(turn)));
+            if group.is_leader() {
+                // SAFETY: both tickets are at the front, and every lane has had its turn.
+                unsafe { Tickets::leave_both([(first, first_ticket), current.get()]) };
+            }
+            result
         }))
     }
 }

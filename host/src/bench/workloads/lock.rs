@@ -25,6 +25,7 @@ const WRITE_PERIOD: u32 = 100;
 enum Section {
     Short,
     WholeBlock,
+    InShared,
     Lengthy,
     Timed,
     Transfer,
@@ -37,6 +38,7 @@ impl Section {
         match self {
             Self::Short => ("lock", "short", "short"),
             Self::WholeBlock => ("block-lock", "whole_block", "short"),
+            Self::InShared => ("shared-lock", "in_shared", "in_shared"),
             Self::Lengthy => ("long-section", "lengthy", "lengthy"),
             Self::Timed => ("longest-wait", "timed", "timed"),
             Self::Transfer => ("transfer", "transfer", "transfer"),
@@ -67,8 +69,11 @@ pub(super) fn workloads() -> Vec<Workload> {
         (Short, 132, 256, 1024, 32),
         (Short, 1056, 256, 1 << 20, 64),
         (WholeBlock, 132, 256, 1, 1),
+        (InShared, 1, 1, 1, 8192),
+        (InShared, 1, 256, 1, 64),
         (Lengthy, 132, 256, 1, 1),
         (Timed, 132, 256, 32, 8),
+        (Transfer, 132, 32, 2, 2),
         (Transfer, 132, 256, 1024, 1),
         (Transfer, 132, 256, 1 << 20, 64),
         (ReadMostly, 132, 256, 1, 1),
@@ -83,11 +88,11 @@ impl Job {
     fn workload(self) -> Workload {
         let Self { section, grid, block, locks, .. } = self;
         let (family, ours, theirs) = section.names();
-        // With so many threads on one lock, a launch of the CAS lock takes seconds.
-        let peers: &[_] = if section == Section::Short {
-            &[SEMAPHORE, TICKET, CAS]
-        } else {
-            &[SEMAPHORE, TICKET]
+        let peers: &[_] = match section {
+            Section::Short => &[SEMAPHORE, TICKET, CAS],
+            Section::InShared => &[SEMAPHORE],
+            // Under contention a launch of the CAS lock takes seconds.
+            _ => &[SEMAPHORE, TICKET],
         };
         let ours = Entry::new(OURS, ours, move |rig| self.trial(rig, None));
         peers.iter().fold(
@@ -122,7 +127,7 @@ impl Job {
             .value(self.locks - 1)
             .value(self.rounds);
         let launch = match self.section {
-            Section::Short | Section::WholeBlock | Section::Transfer => launch,
+            Section::Short | Section::WholeBlock | Section::InShared | Section::Transfer => launch,
             Section::Lengthy => launch.value(STEPS),
             Section::Timed => launch.buffer(&longest_wait),
             Section::ReadMostly => launch.value(WRITE_PERIOD),
