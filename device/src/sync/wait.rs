@@ -52,9 +52,12 @@ pub(super) fn until_turn(mut places: u32, pace: Pace, mut poll: impl FnMut() -> 
 
 /// Runs `section` when the turn has come, inside the loop, so that no lane leaves it with a lock held.
 ///
-/// The vote closes the loop for the warp as a whole. On a legacy target that keeps the compilers from
-/// moving `section` out. On later ones it keeps the warp together, which halves the cost of contention
-/// for many locks.
+/// On a legacy target the loop must end in a vote, which LLVM can neither copy nor see through. That keeps
+/// `section` inside, and leaves one back edge. Of several, ptxas makes nested loops, and parks lanes that
+/// have a ticket at the end of the inner one.
+///
+/// On later targets lanes that are done stay as well, since a warp that keeps together halves the cost of
+/// contention for many locks.
 #[inline(always)]
 pub(super) fn in_turn<F: FnOnce() -> R, R>(
     mut places: u32,
@@ -63,7 +66,8 @@ pub(super) fn in_turn<F: FnOnce() -> R, R>(
     section: F,
 ) -> R {
     let mut section = Once::new(section);
-    let (mut is_waiting, mut has_moved, mut last_move) = (true, true, 0);
+    let mut is_waiting = true;
+    let mut last_move = if IS_LEGACY { 0 } else { ptx::clock() };
     loop {
         if ptx::opaque(is_waiting && places == 0) {
             // SAFETY: `is_waiting` is never true again.
@@ -71,30 +75,39 @@ pub(super) fn in_turn<F: FnOnce() -> R, R>(
             is_waiting = false;
         }
         is_waiting = ptx::opaque(is_waiting);
-        let together = ptx::activemask_for::<F>();
-        // SAFETY: these lanes are at this instruction together.
-        if !unsafe { ptx::vote_any(together, is_waiting) } {
-            break;
-        }
-        // A lane that is done may hold an outer lock, for which the queues of the others are waiting.
         if !IS_LEGACY {
-            let now = ptx::clock();
-            // SAFETY: every lane of `together` had the same answer above.
-            if unsafe { ptx::vote_any(together, has_moved) } {
-                last_move = now;
-            }
-            if !is_waiting && now.wrapping_sub(last_move) > PATIENCE {
+            if !in_any_lane::<F>(is_waiting) {
                 break;
             }
+            // Lanes that sleep in one instruction wake with the first of them, so LLVM must not split it.
+            pause(ptx::opaque(if is_waiting { pace.sleep_at(places) } else { LONGEST_SLEEP }));
         }
-        // Lanes that sleep in one instruction wake with the first of them, so LLVM must not split it.
-        pause(ptx::opaque(if is_waiting { pace.sleep_at(places) } else { LONGEST_SLEEP }));
         let before = places;
         if ptx::opaque(is_waiting) {
             places = poll();
         }
-        has_moved = places != before;
+        let stays = if IS_LEGACY {
+            in_any_lane::<F>(is_waiting)
+        } else {
+            // A lane that is done may hold an outer lock, for which the others' queues are waiting.
+            let now = ptx::clock();
+            if in_any_lane::<F>(places != before) {
+                last_move = now;
+            }
+            ptx::opaque(is_waiting || now.wrapping_sub(last_move) <= PATIENCE)
+        };
+        if !stays {
+            break;
+        }
     }
     // SAFETY: a lane leaves the loop only when it is no longer waiting.
     unsafe { section.result() }
+}
+
+/// A vote among the lanes that happen to be together in the code for `F`. It waits for no others.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "nvptx64"), track_caller)]
+fn in_any_lane<F>(holds: bool) -> bool {
+    // SAFETY: these lanes are at this instruction together.
+    unsafe { ptx::vote_any(ptx::activemask_for::<F>(), holds) }
 }

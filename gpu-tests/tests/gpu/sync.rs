@@ -40,7 +40,9 @@ fn check_transfers(rig: &Rig, kernel: &str) {
         let accounts = zeroed(rig, count);
         run(launch(rig, kernel).slice(&accounts));
         let mut expected = vec![[0_u32; 2]; count];
-        for (from, to) in (0..THREADS as usize).map(|thread| (thread / 2 % count, thread / 6 % count)) {
+        for (from, to) in
+            (0..THREADS as usize).map(|thread| (thread / 2 % count, thread / 6 % count))
+        {
             expected[from][0] += u32::from(from != to);
             expected[to][1] += u32::from(from != to);
         }
