@@ -40,6 +40,8 @@ unsafe fn stress<const WORDS: usize>(
         let index = (mix((thread >> together) ^ salt) % locks.len() as u32) as usize;
         let count = |words: &mut [u64; WORDS]| {
             let before = words[0];
+            // A way out of the closure, which must not upset where lanes reconverge.
+            assert!(before < 1 << 40);
             if rolls(1) {
                 for _ in 0..dice >> 28 {
                     let _ = ptx::opaque(ptx::clock());

@@ -67,7 +67,8 @@ pub(super) fn in_turn<F: FnOnce() -> R, R>(
 ) -> R {
     let mut section = Once::new(section);
     let mut is_waiting = true;
-    let mut last_move = if IS_LEGACY { 0 } else { ptx::clock() };
+    let (entered, mut last_move) =
+        if IS_LEGACY { (ptx::activemask(), 0) } else { (0, ptx::clock()) };
     loop {
         if ptx::opaque(is_waiting && places == 0) {
             // SAFETY: `is_waiting` is never true again.
@@ -87,7 +88,8 @@ pub(super) fn in_turn<F: FnOnce() -> R, R>(
             places = poll();
         }
         let stays = if IS_LEGACY {
-            in_any_lane::<F>(is_waiting)
+            // SAFETY: the lanes that entered together reconverge here, and leave together.
+            unsafe { ptx::vote_any(entered, is_waiting) }
         } else {
             // A lane that is done may hold an outer lock, for which the others' queues are waiting.
             let now = ptx::clock();
