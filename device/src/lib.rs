@@ -17,6 +17,7 @@
 extern crate std;
 
 pub mod atomic;
+pub mod collections;
 pub mod ptx;
 #[cfg(feature = "__sources")]
 #[doc(hidden)]

@@ -22,6 +22,7 @@
 
 mod buffer;
 mod checked;
+mod collection;
 mod dim;
 mod error;
 mod gpu;
@@ -33,6 +34,7 @@ pub use cudarc;
 
 pub use crate::{
     buffer::Buffer,
+    collection::{HeapList, OnGpu},
     dim::Dim,
     error::{Error, Result},
     gpu::Gpu,

@@ -1,0 +1,239 @@
+//! A hash map with a mutex for each bucket.
+
+mod hasher;
+
+use core::{fmt, hash::Hash, mem};
+
+use super::pile::Link;
+use super::region::{Region, collection};
+use super::{Full, Pool};
+use crate::sync::Mutex;
+
+/// A map whose values may be of any size, and are changed in place under the lock of their key's bucket.
+///
+/// ```
+/// use warplock_device::{collections::HashMap, ptx};
+///
+/// let sums = HashMap::with_capacity(2);
+/// ptx::cpu::launch(1, 32, || {
+///     let lane = ptx::lane_id();
+///     let add = |(count, sum): &mut (u32, u32)| (*count, *sum) = (*count + 1, *sum + lane);
+///     sums.upsert(lane % 2, (0, 0), add).unwrap();
+/// });
+/// assert_eq!(sums.get(&1), Some((16, 256)));
+/// ```
+///
+/// It has as many buckets as it has room for entries, and never grows. The hash function is fixed and
+/// quick, and does not resist keys that were chosen to collide.
+///
+/// A closure runs with a bucket locked. So it must not use the same map, even for another key, which may
+/// be in the same bucket. It may take other locks as [`sync`](crate::sync#nesting) describes.
+#[repr(C)]
+pub struct HashMap<K, V> {
+    /// The first node of each chain. A bucket's mutex also guards the nodes of its chain.
+    buckets: Region<(), Mutex<Option<Link>>>,
+    pool: Pool<Entry<K, V>>,
+}
+
+#[repr(C)]
+struct Entry<K, V> {
+    key: K,
+    value: V,
+}
+
+/// Where in a chain an entry is.
+struct Place {
+    link: Link,
+    previous: Option<Link>,
+    next: Option<Link>,
+}
+
+collection!(<K, V> HashMap<K, V> { regions: buckets; pool: pool; });
+
+impl<K, V> HashMap<K, V> {
+    /// An empty map with room for `capacity` entries. Only the host can make one.
+    #[cfg(not(target_arch = "nvptx64"))]
+    pub fn with_capacity(capacity: u32) -> Self {
+        Self { buckets: Region::zeroed(capacity.max(1)), pool: Pool::with_capacity(capacity) }
+    }
+
+    /// How many entries it has room for.
+    #[inline(always)]
+    pub fn capacity(&self) -> u32 {
+        self.pool.capacity()
+    }
+
+    /// Takes an entry from a map that is not added to again. The buckets before `*bucket` are empty.
+    fn dismantle_entry(&mut self, bucket: &mut usize) -> Option<(K, V)> {
+        loop {
+            let first = self.buckets.items_mut().get_mut(*bucket)?.get_mut();
+            if let Some(link) = *first {
+                // SAFETY: chains hold this pool's nodes, with entries, and this one leaves its chain.
+                let node = unsafe { self.pool.node(link) };
+                *first = node.next();
+                // SAFETY: as above.
+                let Entry { key, value } = unsafe { node.value().read() };
+                return Some((key, value));
+            }
+            *bucket += 1;
+        }
+    }
+}
+
+impl<K: Hash + Eq, V> HashMap<K, V> {
+    /// Sets the value of `key`, and returns the one that it had.
+    ///
+    /// # Errors
+    ///
+    /// [`Full`] if the key is new and there is no room.
+    #[inline(always)]
+    #[cfg_attr(feature = "checked", track_caller)]
+    pub fn insert(&self, key: K, value: V) -> Result<Option<V>, Full<(K, V)>> {
+        self.with_entry(key, value, |held, unused| Some(mem::replace(held, unused?)))
+    }
+
+    /// Runs `change` on the value of `key`, which is first set to `initial` if the key is new.
+    ///
+    /// # Errors
+    ///
+    /// [`Full`] if the key is new and there is no room. `change` has then not run.
+    #[inline(always)]
+    #[cfg_attr(feature = "checked", track_caller)]
+    pub fn upsert<R>(
+        &self,
+        key: K,
+        initial: V,
+        change: impl FnOnce(&mut V) -> R,
+    ) -> Result<R, Full<(K, V)>> {
+        self.with_entry(key, initial, |held, _| change(held))
+    }
+
+    /// Runs `change` on the value of `key`, if it has one.
+    #[inline(always)]
+    #[cfg_attr(feature = "checked", track_caller)]
+    pub fn update<R>(&self, key: &K, change: impl FnOnce(&mut V) -> R) -> Option<R> {
+        // SAFETY: the bucket is locked for as long as the value is borrowed.
+        self.bucket(key).with(|first| unsafe {
+            let Place { link, .. } = self.find(*first, key)?;
+            Some(change(&mut (*self.pool.node(link).value()).value))
+        })
+    }
+
+    /// A copy of the value of `key`.
+    #[inline(always)]
+    #[cfg_attr(feature = "checked", track_caller)]
+    pub fn get(&self, key: &K) -> Option<V>
+    where
+        V: Copy,
+    {
+        self.update(key, |value| *value)
+    }
+
+    /// Whether `key` has a value.
+    #[inline(always)]
+    #[cfg_attr(feature = "checked", track_caller)]
+    pub fn contains_key(&self, key: &K) -> bool {
+        self.update(key, |_| ()).is_some()
+    }
+
+    /// Takes the value of `key` out.
+    #[inline(always)]
+    #[cfg_attr(feature = "checked", track_caller)]
+    pub fn remove(&self, key: &K) -> Option<V> {
+        // SAFETY: the bucket is locked.
+        let link = self.bucket(key).with(|first| unsafe {
+            let Place { link, previous, next } = self.find(*first, key)?;
+            match previous {
+                Some(previous) => self.pool.node(previous).set_next(next),
+                None => *first = next,
+            }
+            Some(link)
+        })?;
+        // SAFETY: the node has left its chain, so it is this thread's.
+        Some(unsafe { self.pool.remove(link) }.value)
+    }
+
+    /// Adds the entry if its key is new. Then runs `section` on the key's value, and on `value` if that was
+    /// not needed.
+    #[inline(always)]
+    #[cfg_attr(feature = "checked", track_caller)]
+    fn with_entry<R>(
+        &self,
+        key: K,
+        value: V,
+        section: impl FnOnce(&mut V, Option<V>) -> R,
+    ) -> Result<R, Full<(K, V)>> {
+        // SAFETY: the bucket is locked for as long as the value is borrowed, and the links are the pool's.
+        self.bucket(&key).with(|first| unsafe {
+            let (link, unused) = if let Some(place) = self.find(*first, &key) {
+                (place.link, Some(value))
+            } else {
+                let inserted = self.pool.insert(Entry { key, value });
+                let link = inserted.map_err(|Full(entry)| Full((entry.key, entry.value)))?;
+                self.pool.node(link).set_next(first.replace(link));
+                (link, None)
+            };
+            Ok(section(&mut (*self.pool.node(link).value()).value, unused))
+        })
+    }
+
+    #[inline(always)]
+    fn bucket(&self, key: &K) -> &Mutex<Option<Link>> {
+        // SAFETY: there is at least one bucket, and the index is below their number.
+        unsafe { self.buckets.item(hasher::bucket_of(key, self.buckets.len())) }
+    }
+
+    /// # Safety
+    ///
+    /// `first` is from a bucket that is locked.
+    #[inline(always)]
+    unsafe fn find(&self, first: Option<Link>, key: &K) -> Option<Place> {
+        let (mut link, mut previous) = (first?, None);
+        loop {
+            // SAFETY: chains hold this pool's nodes, with entries, and this one is locked.
+            let (next, entry) =
+                unsafe { (self.pool.node(link).next(), &*self.pool.node(link).value()) };
+            if entry.key == *key {
+                return Some(Place { link, previous, next });
+            }
+            (link, previous) = (next?, Some(link));
+        }
+    }
+}
+
+impl<K, V> Drop for HashMap<K, V> {
+    fn drop(&mut self) {
+        let mut bucket = 0;
+        while mem::needs_drop::<(K, V)>() && self.dismantle_entry(&mut bucket).is_some() {}
+    }
+}
+
+impl<K, V> fmt::Debug for HashMap<K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HashMap").field("capacity", &self.capacity()).finish_non_exhaustive()
+    }
+}
+
+/// The entries of a map that no other thread can be using, in no particular order.
+#[derive(Debug)]
+pub struct IntoIter<K, V> {
+    map: HashMap<K, V>,
+    bucket: usize,
+}
+
+impl<K, V> Iterator for IntoIter<K, V> {
+    type Item = (K, V);
+
+    fn next(&mut self) -> Option<(K, V)> {
+        self.map.dismantle_entry(&mut self.bucket)
+    }
+}
+
+impl<K, V> IntoIterator for HashMap<K, V> {
+    type Item = (K, V);
+    type IntoIter = IntoIter<K, V>;
+
+    fn into_iter(self) -> IntoIter<K, V> {
+        IntoIter { map: self, bucket: 0 }
+    }
+}

@@ -1,0 +1,106 @@
+//! Treiber's lock-free stack of nodes, which is both the stack and the pool's free lists.
+
+use core::cell::UnsafeCell;
+use core::mem::MaybeUninit;
+use core::num::NonZeroU32;
+
+use bytemuck::Zeroable;
+
+use crate::atomic::Atomic;
+use crate::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// A pointer to a node of a pool: its position, counted from 1.
+pub(super) type Link = NonZeroU32;
+
+/// A value, or room for one.
+#[repr(C)]
+pub(super) struct Node<T> {
+    /// Atomic, because a pop that is about to fail may read it while the node's new owner writes it.
+    next: Atomic<u32>,
+    value: UnsafeCell<MaybeUninit<T>>,
+}
+
+// SAFETY: a zero link is none, and the value may be any bytes.
+unsafe impl<T> Zeroable for Node<T> {}
+// SAFETY: only the node's owner of the moment reaches the value.
+unsafe impl<T: Send> Sync for Node<T> {}
+
+impl<T> Node<T> {
+    #[inline(always)]
+    pub(super) fn next(&self) -> Option<Link> {
+        Link::new(self.next.load(Relaxed))
+    }
+
+    #[inline(always)]
+    pub(super) fn set_next(&self, next: Option<Link>) {
+        self.next.store(next.map_or(0, Link::get), Relaxed);
+    }
+
+    #[inline(always)]
+    pub(super) fn value(&self) -> *mut T {
+        self.value.get().cast()
+    }
+}
+
+/// A pointer to the top node, tagged with a count of the changes so far.
+///
+/// The tag fails a CAS whose node was popped and pushed again meanwhile. It has 32 bits because the
+/// pointer needs only 32: the 19 that a whole address would leave come round in milliseconds.
+#[derive(Clone, Copy)]
+struct Top(u64);
+
+impl Top {
+    #[inline(always)]
+    fn link(self) -> Option<Link> {
+        Link::new(self.0 as u32)
+    }
+
+    #[inline(always)]
+    fn tag(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    #[inline(always)]
+    fn succeeded_by(self, link: Option<Link>) -> Self {
+        Self(u64::from(self.tag().wrapping_add(1)) << 32 | u64::from(link.map_or(0, Link::get)))
+    }
+}
+
+/// A pile was empty when it had this tag.
+pub(super) struct Empty {
+    pub(super) tag: u32,
+}
+
+/// A stack of nodes. A pop is given `next`, which reads the successor of any node that was ever pushed.
+#[repr(C, align(128))]
+pub(super) struct Pile(Atomic<u64>);
+
+// SAFETY: a zero link is none.
+unsafe impl Zeroable for Pile {}
+
+impl Pile {
+    /// Gives up a node that the caller owns.
+    #[inline(always)]
+    pub(super) fn push<T>(&self, link: Link, node: &Node<T>) {
+        self.0.update(Release, Relaxed, |top| {
+            node.set_next(Top(top).link());
+            Top(top).succeeded_by(Some(link)).0
+        });
+    }
+
+    /// Takes the top node, which the caller then owns.
+    #[inline(always)]
+    pub(super) fn pop(&self, next: impl Fn(Link) -> Option<Link>) -> Result<Link, Empty> {
+        let below = |top| Some(Top(top).succeeded_by(next(Top(top).link()?)).0);
+        let (Ok(top) | Err(top)) = self.0.fetch_update(Acquire, Acquire, below);
+        Top(top).link().ok_or(Empty { tag: Top(top).tag() })
+    }
+
+    /// As [`pop`](Self::pop), when no other thread can be using the pile.
+    pub(super) fn pop_mut(&mut self, next: impl Fn(Link) -> Option<Link>) -> Option<Link> {
+        let top = self.0.get_mut();
+        let link = Top(*top).link()?;
+        *top = Top(*top).succeeded_by(next(link)).0;
+        Some(link)
+    }
+}

@@ -1,0 +1,192 @@
+//! The node pool.
+
+use core::fmt;
+use core::marker::PhantomData;
+use core::mem::ManuallyDrop;
+use core::ops::{Deref, DerefMut};
+
+use super::Full;
+use super::counter::Counter;
+use super::pile::{Empty, Link, Node, Pile};
+use super::region::{Region, collection};
+use crate::ptx::{self, WARP_SIZE};
+
+/// More free lists let more warps work at once, and take longer to search when all are empty.
+#[cfg(not(target_arch = "nvptx64"))]
+const MOST_FREE_LISTS: u32 = 64;
+
+/// Room for a fixed number of values, which any thread can take and give back without a lock.
+///
+/// The list, the stack and the map each keep their nodes in one. By itself it is an allocator for one
+/// type, far quicker than `malloc`.
+///
+/// ```
+/// use warplock_device::collections::{Full, Pool, Pooled};
+///
+/// let pool = Pool::with_capacity(1);
+/// let mut row = pool.alloc([0; 4])?;
+/// row[2] = 7;
+/// assert_eq!(pool.alloc([1; 4]).unwrap_err(), Full([1; 4]));
+///
+/// assert_eq!(Pooled::into_inner(row), [0, 0, 7, 0]);
+/// assert!(pool.alloc([1; 4]).is_ok());
+/// # Ok::<(), Full<[u32; 4]>>(())
+/// ```
+#[repr(C)]
+pub struct Pool<T> {
+    /// The counter hands out the nodes that were never used, so a new pool needs no setting up.
+    nodes: Region<Counter, Node<T>>,
+    /// A power of two of them.
+    free_lists: Region<(), Pile>,
+}
+
+collection!(<T> Pool<T> { regions: nodes, free_lists; });
+
+impl<T> Pool<T> {
+    /// A pool with room for `capacity` values. Only the host can make one.
+    #[cfg(not(target_arch = "nvptx64"))]
+    pub fn with_capacity(capacity: u32) -> Self {
+        let free_lists = (capacity / WARP_SIZE).next_power_of_two().min(MOST_FREE_LISTS);
+        Self { nodes: Region::zeroed(capacity), free_lists: Region::zeroed(free_lists) }
+    }
+
+    /// How many values it has room for.
+    #[inline(always)]
+    pub fn capacity(&self) -> u32 {
+        self.nodes.len()
+    }
+
+    /// Moves `value` into the pool, until the result is dropped.
+    ///
+    /// # Errors
+    ///
+    /// [`Full`] if, at some moment of the call, all the room was taken.
+    #[inline(always)]
+    pub fn alloc(&self, value: T) -> Result<Pooled<'_, T>, Full<T>> {
+        Ok(Pooled { pool: self, link: self.insert(value)?, value: PhantomData })
+    }
+
+    /// Moves `value` into a node, which the caller then owns. Its link to the next is stale.
+    #[inline(always)]
+    pub(super) fn insert(&self, value: T) -> Result<Link, Full<T>> {
+        let Some(link) = self.unused_node().or_else(|| self.freed_node()) else {
+            return Err(Full(value));
+        };
+        // SAFETY: the node is of this pool, and no other thread has it.
+        unsafe { self.node(link).value().write(value) };
+        Ok(link)
+    }
+
+    /// Moves the value out of a node, and frees that.
+    ///
+    /// # Safety
+    ///
+    /// The caller owns the node, which is of this pool and holds a value, and gives it up.
+    #[inline(always)]
+    pub(super) unsafe fn remove(&self, link: Link) -> T {
+        // SAFETY: the caller's promise.
+        let (node, value) = unsafe { (self.node(link), self.node(link).value().read()) };
+        self.free_list(0).push(link, node);
+        value
+    }
+
+    /// # Safety
+    ///
+    /// The link is of this pool.
+    #[inline(always)]
+    pub(super) unsafe fn node(&self, link: Link) -> &Node<T> {
+        // SAFETY: the pool makes no link beyond its capacity.
+        unsafe { self.nodes.item(link.get() - 1) }
+    }
+
+    #[inline(always)]
+    fn unused_node(&self) -> Option<Link> {
+        let position = self.nodes.header().draw() + 1;
+        Link::new(position as u32).filter(|_| position <= self.capacity().into())
+    }
+
+    /// Searches the free lists until one has a node, or two searches find them all empty and unchanged.
+    /// Then they were all empty at once, in between.
+    #[inline(always)]
+    fn freed_node(&self) -> Option<Link> {
+        let (mut step, mut tags, mut earlier_tags) = (0, 0, None);
+        loop {
+            // SAFETY: the free lists hold this pool's nodes.
+            match self.free_list(step).pop(|link| unsafe { self.node(link) }.next()) {
+                Ok(link) => return Some(link),
+                Err(Empty { tag }) => tags += u64::from(tag),
+            }
+            step = ptx::opaque(step + 1);
+            if step == self.free_lists.len() {
+                if earlier_tags == Some(tags) {
+                    return None;
+                }
+                (step, tags, earlier_tags) = (0, 0, Some(tags));
+            }
+        }
+    }
+
+    /// The free list that is `step` after this warp's own.
+    #[inline(always)]
+    fn free_list(&self, step: u32) -> &Pile {
+        let warp = (ptx::grid_thread_rank() / WARP_SIZE as usize) as u32;
+        // SAFETY: the mask keeps the index below the length, which is not zero.
+        unsafe { self.free_lists.item(warp.wrapping_add(step) & (self.free_lists.len() - 1)) }
+    }
+}
+
+impl<T> fmt::Debug for Pool<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pool").field("capacity", &self.capacity()).finish_non_exhaustive()
+    }
+}
+
+/// A value in a [`Pool`], owned as by a `Box`. Dropping it frees its room.
+pub struct Pooled<'a, T> {
+    pool: &'a Pool<T>,
+    link: Link,
+    /// Sharing this shares the value, which sharing the pool does not.
+    value: PhantomData<T>,
+}
+
+impl<T> Pooled<'_, T> {
+    /// Takes the value out, and frees its room.
+    #[inline(always)]
+    pub fn into_inner(this: Self) -> T {
+        let this = ManuallyDrop::new(this);
+        // SAFETY: it owns the node, and is not dropped.
+        unsafe { this.pool.remove(this.link) }
+    }
+}
+
+impl<T> Deref for Pooled<'_, T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: it owns the node, which holds a value.
+        unsafe { &*self.pool.node(self.link).value() }
+    }
+}
+
+impl<T> DerefMut for Pooled<'_, T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: it owns the node, which holds a value.
+        unsafe { &mut *self.pool.node(self.link).value() }
+    }
+}
+
+impl<T> Drop for Pooled<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: it owns the node, and is not used again.
+        drop(unsafe { self.pool.remove(self.link) });
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Pooled<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        T::fmt(self, f)
+    }
+}

@@ -1,0 +1,184 @@
+//! A bounded queue for many producers and many consumers.
+
+mod slot;
+mod target;
+
+use core::{fmt, mem};
+
+use self::slot::{End, Slot, Turn};
+use self::target::{CanBlock, Target};
+use super::Full;
+use super::counter::Counter;
+use super::region::{Region, collection};
+use crate::atomic::Ordering::Relaxed;
+
+/// A first-in, first-out ring that any thread may push to and pop from.
+///
+/// Values come out in the order in which their pushes took their places, so each producer's stay in order.
+/// What a thread did before a push happens before the pop that takes the value.
+///
+/// ```
+/// use warplock_device::{collections::Queue, ptx};
+///
+/// let queue = Queue::with_capacity(2);
+/// ptx::cpu::launch(1, 2, || {
+///     for number in 0..100 {
+///         match ptx::lane_id() {
+///             0 => queue.push(number),
+///             _ => assert_eq!(queue.pop(), number),
+///         }
+///     }
+/// });
+/// assert_eq!(queue.try_pop(), None);
+/// ```
+///
+/// # Where blocking is safe
+///
+/// [`try_push`](Self::try_push) and [`try_pop`](Self::try_pop) never wait, and are safe anywhere.
+/// [`push`](Self::push) and [`pop`](Self::pop) wait for a thread at the other end, which may be a lane of
+/// the same warp. They need `sm_70`, and end only if that thread gets there:
+///
+/// - It is running. Blocks that do not fit on the GPU start only when others end, so give each block both
+///   producers and consumers in balance, or launch no more blocks than fit, as a cooperative launch ensures.
+/// - It does not wait for this thread, at a barrier, a shuffle or a lock that this one holds.
+/// - The counts agree: a pop that no push answers waits for ever. End consumers by a count, or with a last
+///   value for each.
+#[repr(C)]
+pub struct Queue<T> {
+    /// The next position at each [`End`], and the slots.
+    ring: Region<[Counter; 2], Slot<T>>,
+}
+
+collection!(<T> Queue<T> { regions: ring; });
+
+impl<T> Queue<T> {
+    /// An empty queue with room for `capacity` values. Only the host can make one.
+    #[cfg(not(target_arch = "nvptx64"))]
+    pub fn with_capacity(capacity: u32) -> Self {
+        Self { ring: Region::zeroed(capacity) }
+    }
+
+    /// How many values it has room for.
+    #[inline(always)]
+    pub fn capacity(&self) -> u32 {
+        self.ring.len()
+    }
+
+    /// Adds `value` at the back, if there is room.
+    ///
+    /// # Errors
+    ///
+    /// [`Full`] if the next slot still holds a value, which a pop may be taking.
+    #[inline(always)]
+    pub fn try_push(&self, value: T) -> Result<(), Full<T>> {
+        let Some(turn) = self.try_claim(End::Back) else { return Err(Full(value)) };
+        // SAFETY: the turn is claimed, and has come.
+        unsafe { turn.put(value) };
+        Ok(())
+    }
+
+    /// Takes the value at the front. There is none if the queue is empty, or if the push that is first in
+    /// line has not ended, even where later ones have.
+    #[inline(always)]
+    pub fn try_pop(&self) -> Option<T> {
+        // SAFETY: the turn is claimed, and has come.
+        self.try_claim(End::Front).map(|turn| unsafe { turn.take() })
+    }
+
+    /// Adds `value` at the back, and waits for room. See [where that is safe](Self#where-blocking-is-safe).
+    ///
+    /// # Panics
+    ///
+    /// If the capacity is zero.
+    #[inline(always)]
+    pub fn push(&self, value: T)
+    where
+        for<'a> Target: CanBlock,
+    {
+        // SAFETY: the turn is claimed, and has come.
+        unsafe { self.claim(End::Back).wait().put(value) }
+    }
+
+    /// Waits for a value at the front, and takes it. See [where that is safe](Self#where-blocking-is-safe).
+    ///
+    /// # Panics
+    ///
+    /// If the capacity is zero.
+    #[inline(always)]
+    pub fn pop(&self) -> T
+    where
+        for<'a> Target: CanBlock,
+    {
+        // SAFETY: the turn is claimed, and has come.
+        unsafe { self.claim(End::Front).wait().take() }
+    }
+
+    /// Claims the next turn, however far off.
+    #[inline(always)]
+    fn claim(&self, end: End) -> Turn<'_, T> {
+        assert!(self.capacity() > 0, "a queue with no capacity would wait for ever");
+        self.turn(end, self.ring.header()[end as usize].draw())
+    }
+
+    /// Claims the next turn if it has come. A turn that is over means a stale position, and fails the CAS.
+    #[inline(always)]
+    fn try_claim(&self, end: End) -> Option<Turn<'_, T>> {
+        if self.capacity() == 0 {
+            return None;
+        }
+        let step = |position| self.turn(end, position).has_come().then_some(position + 1);
+        let position = self.ring.header()[end as usize].0.fetch_update(Relaxed, Relaxed, step);
+        Some(self.turn(end, position.ok()?))
+    }
+
+    #[inline(always)]
+    fn turn(&self, end: End, position: u64) -> Turn<'_, T> {
+        let capacity = u64::from(self.capacity());
+        // SAFETY: a remainder is below the capacity.
+        let slot = unsafe { self.ring.item((position % capacity) as u32) };
+        Turn::new(slot, position / capacity, end)
+    }
+
+    /// As [`try_pop`](Self::try_pop), when no other thread can be using the queue.
+    fn pop_mut(&mut self) -> Option<T> {
+        let [back, front] = self.ring.header_mut().each_mut().map(|counter| counter.0.get_mut());
+        let position = Some(*front).filter(|front| front < back)?;
+        *front += 1;
+        let turn = self.turn(End::Front, position);
+        // SAFETY: the turn is claimed, and has come.
+        turn.has_come().then(|| unsafe { turn.take() })
+    }
+}
+
+impl<T> Drop for Queue<T> {
+    fn drop(&mut self) {
+        while mem::needs_drop::<T>() && self.pop_mut().is_some() {}
+    }
+}
+
+impl<T> fmt::Debug for Queue<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Queue").field("capacity", &self.capacity()).finish_non_exhaustive()
+    }
+}
+
+/// The values of a queue that no other thread can be using, from front to back.
+#[derive(Debug)]
+pub struct IntoIter<T>(Queue<T>);
+
+impl<T> Iterator for IntoIter<T> {
+    type Item = T;
+
+    fn next(&mut self) -> Option<T> {
+        self.0.pop_mut()
+    }
+}
+
+impl<T> IntoIterator for Queue<T> {
+    type Item = T;
+    type IntoIter = IntoIter<T>;
+
+    fn into_iter(self) -> IntoIter<T> {
+        IntoIter(self)
+    }
+}
