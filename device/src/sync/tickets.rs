@@ -1,15 +1,19 @@
 //! A ticket lock in one word.
 
+use super::checked::Watch;
 use super::exclusive::Queue;
 use super::word::{POLL, Word64};
-use crate::atomic;
-use crate::atomic::Ordering::{self, Acquire, Relaxed, Release};
+use crate::atomic::{
+    self,
+    Ordering::{self, Acquire, Relaxed, Release},
+};
 use crate::ptx::Scope;
 
 const ONE_TICKET: u64 = 1 << 32;
 
 /// The next ticket's number in the high half, and the number being served in the low half. So the one
-/// atomic that draws a ticket also tells whether the lock was free.
+/// atomic that draws a ticket also tells whether the lock was free. Where the word has
+/// [`halves`](Word64::halves), they are two atomics, and a ticket is only its number.
 #[repr(transparent)]
 pub(super) struct Tickets<S: Scope>(Word64<S>);
 
@@ -20,12 +24,25 @@ impl<S: Scope> Tickets<S> {
 
     #[inline(always)]
     pub(super) fn is_locked(&self) -> bool {
-        places(self.0.load(Relaxed)) != 0
+        match self.0.halves() {
+            Some(halves) => halves.low().load(Relaxed) != halves.high().load(Relaxed),
+            None => places(self.0.load(Relaxed)) != 0,
+        }
     }
 
     /// Joins and enters if the queue is empty.
     #[inline(always)]
     pub(super) fn try_lock(&self) -> Option<u64> {
+        if let Some(halves) = self.0.halves() {
+            let number = halves.low().load(Relaxed);
+            let ticket = halves
+                .high()
+                .replace(number, number.wrapping_add(1), Relaxed)
+                .then_some(numbered(number))?;
+            // There is a wait only if 2^32 tickets were drawn between the two accesses.
+            self.wait(ticket, self.places(ticket), &Watch::new(self));
+            return Some(ticket);
+        }
         let ticket = self.0.load(Relaxed);
         (places(ticket) == 0 && self.0.replace(ticket, ticket.wrapping_add(ONE_TICKET), Acquire))
             .then_some(ticket)
@@ -51,10 +68,18 @@ impl<S: Scope> Tickets<S> {
 
     #[inline(always)]
     fn serve_next(&self, ticket: u64, order: Ordering) {
+        if let Some(halves) = self.0.halves() {
+            return halves.low().store(number(ticket).wrapping_add(1), order);
+        }
         // One, less the carry into the high half where the low half wraps.
         let served = number(ticket);
         self.0.store_add(u64::from(served.wrapping_add(1)).wrapping_sub(served.into()), order);
     }
+}
+
+#[inline(always)]
+fn numbered(number: u32) -> u64 {
+    u64::from(number) << 32
 }
 
 #[inline(always)]
@@ -68,21 +93,29 @@ fn places(word: u64) -> u32 {
 }
 
 // SAFETY: numbers are drawn in order, and only the ticket being served moves that number on. Fewer than
-// 2^32 threads can wait at once. Every write is a read-modify-write, so a release reaches later readers.
+// 2^32 threads can wait at once. Every write to a whole word is a read-modify-write, so a release
+// reaches later readers.
 unsafe impl<S: Scope> Queue for Tickets<S> {
     #[inline(always)]
     fn join(&self, order: Ordering) -> u64 {
-        self.0.fetch_add(ONE_TICKET, order)
+        match self.0.halves() {
+            Some(halves) => numbered(halves.high().fetch_add(1, order)),
+            None => self.0.fetch_add(ONE_TICKET, order),
+        }
     }
 
     #[inline(always)]
     fn places(&self, ticket: u64) -> u32 {
-        number(ticket).wrapping_sub(self.0.load(POLL) as u32)
+        let served = match self.0.halves() {
+            Some(halves) => halves.low().load(POLL),
+            None => self.0.load(POLL) as u32,
+        };
+        number(ticket).wrapping_sub(served)
     }
 
     #[inline(always)]
     fn places_on_joining(&self, ticket: u64) -> u32 {
-        places(ticket)
+        if self.0.halves().is_some() { self.places(ticket) } else { places(ticket) }
     }
 
     #[inline(always)]

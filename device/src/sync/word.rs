@@ -1,5 +1,6 @@
 //! The atomic words that locks are made of.
 
+use core::marker::PhantomData;
 use core::sync::atomic::Ordering::{self, Acquire, Relaxed};
 
 use crate::atomic::{self, Atomic};
@@ -113,8 +114,36 @@ macro_rules! additions {
 }
 
 impl<S: Scope> Word64<S> {
+    /// Its halves, if the word is in shared memory and only this block uses it.
+    ///
+    /// There a 64-bit addition is a compare-and-swap loop, and a 32-bit one is an instruction. Atomics of two
+    /// sizes do not synchronise, so a caller that uses the halves must never use the whole.
+    #[inline(always)]
+    pub(super) fn halves(&self) -> Option<Halves<'_, S>> {
+        let is_private = const { matches!(S::LEVEL, ptx::Level::Block) } && ptx::is_shared(self);
+        is_private.then_some(Halves((&raw const self.0).cast(), PhantomData))
+    }
+
     additions! {
         fetch_add -> u64 = atom;
         store_add -> () = red;
+    }
+}
+
+/// The halves of a [`Word64`]. Not a reference, because LLVM does not know that an address in shared memory
+/// is not null, and would test an `Option` of one at run time.
+pub(super) struct Halves<'a, S: Scope>(*const [Word32<S>; 2], PhantomData<&'a Word64<S>>);
+
+impl<S: Scope> Halves<'_, S> {
+    #[inline(always)]
+    pub(super) fn low(&self) -> &Word32<S> {
+        // SAFETY: two 32-bit atomics have the layout of the 64-bit one, which is borrowed.
+        unsafe { &(*self.0)[0] }
+    }
+
+    #[inline(always)]
+    pub(super) fn high(&self) -> &Word32<S> {
+        // SAFETY: as in `low`.
+        unsafe { &(*self.0)[1] }
     }
 }
