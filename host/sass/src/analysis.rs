@@ -2,7 +2,17 @@
 
 use std::fmt;
 
-use crate::{Finding, Kernel, Level, Options};
+use crate::flow::Flow;
+use crate::isa::Class;
+use crate::lanes::{Lanes, Shape};
+use crate::marks::{self, Mark};
+use crate::program::Program;
+use crate::ptx::Hazards;
+use crate::rules::Context;
+use crate::waits::Waits;
+use crate::{Finding, Kernel, Level, Options, Rule};
+
+const ARCHITECTURES: std::ops::RangeInclusive<u32> = 50..=121;
 
 /// The outcome for one kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,40 +45,6 @@ impl fmt::Display for Verdict {
     }
 }
 
-/// The part that an instruction plays in synchronisation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Mark {
-    /// It takes a lock.
-    Acquire,
-    /// It gives a lock back.
-    Release,
-    /// Lanes that leave a spin loop wait here for the others.
-    Reconvergence,
-    /// It orders memory, or drops stale cache lines.
-    Fence,
-    /// It lets the warp's other lanes run.
-    Yield,
-    /// It reads or writes memory while a lock is held.
-    GuardedAccess,
-    /// It is part of a loop that waits for another thread.
-    SpinLoop,
-}
-
-impl fmt::Display for Mark {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Acquire => "acquire",
-            Self::Release => "release",
-            Self::Reconvergence => "reconvergence",
-            Self::Fence => "fence",
-            Self::Yield => "yield",
-            Self::GuardedAccess => "guarded access",
-            Self::SpinLoop => "spin loop",
-        })
-    }
-}
-
 /// What [`Kernel::analyse`] found.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Analysis {
@@ -79,6 +55,16 @@ pub struct Analysis {
 }
 
 impl Analysis {
+    /// The outcome for a kernel whose code could not be had.
+    pub fn unknown(reason: String) -> Self {
+        Self { unknown: Some(reason), ..Self::default() }
+    }
+
+    /// Drops the findings of `rule`.
+    pub fn allow(&mut self, rule: Rule) {
+        self.findings.retain(|finding| finding.rule() != rule);
+    }
+
     /// The verdict.
     pub fn verdict(&self) -> Verdict {
         match self.findings.iter().map(Finding::level).max() {
@@ -94,7 +80,7 @@ impl Analysis {
         self.unknown.as_deref()
     }
 
-    /// The findings, in the order of [`Rule::ALL`](crate::Rule::ALL) and then of the code.
+    /// The findings, in the order of [`Rule::ALL`] and then of the code.
     pub fn findings(&self) -> &[Finding] {
         &self.findings
     }
@@ -109,7 +95,49 @@ impl Analysis {
 
 impl Kernel {
     /// Applies every rule.
-    pub fn analyse(&self, _options: &Options<'_>) -> Analysis {
-        Analysis { unknown: Some("no rule has run".to_owned()), ..Analysis::default() }
+    pub fn analyse(&self, options: &Options<'_>) -> Analysis {
+        let mut analysis =
+            Analysis { marks: marks::by_opcode(self).collect(), ..Analysis::default() };
+        if !ARCHITECTURES.contains(&self.architecture) {
+            let (first, last) = ARCHITECTURES.into_inner();
+            analysis.unknown = Some(format!(
+                "sm_{} is not supported: only sm_{first} to sm_{last} are",
+                self.architecture
+            ));
+            return analysis;
+        }
+        let flow = Flow::new(self);
+        let hazards = options.ptx.and_then(|ptx| ptx.hazards(&self.symbol));
+        let has_suspects = self.instructions.iter().any(|instruction| {
+            matches!(instruction.class, Class::Atomic | Class::Trap | Class::Unknown)
+                || instruction.class == Class::Call && instruction.targets.is_empty()
+        });
+        if flow.loops.is_empty()
+            && !has_suspects
+            && hazards.is_none_or(|hazards| hazards == Hazards::default())
+        {
+            analysis.unknown = flow.gap;
+            return analysis;
+        }
+
+        let program = Program::new(self, flow);
+        let waits = Waits::new(&program);
+        let block = options.block.or_else(|| options.ptx?.required_block(&self.symbol));
+        let lanes = Lanes::new(&program, Shape::new(&program, block));
+        let ptx_target = options.ptx_target.or(self.ptx_target).or_else(|| options.ptx?.target());
+        let context = Context::new(&program, &lanes, &waits, hazards, ptx_target);
+        let report = context.check();
+        let gap = program.flow.gap.clone().or_else(|| program.values.gap.clone());
+        if program.spend(0) {
+            analysis.marks.extend(marks::by_role(&context));
+            analysis.marks.sort_unstable();
+            analysis.marks.dedup();
+            analysis.findings = report.findings;
+            analysis.unknown = gap.or(report.doubt);
+        } else {
+            analysis.unknown =
+                Some("it has too many paths through its locks and waits to follow".to_owned());
+        }
+        analysis
     }
 }

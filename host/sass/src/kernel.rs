@@ -14,8 +14,6 @@ pub struct Kernel {
     pub(crate) architecture: u32,
     pub(crate) ptx_target: Option<u32>,
     pub(crate) instructions: Vec<Instruction>,
-    /// Whether a function that the kernel may reach only through a pointer synchronises.
-    pub(crate) synchronising_neighbours: bool,
 }
 
 /// One line of machine code.

@@ -28,20 +28,33 @@
 mod analysis;
 mod blocks;
 mod finding;
+mod flow;
 mod isa;
 mod kernel;
+mod lanes;
 mod listing;
+mod locks;
+mod marks;
 mod names;
 mod options;
+mod paths;
+mod program;
 mod ptx;
 mod rule;
+mod rules;
 mod skeleton;
+#[cfg(test)]
+mod testing;
+mod values;
+mod waits;
+mod words;
 
-pub use analysis::{Analysis, Mark, Verdict};
+pub use analysis::{Analysis, Verdict};
 pub use blocks::{Block, Edge, EdgeKind};
 pub use finding::{Finding, Label};
 pub use kernel::{Instruction, Kernel, SourceLine};
 pub use listing::{KernelEntry, Listing, ParseError, is_listing};
+pub use marks::Mark;
 pub use names::demangle;
 pub use options::{BlockShape, BlockShapeError, Options};
 pub use ptx::PtxModule;

@@ -1,8 +1,12 @@
 //! The instruction set: what kind of thing each instruction does, and to which operands.
 
 mod class;
+mod decoded;
+mod operand;
 
 pub(crate) use class::{Class, classify};
+pub(crate) use decoded::Decoded;
+pub(crate) use operand::{Address, Kind, Operand, Register};
 
 /// An instruction's predicate, its opcode with the modifiers, and its operands.
 pub(crate) fn split(text: &str) -> (Option<&str>, &str, &str) {

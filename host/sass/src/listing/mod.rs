@@ -8,7 +8,8 @@ mod section;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Kernel, demangle};
+use crate::isa::Class;
+use crate::{Instruction, Kernel, demangle};
 
 /// The functions in a disassembly.
 #[derive(Debug)]
@@ -16,8 +17,6 @@ pub struct Listing<'a> {
     sections: Vec<Section<'a>>,
     /// Sections by cubin and symbol.
     by_symbol: FxHashMap<(usize, &'a str), usize>,
-    /// For each cubin, whether one of its device functions synchronises.
-    synchronising: Vec<bool>,
 }
 
 /// The text of one function, with the private callees that ptxas appended to it.
@@ -54,6 +53,9 @@ pub enum ParseError {
     /// The lines that name the architecture were cut off.
     #[error("the listing does not name its architecture: keep the lines above the first function")]
     NoArchitecture,
+    /// It ends in the middle of a function.
+    #[error("the listing ends in the middle of `{0}`: save the disassembler's whole output")]
+    Truncated(String),
 }
 
 /// Whether `text` starts like the output of nvdisasm or `cuobjdump -sass`.
@@ -74,7 +76,7 @@ impl<'a> Listing<'a> {
     /// Finds the functions in `text`, which may hold several cubins.
     ///
     /// # Errors
-    /// If it is not a listing, or its header is missing.
+    /// If it is not a listing, or its start or end is missing.
     pub fn parse(text: &'a str) -> Result<Self, ParseError> {
         let sections = find_sections(text);
         if sections.is_empty() && !is_listing(text) {
@@ -83,18 +85,16 @@ impl<'a> Listing<'a> {
         if sections.iter().any(|section| section.header.architecture.is_none()) {
             return Err(ParseError::NoArchitecture);
         }
+        if let Some(last) = sections.last().filter(|last| is_cut_short(last.body)) {
+            return Err(ParseError::Truncated(demangle(last.symbol)));
+        }
         let mut by_symbol = FxHashMap::default();
-        let mut synchronising =
-            vec![false; sections.last().map_or(0, |last| last.header.cubin + 1)];
         for (index, section) in
             sections.iter().enumerate().filter(|(_, section)| !section.is_kernel)
         {
             by_symbol.insert((section.header.cubin, section.symbol), index);
-            synchronising[section.header.cubin] |= ["ATOM", " RED", "STRONG", ".CV", "BAR."]
-                .iter()
-                .any(|word| section.body.contains(word));
         }
-        Ok(Self { sections, by_symbol, synchronising })
+        Ok(Self { sections, by_symbol })
     }
 
     /// The kernels, in the listing's order. Device functions are read as part of their callers.
@@ -141,7 +141,6 @@ impl<'a> KernelEntry<'a> {
             architecture: self.architecture(),
             ptx_target: self.ptx_target(),
             instructions: link::link(self.section(), callee),
-            synchronising_neighbours: self.listing.synchronising[cubin],
         }
     }
 }
@@ -205,6 +204,19 @@ fn find_sections(text: &str) -> Vec<Section<'_>> {
         }
     }
     sections
+}
+
+/// A whole function does not run off its end, and jumps to no label that it lacks.
+fn is_cut_short(body: &str) -> bool {
+    let code = section::read(body);
+    let is_lost = |line: &Instruction| {
+        matches!(line.class, Class::Branch | Class::Open) && line.targets.is_empty()
+    };
+    code.iter().any(is_lost)
+        || code
+            .iter()
+            .rfind(|line| !line.text.starts_with("NOP"))
+            .is_none_or(Instruction::falls_through)
 }
 
 fn number_after(text: &str, prefix: &str) -> Option<u32> {

@@ -77,6 +77,8 @@ fn refuses_other_text() {
         assert!(!is_listing(text));
         assert_eq!(Listing::parse(text).unwrap_err(), ParseError::NotAListing);
     }
+    let cut = &CUOBJDUMP[..CUOBJDUMP.find("/*0048*/").unwrap()];
+    assert_eq!(Listing::parse(cut).unwrap_err(), ParseError::Truncated("k".to_owned()));
     let headless = "Function : k\n/*0000*/ EXIT ;";
     assert_eq!(Listing::parse(headless).unwrap_err(), ParseError::NoArchitecture);
 }

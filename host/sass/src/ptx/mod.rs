@@ -1,5 +1,6 @@
 //! What the PTX shows and the SASS no longer does.
 
+mod hazards;
 mod parse;
 
 use std::collections::VecDeque;
@@ -7,6 +8,8 @@ use std::collections::VecDeque;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::BlockShape;
+pub(crate) use hazards::Hazards;
 use parse::{Function, Statement};
 
 /// A PTX module, reduced to what the checker and the snapshots use.
@@ -23,15 +26,18 @@ struct Summary {
     is_kernel: bool,
     callees: Vec<String>,
     synchronisation: Vec<String>,
+    hazards: Hazards,
+    required_block: Option<BlockShape>,
 }
 
 impl PtxModule {
     /// Reads PTX text. What it does not understand it skips: ptxas is the judge of validity.
     pub fn parse(text: &str) -> Self {
         let mut module = Self::default();
+        let is_from_nvcc = text.lines().take(8).any(|line| line.contains("NVIDIA NVVM Compiler"));
         module.target = parse::functions(text, |function| {
             module.by_symbol.insert(function.symbol.to_owned(), module.functions.len());
-            module.functions.push(Summary::of(function));
+            module.functions.push(Summary::of(function, is_from_nvcc));
         });
         module
     }
@@ -54,6 +60,15 @@ impl PtxModule {
         opcodes.map(String::as_str).collect()
     }
 
+    pub(crate) fn hazards(&self, symbol: &str) -> Option<Hazards> {
+        self.reachable(symbol).map(|function| function.hazards).reduce(Hazards::and)
+    }
+
+    /// The launch shape that a kernel's `.reqntid` demands.
+    pub(crate) fn required_block(&self, symbol: &str) -> Option<BlockShape> {
+        self.reachable(symbol).next()?.required_block
+    }
+
     /// A function and everything that it calls, each once.
     fn reachable(&self, symbol: &str) -> impl Iterator<Item = &Summary> {
         let mut pending: VecDeque<usize> =
@@ -69,12 +84,17 @@ impl PtxModule {
 }
 
 impl Summary {
-    fn of(function: &Function<'_>) -> Self {
+    fn of(function: &Function<'_>, is_from_nvcc: bool) -> Self {
         let statements = &function.statements;
         let synchronising = statements.iter().filter(|statement| synchronises(statement));
         Self {
             symbol: function.symbol.to_owned(),
             is_kernel: function.is_kernel,
+            hazards: Hazards::of(function, is_from_nvcc),
+            required_block: function
+                .header
+                .split_once(".reqntid")
+                .and_then(|(_, rest)| rest.split('.').next()?.parse().ok()),
             callees: statements
                 .iter()
                 .filter_map(Statement::callee)
@@ -90,7 +110,7 @@ fn synchronises(statement: &Statement<'_>) -> bool {
     match statement.mnemonic() {
         "ld" | "st" => statement.is_ordered(),
         "atom" | "red" | "membar" | "fence" | "bar" | "barrier" | "mbarrier" | "nanosleep"
-        | "vote" | "match" | "shfl" | "redux" | "activemask" | "elect" => true,
+        | "vote" | "match" | "shfl" | "redux" | "elect" => true,
         _ => false,
     }
 }

@@ -1,5 +1,8 @@
 //! Splits PTX text into functions and statements.
 
+/// Stands where nvcc's comment said that inline assembly starts.
+const INLINE_ASM: char = '\u{b}';
+
 /// A function with a body.
 #[derive(Debug, Default)]
 pub(super) struct Function<'a> {
@@ -18,6 +21,7 @@ pub(super) struct Statement<'a> {
     pub guard: Option<&'a str>,
     pub opcode: &'a str,
     pub operands: &'a str,
+    pub is_inline_asm: bool,
 }
 
 impl<'a> Statement<'a> {
@@ -32,6 +36,23 @@ impl<'a> Statement<'a> {
     /// Whether a load or store must really happen each time.
     pub(super) fn is_ordered(&self) -> bool {
         ["volatile", "relaxed", "acquire", "release", "mmio"].iter().any(|order| self.has(order))
+    }
+
+    /// The registers that it writes, and the rest of its operands.
+    fn split(&self) -> (&'a str, &'a str) {
+        let end = if self.operands.starts_with('{') { '}' } else { ',' };
+        self.operands
+            .split_once(end)
+            .filter(|_| !self.operands.starts_with('['))
+            .unwrap_or(("", self.operands))
+    }
+
+    pub(super) fn results(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        names(self.split().0)
+    }
+
+    pub(super) fn sources(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        names(self.split().1).chain(self.guard)
     }
 
     pub(super) fn callee(&self) -> Option<&'a str> {
@@ -74,6 +95,9 @@ fn without_comments(text: &str) -> String {
         if matches!(line.split_ascii_whitespace().next(), Some(".loc" | ".file")) {
             continue;
         }
+        if line.ends_with("// begin inline asm") {
+            kept.push(INLINE_ASM);
+        }
         loop {
             if in_comment {
                 let Some((_, after)) = line.split_once("*/") else { break };
@@ -114,6 +138,7 @@ fn declaration(head: &str) -> Option<Function<'_>> {
 
 fn read_body<'a>(body: &'a str, function: &mut Function<'a>) {
     for mut text in body.split(';') {
+        let is_inline_asm = text.contains(INLINE_ASM);
         loop {
             text = text.trim_start_matches(|c: char| c.is_whitespace() || c == '{' || c == '}');
             match text.split_once(':') {
@@ -133,7 +158,12 @@ fn read_body<'a>(body: &'a str, function: &mut Function<'a>) {
             };
         let (opcode, operands) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
         if opcode.starts_with(|c: char| c.is_ascii_lowercase()) {
-            function.statements.push(Statement { guard, opcode, operands: operands.trim() });
+            function.statements.push(Statement {
+                guard,
+                opcode,
+                operands: operands.trim(),
+                is_inline_asm,
+            });
         }
     }
 }

@@ -1,0 +1,231 @@
+//! Builds the blocks by walking the code from its entry.
+
+use rustc_hash::FxHashMap;
+
+use super::{Block, BlockId, Call, Flow};
+use crate::isa::Class;
+use crate::{Instruction, Kernel};
+
+/// The most instructions that a kernel may have once its calls are expanded.
+const INSTRUCTION_LIMIT: usize = 2_000_000;
+const CALL_DEPTH_LIMIT: usize = 64;
+const CUT_SHORT: &str = "the listing is cut short: save the disassembler's whole output";
+
+/// Where a block starts.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Place {
+    copy: usize,
+    index: usize,
+    /// Whether the predicate of the first instruction has been tested already.
+    is_predicated: bool,
+}
+
+struct Expander<'a> {
+    kernel: &'a Kernel,
+    flow: Flow,
+    is_start: Vec<bool>,
+    /// Set when copying every callee would be out of proportion: then only these are copied.
+    worth_copying: Option<Vec<bool>>,
+    known: FxHashMap<Place, BlockId>,
+    pending: Vec<(BlockId, Place)>,
+}
+
+pub(super) fn expand(kernel: &Kernel) -> Flow {
+    let proportionate = (4 * kernel.instructions.len() + 20_000).min(INSTRUCTION_LIMIT);
+    Expander::new(kernel, None)
+        .run(proportionate)
+        .or_else(|| Expander::new(kernel, Some(synchronising_code(kernel))).run(INSTRUCTION_LIMIT))
+        .unwrap_or_else(|| {
+            let gap =
+                format!("it has over {INSTRUCTION_LIMIT} instructions once its calls are expanded");
+            Flow { gap: Some(gap), ..Expander::new(kernel, None).flow }
+        })
+}
+
+impl<'a> Expander<'a> {
+    fn new(kernel: &'a Kernel, worth_copying: Option<Vec<bool>>) -> Self {
+        let mut is_start = vec![false; kernel.instructions.len()];
+        for start in kernel.block_starts() {
+            is_start[start] = true;
+        }
+        // The entry is an empty block, so that no loop starts there.
+        let flow = Flow {
+            blocks: vec![Block::default()],
+            loops: Vec::new(),
+            gap: None,
+            calls: vec![Call::default()],
+        };
+        Self {
+            kernel,
+            flow,
+            is_start,
+            worth_copying,
+            known: FxHashMap::default(),
+            pending: Vec::new(),
+        }
+    }
+
+    fn run(mut self, limit: usize) -> Option<Flow> {
+        self.connect(0, 0, (!self.kernel.instructions.is_empty()).then_some(0));
+        let mut size = 0;
+        while let Some((block, place)) = self.pending.pop() {
+            self.fill(block, place);
+            size += self.flow.blocks[block].code.len() + 1;
+            if size > limit {
+                return None;
+            }
+        }
+        Some(self.flow)
+    }
+
+    fn fill(&mut self, block: BlockId, place: Place) {
+        let Place { copy, mut index, is_predicated } = place;
+        loop {
+            let instruction = &self.kernel.instructions[index];
+            let next = self.kernel.after(index);
+            if !is_predicated && needs_branch(instruction) {
+                self.flow.blocks[block].test = Some(index);
+                if instruction.class == Class::Branch {
+                    self.flow.blocks[block].code.end = index + 1;
+                    self.connect(block, copy, first_target(instruction));
+                } else {
+                    self.connect_to(block, Place { copy, index, is_predicated: true });
+                }
+                self.connect(block, copy, next);
+                let Block { successors, test, .. } = &mut self.flow.blocks[block];
+                successors.dedup();
+                *test = test.filter(|_| successors.len() == 2);
+                return;
+            }
+            self.flow.blocks[block].code.end = index + 1;
+            if instruction.class.is_control() {
+                return self.follow(block, copy, index);
+            }
+            match next {
+                Some(next) if !is_predicated && !self.is_start[next] => index = next,
+                _ => return self.connect(block, copy, next),
+            }
+        }
+    }
+
+    /// Follows a control instruction that is sure to run.
+    fn follow(&mut self, block: BlockId, copy: usize, index: usize) {
+        let instruction = &self.kernel.instructions[index];
+        match instruction.class {
+            // The path for diverged lanes does what the other does, and spells out its `WARPSYNC`.
+            Class::Branch if instruction.text.starts_with("BRA.CONV") => {
+                self.connect(block, copy, self.kernel.after(index))
+            }
+            Class::Branch | Class::Leave => self.connect(block, copy, first_target(instruction)),
+            Class::Table if instruction.targets.is_empty() => {
+                self.give_up("the listing does not give the targets of a jump table: check the binary, or nvdisasm's listing");
+            }
+            Class::Table => {
+                for &target in &instruction.targets {
+                    self.connect(block, copy, Some(target as usize));
+                }
+            }
+            Class::Call => self.call(block, copy, index),
+            Class::Return if copy != 0 => {
+                let Call { caller, instruction } = self.flow.calls[copy];
+                self.connect(block, caller, self.kernel.after(instruction));
+            }
+            _ => {}
+        }
+    }
+
+    fn call(&mut self, block: BlockId, copy: usize, index: usize) {
+        if let Some(callee) = first_target(&self.kernel.instructions[index])
+            && self.worth_copying.as_ref().is_none_or(|worth| worth[callee])
+        {
+            let is_same_callee =
+                |site: usize| first_target(&self.kernel.instructions[site]) == Some(callee);
+            if !self
+                .flow
+                .call_sites(block)
+                .enumerate()
+                .any(|(depth, site)| depth >= CALL_DEPTH_LIMIT || is_same_callee(site))
+            {
+                self.flow.calls.push(Call { caller: copy, instruction: index });
+                self.flow.blocks[block].enters_callee = true;
+                return self.connect(block, self.flow.calls.len() - 1, Some(callee));
+            }
+            if self.worth_copying.get_or_insert_with(|| synchronising_code(self.kernel))[callee] {
+                self.give_up(
+                    "a function that synchronises is recursive, or its calls nest too deeply",
+                );
+            }
+        }
+        // Nothing follows a call that does not return.
+        if let Some(next) = self.kernel.after(index) {
+            self.connect(block, copy, Some(next));
+        }
+    }
+
+    fn connect(&mut self, from: BlockId, copy: usize, index: Option<usize>) {
+        match index {
+            Some(index) => self.connect_to(from, Place { copy, index, is_predicated: false }),
+            None => self.give_up(CUT_SHORT),
+        }
+    }
+
+    fn connect_to(&mut self, from: BlockId, place: Place) {
+        let to = *self.known.entry(place).or_insert_with(|| {
+            let Place { copy, index, is_predicated } = place;
+            self.pending.push((self.flow.blocks.len(), place));
+            self.flow.blocks.push(Block {
+                code: index..index,
+                copy,
+                is_predicated,
+                ..Block::default()
+            });
+            self.flow.blocks.len() - 1
+        });
+        self.flow.blocks[from].successors.push(to);
+    }
+
+    fn give_up(&mut self, reason: &str) {
+        self.flow.gap.get_or_insert_with(|| reason.to_owned());
+    }
+}
+
+fn first_target(instruction: &Instruction) -> Option<usize> {
+    instruction.targets.first().map(|&target| target as usize)
+}
+
+fn needs_branch(instruction: &Instruction) -> bool {
+    !matches!(instruction.class, Class::Compute | Class::External | Class::Unknown | Class::Idle)
+        && instruction.is_conditional()
+        && !instruction.text.starts_with("BRA.DIV")
+        && !instruction.text.starts_with("BRA.CONV")
+}
+
+/// For each instruction, whether an atomic, a fence, a sync or an ordered access can be reached from it.
+fn synchronising_code(kernel: &Kernel) -> Vec<bool> {
+    let code = &kernel.instructions;
+    let mut sources = vec![Vec::new(); code.len()];
+    let mut pending = Vec::new();
+    for (index, instruction) in code.iter().enumerate() {
+        let next = kernel.after(index).filter(|_| instruction.falls_through());
+        for to in instruction.targets.iter().map(|&to| to as usize).chain(next) {
+            sources[to].push(index);
+        }
+        let is_ordered =
+            [".STRONG", ".CV", ".WT"].iter().any(|modifier| instruction.text.contains(modifier));
+        if is_ordered
+            || matches!(
+                instruction.class,
+                Class::Atomic | Class::Fence | Class::Barrier | Class::WarpSync
+            )
+        {
+            pending.push(index);
+        }
+    }
+    let mut synchronises = vec![false; code.len()];
+    while let Some(index) = pending.pop() {
+        if !std::mem::replace(&mut synchronises[index], true) {
+            pending.extend(&sources[index]);
+        }
+    }
+    synchronises
+}

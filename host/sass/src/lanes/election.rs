@@ -1,0 +1,112 @@
+//! Where a test leaves one lane of each warp, or one warp of the block.
+
+use fixedbitset::FixedBitSet;
+use itertools::Itertools;
+
+use super::{Lanes, Spread};
+use crate::flow::BlockId;
+use crate::values::{Node, Op, Sources, Value};
+
+const DEPTH_LIMIT: u32 = 6;
+
+/// Who can be in a block together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Crowd {
+    /// Two lanes of one warp.
+    pub lanes: bool,
+    /// Two warps of one block.
+    pub warps: bool,
+}
+
+impl Crowd {
+    const ANY: Self = Self { lanes: true, warps: true };
+
+    fn and(self, other: Self) -> Self {
+        Self { lanes: self.lanes && other.lanes, warps: self.warps && other.warps }
+    }
+
+    pub(crate) fn is_several(self) -> bool {
+        self.lanes || self.warps
+    }
+}
+
+impl Lanes<'_> {
+    pub(crate) fn crowd(&self, block: BlockId) -> Crowd {
+        let flow = &self.program.flow;
+        let threads = self.threads(block);
+        let mut crowd = count(threads.ones());
+        for (from, to) in flow.branches_taken(block) {
+            // Lanes that leave a loop one at a time meet again after it.
+            let leaves_loop =
+                flow.blocks[from].innermost_loop.is_some_and(|around| !flow.is_inside(to, around));
+            if let Some((condition, truth)) =
+                self.program.edge_condition(from, to).filter(|_| !leaves_loop && crowd.is_several())
+            {
+                crowd = crowd.and(self.passes(condition, truth, threads, 0));
+            }
+        }
+        crowd
+    }
+
+    /// Who among `threads` can find `condition` to be `truth`.
+    fn passes(&self, condition: Value, truth: bool, threads: &FixedBitSet, depth: u32) -> Crowd {
+        let graph = self.program.graph();
+        let Node { op, args: [a, b, c], .. } = graph[condition];
+        let passes = |value, truth| self.passes(value, truth, threads, depth + 1);
+        let refuses = |arm: Value| graph.as_const(arm) == Some((!truth).into());
+        match op {
+            _ if depth == DEPTH_LIMIT => Crowd::ANY,
+            Op::Xor if b == Value::ONE => passes(a, !truth),
+            Op::And | Op::Or if truth == (op == Op::And) => passes(a, truth).and(passes(b, truth)),
+            Op::Select if refuses(c) => passes(a, true).and(passes(b, truth)),
+            Op::Select if refuses(b) => passes(a, false).and(passes(c, truth)),
+            Op::Elect => Crowd { lanes: !truth, warps: true },
+            Op::Equal if truth => self.equal(a, b, threads).and(self.voted(condition, truth)),
+            _ => self.voted(condition, truth),
+        }
+    }
+
+    /// Two sides can be equal for only one thread if their difference tells the threads apart.
+    fn equal(&self, a: Value, b: Value, threads: &FixedBitSet) -> Crowd {
+        let hidden = self.hidden_spread(a).max(self.hidden_spread(b));
+        if hidden == Spread::Lanes {
+            return Crowd::ANY;
+        }
+        let (a, b) = (self.columns.of(a), self.columns.of(b));
+        let differences = threads
+            .ones()
+            .map(|thread| (a[thread].wrapping_sub(b[thread]), thread))
+            .sorted_unstable();
+        let mut crowd = Crowd { lanes: false, warps: hidden == Spread::Warps };
+        for (first, second) in
+            differences.tuple_windows().filter(|(first, second)| first.0 == second.0)
+        {
+            *(if first.1 / 32 == second.1 / 32 { &mut crowd.lanes } else { &mut crowd.warps }) =
+                true;
+        }
+        crowd
+    }
+
+    /// A test of a lane's rank in a ballot, such as "no lower lane is active".
+    fn voted(&self, condition: Value, truth: bool) -> Crowd {
+        let sources = self.program.traits.sources(condition);
+        let elects = sources.has(Sources::VOTE)
+            && sources.has(Sources::THREAD)
+            && self.hidden_spread(condition) < Spread::Lanes
+            && {
+                let column = self.columns.of(condition);
+                column.chunks(32).all(|warp| {
+                    warp.iter().filter(|&&passes| passes == u32::from(truth)).count() == 1
+                })
+            };
+        Crowd { lanes: !elects, warps: true }
+    }
+}
+
+fn count(threads: impl Iterator<Item = usize>) -> Crowd {
+    let mut crowd = Crowd { lanes: false, warps: false };
+    for (first, second) in threads.tuple_windows() {
+        *(if first / 32 == second / 32 { &mut crowd.lanes } else { &mut crowd.warps }) = true;
+    }
+    crowd
+}

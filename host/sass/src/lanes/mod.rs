@@ -1,0 +1,169 @@
+//! Which threads reach each block, and how values differ between them.
+//!
+//! A test of the thread index is simply computed for every thread, so its spelling does not matter.
+
+mod columns;
+mod election;
+mod spread;
+
+use std::rc::Rc;
+
+use fixedbitset::FixedBitSet;
+use rustc_hash::FxHashSet;
+
+pub(crate) use columns::{Columns, GRID_SIZE};
+pub(crate) use spread::Spread;
+
+use crate::BlockShape;
+use crate::flow::BlockId;
+use crate::program::Program;
+use crate::values::{Node, Op, Sources, Value};
+
+const DEPTH_LIMIT: u32 = 6;
+
+/// The launch shape, given or assumed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shape {
+    pub sizes: [u32; 3],
+    pub is_given: bool,
+}
+
+impl Shape {
+    pub(crate) fn new(program: &Program<'_>, given: Option<BlockShape>) -> Self {
+        let graph = program.graph();
+        let reads = |axis| graph.values().any(|value| graph[value].op == Op::Thread(axis));
+        let assumed = || match (reads(1), reads(2)) {
+            (_, true) => [8, 8, 8],
+            (true, _) => [16, 16, 1],
+            _ => [1024, 1, 1],
+        };
+        Self {
+            sizes: given.map_or_else(assumed, BlockShape::dimensions),
+            is_given: given.is_some(),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Lanes<'a> {
+    program: &'a Program<'a>,
+    pub shape: Shape,
+    pub columns: Columns<'a>,
+    /// What a condition may depend on for its column to be the truth.
+    exact: Sources,
+    threads: Vec<Rc<FixedBitSet>>,
+}
+
+impl<'a> Lanes<'a> {
+    /// For any block of the grid.
+    pub(crate) fn new(program: &'a Program<'a>, shape: Shape) -> Self {
+        Self::build(program, shape, 1, Sources::SHAPE)
+    }
+
+    /// For one block of a grid of [`GRID_SIZE`].
+    pub(crate) fn in_block(&self, index: u32) -> Self {
+        Self::build(
+            self.program,
+            self.shape,
+            index,
+            Sources::SHAPE.and(Sources::BLOCK_INDEX).and(Sources::GRID_SIZE),
+        )
+    }
+
+    fn build(program: &'a Program<'a>, shape: Shape, index: u32, exact: Sources) -> Self {
+        let columns = Columns::new(program, shape.sizes, index);
+        let mut everyone = FixedBitSet::with_capacity(columns.thread_count());
+        everyone.insert_range(..);
+        let mut lanes = Self { program, shape, columns, exact, threads: vec![Rc::new(everyone)] };
+        for block in 1..program.flow.blocks.len() {
+            let arrivals = program.flow.entries(block).iter().map(|&from| {
+                let allowed = program
+                    .edge_condition(from, block)
+                    .and_then(|(condition, truth)| lanes.allowed(condition, truth, 0));
+                allowed.map_or_else(
+                    || lanes.threads[from].clone(),
+                    |allowed| Rc::new(&allowed & &lanes.threads[from]),
+                )
+            });
+            let threads =
+                arrivals.reduce(|a, b| if b.is_subset(&a) { a } else { Rc::new(&*a | &*b) });
+            lanes.threads.push(threads.unwrap_or_default());
+        }
+        lanes
+    }
+
+    /// The threads that may reach `block`, by their rank.
+    pub(crate) fn threads(&self, block: BlockId) -> &FixedBitSet {
+        &self.threads[block]
+    }
+
+    /// The threads for which `condition` may be `truth`, or `None` if that could be any.
+    fn allowed(&self, condition: Value, truth: bool, depth: u32) -> Option<FixedBitSet> {
+        let sources = self.program.traits.sources(condition);
+        let Node { op, args: [a, b, c], .. } = self.program.graph()[condition];
+        // An assumed size says nothing about a test of the size alone.
+        let rests_on_assumption = !self.shape.is_given
+            && sources.has(Sources::BLOCK_SIZE)
+            && !sources.has(Sources::THREAD);
+        if sources.is_within(self.exact) && !rests_on_assumption {
+            let column = self.columns.of(condition);
+            let mut allowed = FixedBitSet::with_capacity(column.len());
+            allowed.extend((0..column.len()).filter(|&thread| (column[thread] != 0) == truth));
+            return Some(allowed);
+        }
+        if depth == DEPTH_LIMIT || !sources.has(Sources::THREAD.and(Sources::BLOCK_INDEX)) {
+            return None;
+        }
+        let allowed = |value, truth| self.allowed(value, truth, depth + 1);
+        let both = |x: Option<FixedBitSet>, y: Option<FixedBitSet>| {
+            x.into_iter().chain(y).reduce(|x, y| &x & &y)
+        };
+        match op {
+            Op::Xor if b == Value::ONE => allowed(a, !truth),
+            Op::And | Op::Or if truth == (op == Op::And) => {
+                both(allowed(a, truth), allowed(b, truth))
+            }
+            Op::And | Op::Or => Some(&allowed(a, truth)? | &allowed(b, truth)?),
+            Op::Select => Some(
+                &both(allowed(a, true), allowed(b, truth))?
+                    | &both(allowed(a, false), allowed(c, truth))?,
+            ),
+            _ => None,
+        }
+    }
+
+    /// Whether no two threads that reach `block` can have the same `address`, in one block of the
+    /// grid or, if `is_global`, in all of it.
+    pub(crate) fn is_private(&self, address: Value, block: BlockId, is_global: bool) -> bool {
+        if self.hidden_spread(address) > Spread::Blocks || !self.keeps_apart_in_loops(address) {
+            return false;
+        }
+        // Blocks a power of two apart show up a mask that wraps the index round.
+        let indices = if is_global { &[0, 1, 2, 1 << 4, 1 << 8, 1 << 14][..] } else { &[0] };
+        let mut seen = FxHashSet::default();
+        indices.iter().all(|&index| {
+            let column = Columns::new(self.program, self.shape.sizes, index).of(address);
+            self.threads(block).ones().all(|thread| seen.insert(column[thread]))
+        })
+    }
+
+    /// Whether every loop that changes `address` strides by the size of the launch.
+    fn keeps_apart_in_loops(&self, address: Value) -> bool {
+        let (graph, traits) = (self.program.graph(), &self.program.traits);
+        let slice = self.program.slice([address], |_| true);
+        let sizes = Sources::GRID_SIZE.and(Sources::BLOCK_SIZE);
+        let strides = |phi: Value, input: Value| {
+            let step = self.program.slice([input], |value| value != phi);
+            step.iter().any(|&value| {
+                value != phi && graph[value].born == 0 && traits.sources(value).has(sizes)
+            })
+        };
+        slice
+            .iter()
+            .filter(|&&value| graph.phi(value).is_some())
+            .all(|&phi| graph.inputs(phi).all(|input| input <= phi || strides(phi, input)))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,200 @@
+//! Which words are locks, and where each is held.
+
+mod track;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashSet;
+
+use crate::flow::BlockId;
+use crate::lanes::Lanes;
+use crate::paths::Facts;
+use crate::program::Program;
+use crate::values::{Access, Action, EventId, Reach, Sources, Space};
+use crate::waits::{Turn, Wait};
+use crate::words::{Word, sample};
+
+#[derive(Debug)]
+pub(crate) struct Lock<'a> {
+    pub word: Word,
+    /// The loops that wait for it, in order. A try-lock has none.
+    pub waits: Vec<&'a Wait>,
+    /// Every access to the word, in order.
+    accesses: Vec<EventId>,
+    pub usage: Usage,
+}
+
+/// What holders of a lock do. Most events come with the one at which the lock was taken.
+#[derive(Debug, Default)]
+pub(crate) struct Usage {
+    pub acquires: BTreeSet<EventId>,
+    /// Each with how far the fences after the guarded stores reach, at the least.
+    pub releases: BTreeMap<EventId, (EventId, Reach)>,
+    /// Whether a holder writes "free" to an address that may be the lock's.
+    pub may_release_elsewhere: bool,
+    pub held: BTreeMap<EventId, EventId>,
+    /// Where a holder starts to wait for the lock again.
+    pub relocks: BTreeMap<EventId, EventId>,
+    /// Weak loads of guarded data, each with how far the fences before it reach, at the least.
+    pub loads: BTreeMap<EventId, (EventId, Reach)>,
+    pub first_store: Option<EventId>,
+    idle_writes: BTreeSet<EventId>,
+}
+
+struct Context<'a> {
+    program: &'a Program<'a>,
+    lanes: &'a Lanes<'a>,
+    /// The keys of all the locks' words.
+    words: FxHashSet<(Space, u32)>,
+    stores: Vec<Word>,
+}
+
+pub(crate) fn find<'a>(
+    program: &Program<'_>,
+    lanes: &Lanes<'_>,
+    waits: &'a [Wait],
+) -> Vec<Lock<'a>> {
+    let mut locks: Vec<Lock<'a>> = Vec::new();
+    let mut words = FxHashSet::default();
+    let contended = waits
+        .iter()
+        .filter(|wait| wait.is_exclusive || wait.turn.is_some())
+        .map(|wait| wait.poll.word);
+    let tried = program
+        .accesses()
+        .filter(|(_, access)| is_try_lock(program, access))
+        .map(|(_, access)| Word::of(program, access));
+    for word in contended.chain(tried).filter(|word| words.insert(word.key())) {
+        let accesses: Vec<_> = program
+            .accesses()
+            .filter(|(_, access)| word.is_touched_by(program, access))
+            .map(|(id, _)| id)
+            .collect();
+        let waits: Vec<_> = waits
+            .iter()
+            .filter(|wait| wait.poll.word.key() == word.key() && wait.free.is_some())
+            .collect();
+        if program.spend(program.values.events.len() / 8)
+            && (accesses.len() > 1 || !waits.is_empty())
+        {
+            locks.push(Lock { word, waits, accesses, usage: Usage::default() });
+        }
+    }
+    let stores = program
+        .accesses()
+        .filter(|(_, access)| access.writes())
+        .map(|(_, access)| Word::of(program, access));
+    let context = Context { program, lanes, words, stores: stores.collect() };
+    for lock in &mut locks {
+        lock.usage = track::track(&context, lock);
+    }
+    locks.retain(|lock| {
+        !lock.usage.acquires.is_empty()
+            && (!lock.waits.is_empty() || !lock.usage.releases.is_empty())
+    });
+    locks
+}
+
+/// Whether an atomic takes its word from one constant to something else, and the kernel tests the outcome.
+pub(crate) fn is_try_lock(program: &Program<'_>, access: &Access) -> bool {
+    let is_constant = |value| program.graph().as_const(value).is_some();
+    let starts_constant = match access.action {
+        Action::CompareAndSwap { expected, .. } => expected.into_iter().all(is_constant),
+        Action::Exchange | Action::Or => {
+            access.data.into_iter().all(is_constant) && sample(program, access.data) != 0
+        }
+        _ => false,
+    };
+    starts_constant && access.writes() && program.traits.is_tested(access.results[0])
+}
+
+impl Context<'_> {
+    /// Whether the kernel may write what an access reads. Other data needs no fence.
+    fn is_written(&self, access: &Access) -> bool {
+        self.program.spend(self.stores.len() / 8)
+            && self.stores.iter().any(|store| store.shares_array_with(self.program, access))
+    }
+}
+
+impl<'a> Lock<'a> {
+    /// Whether threads that do not hold it free it too, which makes it a signal between threads.
+    pub(crate) fn is_signal(&self, program: &Program<'_>) -> bool {
+        let Usage { acquires, releases, idle_writes, .. } = &self.usage;
+        idle_writes.iter().any(|write| {
+            let is_set_up = acquires.iter().all(|&acquire| program.precedes(*write, acquire));
+            let is_attempt = |wait: &&Wait| {
+                wait.losers().contains(&program.block_of(*write))
+                    || wait.turn == Some(Turn::Ticket(*write))
+            };
+            !releases.contains_key(write) && !is_set_up && !self.waits.iter().any(is_attempt)
+        })
+    }
+
+    /// The wait that an access is part of, or that it is an early try for.
+    pub(crate) fn wait_for(&self, event: EventId) -> Option<&'a Wait> {
+        let next = self.waits.iter().find(|wait| event <= wait.entry().max(wait.poll.event));
+        next.or(self.waits.last()).copied()
+    }
+
+    /// The word's contents when it is free, and when it is busy.
+    fn contents(&self, program: &Program<'_>, wait: Option<&Wait>, facts: &Facts) -> (u64, u64) {
+        if let Some((wait, free)) = wait.and_then(|wait| Some((wait, wait.free?))) {
+            return (free.contents(program, facts, self.word.size), wait.busy);
+        }
+        let attempt = self
+            .accesses
+            .iter()
+            .map(|&id| program.access(id))
+            .find(|access| is_try_lock(program, access));
+        attempt.map_or((0, 1), |access| {
+            (
+                access.expected().map_or(0, |free| sample(program, free)),
+                sample(program, access.data),
+            )
+        })
+    }
+
+    /// A block before every access to the lock, and outside every loop round them.
+    fn first_block(&self, program: &Program<'_>) -> BlockId {
+        let flow = &program.flow;
+        let first = self
+            .accesses
+            .iter()
+            .map(|&id| program.block_of(id))
+            .reduce(|a, b| flow.common_dominator(a, b))
+            .unwrap_or_default();
+        flow.loops_around(first)
+            .last()
+            .map_or(first, |outermost| flow.blocks[flow.loops[outermost].header].dominator)
+    }
+
+    /// Whether a thread in `block` may still come to an access to the lock.
+    fn is_ahead_of(&self, program: &Program<'_>, block: BlockId) -> bool {
+        let flow = &program.flow;
+        let earliest =
+            flow.loops_around(block).last().map_or(block, |outermost| flow.loops[outermost].header);
+        self.accesses.last().is_some_and(|&last| earliest <= program.block_of(last))
+            || !self.waits.iter().all(|wait| wait.exits.iter().all(|exit| exit.1 != block))
+    }
+
+    /// Whether the address names another word in each round of the loop that starts at `header`.
+    fn moves_in(&self, program: &Program<'_>, header: BlockId) -> bool {
+        let graph = program.graph();
+        let is_inside = |value| graph[value].born as usize >= header;
+        let is_plain_load = |value| {
+            program.reader(value).is_some_and(|event| program.access(event).reach == Reach::Nobody)
+        };
+        let slice = program.slice([self.word.address], is_inside);
+        slice.into_iter().any(|value| {
+            is_inside(value) && graph[value].op.apply([0; 3]).is_none() && !is_plain_load(value)
+        })
+    }
+
+    /// Whether the lock or an access is reached through a pointer whose target is not known.
+    fn is_behind_pointer(&self, program: &Program<'_>, access: &Access) -> bool {
+        let unknown = Sources::MEMORY.and(Sources::PHI).and(Sources::OPAQUE);
+        [self.word.address, access.address]
+            .iter()
+            .all(|&address| program.traits.sources(address).has(unknown))
+    }
+}

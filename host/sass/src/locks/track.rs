@@ -1,0 +1,266 @@
+//! Follows a thread through the kernel, keeping the state of one lock.
+
+use super::{Lock, Usage};
+use crate::flow::BlockId;
+use crate::paths::{self, Facts, Observer, Path};
+use crate::program::Program;
+use crate::values::{Access, Action, EventId, EventKind, Reach, Space};
+use crate::waits::{Turn, Wait};
+use crate::words::{Overlap, Word, sample};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum State {
+    /// With whether the last read found the lock free, which keeps the two outcomes apart.
+    Idle(Option<bool>),
+    Held(Hold),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Hold {
+    since: EventId,
+    contents: Option<u64>,
+    /// How far the fences since the lock was taken reach.
+    acquired: Reach,
+    /// How far the fences since the last guarded store reach.
+    published: Reach,
+}
+
+struct Tracker<'a> {
+    context: &'a super::Context<'a>,
+    program: &'a Program<'a>,
+    lock: &'a Lock<'a>,
+    usage: Usage,
+}
+
+pub(super) fn track<'a>(context: &'a super::Context<'a>, lock: &'a Lock<'a>) -> Usage {
+    let program = context.program;
+    let mut tracker = Tracker { context, program, lock, usage: Usage::default() };
+    let start = lock.first_block(program);
+    paths::explore(
+        program,
+        start,
+        Path { state: State::Idle(None), facts: Facts::at(program, start) },
+        &mut tracker,
+    );
+    tracker.usage
+}
+
+impl Observer for Tracker<'_> {
+    type State = State;
+
+    fn event(&mut self, id: EventId, mut path: Path<State>, next: &mut Vec<Path<State>>) {
+        let access = self.program.event(id).access();
+        match (
+            path.state,
+            access.filter(|access| self.lock.word.is_touched_by(self.program, access)),
+        ) {
+            (State::Idle(_), Some(access)) => self.approach(id, access, path, next),
+            (State::Idle(_), None) => next.push(path),
+            (State::Held(hold), own) => {
+                let state = match own {
+                    Some(access) => self.touch(id, access, hold, &mut path.facts),
+                    None => self.hold(id, hold),
+                };
+                next.extend(state.map(|state| Path { state, ..path }));
+            }
+        }
+    }
+
+    fn edge(&mut self, from: BlockId, to: BlockId, path: &mut Path<State>) -> bool {
+        match path.state {
+            State::Idle(_) => {
+                if let Some(wait) = self
+                    .lock
+                    .waits
+                    .iter()
+                    .find(|wait| wait.turn.is_some() && wait.exits.contains(&(from, to)))
+                {
+                    path.state = self.acquire(wait.poll.event, None);
+                    // The fence of an acquiring load comes before the branch.
+                    let rest = self
+                        .program
+                        .events_in(wait.poll.block)
+                        .filter(|&(id, _)| id > wait.poll.event);
+                    if let State::Held(hold) = &mut path.state {
+                        rest.for_each(|(_, event)| note_fence(&event.kind, hold));
+                    }
+                }
+                self.lock.is_ahead_of(self.program, to)
+            }
+            State::Held(hold) => {
+                if to <= from && self.lock.moves_in(self.program, to) {
+                    path.state = State::Idle(None);
+                }
+                let lanes = self.context.lanes;
+                !lanes.threads(to).is_disjoint(lanes.threads(self.program.block_of(hold.since)))
+            }
+        }
+    }
+}
+
+impl Tracker<'_> {
+    /// An access to the lock by a thread that does not hold it, and may find it free or busy.
+    fn approach(
+        &mut self,
+        id: EventId,
+        access: &Access,
+        path: Path<State>,
+        next: &mut Vec<Path<State>>,
+    ) {
+        let (program, word) = (self.program, self.lock.word);
+        let wait = self.lock.wait_for(id);
+        let is_tested = access.results.iter().any(|&result| program.traits.is_tested(result));
+        if !is_tested || wait.is_some_and(|wait| wait.turn.is_some()) {
+            self.usage.idle_writes.extend(access.writes().then_some(id));
+            return next.push(path);
+        }
+        let expected = access.expected().and_then(|expected| path.facts.number(program, expected));
+        let shuts_out =
+            |contents: u64| wait.is_none_or(|wait| wait.is_blocked_by(program, contents));
+        let (usual, busy) = self.lock.contents(program, wait, &path.facts);
+        let free =
+            expected.filter(|&expected| wait.is_some() && !shuts_out(expected)).unwrap_or(usual);
+        for (contents, is_free) in [(free, true), (busy, false)] {
+            let mut facts = path.facts.clone();
+            let after = word.execute(program, access, Some(contents), &mut facts);
+            let wins = is_free && after != Some(contents) && after.is_some_and(shuts_out);
+            if !is_free && after != Some(contents) && !after.is_some_and(shuts_out) {
+                self.usage.idle_writes.insert(id);
+            }
+            next.push(Path {
+                state: if wins { self.acquire(id, after) } else { State::Idle(Some(is_free)) },
+                facts,
+            });
+        }
+    }
+
+    fn acquire(&mut self, since: EventId, contents: Option<u64>) -> State {
+        self.usage.acquires.insert(since);
+        State::Held(Hold { since, contents, acquired: Reach::Nobody, published: Reach::Device })
+    }
+
+    /// An access to the lock by its holder. `None` if the thread gets no further.
+    fn touch(
+        &mut self,
+        id: EventId,
+        access: &Access,
+        hold: Hold,
+        facts: &mut Facts,
+    ) -> Option<State> {
+        let program = self.program;
+        let is_stuck = |wait: &&Wait| {
+            wait.poll.event == id
+                && hold.contents.is_some_and(|contents| wait.is_blocked_by(program, contents))
+        };
+        if self.lock.waits.iter().any(is_stuck) {
+            self.usage.relocks.entry(id).or_insert(hold.since);
+            return None;
+        }
+        if self.is_ticket(id) {
+            return self.hold(id, hold);
+        }
+        let after = self.lock.word.execute(program, access, hold.contents, facts);
+        let is_attempt = self
+            .lock
+            .waits
+            .iter()
+            .any(|wait| wait.losers().contains(&program.block_of(id)) && wait.turn.is_none());
+        if !access.writes()
+            || after.is_some() && after == hold.contents
+            || is_attempt
+                && access.results[0] != crate::values::Value::ZERO
+                && self.lock.waits.iter().any(|wait| wait.entry() == id)
+        {
+            return Some(State::Held(hold));
+        }
+        if self.lock.waits.is_empty() && after != Some(self.lock.contents(program, None, facts).0) {
+            // A word that moves on to a third state is not a lock.
+            return Some(State::Idle(None));
+        }
+        let published = self.usage.releases.entry(id).or_insert((hold.since, hold.published));
+        published.1 = published.1.min(hold.published);
+        Some(State::Idle(None))
+    }
+
+    fn is_ticket(&self, id: EventId) -> bool {
+        self.lock.waits.iter().any(|wait| wait.turn == Some(Turn::Ticket(id)))
+    }
+
+    /// Anything else that the holder does.
+    fn hold(&mut self, id: EventId, mut hold: Hold) -> Option<State> {
+        if self.is_ticket(id) {
+            self.usage.relocks.entry(id).or_insert(hold.since);
+            return None;
+        }
+        let kind = &self.program.event(id).kind;
+        note_fence(kind, &mut hold);
+        match kind {
+            EventKind::Access(access) if self.may_release(access) => {
+                self.usage.may_release_elsewhere = true;
+                return Some(State::Idle(None));
+            }
+            EventKind::Access(access) if self.is_guarded(access) => {
+                if access.action == Action::Store {
+                    hold.published = Reach::Nobody;
+                    self.usage.first_store.get_or_insert(id);
+                } else if access.reach == Reach::Nobody && self.context.is_written(access) {
+                    let acquired =
+                        self.usage.loads.entry(id).or_insert((hold.since, hold.acquired));
+                    acquired.1 = acquired.1.min(hold.acquired);
+                }
+            }
+            _ => {}
+        }
+        self.usage.held.entry(id).or_insert(hold.since);
+        Some(State::Held(hold))
+    }
+
+    /// Shared memory needs no more than a barrier, so a lock in global memory is not asked to guard it.
+    fn is_guarded(&self, access: &Access) -> bool {
+        !access.is_atomic()
+            && !access.is_constant
+            && (access.space == Space::Global || self.lock.word.space == Space::Shared)
+    }
+
+    /// Whether an access looks like a release, at an address that might be this lock's.
+    fn may_release(&self, access: &Access) -> bool {
+        let program = self.program;
+        let is_ordered = access.reach != Reach::Nobody;
+        let is_near = match self.lock.word.overlap(program, access) {
+            Overlap::Possible => true,
+            Overlap::Unrelated => is_ordered && self.lock.is_behind_pointer(program, access),
+            Overlap::Certain | Overlap::Never => false,
+        };
+        let is_turn = self.lock.waits.iter().any(|wait| wait.turn.is_some());
+        let frees = || match access.action {
+            Action::Add | Action::Increment | Action::Store | Action::Exchange if is_turn => {
+                is_ordered
+            }
+            Action::Add => {
+                program.graph().as_const(access.data[0]).is_some_and(|step| step.cast_signed() < 0)
+            }
+            Action::And | Action::Xor => true,
+            _ => {
+                sample(program, access.data)
+                    == self
+                        .lock
+                        .contents(program, self.lock.waits.first().copied(), &Facts::default())
+                        .0
+            }
+        };
+        access.writes()
+            && is_near
+            && frees()
+            && !self.context.words.contains(&Word::of(program, access).key())
+    }
+}
+
+fn note_fence(kind: &EventKind, hold: &mut Hold) {
+    let (acquires, publishes) = match *kind {
+        EventKind::Fence(reach) => (reach, reach),
+        EventKind::Invalidate => (Reach::Device, Reach::Nobody),
+        _ => return,
+    };
+    hold.acquired = hold.acquired.max(acquires);
+    hold.published = hold.published.max(publishes);
+}

@@ -1,0 +1,71 @@
+//! The notes beside an annotated listing.
+
+use std::fmt;
+
+use crate::Kernel;
+use crate::isa::Class;
+use crate::rules::{Context, reconvergence_points};
+
+/// The part that an instruction plays in synchronisation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Mark {
+    /// It takes a lock.
+    Acquire,
+    /// It gives a lock back.
+    Release,
+    /// Lanes that leave a spin loop wait here for the others.
+    Reconvergence,
+    /// It orders memory, or drops stale cache lines.
+    Fence,
+    /// It lets the warp's other lanes run.
+    Yield,
+    /// It reads or writes memory while a lock is held.
+    GuardedAccess,
+    /// It is part of a loop that waits for another thread.
+    SpinLoop,
+}
+
+impl fmt::Display for Mark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Acquire => "acquire",
+            Self::Release => "release",
+            Self::Reconvergence => "reconvergence",
+            Self::Fence => "fence",
+            Self::Yield => "yield",
+            Self::GuardedAccess => "guarded access",
+            Self::SpinLoop => "spin loop",
+        })
+    }
+}
+
+/// The marks that need no analysis, in order.
+pub(crate) fn by_opcode(kernel: &Kernel) -> impl Iterator<Item = (usize, Mark)> + '_ {
+    kernel.instructions.iter().enumerate().filter_map(|(index, instruction)| {
+        match instruction.class {
+            Class::Fence | Class::CacheControl => Some((index, Mark::Fence)),
+            Class::Yield => Some((index, Mark::Yield)),
+            _ => None,
+        }
+    })
+}
+
+pub(crate) fn by_role(context: &Context<'_>) -> Vec<(usize, Mark)> {
+    let program = context.program;
+    let mark = |mark| move |event| (program.event(event).instruction, mark);
+    let mut marks = Vec::new();
+    for wait in context.waits {
+        let code = wait.losers().iter().flat_map(|&block| program.flow.blocks[block].code.clone());
+        marks.extend(code.map(|index| (index, Mark::SpinLoop)));
+        marks.extend(reconvergence_points(program, wait).map(mark(Mark::Reconvergence)));
+    }
+    for usage in context.locks.iter().map(|lock| &lock.usage) {
+        let accesses =
+            usage.held.keys().copied().filter(|&event| program.event(event).access().is_some());
+        marks.extend(usage.acquires.iter().copied().map(mark(Mark::Acquire)));
+        marks.extend(usage.releases.keys().copied().map(mark(Mark::Release)));
+        marks.extend(accesses.map(mark(Mark::GuardedAccess)));
+    }
+    marks
+}

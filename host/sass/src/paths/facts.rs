@@ -1,0 +1,205 @@
+//! What is known along a path.
+
+use rustc_hash::FxHashMap;
+
+use super::Reading;
+use crate::flow::BlockId;
+use crate::program::Program;
+use crate::values::{Node, Op, Pair, Relations, SAMPLE_LANE, Sources, Value};
+
+const FACT_LIMIT: usize = 96;
+/// Deeper parts of an expression are taken to be unknown.
+const DEPTH_LIMIT: u32 = 32;
+
+/// Readings of some phis, memory reads and conditions, from which the rest follow.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Facts {
+    facts: Vec<Fact>,
+    /// Whether a witness is a NaN to every float comparison.
+    pub witness_is_nan: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Fact {
+    /// So that a condition which is computed again is recognised.
+    fingerprint: u32,
+    born: u32,
+    reading: Reading,
+}
+
+impl Facts {
+    /// What the branches on the way to `block` establish.
+    pub(crate) fn at(program: &Program<'_>, block: BlockId) -> Self {
+        let mut facts = Self::default();
+        for (condition, truth) in program.conditions_met(block).take(FACT_LIMIT / 8) {
+            facts.learn(program, condition, truth);
+        }
+        facts
+    }
+
+    pub(crate) fn read(&self, program: &Program<'_>, value: Value) -> Reading {
+        Reader { program, facts: self, done: FxHashMap::default() }.read(value, 0)
+    }
+
+    pub(crate) fn truth(&self, program: &Program<'_>, condition: Value) -> Option<bool> {
+        self.read(program, condition).value().map(|truth| truth != 0)
+    }
+
+    /// The number in a pair of registers, with the sample standing in for what is not known.
+    pub(crate) fn number(&self, program: &Program<'_>, pair: Pair) -> Option<u64> {
+        let [low, high] = pair.map(|value| self.read(program, value));
+        (!low.is_mixed() && !high.is_mixed())
+            .then_some(u64::from(high.bits) << 32 | u64::from(low.bits))
+    }
+
+    pub(crate) fn pin(&mut self, program: &Program<'_>, value: Value, reading: Reading) {
+        let fingerprint = program.traits.fingerprint(value);
+        self.facts.retain(|fact| fact.fingerprint != fingerprint);
+        let has_room = self.facts.len() < FACT_LIMIT || reading.is_witness();
+        if value != Value::ZERO && reading.is_telling() && has_room {
+            self.facts.push(Fact { fingerprint, born: program.graph()[value].born, reading });
+        }
+    }
+
+    pub(super) fn learn(&mut self, program: &Program<'_>, condition: Value, truth: bool) {
+        let graph = program.graph();
+        let mut pending = vec![(condition, truth)];
+        for _ in 0..DEPTH_LIMIT {
+            let Some((condition, truth)) = pending.pop() else { break };
+            let Node { op, args: [a, b, c], .. } = graph[condition];
+            if let Some(inner) = graph.negated(condition) {
+                pending.push((inner, !truth));
+                continue;
+            }
+            let is = |value: Value, truth: bool| self.truth(program, value) == Some(truth);
+            match op {
+                Op::And | Op::Or if !graph[a].is_boolean || !graph[b].is_boolean => {}
+                Op::And | Op::Or if truth == (op == Op::And) => {
+                    pending.extend([(a, truth), (b, truth)])
+                }
+                Op::And | Op::Or if is(a, !truth) => pending.push((b, truth)),
+                Op::And | Op::Or if is(b, !truth) => pending.push((a, truth)),
+                Op::Select if is(b, !truth) || is(a, false) => {
+                    pending.extend([(a, false), (c, truth)])
+                }
+                Op::Select if is(c, !truth) || is(a, true) => {
+                    pending.extend([(a, true), (b, truth)])
+                }
+                _ => {}
+            }
+            if graph[condition].is_boolean && !is(condition, truth) {
+                self.pin(program, condition, Reading::exact(truth.into()));
+            }
+        }
+    }
+
+    /// Gives the phis of `to` their values, and at a back edge forgets the last time round.
+    pub(super) fn cross(&mut self, program: &Program<'_>, from: BlockId, to: BlockId) {
+        let phis = &program.graph().phis[program.values.blocks[to].phis.clone()];
+        let mut reader = Reader { program, facts: self, done: FxHashMap::default() };
+        let inputs =
+            phis.iter().filter(|phi| program.traits.is_tested(phi.value)).filter_map(|phi| {
+                let &(_, input) = phi.inputs.iter().find(|input| input.0 == from)?;
+                Some((phi.value, reader.read(input, 0)))
+            });
+        let inputs: Vec<_> = inputs.collect();
+        if to <= from {
+            self.facts.retain(|fact| (fact.born as usize) < to);
+        }
+        for (phi, reading) in inputs {
+            let says_nothing = program.graph()[phi].is_boolean && reading.value().is_none();
+            self.pin(program, phi, if says_nothing { Reading::unknown(0) } else { reading });
+        }
+    }
+
+    /// Keeps what `other` agrees with. Returns whether anything was lost.
+    pub(crate) fn meet(&mut self, other: &Self) -> bool {
+        let mut has_changed = false;
+        self.facts.retain_mut(|fact| {
+            let before = fact.reading;
+            fact.reading = other
+                .find(fact.fingerprint)
+                .map_or(Reading::unknown(0), |reading| before.meet(reading));
+            has_changed |= fact.reading != before;
+            fact.reading.is_telling()
+        });
+        has_changed
+    }
+
+    fn find(&self, fingerprint: u32) -> Option<Reading> {
+        self.facts.iter().find(|fact| fact.fingerprint == fingerprint).map(|fact| fact.reading)
+    }
+}
+
+struct Reader<'a> {
+    program: &'a Program<'a>,
+    facts: &'a Facts,
+    done: FxHashMap<Value, Reading>,
+}
+
+impl Reader<'_> {
+    fn read(&mut self, value: Value, depth: u32) -> Reading {
+        let node = self.program.graph()[value];
+        if let Op::Const(number) = node.op {
+            return Reading::exact(number);
+        }
+        let traits = &self.program.traits;
+        let can_be_pinned = node.is_boolean || matches!(node.op, Op::Phi(_) | Op::Read { .. });
+        let pinned = can_be_pinned.then(|| self.facts.find(traits.fingerprint(value))).flatten();
+        let is_fixed = node.born == 0 && !traits.sources(value).has(Sources::COMPARISON);
+        let reading = match pinned {
+            Some(reading) if reading.value().is_some() || node.op.apply([0; 3]).is_none() => {
+                reading.or_sample(traits.sample(value))
+            }
+            _ if is_fixed || depth == DEPTH_LIMIT => Reading::unknown(traits.sample(value)),
+            _ if self.done.contains_key(&value) => self.done[&value],
+            _ => {
+                self.program.spend(1);
+                let reading = self.compute(value, node, depth + 1);
+                self.done.insert(value, reading);
+                reading
+            }
+        };
+        if node.is_boolean { reading.narrowed_to_truth() } else { reading }
+    }
+
+    fn compute(
+        &mut self,
+        value: Value,
+        Node { op, args, is_boolean, .. }: Node,
+        depth: u32,
+    ) -> Reading {
+        let unknown = Reading::unknown(self.program.traits.sample(value));
+        match op {
+            Op::Select => match self.read(args[0], depth) {
+                condition if condition.value().is_some() => {
+                    self.read(args[if condition.bits != 0 { 1 } else { 2 }], depth)
+                }
+                condition => {
+                    let [then, otherwise] = [1, 2].map(|arm| self.read(args[arm], depth));
+                    if condition.bits != 0 { then.meet(otherwise) } else { otherwise.meet(then) }
+                }
+            },
+            // The thread is followed as if it were alone in its warp.
+            Op::Shuffle { .. } | Op::Reduce => self.read(args[0], depth),
+            Op::Ballot => self
+                .read(args[0], depth)
+                .value()
+                .map_or(Reading::MIXED, |vote| Reading::witness(vote << SAMPLE_LANE)),
+            Op::Match => Reading::witness(1 << SAMPLE_LANE),
+            Op::Elect => Reading::witness(1),
+            _ if matches!(op, Op::Other(_)) || op.apply([0; 3]).is_none() => unknown,
+            _ => {
+                let args = args.map(|arg| self.read(arg, depth));
+                match op {
+                    Op::FloatCompare(Relations { unordered, .. })
+                        if self.facts.witness_is_nan && args.iter().any(|arg| arg.is_witness()) =>
+                    {
+                        Reading::witness(unordered.into())
+                    }
+                    _ => Reading::apply(op, args, is_boolean && !op.is_comparison()),
+                }
+            }
+        }
+    }
+}

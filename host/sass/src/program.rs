@@ -1,0 +1,135 @@
+//! A kernel's control flow and data flow together, which the later layers query.
+
+use std::cell::Cell;
+
+use rustc_hash::FxHashSet;
+
+use crate::flow::{BlockId, Flow};
+use crate::values::{Access, Event, EventId, EventKind, Graph, Op, Traits, Value, Values};
+use crate::{Kernel, Label};
+
+/// The steps that the searches may take together: a fixed allowance, and so many per instruction.
+const BUDGET: (usize, usize) = (4_000_000, 400);
+
+#[derive(Debug)]
+pub(crate) struct Program<'a> {
+    pub kernel: &'a Kernel,
+    pub flow: Flow,
+    pub values: Values,
+    pub traits: Traits,
+    budget: Cell<usize>,
+}
+
+impl<'a> Program<'a> {
+    pub(crate) fn new(kernel: &'a Kernel, flow: Flow) -> Self {
+        let values = Values::new(kernel, &flow);
+        let traits = Traits::new(&values);
+        let size: usize = flow.blocks.iter().map(|block| block.code.len()).sum();
+        Self { kernel, flow, values, traits, budget: Cell::new(BUDGET.0 + BUDGET.1 * size) }
+    }
+
+    /// Takes steps from the budget. A search stops when this returns false.
+    pub(crate) fn spend(&self, steps: usize) -> bool {
+        self.budget.update(|left| left.saturating_sub(steps));
+        self.budget.get() > 0
+    }
+
+    pub(crate) fn graph(&self) -> &Graph {
+        &self.values.graph
+    }
+
+    pub(crate) fn event(&self, id: EventId) -> &Event {
+        &self.values.events[id]
+    }
+
+    pub(crate) fn block_of(&self, event: EventId) -> BlockId {
+        self.event(event).block
+    }
+
+    pub(crate) fn events(&self) -> impl Iterator<Item = (EventId, &Event)> {
+        self.values.events.iter().enumerate()
+    }
+
+    pub(crate) fn events_in(&self, block: BlockId) -> impl Iterator<Item = (EventId, &Event)> {
+        self.values.blocks[block].events.clone().map(|id| (id, self.event(id)))
+    }
+
+    pub(crate) fn accesses(&self) -> impl Iterator<Item = (EventId, &Access)> {
+        self.events().filter_map(|(id, event)| Some((id, event.access()?)))
+    }
+
+    pub(crate) fn accesses_in(&self, block: BlockId) -> impl Iterator<Item = (EventId, &Access)> {
+        self.events_in(block).filter_map(|(id, event)| Some((id, event.access()?)))
+    }
+
+    /// The access that an event is known to be.
+    pub(crate) fn access(&self, id: EventId) -> &Access {
+        let EventKind::Access(access) = &self.event(id).kind else {
+            unreachable!("event {id} is not an access")
+        };
+        access
+    }
+
+    /// The access whose result `value` is, if it is one.
+    pub(crate) fn reader(&self, value: Value) -> Option<EventId> {
+        let Op::Read { event, .. } = self.graph()[value].op else { return None };
+        Some(event as usize)
+    }
+
+    pub(crate) fn condition(&self, block: BlockId) -> Option<Value> {
+        self.values.blocks[block].condition
+    }
+
+    /// The condition on an edge, and the truth value that takes it.
+    pub(crate) fn edge_condition(&self, from: BlockId, to: BlockId) -> Option<(Value, bool)> {
+        Some((self.condition(from)?, self.flow.blocks[from].successors[0] == to))
+    }
+
+    /// The conditions that every path to `block` has met, nearest first.
+    pub(crate) fn conditions_met(
+        &self,
+        block: BlockId,
+    ) -> impl Iterator<Item = (Value, bool)> + '_ {
+        self.flow.branches_taken(block).filter_map(|(from, to)| self.edge_condition(from, to))
+    }
+
+    /// Whether a thread can meet one event and then the other without going round a loop.
+    pub(crate) fn precedes(&self, first: EventId, second: EventId) -> bool {
+        let (from, to) = (self.block_of(first), self.block_of(second));
+        first < second && self.spend((to - from) / 16 + 1) && self.flow.leads_forward(from, to)
+    }
+
+    /// `roots` and what they are made from, in ascending order, going only into values that `expand` accepts.
+    pub(crate) fn slice(
+        &self,
+        roots: impl IntoIterator<Item = Value>,
+        mut expand: impl FnMut(Value) -> bool,
+    ) -> Vec<Value> {
+        let mut seen = FxHashSet::default();
+        let mut pending: Vec<Value> = roots.into_iter().collect();
+        while let Some(value) = pending.pop() {
+            if seen.insert(value) && expand(value) && self.spend(1) {
+                pending.extend(self.graph().inputs(value));
+            }
+        }
+        let mut slice: Vec<Value> = seen.into_iter().collect();
+        slice.sort_unstable();
+        slice
+    }
+
+    /// Labels an event. Inside a wrapper with no branches, such as `atomicCAS` in a debug build, it
+    /// labels the call.
+    pub(crate) fn label(&self, event: EventId, text: &'static str) -> Label {
+        let Event { block, instruction, .. } = *self.event(event);
+        let code = &self.kernel.instructions;
+        let branches = |at: usize| {
+            let start = code[..=at].iter().rposition(|line| line.function.is_some());
+            start.is_none_or(|start| {
+                let rest = code[start + 1..].iter().take_while(|line| line.function.is_none());
+                rest.into_iter().any(|line| line.class.is_control() && line.is_conditional())
+            })
+        };
+        let mut places = std::iter::once(instruction).chain(self.flow.call_sites(block));
+        Label::new(self.kernel, places.find(|&at| branches(at)).unwrap_or(instruction), text)
+    }
+}

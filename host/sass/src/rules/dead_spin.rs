@@ -1,0 +1,78 @@
+//! `dead-spin`: a reachable loop that nothing can end.
+
+use super::{Context, Report};
+use crate::flow::BlockId;
+use crate::isa::Class;
+use crate::{Finding, Label, Rule};
+
+pub(super) fn check(context: &Context<'_>, report: &mut Report) {
+    let program = context.program;
+    for dead in dead_loops(context) {
+        let around = &program.flow.loops[dead];
+        let latch = program.flow.blocks[around.header]
+            .predecessors
+            .last()
+            .map_or(around.header, |&latch| latch);
+        let at = |block: BlockId| {
+            program.flow.blocks[block].code.end.max(program.flow.blocks[block].code.start + 1) - 1
+        };
+        let conditions = around.blocks.iter().filter_map(|&block| program.condition(block));
+        let conditions = conditions
+            .chain(program.conditions_met(around.header).take(1).map(|(condition, _)| condition));
+        let slice = program.slice(conditions, |value| program.reader(value).is_none());
+        let load = slice
+            .into_iter()
+            .rev()
+            .filter_map(|value| program.reader(value))
+            .find(|&read| program.block_of(read) < around.header);
+        let (message, remedy) = match load {
+            Some(_) => (
+                "this loop tests a value that was read once before it, so nothing can end it",
+                "read the word in each round, with an atomic or volatile load: the compiler moves a plain one out of the loop",
+            ),
+            None => (
+                "nothing can end this loop",
+                "give the loop an exit that an atomic or volatile load decides",
+            ),
+        };
+        let primary =
+            Label::new(program.kernel, at(latch), "a thread that gets here stays for ever");
+        let load = load.map(|load| program.label(load, "the value is read only here"));
+        report.findings.push(Finding::new(Rule::DeadSpin, message, primary, remedy).with(load));
+    }
+}
+
+/// The loops in which every way out is settled before the loop starts.
+pub(super) fn dead_loops<'a>(context: &'a Context<'_>) -> impl Iterator<Item = usize> + 'a {
+    let (program, flow) = (context.program, &context.program.flow);
+    (0..flow.loops.len()).filter(move |&this| {
+        let around = &flow.loops[this];
+        let stays = |block: BlockId| {
+            let successors = &flow.blocks[block].successors;
+            let is_settled = |condition| (program.graph()[condition].born as usize) < around.header;
+            successors.iter().all(|&to| flow.is_inside(to, this))
+                || program.condition(block).is_some_and(is_settled)
+        };
+        // These write registers that are not followed, and a callee that is not followed may not return.
+        let is_unmodelled = |index: usize| {
+            let instruction = &program.kernel.instructions[index];
+            matches!(instruction.class, Class::External | Class::Unknown)
+                && instruction.text.starts_with(['T', '@'])
+                || instruction.text.contains("MMA.") && !instruction.text.contains("HFMA2")
+        };
+        let goes_round = |&latch: &BlockId| {
+            let is_refused =
+                program.edge_condition(latch, around.header).is_some_and(|(condition, truth)| {
+                    program.graph().as_const(condition) == Some((!truth).into())
+                });
+            latch >= around.header && !context.lanes.threads(latch).is_clear() && !is_refused
+        };
+        around.blocks.iter().all(|&block| stays(block))
+            && flow.blocks[around.header].predecessors.iter().any(goes_round)
+            && !around
+                .blocks
+                .iter()
+                .flat_map(|&block| flow.blocks[block].code.clone())
+                .any(is_unmodelled)
+    })
+}

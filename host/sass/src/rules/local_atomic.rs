@@ -1,0 +1,54 @@
+//! `local-atomic`: an unguarded atomic on the thread's own memory.
+
+use super::{Context, Report};
+use crate::isa::Class;
+use crate::values::{EventId, Sources, Space};
+use crate::{Finding, Label, Rule};
+
+const MESSAGE: &str = "an atomic acts on the thread's own memory, which kills the kernel";
+const REMEDY: &str =
+    "pass the address of the word in global or shared memory, not that of a local copy";
+
+pub(super) fn check(context: &Context<'_>, report: &mut Report) {
+    let program = context.program;
+    let atomics = program.accesses().filter(|&(id, access)| {
+        access.is_atomic() && access.space == Space::Local && context.is_reachable(id)
+    });
+    let mut labels: Vec<Label> = atomics
+        .filter(|&(id, _)| !is_guarded(context, id))
+        .map(|(id, _)| program.label(id, "the address is on the stack"))
+        .collect();
+
+    let code = &program.kernel.instructions;
+    let trap = code.iter().position(|instruction| instruction.class == Class::Trap);
+    let only_traps = program.values.events.is_empty()
+        && program.flow.blocks.iter().all(|block| block.test.is_none());
+    match (context.ptx, trap) {
+        (Some(ptx), _)
+            if labels.is_empty()
+                && !code.is_empty()
+                && (ptx.has_local_atomic || ptx.has_compiler_trap && only_traps) =>
+        {
+            labels.push(Label::new(
+                program.kernel,
+                trap.unwrap_or_default(),
+                "the compiler left this in its place",
+            ));
+        }
+        (None, Some(_)) if only_traps => {
+            report.doubt = Some("the kernel only traps, as one with an atomic on local memory does: check its source or PTX".to_owned());
+        }
+        _ => {}
+    }
+    report.findings.extend(
+        labels.into_iter().map(|label| Finding::new(Rule::LocalAtomic, MESSAGE, label, REMEDY)),
+    );
+}
+
+/// Whether a branch on the way to the atomic looks at a stack address.
+fn is_guarded(context: &Context<'_>, atomic: EventId) -> bool {
+    let program = context.program;
+    program
+        .conditions_met(program.block_of(atomic))
+        .any(|(condition, _)| program.traits.sources(condition).has(Sources::STACK))
+}

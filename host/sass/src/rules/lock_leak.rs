@@ -1,0 +1,78 @@
+//! `lock-leak`: a thread exits while it holds a lock.
+
+use super::{Context, Report};
+use crate::locks::Lock;
+use crate::values::{EventKind, Space};
+use crate::waits::{Turn, Witness};
+use crate::{Finding, Rule};
+
+pub(super) fn check(context: &Context<'_>, report: &mut Report) {
+    let program = context.program;
+    for lock in
+        context.locks.iter().filter(|lock| !lock.waits.is_empty() && !lock.is_signal(program))
+    {
+        let mut exits = lock
+            .usage
+            .held
+            .iter()
+            .filter(|&(&event, _)| matches!(program.event(event).kind, EventKind::Exit));
+        let Some((&exit, &acquire)) = exits.next() else { continue };
+        let is_global = lock.word.space == Space::Global;
+        if lock.wait_for(acquire).is_some_and(|wait| wait.turn == Some(Turn::Index))
+            && lock.usage.releases.is_empty()
+        {
+            continue;
+        }
+        let release = lock.usage.releases.keys().next();
+        let message = match release {
+            Some(_) => "one path releases this lock and another exits holding it",
+            None if is_abandoned(context, lock)
+                && !context.lanes.is_private(
+                    lock.word.address,
+                    program.block_of(acquire),
+                    is_global,
+                ) =>
+            {
+                "this lock is never released"
+            }
+            None => continue,
+        };
+        let primary = program.label(exit, "the thread exits here, and the others wait for ever");
+        let finding = Finding::new(
+            Rule::LockLeak,
+            message,
+            primary,
+            "release the lock on every path out of the critical section",
+        );
+        let release =
+            release.map(|&release| program.label(release, "another path releases it here"));
+        report
+            .findings
+            .push(finding.with([program.label(acquire, "the lock is taken here")]).with(release));
+    }
+}
+
+/// Whether the word is used as a lock and nothing frees it. A thread that consumes a flag set by the
+/// host looks much the same, but waits for something other than zero.
+fn is_abandoned(context: &Context<'_>, lock: &Lock<'_>) -> bool {
+    let program = context.program;
+    let is_usual =
+        lock.waits.iter().all(|wait| wait.turn.is_some() || wait.free == Some(Witness::number(0)));
+    let is_contended = lock
+        .usage
+        .acquires
+        .iter()
+        .any(|&acquire| context.lanes.crowd(program.block_of(acquire)).is_several());
+    let has_other_writer = program.accesses().any(|(id, access)| {
+        let is_own = lock.waits.iter().any(|wait| wait.turn == Some(Turn::Ticket(id)))
+            || lock.usage.acquires.contains(&id);
+        access.writes()
+            && !is_own
+            && lock.word.overlap(program, access) == crate::words::Overlap::Possible
+            && access.reach != crate::values::Reach::Nobody
+    });
+    is_usual
+        && !has_other_writer
+        && !lock.usage.may_release_elsewhere
+        && (is_contended || lock.usage.first_store.is_some())
+}

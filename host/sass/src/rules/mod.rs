@@ -1,0 +1,98 @@
+//! The rules, one to a file.
+
+mod dead_spin;
+mod float_compare;
+mod local_atomic;
+mod lock_leak;
+mod lock_order;
+mod missing_fence;
+mod narrow_scope;
+mod relock;
+mod stale_expected;
+mod sync_while_held;
+mod wait_removed;
+mod warp_deadlock;
+
+use itertools::Itertools;
+
+use crate::lanes::Lanes;
+use crate::locks::{self, Lock};
+use crate::program::Program;
+use crate::ptx::Hazards;
+use crate::values::EventId;
+use crate::waits::{Wait, Waits};
+use crate::{Finding, Rule};
+
+pub(crate) use warp_deadlock::reconvergence_points;
+
+/// Everything that the layers found out about one kernel.
+pub(crate) struct Context<'a> {
+    pub program: &'a Program<'a>,
+    pub lanes: &'a Lanes<'a>,
+    pub waits: &'a [Wait],
+    pub locks: Vec<Lock<'a>>,
+    hung_by_nan: &'a [EventId],
+    ptx: Option<Hazards>,
+    ptx_target: Option<u32>,
+}
+
+/// What the rules have to say.
+#[derive(Default)]
+pub(crate) struct Report {
+    pub findings: Vec<Finding>,
+    /// A question that a rule could not settle.
+    pub doubt: Option<String>,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(
+        program: &'a Program<'a>,
+        lanes: &'a Lanes<'a>,
+        waits: &'a Waits,
+        ptx: Option<Hazards>,
+        ptx_target: Option<u32>,
+    ) -> Self {
+        let locks = locks::find(program, lanes, &waits.waits);
+        Self {
+            program,
+            lanes,
+            waits: &waits.waits,
+            locks,
+            hung_by_nan: &waits.hung_by_nan,
+            ptx,
+            ptx_target,
+        }
+    }
+
+    pub(crate) fn check(&self) -> Report {
+        let mut report = Report::default();
+        for &rule in Rule::ALL {
+            let check = match rule {
+                Rule::WarpDeadlock => warp_deadlock::check,
+                Rule::SyncWhileHeld => sync_while_held::check,
+                Rule::Relock => relock::check,
+                Rule::LockLeak => lock_leak::check,
+                Rule::DeadSpin => dead_spin::check,
+                Rule::StaleExpected => stale_expected::check,
+                Rule::WaitRemoved => wait_removed::check,
+                Rule::LocalAtomic => local_atomic::check,
+                Rule::MissingFence => missing_fence::check,
+                Rule::NarrowScope => narrow_scope::check,
+                Rule::FloatCompare => float_compare::check,
+                Rule::LockOrder => lock_order::check,
+            };
+            check(self, &mut report);
+        }
+        // Each copy of a callee finds its fault again.
+        report.findings = report
+            .findings
+            .into_iter()
+            .unique_by(|finding| (finding.rule(), finding.labels()[0].instruction()))
+            .collect();
+        report
+    }
+
+    fn is_reachable(&self, event: EventId) -> bool {
+        !self.lanes.threads(self.program.block_of(event)).is_clear()
+    }
+}

@@ -1,0 +1,42 @@
+//! `relock`: a lock is taken again while held.
+
+use super::{Context, Report};
+use crate::locks::Lock;
+use crate::waits::{Turn, Witness};
+use crate::{Finding, Rule};
+
+pub(super) fn check(context: &Context<'_>, report: &mut Report) {
+    let program = context.program;
+    for lock in context
+        .locks
+        .iter()
+        .filter(|lock| !lock.usage.relocks.is_empty() && is_mutex(context, lock))
+    {
+        for (&again, &first) in &lock.usage.relocks {
+            let finding = Finding::new(
+                Rule::Relock,
+                "a thread waits for a lock that it already holds",
+                program.label(again, "it waits here for itself"),
+                "release the lock first, or call a version of the inner code that does not take it",
+            );
+            report.findings.push(
+                finding
+                    .with((first != again).then(|| program.label(first, "it took the lock here"))),
+            );
+        }
+    }
+}
+
+/// Whether only its holder frees the word. A thread may well take several tokens that others hand it.
+fn is_mutex(context: &Context<'_>, lock: &Lock<'_>) -> bool {
+    let program = context.program;
+    let is_claim = |id| {
+        lock.waits.iter().any(|wait| wait.entry() == id || wait.turn == Some(Turn::Ticket(id)))
+            || lock.usage.acquires.contains(&id)
+    };
+    let has_release = program.accesses().any(|(id, access)| {
+        access.writes() && lock.word.is_touched_by(program, access) && !is_claim(id)
+    });
+    let starts_at_zero = lock.waits.iter().all(|wait| wait.free == Some(Witness::number(0)));
+    !lock.is_signal(program) && (has_release || starts_at_zero && lock.usage.first_store.is_some())
+}

@@ -1,0 +1,126 @@
+//! `sync-while-held`: the holder of a lock waits for threads that are waiting for the lock.
+
+use super::{Context, Report, warp_deadlock};
+use crate::lanes::Spread;
+use crate::locks::Lock;
+use crate::values::{EventId, EventKind, Op, Sources, Space, Value};
+use crate::waits::{Turn, Wait};
+use crate::{Finding, Rule};
+
+pub(super) fn check(context: &Context<'_>, report: &mut Report) {
+    let program = context.program;
+    for lock in context.locks.iter().filter(|lock| !lock.usage.releases.is_empty()) {
+        let mut held = lock.usage.held.iter();
+        let found = held.find_map(|(&sync, &acquire)| {
+            Some((sync, acquire, fault(context, lock, lock.wait_for(acquire)?, sync)?))
+        });
+        let Some((sync, acquire, what)) = found else { continue };
+        let finding = Finding::new(
+            Rule::SyncWhileHeld,
+            format!("a {what} inside a lock waits for threads that are waiting for the lock"),
+            program.label(sync, "the holder waits here for the others"),
+            format!(
+                "move the {what} out of the critical section, or let one thread take the lock for all"
+            ),
+        );
+        let release = lock.usage.releases.keys().find(|&&release| release > sync);
+        let release =
+            release.map(|&release| program.label(release, "this release is never reached"));
+        report.findings.push(
+            finding
+                .with([program.label(acquire, "the others wait here for the lock")])
+                .with(release),
+        );
+    }
+}
+
+/// What to call `sync`, if it waits for a thread that can be stuck in `wait`.
+fn fault(
+    context: &Context<'_>,
+    lock: &Lock<'_>,
+    wait: &Wait,
+    sync: EventId,
+) -> Option<&'static str> {
+    let (program, lanes) = (context.program, context.lanes);
+    let event = program.event(sync);
+    if !matches!(
+        event.kind,
+        EventKind::Barrier { .. } | EventKind::WarpSync { .. } | EventKind::Collective { .. }
+    ) {
+        return None;
+    }
+    let block = program.block_of(wait.entry());
+    let mut crowd = lanes.crowd(block);
+    if let Some(Turn::Ticket(ticket)) = wait.turn {
+        // Threads that share a ticket go through together.
+        crowd.lanes &=
+            wait.comparands.iter().any(|&comparand| lanes.spread(comparand) == Spread::Lanes);
+        crowd.warps &= lanes.crowd(program.block_of(ticket)).warps;
+    }
+    let (what, waits_for_rival) = match event.kind {
+        // The losers come to it too.
+        _ if wait.losers().contains(&event.block) => {
+            ("vote", crowd.lanes && needs_every_lane(context, wait, sync))
+        }
+        EventKind::Barrier { is_partial: true } => ("barrier", crowd.lanes),
+        EventKind::Barrier { .. } => ("barrier", crowd.is_several()),
+        EventKind::WarpSync { mask } => {
+            ("warp sync", crowd.lanes && names_rival(context, lock, wait, mask))
+        }
+        // Where lanes reconverge by themselves, the compiler leaves the sync to that.
+        EventKind::Collective { result } => (
+            "vote or shuffle",
+            crowd.lanes
+                && is_written_by_hand(context, result)
+                && warp_deadlock::parked_release(context, wait).is_some(),
+        ),
+        _ => return None,
+    };
+    (waits_for_rival
+        && !lanes.is_private(lock.word.address, block, lock.word.space == Space::Global))
+    .then_some(what)
+}
+
+/// Whether a warp sync's mask can hold a lane that is still contending.
+fn names_rival(context: &Context<'_>, lock: &Lock<'_>, wait: &Wait, mask: Value) -> bool {
+    let (program, graph) = (context.program, context.program.graph());
+    let parts = program.slice([mask], |value| !matches!(graph[value].op, Op::Ballot | Op::Match));
+    let is_taken_since = |&part: &Value| {
+        let mut events = program.events_in(graph[part].born as usize);
+        events.any(|(id, event)| {
+            matches!(event.kind, EventKind::Collective { result } if result == part)
+                && lock.usage.held.contains_key(&id)
+        })
+    };
+    let (masks, rivals) =
+        (context.lanes.columns.of(mask), context.lanes.threads(program.block_of(wait.entry())));
+    let names_another = |thread: usize| {
+        (0..32).any(|lane| {
+            lane != thread % 32
+                && masks[thread] >> lane & 1 == 1
+                && rivals.contains(thread & !31 | lane)
+        })
+    };
+    !parts.iter().any(is_taken_since) && rivals.ones().any(names_another)
+}
+
+/// ptxas adds votes and shuffles of its own to combine atomics. They ask which lanes are active.
+fn is_written_by_hand(context: &Context<'_>, result: Value) -> bool {
+    let (graph, traits) = (context.program.graph(), &context.program.traits);
+    let [first, second, _] = graph[result].args;
+    match graph[result].op {
+        Op::Ballot => {
+            first != Value::ONE && traits.is_tested(result)
+                || first != Value::ONE && !traits.sources(first).has(Sources::VOTE)
+        }
+        Op::Shuffle { .. } => !traits.sources(second).has(Sources::VOTE),
+        _ => false,
+    }
+}
+
+/// Whether a vote in the loop keeps the winner there, lock in hand, until every lane has won.
+fn needs_every_lane(context: &Context<'_>, wait: &Wait, sync: EventId) -> bool {
+    let program = context.program;
+    let EventKind::Collective { result } = program.event(sync).kind else { return false };
+    wait.outvotes_winner(program, result)
+}

@@ -1,0 +1,31 @@
+//! `wait-removed`: the PTX waits on a weak load and the SASS does not.
+
+use super::{Context, Report, dead_spin};
+use crate::values::Reach;
+use crate::{Finding, Label, Rule};
+
+pub(super) fn check(context: &Context<'_>, report: &mut Report) {
+    let program = context.program;
+    let Some(ptx) =
+        context.ptx.filter(|ptx| ptx.weak_waits > 0 && !program.kernel.instructions.is_empty())
+    else {
+        return;
+    };
+    let is_weak = |event| {
+        program.access(event).reach == Reach::Nobody
+            || program.kernel.instructions[program.event(event).instruction]
+                .text
+                .contains(".STRONG")
+                && ptx.has_cached_wait
+    };
+    let kept = context.waits.iter().filter(|wait| is_weak(wait.poll.event)).count()
+        + dead_spin::dead_loops(context).count();
+    if kept < ptx.weak_waits && program.flow.gap.is_none() {
+        report.findings.push(Finding::new(
+            Rule::WaitRemoved,
+            "the PTX waits on a plain load, and the assembler removed the wait",
+            Label::new(program.kernel, 0, "this kernel runs straight past it"),
+            "poll with an atomic or volatile load: the assembler may assume that a plain one never changes",
+        ));
+    }
+}

@@ -1,0 +1,208 @@
+//! Waits for a write that is not the release of a lock: a flag, a neighbour's result, a counter.
+
+use fixedbitset::FixedBitSet;
+use rustc_hash::FxHashMap;
+
+use super::parking;
+use crate::lanes::{GRID_SIZE, Lanes, Spread};
+use crate::paths::Facts;
+use crate::rules::Context;
+use crate::values::{Access, Action, EventId, Sources, Space};
+use crate::waits::Wait;
+use crate::words::Overlap;
+
+/// When a write happens, for a thread that waits for it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Timing {
+    /// Before the wait, or while the spinning lanes stand still.
+    InTime,
+    /// Only once the rest of its warp has stopped spinning.
+    AfterWarp,
+    /// Only once the rest of its block has.
+    AfterBlock,
+    /// On the other side of a branch that parts the lanes of a warp.
+    Alongside,
+}
+
+/// Whether lanes wait for different contents.
+pub(super) fn is_uneven(context: &Context<'_>, wait: &Wait) -> bool {
+    wait.comparands.iter().any(|&comparand| context.lanes.spread(comparand) == Spread::Lanes)
+}
+
+/// A write that some lane waits for in vain, as no other can end its wait.
+pub(super) fn stuck_write(context: &Context<'_>, wait: &Wait) -> Option<EventId> {
+    let program = context.program;
+    let is_uneven = is_uneven(context, wait);
+    let yields = wait.yields(program);
+    program.spend(program.values.events.len() / 4);
+    let writes = program
+        .accesses()
+        .filter(|&(id, access)| id != wait.entry() && can_end(context, wait, access, is_uneven));
+    let writes: Vec<_> = writes
+        .filter_map(|(id, _)| Some((id, timing(context, wait, id, yields, is_uneven)?)))
+        .collect();
+    if writes.iter().all(|&(_, timing)| timing == Timing::InTime) {
+        return None;
+    }
+    let blocks = [0, 1, GRID_SIZE - 1].map(|index| context.lanes.in_block(index));
+    let search = Search { context, wait, writes, is_uneven, blocks: &blocks };
+    blocks.iter().find_map(|block| search.stuck_in(block))
+}
+
+fn can_end(context: &Context<'_>, wait: &Wait, access: &Access, is_uneven: bool) -> bool {
+    let (program, word) = (context.program, &wait.poll.word);
+    let is_near = || match word.overlap(program, access) {
+        Overlap::Certain | Overlap::Possible => true,
+        // Another thread's element of the same array.
+        Overlap::Never => {
+            access.space == word.space && program.traits.sources(word.address).has(Sources::THREAD)
+        }
+        Overlap::Unrelated => false,
+    };
+    if !access.writes() || !is_near() {
+        return false;
+    }
+    let is_foreseeable =
+        access.operands().all(|value| program.traits.sources(value).is_within(Sources::LAUNCH));
+    let accumulates = !matches!(access.action, Action::Store | Action::Exchange | Action::And);
+    is_uneven || accumulates || !is_foreseeable || {
+        let own = crate::words::Word::of(program, access);
+        own.execute(program, access, Some(wait.busy), &mut Facts::default())
+            .is_none_or(|after| !wait.is_blocked_by(program, after))
+    }
+}
+
+fn timing(
+    context: &Context<'_>,
+    wait: &Wait,
+    write: EventId,
+    yields: bool,
+    is_uneven: bool,
+) -> Option<Timing> {
+    let (program, poll) = (context.program, wait.poll.event);
+    Some(if parking::is_sheltered(program, wait, write) {
+        Timing::InTime
+    } else if program.precedes(write, poll) {
+        // A first value ends one lane's wait at most.
+        (!is_uneven || program.access(write).is_atomic()).then_some(Timing::InTime)?
+    } else if parking::barrier_between(program, wait, write).is_some() {
+        Timing::AfterBlock
+    } else if yields {
+        Timing::InTime
+    } else if program.precedes(poll, write) {
+        Timing::AfterWarp
+    } else {
+        let fork = program.flow.common_dominator(wait.poll.block, program.block_of(write));
+        let parts_lanes = program
+            .condition(fork)
+            .is_some_and(|condition| context.lanes.spread(condition) == Spread::Lanes);
+        if parts_lanes { Timing::Alongside } else { Timing::InTime }
+    })
+}
+
+struct Search<'a> {
+    context: &'a Context<'a>,
+    wait: &'a Wait,
+    writes: Vec<(EventId, Timing)>,
+    is_uneven: bool,
+    /// A few blocks of the grid.
+    blocks: &'a [Lanes<'a>],
+}
+
+impl Search<'_> {
+    fn stuck_in(&self, lanes: &Lanes<'_>) -> Option<EventId> {
+        let program = self.context.program;
+        let address = self.wait.poll.word.address;
+        let (waiters, wanted) = (lanes.threads(self.wait.poll.block), lanes.columns.of(address));
+        let is_crowded = lanes.crowd(self.wait.poll.block).lanes;
+        let mut hopeless = waiters.clone();
+        let mut stuck = Vec::new();
+        for &(write, timing) in &self.writes {
+            let writers = writers_by_address(self.context, lanes, write);
+            // Data picks the word, so it may be the one that any neighbour writes.
+            let is_anyones =
+                timing != Timing::InTime && is_crowded && self.may_be_neighbours(lanes, write);
+            for waiter in waiters.ones() {
+                let writers = writers.get(&wanted[waiter]).map_or(&[][..], Vec::as_slice);
+                let waits_alike = |writer: usize| {
+                    let differs =
+                        (self.is_uneven || wanted[writer] != wanted[waiter]) && is_crowded;
+                    writer == waiter
+                        || waiters.contains(writer) && !differs && timing != Timing::Alongside
+                };
+                let is_held_up = |writer: usize| {
+                    timing == Timing::AfterBlock && !waiters.contains(writer)
+                        || writer / 32 == waiter / 32
+                };
+                // Unless the shape is known, there may be no other warp.
+                let is_spare = |writer: usize| {
+                    timing != Timing::AfterBlock
+                        && lanes.shape.is_given
+                        && is_clear_warp(waiters, writer)
+                };
+                if writers.iter().any(|&writer| timing == Timing::InTime || is_spare(writer)) {
+                    hopeless.remove(waiter);
+                } else if is_anyones
+                    || writers.iter().any(|&writer| is_held_up(writer) && !waits_alike(writer))
+                {
+                    stuck.push((waiter, write));
+                } else if writers.iter().any(|&writer| !is_held_up(writer) && !waits_alike(writer))
+                {
+                    hopeless.remove(waiter);
+                }
+            }
+            program.spend(waiters.len() / 4);
+        }
+        let mut stuck = stuck.into_iter().filter(|&(waiter, _)| hopeless.contains(waiter));
+        stuck
+            .next()
+            .filter(|&(waiter, _)| !self.is_helped_by_another_block(wanted[waiter]))
+            .map(|(_, write)| write)
+    }
+
+    fn may_be_neighbours(&self, lanes: &Lanes<'_>, write: EventId) -> bool {
+        let (program, word) = (self.context.program, &self.wait.poll.word);
+        let access = program.access(write);
+        word.space == Space::Global
+            && word.overlap(program, access) == Overlap::Possible
+            && lanes.hidden_spread(word.address) == Spread::Lanes
+            && lanes.spread(access.address) == Spread::Lanes
+            && lanes.crowd(program.block_of(write)).lanes
+    }
+
+    fn is_helped_by_another_block(&self, address: u32) -> bool {
+        let program = self.context.program;
+        let counts_blocks = !self.is_uneven
+            && self
+                .wait
+                .comparands
+                .iter()
+                .any(|&comparand| program.traits.sources(comparand).has(Sources::BLOCK_INDEX));
+        let helps = |block: &Lanes<'_>| {
+            block.threads(self.wait.poll.block).is_clear()
+                && self.writes.iter().any(|&(write, _)| {
+                    writers_by_address(self.context, block, write).contains_key(&address)
+                })
+        };
+        self.wait.poll.word.space == Space::Global
+            && (counts_blocks || self.blocks.iter().any(helps))
+    }
+}
+
+fn writers_by_address(
+    context: &Context<'_>,
+    lanes: &Lanes<'_>,
+    write: EventId,
+) -> FxHashMap<u32, Vec<usize>> {
+    let addresses = lanes.columns.of(context.program.access(write).address);
+    let mut writers: FxHashMap<u32, Vec<usize>> = FxHashMap::default();
+    for thread in lanes.threads(context.program.block_of(write)).ones() {
+        writers.entry(addresses[thread]).or_default().push(thread);
+    }
+    writers
+}
+
+fn is_clear_warp(waiters: &FixedBitSet, thread: usize) -> bool {
+    let first = thread & !31;
+    !waiters.contains_any_in_range(first..waiters.len().min(first + 32))
+}

@@ -1,0 +1,139 @@
+//! `warp-deadlock`: lanes spin without yielding for a write that a parked lane would make.
+
+mod flags;
+mod parking;
+
+use rustc_hash::FxHashSet;
+
+use super::{Context, Report, stale_expected};
+use crate::values::{EventId, EventKind, Space};
+use crate::waits::Wait;
+use crate::{Finding, Rule};
+
+pub(crate) use parking::reconvergence_points;
+
+pub(super) fn check(context: &Context<'_>, report: &mut Report) {
+    let program = context.program;
+    for wait in context.waits.iter().filter(|wait| {
+        context.is_reachable(wait.poll.event) && stale_expected::stale_read(context, wait).is_none()
+    }) {
+        let releases = first_releases(context, wait);
+        let (write, message, text) = if releases.is_empty() {
+            let Some(write) = flags::stuck_write(context, wait) else { continue };
+            (
+                write,
+                "lanes spin for a write that a parked lane of their warp would make",
+                "this write is never reached",
+            )
+        } else {
+            let Some(release) = parked_release(context, wait) else { continue };
+            (
+                release,
+                "lanes spin without yielding for a lock whose holder is parked",
+                "this release is never reached",
+            )
+        };
+        let park = parking::barrier_between(program, wait, write)
+            .filter(|_| wait.yields(program))
+            .or_else(|| parking::join_between(program, wait, write));
+        let is_barrier =
+            park.is_some_and(|park| !matches!(program.event(park).kind, EventKind::Join(_)));
+        let (message, remedy) = if is_barrier {
+            (
+                "threads spin for a write that comes after a barrier which waits for them",
+                "make the write before the barrier, or wait after it".to_owned(),
+            )
+        } else {
+            (message, remedy(context))
+        };
+        let finding = Finding::new(
+            Rule::WarpDeadlock,
+            message,
+            program.label(wait.entry(), "lanes spin here"),
+            remedy,
+        );
+        let park = park.map(|park| {
+            program.label(
+                park,
+                if releases.is_empty() {
+                    "the writer waits here for them"
+                } else {
+                    "the holder waits here for them"
+                },
+            )
+        });
+        report.findings.push(finding.with(park).with([program.label(write, text)]));
+    }
+}
+
+/// A release that the winner of a lock cannot reach while other lanes of its warp spin.
+pub(super) fn parked_release(context: &Context<'_>, wait: &Wait) -> Option<EventId> {
+    let (program, lanes, word) = (context.program, context.lanes, &wait.poll.word);
+    let block = program.block_of(wait.entry());
+    if wait.yields(program) || !lanes.crowd(block).lanes {
+        return None;
+    }
+    let release = first_releases(context, wait)
+        .into_iter()
+        .find(|&release| !parking::is_sheltered(program, wait, release))?;
+    (!lanes.is_private(word.address, block, word.space == Space::Global)).then_some(release)
+}
+
+/// The first write to the word on each path of a thread that has won it.
+fn first_releases(context: &Context<'_>, wait: &Wait) -> Vec<EventId> {
+    let program = context.program;
+    if wait.claim.is_none() && !(wait.turn.is_some() && flags::is_uneven(context, wait)) {
+        return Vec::new();
+    }
+    let is_attempt = |id| {
+        context.waits.iter().any(|other| {
+            other.entry() == id
+                || other.turn == Some(crate::waits::Turn::Ticket(id))
+                || other.cycle.blocks.contains(&program.block_of(id))
+                    && other.poll.word.key() == wait.poll.word.key()
+        })
+    };
+    let mut releases = Vec::new();
+    let mut seen = FxHashSet::default();
+    let mut pending: Vec<_> = wait.exits.iter().map(|&(_, to)| to).collect();
+    while let Some(block) = pending.pop() {
+        if seen.insert(block) && program.spend(1) {
+            match program.accesses_in(block).find(|&(id, access)| {
+                access.writes() && wait.poll.word.is_touched_by(program, access) && !is_attempt(id)
+            }) {
+                Some((release, _)) => releases.push(release),
+                None => pending.extend(&program.flow.blocks[block].successors),
+            }
+        }
+    }
+    releases.sort_unstable();
+    releases
+}
+
+fn remedy(context: &Context<'_>) -> String {
+    const REWRITE: &str =
+        "let one lane of each warp wait, or do the work and the write inside the loop";
+    let architecture = context.program.kernel.architecture;
+    let mut remedy = match context.ptx_target {
+        _ if architecture < 70 => {
+            format!("lanes cannot yield to each other before sm_70: {REWRITE}")
+        }
+        Some(ptx) if ptx < 70 => {
+            format!("built from PTX for sm_{ptx}: pass -arch=sm_{architecture}")
+        }
+        Some(_) => {
+            format!("sleep in every round of the loop or in none, so that it yields; or {REWRITE}")
+        }
+        None => format!(
+            "if this was built from PTX below sm_70, pass -arch=sm_{architecture}; or {REWRITE}"
+        ),
+    };
+    let shape = context.lanes.shape;
+    if !shape.is_given && shape.sizes[1] > 1 {
+        let [x, y, z] = shape.sizes;
+        remedy.push_str(&format!(
+            " (a block of {x},{y},{z} was assumed: give the real one with --block)"
+        ));
+    }
+    remedy
+}

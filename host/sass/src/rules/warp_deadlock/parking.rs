@@ -1,0 +1,99 @@
+//! Where a lane that is not spinning has to stop for those that are.
+
+use crate::program::Program;
+use crate::values::{EventId, EventKind, Meeting};
+use crate::waits::Wait;
+
+fn joins<'a>(program: &'a Program<'_>) -> impl Iterator<Item = (EventId, Meeting)> + 'a {
+    program.spend(program.values.events.len() / 8);
+    program.events().filter_map(|(id, event)| match event.kind {
+        EventKind::Join(meeting) => Some((id, meeting)),
+        _ => None,
+    })
+}
+
+/// Whether every path to `event` has opened `meeting`.
+fn is_opened_before(program: &Program<'_>, meeting: Meeting, event: EventId) -> bool {
+    let block = program.block_of(event);
+    let mut dominators = std::iter::successors(Some(block), |&at| {
+        (at != 0).then(|| program.flow.blocks[at].dominator)
+    });
+    dominators.any(|at| {
+        program.spend(1)
+            && program.events_in(at).any(|(id, other)| {
+                id < event && matches!(other.kind, EventKind::Open(opened) if opened == meeting)
+            })
+    })
+}
+
+/// The meetings that the spinning lanes go to in each round.
+fn losers_meetings<'a>(
+    program: &'a Program<'_>,
+    wait: &'a Wait,
+) -> impl Iterator<Item = (EventId, Meeting)> + 'a {
+    wait.losers().iter().flat_map(|&block| program.events_in(block)).filter_map(|(id, event)| {
+        match event.kind {
+            EventKind::Join(meeting) => Some((id, meeting)),
+            _ => None,
+        }
+    })
+}
+
+/// Whether the spinning lanes stand still while `write` is made: they wait for its lane at a
+/// meeting that lies ahead of it, or it is only predicated and parts no lanes.
+pub(super) fn is_sheltered(program: &Program<'_>, wait: &Wait, write: EventId) -> bool {
+    let block = program.block_of(write);
+    let own = &program.flow.blocks[block];
+    let is_in_step = wait.losers().contains(&block)
+        || own.is_predicated && wait.losers().contains(&own.dominator);
+    is_in_step
+        || losers_meetings(program, wait).any(|(_, meeting)| {
+            is_opened_before(program, meeting, write)
+                && joins(program).any(|(join, at)| at == meeting && program.precedes(write, join))
+        })
+}
+
+/// The reconvergence points at which lanes that have left a wait stop for the rest, nearest first.
+fn joins_after<'a>(program: &'a Program<'_>, wait: &'a Wait) -> impl Iterator<Item = EventId> + 'a {
+    let start = wait.entry();
+    let is_outside = move |join| !wait.losers().contains(&program.block_of(join));
+    let after = joins(program).filter(move |&(join, meeting)| {
+        is_outside(join)
+            && program.precedes(start, join)
+            && is_opened_before(program, meeting, start)
+    });
+    after.map(|(join, _)| join)
+}
+
+pub(super) fn join_between(program: &Program<'_>, wait: &Wait, write: EventId) -> Option<EventId> {
+    joins_after(program, wait)
+        .take_while(|&join| join < write)
+        .find(|&join| program.precedes(join, write))
+}
+
+/// A barrier for the whole block that lies after the wait, on every path to `write`.
+pub(super) fn barrier_between(
+    program: &Program<'_>,
+    wait: &Wait,
+    write: EventId,
+) -> Option<EventId> {
+    (wait.poll.event..write).find(|&id| {
+        let is_barrier = match program.event(id).kind {
+            EventKind::Barrier { is_partial } => !is_partial,
+            _ => false,
+        };
+        let block = program.block_of(id);
+        is_barrier
+            && !wait.losers().contains(&block)
+            && program.flow.dominates(block, program.block_of(write))
+            && program.precedes(wait.poll.event, id)
+    })
+}
+
+/// Where the lanes in a wait meet: inside its loop, and first after it.
+pub(crate) fn reconvergence_points<'a>(
+    program: &'a Program<'_>,
+    wait: &'a Wait,
+) -> impl Iterator<Item = EventId> + 'a {
+    losers_meetings(program, wait).map(|(join, _)| join).chain(joins_after(program, wait).take(1))
+}

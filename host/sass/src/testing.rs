@@ -1,0 +1,39 @@
+//! Small listings for the unit tests.
+
+use std::fmt::Write;
+
+use crate::flow::Flow;
+use crate::program::Program;
+use crate::{Kernel, Listing};
+
+/// A kernel from instructions and `label:`s, parted by semicolons. `->label` names a target.
+pub(crate) fn kernel(architecture: u32, code: &str) -> Kernel {
+    let mut text = format!("code for sm_{architecture}\nFunction : test\n");
+    for (index, mut line) in code.split(';').map(str::trim).enumerate() {
+        if let Some((label, rest)) = line.split_once(':') {
+            writeln!(text, ".{label}:").unwrap();
+            line = rest;
+        }
+        let line = line
+            .split_once("->")
+            .map_or(line.to_owned(), |(before, label)| format!("{before}`(.{label})"));
+        writeln!(text, "/*{:04x}*/ {line} ;", index * 16).unwrap();
+    }
+    // A second function keeps a fragment from being refused as a truncated listing.
+    text.push_str("Function : end\n/*0000*/ EXIT ;");
+    Listing::parse(&text).unwrap().kernels().next().unwrap().read()
+}
+
+pub(crate) fn program(kernel: &Kernel) -> Program<'_> {
+    Program::new(kernel, Flow::new(kernel))
+}
+
+pub(crate) fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

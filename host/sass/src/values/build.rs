@@ -1,0 +1,196 @@
+//! Runs the blocks in order, merging the registers where paths meet.
+//!
+//! A pass supposes that no loop changes a register unless an earlier pass saw it do so, and passes
+//! repeat until one learns nothing. So a value that is only moved about, or spilled to the stack and
+//! reloaded, stays the same value.
+
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::lower::Machine;
+use super::{BlockValues, Op, Phi, Value, Values};
+use crate::Kernel;
+use crate::flow::{BlockId, Flow};
+use crate::isa::{Decoded, Register};
+
+const PASS_LIMIT: usize = 24;
+/// Merges that span at most this many blocks become selects, which keep the condition.
+const SELECT_SPAN: usize = 16;
+
+/// The registers, followed by the words of the stack.
+type State = Rc<Vec<Value>>;
+
+struct Builder<'a> {
+    flow: &'a Flow,
+    code: Vec<Option<Decoded<'a>>>,
+    machine: Machine<'a>,
+    /// By loop header, the places in the state that the loop changes.
+    changed: FxHashMap<BlockId, FxHashSet<usize>>,
+    /// The state after each block, while a later block still needs it.
+    after: Vec<Option<State>>,
+    at_header: FxHashMap<BlockId, State>,
+}
+
+impl Values {
+    pub(crate) fn new(kernel: &Kernel, flow: &Flow) -> Self {
+        let mut code = vec![None; kernel.instructions.len()];
+        for index in flow.blocks.iter().flat_map(|block| block.code.clone().chain(block.test)) {
+            code[index].get_or_insert_with(|| Decoded::new(&kernel.instructions[index]));
+        }
+        let mut builder = Builder {
+            flow,
+            code,
+            machine: Machine::new(kernel, flow),
+            changed: FxHashMap::default(),
+            after: vec![None; flow.blocks.len()],
+            at_header: FxHashMap::default(),
+        };
+        if !(0..PASS_LIMIT).any(|_| builder.pass()) {
+            builder.machine.values.gap = Some("the values in its loops did not settle".to_owned());
+        }
+        builder.machine.values
+    }
+}
+
+impl Builder<'_> {
+    /// Returns whether the pass learnt nothing, so that its values hold.
+    fn pass(&mut self) -> bool {
+        self.machine.reset();
+        let mut is_settled = true;
+        for (id, block) in self.flow.blocks.iter().enumerate() {
+            let (first_event, first_phi) =
+                (self.machine.values.events.len(), self.machine.values.graph.phis.len());
+            self.machine.block = id;
+            self.enter(id);
+            for index in block.code.clone() {
+                self.code[index].iter().for_each(|decoded| self.machine.run(index, decoded));
+            }
+            let test = block.test.and_then(|index| self.code[index].as_ref());
+            let condition = test.map(|decoded| self.machine.condition(decoded));
+            let values = &mut self.machine.values;
+            let (events, phis) =
+                (first_event..values.events.len(), first_phi..values.graph.phis.len());
+            values.blocks.push(BlockValues { events, phis, condition });
+            for &header in block.successors.iter().filter(|&&to| to <= id) {
+                is_settled &= self.close_loop(id, header);
+            }
+            if block.successors.iter().any(|&to| to > id) {
+                self.after[id] = Some(Rc::new(std::mem::take(&mut self.machine.state)));
+            }
+        }
+        is_settled
+    }
+
+    fn enter(&mut self, block: BlockId) {
+        let mut states: Vec<(BlockId, State)> = Vec::new();
+        for &from in self.flow.entries(block) {
+            let is_last_use = self.flow.blocks[from].successors.iter().all(|&to| to <= block);
+            let state =
+                if is_last_use { self.after[from].take() } else { self.after[from].clone() };
+            states.extend(state.map(|state| (from, state)));
+        }
+        let changed = self.changed.get(&block);
+        if states.len() == 1 && changed.is_none() {
+            self.machine.state = Rc::unwrap_or_clone(states.remove(0).1);
+        } else {
+            let size = Register::COUNT + self.machine.stack_size();
+            let mut merged = states.first().map(|(_, state)| state.to_vec()).unwrap_or_default();
+            merged.resize(size, Value::ZERO);
+            let mut places: Vec<usize> = changed.into_iter().flatten().copied().collect();
+            for (_, state) in states.iter().skip(1) {
+                places.extend((0..size).filter(|&place| merged[place] != at(state, place)));
+            }
+            places.sort_unstable();
+            places.dedup();
+            let can_select = self.can_select(block);
+            for place in places {
+                let inputs = states.iter().map(|(from, state)| (*from, at(state, place))).collect();
+                let phi = Phi { value: Value::ZERO, inputs };
+                merged[place] =
+                    if can_select { self.select(block, &phi) } else { self.phi(block, place, phi) };
+            }
+            self.machine.state = merged;
+        }
+        if self.flow.is_header(block) {
+            self.at_header.insert(block, Rc::new(self.machine.state.clone()));
+        }
+    }
+
+    fn phi(&mut self, block: BlockId, place: usize, mut phi: Phi) -> Value {
+        let graph = &mut self.machine.values.graph;
+        phi.value = graph.fresh(
+            Op::Phi(graph.phis.len() as u32),
+            [Value::ZERO; 3],
+            block,
+            Register::holds_predicate(place),
+        );
+        let value = phi.value;
+        graph.phis.push(phi);
+        value
+    }
+
+    /// Whether the branches between `block` and its dominator are few, two-way and free of loops.
+    fn can_select(&self, block: BlockId) -> bool {
+        let dominator = self.flow.blocks[block].dominator;
+        let is_simple = |at: BlockId| {
+            self.flow.blocks[at].test.is_some() || self.flow.blocks[at].successors.len() < 2
+        };
+        block - dominator <= SELECT_SPAN
+            && (dominator..block).all(is_simple)
+            && !(dominator + 1..=block).any(|at| self.flow.is_header(at))
+    }
+
+    /// The value of `phi` in terms of the branches that lead to it.
+    fn select(&mut self, block: BlockId, phi: &Phi) -> Value {
+        let dominator = self.flow.blocks[block].dominator;
+        let values = &mut self.machine.values;
+        // What the value will be for a thread that is in each block, if it can get here.
+        let mut outcomes = [None; SELECT_SPAN];
+        for from in (dominator..block).rev() {
+            let mut arms = self.flow.blocks[from].successors.iter().map(|&to| match to {
+                _ if to == block => {
+                    phi.inputs.iter().find(|input| input.0 == from).map(|input| input.1)
+                }
+                _ if from < to && to < block => outcomes[to - dominator],
+                _ => None,
+            });
+            outcomes[from - dominator] =
+                match (values.blocks[from].condition, arms.next().flatten(), arms.next().flatten())
+                {
+                    (Some(condition), Some(then), Some(otherwise)) => {
+                        Some(values.graph.select(condition, then, otherwise))
+                    }
+                    (_, first, second) => first.or(second),
+                };
+        }
+        outcomes[0].unwrap_or_default()
+    }
+
+    /// Feeds a back edge to the header's phis. Returns whether every change had one.
+    fn close_loop(&mut self, from: BlockId, header: BlockId) -> bool {
+        let before = &self.at_header[&header];
+        let changed = self.changed.entry(header).or_default();
+        let values = &mut self.machine.values;
+        let mut is_settled = true;
+        for place in 0..before.len().max(self.machine.state.len()) {
+            let (old, new) = (at(before, place), at(&self.machine.state, place));
+            match values.graph[old].op {
+                Op::Phi(phi) if values.blocks[header].phis.contains(&(phi as usize)) => {
+                    values.graph.phis[phi as usize].inputs.push((from, new));
+                }
+                _ if old != new => {
+                    changed.insert(place);
+                    is_settled = false;
+                }
+                _ => {}
+            }
+        }
+        is_settled
+    }
+}
+
+/// What has never been written counts as zero.
+fn at(state: &[Value], place: usize) -> Value {
+    state.get(place).copied().unwrap_or_default()
+}

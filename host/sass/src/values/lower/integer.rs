@@ -1,0 +1,187 @@
+//! Integer arithmetic.
+
+use super::Machine;
+use crate::isa::{Decoded, Operand, Register};
+use crate::values::{Op, Value};
+
+const UNSIGNED_LESS: Op = Op::Less { signed: false };
+
+impl Machine<'_> {
+    /// The 32-bit result of an arithmetic instruction, if it is one that is modelled.
+    pub(super) fn integer(&mut self, decoded: &Decoded<'_>) -> Option<Value> {
+        let signed = !decoded.has("U32");
+        Some(match decoded.mnemonic {
+            _ if decoded.is_64_bit() => return None,
+            "IADD" | "IADD3" | "VIADD" if decoded.modifiers().all(|modifier| modifier == "X") => {
+                self.add(decoded)
+            }
+            "IMAD" | "IMUL" => {
+                let [a, b, mut c, carry] = self.read_sources(decoded);
+                let is_high = decoded.has("HI");
+                if is_high && self.kernel.architecture >= 70 {
+                    c = self.read_part(decoded.source(2), 1);
+                }
+                let product = self.graph().binary(
+                    if is_high { Op::MulHigh { signed } } else { Op::Mul },
+                    a,
+                    b,
+                );
+                self.sum(decoded, &[product, c, carry])
+            }
+            "LEA" | "ISCADD" => self.scaled_add(decoded),
+            "XMAD" => self.short_multiply_add(decoded),
+            "IMNMX" | "VIMNMX" if decoded.modifiers().all(|modifier| modifier.ends_with("32")) => {
+                let [a, b, wants_least] = self.read_sources(decoded);
+                let graph = self.graph();
+                let is_less = graph.binary(Op::Less { signed }, a, b);
+                let takes_b = graph.binary(Op::Xor, is_less, wants_least);
+                self.write_predicates(decoded, &[is_less]);
+                self.graph().select(takes_b, b, a)
+            }
+            _ => return None,
+        })
+    }
+
+    /// Runs an instruction with a 64-bit result, if it is one that is modelled.
+    pub(super) fn wide_integer(&mut self, decoded: &Decoded<'_>) -> bool {
+        let words = match decoded.mnemonic {
+            "IMAD" if decoded.has("WIDE") => {
+                let [a, b] = self.read_sources(decoded);
+                let high = Op::MulHigh { signed: !decoded.has("U32") };
+                let product = [Op::Mul, high].map(|op| self.graph().binary(op, a, b));
+                self.add_pair(product, decoded.source(2))
+            }
+            "IADD" | "IADD3" if decoded.has("64") => {
+                let terms = decoded.sources().iter().filter(|term| !term.is_predicate());
+                terms.fold([Value::ZERO; 2], |sum, term| self.add_pair(sum, term))
+            }
+            "SEL" if decoded.has("64") => {
+                let [then, otherwise] =
+                    [0, 1].map(|position| self.read_pair(decoded.source(position)));
+                let condition = self.read(decoded.source(2));
+                [0, 1].map(|part| self.graph().select(condition, then[part], otherwise[part]))
+            }
+            _ => return false,
+        };
+        if decoded.results().len() > 1 {
+            let carry = self.graph().binary(Op::Less { signed: true }, words[1], Value::ZERO);
+            self.write_predicates(decoded, &[carry]);
+        }
+        self.write_result(decoded, &words);
+        true
+    }
+
+    fn add_pair(&mut self, [low, high]: [Value; 2], term: &Operand<'_>) -> [Value; 2] {
+        let [other_low, other_high] = self.read_pair(term);
+        let graph = self.graph();
+        let sign = if term.negated { u32::MAX } else { 1 };
+        let addend = graph.with_const(Op::Mul, other_low, sign);
+        let new_low = graph.binary(Op::Add, low, addend);
+        let carry = if term.negated {
+            graph.binary(UNSIGNED_LESS, low, other_low)
+        } else {
+            graph.binary(UNSIGNED_LESS, new_low, other_low)
+        };
+        let addend = graph.binary(Op::Add, other_high, carry);
+        let addend = graph.with_const(Op::Mul, addend, sign);
+        [new_low, graph.binary(Op::Add, high, addend)]
+    }
+
+    fn add(&mut self, decoded: &Decoded<'_>) -> Value {
+        let mut terms: [Value; 5] = self.read_sources(decoded);
+        let negated = decoded.sources().iter().take(3).position(|term| term.negated);
+        let Some(negated) = negated else { return self.sum(decoded, &terms) };
+        let subtrahend = self.read_part(decoded.source(negated), 0);
+        if decoded.has("X") {
+            // Maxwell's minus sign means inversion when a carry comes in.
+            terms[negated] = self.graph().with_const(Op::Xor, subtrahend, u32::MAX);
+            return self.sum(decoded, &terms);
+        }
+        let difference = self.sum(decoded, &terms);
+        if wants_carry(decoded) {
+            let others = terms.into_iter().enumerate().filter(|&(position, _)| position != negated);
+            let minuend =
+                others.fold(Value::ZERO, |sum, (_, term)| self.graph().binary(Op::Add, sum, term));
+            let borrows = self.graph().binary(UNSIGNED_LESS, minuend, subtrahend);
+            let carry = self.graph().not(borrows);
+            self.write_carry(decoded, carry);
+        }
+        difference
+    }
+
+    /// Adds the terms and Maxwell's incoming carry, and writes the outgoing carry.
+    fn sum(&mut self, decoded: &Decoded<'_>, terms: &[Value]) -> Value {
+        let carry =
+            (self.kernel.architecture < 70 && decoded.has("X")).then(|| self.get(Register::CARRY));
+        let sum = terms
+            .iter()
+            .copied()
+            .chain(carry)
+            .fold(Value::ZERO, |sum, term| self.graph().binary(Op::Add, sum, term));
+        if wants_carry(decoded) {
+            let first = terms.iter().copied().find(|&term| term != Value::ZERO).unwrap_or_default();
+            let carry = self.graph().binary(UNSIGNED_LESS, sum, first);
+            self.write_carry(decoded, carry);
+        }
+        sum
+    }
+
+    fn write_carry(&mut self, decoded: &Decoded<'_>, carry: Value) {
+        if self.kernel.architecture >= 70 {
+            self.write_predicates(decoded, &[carry, Value::ZERO]);
+        } else {
+            self.set(Register::CARRY, carry);
+            // Maxwell's `LEA` tells whether an address is outside shared memory. Where it is not,
+            // the code does the same to the same word by another instruction.
+            self.write_predicates(decoded, &[Value::ONE]);
+        }
+    }
+
+    fn scaled_add(&mut self, decoded: &Decoded<'_>) -> Value {
+        let [a, b, third, fourth, fifth] = self.read_sources(decoded);
+        let graph = self.graph();
+        let (scaled, carry) = if !decoded.has("HI") {
+            (graph.binary(Op::ShiftLeft, a, third), fourth)
+        } else if decoded.has("SX32") {
+            let sign = graph.with_const(Op::ShiftRight { signed: true }, a, 31);
+            (graph.make(Op::FunnelLeft, [a, third, sign]), fourth)
+        } else {
+            (graph.make(Op::FunnelLeft, [a, fourth, third]), fifth)
+        };
+        self.sum(decoded, &[scaled, b, carry])
+    }
+
+    /// Maxwell multiplies 16 bits at a time.
+    fn short_multiply_add(&mut self, decoded: &Decoded<'_>) -> Value {
+        const HIGH_HALF: Op = Op::ShiftRight { signed: false };
+        let [a, b, c] = self.read_sources(decoded);
+        let graph = self.graph();
+        let [x, y] =
+            [(a, 0), (b, 1)].map(|(value, position)| match decoded.source(position).suffix {
+                "H1" => graph.with_const(HIGH_HALF, value, 16),
+                _ => graph.with_const(Op::And, value, 0xffff),
+            });
+        let product = graph.binary(Op::Mul, x, y);
+        let product =
+            graph.with_const(Op::ShiftLeft, product, if decoded.has("PSL") { 16 } else { 0 });
+        let b_raised = graph.with_const(Op::ShiftLeft, b, 16);
+        let addend = match decoded.modifiers().find(|modifier| modifier.starts_with('C')) {
+            Some("CLO") => graph.with_const(Op::And, c, 0xffff),
+            Some("CHI") => graph.with_const(HIGH_HALF, c, 16),
+            Some("CBCC") => graph.binary(Op::Add, c, b_raised),
+            _ => c,
+        };
+        let sum = self.sum(decoded, &[product, addend]);
+        if !decoded.has("MRG") {
+            return sum;
+        }
+        let low = self.graph().with_const(Op::And, sum, 0xffff);
+        self.graph().binary(Op::Or, low, b_raised)
+    }
+}
+
+fn wants_carry(decoded: &Decoded<'_>) -> bool {
+    decoded.results().iter().any(|result| {
+        result.suffix == "CC" || matches!(result.kind, crate::isa::Kind::Predicate(_))
+    })
+}

@@ -1,0 +1,38 @@
+//! What each instruction computes, as expressions over the kernel's inputs.
+
+mod build;
+mod event;
+mod graph;
+mod lower;
+mod op;
+mod traits;
+
+use std::ops::Range;
+
+pub(crate) use event::{Access, Action, Event, EventId, EventKind, Meeting, Pair, Reach, Space};
+pub(crate) use graph::{Graph, Node, Phi, Value};
+pub(crate) use op::{Op, Relations, scramble};
+pub(crate) use traits::{SAMPLE_LANE, Sources, Traits};
+
+/// The data flow of a kernel.
+#[derive(Debug, Default)]
+pub(crate) struct Values {
+    pub graph: Graph,
+    pub events: Vec<Event>,
+    /// By block.
+    pub blocks: Vec<BlockValues>,
+    /// The first thing met that could not be modelled.
+    pub gap: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct BlockValues {
+    pub events: Range<EventId>,
+    /// Indices into the graph's phis.
+    pub phis: Range<usize>,
+    /// When this is true, the block's first successor runs next.
+    pub condition: Option<Value>,
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,198 @@
+//! The edges that a thread keeps going round, and whether it must stop by itself.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashSet;
+
+use crate::flow::BlockId;
+use crate::paths::Facts;
+use crate::program::Program;
+use crate::values::{Node, Op, Value};
+use crate::words::Word;
+
+pub(crate) type Edge = (BlockId, BlockId);
+
+/// Paths from a block back to itself.
+#[derive(Clone, Debug)]
+pub(crate) struct Cycle {
+    start: BlockId,
+    edges: BTreeSet<Edge>,
+    pub blocks: BTreeSet<BlockId>,
+    /// What holds at the end of every round.
+    facts: Facts,
+}
+
+impl Cycle {
+    /// The part of `edges` that leads from `start` back to it, if any does.
+    pub(super) fn through(start: BlockId, edges: &BTreeSet<Edge>, facts: Facts) -> Option<Self> {
+        let reversed = edges.iter().map(|&(from, to)| (to, from)).collect();
+        let blocks = &reachable(start, edges) & &reachable(start, &reversed);
+        let edges = edges
+            .iter()
+            .copied()
+            .filter(|(from, to)| blocks.contains(from) && blocks.contains(to))
+            .collect();
+        blocks.contains(&start).then_some(Self { start, edges, blocks, facts })
+    }
+
+    /// What is left without the blocks that `remove` picks.
+    pub(super) fn without(&self, mut remove: impl FnMut(BlockId) -> bool) -> Option<Self> {
+        let removed: BTreeSet<_> =
+            self.blocks.iter().copied().filter(|&block| remove(block)).collect();
+        let edges =
+            self.edges.iter().copied().filter(|(from, _)| !removed.contains(from)).collect();
+        Self::through(self.start, &edges, self.facts.clone())
+    }
+
+    /// Whether a thread can go round for ever: no counter, clock or moving pointer leads it out.
+    pub(super) fn is_endless(&self, program: &Program<'_>, word: &Word) -> bool {
+        let can_leave = |block: BlockId| {
+            program.flow.blocks[block]
+                .successors
+                .iter()
+                .any(|&to| !self.edges.contains(&(block, to)))
+        };
+        let ends = |block| {
+            can_leave(block)
+                && program
+                    .condition(block)
+                    .is_none_or(|condition| self.changes(program, word, condition))
+        };
+        !self.changes(program, word, word.address) && self.without(ends).is_some()
+    }
+
+    /// Whether `value` keeps changing while no other thread writes to memory.
+    fn changes(&self, program: &Program<'_>, word: &Word, value: Value) -> bool {
+        let graph = program.graph();
+        let slice = self.walk(program, [value]);
+        slice.iter().any(|&(value, _)| match graph[value].op {
+            Op::Volatile => true,
+            Op::Read { event, .. } => {
+                let access = program.access(event as usize);
+                let own = Word::of(program, access);
+                let mut accesses = self.blocks.iter().flat_map(|&block| program.accesses_in(block));
+                !word.is_touched_by(program, access)
+                    && accesses
+                        .any(|(_, other)| other.writes() && own.is_touched_by(program, other))
+            }
+            Op::Phi(_) => {
+                self.walk(program, self.live_inputs(program, value)).contains(&(value, true))
+            }
+            _ => false,
+        })
+    }
+
+    /// What `roots` are made from within a round, each with whether arithmetic lies in between.
+    fn walk(
+        &self,
+        program: &Program<'_>,
+        roots: impl IntoIterator<Item = Value>,
+    ) -> FxHashSet<(Value, bool)> {
+        let mut seen = FxHashSet::default();
+        let mut pending: Vec<_> = roots.into_iter().map(|root| (root, false)).collect();
+        while let Some((value, is_computed)) = pending.pop() {
+            let node = program.graph()[value];
+            let is_made_elsewhere =
+                node.op.apply([0; 3]).is_none() && !self.blocks.contains(&(node.born as usize));
+            let is_older = self.blocks.first().is_some_and(|&first| (node.born as usize) < first);
+            if is_made_elsewhere
+                || is_older
+                || !seen.insert((value, is_computed))
+                || !program.spend(1)
+            {
+                continue;
+            }
+            // These leave a flag as it is, however often they are applied.
+            let only_moves = node.is_boolean
+                || matches!(
+                    node.op,
+                    Op::Phi(_)
+                        | Op::Select
+                        | Op::And
+                        | Op::Or
+                        | Op::Permute
+                        | Op::Ballot
+                        | Op::Shuffle { .. }
+                )
+                || self.shifts_by_half(program, node);
+            pending.extend(
+                self.live_inputs(program, value)
+                    .into_iter()
+                    .map(|input| (input, is_computed || !only_moves)),
+            );
+        }
+        seen
+    }
+
+    /// Maxwell keeps a flag in half a register by shifting the other half down and up again.
+    fn shifts_by_half(&self, program: &Program<'_>, node: Node) -> bool {
+        let graph = program.graph();
+        match (node.op, graph.as_const(node.args[1])) {
+            (Op::ShiftRight { .. }, Some(16)) | (Op::Mul, Some(0x1_0000)) => true,
+            (Op::Add, _) => node
+                .args
+                .iter()
+                .any(|&arg| graph[arg].op == Op::Mul && self.shifts_by_half(program, graph[arg])),
+            _ => false,
+        }
+    }
+
+    /// The inputs that matter on these paths.
+    fn live_inputs(&self, program: &Program<'_>, value: Value) -> Vec<Value> {
+        let graph = program.graph();
+        let Node { op, args: [a, b, c], born, is_boolean } = graph[value];
+        let truth = |value| self.facts.truth(program, value);
+        if let Some(phi) = graph.phi(value) {
+            let inputs =
+                phi.inputs.iter().filter(|&&(from, _)| self.edges.contains(&(from, born as usize)));
+            return inputs.map(|&(_, input)| input).collect();
+        }
+        match op {
+            Op::Select if truth(a) == Some(true) => vec![a, b],
+            Op::Select if truth(a) == Some(false) => vec![a, c],
+            Op::And | Op::Or if is_boolean => {
+                let decisive = [a, b].into_iter().find(|&side| truth(side) == Some(op == Op::Or));
+                decisive.map_or(vec![a, b], |side| vec![side])
+            }
+            _ => graph.inputs(value).collect(),
+        }
+    }
+}
+
+/// The blocks that one or more edges lead to from `start`.
+pub(super) fn reachable(start: BlockId, edges: &BTreeSet<Edge>) -> BTreeSet<BlockId> {
+    let mut reached = BTreeSet::new();
+    let mut pending = vec![start];
+    while let Some(block) = pending.pop() {
+        pending.extend(
+            edges
+                .range((block, 0)..(block + 1, 0))
+                .map(|&(_, to)| to)
+                .filter(|&to| reached.insert(to)),
+        );
+    }
+    reached
+}
+
+/// Whether `value` is a sum or product of something that every round of a loop adds to.
+pub(super) fn always_steps(program: &Program<'_>, value: Value, of_loop: usize) -> bool {
+    let (graph, header) = (program.graph(), program.flow.loops[of_loop].header);
+    let terms = program.slice([value], |value| {
+        graph[value].born as usize >= header && matches!(graph[value].op, Op::Add | Op::Mul)
+    });
+    terms
+        .into_iter()
+        .filter(|&term| graph[term].born as usize == header)
+        .filter_map(|term| graph.phi(term))
+        .any(|phi| {
+            let steps = |input: Value| {
+                graph[input].op == Op::Add
+                    && graph[input].args.contains(&phi.value)
+                    && graph[input]
+                        .args
+                        .iter()
+                        .all(|&arg| arg == phi.value || (graph[arg].born as usize) < header)
+            };
+            phi.inputs.iter().all(|&(from, input)| from < header || steps(input))
+        })
+}

@@ -1,0 +1,259 @@
+//! Which loops wait for another thread.
+//!
+//! A loop is a wait if, for some contents of a word that it reads, it goes round for ever unless
+//! another thread writes that word. This is tested by running it. A lock-free retry succeeds once the
+//! word stands still, and a bounded spin runs out, so neither is a wait, however it is spelled.
+
+mod claim;
+mod cycle;
+mod probe;
+mod turn;
+mod witness;
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use claim::Claim;
+use cycle::{Cycle, Edge};
+use probe::{Outcome, Poll};
+pub(crate) use turn::Turn;
+use witness::Tests;
+pub(crate) use witness::Witness;
+
+use crate::flow::BlockId;
+use crate::paths::Facts;
+use crate::program::Program;
+use crate::values::{Access, Action, EventId, EventKind, Reach, Value};
+use crate::words::{Overlap, Word};
+
+/// How many polls of one word are tried in one loop. More than that are unrolled copies.
+const POLLS_PER_WORD: usize = 3;
+/// How many loops round a poll are tried.
+const LEVELS: usize = 3;
+
+#[derive(Debug, Default)]
+pub(crate) struct Waits {
+    /// In the order of their polls.
+    pub waits: Vec<Wait>,
+    /// The CASes of loops that would be lock-free, but that a NaN keeps going.
+    pub hung_by_nan: Vec<EventId>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Wait {
+    pub poll: Poll,
+    /// Where a thread goes while it waits.
+    pub cycle: Cycle,
+    /// Contents that keep it waiting.
+    pub busy: u64,
+    /// Contents that let it through, if any were found.
+    pub free: Option<Witness>,
+    /// The edges that it then takes.
+    pub exits: BTreeSet<Edge>,
+    pub comparands: Vec<Value>,
+    pub claim: Option<Claim>,
+    /// Whether every claim shuts the other threads out, as a lock's does and a semaphore's does not.
+    pub is_exclusive: bool,
+    pub turn: Option<Turn>,
+    /// Whether each poll adds to the word, as in `while (atomicAdd(word, 1) != 0)`.
+    drifts: bool,
+    blocked_by: RefCell<FxHashMap<u64, bool>>,
+}
+
+impl Waits {
+    pub(crate) fn new(program: &Program<'_>) -> Self {
+        let mut found = Self::default();
+        let mut settled = FxHashSet::default();
+        for (within, around) in program.flow.loops.iter().enumerate() {
+            let conditions = around.blocks.iter().filter_map(|&block| program.condition(block));
+            let slice = program
+                .slice(conditions, |value| program.graph()[value].born as usize >= around.header);
+            let mut tries = FxHashMap::default();
+            for event in slice.iter().filter_map(|&value| program.reader(value)).dedup() {
+                let poll = Poll {
+                    event,
+                    block: program.block_of(event),
+                    word: Word::of(program, program.access(event)),
+                    within,
+                };
+                if settled.contains(&event) || !can_poll(program, &poll) {
+                    continue;
+                }
+                let tries: &mut usize = tries.entry(poll.word.key()).or_default();
+                *tries += 1;
+                if *tries > POLLS_PER_WORD {
+                    continue;
+                }
+                let tests = Tests::new(program, &poll, &slice);
+                if let Some(wait) = Wait::new(program, poll, &tests) {
+                    let accesses =
+                        wait.cycle.blocks.iter().flat_map(|&block| program.accesses_in(block));
+                    settled.extend(
+                        accesses
+                            .filter(|(_, access)| poll.word.is_touched_by(program, access))
+                            .map(|(id, _)| id),
+                    );
+                    found.waits.push(wait);
+                } else if tests.compares_floats && is_hung_by_nan(program, poll) {
+                    settled.insert(event);
+                    found.hung_by_nan.push(event);
+                }
+            }
+        }
+        found.waits.sort_by_key(|wait| wait.poll.event);
+        found
+    }
+}
+
+/// Leaves out the reads that are plainly not polls, which is nearly all of them.
+fn can_poll(program: &Program<'_>, poll: &Poll) -> bool {
+    let (flow, access) = (&program.flow, program.access(poll.event));
+    let levels = if access.reach == Reach::Nobody { 1 } else { LEVELS };
+    if !flow.loops_around(poll.block).take(levels).contains(&poll.within) {
+        return false;
+    }
+    let may_be_written = || {
+        let mut others =
+            flow.loops[poll.within].blocks.iter().flat_map(|&block| program.accesses_in(block));
+        others.any(|(_, other)| {
+            other.writes() && poll.word.overlap(program, other) == Overlap::Possible
+        })
+    };
+    !cycle::always_steps(program, access.address, poll.within)
+        && (access.reach != Reach::Nobody || !may_be_written())
+}
+
+fn is_hung_by_nan(program: &Program<'_>, poll: Poll) -> bool {
+    let spins = |is_nan| {
+        poll.run(program, 1, is_nan)
+            .cycle
+            .is_some_and(|cycle| cycle.is_endless(program, &poll.word))
+    };
+    program.access(poll.event).expected().is_some() && spins(true) && !spins(false)
+}
+
+impl Wait {
+    fn new(program: &Program<'_>, poll: Poll, tests: &Tests) -> Option<Self> {
+        let access = program.access(poll.event);
+        let facts = Facts::at(program, poll.block);
+        let contents = |witness: &Witness| witness.contents(program, &facts, poll.word.size);
+        let [likely, unlikely] = tests.witnesses(poll.word.size);
+        let drifts = drifts(program, poll);
+        let spins = likely.iter().map(contents).unique().filter_map(|busy| {
+            let Outcome { cycle, is_steady, is_disturbed } = poll.run(program, busy, false);
+            Some((
+                busy,
+                cycle.filter(|cycle| {
+                    (is_steady || drifts) && cycle.is_endless(program, &poll.word)
+                })?,
+                is_disturbed,
+            ))
+        });
+        let (busy, cycle, _) =
+            spins.min_by_key(|(_, cycle, is_disturbed)| (*is_disturbed, cycle.blocks.len()))?;
+        let (exits, blocked_by) = Default::default();
+        let comparands = tests.comparands.clone();
+        let mut wait = Self {
+            poll,
+            cycle,
+            busy,
+            free: None,
+            exits,
+            comparands,
+            claim: None,
+            is_exclusive: false,
+            turn: None,
+            drifts,
+            blocked_by,
+        };
+
+        let passing = |witnesses: Vec<Witness>| {
+            witnesses
+                .into_iter()
+                .unique_by(contents)
+                .filter(|free| !wait.is_blocked_by(program, contents(free)))
+                .collect_vec()
+        };
+        let passing = Some(passing(likely))
+            .filter(|passing| !passing.is_empty())
+            .unwrap_or_else(|| passing(unlikely));
+        // Without contents that let it through, only the plainest of loops is believed to be a wait.
+        if passing.is_empty()
+            && (access.writes()
+                || program.flow.blocks[poll.block].innermost_loop != Some(poll.within))
+        {
+            return None;
+        }
+        let claims = passing
+            .iter()
+            .filter_map(|free| Some((*free, wait.find_claim(program, contents(free))?)))
+            .collect_vec();
+        let shuts_out =
+            |claim: &Claim| claim.leaves.is_some_and(|leaves| wait.is_blocked_by(program, leaves));
+        wait.is_exclusive = !claims.is_empty()
+            && claims.iter().all(|(free, claim)| {
+                shuts_out(claim) && (free.is_constant(program) || claims.len() > 1)
+            });
+        (wait.free, wait.claim) = claims
+            .into_iter()
+            .next()
+            .map_or((passing.first().copied(), None), |(free, claim)| (Some(free), Some(claim)));
+        wait.exits = match (&wait.claim, wait.free) {
+            (Some(claim), _) => claim.exits.clone(),
+            (None, Some(free)) => wait.find_exits(program, contents(&free)),
+            (None, None) => BTreeSet::new(),
+        };
+        wait.turn = wait.claim.is_none().then(|| wait.find_turn(program)).flatten();
+        Some(wait)
+    }
+
+    /// Whether a thread that finds `contents` in the word waits.
+    pub(crate) fn is_blocked_by(&self, program: &Program<'_>, contents: u64) -> bool {
+        *self.blocked_by.borrow_mut().entry(contents).or_insert_with(|| {
+            let Outcome { cycle, is_steady, is_disturbed } =
+                self.poll.run(program, contents, false);
+            // Taking a lock, using it and giving it back is not waiting, even in an endless loop.
+            let is_idle =
+                |cycle: &Cycle| !is_disturbed || cycle.blocks.is_subset(&self.cycle.blocks);
+            cycle.is_some_and(|cycle| {
+                (is_steady || self.drifts)
+                    && is_idle(&cycle)
+                    && cycle.is_endless(program, &self.poll.word)
+            })
+        })
+    }
+
+    /// Whether the warp's other lanes get to run: no endless way round misses a `YIELD` or `NANOSLEEP`.
+    pub(crate) fn yields(&self, program: &Program<'_>) -> bool {
+        let yields = |block| {
+            program.events_in(block).any(|(_, event)| matches!(event.kind, EventKind::Yield))
+        };
+        self.cycle.without(yields).is_none_or(|rest| !rest.is_endless(program, &self.poll.word))
+    }
+
+    /// Everywhere that a thread goes until it gets through.
+    pub(crate) fn losers(&self) -> &BTreeSet<BlockId> {
+        self.claim.as_ref().map_or(&self.cycle.blocks, |claim| &claim.losers)
+    }
+
+    /// The atomic that takes the word, or else the poll.
+    pub(crate) fn entry(&self) -> EventId {
+        self.claim.as_ref().map_or(self.poll.event, |claim| claim.event)
+    }
+}
+
+/// Whether the poll counts upwards from zero, which alone lets it through.
+fn drifts(program: &Program<'_>, poll: Poll) -> bool {
+    let access: &Access = program.access(poll.event);
+    let stays = |contents| poll.run(program, contents, false).cycle.is_some();
+    matches!(access.action, Action::Add | Action::Increment)
+        && access.writes()
+        && !stays(0)
+        && [1, 2, 1 << 16, 1 << 30].into_iter().all(stays)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,121 @@
+//! Runs a loop with its word frozen: only the thread itself writes to it.
+
+use std::collections::BTreeSet;
+
+use super::cycle::{Cycle, Edge};
+use crate::flow::BlockId;
+use crate::paths::{self, Facts, Observer, Path};
+use crate::program::Program;
+use crate::values::EventId;
+use crate::words::Word;
+
+/// A lock-free loop needs three rounds at most: to fail, to succeed, and to notice.
+const ROUNDS: u8 = 3;
+/// More changes than this in one round mean that an inner loop is counting in the word.
+const CHANGE_LIMIT: u8 = 4;
+
+/// A read in a loop, whose result a branch of that loop depends on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Poll {
+    pub event: EventId,
+    pub block: BlockId,
+    pub word: Word,
+    pub within: usize,
+}
+
+/// What a thread does from a poll.
+#[derive(Debug)]
+pub(super) struct Outcome {
+    /// Where it still goes after the last round, if it can stay that long.
+    pub cycle: Option<Cycle>,
+    /// Whether the word is the same after every round.
+    pub is_steady: bool,
+    /// Whether it changes within a round.
+    pub is_disturbed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct State {
+    round: u8,
+    contents: Option<u64>,
+    changes: u8,
+}
+
+struct Probe<'a> {
+    program: &'a Program<'a>,
+    poll: Poll,
+    /// These are of the last round.
+    edges: BTreeSet<Edge>,
+    facts: Option<Facts>,
+    is_disturbed: bool,
+    /// The word's contents before and after the last round.
+    contents: BTreeSet<Option<u64>>,
+}
+
+impl Poll {
+    pub(super) fn run(self, program: &Program<'_>, contents: u64, is_nan: bool) -> Outcome {
+        let mut facts = Facts::at(program, self.block);
+        facts.witness_is_nan = is_nan;
+        let mut probe = Probe {
+            program,
+            poll: self,
+            edges: BTreeSet::new(),
+            facts: None,
+            is_disturbed: false,
+            contents: BTreeSet::new(),
+        };
+        let state = State { round: 1, contents: Some(contents), changes: 0 };
+        paths::explore(program, self.block, Path { state, facts }, &mut probe);
+        Outcome {
+            cycle: probe.facts.and_then(|facts| Cycle::through(self.block, &probe.edges, facts)),
+            is_steady: probe.contents.len() == 1 && !probe.contents.contains(&None),
+            is_disturbed: probe.is_disturbed,
+        }
+    }
+}
+
+impl Observer for Probe<'_> {
+    type State = State;
+
+    fn event(&mut self, event: EventId, mut path: Path<State>, next: &mut Vec<Path<State>>) {
+        let Path { state, facts } = &mut path;
+        if let Some(access) = self
+            .program
+            .event(event)
+            .access()
+            .filter(|access| self.poll.word.is_touched_by(self.program, access))
+        {
+            let contents = self.poll.word.execute(self.program, access, state.contents, facts);
+            // Arithmetic on a NaN gives a NaN.
+            if contents != state.contents && !facts.witness_is_nan {
+                state.changes = CHANGE_LIMIT.min(state.changes + 1);
+                state.contents = contents.filter(|_| state.changes < CHANGE_LIMIT);
+                self.is_disturbed |= state.round == ROUNDS;
+            }
+        }
+        next.push(path);
+    }
+
+    fn edge(
+        &mut self,
+        from: BlockId,
+        to: BlockId,
+        Path { state, facts }: &mut Path<State>,
+    ) -> bool {
+        let flow = &self.program.flow;
+        if !flow.is_inside(to, self.poll.within) {
+            return false;
+        }
+        if state.round == ROUNDS {
+            self.edges.insert((from, to));
+            if to == flow.loops[self.poll.within].header {
+                self.facts.get_or_insert_with(|| facts.clone()).meet(facts);
+            }
+        }
+        if to == self.poll.block {
+            *state = State { round: state.round + 1, changes: 0, ..*state };
+            self.contents.extend((state.round >= ROUNDS).then_some(state.contents));
+        }
+        state.round <= ROUNDS
+    }
+}

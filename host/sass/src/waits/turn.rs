@@ -1,0 +1,69 @@
+//! Waits in which threads go through one at a time without claiming the word.
+
+use super::Wait;
+use crate::program::Program;
+use crate::values::{Action, EventId, Node, Op, Sources, Value};
+
+const STEP_LIMIT: usize = 48;
+
+/// What a thread waits to see in the word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Turn {
+    /// The number that this atomic gave it.
+    Ticket(EventId),
+    /// Its own index.
+    Index,
+}
+
+impl Wait {
+    pub(super) fn find_turn(&self, program: &Program<'_>) -> Option<Turn> {
+        let is_index = |&value: &Value| {
+            let sources = program.traits.sources(value);
+            sources.has(Sources::THREAD) && sources.is_within(Sources::LAUNCH.and(Sources::PHI))
+        };
+        let is_common = !program.traits.sources(self.poll.word.address).has(Sources::THREAD);
+        let ticket =
+            self.comparands.iter().find_map(|&comparand| self.ticket_in(program, comparand));
+        ticket
+            .map(Turn::Ticket)
+            .or_else(|| (is_common && self.comparands.iter().any(is_index)).then_some(Turn::Index))
+    }
+
+    /// The counter that `comparand` goes up in step with. A barrier's goal also comes from a counter,
+    /// but is rounded, or is looked for in that same counter.
+    fn ticket_in(&self, program: &Program<'_>, comparand: Value) -> Option<EventId> {
+        let graph = program.graph();
+        let mut pending = vec![(comparand, false)];
+        for _ in 0..STEP_LIMIT {
+            let (value, is_upper_field) = pending.pop()?;
+            let Node { op, args: [a, b, c], .. } = graph[value];
+            match (op, graph.as_const(b)) {
+                (Op::Read { event, part }, _) => {
+                    let access = program.access(event as usize);
+                    let counts =
+                        matches!(access.action, Action::Add | Action::Increment) && access.writes();
+                    let is_own_field =
+                        is_upper_field || part == 1 || access.size > self.poll.word.size;
+                    if counts && (is_own_field || !self.poll.word.is_touched_by(program, access)) {
+                        return Some(event as usize);
+                    }
+                }
+                (Op::And, Some(mask)) if mask & 1 == 1 => pending.push((a, is_upper_field)),
+                (Op::ShiftRight { .. } | Op::FunnelRight, Some(8 | 16 | 24)) | (Op::Permute, _) => {
+                    pending.extend([(a, true), (c, true)])
+                }
+                (Op::Shuffle { .. }, _) => pending.push((a, is_upper_field)),
+                (Op::Add, _) => pending.extend([(a, is_upper_field), (b, is_upper_field)]),
+                (Op::Select, _) => pending.extend([(b, is_upper_field), (c, is_upper_field)]),
+                (Op::Phi(_), _) => pending.extend(
+                    graph
+                        .inputs(value)
+                        .filter(|&input| input < value)
+                        .map(|input| (input, is_upper_field)),
+                ),
+                _ => {}
+            }
+        }
+        None
+    }
+}
