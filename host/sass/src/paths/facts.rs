@@ -182,15 +182,26 @@ impl Reader<'_> {
             },
             // The thread is followed as if it were alone in its warp.
             Op::Shuffle { .. } | Op::Reduce => self.read(args[0], depth),
-            Op::Ballot => self
-                .read(args[0], depth)
-                .value()
-                .map_or(Reading::MIXED, |vote| Reading::witness(vote << SAMPLE_LANE)),
-            Op::Match => Reading::witness(1 << SAMPLE_LANE),
-            Op::Elect => Reading::witness(1),
+            Op::Ballot => {
+                let args =
+                    [self.read(args[0], depth), Reading::solo(1 << SAMPLE_LANE), Reading::exact(0)];
+                Reading::apply(Op::Mul, args, true)
+            }
+            Op::Match => Reading::solo(1 << SAMPLE_LANE),
+            Op::Elect => Reading::solo(1),
             _ if matches!(op, Op::Other(_)) || op.apply([0; 3]).is_none() => unknown,
             _ => {
-                let args = args.map(|arg| self.read(arg, depth));
+                let mut readings = args.map(|arg| self.read(arg, depth));
+                if readings.iter().any(|reading| reading.is_solo()) {
+                    // A vote is compared with the lane's own number, which is then the sample's.
+                    let traits = &self.program.traits;
+                    for (reading, arg) in readings.iter_mut().zip(args) {
+                        if traits.sources(arg).is_within(Sources::THREAD) {
+                            *reading = Reading::solo(reading.bits);
+                        }
+                    }
+                }
+                let args = readings;
                 match op {
                     Op::FloatCompare(Relations { unordered, .. })
                         if self.facts.witness_is_nan && args.iter().any(|arg| arg.is_witness()) =>

@@ -14,6 +14,8 @@ pub(crate) struct Reading {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Origin {
     Plain,
+    /// It is what a vote gives a lane that is alone in its warp.
+    Solo,
     /// It follows from the contents that a word is supposed to have. Whatever it is combined with is
     /// taken to be the sample, so that "is this my ticket?" has an answer.
     Witness,
@@ -26,6 +28,14 @@ impl Reading {
 
     pub(crate) fn witness(bits: u32) -> Self {
         Self { bits, known: u32::MAX, origin: Origin::Witness }
+    }
+
+    pub(super) fn solo(bits: u32) -> Self {
+        Self { bits, known: u32::MAX, origin: Origin::Solo }
+    }
+
+    pub(super) fn is_solo(self) -> bool {
+        self.origin == Origin::Solo
     }
 
     pub(super) fn exact(bits: u32) -> Self {
@@ -68,6 +78,7 @@ impl Reading {
         match (self.origin, self.known) {
             (Origin::Mixed, u32::MAX) => Self::witness(self.bits),
             (Origin::Witness, known) if known != u32::MAX => Self { origin: Origin::Mixed, ..self },
+            (Origin::Solo, known) if known != u32::MAX => Self { origin: Origin::Plain, ..self },
             _ => self,
         }
     }
