@@ -9,6 +9,7 @@ use std::{
 use anstream::eprintln;
 use anyhow::Result;
 use fs_err as fs;
+use itertools::Itertools;
 use warplock_toolchain::Toolchain;
 use xshell::{Shell, cmd};
 
@@ -36,6 +37,10 @@ impl Args {
         let mut checks = Vec::new();
         if !self.gpu {
             let rustdoc = cmd!(shell, "cargo doc --workspace --no-deps --document-private-items");
+            let loom = cmd!(shell, "cargo")
+                .env("RUSTFLAGS", "--cfg loom")
+                .env("CARGO_TARGET_DIR", "target/loom");
+            let device = ["--package=warplock-device", "--all-targets"];
             checks.extend([
                 ("run `cargo fmt --all`", cmd!(shell, "cargo fmt --all --check").into()),
                 ("run `rustfmt` on the kernel", cmd!(shell, "rustfmt --check {kernels...}").into()),
@@ -43,6 +48,14 @@ impl Args {
                     "mend the host's code",
                     clippy(cmd!(shell, "cargo").into(), &["--workspace", "--all-targets"]),
                 ),
+                (
+                    "mend the checked build",
+                    clippy(
+                        cmd!(shell, "cargo").into(),
+                        &[&device[..], &["--features=checked"]].concat(),
+                    ),
+                ),
+                ("mend the build for loom", clippy(loom.into(), &device)),
                 ("mend the docs", rustdoc.env("RUSTDOCFLAGS", "-Dwarnings").into()),
             ]);
         }
@@ -80,9 +93,11 @@ fn gpu_checks(kernels: &[PathBuf]) -> Result<Vec<Command>> {
         cargo.current_dir(workspace).env("CARGO_TARGET_DIR", folder.join("target"));
         Ok(clippy(cargo, selection))
     };
-    let library =
-        LIBRARY_TARGETS.map(|target| check(target, root(), &["--package=warplock-device"]));
-    library.into_iter().chain([check(KERNEL_TARGET, &folder, &["--examples"])]).collect()
+    let builds =
+        LIBRARY_TARGETS.into_iter().cartesian_product(["--features=", "--features=checked"]);
+    let library = builds
+        .map(|(target, features)| check(target, root(), &["--package=warplock-device", features]));
+    library.chain([check(KERNEL_TARGET, &folder, &["--examples"])]).collect()
 }
 
 /// Writes a package that has each kernel as an example, and the workspace's lints.
