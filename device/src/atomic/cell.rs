@@ -97,7 +97,7 @@ mod sealed {
 /// That costs one test of the address, or none where the compiler knows the space, as it does for a
 /// kernel's parameters and shared variables.
 #[repr(C)]
-pub struct Atomic<T: Copy, S = Device, L: Layout = Padded> {
+pub struct Atomic<T: Value, S: Scope = Device, L: Layout = Padded> {
     slot: UnsafeCell<Slot<T, L::Filler>>,
     scope: PhantomData<S>,
 }
@@ -113,7 +113,7 @@ union Slot<T: Copy, Filler: Copy> {
 unsafe impl<T: Value, S: Scope, L: Layout> Sync for Atomic<T, S, L> {}
 
 // SAFETY: it is a `T`, and padding that may hold anything.
-unsafe impl<T: Copy + Zeroable, S> Zeroable for Atomic<T, S> {}
+unsafe impl<T: Value + Zeroable, S: Scope> Zeroable for Atomic<T, S> {}
 
 impl<T: Value, S: Scope, L: Layout> RefUnwindSafe for Atomic<T, S, L> {}
 

@@ -74,7 +74,7 @@ impl<T: Value, S: Scope> Atomic<T, S> {
 /// assert_eq!(bytes.into_inner(), [3, 3, 4, 3]);
 /// ```
 #[repr(C)]
-pub struct PackedArray<T: Copy, const N: usize, S = Device> {
+pub struct PackedArray<T: Value, const N: usize, S: Scope = Device> {
     words: UnsafeCell<Words<T, N>>,
     scope: PhantomData<S>,
 }
@@ -89,7 +89,7 @@ struct Words<T, const N: usize> {
 unsafe impl<T: Value, const N: usize, S: Scope> Sync for PackedArray<T, N, S> {}
 
 // SAFETY: it is an array of `T`.
-unsafe impl<T: Copy + Zeroable, const N: usize, S> Zeroable for PackedArray<T, N, S> {}
+unsafe impl<T: Value + Zeroable, const N: usize, S: Scope> Zeroable for PackedArray<T, N, S> {}
 
 impl<T: Value, const N: usize, S: Scope> PackedArray<T, N, S> {
     /// Makes the atomics.

@@ -24,7 +24,7 @@ use super::{Atomic, Device, Ordering, Scope};
 /// assert_eq!(next.into_inner(), &raw mut arena[3]);
 /// ```
 #[repr(transparent)]
-pub struct AtomicPtr<T, S = Device> {
+pub struct AtomicPtr<T, S: Scope = Device> {
     ptr: UnsafeCell<*mut T>,
     scope: PhantomData<S>,
 }
@@ -34,7 +34,7 @@ unsafe impl<T, S: Scope> Send for AtomicPtr<T, S> {}
 // SAFETY: every access through a shared reference is atomic.
 unsafe impl<T, S: Scope> Sync for AtomicPtr<T, S> {}
 // SAFETY: zero is the null pointer.
-unsafe impl<T, S> Zeroable for AtomicPtr<T, S> {}
+unsafe impl<T, S: Scope> Zeroable for AtomicPtr<T, S> {}
 
 impl<T, S: Scope> RefUnwindSafe for AtomicPtr<T, S> {}
 

@@ -194,7 +194,8 @@ pub fn address<V: Variable>() -> *mut V::Value {
                 let _ = super::opaque(is_shared);
                 core::hint::assert_unchecked(is_shared);
             }
-            address
+            // LLVM applies the hint only to an address that it sees being derived.
+            address.wrapping_byte_add(super::opaque(0_u64) as usize)
         }
         _ => super::cpu::space::shared_variable(V::ID, V::LAYOUT).cast(),
     }
