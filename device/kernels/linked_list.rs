@@ -7,7 +7,11 @@
 
 use core::{ptr, sync::atomic::Ordering::Relaxed};
 
-use warplock_device::ptx::{self, Device};
+use warplock_device::{
+    atomic::Atomic,
+    collections::{Heap, List},
+    ptx::{self, Device},
+};
 
 /// An element of a [`RawList`].
 #[derive(Debug)]
@@ -69,7 +73,9 @@ unsafe fn front(list: *mut RawList) -> *mut Node {
 #[unsafe(no_mangle)]
 pub unsafe extern "ptx-kernel" fn relock(list: *mut RawList, head: *mut *mut Node) {
     let node = ptx::malloc(size_of::<Node>()).cast::<Node>();
-    assert!(!node.is_null());
+    if node.is_null() {
+        return;
+    }
     // SAFETY: the pointers are valid, and the lock guards the list.
     unsafe {
         node.write(Node { value: ptx::thread_idx().x, next: ptr::null_mut() });
@@ -82,5 +88,20 @@ pub unsafe extern "ptx-kernel" fn relock(list: *mut RawList, head: *mut *mut Nod
                 (*list).last = node;
             }
         });
+    }
+}
+
+/// Each method takes the lock once, and runs none of the caller's code under it. A thread for which the
+/// heap has no room appends nothing, and the host sees that its number is missing.
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn mended(list: &List<u32, Heap>, _found: &[Atomic<u32>; 2048]) {
+    _ = list.push_back(ptx::block_idx().x * ptx::block_dim().x + ptx::thread_idx().x);
+}
+
+/// Runs afterwards: each thread takes a number out, and counts it.
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn copy_out(list: &List<u32, Heap>, found: &[Atomic<u32>; 2048]) {
+    if let Some(number) = list.pop_front() {
+        found[number as usize].store_add(1, Relaxed);
     }
 }

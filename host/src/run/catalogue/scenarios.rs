@@ -1,6 +1,9 @@
 //! The five problems of `docs/scenarios.md`, each broken and mended.
 
-use warplock_device::sync::Mutex;
+use warplock_device::{
+    collections::{Heap, List},
+    sync::Mutex,
+};
 use warplock_sass::Rule;
 
 use super::locks::{
@@ -34,14 +37,27 @@ fn warp_deadlock() -> Topic {
 }
 
 fn linked_list() -> Topic {
+    const THREADS: u32 = 2048;
     let relock =
         Job::new("relock", 1, WARP, [Argument::zeroed::<u64>(3), Argument::zeroed::<u64>(1)]);
     let size = |report: &Report| Observation::count(report.buffer::<u32>(0)[1].into(), WARP.into());
+
+    let arguments =
+        [Argument::zeroed::<List<u32, Heap>>(1), Argument::zeroed::<u32>(THREADS as usize)];
+    let mended =
+        Job { then: Some("copy_out".into()), ..Job::new("mended", THREADS / 256, 256, arguments) };
+    let each_once = |report: &Report| {
+        let once = report.buffer::<u32>(1).into_iter().filter(|&found| found == 1).count();
+        Observation::count(once as u64, THREADS.into())
+    };
     let experiments = [
         Experiment::new(relock, size).rescued_by(0, UNLOCKED).named("relock").because(
             "The append calls an accessor that takes the same lock again, so the first thread waits for itself. \
              The size is never incremented either, and the lock has no fences.",
         ),
+        Experiment::new(mended, each_once)
+            .named("mended")
+            .because("Each method of `List` takes the lock once, and runs none of the caller's code under it."),
     ];
     Topic::new("linked-list", "Appending to a linked list under a mutex never ends.", experiments)
         .reported("On an RTX 4050 it looped for ever. No cause was confirmed; ours comes from reading the code.")
