@@ -25,7 +25,7 @@ impl<S: Scope> Tickets<S> {
     #[inline(always)]
     pub(super) fn is_locked(&self) -> bool {
         match self.0.halves() {
-            Some(halves) => halves.low().load(Relaxed) != halves.high().load(Relaxed),
+            Some([served, next]) => served.load(Relaxed) != next.load(Relaxed),
             None => places(self.0.load(Relaxed)) != 0,
         }
     }
@@ -33,10 +33,9 @@ impl<S: Scope> Tickets<S> {
     /// Joins and enters if the queue is empty.
     #[inline(always)]
     pub(super) fn try_lock(&self) -> Option<u64> {
-        if let Some(halves) = self.0.halves() {
-            let number = halves.low().load(Relaxed);
-            let ticket = halves
-                .high()
+        if let Some([served, next]) = self.0.halves() {
+            let number = served.load(Relaxed);
+            let ticket = next
                 .replace(number, number.wrapping_add(1), Relaxed)
                 .then_some(numbered(number))?;
             // There is a wait only if 2^32 tickets were drawn between the two accesses.
@@ -68,8 +67,8 @@ impl<S: Scope> Tickets<S> {
 
     #[inline(always)]
     fn serve_next(&self, ticket: u64, order: Ordering) {
-        if let Some(halves) = self.0.halves() {
-            return halves.low().store(number(ticket).wrapping_add(1), order);
+        if let Some([served, _]) = self.0.halves() {
+            return served.store(number(ticket).wrapping_add(1), order);
         }
         // One, less the carry into the high half where the low half wraps.
         let served = number(ticket);
@@ -99,7 +98,7 @@ unsafe impl<S: Scope> Queue for Tickets<S> {
     #[inline(always)]
     fn join(&self, order: Ordering) -> u64 {
         match self.0.halves() {
-            Some(halves) => numbered(halves.high().fetch_add(1, order)),
+            Some([_, next]) => numbered(next.fetch_add(1, order)),
             None => self.0.fetch_add(ONE_TICKET, order),
         }
     }
@@ -107,7 +106,7 @@ unsafe impl<S: Scope> Queue for Tickets<S> {
     #[inline(always)]
     fn places(&self, ticket: u64) -> u32 {
         let served = match self.0.halves() {
-            Some(halves) => halves.low().load(POLL),
+            Some([served, _]) => served.load(POLL),
             None => self.0.load(POLL) as u32,
         };
         number(ticket).wrapping_sub(served)

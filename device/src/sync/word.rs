@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 use core::sync::atomic::Ordering::{self, Acquire, Relaxed};
 
 use crate::atomic::{self, Atomic};
-use crate::ptx::{self, Device, Scope, op::AddInGlobal};
+use crate::ptx::{self, Block, Device, Scope, op::AddInGlobal};
 
 /// Whether one fence after a wait is cheaper than an acquiring load in each turn of it.
 ///
@@ -114,14 +114,15 @@ macro_rules! additions {
 }
 
 impl<S: Scope> Word64<S> {
-    /// Its halves, if the word is in shared memory and only this block uses it.
+    /// Its low and high half, if the word is in shared memory and only this block uses it.
     ///
     /// There a 64-bit addition is a compare-and-swap loop, and a 32-bit one is an instruction. Atomics of two
     /// sizes do not synchronise, so a caller that uses the halves must never use the whole.
     #[inline(always)]
-    pub(super) fn halves(&self) -> Option<Halves<'_, S>> {
+    pub(super) fn halves(&self) -> Option<[Half<'_>; 2]> {
         let is_private = const { matches!(S::LEVEL, ptx::Level::Block) } && ptx::is_shared(self);
-        is_private.then_some(Halves((&raw const self.0).cast(), PhantomData))
+        let low = self.0.as_ptr().cast::<u32>();
+        is_private.then_some([Half(low, PhantomData), Half(low.wrapping_add(1), PhantomData)])
     }
 
     additions! {
@@ -130,20 +131,31 @@ impl<S: Scope> Word64<S> {
     }
 }
 
-/// The halves of a [`Word64`]. Not a reference, because LLVM does not know that an address in shared memory
-/// is not null, and would test an `Option` of one at run time.
-pub(super) struct Halves<'a, S: Scope>(*const [Word32<S>; 2], PhantomData<&'a Word64<S>>);
+/// Half of a [`Word64`] in shared memory. It goes straight to `ptx`, to spare the tests for other memory.
+pub(super) struct Half<'a>(*mut u32, PhantomData<&'a Atomic<u64>>);
 
-impl<S: Scope> Halves<'_, S> {
+impl Half<'_> {
     #[inline(always)]
-    pub(super) fn low(&self) -> &Word32<S> {
-        // SAFETY: two 32-bit atomics have the layout of the 64-bit one, which is borrowed.
-        unsafe { &(*self.0)[0] }
+    pub(super) fn load(&self, order: Ordering) -> u32 {
+        // SAFETY: the half is borrowed, in shared memory, and only accessed atomically.
+        unsafe { ptx::ld(self.0, order, Block) }
     }
 
     #[inline(always)]
-    pub(super) fn high(&self) -> &Word32<S> {
-        // SAFETY: as in `low`.
-        unsafe { &(*self.0)[1] }
+    pub(super) fn store(&self, value: u32, order: Ordering) {
+        // SAFETY: as in `load`.
+        unsafe { ptx::st(self.0, value, order, Block) }
+    }
+
+    #[inline(always)]
+    pub(super) fn fetch_add(&self, amount: u32, order: Ordering) -> u32 {
+        // SAFETY: as in `load`.
+        unsafe { ptx::atom_add(self.0, amount, order, Block) }
+    }
+
+    #[inline(always)]
+    pub(super) fn replace(&self, old: u32, new: u32, order: Ordering) -> bool {
+        // SAFETY: as in `load`.
+        unsafe { ptx::atom_cas(self.0, old, new, order, Block) == old }
     }
 }
