@@ -10,7 +10,7 @@ use sass_snapshots::{Change, Store};
 use similar::{ChangeTag, TextDiff};
 use warplock_review::{
     Input, Review, Reviewer,
-    report::{self, Detail},
+    report::{self, Detail, HtmlFile},
 };
 use warplock_toolchain::{Source, Toolchain};
 
@@ -27,7 +27,10 @@ pub(crate) struct Args {
     /// With a filter, show every instruction and not only the skeleton
     #[arg(long, requires = "filter")]
     full: bool,
-    /// Write nothing; only say by the exit status whether a snapshot is changed, missing or orphaned
+    /// Also write a page with the verdicts, the code and its control-flow graph
+    #[arg(long, value_name = "FILE")]
+    html: Option<HtmlFile>,
+    /// Write no snapshot; only say by the exit status whether a snapshot is changed, missing or orphaned
     #[arg(long)]
     check: bool,
     /// Store the snapshots as they are now, and remove orphans
@@ -41,6 +44,7 @@ impl Args {
         let inputs = sources.iter().cloned().map(Input::from).collect_vec();
         let reviews = Reviewer::new(Toolchain::new()?).show_progress().review_all(&inputs)?;
         self.show(&reviews);
+        self.html.iter().try_for_each(|file| file.write(&reviews))?;
 
         let store = Store::of_repository();
         let snapshots = sass_snapshots::take(&sources, &reviews)?;

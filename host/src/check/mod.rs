@@ -7,7 +7,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anstream::print;
 use anyhow::Result;
-use warplock_review::report;
+use warplock_review::report::{self, HtmlFile};
 
 use crate::inputs::{self, BuildArgs, INPUT_HELP};
 
@@ -20,6 +20,7 @@ Examples:
   warplock check ./app                        a program, on every GPU that it could run on
   warplock check lock.cu -- -arch=sm_75 -G    CUDA C++, built with these nvcc flags
   warplock check lock.rs --target sm_90       a Rust experiment, on one target
+  warplock check lock.rs --html report.html   and a page with its code and control flow
   warplock check libfoo.so --allow missing-fence:histogram --deny warnings --format sarif"))]
 pub(crate) struct Args {
     /// What to check
@@ -32,6 +33,9 @@ pub(crate) struct Args {
     /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// Also write a page with the verdicts, the code and its control-flow graph
+    #[arg(long, value_name = "FILE")]
+    html: Option<HtmlFile>,
     /// Have this machine's GPU driver assemble the PTX, in place of ptxas
     #[arg(long)]
     jit: bool,
@@ -55,7 +59,10 @@ impl Args {
     pub(crate) fn run(self) -> Result<ExitCode> {
         let inputs = self.build.open_all(&self.inputs)?;
         let toolchain = inputs::toolchain(self.toolchain.as_ref(), self.cuda.as_ref())?;
-        let mut reviewer = self.build.reviewer(toolchain).findings_only();
+        let mut reviewer = self.build.reviewer(toolchain);
+        if !self.shows_clean_code() {
+            reviewer = reviewer.findings_only();
+        }
         if self.jit {
             reviewer = reviewer.jit(jit::Jit::open()?);
         }
@@ -68,6 +75,14 @@ impl Args {
             Format::Json => print!("{}", report::json(&reviews)),
             Format::Sarif => print!("{}", report::sarif(&reviews)),
         }
+        self.html.iter().try_for_each(|file| file.write(&reviews))?;
         Ok(if self.policy.passes(&reviews) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    /// All the code of a large library would not fit in memory, let alone on a page.
+    fn shows_clean_code(&self) -> bool {
+        const MAX_BYTES: u64 = 8 << 20;
+        let sizes = self.inputs.iter().filter_map(|input| Some(input.metadata().ok()?.len()));
+        self.html.is_some() && (self.build.kernel.is_some() || sizes.sum::<u64>() <= MAX_BYTES)
     }
 }

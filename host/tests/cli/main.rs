@@ -1,10 +1,12 @@
 //! The command as a user meets it, on a machine that need not have a GPU. One module per subcommand.
 
+mod browser;
 mod check;
 mod docs;
 mod files;
 mod general;
 mod gpu;
+mod html;
 mod list;
 mod run;
 mod sass;

@@ -38,6 +38,14 @@ fn a_panic_is_a_trap() {
 }
 
 #[test]
+fn an_operation_that_llvm_lacks_for_a_target_is_a_rejection() {
+    let store = "use core::sync::atomic::*; AtomicU8::from_ptr(out.as_mut_ptr()).store(0, Ordering::Release)";
+    let error = listing(&Source::rust("k", kernel(&format!("unsafe {{ {store} }}")))).unwrap_err();
+    let Error::Rejected(rejection) = error else { panic!("{error}") };
+    assert!(rejection.reason().starts_with("PTX does not support"), "{rejection}");
+}
+
+#[test]
 fn slices_can_be_compared() {
     let source = Source::rust("k", kernel("out[0] = u8::from(out[..n] == out[1..=n]);"));
     assert!(listing(&source).unwrap().contains("$memcmp"));

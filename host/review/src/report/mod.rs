@@ -4,6 +4,7 @@
 
 mod annotated;
 mod findings;
+mod html;
 mod json;
 mod sarif;
 mod side_by_side;
@@ -12,6 +13,7 @@ mod table;
 pub use crate::code::Detail;
 pub use annotated::{annotated, around};
 pub use findings::findings;
+pub use html::{HtmlFile, html};
 pub use json::json;
 pub use sarif::sarif;
 pub use side_by_side::side_by_side;

@@ -111,3 +111,21 @@ impl Compiler {
         cargo
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_target_is_refused_unless_the_compiler_lists_it() {
+        let mut compiler = Compiler::find(None).unwrap();
+        let (dropped, kept) = ("sm_61".parse().unwrap(), "sm_70".parse().unwrap());
+        compiler.ensure_supports(dropped).unwrap();
+
+        compiler.gpus =
+            "Available CPUs:\n    sm_610\n    sm_70 - This is the default\n".to_owned().into();
+        compiler.ensure_supports(kept).unwrap();
+        let Err(Error::Rejected(rejection)) = compiler.ensure_supports(dropped) else { panic!() };
+        assert_eq!(rejection.reason(), "Rust 1.95.0 has no target sm_61");
+    }
+}

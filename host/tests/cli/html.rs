@@ -1,0 +1,154 @@
+//! `warplock check --html`.
+
+use std::{fmt::Write, path::PathBuf};
+
+use fs_err as fs;
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::{browser::Browser, refusal, warplock};
+
+/// A spin lock, with enough code behind it that the panes scroll.
+const LOCK: &str = r#"#![no_std]
+#![feature(abi_ptx)]
+use core::sync::atomic::Ordering::{Acquire, Release};
+use warplock_device::ptx::{Device, atom_cas, atom_exch};
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn lock(word: *mut u32, out: *mut u32) {
+    unsafe {
+        while atom_cas(word, 0, 1, Acquire, Device) != 0 {} // </div><script>alert(1)</script>
+        macro_rules! four { ($code:expr) => { $code; $code; $code; $code } }
+        four!(four!(four!(out.write_volatile(out.read_volatile() + 1))));
+        atom_exch(word, 0, Release, Device);
+    }
+}
+"#;
+
+const SPIN: &str = "\
+/*0000*/     MOV R2, c[0x0][0x160] ;
+/*0010*/     MOV R5, 0x1 ;
+/*0020*/     BSSY B0, 0x70 ;
+/*0030*/     ATOMG.E.EXCH.STRONG.GPU PT, R0, [R2], R5 ;
+/*0040*/     ISETP.NE.AND P0, PT, R0, RZ, PT ;
+/*0050*/ @P0 BRA 0x30 ;
+/*0060*/     BSYNC B0 ;
+/*0070*/     ATOMG.E.EXCH.STRONG.GPU PT, RZ, [R2], RZ ;
+/*0080*/     EXIT ;
+";
+
+/// The page of an input that has an error.
+fn page_of(name: &str, text: &str, arguments: &[&str]) -> (TempDir, PathBuf) {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join(name), text).unwrap();
+    warplock()
+        .current_dir(&folder)
+        .args(["check", name, "--html=page.html"])
+        .args(arguments)
+        .assert()
+        .code(1);
+    let page = folder.path().join("page.html");
+    (folder, page)
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn in_chromium_a_verdict_leads_to_its_marked_and_linked_code() {
+    let (_folder, page) =
+        page_of("lock.rs", LOCK, &["--target=compute_52:sm_75", "--target=sm_75"]);
+    let browser = Browser::open(&page);
+    assert_eq!(browser.texts("td a"), ["error", "clean"]);
+    assert!(browser.texts(".pane").is_empty());
+
+    browser.find("td a", "error").click();
+    assert_eq!(browser.texts(".pane > h3").len(), 4);
+    browser.find("article", "error[warp-deadlock]");
+    for (class, instruction) in
+        [("spin", "ATOM.E.CAS"), ("park", "BSYNC"), ("release", "ATOM.E.EXCH")]
+    {
+        assert!(browser.find(&format!(".sass p.{class}"), instruction).has_background());
+        assert_eq!(browser.texts(&format!(".graph text.{class}")).len(), 1, "{class}");
+    }
+
+    let code = [(".ptx .line", "atom.exch"), (".sass .line", "ATOM.E.EXCH")];
+    let code = code.map(|(selector, text)| browser.find(selector, text));
+    assert!(code.iter().all(|code| !code.has_background() && !code.is_in_view()));
+    browser.find(".source .line", "atom_exch(word").click();
+    assert!(code.iter().all(|code| code.has_background() && code.comes_into_view()));
+    assert!(!browser.find(".ptx .line", "atom.cas").has_background());
+
+    browser.find(".labels a", "lanes spin here").click();
+    assert!(browser.find(".sass :target", "ATOM.E.CAS").comes_into_view());
+
+    browser.find("nav .clean", "sm_75").click();
+    browser.find(".sass p", "YIELD");
+    browser.find(".source .line", "<script>alert(1)</script>");
+    browser.find(".back", "All kernels").click();
+    assert!(browser.texts(".pane").is_empty());
+    assert_eq!(browser.console(), json!([]));
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn in_chromium_markup_in_a_name_stays_text() {
+    let code = SPIN.replace("EXIT", "CALL.ABS.NOINC `(<script>) ;\n/*0090*/ EXIT");
+    let listing = format!("code for sm_75\nFunction : <script>\n{code}");
+    let (_folder, page) = page_of("\"><script>.txt", &listing, &[]);
+    let browser = Browser::open(&page);
+    assert_eq!(browser.texts("tbody th"), ["\"><script>.txt", "<script>"]);
+
+    browser.find("td a", "error").click();
+    assert_eq!(browser.texts("h2"), ["<script>"]);
+    browser.find("svg text", "<script>");
+    assert!(browser.all("script").is_empty());
+    assert_eq!(browser.console(), json!([]));
+}
+
+#[test]
+fn a_page_of_too_many_kernels_keeps_the_worst_and_says_so() {
+    let mut listing = "code for sm_75\n".to_owned();
+    for index in 0..510 {
+        _ = writeln!(listing, "Function : idle{index}\n/*0000*/ EXIT ;");
+    }
+    let (_folder, page) = page_of("library.txt", &format!("{listing}Function : spin\n{SPIN}"), &[]);
+    let page = fs::read_to_string(page).unwrap();
+    assert_eq!(page.matches("<section").count(), 500);
+    assert!(page.contains("and 11 are not") && page.contains("lanes spin here"));
+}
+
+#[test]
+fn a_long_kernel_is_shown_around_its_finding() {
+    let mut listing =
+        format!("code for sm_75\nFunction : long\n{}", SPIN.replace("EXIT", "@P1 EXIT"));
+    for index in 9..4000 {
+        let instruction = if index % 20 == 0 { "@P1 EXIT" } else { "MOV R6, R7" };
+        _ = writeln!(listing, "/*{:04x}*/ {instruction} ;", index * 16);
+    }
+    let (_folder, page) = page_of("long.txt", &format!("{listing}/*fa00*/ EXIT ;\n"), &[]);
+    let page = fs::read_to_string(page).unwrap();
+    assert!(page.contains("3000 instructions of 4001") && page.contains("80 blocks of 203"));
+    assert_eq!(page.matches("<rect").count(), 80);
+}
+
+#[test]
+fn only_an_earlier_page_is_overwritten() {
+    let (folder, page) = page_of("lock.txt", &format!("code for sm_75\nFunction : k\n{SPIN}"), &[]);
+    let check = |output: &str| {
+        let mut command = warplock();
+        command.current_dir(&folder).args(["check", "lock.txt", "--html", output]);
+        command
+    };
+    std::os::unix::fs::symlink("lock.txt", folder.path().join("link.html")).unwrap();
+    for (output, reason) in [
+        ("lock.txt", "is not an HTML page"),
+        ("link.html", "is not an HTML page"),
+        (".", "it is a folder"),
+        ("missing/page.html", "folder does not exist"),
+    ] {
+        assert!(refusal(&mut check(output)).contains(reason), "{output}");
+    }
+
+    fs::write(&page, "<!doctype html>").unwrap();
+    check("page.html").assert().code(1);
+    assert!(fs::read_to_string(page).unwrap().contains("warp-deadlock"));
+}
