@@ -93,7 +93,7 @@ impl<'a> Columns<'a> {
                 Op::SharedWindow => 0,
                 Op::Phi(_) | Op::Shuffle { indexed: false } => own[0],
                 Op::Shuffle { indexed: true } => from_lane(own[1]),
-                Op::Reduce => from_lane(0),
+                Op::Reduce | Op::Vote { .. } => from_lane(0),
                 Op::Ballot | Op::Match => u32::MAX,
                 Op::Elect => (thread % 32 == 0).into(),
                 Op::Read { .. } if is_ticket => thread,

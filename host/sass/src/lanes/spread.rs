@@ -44,7 +44,7 @@ impl Lanes<'_> {
             let Node { op, args: [first, second, _], .. } = graph[value];
             let is_opaque = self.program.traits.sources(value).has(Sources::OPAQUE);
             let (own, inputs_count_index) = match op {
-                Op::Ballot | Op::Reduce | Op::Match | Op::PerWarp(_) => {
+                Op::Ballot | Op::Vote { .. } | Op::Reduce | Op::Match | Op::PerWarp(_) => {
                     widest = widest.max(Spread::Warps);
                     continue;
                 }

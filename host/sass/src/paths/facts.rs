@@ -25,6 +25,8 @@ struct Fact {
     fingerprint: u32,
     born: u32,
     reading: Reading,
+    /// Whether it is of a read from memory, which a path that lacks the fact has not made.
+    is_read: bool,
 }
 
 impl Facts {
@@ -34,6 +36,16 @@ impl Facts {
         for (condition, truth) in program.conditions_met(block).take(FACT_LIMIT / 8) {
             facts.learn(program, condition, truth);
         }
+        facts
+    }
+
+    /// What a thread knows when it has just taken an edge.
+    pub(crate) fn across(program: &Program<'_>, from: BlockId, to: BlockId) -> Self {
+        let mut facts = Self::at(program, from);
+        if let Some((condition, truth)) = program.edge_condition(from, to) {
+            facts.learn(program, condition, truth);
+        }
+        facts.cross(program, from, to);
         facts
     }
 
@@ -57,7 +69,12 @@ impl Facts {
         self.facts.retain(|fact| fact.fingerprint != fingerprint);
         let has_room = self.facts.len() < FACT_LIMIT || reading.is_witness();
         if value != Value::ZERO && reading.is_telling() && has_room {
-            self.facts.push(Fact { fingerprint, born: program.graph()[value].born, reading });
+            self.facts.push(Fact {
+                fingerprint,
+                born: program.graph()[value].born,
+                reading,
+                is_read: program.reader(value).is_some(),
+            });
         }
     }
 
@@ -112,17 +129,23 @@ impl Facts {
         }
     }
 
-    /// Keeps what `other` agrees with. Returns whether anything was lost.
+    /// Keeps what `other` agrees with. Returns whether anything changed.
     pub(crate) fn meet(&mut self, other: &Self) -> bool {
         let mut has_changed = false;
         self.facts.retain_mut(|fact| {
             let before = fact.reading;
-            fact.reading = other
-                .find(fact.fingerprint)
-                .map_or(Reading::unknown(0), |reading| before.meet(reading));
+            let alone = if fact.is_read { before } else { Reading::unknown(0) };
+            fact.reading =
+                other.find(fact.fingerprint).map_or(alone, |reading| before.meet(reading));
             has_changed |= fact.reading != before;
             fact.reading.is_telling()
         });
+        for fact in other.facts.iter().filter(|fact| fact.is_read && fact.reading.is_witness()) {
+            if self.find(fact.fingerprint).is_none() {
+                self.facts.push(*fact);
+                has_changed = true;
+            }
+        }
         has_changed
     }
 
@@ -181,7 +204,7 @@ impl Reader<'_> {
                 }
             },
             // The thread is followed as if it were alone in its warp.
-            Op::Shuffle { .. } | Op::Reduce => self.read(args[0], depth),
+            Op::Shuffle { .. } | Op::Reduce | Op::Vote { .. } => self.read(args[0], depth),
             Op::Ballot => {
                 let args =
                     [self.read(args[0], depth), Reading::solo(1 << SAMPLE_LANE), Reading::exact(0)];

@@ -61,11 +61,9 @@ pub(super) fn dead_loops<'a>(context: &'a Context<'_>) -> impl Iterator<Item = u
                 || instruction.text.contains("MMA.") && !instruction.text.contains("HFMA2")
         };
         let goes_round = |&latch: &BlockId| {
-            let is_refused =
-                program.edge_condition(latch, around.header).is_some_and(|(condition, truth)| {
-                    program.graph().as_const(condition) == Some((!truth).into())
-                });
-            latch >= around.header && !context.lanes.threads(latch).is_clear() && !is_refused
+            latch >= around.header
+                && !context.lanes.threads(latch).is_clear()
+                && program.values.is_taken(flow, latch, around.header)
         };
         around.blocks.iter().all(|&block| stays(block))
             && flow.blocks[around.header].predecessors.iter().any(goes_round)

@@ -27,7 +27,7 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
         (Some(ptx), _)
             if labels.is_empty()
                 && !code.is_empty()
-                && (ptx.has_local_atomic || ptx.has_compiler_trap && only_traps) =>
+                && (ptx.has_local_atomic || ptx.has_compiler_trap && trap.is_some()) =>
         {
             labels.push(Label::new(
                 program.kernel,

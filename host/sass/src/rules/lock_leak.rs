@@ -1,9 +1,10 @@
 //! `lock-leak`: a thread exits while it holds a lock.
 
 use super::{Context, Report};
-use crate::locks::Lock;
-use crate::values::{EventKind, Space};
+use crate::locks::{self, Lock};
+use crate::values::{EventKind, Reach, Space};
 use crate::waits::{Turn, Witness};
+use crate::words::Overlap;
 use crate::{Finding, Rule};
 
 pub(super) fn check(context: &Context<'_>, report: &mut Report) {
@@ -56,8 +57,11 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
 /// host looks much the same, but waits for something other than zero.
 fn is_abandoned(context: &Context<'_>, lock: &Lock<'_>) -> bool {
     let program = context.program;
-    let is_usual =
-        lock.waits.iter().all(|wait| wait.turn.is_some() || wait.free == Some(Witness::number(0)));
+    let is_usual = lock.waits.iter().all(|wait| {
+        wait.turn.is_some()
+            || wait.free == Some(Witness::number(0))
+                && locks::is_try_lock(program, program.access(wait.entry()))
+    });
     let is_contended = lock
         .usage
         .acquires
@@ -68,8 +72,8 @@ fn is_abandoned(context: &Context<'_>, lock: &Lock<'_>) -> bool {
             || lock.usage.acquires.contains(&id);
         access.writes()
             && !is_own
-            && lock.word.overlap(program, access) == crate::words::Overlap::Possible
-            && access.reach != crate::values::Reach::Nobody
+            && lock.word.overlap(program, access) == Overlap::Possible
+            && access.reach != Reach::Nobody
     });
     is_usual
         && !has_other_writer

@@ -49,7 +49,7 @@ fn fault(
     ) {
         return None;
     }
-    let block = program.block_of(wait.entry());
+    let block = wait.arena(program);
     let mut crowd = lanes.crowd(block);
     if let Some(Turn::Ticket(ticket)) = wait.turn {
         // Threads that share a ticket go through together.
@@ -93,7 +93,7 @@ fn names_rival(context: &Context<'_>, lock: &Lock<'_>, wait: &Wait, mask: Value)
         })
     };
     let (masks, rivals) =
-        (context.lanes.columns.of(mask), context.lanes.threads(program.block_of(wait.entry())));
+        (context.lanes.columns.of(mask), context.lanes.threads(wait.arena(program)));
     let names_another = |thread: usize| {
         (0..32).any(|lane| {
             lane != thread % 32
@@ -109,18 +109,17 @@ fn is_written_by_hand(context: &Context<'_>, result: Value) -> bool {
     let (graph, traits) = (context.program.graph(), &context.program.traits);
     let [first, second, _] = graph[result].args;
     match graph[result].op {
-        Op::Ballot => {
-            first != Value::ONE && traits.is_tested(result)
-                || first != Value::ONE && !traits.sources(first).has(Sources::VOTE)
-        }
+        Op::Ballot => first != Value::ONE,
         Op::Shuffle { .. } => !traits.sources(second).has(Sources::VOTE),
         _ => false,
     }
 }
 
-/// Whether a vote in the loop keeps the winner there, lock in hand, until every lane has won.
+/// Whether `sync` is a vote that keeps the winner in the loop, lock in hand, until every lane has won.
 fn needs_every_lane(context: &Context<'_>, wait: &Wait, sync: EventId) -> bool {
-    let program = context.program;
+    let (program, graph) = (context.program, context.program.graph());
     let EventKind::Collective { result } = program.event(sync).kind else { return false };
-    wait.outvotes_winner(program, result)
+    wait.unanimous_vote(program).is_some_and(|vote| {
+        (graph[vote].args, graph[vote].born) == (graph[result].args, graph[result].born)
+    })
 }

@@ -51,18 +51,30 @@ impl Values {
         }
         builder.machine.values
     }
+
+    /// Whether an edge is not ruled out by a constant condition.
+    pub(crate) fn is_taken(&self, flow: &Flow, from: BlockId, to: BlockId) -> bool {
+        let truth =
+            self.blocks[from].condition.and_then(|condition| self.graph.as_const(condition));
+        truth.is_none_or(|truth| flow.blocks[from].successors[usize::from(truth == 0)] == to)
+    }
 }
 
 impl Builder<'_> {
     /// Returns whether the pass learnt nothing, so that its values hold.
     fn pass(&mut self) -> bool {
         self.machine.reset();
+        self.at_header.clear();
         let mut is_settled = true;
         for (id, block) in self.flow.blocks.iter().enumerate() {
             let (first_event, first_phi) =
                 (self.machine.values.events.len(), self.machine.values.graph.phis.len());
             self.machine.block = id;
-            self.enter(id);
+            if !self.enter(id) {
+                let (events, phis) = (first_event..first_event, first_phi..first_phi);
+                self.machine.values.blocks.push(BlockValues { events, phis, condition: None });
+                continue;
+            }
             for index in block.code.clone() {
                 self.code[index].iter().for_each(|decoded| self.machine.run(index, decoded));
             }
@@ -73,7 +85,8 @@ impl Builder<'_> {
                 (first_event..values.events.len(), first_phi..values.graph.phis.len());
             values.blocks.push(BlockValues { events, phis, condition });
             for &header in block.successors.iter().filter(|&&to| to <= id) {
-                is_settled &= self.close_loop(id, header);
+                is_settled &= !self.machine.values.is_taken(self.flow, id, header)
+                    || self.close_loop(id, header);
             }
             if block.successors.iter().any(|&to| to > id) {
                 self.after[id] = Some(Rc::new(std::mem::take(&mut self.machine.state)));
@@ -82,13 +95,21 @@ impl Builder<'_> {
         is_settled
     }
 
-    fn enter(&mut self, block: BlockId) {
+    /// Returns whether any thread gets to `block`.
+    fn enter(&mut self, block: BlockId) -> bool {
         let mut states: Vec<(BlockId, State)> = Vec::new();
         for &from in self.flow.entries(block) {
             let is_last_use = self.flow.blocks[from].successors.iter().all(|&to| to <= block);
             let state =
                 if is_last_use { self.after[from].take() } else { self.after[from].clone() };
-            states.extend(state.map(|state| (from, state)));
+            states.extend(
+                state
+                    .filter(|_| self.machine.values.is_taken(self.flow, from, block))
+                    .map(|state| (from, state)),
+            );
+        }
+        if states.is_empty() && block != 0 {
+            return false;
         }
         let changed = self.changed.get(&block);
         if states.len() == 1 && changed.is_none() {
@@ -115,6 +136,7 @@ impl Builder<'_> {
         if self.flow.is_header(block) {
             self.at_header.insert(block, Rc::new(self.machine.state.clone()));
         }
+        true
     }
 
     fn phi(&mut self, block: BlockId, place: usize, mut phi: Phi) -> Value {
@@ -152,7 +174,9 @@ impl Builder<'_> {
                 _ if to == block => {
                     phi.inputs.iter().find(|input| input.0 == from).map(|input| input.1)
                 }
-                _ if from < to && to < block => outcomes[to - dominator],
+                _ if from < to && to < block && values.is_taken(self.flow, from, to) => {
+                    outcomes[to - dominator]
+                }
                 _ => None,
             });
             outcomes[from - dominator] =
@@ -169,7 +193,7 @@ impl Builder<'_> {
 
     /// Feeds a back edge to the header's phis. Returns whether every change had one.
     fn close_loop(&mut self, from: BlockId, header: BlockId) -> bool {
-        let before = &self.at_header[&header];
+        let Some(before) = self.at_header.get(&header) else { return true };
         let changed = self.changed.entry(header).or_default();
         let values = &mut self.machine.values;
         let mut is_settled = true;

@@ -211,6 +211,8 @@ impl Graph {
             Op::And | Op::Or if a == b => a,
             Op::Xor | Op::Less { .. } if a == b => Value::ZERO,
             Op::Equal if a == b => Value::ONE,
+            Op::And if self.negated(b) == Some(a) => Value::ZERO,
+            Op::Or if self.negated(b) == Some(a) => Value::ONE,
             Op::FunnelRight if c == Value::ZERO => {
                 self.binary(Op::ShiftRight { signed: false }, a, b)
             }

@@ -37,7 +37,11 @@ pub(crate) enum Op {
     /// Differs each time: a clock, or the result of something that is not modelled.
     Volatile,
     Ballot,
-    /// A vote or a reduction over the lanes.
+    /// Whether the argument is true for all the lanes, or else for any.
+    Vote {
+        all: bool,
+    },
+    /// A reduction over the lanes.
     Reduce,
     Match,
     /// The first argument as another lane has it. The second is that lane, if `indexed`.

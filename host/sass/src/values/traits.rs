@@ -53,7 +53,12 @@ impl Sources {
             Op::Stack | Op::LocalWindow => Self::STACK,
             Op::Read { .. } => Self::MEMORY,
             Op::Phi(_) => Self::PHI,
-            Op::Ballot | Op::Match | Op::Reduce | Op::Shuffle { .. } | Op::Elect => Self::VOTE,
+            Op::Ballot
+            | Op::Match
+            | Op::Vote { .. }
+            | Op::Reduce
+            | Op::Shuffle { .. }
+            | Op::Elect => Self::VOTE,
             Op::PerWarp(_) | Op::Volatile | Op::Other(_) | Op::FloatCompare(_) => Self::OPAQUE,
             Op::Equal | Op::Less { .. } => Self::COMPARISON,
             _ => Self::default(),
@@ -159,7 +164,7 @@ impl Traits {
             let sample = op.apply(numbers).unwrap_or_else(|| match op {
                 Op::Thread(0) => 96 + SAMPLE_LANE,
                 Op::Lane => SAMPLE_LANE,
-                Op::Shuffle { .. } | Op::Reduce => numbers[0],
+                Op::Shuffle { .. } | Op::Reduce | Op::Vote { .. } => numbers[0],
                 Op::Ballot | Op::Match => 1 << SAMPLE_LANE,
                 _ if is_boolean => self.fingerprint(value) & 1,
                 // Small enough to be positive in 16 bits, and unlike the constants that programs use.

@@ -131,15 +131,6 @@ impl Wait {
         (!exits.is_empty()).then_some(Claim { event, leaves, losers, exits })
     }
 
-    /// Whether a lane that has got through stays in the loop when `vote` counts a lane that has not.
-    pub(crate) fn outvotes_winner(
-        &self,
-        _program: &Program<'_>,
-        _vote: crate::values::Value,
-    ) -> bool {
-        false
-    }
-
     /// The edges by which a thread leaves the cycle when it finds `free`, and not otherwise.
     pub(super) fn find_exits(&self, program: &Program<'_>, free: u64) -> BTreeSet<Edge> {
         let run = |contents| {

@@ -19,7 +19,7 @@ pub(crate) struct Cycle {
     edges: BTreeSet<Edge>,
     pub blocks: BTreeSet<BlockId>,
     /// What holds at the end of every round.
-    facts: Facts,
+    pub facts: Facts,
 }
 
 impl Cycle {

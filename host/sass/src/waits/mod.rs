@@ -26,7 +26,7 @@ pub(crate) use witness::Witness;
 use crate::flow::BlockId;
 use crate::paths::Facts;
 use crate::program::Program;
-use crate::values::{Access, Action, EventId, EventKind, Reach, Value};
+use crate::values::{Access, Action, EventId, EventKind, Op, Reach, Value};
 use crate::words::{Overlap, Word};
 
 /// How many polls of one word are tried in one loop. More than that are unrolled copies.
@@ -232,6 +232,34 @@ impl Wait {
             program.events_in(block).any(|(_, event)| matches!(event.kind, EventKind::Yield))
         };
         self.cycle.without(yields).is_none_or(|rest| !rest.is_endless(program, &self.poll.word))
+    }
+
+    /// The vote by which one lane that is still waiting keeps the others in the loop, if there is one.
+    pub(crate) fn unanimous_vote(&self, program: &Program<'_>) -> Option<Value> {
+        let graph = program.graph();
+        self.exits.iter().find_map(|&(from, _)| {
+            let condition = program.condition(from)?;
+            let test = graph.negated(condition).unwrap_or(condition);
+            let [first, second, _] = graph[test].args;
+            // The vote, and what a single lane must say to settle it.
+            let (vote, veto) = match graph[test].op {
+                Op::Vote { all } => (test, !all),
+                Op::Equal if graph[first].op == Op::Ballot => (first, second == Value::ZERO),
+                Op::Equal if graph[second].op == Op::Ballot => (second, false),
+                _ => return None,
+            };
+            (self.cycle.facts.truth(program, graph[vote].args[0]) == Some(veto)).then_some(vote)
+        })
+    }
+
+    /// Where the threads that compete are. One lane may add for all, with the count of a ballot.
+    pub(crate) fn arena(&self, program: &Program<'_>) -> BlockId {
+        let (graph, block) = (program.graph(), program.block_of(self.entry()));
+        let data = program.access(self.entry()).data[0];
+        let parts =
+            program.slice([data], |value| matches!(graph[value].op, Op::Mul | Op::CountOnes));
+        let is_combined = parts.iter().any(|&part| graph[part].op == Op::Ballot);
+        if is_combined { program.flow.blocks[block].dominator } else { block }
     }
 
     /// Everywhere that a thread goes until it gets through.

@@ -2,10 +2,10 @@
 
 mod flags;
 mod parking;
-
-use rustc_hash::FxHashSet;
+mod winner;
 
 use super::{Context, Report, stale_expected};
+use crate::lanes::Spread;
 use crate::values::{EventId, EventKind, Space};
 use crate::waits::Wait;
 use crate::{Finding, Rule};
@@ -17,7 +17,7 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
     for wait in context.waits.iter().filter(|wait| {
         context.is_reachable(wait.poll.event) && stale_expected::stale_read(context, wait).is_none()
     }) {
-        let releases = first_releases(context, wait);
+        let releases = winner::first_releases(context, wait);
         let (write, message, text) = if releases.is_empty() {
             let Some(write) = flags::stuck_write(context, wait) else { continue };
             (
@@ -69,45 +69,21 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
 /// A release that the winner of a lock cannot reach while other lanes of its warp spin.
 pub(super) fn parked_release(context: &Context<'_>, wait: &Wait) -> Option<EventId> {
     let (program, lanes, word) = (context.program, context.lanes, &wait.poll.word);
-    let block = program.block_of(wait.entry());
-    if wait.yields(program) || !lanes.crowd(block).lanes {
+    let block = wait.arena(program);
+    let parts_lanes = |&(from, _): &_| {
+        program.condition(from).is_none_or(|condition| lanes.spread(condition) == Spread::Lanes)
+    };
+    if wait.yields(program)
+        || !lanes.crowd(block).lanes
+        || wait.claim.is_some() && !wait.exits.iter().any(parts_lanes)
+    {
         return None;
     }
-    let release = first_releases(context, wait)
-        .into_iter()
-        .find(|&release| !parking::is_sheltered(program, wait, release))?;
+    let mut releases = winner::first_releases(context, wait).into_iter();
+    let (release, _) = releases.find(|&(release, is_parked)| {
+        is_parked || !parking::is_sheltered(program, wait, release)
+    })?;
     (!lanes.is_private(word.address, block, word.space == Space::Global)).then_some(release)
-}
-
-/// The first write to the word on each path of a thread that has won it.
-fn first_releases(context: &Context<'_>, wait: &Wait) -> Vec<EventId> {
-    let program = context.program;
-    if wait.claim.is_none() && !(wait.turn.is_some() && flags::is_uneven(context, wait)) {
-        return Vec::new();
-    }
-    let is_attempt = |id| {
-        context.waits.iter().any(|other| {
-            other.entry() == id
-                || other.turn == Some(crate::waits::Turn::Ticket(id))
-                || other.cycle.blocks.contains(&program.block_of(id))
-                    && other.poll.word.key() == wait.poll.word.key()
-        })
-    };
-    let mut releases = Vec::new();
-    let mut seen = FxHashSet::default();
-    let mut pending: Vec<_> = wait.exits.iter().map(|&(_, to)| to).collect();
-    while let Some(block) = pending.pop() {
-        if seen.insert(block) && program.spend(1) {
-            match program.accesses_in(block).find(|&(id, access)| {
-                access.writes() && wait.poll.word.is_touched_by(program, access) && !is_attempt(id)
-            }) {
-                Some((release, _)) => releases.push(release),
-                None => pending.extend(&program.flow.blocks[block].successors),
-            }
-        }
-    }
-    releases.sort_unstable();
-    releases
 }
 
 fn remedy(context: &Context<'_>) -> String {

@@ -53,6 +53,12 @@ pub(super) fn is_sheltered(program: &Program<'_>, wait: &Wait, write: EventId) -
         })
 }
 
+/// Whether the spinning lanes belong to `meeting` and do not come to it.
+pub(super) fn parks_winner(program: &Program<'_>, wait: &Wait, meeting: Meeting) -> bool {
+    losers_meetings(program, wait).all(|(_, theirs)| theirs != meeting)
+        && is_opened_before(program, meeting, wait.entry())
+}
+
 /// The reconvergence points at which lanes that have left a wait stop for the rest, nearest first.
 fn joins_after<'a>(program: &'a Program<'_>, wait: &'a Wait) -> impl Iterator<Item = EventId> + 'a {
     let start = wait.entry();

@@ -55,6 +55,17 @@ impl Machine<'_> {
                 let terms = decoded.sources().iter().filter(|term| !term.is_predicate());
                 terms.fold([Value::ZERO; 2], |sum, term| self.add_pair(sum, term))
             }
+            "IMNMX" | "VIMNMX" if decoded.is_64_bit() => {
+                let [a, b] = [0, 1].map(|position| self.read_pair(decoded.source(position)));
+                let wants_least = self.read(decoded.source(2));
+                let graph = self.graph();
+                let (low, is_tie) =
+                    (graph.binary(UNSIGNED_LESS, a[0], b[0]), graph.binary(Op::Equal, a[1], b[1]));
+                let high = graph.binary(Op::Less { signed: decoded.has("S64") }, a[1], b[1]);
+                let is_less = graph.select(is_tie, low, high);
+                let takes_b = graph.binary(Op::Xor, is_less, wants_least);
+                [0, 1].map(|part| graph.select(takes_b, b[part], a[part]))
+            }
             "SEL" if decoded.has("64") => {
                 let [then, otherwise] =
                     [0, 1].map(|position| self.read_pair(decoded.source(position)));

@@ -248,11 +248,13 @@ impl Machine<'_> {
     }
 
     fn relate(&mut self, relations: Relations, signed: bool, a: Value, b: Value) -> Value {
+        let window_test = self.window_test(a, b);
         let graph = self.graph();
         let (test, holds) = match relations {
-            Relations { less, greater, equal, .. } if less == greater => {
-                (graph.binary(Op::Equal, a, b), equal)
-            }
+            Relations { less, greater, equal, .. } if less == greater => match window_test {
+                Some(is_inside) => (Value::ONE, equal == is_inside),
+                None => (graph.binary(Op::Equal, a, b), equal),
+            },
             Relations { less, equal, .. } if less != equal => {
                 (graph.binary(Op::Less { signed }, a, b), less)
             }

@@ -6,27 +6,19 @@ use crate::values::{Access, Action, EventKind, Graph, Node, Op, Reach, Space, Va
 
 /// The most words of the stack whose values are followed.
 const STACK_LIMIT: usize = 512;
+/// How deep in an address its base is looked for.
+const TERM_DEPTH: u32 = 6;
 
 impl Machine<'_> {
     pub(super) fn access(&mut self, decoded: &Decoded<'_>) {
-        let Kind::Memory(operand) = decoded.source(0).kind else {
+        let Some((address, generic)) = self.locate(decoded) else {
             return self.write_unmodelled(decoded, true);
         };
-        let address = self.address(operand);
-        let high = operand
-            .base
-            .or(operand.uniform)
-            .map_or(Value::ZERO, |register| self.get(register.part(1)));
-        let graph = &self.values.graph;
         let space = match decoded.mnemonic {
             "LDS" | "STS" | "ATOMS" => Space::Shared,
             "LDL" | "STL" => Space::Local,
             "LDG" | "STG" | "ATOMG" | "REDG" => Space::Global,
-            _ if has_term(graph, address, Op::Stack, 6) => Space::Local,
-            _ if [address, high].iter().any(|&word| has_term(graph, word, Op::SharedWindow, 6)) => {
-                Space::Shared
-            }
-            _ => Space::Global,
+            _ => generic,
         };
         let size = match decoded
             .modifiers()
@@ -67,14 +59,55 @@ impl Machine<'_> {
         }));
     }
 
+    /// An instruction's address, and the space that it is in if it is generic.
+    fn locate(&mut self, decoded: &Decoded<'_>) -> Option<(Value, Space)> {
+        let Kind::Memory(operand) = decoded.source(0).kind else { return None };
+        let address = self.address(operand);
+        let high = operand
+            .base
+            .or(operand.uniform)
+            .map_or(Value::ZERO, |register| self.get(register.part(1)));
+        let is_shared = has_term(&self.values.graph, high, Op::SharedWindow, TERM_DEPTH);
+        Some((
+            address,
+            if is_shared { Space::Shared } else { space_of(&self.values.graph, address) },
+        ))
+    }
+
+    /// `QSPC` picks between versions of one access for each space. Following one of them is enough.
+    pub(super) fn query_space(&mut self, decoded: &Decoded<'_>) {
+        self.write_unmodelled(decoded, false);
+        if let Some((_, space)) = self.locate(decoded) {
+            let letter = match space {
+                Space::Global => "G",
+                Space::Shared => "S",
+                Space::Local => "L",
+            };
+            self.write_predicates(
+                decoded,
+                &[if decoded.has(letter) { Value::ONE } else { Value::ZERO }],
+            );
+        }
+    }
+
+    /// Maxwell makes that choice by comparing an address with the start of a window.
+    pub(super) fn window_test(&self, a: Value, b: Value) -> Option<bool> {
+        let graph = &self.values.graph;
+        [(a, b), (b, a)].into_iter().find_map(|(address, window)| match graph[window].op {
+            Op::LocalWindow => Some(space_of(graph, address) == Space::Local),
+            Op::SharedWindow => Some(space_of(graph, address) == Space::Shared),
+            _ => None,
+        })
+    }
+
     /// Gives the results their values, and returns the first two.
     fn write_read(&mut self, decoded: &Decoded<'_>, address: Value, action: Action) -> [Value; 2] {
         let mut words = [Value::ZERO; 8];
         if !decoded.results().is_empty() {
             let event = self.values.events.len() as u32;
             let is_flag = matches!(action, Action::CompareAndSwap { reports_success: true, .. });
-            let width = if is_flag { 1 } else { decoded.result_width().into() };
-            for (part, word) in (0..).zip(&mut words[..width]) {
+            let width = decoded.result_width().into();
+            for (part, word) in (0..).zip(&mut words[..if is_flag { 1 } else { width }]) {
                 *word = self.fresh(
                     Op::Read { event, part },
                     [address, Value::ZERO, Value::ZERO],
@@ -154,7 +187,7 @@ impl Machine<'_> {
 
     /// Forgets the stack if a callee that is not followed gets a pointer into it.
     pub(super) fn lend_stack(&mut self, argument: Value) {
-        if has_term(&self.values.graph, argument, Op::Stack, 6) {
+        if has_term(&self.values.graph, argument, Op::Stack, TERM_DEPTH) {
             (Register::COUNT..Register::COUNT + self.stack.len())
                 .for_each(|place| self.forget(place));
         }
@@ -173,6 +206,16 @@ impl Machine<'_> {
     fn per_lane_unknown(&mut self) -> Value {
         let lane = self.graph().leaf(Op::Lane);
         self.fresh(Op::Volatile, [lane, Value::ZERO, Value::ZERO], false)
+    }
+}
+
+fn space_of(graph: &Graph, address: Value) -> Space {
+    if has_term(graph, address, Op::Stack, TERM_DEPTH) {
+        Space::Local
+    } else if has_term(graph, address, Op::SharedWindow, TERM_DEPTH) {
+        Space::Shared
+    } else {
+        Space::Global
     }
 }
 

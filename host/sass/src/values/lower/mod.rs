@@ -93,6 +93,7 @@ impl<'a> Machine<'a> {
             "MOV" | "LDC" | "LDCU" | "R2UR" | "S2R" | "S2UR" | "CS2R" | "CS2UR" => {
                 return self.copy(decoded);
             }
+            "QSPC" => return self.query_space(decoded),
             "HFMA2" => half_constant(decoded).map(|number| self.graph().constant(number)),
             _ if self.compare(decoded) || self.wide_integer(decoded) => return,
             _ => self.integer(decoded).or_else(|| self.bitwise(decoded)),

@@ -55,7 +55,7 @@ impl Machine<'_> {
         let (word, predicate) = match decoded.mnemonic {
             "VOTE" | "VOTEU" => (
                 self.fresh(Op::Ballot, only_first, false),
-                self.fresh(Op::Reduce, only_first, true),
+                self.fresh(Op::Vote { all: decoded.has("ALL") }, only_first, true),
             ),
             "SHFL" => {
                 let indexed = decoded.has("IDX") && self.graph().as_const(clamp) == Some(31);
