@@ -19,6 +19,8 @@ use crate::root;
 const LIBRARY_TARGETS: [&str; 5] = ["sm_52", "sm_61", "sm_75", "sm_80", "sm_90"];
 /// A target that can express every kernel.
 const KERNEL_TARGET: &str = "sm_90";
+/// A workspace of its own. `.ci/outsider` lints its host side as it builds it.
+const EXAMPLE: &str = "examples/bank";
 
 /// Run rustfmt, clippy (host and GPU) and rustdoc, with warnings denied
 #[derive(Debug, clap::Args)]
@@ -43,6 +45,7 @@ impl Args {
             let device = ["--package=warplock-device", "--all-targets"];
             checks.extend([
                 ("run `cargo fmt --all`", cmd!(shell, "cargo fmt --all --check").into()),
+                ("run `cargo fmt` in the example", cmd!(shell, "cargo fmt --check --manifest-path {EXAMPLE}/Cargo.toml --package bank --package bank-kernels").into()),
                 ("run `rustfmt` on the kernel", cmd!(shell, "rustfmt --check {kernels...}").into()),
                 (
                     "mend the host's code",
@@ -97,7 +100,8 @@ fn gpu_checks(kernels: &[PathBuf]) -> Result<Vec<Command>> {
         LIBRARY_TARGETS.into_iter().cartesian_product(["--features=", "--features=checked"]);
     let library = builds
         .map(|(target, features)| check(target, root(), &["--package=warplock-device", features]));
-    library.chain([check(KERNEL_TARGET, &folder, &["--examples"])]).collect()
+    let example = check(KERNEL_TARGET, &root().join(EXAMPLE), &["--package=bank-kernels"]);
+    library.chain([check(KERNEL_TARGET, &folder, &["--examples"]), example]).collect()
 }
 
 /// Writes a package that has each kernel as an example, and the workspace's lints.

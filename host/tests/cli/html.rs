@@ -18,7 +18,7 @@ use warplock_device::ptx::{Device, atom_cas, atom_exch};
 pub unsafe extern "ptx-kernel" fn lock(word: *mut u32, out: *mut u32) {
     unsafe {
         while atom_cas(word, 0, 1, Acquire, Device) != 0 {} // </div><script>alert(1)</script>
-        macro_rules! four { ($code:expr) => { $code; $code; $code; $code } }
+        macro_rules! four { ($code:expr) => {{ $code; $code; $code; $code }} }
         four!(four!(four!(out.write_volatile(out.read_volatile() + 1))));
         atom_exch(word, 0, Release, Device);
     }
