@@ -31,8 +31,6 @@ pub struct KernelReview {
     pub(crate) target: Option<Target>,
     pub(crate) assembler: Arc<str>,
     pub(crate) analysis: Analysis,
-    pub(crate) findings: Vec<Finding>,
-    pub(crate) unknown: Option<String>,
     pub(crate) code: Option<Kernel>,
     pub(crate) cubin: Option<Arc<[u8]>>,
     pub(crate) module: Option<Arc<Module>>,
@@ -77,7 +75,7 @@ impl Review {
     pub fn allow(&mut self, rule: Rule, kernel: Option<&str>) {
         let chosen =
             self.kernels.iter_mut().filter(|each| kernel.is_none_or(|name| each.is_called(name)));
-        chosen.for_each(|kernel| kernel.findings.retain(|finding| finding.rule() != rule));
+        chosen.for_each(|kernel| kernel.analysis.allow(rule));
     }
 
     /// The reviews of one kernel after another, each on all its targets.
@@ -121,22 +119,17 @@ impl KernelReview {
 
     /// The verdict.
     pub fn verdict(&self) -> Verdict {
-        match self.findings.iter().map(Finding::level).max() {
-            Some(warplock_sass::Level::Error) => Verdict::Error,
-            _ if self.unknown.is_some() => Verdict::Unknown,
-            Some(_) => Verdict::Warning,
-            None => Verdict::Clean,
-        }
+        self.analysis.verdict()
     }
 
     /// The faults found.
     pub fn findings(&self) -> &[Finding] {
-        &self.findings
+        self.analysis.findings()
     }
 
     /// Why part of the kernel could not be analysed, if that is so.
     pub fn unknown_reason(&self) -> Option<&str> {
-        self.unknown.as_deref()
+        self.analysis.unknown_reason()
     }
 
     /// Its SASS, if there is any and the [`Reviewer`](crate::Reviewer) kept it.

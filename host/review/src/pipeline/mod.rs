@@ -229,8 +229,6 @@ impl<'a> Pipeline<'a> {
             name,
             target,
             assembler,
-            findings: analysis.findings().to_vec(),
-            unknown: analysis.unknown_reason().map(str::to_owned),
             analysis,
             code,
             cubin: None,
@@ -286,14 +284,13 @@ fn accepts_ptx(wanted: Target, ptx: Arch) -> bool {
 }
 
 fn unknown(symbol: &str, name: String, target: Option<Target>, reason: String) -> KernelReview {
+    let analysis = Analysis::unknown(reason);
     KernelReview {
         symbol: symbol.to_owned(),
         name,
         target,
         assembler: "none".into(),
-        analysis: Analysis::default(),
-        findings: Vec::new(),
-        unknown: Some(reason),
+        analysis,
         code: None,
         cubin: None,
         module: None,
