@@ -102,10 +102,10 @@ impl Watch {
             describe(&mut report.holder, holder);
         }
         report.fault = fault as u32;
-        cfg_select! {
-            target_feature = "sm_60" => ptx::membar(ptx::System),
-            _ => ptx::membar(ptx::Device),
-        }
+        ptx::membar(cfg_select! {
+            target_feature = "sm_60" => ptx::System,
+            _ => ptx::Device,
+        });
     }
 }
 
