@@ -1,6 +1,8 @@
 //! Locks, atomics and collections for Rust kernels on NVIDIA GPUs.
 
 #![no_std]
+// rustc will not inline a function whose call graph it cannot search to the end. See `pin_lanes!`.
+#![recursion_limit = "1024"]
 #![cfg_attr(
     target_arch = "nvptx64",
     feature(
@@ -8,6 +10,7 @@
         allow_internal_unstable,
         asm_experimental_arch,
         link_llvm_intrinsics,
+        rustc_attrs,
         stdarch_nvptx
     ),
     allow(internal_features, reason = "the compiler is pinned")

@@ -19,7 +19,7 @@ impl Lanes {
     /// # Safety
     ///
     /// As for [`ballot`](Self::ballot).
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
     pub(super) unsafe fn team_up(self, key: u64, willing: bool) -> Team {
         // Matching takes longer the more keys there are, so the others share one.
         // SAFETY: the caller's promise.
@@ -32,7 +32,7 @@ impl Lanes {
     /// # Safety
     ///
     /// Each of these lanes makes the same call.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
     pub(super) unsafe fn ballot(self, predicate: bool) -> u32 {
         // SAFETY: the caller's promise.
         unsafe { ptx::vote_ballot(self.0, predicate) }
@@ -43,7 +43,7 @@ impl Lanes {
     /// # Safety
     ///
     /// As for [`ballot`](Self::ballot).
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
     pub(super) unsafe fn any(self, predicate: bool) -> bool {
         // SAFETY: the caller's promise.
         unsafe { ptx::vote_any(self.0, predicate) }
@@ -54,7 +54,7 @@ impl Lanes {
     /// # Safety
     ///
     /// As for [`ballot`](Self::ballot).
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
     pub(super) unsafe fn read<T: bytemuck::Pod>(self, value: T, lane: u32) -> T {
         // SAFETY: the caller's promise.
         unsafe { ptx::shfl_idx(self.0, value, lane) }
@@ -65,7 +65,7 @@ impl Lanes {
     /// # Safety
     ///
     /// As for [`ballot`](Self::ballot).
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
     pub(super) unsafe fn sync(self) {
         // SAFETY: the caller's promise.
         unsafe { ptx::sync_warp(self.0) }
@@ -112,7 +112,7 @@ impl Team {
 /// # Safety
 ///
 /// As for [`ptx::sync_warp`].
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
 unsafe fn lanes_with(mask: u32, key: u64) -> u32 {
     cfg_select! {
         all(target_arch = "nvptx64", not(target_feature = "sm_70")) => {

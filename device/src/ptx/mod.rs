@@ -28,16 +28,23 @@ macro_rules! emit {
     };
 }
 
-/// As `emit!`, for an instruction that lanes must run together.
+/// Keeps LLVM from copying the code around it into the arms of a branch, where lanes that must run an
+/// instruction together would run different copies.
 ///
-/// rustc cannot mark `asm!` as convergent, so LLVM would copy it into the arms of a branch. It copies no
-/// block that calls a convergent intrinsic, so this puts one alongside, and ptxas drops that as unused.
+/// rustc marks neither `asm!` nor a function as convergent. LLVM copies no block that calls a convergent
+/// intrinsic, so this calls one, which ptxas drops as unused. LLVM starts copying before it inlines,
+/// so a function that uses this is `rustc_force_inline`.
+macro_rules! pin_lanes {
+    () => {
+        #[cfg(target_arch = "nvptx64")]
+        $crate::ptx::convergent_intrinsic();
+    };
+}
+
 #[cfg(target_arch = "nvptx64")]
-macro_rules! convergent {
-    ($($statement:tt)*) => {{
-        $crate::ptx::activemask();
-        emit!($($statement)*)
-    }};
+unsafe extern "C" {
+    #[link_name = "llvm.nvvm.activemask"]
+    pub(crate) safe fn convergent_intrinsic() -> u32;
 }
 
 #[macro_use]
@@ -102,5 +109,5 @@ pub use crate::{__print as print, __shared as shared, __shared_kernel as shared_
 #[doc(hidden)]
 pub mod __private {
     pub use super::print::{Argument, Format, print};
-    pub use super::shared::{Variable, address, zeroed};
+    pub use super::shared::{Variable, address, zero};
 }

@@ -5,7 +5,7 @@ use core::mem::ManuallyDrop;
 
 use bytemuck::Zeroable;
 
-use super::{block_dim, sync_threads, thread_rank};
+use super::{block_dim, thread_rank};
 
 /// Reserves shared memory for a `T` in every block, and gives its address as a `*mut T`.
 ///
@@ -112,12 +112,14 @@ macro_rules! __shared_kernel {
                 fn body($($parameter: $P,)* $($variable: &$T),*) {
                     $($body)*
                 }
-                $(let $variable = {
-                    let address = $crate::__shared_address!($T, stringify!($name), stringify!($variable));
-                    // SAFETY: every thread is here, at the entry, and the variable is not yet in use.
-                    unsafe { $crate::ptx::__private::zeroed(address) }
-                };)*
-                body($($parameter,)* $($variable),*);
+                $(let $variable = $crate::__shared_address!($T, stringify!($name), stringify!($variable));)*
+                // SAFETY: every thread is here, at the entry. After the barrier, all see each variable zeroed.
+                unsafe {
+                    $($crate::ptx::__private::zero($variable);)*
+                    $crate::ptx::sync_threads();
+                }
+                // SAFETY: zeroes are a value of each type, and the block outlives the call.
+                body($($parameter,)* $(unsafe { &*$variable }),*);
             }
         }
     };
@@ -201,14 +203,15 @@ pub fn address<V: Variable>() -> *mut V::Value {
     }
 }
 
-/// Zeroes a shared variable with the whole block, and waits for it.
+/// Zeroes this thread's share of a shared variable.
+///
+/// The bounds are what makes a reference to it safe: `'static` keeps those to a thread's stack out.
 ///
 /// # Safety
 ///
-/// Every thread of the block reaches this same call, and none has used the variable. The reference
-/// must not outlive the block. `T: 'static` keeps references to a thread's stack out of it.
+/// No thread uses the variable before a barrier that follows.
 #[inline(always)]
-pub unsafe fn zeroed<'a, T: Zeroable + Sync + 'static>(variable: *mut T) -> &'a T {
+pub unsafe fn zero<T: Zeroable + Sync + 'static>(variable: *mut T) {
     let threads = block_dim().count() as u32;
     let mut word = thread_rank();
     while (word as usize) < size_of::<T>().div_ceil(4) {
@@ -216,10 +219,5 @@ pub unsafe fn zeroed<'a, T: Zeroable + Sync + 'static>(variable: *mut T) -> &'a 
         unsafe { variable.cast::<u32>().add(word as usize).write(0) };
         // Keeps LLVM from unrolling what is usually a single turn.
         word = super::opaque(word + threads);
-    }
-    // SAFETY: every thread is here. After the barrier all of them see zeroes, which are a `T`.
-    unsafe {
-        sync_threads();
-        &*variable
     }
 }

@@ -13,10 +13,19 @@ fn by_words<T>(value: T, instruction: impl Fn(Word) -> Word) -> MaybeUninit<T> {
 
     let mut padded = WholeWords(MaybeUninit::new(value), []);
     let words = (&raw mut padded).cast::<Word>();
-    for index in 0..size_of::<WholeWords<T>>() / 4 {
-        // SAFETY: the word is inside `padded`, which is aligned for it and may hold any bytes.
-        unsafe { *words.add(index) = instruction(*words.add(index)) };
-    }
+    let count = size_of::<WholeWords<T>>() / 4;
+    // SAFETY: the word is inside `padded`, which is aligned for it and may hold any bytes.
+    let pass = |index| unsafe {
+        if index < count {
+            *words.add(index) = instruction(*words.add(index));
+        }
+    };
+    // Spelled out, so that the words of a scalar do not look like copies of one instruction.
+    pass(0);
+    pass(1);
+    pass(2);
+    pass(3);
+    (4..count).for_each(pass);
     padded.0
 }
 
@@ -30,14 +39,15 @@ macro_rules! shuffles {
         /// As for [`sync_warp`](super::sync_warp). A lane outside `mask` gives arbitrary bits, which
         /// must then be a valid `T`. The value must make sense in another thread, as an address on
         /// a thread's stack does not.
-        #[inline(always)]
+        #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
         pub unsafe fn $name<T: Copy>(mask: u32, value: T, $lane: u32) -> T {
+            pin_lanes!();
             let moved = by_words(value, |word| { cfg_select! {
                 target_arch = "nvptx64" => {
                     let result;
                     // SAFETY: the caller's promise is the instruction's.
                     unsafe {
-                        convergent!(["shfl.sync.", $mode, ".b32 {result}, {word}, {lane}, ", $clamp, ", {mask};"],
+                        emit!(["shfl.sync.", $mode, ".b32 {result}, {word}, {lane}, ", $clamp, ", {mask};"],
                             result = out(reg32) result, word = in(reg32) word, lane = in(reg32) $lane,
                             mask = in(reg32) mask);
                     }

@@ -29,12 +29,8 @@ pub fn activemask() -> u32 {
 pub(crate) fn activemask_for<K>() -> u32 {
     cfg_select! {
         target_arch = "nvptx64" => {
-            // LLVM's intrinsic is convergent. It would hoist an `asm!` out of both arms of a branch.
-            unsafe extern "C" {
-                #[link_name = "llvm.nvvm.activemask"]
-                safe fn intrinsic() -> u32;
-            }
-            intrinsic()
+            // LLVM would hoist an `asm!` out of both arms of a branch.
+            super::convergent_intrinsic()
         }
         _ => cpu::gather((core::panic::Location::caller(), core::any::type_name::<K>())),
     }
@@ -46,12 +42,13 @@ pub(crate) fn activemask_for<K>() -> u32 {
 ///
 /// `mask` holds this lane, and each lane in it makes the same call with the same mask. On a legacy
 /// target they must already be running together, and no other lane with them.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
 pub unsafe fn sync_warp(mask: u32) {
+    pin_lanes!();
     #[cfg(target_arch = "nvptx64")]
     // SAFETY: the caller's promise is the instruction's.
     unsafe {
-        convergent!(["bar.warp.sync {mask};"], mask = in(reg32) mask);
+        emit!(["bar.warp.sync {mask};"], mask = in(reg32) mask);
     }
     #[cfg(not(target_arch = "nvptx64"))]
     cpu::exchange("bar.warp.sync", mask, ());
@@ -64,14 +61,15 @@ macro_rules! votes {
         /// # Safety
         ///
         /// As for [`sync_warp`].
-        #[inline(always)]
+        #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
         pub unsafe fn $name(mask: u32, predicate: bool) -> bool {
+            pin_lanes!();
             cfg_select! {
                 target_arch = "nvptx64" => {
                     let result: u32;
                     // SAFETY: the caller's promise is the instruction's.
                     unsafe {
-                        convergent!(["{{ .reg .pred p; setp.ne.u32 p, {predicate}, 0;\n",
+                        emit!(["{{ .reg .pred p; setp.ne.u32 p, {predicate}, 0;\n",
                             "vote.sync.", $mode, ".pred p, p, {mask};\nselp.u32 {result}, 1, 0, p; }}"],
                             result = out(reg32) result, predicate = in(reg32) u32::from(predicate),
                             mask = in(reg32) mask);
@@ -96,14 +94,15 @@ votes! {
 /// # Safety
 ///
 /// As for [`sync_warp`].
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
 pub unsafe fn vote_ballot(mask: u32, predicate: bool) -> u32 {
+    pin_lanes!();
     cfg_select! {
         target_arch = "nvptx64" => {
             let lanes;
             // SAFETY: the caller's promise is the instruction's.
             unsafe {
-                convergent!(["{{ .reg .pred p; setp.ne.u32 p, {predicate}, 0;\n",
+                emit!(["{{ .reg .pred p; setp.ne.u32 p, {predicate}, 0;\n",
                     "vote.sync.ballot.b32 {lanes}, p, {mask};\n}}"],
                     lanes = out(reg32) lanes, predicate = in(reg32) u32::from(predicate),
                     mask = in(reg32) mask);
@@ -128,11 +127,12 @@ macro_rules! comparisons {
         /// # Safety
         ///
         /// As for [`sync_warp`].
-        #[inline(always)]
+        #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
         pub unsafe fn $name<T: Key>(mask: u32, value: T) -> u32
         where
             for<'a> Target: HasMatch,
         {
+            pin_lanes!();
             let value: u64 = value.into();
             cfg_select! {
                 target_arch = "nvptx64" => {
@@ -140,10 +140,10 @@ macro_rules! comparisons {
                     // SAFETY: the caller's promise is the instruction's.
                     unsafe {
                         if size_of::<T>() == 4 {
-                            convergent!(["match.", $mode, ".sync.b32 {lanes}, {value}, {mask};"],
+                            emit!(["match.", $mode, ".sync.b32 {lanes}, {value}, {mask};"],
                                 lanes = out(reg32) lanes, value = in(reg32) value as u32, mask = in(reg32) mask);
                         } else {
-                            convergent!(["match.", $mode, ".sync.b64 {lanes}, {value}, {mask};"],
+                            emit!(["match.", $mode, ".sync.b64 {lanes}, {value}, {mask};"],
                                 lanes = out(reg32) lanes, value = in(reg64) value, mask = in(reg32) mask);
                         }
                     }
@@ -170,17 +170,18 @@ macro_rules! reductions {
         /// # Safety
         ///
         /// As for [`sync_warp`].
-        #[inline(always)]
+        #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
         pub unsafe fn $name(mask: u32, value: u32) -> u32
         where
             for<'a> Target: HasRedux,
         {
+            pin_lanes!();
             cfg_select! {
                 target_arch = "nvptx64" => {
                     let result;
                     // SAFETY: the caller's promise is the instruction's.
                     unsafe {
-                        convergent!(["redux.sync.", $mode, ".u32 {result}, {value}, {mask};"],
+                        emit!(["redux.sync.", $mode, ".u32 {result}, {value}, {mask};"],
                             result = out(reg32) result, value = in(reg32) value, mask = in(reg32) mask);
                     }
                     result
