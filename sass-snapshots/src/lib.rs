@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use fs_err as fs;
-use warplock_review::Review;
+use serde::{Deserialize, Serialize};
+use warplock_review::{Input, Review, Reviewer};
 use warplock_toolchain::{Source, Toolchain};
 
 pub use store::{Change, Store};
@@ -21,7 +22,7 @@ const FULL_TARGETS: [&str; 2] = ["compute_52:sm_75", "sm_75"];
 const MAX_FULL_INSTRUCTIONS: usize = 100;
 
 /// What a kernel's code is now.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Snapshot {
     /// The file's name, without `.snap`.
     pub name: String,
@@ -47,21 +48,23 @@ pub fn kernels() -> Result<Vec<Source>> {
     files.iter().map(|file| Ok(Source::read(file)?)).collect()
 }
 
-/// The snapshots of `sources`, whose reviews these are.
+/// Reviews `sources` on every target of the matrix.
 ///
 /// # Errors
 ///
-/// If one no longer builds.
-pub fn take(sources: &[Source], reviews: &[Review]) -> Result<Vec<Snapshot>> {
-    let toolchain = Toolchain::new()?;
-    let mut snapshots = Vec::new();
-    for (source, review) in sources.iter().zip(reviews) {
-        snapshots.extend(take_one(&toolchain, source, review)?);
-    }
-    Ok(snapshots)
+/// If one builds for none.
+pub fn review(sources: &[Source]) -> Result<Vec<Review>> {
+    let inputs: Vec<_> = sources.iter().cloned().map(Input::from).collect();
+    Ok(Reviewer::new(Toolchain::new()?).show_progress().review_all(&inputs)?)
 }
 
-fn take_one(toolchain: &Toolchain, source: &Source, review: &Review) -> Result<Vec<Snapshot>> {
+/// The snapshots of `source`, whose review this is.
+///
+/// # Errors
+///
+/// If it no longer builds.
+pub fn take(source: &Source, review: &Review) -> Result<Vec<Snapshot>> {
+    let toolchain = Toolchain::new()?;
     let skeleton = Snapshot { name: source.name().to_owned(), text: review.snapshot() };
     let mut full = format!("{}\n", heading(&skeleton.text));
     let mut instructions = 0;

@@ -3,15 +3,14 @@
 use std::panic::catch_unwind;
 
 use sass_snapshots::{Snapshot, Store};
-use warplock_review::{Input, Reviewer};
-use warplock_toolchain::Toolchain;
 
 #[test]
 fn every_kernel_matches_its_snapshot() -> anyhow::Result<()> {
     let sources = sass_snapshots::kernels()?;
-    let inputs: Vec<_> = sources.iter().cloned().map(Input::from).collect();
-    let reviews = Reviewer::new(Toolchain::new()?).review_all(&inputs)?;
-    let snapshots = sass_snapshots::take(&sources, &reviews)?;
+    let mut snapshots = Vec::new();
+    for (source, review) in sources.iter().zip(sass_snapshots::review(&sources)?) {
+        snapshots.extend(sass_snapshots::take(source, &review)?);
+    }
 
     let store = Store::of_repository();
     for change in store.changes(&snapshots, |_| true)? {

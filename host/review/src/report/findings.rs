@@ -155,7 +155,7 @@ fn sass_snippet<'a>(
         .iter()
         .enumerate()
         .map(|(index, label)| (label.instruction(), (kind_of_label(index), label.text())));
-    let mut text = String::new();
+    let mut text = format!("SASS for {}\n", kernel.target_name());
     let mut annotations = Vec::new();
     for (index, labels) in gather(labels.sorted_by_key(|(index, _)| *index)) {
         let instruction = &instructions[index];
@@ -165,6 +165,5 @@ fn sass_snippet<'a>(
         annotations
             .extend(labels.into_iter().map(|(kind, label)| kind.span(span.clone()).label(label)));
     }
-    let title = format!("SASS for {}", kernel.target_name());
-    Some(Snippet::source(text).path(title).line_numbering(false).annotations(annotations))
+    Some(Snippet::source(text).line_numbering(false).fold(false).annotations(annotations))
 }

@@ -8,7 +8,7 @@ mod html;
 mod json;
 mod sarif;
 mod side_by_side;
-mod table;
+mod summary;
 
 pub use crate::code::Detail;
 pub use annotated::{annotated, around};
@@ -17,7 +17,7 @@ pub use html::{HtmlFile, html};
 pub use json::json;
 pub use sarif::sarif;
 pub use side_by_side::side_by_side;
-pub use table::{summary, table};
+pub use summary::summary;
 
 use anstyle::{AnsiColor, Style};
 use itertools::Itertools;

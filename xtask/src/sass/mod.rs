@@ -1,18 +1,22 @@
 //! `cargo xtask sass`.
 
+mod diff;
+mod outcome;
+mod table;
+
 use std::process::ExitCode;
 
 use anstream::{eprint, print, println};
-use anstyle::{AnsiColor, Style};
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use sass_snapshots::{Change, Store};
-use similar::{ChangeTag, TextDiff};
 use warplock_review::{
-    Input, Review, Reviewer,
+    Review,
     report::{self, Detail, HtmlFile},
 };
-use warplock_toolchain::{Source, Toolchain};
+use warplock_toolchain::Source;
+
+use self::outcome::Outcome;
 
 /// Build the kernels for every target, and show the verdicts and what has changed in the SASS
 #[derive(Debug, clap::Args)]
@@ -41,13 +45,19 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self) -> Result<ExitCode> {
         let sources = self.choose(sass_snapshots::kernels()?)?;
-        let inputs = sources.iter().cloned().map(Input::from).collect_vec();
-        let reviews = Reviewer::new(Toolchain::new()?).show_progress().review_all(&inputs)?;
-        self.show(&reviews);
-        self.html.iter().try_for_each(|file| file.write(&reviews))?;
+        let outcomes = if self.filter.is_some() || self.html.is_some() {
+            let reviews = sass_snapshots::review(&sources)?;
+            self.show_code(&reviews);
+            self.html.iter().try_for_each(|file| file.write(&reviews))?;
+            Outcome::of_reviews(&sources, &reviews)?
+        } else {
+            Outcome::remembered(&sources)?
+        };
+        outcomes.iter().for_each(|outcome| eprint!("{}", outcome.warnings));
+        println!("{}\n", table::of(&outcomes));
 
         let store = Store::of_repository();
-        let snapshots = sass_snapshots::take(&sources, &reviews)?;
+        let snapshots = outcomes.into_iter().flat_map(|outcome| outcome.snapshots).collect_vec();
         let is_covered = |name: &str| {
             self.filter.is_none() || sources.iter().any(|source| source.name() == name)
         };
@@ -55,7 +65,7 @@ impl Args {
         if !self.accept {
             changes.iter().try_for_each(Change::ensure_comparable)?;
         }
-        changes.iter().for_each(show_change);
+        changes.iter().for_each(diff::show);
 
         if !self.check {
             snapshots.iter().try_for_each(|snapshot| store.withdraw(&snapshot.name))?;
@@ -81,17 +91,12 @@ impl Args {
         Ok(chosen)
     }
 
-    fn show(&self, reviews: &[Review]) {
-        reviews
-            .iter()
-            .flat_map(Review::compiler_warnings)
-            .for_each(|warnings| eprint!("{warnings}"));
+    fn show_code(&self, reviews: &[Review]) {
         if self.filter.is_some() {
             let detail = if self.full { Detail::Full } else { Detail::Skeleton };
             reviews.iter().for_each(|review| print!("{}", report::annotated(review, detail)));
             print!("{}", report::findings(reviews));
         }
-        println!("{}", report::table(reviews));
     }
 
     fn conclude(&self, snapshots: usize, changes: usize) -> ExitCode {
@@ -112,34 +117,4 @@ impl Args {
         }
         ExitCode::SUCCESS
     }
-}
-
-fn show_change(Change { name, reviewed, current }: &Change) {
-    let bold = Style::new().bold();
-    let Some(current) = current else { return println!("{bold}orphaned: {name}.snap{bold:#}\n") };
-    println!(
-        "{bold}{}: {name}.snap{bold:#}",
-        if reviewed.is_some() { "changed" } else { "missing" }
-    );
-
-    let diff = TextDiff::from_lines(reviewed.as_deref().unwrap_or_default(), current);
-    for hunk in diff.unified_diff().iter_hunks() {
-        // The heading above a hunk says which targets it is about.
-        let start =
-            hunk.iter_changes().take_while(|change| change.tag() == ChangeTag::Equal).last();
-        let above = current
-            .lines()
-            .take(start.and_then(|change| change.new_index()).map_or(0, |index| index + 1));
-        let heading = above.filter(|line| line.starts_with("## ")).last().unwrap_or_default();
-        println!("{bold}@@ {}{bold:#}", heading.trim_start_matches("## "));
-        for change in hunk.iter_changes() {
-            let style = match change.tag() {
-                ChangeTag::Delete => AnsiColor::Red.on_default(),
-                ChangeTag::Insert => AnsiColor::Green.on_default(),
-                ChangeTag::Equal => Style::new(),
-            };
-            println!("{style}{}{}{style:#}", change.tag(), change.value().trim_end());
-        }
-    }
-    println!();
 }

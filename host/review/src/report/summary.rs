@@ -1,0 +1,28 @@
+//! A review in one line.
+
+use itertools::Itertools;
+use warplock_sass::Verdict;
+
+use super::{paint, style_of};
+use crate::{KernelReview, Review};
+
+/// One line that counts the verdicts and names the assemblers.
+pub fn summary(reviews: &[Review]) -> String {
+    let all = || reviews.iter().flat_map(|review| &review.kernels);
+    let kernels: usize = reviews.iter().map(|review| review.by_kernel().count()).sum();
+    let targets = all().map(|kernel| kernel.target).unique().count();
+    let counts = all().map(KernelReview::verdict).counts();
+    let verdicts = [Verdict::Error, Verdict::Warning, Verdict::Unknown, Verdict::Clean]
+        .into_iter()
+        .filter_map(|verdict| {
+            Some(paint(style_of(verdict), format!("{} {verdict}", counts.get(&verdict)?)))
+        })
+        .join(", ");
+    let assemblers = all().map(KernelReview::assembler).unique().join("; ");
+    let plural = |count| if count == 1 { "" } else { "s" };
+    format!(
+        "{kernels} kernel{} on {targets} target{}: {verdicts} (assembler: {assemblers})\n",
+        plural(kernels),
+        plural(targets)
+    )
+}
