@@ -1,0 +1,60 @@
+//! Follows a thread that has won a lock to the write that releases it.
+
+use std::collections::BTreeSet;
+
+use super::{flags, parking};
+use crate::flow::BlockId;
+use crate::paths::{self, Facts, Observer, Path};
+use crate::rules::Context;
+use crate::values::{EventId, EventKind};
+use crate::waits::{Turn, Wait};
+
+struct Winner<'a> {
+    context: &'a Context<'a>,
+    wait: &'a Wait,
+    releases: BTreeSet<(EventId, bool)>,
+}
+
+/// The first write to the word on each path, with whether the thread is parked on the way there.
+pub(super) fn first_releases(context: &Context<'_>, wait: &Wait) -> BTreeSet<(EventId, bool)> {
+    let program = context.program;
+    let mut winner = Winner { context, wait, releases: BTreeSet::new() };
+    if wait.claim.is_some() || wait.turn.is_some() && flags::is_uneven(context, wait) {
+        for &(from, to) in &wait.exits {
+            let facts = Facts::across(program, from, to);
+            paths::explore(program, to, Path { state: false, facts }, &mut winner);
+        }
+    }
+    winner.releases
+}
+
+impl Observer for Winner<'_> {
+    /// Whether it has had to stop for the lanes that spin.
+    type State = bool;
+
+    fn event(&mut self, id: EventId, mut path: Path<bool>, next: &mut Vec<Path<bool>>) {
+        let (program, word) = (self.context.program, &self.wait.poll.word);
+        match &program.event(id).kind {
+            EventKind::Access(access) if access.writes() && word.is_touched_by(program, access) => {
+                let is_attempt = |other: &Wait| {
+                    let is_polling = other.poll.word.key() == word.key()
+                        && other.cycle.blocks.contains(&program.block_of(id));
+                    is_polling || other.entry() == id || other.turn == Some(Turn::Ticket(id))
+                };
+                if !self.context.waits.iter().any(is_attempt) {
+                    self.releases.insert((id, path.state));
+                    return;
+                }
+            }
+            &EventKind::Join(meeting) => {
+                path.state |= parking::parks_winner(program, self.wait, meeting)
+            }
+            _ => {}
+        }
+        next.push(path);
+    }
+
+    fn edge(&mut self, _: BlockId, _: BlockId, _: &mut Path<bool>) -> bool {
+        true
+    }
+}
