@@ -16,8 +16,8 @@ use super::{
 /// The size of a character of the style sheet's monospaced font, with its line spacing.
 const GLYPH: Point = Point { x: 6.7, y: 16.0 };
 const PADDING: Point = Point { x: 8.0, y: 4.0 };
-/// Of a block's instructions that have no caption, this many are shown.
-const MAX_PLAIN_LINES: usize = 5;
+/// Of a block's instructions that are no part of a lock or a finding, this many are shown.
+const MAX_PLAIN_LINES: usize = 8;
 const MAX_COLUMNS: usize = 40;
 
 /// A basic block.

@@ -88,7 +88,7 @@ impl<'a> Lines<'a> {
 
     fn line(&self, place: &Place, code: &str) -> Markup {
         let class = self.class(place).map(|class| class + " first");
-        let marks = self.0.get(place).into_iter().flatten().unique();
+        let marks = self.0.get(place).into_iter().flatten().sorted().dedup();
         html! {
             div class=[&class] tabindex=[class.as_ref().map(|_| 0)] {
                 i { (place.line) }
