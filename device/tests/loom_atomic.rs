@@ -14,14 +14,15 @@ fn pass_a_message(publish: fn(&Atomic<f32>), order: Ordering) {
     model(move || {
         let shared = Arc::new((Atomic::<u32>::new(1), Atomic::<f32>::new(2.0)));
         let theirs = Arc::clone(&shared);
-        let writer = thread::spawn(move || {
-            theirs.0.store(7, Relaxed);
-            publish(&theirs.1);
+        // The writer goes first. Loom recalls only the latest load of a word, which would be the writer's own.
+        let reader = thread::spawn(move || {
+            if theirs.1.load(order) == 6.0 {
+                assert_eq!(theirs.0.load(Relaxed), 7, "stale data");
+            }
         });
-        if shared.1.load(order) == 6.0 {
-            assert_eq!(shared.0.load(Relaxed), 7, "stale data");
-        }
-        writer.join().unwrap();
+        shared.0.store(7, Relaxed);
+        publish(&shared.1);
+        reader.join().unwrap();
     });
 }
 
