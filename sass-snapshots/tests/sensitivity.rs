@@ -58,19 +58,36 @@ fn renaming_a_variable_or_moving_a_line_changes_nothing() {
 #[test]
 fn dropping_a_fence_changes_a_few_lines() {
     let after = snapshot(&edited("ptx::membar(Device); // release", ""), "sm_75");
-    insta::assert_snapshot!(diff(&snapshot(LOCK, "sm_75"), &after), @"");
+    insta::assert_snapshot!(diff(&snapshot(LOCK, "sm_75"), &after), @r"
+    -    membar.gl
+    -clean
+    +warning (missing-fence)
+    -    MEMBAR.SC.GPU
+    -    CCTL.IVALL
+    ");
 }
 
 #[test]
 fn narrowing_a_scope_changes_a_few_lines() {
     let after = snapshot(&edited("1, Relaxed, Device", "1, Relaxed, Block"), "sm_75");
-    insta::assert_snapshot!(diff(&snapshot(LOCK, "sm_75"), &after), @"");
+    insta::assert_snapshot!(diff(&snapshot(LOCK, "sm_75"), &after), @r"
+    -    atom.relaxed.gpu.cas.b32
+    +    atom.relaxed.cta.cas.b32
+    -clean
+    +warning (narrow-scope)
+    -    ATOM.CAS.STRONG.GPU
+    +    ATOM.CAS.STRONG.CTA
+    ");
 }
 
 #[test]
 fn losing_a_yield_changes_a_few_lines() {
-    let sass = |target| snapshot(LOCK, target).rsplit_once("sm_75\n").unwrap().1.to_owned();
-    insta::assert_snapshot!(diff(&sass("sm_75"), &sass("compute_60:sm_75")), @"");
+    let sass = |target| snapshot(LOCK, target).rsplit_once("sm_90\n").unwrap().1.to_owned();
+    insta::assert_snapshot!(diff(&sass("sm_90"), &sass("compute_60:sm_90")), @r"
+    -clean
+    +error (warp-deadlock)
+    -    YIELD
+    ");
 }
 
 #[test]

@@ -85,7 +85,14 @@ fn embedded_ptx_is_checked_on_the_gpus_that_have_no_cubin() {
         .unwrap()
         .iter()
         .map(|kernel| format!("{} {}", kernel["target"], kernel["assembler"]));
-    insta::assert_snapshot!(assemblers.format("\n"), @"");
+    insta::assert_snapshot!(assemblers.format("\n"), @r#"
+    "compute_52:sm_61" "ptxas 12.9.86"
+    "compute_52:sm_75" "the input's own build"
+    "compute_52:sm_80" "ptxas 12.9.86"
+    "compute_52:sm_89" "ptxas 12.9.86"
+    "compute_52:sm_90" "ptxas 12.9.86"
+    "compute_52:sm_120" "ptxas 12.9.86"
+    "#);
 }
 
 #[test]
@@ -224,7 +231,7 @@ fn bad_input_gets_one_line_with_the_cause() {
         (half("locks.fatbin"), "cut short"),
         (half("app"), "cut short"),
         (half("locks.ptx"), "cut short"),
-        (files.path("listing"), "cut"),
+        (files.path("listing"), "ends in the middle"),
         (env!("CARGO").into(), "holds no GPU code"),
         ("/dev/null".into(), "not a regular file"),
         (huge, "limit of 1 GiB"),

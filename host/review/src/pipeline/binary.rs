@@ -1,6 +1,6 @@
 //! The way from a binary: its cubins, and its PTX on the GPUs that have no cubin to load.
 
-use std::{cmp::Reverse, path::Path, sync::Arc};
+use std::{cmp::Reverse, collections::HashMap, path::Path, sync::Arc};
 
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -17,10 +17,11 @@ impl Pipeline<'_> {
         let modules: Vec<_> = modules.collect::<Result<_>>()?;
         let mut kernels = self.cubins(embedded.cubins(), &modules)?;
 
-        let mut served = kernels
+        let cubins_of = kernels
             .iter()
             .filter_map(|kernel| Some((kernel.symbol.clone(), kernel.target?)))
             .into_group_map();
+        let mut newest_ptx = HashMap::new();
         let mut jobs = Vec::new();
         // The driver takes a cubin if it can, and else the newest PTX that it can.
         let newest_first = embedded
@@ -37,17 +38,13 @@ impl Pipeline<'_> {
                 }
             };
             for target in self.targets_of_ptx(ptx_arch) {
-                let is_served = |symbol: &str| {
-                    served.get(symbol).is_some_and(|built| runs_one_of(target.sass(), built))
-                };
-                let lacking = module
-                    .summary
-                    .kernels()
-                    .filter(|symbol| !is_served(symbol) && self.wanted_name(symbol).is_some());
+                let gpu = target.sass();
+                let lacking = module.summary.kernels().filter(|&symbol| {
+                    !cubins_of.get(symbol).is_some_and(|built| runs_one_of(gpu, built))
+                        && *newest_ptx.entry((symbol, gpu.number())).or_insert(ptx_arch) == ptx_arch
+                        && self.wanted_name(symbol).is_some()
+                });
                 let lacking = lacking.collect_vec();
-                lacking
-                    .iter()
-                    .for_each(|&symbol| served.entry(symbol.to_owned()).or_default().push(target));
                 jobs.extend((!lacking.is_empty()).then_some((file, module, target, lacking)));
             }
         }

@@ -19,18 +19,18 @@ pub(super) type Occurrence<'a> = (&'a KernelReview, &'a Finding);
 pub fn findings(reviews: &[Review]) -> String {
     let mut text = String::new();
     let mut render =
-        |group: Group<'_>| _ = writeln!(text, "{}\n", Renderer::styled().render(&[group]));
+        |groups: &[Group<'_>]| _ = writeln!(text, "{}\n", Renderer::styled().render(groups));
     for review in reviews {
         let sources = Sources::of(review);
         for kernels in review.by_kernel() {
             for occurrences in distinct_findings(kernels) {
-                render(diagnostic(review, &sources, &occurrences));
+                render(&diagnostic(review, &sources, &occurrences));
             }
             let unknown =
                 kernels.iter().filter_map(|kernel| Some((kernel.unknown_reason()?, kernel)));
             for (reason, kernels) in gather(unknown) {
                 let title = Level::WARNING.with_name("unknown").primary_title(reason);
-                render(title.element(Level::NOTE.message(whereabouts(review, &kernels))));
+                render(&[title.element(Level::NOTE.message(whereabouts(review, &kernels)))]);
             }
         }
         for (reason, targets) in
@@ -41,12 +41,10 @@ pub fn findings(reviews: &[Review]) -> String {
                 review.file.display(),
                 targets.iter().format(", ")
             );
-            render(
-                Level::NOTE
-                    .with_name("unsupported")
-                    .primary_title(reason)
-                    .element(Level::NOTE.message(note)),
-            );
+            render(&[Level::NOTE
+                .with_name("unsupported")
+                .primary_title(reason)
+                .element(Level::NOTE.message(note))]);
         }
     }
     text
@@ -97,7 +95,7 @@ fn diagnostic<'a>(
     review: &Review,
     sources: &Sources<'_>,
     occurrences: &[Occurrence<'a>],
-) -> Group<'a> {
+) -> [Group<'a>; 2] {
     let (kernel, finding) = occurrences[0];
     let level = match finding.level() {
         warplock_sass::Level::Error => Level::ERROR,
@@ -108,11 +106,15 @@ fn diagnostic<'a>(
     let remedies = occurrences.iter().map(|(_, finding)| finding.remedy());
     let remedies = remedies.unique_by(|remedy| remedy.replace(|c: char| c.is_ascii_digit(), ""));
 
-    Group::with_title(level.primary_title(finding.message()).id(finding.rule().name()))
-        .elements(source_snippets(kernel, finding, sources))
+    let in_source =
+        Group::with_title(level.primary_title(finding.message()).id(finding.rule().name()))
+            .elements(source_snippets(kernel, finding, sources));
+    let title = Level::NOTE.secondary_title(format!("in the SASS for {}", kernel.target_name()));
+    let in_sass = Group::with_title(title)
         .elements(sass_snippet(kernel, finding))
         .element(Level::NOTE.message(whereabouts(review, &kernels)))
-        .elements(remedies.map(|remedy| Level::HELP.message(remedy)))
+        .elements(remedies.map(|remedy| Level::HELP.message(remedy)));
+    [in_source, in_sass]
 }
 
 fn kind_of_label(index: usize) -> AnnotationKind {
@@ -155,7 +157,7 @@ fn sass_snippet<'a>(
         .iter()
         .enumerate()
         .map(|(index, label)| (label.instruction(), (kind_of_label(index), label.text())));
-    let mut text = format!("SASS for {}\n", kernel.target_name());
+    let mut text = String::new();
     let mut annotations = Vec::new();
     for (index, labels) in gather(labels.sorted_by_key(|(index, _)| *index)) {
         let instruction = &instructions[index];
@@ -165,5 +167,5 @@ fn sass_snippet<'a>(
         annotations
             .extend(labels.into_iter().map(|(kind, label)| kind.span(span.clone()).label(label)));
     }
-    Some(Snippet::source(text).line_numbering(false).fold(false).annotations(annotations))
+    Some(Snippet::source(text).line_numbering(false).annotations(annotations))
 }
