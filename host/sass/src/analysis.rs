@@ -124,8 +124,7 @@ impl Kernel {
         let waits = Waits::new(&program);
         let block = options.block.or_else(|| options.ptx?.required_block(&self.symbol));
         let lanes = Lanes::new(&program, Shape::new(&program, block));
-        let ptx_target = options.ptx_target.or(self.ptx_target).or_else(|| options.ptx?.target());
-        let context = Context::new(&program, &lanes, &waits, hazards, ptx_target);
+        let context = Context::new(&program, &lanes, &waits, options);
         let report = context.check();
         let gap = program.flow.gap.clone().or_else(|| program.values.gap.clone());
         if program.spend(0) {

@@ -113,7 +113,7 @@ impl<'a> Expander<'a> {
         let instruction = &self.kernel.instructions[index];
         match instruction.class {
             // The path for diverged lanes does what the other does, and spells out its `WARPSYNC`.
-            Class::Branch if instruction.text.starts_with("BRA.CONV") => {
+            Class::Branch if instruction.text.contains("BRA.CONV") => {
                 self.connect(block, copy, self.kernel.after(index))
             }
             Class::Branch | Class::Leave => self.connect(block, copy, first_target(instruction)),
@@ -196,8 +196,8 @@ fn first_target(instruction: &Instruction) -> Option<usize> {
 fn needs_branch(instruction: &Instruction) -> bool {
     !matches!(instruction.class, Class::Compute | Class::External | Class::Unknown | Class::Idle)
         && instruction.is_conditional()
-        && !instruction.text.starts_with("BRA.DIV")
-        && !instruction.text.starts_with("BRA.CONV")
+        && !instruction.text.contains("BRA.DIV")
+        && !instruction.text.contains("BRA.CONV")
 }
 
 /// For each instruction, whether an atomic, a fence, a sync or an ordered access can be reached from it.

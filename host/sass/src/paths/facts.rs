@@ -17,6 +17,8 @@ pub(crate) struct Facts {
     facts: Vec<Fact>,
     /// Whether a witness is a NaN to every float comparison.
     pub witness_is_nan: bool,
+    /// Numbers made before this block are taken as they come, which saves looking into them.
+    pub horizon: BlockId,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -136,7 +138,7 @@ impl Facts {
             let before = fact.reading;
             let alone = if fact.is_read { before } else { Reading::unknown(0) };
             fact.reading =
-                other.find(fact.fingerprint).map_or(alone, |reading| before.meet(reading));
+                other.find(fact.fingerprint).map_or(alone, |reading| before.widen(reading));
             has_changed |= fact.reading != before;
             fact.reading.is_telling()
         });
@@ -169,7 +171,10 @@ impl Reader<'_> {
         let traits = &self.program.traits;
         let can_be_pinned = node.is_boolean || matches!(node.op, Op::Phi(_) | Op::Read { .. });
         let pinned = can_be_pinned.then(|| self.facts.find(traits.fingerprint(value))).flatten();
-        let is_fixed = node.born == 0 && !traits.sources(value).has(Sources::COMPARISON);
+        let is_fixed = node.born == 0 && !traits.sources(value).has(Sources::COMPARISON)
+            || (node.born as usize) < self.facts.horizon
+                && !node.is_boolean
+                && !traits.sources(value).has(Sources::VOTE);
         let reading = match pinned {
             Some(reading) if reading.value().is_some() || node.op.apply([0; 3]).is_none() => {
                 reading.or_sample(traits.sample(value))

@@ -69,6 +69,17 @@ impl Reading {
         Self { bits: self.bits, known, origin: self.origin.max(other.origin) }.settled()
     }
 
+    /// Like [`Self::meet`], but forgets whole bytes, so that a loop settles in a few rounds.
+    pub(super) fn widen(self, other: Self) -> Self {
+        let met = self.meet(other);
+        let lost =
+            (met.known ^ self.known).to_le_bytes().map(|byte| if byte == 0 { 0 } else { u8::MAX });
+        let lost = u32::from_le_bytes(lost);
+        // A number that changes in its low byte is a counter or a mask, and the rest will follow.
+        let known = if lost & 0xff == 0 { met.known & !lost } else { 0 };
+        Self { known, ..met }.settled()
+    }
+
     /// Takes the bits that are not known from `sample`.
     pub(super) fn or_sample(self, sample: u32) -> Self {
         Self { bits: self.bits & self.known | sample & !self.known, ..self }

@@ -16,6 +16,8 @@ use parse::{Function, Statement};
 #[derive(Clone, Debug, Default)]
 pub struct PtxModule {
     target: Option<u32>,
+    /// Whether LLVM wrote it, as it does for Rust, and not nvcc.
+    pub(crate) is_from_llvm: bool,
     functions: Vec<Summary>,
     by_symbol: FxHashMap<String, usize>,
 }
@@ -33,8 +35,9 @@ struct Summary {
 impl PtxModule {
     /// Reads PTX text. What it does not understand it skips: ptxas is the judge of validity.
     pub fn parse(text: &str) -> Self {
-        let mut module = Self::default();
-        let is_from_nvcc = text.lines().take(8).any(|line| line.contains("NVIDIA NVVM Compiler"));
+        let is_from = |compiler| text.lines().take(8).any(|line| line.contains(compiler));
+        let mut module = Self { is_from_llvm: is_from("LLVM NVPTX"), ..Self::default() };
+        let is_from_nvcc = is_from("NVIDIA NVVM Compiler");
         module.target = parse::functions(text, |function| {
             module.by_symbol.insert(function.symbol.to_owned(), module.functions.len());
             module.functions.push(Summary::of(function, is_from_nvcc));

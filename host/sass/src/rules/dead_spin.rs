@@ -3,6 +3,7 @@
 use super::{Context, Report};
 use crate::flow::BlockId;
 use crate::isa::Class;
+use crate::values::Sources;
 use crate::{Finding, Label, Rule};
 
 pub(super) fn check(context: &Context<'_>, report: &mut Report) {
@@ -49,7 +50,15 @@ pub(super) fn dead_loops<'a>(context: &'a Context<'_>) -> impl Iterator<Item = u
         let around = &flow.loops[this];
         let stays = |block: BlockId| {
             let successors = &flow.blocks[block].successors;
-            let is_settled = |condition| (program.graph()[condition].born as usize) < around.header;
+            // A loop that does work and tests only arguments is a counted one, for a step of zero.
+            let is_settled = |condition| {
+                (program.graph()[condition].born as usize) < around.header
+                    && (program.traits.sources(condition).has(Sources::MEMORY)
+                        || around
+                            .blocks
+                            .iter()
+                            .all(|&block| program.accesses_in(block).next().is_none()))
+            };
             successors.iter().all(|&to| flow.is_inside(to, this))
                 || program.condition(block).is_some_and(is_settled)
         };

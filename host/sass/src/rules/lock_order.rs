@@ -116,7 +116,21 @@ impl Nesting {
             .iter()
             .filter_map(|&value| program.reader(value))
             .any(|read| outer.usage.held.contains_key(&read));
+        let sorts = |side: usize| {
+            let selects = parts[side]
+                .iter()
+                .map(|&part| program.graph()[part])
+                .filter(|node| node.op == Op::Select);
+            selects.map(|node| node.args).collect_vec()
+        };
+        // The least and the greatest of two numbers are two choices between them.
+        let is_sorted = sorts(0).into_iter().cartesian_product(sorts(1)).any(
+            |(first @ [_, a, b], second @ [_, c, d])| {
+                first != second && (a.min(b), a.max(b)) == (c.min(d), c.max(d))
+            },
+        );
         let is_free_choice = !follows_links
+            && !is_sorted
             && outer.word.shares_array_with(program, program.access(wait.poll.event));
         Some(Self { acquire, wait: wait.poll.event, pairs, is_free_choice })
     }

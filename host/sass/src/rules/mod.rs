@@ -21,7 +21,7 @@ use crate::program::Program;
 use crate::ptx::Hazards;
 use crate::values::EventId;
 use crate::waits::{Wait, Waits};
-use crate::{Finding, Rule};
+use crate::{Finding, Options, Rule};
 
 pub(crate) use warp_deadlock::reconvergence_points;
 
@@ -34,6 +34,7 @@ pub(crate) struct Context<'a> {
     hung_by_nan: &'a [EventId],
     ptx: Option<Hazards>,
     ptx_target: Option<u32>,
+    is_from_llvm: bool,
 }
 
 /// What the rules have to say.
@@ -49,9 +50,9 @@ impl<'a> Context<'a> {
         program: &'a Program<'a>,
         lanes: &'a Lanes<'a>,
         waits: &'a Waits,
-        ptx: Option<Hazards>,
-        ptx_target: Option<u32>,
+        options: &Options<'_>,
     ) -> Self {
+        let (kernel, module) = (program.kernel, options.ptx);
         let locks = locks::find(program, lanes, &waits.waits);
         Self {
             program,
@@ -59,8 +60,9 @@ impl<'a> Context<'a> {
             waits: &waits.waits,
             locks,
             hung_by_nan: &waits.hung_by_nan,
-            ptx,
-            ptx_target,
+            ptx: module.and_then(|module| module.hazards(&kernel.symbol)),
+            ptx_target: options.ptx_target.or(kernel.ptx_target).or_else(|| module?.target()),
+            is_from_llvm: module.is_some_and(|module| module.is_from_llvm),
         }
     }
 

@@ -249,6 +249,7 @@ impl Graph {
                     Value::ZERO
                 }
             }
+            (Op::Equal, 0) if self.is_size(a, 4) => Value::ZERO,
             (Op::Equal, 1) if is_boolean => a,
             (Op::Equal, 0) if is_boolean => self.not(a),
             (Op::Or, 1) if is_boolean => Value::ONE,
@@ -273,6 +274,16 @@ impl Graph {
             }
             _ => return None,
         })
+    }
+
+    /// Whether `value` is a product of the launch's dimensions, which are never zero.
+    fn is_size(&self, value: Value, depth: u32) -> bool {
+        let Node { op, args: [a, b, _], .. } = self[value];
+        matches!(op, Op::BlockSize(_) | Op::GridSize(_))
+            || op == Op::Mul
+                && depth > 0
+                && self.is_size(a, depth - 1)
+                && self.is_size(b, depth - 1)
     }
 
     /// `LOP3`: the function of `inputs` whose truth table is `table`. `ones` has every bit in use set.

@@ -174,25 +174,41 @@ pub(super) fn reachable(start: BlockId, edges: &BTreeSet<Edge>) -> BTreeSet<Bloc
     reached
 }
 
-/// Whether `value` is a sum or product of something that every round of a loop adds to.
-pub(super) fn always_steps(program: &Program<'_>, value: Value, of_loop: usize) -> bool {
+/// Whether `value` changes in every round of a loop, whichever way the round goes: it is computed
+/// from a clock, or from a number that each round computes from itself.
+pub(super) fn always_changes(program: &Program<'_>, value: Value, of_loop: usize) -> bool {
     let (graph, header) = (program.graph(), program.flow.loops[of_loop].header);
-    let terms = program.slice([value], |value| {
-        graph[value].born as usize >= header && matches!(graph[value].op, Op::Add | Op::Mul)
-    });
-    terms
-        .into_iter()
-        .filter(|&term| graph[term].born as usize == header)
-        .filter_map(|term| graph.phi(term))
-        .any(|phi| {
-            let steps = |input: Value| {
-                graph[input].op == Op::Add
-                    && graph[input].args.contains(&phi.value)
-                    && graph[input]
-                        .args
-                        .iter()
-                        .all(|&arg| arg == phi.value || (graph[arg].born as usize) < header)
-            };
-            phi.inputs.iter().all(|&(from, input)| from < header || steps(input))
+    let terms = |value: Value| {
+        program.slice([value], |part| {
+            let Node { op, born, is_boolean, .. } = graph[part];
+            let is_choice = matches!(op, Op::Select | Op::Phi(_))
+                || is_boolean && matches!(op, Op::And | Op::Or);
+            born as usize >= header && !is_choice
         })
+    };
+    let steps = |phi: Value, input: Value| {
+        matches!(graph[input].op, Op::Add | Op::Read { .. }) && terms(input).contains(&phi)
+    };
+    terms(value).into_iter().any(|term| match graph.phi(term) {
+        Some(phi) => {
+            graph[term].born as usize == header
+                && phi.inputs.iter().all(|&(from, input)| from < header || steps(term, input))
+        }
+        None => graph[term].op == Op::Volatile && graph[term].born as usize >= header,
+    })
+}
+
+/// Whether every round of a loop passes an exit that a counter or a clock decides.
+pub(super) fn is_counted(program: &Program<'_>, of_loop: usize) -> bool {
+    let flow = &program.flow;
+    let header = flow.loops[of_loop].header;
+    let latches = flow.blocks[header].predecessors.iter().copied().filter(|&from| from >= header);
+    let last = latches.reduce(|a, b| flow.common_dominator(a, b));
+    let dominators =
+        std::iter::successors(last, |&at| (at > header).then(|| flow.blocks[at].dominator));
+    let mut exits = dominators
+        .filter(|&at| flow.blocks[at].successors.iter().any(|&to| !flow.is_inside(to, of_loop)));
+    exits.any(|exit| {
+        program.condition(exit).is_some_and(|condition| always_changes(program, condition, of_loop))
+    })
 }

@@ -26,13 +26,15 @@ pub(crate) use witness::Witness;
 use crate::flow::BlockId;
 use crate::paths::Facts;
 use crate::program::Program;
-use crate::values::{Access, Action, EventId, EventKind, Op, Reach, Value};
+use crate::values::{Access, Action, EventId, EventKind, Op, Reach, Space, Value};
 use crate::words::{Overlap, Word};
 
 /// How many polls of one word are tried in one loop. More than that are unrolled copies.
 const POLLS_PER_WORD: usize = 3;
 /// How many loops round a poll are tried.
 const LEVELS: usize = 3;
+/// The most blocks in a loop that retries a bounded spin, or polls with a plain load or an add.
+const SMALL_LOOP: usize = 24;
 
 #[derive(Debug, Default)]
 pub(crate) struct Waits {
@@ -68,6 +70,9 @@ impl Waits {
         let mut found = Self::default();
         let mut settled = FxHashSet::default();
         for (within, around) in program.flow.loops.iter().enumerate() {
+            if cycle::is_counted(program, within) {
+                continue;
+            }
             let conditions = around.blocks.iter().filter_map(|&block| program.condition(block));
             let slice = program
                 .slice(conditions, |value| program.graph()[value].born as usize >= around.header);
@@ -111,7 +116,13 @@ impl Waits {
 /// Leaves out the reads that are plainly not polls, which is nearly all of them.
 fn can_poll(program: &Program<'_>, poll: &Poll) -> bool {
     let (flow, access) = (&program.flow, program.access(poll.event));
-    let levels = if access.reach == Reach::Nobody { 1 } else { LEVELS };
+    let is_small = flow.loops[poll.within].blocks.len() <= SMALL_LOOP;
+    let levels = match (access.reach, access.space, is_small) {
+        (Reach::Nobody, Space::Global, false) => 0,
+        (.., false) if access.action == Action::Add && access.writes() => 0,
+        (Reach::Nobody, ..) | (.., false) => 1,
+        _ => LEVELS,
+    };
     if !flow.loops_around(poll.block).take(levels).contains(&poll.within) {
         return false;
     }
@@ -122,7 +133,7 @@ fn can_poll(program: &Program<'_>, poll: &Poll) -> bool {
             other.writes() && poll.word.overlap(program, other) == Overlap::Possible
         })
     };
-    !cycle::always_steps(program, access.address, poll.within)
+    !cycle::always_changes(program, access.address, poll.within)
         && (access.reach != Reach::Nobody || !may_be_written())
 }
 
@@ -239,15 +250,22 @@ impl Wait {
         let graph = program.graph();
         self.exits.iter().find_map(|&(from, _)| {
             let condition = program.condition(from)?;
-            let test = graph.negated(condition).unwrap_or(condition);
-            let [first, second, _] = graph[test].args;
+            let parts = program.slice([condition], |value| {
+                matches!(graph[value].op, Op::Equal | Op::And | Op::Xor)
+            });
+            let seeks_zero = parts
+                .iter()
+                .any(|&part| graph[part].op == Op::Equal && graph[part].args[1] == Value::ZERO);
+            let is_inverted =
+                parts.iter().any(|&part| graph[part].op == Op::Xor && !graph[part].is_boolean);
             // The vote, and what a single lane must say to settle it.
-            let (vote, veto) = match graph[test].op {
-                Op::Vote { all } => (test, !all),
-                Op::Equal if graph[first].op == Op::Ballot => (first, second == Value::ZERO),
-                Op::Equal if graph[second].op == Op::Ballot => (second, false),
-                _ => return None,
-            };
+            let (vote, veto) = parts.iter().find_map(|&part| match graph[part].op {
+                Op::Vote { all } => Some((part, !all)),
+                Op::Ballot if graph[part].args[0] != Value::ONE => {
+                    Some((part, seeks_zero && !is_inverted))
+                }
+                _ => None,
+            })?;
             (self.cycle.facts.truth(program, graph[vote].args[0]) == Some(veto)).then_some(vote)
         })
     }

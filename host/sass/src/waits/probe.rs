@@ -50,12 +50,15 @@ struct Probe<'a> {
     is_disturbed: bool,
     /// The word's contents before and after the last round.
     contents: BTreeSet<Option<u64>>,
+    /// Set once the word's contents are lost, after which nothing can show it to be a wait.
+    is_lost: bool,
 }
 
 impl Poll {
     pub(super) fn run(self, program: &Program<'_>, contents: u64, is_nan: bool) -> Outcome {
         let mut facts = Facts::at(program, self.block);
         facts.witness_is_nan = is_nan;
+        facts.horizon = program.flow.loops[self.within].header;
         let mut probe = Probe {
             program,
             poll: self,
@@ -63,12 +66,16 @@ impl Poll {
             facts: None,
             is_disturbed: false,
             contents: BTreeSet::new(),
+            is_lost: false,
         };
         let state = State { round: 1, contents: Some(contents), changes: 0 };
         paths::explore(program, self.block, Path { state, facts }, &mut probe);
         Outcome {
-            cycle: probe.facts.and_then(|facts| Cycle::through(self.block, &probe.edges, facts)),
-            is_steady: probe.contents.len() == 1 && !probe.contents.contains(&None),
+            cycle: probe
+                .facts
+                .filter(|_| !probe.is_lost)
+                .and_then(|facts| Cycle::through(self.block, &probe.edges, facts)),
+            is_steady: probe.contents.len() == 1,
             is_disturbed: probe.is_disturbed,
         }
     }
@@ -103,7 +110,7 @@ impl Observer for Probe<'_> {
         Path { state, facts }: &mut Path<State>,
     ) -> bool {
         let flow = &self.program.flow;
-        if !flow.is_inside(to, self.poll.within) {
+        if self.is_lost || !flow.is_inside(to, self.poll.within) {
             return false;
         }
         if state.round == ROUNDS {
@@ -113,8 +120,11 @@ impl Observer for Probe<'_> {
             }
         }
         if to == self.poll.block {
+            self.is_lost |= state.contents.is_none();
             *state = State { round: state.round + 1, changes: 0, ..*state };
             self.contents.extend((state.round >= ROUNDS).then_some(state.contents));
+            // One that drifts has a single value for each round.
+            self.is_lost |= self.contents.len() > 2;
         }
         state.round <= ROUNDS
     }

@@ -41,6 +41,8 @@ impl Witness {
 pub(super) struct Tests {
     /// The values that it is compared or combined with.
     pub comparands: Vec<Value>,
+    /// Those of them that it may have to equal, each with how far off it is worth looking.
+    targets: Vec<(Value, i64)>,
     pub compares_floats: bool,
 }
 
@@ -72,19 +74,21 @@ impl Tests {
             if node.op.is_comparison()
                 || !node.is_boolean && matches!(node.op, Op::Add | Op::Xor | Op::And)
             {
-                let others = node.args[..2].iter().filter(|arg| !dependent.contains(arg));
-                tests.comparands.extend(others.map(|&other| match graph[other] {
-                    negation
-                        if negation.op == Op::Mul
-                            && graph.as_const(negation.args[1]) == Some(u32::MAX) =>
-                    {
-                        negation.args[0]
+                for &other in node.args[..2].iter().filter(|arg| !dependent.contains(arg)) {
+                    let is_negation = graph[other].op == Op::Mul
+                        && graph.as_const(graph[other].args[1]) == Some(u32::MAX);
+                    let other = if is_negation { graph[other].args[0] } else { other };
+                    tests.comparands.push(other);
+                    match node.op {
+                        Op::And => {}
+                        Op::Equal | Op::Xor => tests.targets.push((other, 0)),
+                        _ => tests.targets.extend([0, 1, -1].map(|offset| (other, offset))),
                     }
-                    _ => other,
-                }));
+                }
             }
         }
         tests.comparands = tests.comparands.into_iter().unique().take(COMPARAND_LIMIT).collect();
+        tests.targets.retain(|(target, _)| tests.comparands.contains(target));
         tests
     }
 
@@ -97,7 +101,8 @@ impl Tests {
         };
         let lows = self.comparands.iter().map(|&low| [low, Value::ZERO]);
         let mut likely = [0, 1, 2, u64::MAX].map(Witness::number).to_vec();
-        likely.extend(lows.clone().flat_map(|low| [0, 1, -1].map(|offset| with(low, offset, 0))));
+        likely
+            .extend(self.targets.iter().map(|&(low, offset)| with([low, Value::ZERO], offset, 0)));
         let mut unlikely = [u64::MAX >> 33, 1 << 31, 1 << 16].map(Witness::number).to_vec();
         let shifts = [8, 16, 24, 32].into_iter().filter(|&shift| shift < 8 * size);
         unlikely.extend(lows.cartesian_product(shifts).map(|(low, shift)| with(low, 0, shift)));

@@ -94,6 +94,9 @@ fn remedy(context: &Context<'_>) -> String {
         _ if architecture < 70 => {
             format!("lanes cannot yield to each other before sm_70: {REWRITE}")
         }
+        Some(ptx) if ptx < 70 && context.is_from_llvm => format!(
+            "built from PTX for sm_{ptx}: build it for sm_{architecture}, or use `Mutex::with`"
+        ),
         Some(ptx) if ptx < 70 => {
             format!("built from PTX for sm_{ptx}: pass -arch=sm_{architecture}")
         }

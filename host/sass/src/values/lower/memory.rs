@@ -17,7 +17,8 @@ impl Machine<'_> {
         let space = match decoded.mnemonic {
             "LDS" | "STS" | "ATOMS" => Space::Shared,
             "LDL" | "STL" => Space::Local,
-            "LDG" | "STG" | "ATOMG" | "REDG" => Space::Global,
+            "LDG" | "STG" => Space::Global,
+            "ATOMG" | "REDG" if generic != Space::Local => Space::Global,
             _ => generic,
         };
         let size = match decoded

@@ -111,6 +111,8 @@ impl<'a> Machine<'a> {
             *word = self.read_part(decoded.source(0), part);
         }
         self.write_result(decoded, words);
+        // `R2UR` can say whether the lanes disagreed, and a thread is followed alone.
+        self.write_predicates(decoded, &[Value::ZERO]);
     }
 
     /// Makes each result some function of all the sources, or with `is_volatile` something new.
