@@ -129,3 +129,12 @@ fn is_binary(head: &[u8]) -> bool {
 pub(crate) fn read_text(path: &Path) -> std::io::Result<String> {
     Ok(encoding_rs::UTF_8.decode(&fs::read(path)?).0.into_owned())
 }
+
+/// A saved listing, without the colours of a terminal or the hard spaces of a web page.
+pub(crate) fn read_listing(path: &Path) -> std::io::Result<String> {
+    let text = read_text(path)?;
+    if !text.contains(['\x1b', '\u{a0}']) {
+        return Ok(text);
+    }
+    Ok(anstream::adapter::strip_str(&text).to_string().replace('\u{a0}', " "))
+}

@@ -77,6 +77,19 @@ fn text_saved_on_windows_gets_the_same_verdict() {
 }
 
 #[test]
+fn text_pasted_from_a_terminal_or_a_page_gets_the_same_verdict() {
+    let files = Files::new();
+    let listing = files.run("nvdisasm -c locks.cubin");
+    for text in [
+        listing.replace("ISETP", "\x1b[1mISETP\x1b[0m"),
+        listing.replace(", R", ",\u{a0}R"),
+        format!("// Zoë’s lock\n{}", files.run("cat locks.ptx")),
+    ] {
+        assert_eq!(verdicts(files.write("pasted.txt", text), &LEGACY), ON_SM_75);
+    }
+}
+
+#[test]
 fn embedded_ptx_is_checked_on_the_gpus_that_have_no_cubin() {
     let report =
         report(Files::new().with_binaries().path("app"), "json", &["--kernel", "every_thread"]);

@@ -36,3 +36,24 @@ fn paint(verdict: &str) -> String {
     };
     format!("{style}{verdict}{style:#}")
 }
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+
+    #[test]
+    fn the_readme_shows_real_rows() {
+        let readme = std::fs::read_to_string(crate::root().join("README.md")).unwrap();
+        let shown = readme.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
+        let mut sources = sass_snapshots::kernels().unwrap();
+        sources.retain(|source| shown.contains(&format!("\n{} ", source.name())));
+
+        let table =
+            of(&Outcome::of_reviews(&sources, &sass_snapshots::review(&sources).unwrap()).unwrap());
+        let words =
+            |text: &str| text.lines().map(|line| line.split_whitespace().join(" ")).collect_vec();
+        assert_eq!(words(&anstream::adapter::strip_str(&table).to_string()), words(shown));
+    }
+}

@@ -18,7 +18,7 @@ use warplock_toolchain::{Arch, Cubin, Error as ToolchainError, Language, Ptx, So
 
 use crate::{
     Error, Input, KernelReview, Result, Review, Reviewer,
-    input::{Kind, read_text},
+    input::{Kind, read_listing},
     review::{Module, is_called},
 };
 
@@ -66,7 +66,7 @@ impl<'a> Pipeline<'a> {
                 &self.reviewer.toolchain.extract(path).map_err(|error| self.damaged(error))?,
             )?,
             Kind::Cubin(path) => self.analyse_cubin(&Cubin::at(path), &given, Threads::All)?,
-            Kind::Listing(path) => self.analyse(&read_text(path)?, &given, Threads::All)?,
+            Kind::Listing(path) => self.analyse(&read_listing(path)?, &given, Threads::All)?,
         };
         kernels.sort_by(|a, b| (&a.name, &a.symbol, a.target).cmp(&(&b.name, &b.symbol, b.target)));
 

@@ -27,7 +27,9 @@ impl Cuda {
     fn run_ptxas(&self, ptx: &Ptx, target: Target, cubin: &Path) -> Result<()> {
         let ptxas = self.path(Program::Ptxas)?;
         let scratch = tempfile::tempdir()?;
-        fs::write(scratch.path().join(INPUT), ptx.text())?;
+        // ptxas takes only ASCII, even in a comment. Anywhere else a `?` is still an error.
+        let text = ptx.text().replace('\u{a0}', " ").replace(|c: char| !c.is_ascii(), "?");
+        fs::write(scratch.path().join(INPUT), text)?;
         let shell = process::shell()?;
         shell.change_dir(scratch.path());
 
