@@ -6,7 +6,7 @@ use warplock_toolchain::Toolchain;
 #[test]
 fn kernels() -> Result<(), Box<dyn std::error::Error>> {
     let ptx = Input::open(concat!(env!("OUT_DIR"), "/kernels.ptx"))?;
-    let review = Reviewer::new(Toolchain::new()?).review(&ptx)?;
+    let review = Reviewer::new(Toolchain::new()?).targets(["sm_90".parse()?]).review(&ptx)?;
     assert!(review.is_clean(), "{review}");
     insta::assert_snapshot!(review.snapshot());
     Ok(())
