@@ -5,7 +5,7 @@ use std::cell::Cell;
 use rustc_hash::FxHashSet;
 
 use crate::flow::{BlockId, Flow};
-use crate::values::{Access, Event, EventId, EventKind, Graph, Op, Traits, Value, Values};
+use crate::values::{Access, Event, EventId, EventKind, Graph, Op, Sources, Traits, Value, Values};
 use crate::{Kernel, Label};
 
 /// The steps that the searches may take together: a fixed allowance, and so many per instruction.
@@ -115,6 +115,15 @@ impl<'a> Program<'a> {
         let mut slice: Vec<Value> = seen.into_iter().collect();
         slice.sort_unstable();
         slice
+    }
+
+    /// Whether `block` lets the warp's other lanes run, even those that wait to reconverge. A sync
+    /// does so unless its mask is only the lanes that happen to be active.
+    pub(crate) fn yields(&self, block: BlockId) -> bool {
+        self.events_in(block).any(|(_, event)| match event.kind {
+            EventKind::WarpSync { mask } => !self.traits.sources(mask).has(Sources::VOTE),
+            _ => matches!(event.kind, EventKind::Yield),
+        })
     }
 
     /// Labels an event. Inside a wrapper with no branches, such as `atomicCAS` in a debug build, it

@@ -169,7 +169,7 @@ fn bases(program: &Program<'_>, address: Value) -> SmallVec<[u32; 4]> {
             Op::Select => pending.extend([b, c]),
             Op::Phi(_) => pending.extend(graph.inputs(value).filter(|&input| input < value)),
             Op::Parameter { .. } | Op::Read { .. } | Op::Volatile => {
-                bases.push(program.traits.fingerprint(value))
+                bases.push(program.traits.fingerprint(value));
             }
             _ => {}
         }

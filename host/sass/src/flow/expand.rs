@@ -114,7 +114,7 @@ impl<'a> Expander<'a> {
         match instruction.class {
             // The path for diverged lanes does what the other does, and spells out its `WARPSYNC`.
             Class::Branch if instruction.text.contains("BRA.CONV") => {
-                self.connect(block, copy, self.kernel.after(index))
+                self.connect(block, copy, self.kernel.after(index));
             }
             Class::Branch | Class::Leave => self.connect(block, copy, first_target(instruction)),
             Class::Table if instruction.targets.is_empty() => {

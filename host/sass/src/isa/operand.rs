@@ -153,10 +153,10 @@ fn bracketed(text: &str) -> Kind<'_> {
         let (name, suffix) = term.split_once('.').unwrap_or((term, ""));
         match number(term).or_else(|| register(name)) {
             Some(Kind::Integer(offset)) => {
-                address.offset = address.offset.wrapping_add(offset as u32)
+                address.offset = address.offset.wrapping_add(offset as u32);
             }
             Some(Kind::Register(register)) if name.starts_with('U') => {
-                address.uniform = Some(register)
+                address.uniform = Some(register);
             }
             Some(Kind::Register(register)) => {
                 address.base = Some(register);
@@ -166,7 +166,7 @@ fn bracketed(text: &str) -> Kind<'_> {
             Some(_) => {}
             // A symbol that the linker has yet to place: keep different ones apart.
             None => {
-                address.offset = address.offset.wrapping_add(crate::values::scramble(term) << 8)
+                address.offset = address.offset.wrapping_add(crate::values::scramble(term) << 8);
             }
         }
     }

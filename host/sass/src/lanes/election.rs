@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::{Lanes, Spread};
 use crate::flow::BlockId;
-use crate::values::{Node, Op, Sources, Value};
+use crate::values::{EventKind, Node, Op, Sources, Value};
 
 const DEPTH_LIMIT: u32 = 6;
 
@@ -36,9 +36,10 @@ impl Lanes<'_> {
         let threads = self.threads(block);
         let mut crowd = count(threads.ones());
         for (from, to) in flow.branches_taken(block) {
-            // Lanes that leave a loop one at a time meet again after it.
-            let leaves_loop =
-                flow.blocks[from].innermost_loop.is_some_and(|around| !flow.is_inside(to, around));
+            // Lanes that leave a loop one at a time meet again after it, unless the rest sync.
+            let leaves_loop = flow.blocks[from]
+                .innermost_loop
+                .is_some_and(|around| !flow.is_inside(to, around) && !self.syncs_in(around));
             if let Some((condition, truth)) =
                 self.program.edge_condition(from, to).filter(|_| !leaves_loop && crowd.is_several())
             {
@@ -46,6 +47,14 @@ impl Lanes<'_> {
             }
         }
         crowd
+    }
+
+    fn syncs_in(&self, of_loop: usize) -> bool {
+        let mut events = self.program.flow.loops[of_loop]
+            .blocks
+            .iter()
+            .flat_map(|&block| self.program.events_in(block));
+        events.any(|(_, event)| matches!(event.kind, EventKind::WarpSync { .. }))
     }
 
     /// Who among `threads` can find `condition` to be `truth`.

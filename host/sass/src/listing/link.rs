@@ -107,7 +107,7 @@ fn resolve_token_stack(code: &mut [Instruction]) {
             match code[index].class {
                 Class::Open => below[index] = stack.replace(index),
                 Class::Branch => {
-                    pending.extend(code[index].targets.iter().map(|&to| (to as usize, stack)))
+                    pending.extend(code[index].targets.iter().map(|&to| (to as usize, stack)));
                 }
                 Class::Table => last_table_stack = stack,
                 Class::Leave => {

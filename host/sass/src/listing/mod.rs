@@ -53,6 +53,11 @@ pub enum ParseError {
     /// The lines that name the architecture were cut off.
     #[error("the listing does not name its architecture: keep the lines above the first function")]
     NoArchitecture,
+    /// It has passed through a terminal or a web page.
+    #[error(
+        "the listing holds colour codes or no-break spaces: save the disassembler's output as plain text"
+    )]
+    NotPlainText,
     /// It ends in the middle of a function.
     #[error("the listing ends in the middle of `{0}`: save the disassembler's whole output")]
     Truncated(String),
@@ -76,8 +81,11 @@ impl<'a> Listing<'a> {
     /// Finds the functions in `text`, which may hold several cubins.
     ///
     /// # Errors
-    /// If it is not a listing, or its start or end is missing.
+    /// If it is not a plain listing, or its start or end is missing.
     pub fn parse(text: &'a str) -> Result<Self, ParseError> {
+        if text.contains('\u{1b}') || text.contains('\u{a0}') {
+            return Err(ParseError::NotPlainText);
+        }
         let sections = find_sections(text);
         if sections.is_empty() && !is_listing(text) {
             return Err(ParseError::NotAListing);

@@ -79,6 +79,10 @@ fn refuses_other_text() {
     }
     let cut = &CUOBJDUMP[..CUOBJDUMP.find("/*0048*/").unwrap()];
     assert_eq!(Listing::parse(cut).unwrap_err(), ParseError::Truncated("k".to_owned()));
+    assert_eq!(
+        Listing::parse(&CUOBJDUMP.replace("@P0 ", "@P0\u{a0}")).unwrap_err(),
+        ParseError::NotPlainText
+    );
     let headless = "Function : k\n/*0000*/ EXIT ;";
     assert_eq!(Listing::parse(headless).unwrap_err(), ParseError::NoArchitecture);
 }

@@ -4,7 +4,7 @@ use super::{Lock, Usage};
 use crate::flow::BlockId;
 use crate::paths::{self, Facts, Observer, Path};
 use crate::program::Program;
-use crate::values::{Access, Action, EventId, EventKind, Reach, Space};
+use crate::values::{Access, Action, EventId, EventKind, Reach, Space, Value};
 use crate::waits::{Turn, Wait};
 use crate::words::{Overlap, Word, sample};
 
@@ -19,6 +19,8 @@ enum State {
 struct Hold {
     since: EventId,
     contents: Option<u64>,
+    /// What the read before the winning one found, on which the test of that one may depend.
+    last_read: Option<bool>,
     /// How far the fences since the lock was taken reach.
     acquired: Reach,
     /// How far the fences since the last guarded store reach.
@@ -75,7 +77,7 @@ impl Observer for Tracker<'_> {
                     .iter()
                     .find(|wait| wait.turn.is_some() && wait.exits.contains(&(from, to)))
                 {
-                    path.state = self.acquire(wait.poll.event, None);
+                    path.state = self.acquire(wait.poll.event, None, path.state);
                     // The fence of an acquiring load comes before the branch.
                     let rest = self
                         .program
@@ -128,15 +130,26 @@ impl Tracker<'_> {
                 self.usage.idle_writes.insert(id);
             }
             next.push(Path {
-                state: if wins { self.acquire(id, after) } else { State::Idle(Some(is_free)) },
+                state: if wins {
+                    self.acquire(id, after, path.state)
+                } else {
+                    State::Idle(Some(is_free))
+                },
                 facts,
             });
         }
     }
 
-    fn acquire(&mut self, since: EventId, contents: Option<u64>) -> State {
+    fn acquire(&mut self, since: EventId, contents: Option<u64>, before: State) -> State {
+        let last_read = if let State::Idle(last_read) = before { last_read } else { None };
         self.usage.acquires.insert(since);
-        State::Held(Hold { since, contents, acquired: Reach::Nobody, published: Reach::Device })
+        State::Held(Hold {
+            since,
+            contents,
+            last_read,
+            acquired: Reach::Nobody,
+            published: Reach::Device,
+        })
     }
 
     /// An access to the lock by its holder. `None` if the thread gets no further.
@@ -168,7 +181,7 @@ impl Tracker<'_> {
         if !access.writes()
             || after.is_some() && after == hold.contents
             || is_attempt
-                && access.results[0] != crate::values::Value::ZERO
+                && access.results[0] != Value::ZERO
                 && self.lock.waits.iter().any(|wait| wait.entry() == id)
         {
             return Some(State::Held(hold));

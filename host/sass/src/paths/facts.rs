@@ -94,15 +94,15 @@ impl Facts {
             match op {
                 Op::And | Op::Or if !graph[a].is_boolean || !graph[b].is_boolean => {}
                 Op::And | Op::Or if truth == (op == Op::And) => {
-                    pending.extend([(a, truth), (b, truth)])
+                    pending.extend([(a, truth), (b, truth)]);
                 }
                 Op::And | Op::Or if is(a, !truth) => pending.push((b, truth)),
                 Op::And | Op::Or if is(b, !truth) => pending.push((a, truth)),
                 Op::Select if is(b, !truth) || is(a, false) => {
-                    pending.extend([(a, false), (c, truth)])
+                    pending.extend([(a, false), (c, truth)]);
                 }
                 Op::Select if is(c, !truth) || is(a, true) => {
-                    pending.extend([(a, true), (b, truth)])
+                    pending.extend([(a, true), (b, truth)]);
                 }
                 _ => {}
             }

@@ -96,10 +96,11 @@ fn weak_poll<'a>(
         // The load was hoisted, and the branch into the loop tests it.
         tested.extend(before.iter().rev().take(2).find_map(|statement| statement.guard));
     }
-    let mut pending: Vec<_> = tested.into_iter().map(|register| (register, body.len())).collect();
+    let mut pending: Vec<_> =
+        tested.into_iter().map(|register| (register, body.len(), false)).collect();
     let (mut poll, mut seen) = (None, FxHashSet::default());
-    while let Some((register, used_at)) = pending.pop() {
-        if !seen.insert((register, used_at)) {
+    while let Some(item @ (register, used_at, is_address)) = pending.pop() {
+        if !seen.insert(item) {
             continue;
         }
         let defines =
@@ -117,23 +118,21 @@ fn weak_poll<'a>(
                 {
                     poll = Some(earlier);
                 } else if is_pure(earlier) {
-                    pending.extend(earlier.sources().map(|source| (source, 0)));
+                    pending.extend(earlier.sources().map(|source| (source, 0, false)));
                 }
             }
             [] => {}
-            // A value that is carried round the loop may be a counter, unless a load refreshes it.
-            [(at, statement)] if is_weak_load(statement) || at < used_at && is_pure(statement) => {
-                let carries_address = is_weak_load(statement)
-                    && statement.sources().any(|source| {
-                        body[at..]
-                            .iter()
-                            .any(|later| later.results().any(|result| result == source))
-                    });
-                if carries_address {
-                    return None;
-                }
+            // A value that is carried round the loop is a counter or a moving pointer, or else the poll.
+            [(at, statement)]
+                if is_weak_load(statement) && (at < used_at || !is_address)
+                    || at < used_at && is_pure(statement) =>
+            {
                 poll = poll.or(is_weak_load(statement).then_some(statement));
-                pending.extend(statement.sources().map(|source| (source, at)));
+                pending.extend(
+                    statement
+                        .sources()
+                        .map(|source| (source, at, is_address || is_weak_load(statement))),
+                );
             }
             _ => return None,
         }

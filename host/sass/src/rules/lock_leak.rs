@@ -19,9 +19,12 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
             .filter(|&(&event, _)| matches!(program.event(event).kind, EventKind::Exit));
         let Some((&exit, &acquire)) = exits.next() else { continue };
         let is_global = lock.word.space == Space::Global;
-        if lock.wait_for(acquire).is_some_and(|wait| wait.turn == Some(Turn::Index))
-            && lock.usage.releases.is_empty()
-        {
+        let Some(wait) = lock.wait_for(acquire) else { continue };
+        // Of the lanes that share a turn, one passes it on.
+        let is_shared = wait.turn.is_some()
+            && !context.is_uneven(wait)
+            && context.lanes.crowd(wait.arena(program)).lanes;
+        if is_shared || wait.turn == Some(Turn::Index) && lock.usage.releases.is_empty() {
             continue;
         }
         let release = lock.usage.releases.keys().next();

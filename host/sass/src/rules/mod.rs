@@ -15,7 +15,7 @@ mod warp_deadlock;
 
 use itertools::Itertools;
 
-use crate::lanes::Lanes;
+use crate::lanes::{Lanes, Spread};
 use crate::locks::{self, Lock};
 use crate::program::Program;
 use crate::ptx::Hazards;
@@ -92,6 +92,11 @@ impl<'a> Context<'a> {
             .unique_by(|finding| (finding.rule(), finding.labels()[0].instruction()))
             .collect();
         report
+    }
+
+    /// Whether the lanes of a warp wait for different contents.
+    fn is_uneven(&self, wait: &Wait) -> bool {
+        wait.comparands.iter().any(|&comparand| self.lanes.spread(comparand) == Spread::Lanes)
     }
 
     fn is_reachable(&self, event: EventId) -> bool {

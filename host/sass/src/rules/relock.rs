@@ -38,5 +38,7 @@ fn is_mutex(context: &Context<'_>, lock: &Lock<'_>) -> bool {
         access.writes() && lock.word.is_touched_by(program, access) && !is_claim(id)
     });
     let starts_at_zero = lock.waits.iter().all(|wait| wait.free == Some(Witness::number(0)));
-    !lock.is_signal(program) && (has_release || starts_at_zero && lock.usage.first_store.is_some())
+    let has_tickets = lock.waits.iter().any(|wait| matches!(wait.turn, Some(Turn::Ticket(_))));
+    (has_tickets || !lock.is_signal(program))
+        && (has_release || starts_at_zero && lock.usage.first_store.is_some())
 }

@@ -1,7 +1,7 @@
 //! `sync-while-held`: the holder of a lock waits for threads that are waiting for the lock.
 
 use super::{Context, Report, warp_deadlock};
-use crate::lanes::Spread;
+
 use crate::locks::Lock;
 use crate::values::{EventId, EventKind, Op, Sources, Space, Value};
 use crate::waits::{Turn, Wait};
@@ -51,10 +51,9 @@ fn fault(
     }
     let block = wait.arena(program);
     let mut crowd = lanes.crowd(block);
+    // Threads that share a turn go through together.
+    crowd.lanes &= wait.turn.is_none() || context.is_uneven(wait);
     if let Some(Turn::Ticket(ticket)) = wait.turn {
-        // Threads that share a ticket go through together.
-        crowd.lanes &=
-            wait.comparands.iter().any(|&comparand| lanes.spread(comparand) == Spread::Lanes);
         crowd.warps &= lanes.crowd(program.block_of(ticket)).warps;
     }
     let (what, waits_for_rival) = match event.kind {

@@ -144,7 +144,7 @@ impl Traits {
                 Op::Const(_) | Op::Add | Op::Mul => op.apply(numbers).unwrap_or_default(),
                 Op::SharedWindow => 0,
                 // The word that holds a byte stands for the byte.
-                Op::And if numbers[1] == !3 => numbers[0],
+                Op::And if numbers[1] | 3 == u32::MAX => numbers[0],
                 Op::Read { event, part } if is_plain_load(event) && is_stable(event as usize) => {
                     scramble(numbers[0].wrapping_add(4 * u32::from(part)))
                 }

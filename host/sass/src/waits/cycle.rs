@@ -46,19 +46,34 @@ impl Cycle {
 
     /// Whether a thread can go round for ever: no counter, clock or moving pointer leads it out.
     pub(super) fn is_endless(&self, program: &Program<'_>, word: &Word) -> bool {
-        let can_leave = |block: BlockId| {
-            program.flow.blocks[block]
-                .successors
-                .iter()
-                .any(|&to| !self.edges.contains(&(block, to)))
-        };
-        let ends = |block| {
-            can_leave(block)
-                && program
-                    .condition(block)
-                    .is_none_or(|condition| self.changes(program, word, condition))
-        };
-        !self.changes(program, word, word.address) && self.without(ends).is_some()
+        if self.changes(program, word, word.address) {
+            return false;
+        }
+        let mut rest = self.clone();
+        // A branch towards a way out is a way out, so repeat until none is left.
+        loop {
+            let can_leave = |block: BlockId| {
+                program.flow.blocks[block]
+                    .successors
+                    .iter()
+                    .any(|&to| !rest.edges.contains(&(block, to)))
+            };
+            let ends = |block| {
+                can_leave(block)
+                    && program
+                        .condition(block)
+                        .is_none_or(|condition| rest.changes(program, word, condition))
+            };
+            match rest.without(ends) {
+                Some(less)
+                    if less.blocks.len() < rest.blocks.len()
+                        && program.spend(less.blocks.len()) =>
+                {
+                    rest = less;
+                }
+                less => return less.is_some(),
+            }
+        }
     }
 
     /// Whether `value` keeps changing while no other thread writes to memory.

@@ -18,7 +18,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use claim::Claim;
 use cycle::{Cycle, Edge};
-use probe::{Outcome, Poll};
+use probe::{Mode, Outcome, Poll};
 pub(crate) use turn::Turn;
 use witness::Tests;
 pub(crate) use witness::Witness;
@@ -26,7 +26,7 @@ pub(crate) use witness::Witness;
 use crate::flow::BlockId;
 use crate::paths::Facts;
 use crate::program::Program;
-use crate::values::{Access, Action, EventId, EventKind, Op, Reach, Space, Value};
+use crate::values::{Access, Action, EventId, Op, Reach, Space, Value};
 use crate::words::{Overlap, Word};
 
 /// How many polls of one word are tried in one loop. More than that are unrolled copies.
@@ -138,12 +138,10 @@ fn can_poll(program: &Program<'_>, poll: &Poll) -> bool {
 }
 
 fn is_hung_by_nan(program: &Program<'_>, poll: Poll) -> bool {
-    let spins = |is_nan| {
-        poll.run(program, 1, is_nan)
-            .cycle
-            .is_some_and(|cycle| cycle.is_endless(program, &poll.word))
+    let spins = |mode| {
+        poll.run(program, 1, mode).cycle.is_some_and(|cycle| cycle.is_endless(program, &poll.word))
     };
-    program.access(poll.event).expected().is_some() && spins(true) && !spins(false)
+    program.access(poll.event).expected().is_some() && spins(Mode::Nan) && !spins(Mode::Plain)
 }
 
 impl Wait {
@@ -154,7 +152,7 @@ impl Wait {
         let [likely, unlikely] = tests.witnesses(poll.word.size);
         let drifts = drifts(program, poll);
         let spins = likely.iter().map(contents).unique().filter_map(|busy| {
-            let Outcome { cycle, is_steady, is_disturbed } = poll.run(program, busy, false);
+            let Outcome { cycle, is_steady, is_disturbed } = poll.run(program, busy, Mode::Plain);
             Some((
                 busy,
                 cycle.filter(|cycle| {
@@ -224,25 +222,23 @@ impl Wait {
     /// Whether a thread that finds `contents` in the word waits.
     pub(crate) fn is_blocked_by(&self, program: &Program<'_>, contents: u64) -> bool {
         *self.blocked_by.borrow_mut().entry(contents).or_insert_with(|| {
-            let Outcome { cycle, is_steady, is_disturbed } =
-                self.poll.run(program, contents, false);
-            // Taking a lock, using it and giving it back is not waiting, even in an endless loop.
-            let is_idle =
-                |cycle: &Cycle| !is_disturbed || cycle.blocks.is_subset(&self.cycle.blocks);
-            cycle.is_some_and(|cycle| {
-                (is_steady || self.drifts)
-                    && is_idle(&cycle)
-                    && cycle.is_endless(program, &self.poll.word)
-            })
+            let spins = |outcome: &Outcome| {
+                let is_endless = |cycle: &Cycle| cycle.is_endless(program, &self.poll.word);
+                (outcome.is_steady || self.drifts) && outcome.cycle.as_ref().is_some_and(is_endless)
+            };
+            let outcome = self.poll.run(program, contents, Mode::Plain);
+            // A thread that takes a lock and goes on to use it is not waiting, even in an endless loop.
+            spins(&outcome)
+                && (!outcome.is_disturbed
+                    || spins(&self.poll.run(program, contents, Mode::Within(&self.cycle.blocks))))
         })
     }
 
-    /// Whether the warp's other lanes get to run: no endless way round misses a `YIELD` or `NANOSLEEP`.
+    /// Whether the warp's other lanes get to run: no endless way round misses a yield.
     pub(crate) fn yields(&self, program: &Program<'_>) -> bool {
-        let yields = |block| {
-            program.events_in(block).any(|(_, event)| matches!(event.kind, EventKind::Yield))
-        };
-        self.cycle.without(yields).is_none_or(|rest| !rest.is_endless(program, &self.poll.word))
+        self.cycle
+            .without(|block| program.yields(block))
+            .is_none_or(|rest| !rest.is_endless(program, &self.poll.word))
     }
 
     /// The vote by which one lane that is still waiting keeps the others in the loop, if there is one.
@@ -270,14 +266,17 @@ impl Wait {
         })
     }
 
-    /// Where the threads that compete are. One lane may add for all, with the count of a ballot.
+    /// Where the threads that compete are. One lane may poll for all, or add the count of a ballot.
     pub(crate) fn arena(&self, program: &Program<'_>) -> BlockId {
         let (graph, block) = (program.graph(), program.block_of(self.entry()));
         let data = program.access(self.entry()).data[0];
         let parts =
             program.slice([data], |value| matches!(graph[value].op, Op::Mul | Op::CountOnes));
         let is_combined = parts.iter().any(|&part| graph[part].op == Op::Ballot);
-        if is_combined { program.flow.blocks[block].dominator } else { block }
+        match self.exits.first() {
+            Some(&(test, _)) if is_combined || self.claim.is_none() => test,
+            _ => block,
+        }
     }
 
     /// Everywhere that a thread goes until it gets through.
@@ -294,7 +293,7 @@ impl Wait {
 /// Whether the poll counts upwards from zero, which alone lets it through.
 fn drifts(program: &Program<'_>, poll: Poll) -> bool {
     let access: &Access = program.access(poll.event);
-    let stays = |contents| poll.run(program, contents, false).cycle.is_some();
+    let stays = |contents| poll.run(program, contents, Mode::Plain).cycle.is_some();
     matches!(access.action, Action::Add | Action::Increment)
         && access.writes()
         && !stays(0)

@@ -23,6 +23,15 @@ pub(crate) struct Poll {
     pub within: usize,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode<'a> {
+    Plain,
+    /// The contents are a NaN.
+    Nan,
+    /// Paths that leave these blocks are dropped.
+    Within(&'a BTreeSet<BlockId>),
+}
+
 /// What a thread does from a poll.
 #[derive(Debug)]
 pub(super) struct Outcome {
@@ -30,7 +39,7 @@ pub(super) struct Outcome {
     pub cycle: Option<Cycle>,
     /// Whether the word is the same after every round.
     pub is_steady: bool,
-    /// Whether it changes within a round.
+    /// Whether the thread ever changes it.
     pub is_disturbed: bool,
 }
 
@@ -44,6 +53,7 @@ struct State {
 struct Probe<'a> {
     program: &'a Program<'a>,
     poll: Poll,
+    mode: Mode<'a>,
     /// These are of the last round.
     edges: BTreeSet<Edge>,
     facts: Option<Facts>,
@@ -55,13 +65,14 @@ struct Probe<'a> {
 }
 
 impl Poll {
-    pub(super) fn run(self, program: &Program<'_>, contents: u64, is_nan: bool) -> Outcome {
+    pub(super) fn run(self, program: &Program<'_>, contents: u64, mode: Mode<'_>) -> Outcome {
         let mut facts = Facts::at(program, self.block);
-        facts.witness_is_nan = is_nan;
+        facts.witness_is_nan = mode == Mode::Nan;
         facts.horizon = program.flow.loops[self.within].header;
         let mut probe = Probe {
             program,
             poll: self,
+            mode,
             edges: BTreeSet::new(),
             facts: None,
             is_disturbed: false,
@@ -97,7 +108,7 @@ impl Observer for Probe<'_> {
             if contents != state.contents && !facts.witness_is_nan {
                 state.changes = CHANGE_LIMIT.min(state.changes + 1);
                 state.contents = contents.filter(|_| state.changes < CHANGE_LIMIT);
-                self.is_disturbed |= state.round == ROUNDS;
+                self.is_disturbed = true;
             }
         }
         next.push(path);
@@ -110,7 +121,8 @@ impl Observer for Probe<'_> {
         Path { state, facts }: &mut Path<State>,
     ) -> bool {
         let flow = &self.program.flow;
-        if self.is_lost || !flow.is_inside(to, self.poll.within) {
+        let strays = matches!(self.mode, Mode::Within(blocks) if !blocks.contains(&to));
+        if self.is_lost || strays || !flow.is_inside(to, self.poll.within) {
             return false;
         }
         if state.round == ROUNDS {

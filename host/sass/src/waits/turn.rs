@@ -50,7 +50,7 @@ impl Wait {
                 }
                 (Op::And, Some(mask)) if mask & 1 == 1 => pending.push((a, is_upper_field)),
                 (Op::ShiftRight { .. } | Op::FunnelRight, Some(8 | 16 | 24)) | (Op::Permute, _) => {
-                    pending.extend([(a, true), (c, true)])
+                    pending.extend([(a, true), (c, true)]);
                 }
                 (Op::Shuffle { .. }, _) => pending.push((a, is_upper_field)),
                 (Op::Add, _) => pending.extend([(a, is_upper_field), (b, is_upper_field)]),

@@ -9,7 +9,7 @@ use crate::paths::Facts;
 use crate::rules::Context;
 use crate::values::{Access, Action, EventId, Sources, Space};
 use crate::waits::Wait;
-use crate::words::Overlap;
+use crate::words::{Overlap, Word, sample};
 
 /// When a write happens, for a thread that waits for it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,15 +24,10 @@ enum Timing {
     Alongside,
 }
 
-/// Whether lanes wait for different contents.
-pub(super) fn is_uneven(context: &Context<'_>, wait: &Wait) -> bool {
-    wait.comparands.iter().any(|&comparand| context.lanes.spread(comparand) == Spread::Lanes)
-}
-
 /// A write that some lane waits for in vain, as no other can end its wait.
 pub(super) fn stuck_write(context: &Context<'_>, wait: &Wait) -> Option<EventId> {
     let program = context.program;
-    let is_uneven = is_uneven(context, wait);
+    let is_uneven = context.is_uneven(wait);
     let yields = wait.yields(program);
     program.spend(program.values.events.len() / 4);
     let writes = program
@@ -64,10 +59,14 @@ fn can_end(context: &Context<'_>, wait: &Wait, access: &Access, is_uneven: bool)
     }
     let is_foreseeable =
         access.operands().all(|value| program.traits.sources(value).is_within(Sources::LAUNCH));
-    let accumulates = !matches!(access.action, Action::Store | Action::Exchange | Action::And);
+    let accumulates = !matches!(
+        access.action,
+        Action::Store | Action::Exchange | Action::And | Action::CompareAndSwap { .. }
+    );
     is_uneven || accumulates || !is_foreseeable || {
-        let own = crate::words::Word::of(program, access);
-        own.execute(program, access, Some(wait.busy), &mut Facts::default())
+        let own = Word::of(program, access);
+        let before = access.expected().map_or(wait.busy, |expected| sample(program, expected));
+        own.execute(program, access, Some(before), &mut Facts::default())
             .is_none_or(|after| !wait.is_blocked_by(program, after))
     }
 }
@@ -89,6 +88,8 @@ fn timing(
         Timing::AfterBlock
     } else if yields {
         Timing::InTime
+    } else if are_parted(context, wait, write) {
+        Timing::Alongside
     } else if program.precedes(poll, write) {
         Timing::AfterWarp
     } else {
@@ -97,6 +98,20 @@ fn timing(
             .condition(fork)
             .is_some_and(|condition| context.lanes.spread(condition) == Spread::Lanes);
         if parts_lanes { Timing::Alongside } else { Timing::InTime }
+    })
+}
+
+/// Whether a test that differs between lanes sends some to the wait and only the others to `write`.
+fn are_parted(context: &Context<'_>, wait: &Wait, write: EventId) -> bool {
+    let program = context.program;
+    let conditions = |block| {
+        program.conditions_met(block).map(|(condition, truth)| {
+            program.graph().negated(condition).map_or((condition, truth), |inner| (inner, !truth))
+        })
+    };
+    let own: Vec<_> = conditions(program.block_of(write)).collect();
+    conditions(wait.poll.block).any(|(condition, truth)| {
+        own.contains(&(condition, !truth)) && context.lanes.spread(condition) == Spread::Lanes
     })
 }
 

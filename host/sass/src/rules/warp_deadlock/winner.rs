@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{flags, parking};
+use super::parking;
 use crate::flow::BlockId;
 use crate::paths::{self, Facts, Observer, Path};
 use crate::rules::Context;
@@ -19,7 +19,7 @@ struct Winner<'a> {
 pub(super) fn first_releases(context: &Context<'_>, wait: &Wait) -> BTreeSet<(EventId, bool)> {
     let program = context.program;
     let mut winner = Winner { context, wait, releases: BTreeSet::new() };
-    if wait.claim.is_some() || wait.turn.is_some() && flags::is_uneven(context, wait) {
+    if wait.claim.is_some() || wait.turn.is_some() && context.is_uneven(wait) {
         for &(from, to) in &wait.exits {
             let facts = Facts::across(program, from, to);
             paths::explore(program, to, Path { state: false, facts }, &mut winner);
@@ -47,7 +47,7 @@ impl Observer for Winner<'_> {
                 }
             }
             &EventKind::Join(meeting) => {
-                path.state |= parking::parks_winner(program, self.wait, meeting)
+                path.state |= parking::parks_winner(program, self.wait, meeting);
             }
             _ => {}
         }

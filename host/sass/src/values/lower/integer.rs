@@ -29,6 +29,13 @@ impl Machine<'_> {
                 self.sum(decoded, &[product, c, carry])
             }
             "LEA" | "ISCADD" => self.scaled_add(decoded),
+            "IABS" => self.absolute(decoded),
+            "I2I"
+                if decoded.source(0).absolute
+                    && decoded.modifiers().all(|modifier| modifier == "S32") =>
+            {
+                self.absolute(decoded)
+            }
             "XMAD" => self.short_multiply_add(decoded),
             "IMNMX" | "VIMNMX" if decoded.modifiers().all(|modifier| modifier.ends_with("32")) => {
                 let [a, b, wants_least] = self.read_sources(decoded);
@@ -40,6 +47,28 @@ impl Machine<'_> {
             }
             _ => return None,
         })
+    }
+
+    fn absolute(&mut self, decoded: &Decoded<'_>) -> Value {
+        let value = self.read_part(decoded.source(0), 0);
+        let graph = self.graph();
+        let is_negative = graph.binary(Op::Less { signed: true }, value, Value::ZERO);
+        let negated = graph.with_const(Op::Mul, value, u32::MAX);
+        graph.select(is_negative, negated, value)
+    }
+
+    /// Integer division goes through a float reciprocal, even by `warpSize` or in a debug build. With
+    /// a constant divisor that folds away, and `threadIdx.x % 32` is exact again.
+    pub(super) fn reciprocal_step(&mut self, decoded: &Decoded<'_>) -> Option<Value> {
+        let [source] = self.read_sources(decoded);
+        let number = self.graph().as_const(source).filter(|_| !decoded.is_64_bit())?;
+        let result = match decoded.mnemonic {
+            "I2F" if number < 1 << 24 => (number as f32).to_bits(),
+            "MUFU" if decoded.has("RCP") => f32::from_bits(number).recip().to_bits(),
+            "F2I" if decoded.has("U32") && decoded.has("TRUNC") => f32::from_bits(number) as u32,
+            _ => return None,
+        };
+        Some(self.graph().constant(result))
     }
 
     /// Runs an instruction with a 64-bit result, if it is one that is modelled.

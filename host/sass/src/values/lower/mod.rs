@@ -95,6 +95,7 @@ impl<'a> Machine<'a> {
             }
             "QSPC" => return self.query_space(decoded),
             "HFMA2" => half_constant(decoded).map(|number| self.graph().constant(number)),
+            "I2F" | "MUFU" | "F2I" => self.reciprocal_step(decoded),
             _ if self.compare(decoded) || self.wide_integer(decoded) => return,
             _ => self.integer(decoded).or_else(|| self.bitwise(decoded)),
         };
