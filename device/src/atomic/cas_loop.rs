@@ -17,9 +17,6 @@ use super::update::Update;
 use super::word::Word;
 use crate::ptx::{self, Level};
 
-/// Fewer slow down words that collide now and then, and more slow down a hot one.
-const TRIES_ALONE: u32 = 4;
-
 /// Applies `update` to the word. Returns the word that it was applied to: `Ok` if it gave a new one.
 ///
 /// # Safety
@@ -40,7 +37,7 @@ pub(super) unsafe fn run<W: Word, S: Scope, U: Update<W>>(
         lanes.sync();
         // Opaque, or LLVM would peel and unroll the loop.
         let mut lane = Lane { word, pending: ptx::opaque(true), wrote: false };
-        let mut tries = ptx::opaque(TRIES_ALONE);
+        let mut tries = ptx::opaque(U::TRIES_ALONE);
         loop {
             if lane.pending {
                 lane.try_alone::<S>(ptr, orders, &mut update);

@@ -63,5 +63,6 @@ pub use number::{Bitwise, Integer, Number};
 pub use packed::{PackedArray, PackedAtomic};
 pub use pointer::AtomicPtr;
 pub use tagged::Tagged;
+pub(crate) use {team::Team, update::Update};
 
 pub use crate::ptx::{Block, Cluster, Device, Scope, System, fence};

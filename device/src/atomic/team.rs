@@ -4,7 +4,7 @@ use crate::ptx;
 
 /// Lanes that run together.
 #[derive(Clone, Copy)]
-pub(super) struct Lanes(u32);
+pub(crate) struct Lanes(u32);
 
 impl Lanes {
     /// The lanes that are here. `K` is what the calling code is generic over.
@@ -33,7 +33,7 @@ impl Lanes {
     ///
     /// Each of these lanes makes the same call.
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
-    pub(super) unsafe fn ballot(self, predicate: bool) -> u32 {
+    pub(crate) unsafe fn ballot(self, predicate: bool) -> u32 {
         // SAFETY: the caller's promise.
         unsafe { ptx::vote_ballot(self.0, predicate) }
     }
@@ -55,7 +55,7 @@ impl Lanes {
     ///
     /// As for [`ballot`](Self::ballot).
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
-    pub(super) unsafe fn read<T: bytemuck::Pod>(self, value: T, lane: u32) -> T {
+    pub(crate) unsafe fn read<T: bytemuck::Pod>(self, value: T, lane: u32) -> T {
         // SAFETY: the caller's promise.
         unsafe { ptx::shfl_idx(self.0, value, lane) }
     }
@@ -75,22 +75,22 @@ impl Lanes {
 /// One lane's view of its team. All the teams work in step, so that every warp instruction has the
 /// same mask: lanes with different masks would take turns.
 #[derive(Clone, Copy)]
-pub(super) struct Team {
+pub(crate) struct Team {
     /// The lanes of all the teams.
-    pub(super) lanes: Lanes,
-    members: u32,
+    pub(crate) lanes: Lanes,
+    pub(crate) members: u32,
 }
 
 impl Team {
     /// How many members are below this lane.
     #[inline(always)]
-    pub(super) fn rank(self) -> u32 {
+    pub(crate) fn rank(self) -> u32 {
         (self.members & ptx::lanemask_lt()).count_ones()
     }
 
     /// The nearest member below this lane.
     #[inline(always)]
-    pub(super) fn previous(self) -> Option<u32> {
+    pub(crate) fn previous(self) -> Option<u32> {
         (self.members & ptx::lanemask_lt()).checked_ilog2()
     }
 

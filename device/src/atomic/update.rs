@@ -8,7 +8,10 @@ use super::word::Word;
 use crate::ptx;
 
 /// How one lane changes a word.
-pub(super) trait Update<W> {
+pub(crate) trait Update<W> {
+    /// Fewer slow down words that collide now and then, and more slow down a hot one.
+    const TRIES_ALONE: u32 = 4;
+
     /// The word that is to replace `word`, if any.
     fn apply(&mut self, word: W) -> Option<W>;
 

@@ -6,8 +6,8 @@ use core::num::NonZeroU32;
 
 use bytemuck::Zeroable;
 
-use crate::atomic::Atomic;
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::atomic::{Atomic, Team, Update};
 
 /// A pointer to a node of a pool: its position, counted from 1.
 pub(super) type Link = NonZeroU32;
@@ -82,10 +82,8 @@ impl Pile {
     /// Gives up a node that the caller owns.
     #[inline(always)]
     pub(super) fn push<T>(&self, link: Link, node: &Node<T>) {
-        self.0.update(Release, Relaxed, |top| {
-            node.set_next(Top(top).link());
-            Top(top).succeeded_by(Some(link)).0
-        });
+        // SAFETY: a pile is only ever in a region.
+        let _ = unsafe { self.0.update_with(Release, Relaxed, Push { link, node }) };
     }
 
     /// Takes the top node, which the caller then owns.
@@ -102,5 +100,39 @@ impl Pile {
         let link = Top(*top).link()?;
         *top = Top(*top).succeeded_by(next(link)).0;
         Some(link)
+    }
+}
+
+/// A team links its nodes to each other beforehand, and then pushes them as one.
+struct Push<'a, T> {
+    link: Link,
+    node: &'a Node<T>,
+}
+
+impl<T> Update<u64> for Push<'_, T> {
+    /// Lanes that are here together nearly always want the same pile.
+    const TRIES_ALONE: u32 = 1;
+
+    #[inline(always)]
+    fn apply(&mut self, top: u64) -> Option<u64> {
+        self.node.set_next(Top(top).link());
+        Some(Top(top).succeeded_by(Some(self.link)).0)
+    }
+
+    #[inline(always)]
+    unsafe fn prepare(&mut self, team: Team) {
+        // SAFETY: the caller's promise.
+        let below = unsafe { team.lanes.read(self.link.get(), team.previous().unwrap_or(0)) };
+        if team.previous().is_some() {
+            self.node.set_next(Link::new(below));
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn apply_in_team(&mut self, team: Team, top: u64, pending: bool) -> (u64, Option<u64>) {
+        if pending && team.previous().is_none() {
+            self.node.set_next(Top(top).link());
+        }
+        (top, Some(Top(top).succeeded_by(Some(self.link)).0))
     }
 }

@@ -2,6 +2,7 @@
 
 mod atomic;
 mod checked;
+mod collections;
 mod harness;
 mod instructions;
 mod launch;

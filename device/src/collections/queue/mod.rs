@@ -1,10 +1,12 @@
 //! A bounded queue for many producers and many consumers.
 
+mod claim;
 mod slot;
 mod target;
 
 use core::{fmt, mem};
 
+use self::claim::Claim;
 use self::slot::{End, Slot, Turn};
 use self::target::{CanBlock, Target};
 use super::Full;
@@ -126,8 +128,10 @@ impl<T> Queue<T> {
         if self.capacity() == 0 {
             return None;
         }
-        let step = |position| self.turn(end, position).has_come().then_some(position + 1);
-        let position = self.ring.header()[end as usize].0.fetch_update(Relaxed, Relaxed, step);
+        let Counter(next) = &self.ring.header()[end as usize];
+        let claim = Claim(|position| self.turn(end, position).has_come());
+        // SAFETY: the counter is in a region.
+        let position = unsafe { next.update_with(Relaxed, Relaxed, claim) };
         Some(self.turn(end, position.ok()?))
     }
 

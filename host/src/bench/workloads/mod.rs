@@ -2,6 +2,7 @@
 
 mod atomics;
 mod barrier;
+mod collections;
 mod lock;
 mod semaphore;
 
@@ -15,6 +16,7 @@ pub(super) fn all() -> Vec<Workload> {
         semaphore::workloads,
         barrier::workloads,
         atomics::workloads,
+        collections::workloads,
     ];
     families.into_iter().flat_map(|family| family()).collect()
 }

@@ -1,0 +1,128 @@
+//! The collections in every interleaving of single lanes.
+//!
+//! Each value is a cell that loom watches, written by the thread that puts it in and by the one that takes
+//! it out. So a test fails if a collection hands one over without ordering the two.
+//!
+//! `RUSTFLAGS="--cfg loom" cargo test -p warplock-device --test loom_collections`
+
+#![cfg(loom)]
+
+use std::sync::Arc;
+
+use loom::{cell::UnsafeCell, thread};
+use warplock_device::{
+    collections::{HashMap, List, Pool, Queue, Stack},
+    ptx::cpu::model,
+};
+
+struct Token(UnsafeCell<u32>);
+
+impl Token {
+    fn new(number: u32) -> Self {
+        Self(UnsafeCell::new(number))
+    }
+
+    fn number(self) -> u32 {
+        // SAFETY: loom checks every access.
+        self.0.with_mut(|number| unsafe { *number })
+    }
+}
+
+/// Runs two threads on one collection. The tokens that they return and those that `left` finds must be
+/// `expected`, in any order.
+fn race<C: Send + Sync + 'static>(
+    new: fn() -> C,
+    [one, other]: [fn(&C) -> Vec<u32>; 2],
+    left: fn(C) -> Vec<u32>,
+    expected: &'static [u32],
+) {
+    model(move || {
+        let shared = Arc::new(new());
+        let theirs = Arc::clone(&shared);
+        let thread = thread::spawn(move || other(&theirs));
+        let mut all = [one(&shared), thread.join().unwrap()].concat();
+        all.extend(left(Arc::into_inner(shared).unwrap()));
+        all.sort_unstable();
+        assert_eq!(all, expected);
+    });
+}
+
+fn numbers(tokens: impl IntoIterator<Item = Token>) -> Vec<u32> {
+    tokens.into_iter().map(Token::number).collect()
+}
+
+/// The pool is full, so the push puts the first node back on top while the other pop may still hold it.
+#[test]
+fn a_stack_is_not_fooled_by_a_node_that_comes_back() {
+    let new = || {
+        let stack = Stack::with_capacity(2);
+        (1..=2).for_each(|number| stack.push(Token::new(number)).unwrap());
+        stack
+    };
+    let reuse = |stack: &Stack<Token>| {
+        let (first, second) = (stack.pop(), stack.pop());
+        // The free list gives the second node first, and the next push the first.
+        let refused = [3, 4].map(|number| stack.push(Token::new(number)).err().map(|full| full.0));
+        numbers([first, second].into_iter().chain(refused).flatten())
+    };
+    race(new, [|stack| numbers(stack.pop()), reuse], numbers, &[1, 2, 3, 4]);
+}
+
+#[test]
+fn a_stack_hands_a_value_over() {
+    fn push_and_pop<const NUMBER: u32>(stack: &Stack<Token>) -> Vec<u32> {
+        stack.push(Token::new(NUMBER)).unwrap();
+        vec![stack.pop().unwrap().number()]
+    }
+    race(|| Stack::with_capacity(2), [push_and_pop::<1>, push_and_pop::<2>], numbers, &[1, 2]);
+}
+
+#[test]
+fn a_pool_gives_its_one_node_to_one_thread_at_a_time() {
+    fn hold<const NUMBER: u32>(pool: &Pool<u32>) -> Vec<u32> {
+        let held = pool.alloc(NUMBER);
+        thread::yield_now();
+        vec![held.map_or_else(|full| full.0, |held| *held)]
+    }
+    let left = |pool: Pool<u32>| vec![*pool.alloc(3).unwrap()];
+    race(|| Pool::with_capacity(1), [hold::<1>, hold::<2>], left, &[1, 2, 3]);
+}
+
+#[test]
+fn a_queue_hands_values_over_without_waiting() {
+    fn push_and_pop<const NUMBER: u32>(queue: &Queue<Token>) -> Vec<u32> {
+        let refused = queue.try_push(Token::new(NUMBER)).err().map(|full| full.0);
+        numbers(refused.into_iter().chain(queue.try_pop()))
+    }
+    race(|| Queue::with_capacity(1), [push_and_pop::<1>, push_and_pop::<2>], numbers, &[1, 2]);
+}
+
+#[test]
+fn a_queue_of_one_slot_blocks_at_both_ends_and_keeps_order() {
+    let produce = |queue: &Queue<Token>| {
+        (1..=2).for_each(|number| queue.push(Token::new(number)));
+        Vec::new()
+    };
+    let consume = |queue: &Queue<Token>| vec![10 * queue.pop().number() + queue.pop().number()];
+    race(|| Queue::with_capacity(1), [produce, consume], numbers, &[12]);
+}
+
+#[test]
+fn a_list_hands_values_over() {
+    fn push_and_pop<const NUMBER: u32>(list: &List<Token>) -> Vec<u32> {
+        list.push_back(Token::new(NUMBER)).unwrap();
+        vec![list.pop_front().unwrap().number()]
+    }
+    race(|| List::with_capacity(2), [push_and_pop::<1>, push_and_pop::<2>], numbers, &[1, 2]);
+}
+
+#[test]
+fn a_map_gives_each_old_value_to_one_thread() {
+    type Map = HashMap<u8, Token>;
+    let replace = |map: &Map| numbers(map.insert(0, Token::new(1)).unwrap());
+    let replace_and_remove = |map: &Map| {
+        numbers(map.insert(0, Token::new(2)).unwrap().into_iter().chain(map.remove(&0)))
+    };
+    let left = |map: Map| numbers(map.into_iter().map(|(_, token)| token));
+    race(|| Map::with_capacity(2), [replace, replace_and_remove], left, &[1, 2]);
+}

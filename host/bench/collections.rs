@@ -1,0 +1,104 @@
+//! Our side of the workloads on collections. `collections.cu` has the peers.
+//!
+//! Each thread does `rounds` rounds, and has a number of its own in each. It adds what it takes out to
+//! `total`, so that the host can tell whether anything was lost.
+
+#![no_std]
+#![feature(abi_ptx)]
+
+use warplock_device::{
+    atomic::{Atomic, Ordering::Relaxed},
+    collections::{HashMap, List, Pool, Pooled, Queue, Stack},
+    ptx,
+    sync::Backoff,
+};
+
+type Map = HashMap<u32, [u64; 2]>;
+
+const KEY_BITS: u32 = 18;
+
+#[inline(always)]
+fn each_round(rounds: u32, total: &Atomic<u64>, mut round: impl FnMut(u32) -> u32) {
+    let thread = ptx::block_idx().x * ptx::block_dim().x + ptx::thread_idx().x;
+    let sum = (0..rounds).map(|index| u64::from(round(thread * rounds + index))).sum();
+    total.store_add(sum, Relaxed);
+}
+
+#[inline(always)]
+fn hash(number: u32) -> u32 {
+    let mixed = number.wrapping_mul(0x85eb_ca6b);
+    (mixed ^ (mixed >> 15)).wrapping_mul(0xc2b2_ae35)
+}
+
+#[inline(always)]
+fn count(map: &Map, key: u32) -> u32 {
+    let counted = map.upsert(key, [0, 0], |[first, second]| {
+        *first += 1;
+        *second += *first;
+    });
+    counted.is_err().into()
+}
+
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn list_append(list: &List<u32>, rounds: u32, total: &Atomic<u64>) {
+    each_round(rounds, total, |number| list.push_back(number).is_err().into());
+}
+
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn map_uniform(map: &Map, rounds: u32, total: &Atomic<u64>) {
+    each_round(rounds, total, |number| count(map, hash(number) >> (32 - KEY_BITS)));
+}
+
+/// Each power of two of the keys gets the same share, which is Zipf's law in steps.
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn map_skewed(map: &Map, rounds: u32, total: &Atomic<u64>) {
+    each_round(rounds, total, |number| {
+        count(map, (hash(number) | 1 << 31) >> (31 - (hash(!number) >> 8) % KEY_BITS))
+    });
+}
+
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn map_churn(map: &Map, rounds: u32, total: &Atomic<u64>) {
+    each_round(rounds, total, |number| {
+        let _ = map.insert(number, [number.into(), 0]);
+        map.remove(&number).map_or(0, |[first, _]| first as u32)
+    });
+}
+
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn queue_try(queue: &Queue<u32>, rounds: u32, total: &Atomic<u64>) {
+    each_round(rounds, total, |number| {
+        let mut backoff = Backoff::new();
+        while queue.try_push(number).is_err() {
+            backoff.snooze();
+        }
+        loop {
+            if let Some(value) = queue.try_pop() {
+                return value;
+            }
+            backoff.snooze();
+        }
+    });
+}
+
+#[cfg(target_feature = "sm_70")]
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn queue_blocking(queue: &Queue<u32>, rounds: u32, total: &Atomic<u64>) {
+    each_round(rounds, total, |number| {
+        queue.push(number);
+        queue.pop()
+    });
+}
+
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn stack_push_pop(stack: &Stack<u32>, rounds: u32, total: &Atomic<u64>) {
+    each_round(rounds, total, |number| {
+        let _ = stack.push(number);
+        stack.pop().unwrap_or(0)
+    });
+}
+
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn pool_alloc_free(pool: &Pool<u32>, rounds: u32, total: &Atomic<u64>) {
+    each_round(rounds, total, |number| pool.alloc(number).map_or(0, Pooled::into_inner));
+}
