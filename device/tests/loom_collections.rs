@@ -51,19 +51,18 @@ fn numbers(tokens: impl IntoIterator<Item = Token>) -> Vec<u32> {
     tokens.into_iter().map(Token::number).collect()
 }
 
-/// The pool is full, so the push puts the first node back on top while the other pop may still hold it.
+/// The top node is popped, and comes back above another, while the other thread's pop may still hold it.
 #[test]
 fn a_stack_is_not_fooled_by_a_node_that_comes_back() {
     let new = || {
-        let stack = Stack::with_capacity(2);
+        let stack = Stack::with_capacity(3);
         (1..=2).for_each(|number| stack.push(Token::new(number)).unwrap());
         stack
     };
     let reuse = |stack: &Stack<Token>| {
-        let (first, second) = (stack.pop(), stack.pop());
-        // The free list gives the second node first, and the next push the first.
-        let refused = [3, 4].map(|number| stack.push(Token::new(number)).err().map(|full| full.0));
-        numbers([first, second].into_iter().chain(refused).flatten())
+        let top = stack.pop();
+        (3..=4).for_each(|number| stack.push(Token::new(number)).unwrap());
+        numbers(top)
     };
     race(new, [|stack| numbers(stack.pop()), reuse], numbers, &[1, 2, 3, 4]);
 }
