@@ -3,14 +3,10 @@
 #![no_std]
 #![feature(abi_ptx)]
 
-use warplock_device::{collections::HashMap, ptx};
+use warplock_device::collections::HashMap;
 
-/// Every thread adds itself to the count and the sum of one of eight keys.
+/// Every thread adds one to the value of `key`, if it has one.
 #[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn upsert(sums: &HashMap<u32, [u64; 2]>) {
-    let thread = ptx::thread_idx().x;
-    let _ = sums.upsert(thread % 8, [0, 0], |[count, sum]| {
-        *count += 1;
-        *sum += u64::from(thread);
-    });
+pub extern "ptx-kernel" fn update(counts: &HashMap<u32, u32>, key: u32) {
+    counts.update(&key, |count| *count += 1);
 }

@@ -1,14 +1,12 @@
-//! A bounded queue, through the forms that never wait.
+//! A bounded queue, through a form that never waits.
 
 #![no_std]
 #![feature(abi_ptx)]
 
 use warplock_device::collections::Queue;
 
-/// Every thread moves the front value to the back.
+/// Every thread adds `value`, if there is room.
 #[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn rotate(queue: &Queue<u32>) {
-    if let Some(value) = queue.try_pop() {
-        let _ = queue.try_push(value);
-    }
+pub extern "ptx-kernel" fn try_push(queue: &Queue<u32>, value: u32) {
+    let _ = queue.try_push(value);
 }

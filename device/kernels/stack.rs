@@ -5,8 +5,8 @@
 
 use warplock_device::collections::Stack;
 
-/// Every thread replaces the top value by the next number.
+/// Every thread takes a value, and gives its node back to the pool.
 #[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn pop_and_push(stack: &Stack<u32>) {
-    let _ = stack.push(stack.pop().map_or(0, |top| top + 1));
+pub extern "ptx-kernel" fn pop(stack: &Stack<u32>) {
+    stack.pop();
 }

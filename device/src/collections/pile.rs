@@ -8,6 +8,7 @@ use bytemuck::Zeroable;
 
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::atomic::{Atomic, Team, Update};
+use crate::ptx::{self, Device};
 
 /// A pointer to a node of a pool: its position, counted from 1.
 pub(super) type Link = NonZeroU32;
@@ -15,8 +16,8 @@ pub(super) type Link = NonZeroU32;
 /// A value, or room for one.
 #[repr(C)]
 pub(super) struct Node<T> {
-    /// Atomic, because a pop that is about to fail may read it while the node's new owner writes it.
-    next: Atomic<u32>,
+    /// Written atomically, because a pop that is about to fail may read it while a new owner writes it.
+    next: UnsafeCell<u32>,
     value: UnsafeCell<MaybeUninit<T>>,
 }
 
@@ -26,14 +27,30 @@ unsafe impl<T> Zeroable for Node<T> {}
 unsafe impl<T: Send> Sync for Node<T> {}
 
 impl<T> Node<T> {
+    /// The successor, for the node's owner.
+    ///
+    /// # Safety
+    ///
+    /// No other thread may be setting it.
     #[inline(always)]
-    pub(super) fn next(&self) -> Option<Link> {
-        Link::new(self.next.load(Relaxed))
+    pub(super) unsafe fn next(&self) -> Option<Link> {
+        #[cfg(v_strong)]
+        return self.peek_next();
+        // SAFETY: the caller's promise.
+        Link::new(unsafe { *self.next.get() })
+    }
+
+    /// The successor that it has now or had earlier, for any thread.
+    #[inline(always)]
+    pub(super) fn peek_next(&self) -> Option<Link> {
+        // SAFETY: a node is in a region, and every write of the word is atomic.
+        Link::new(unsafe { ptx::ld(self.next.get(), Relaxed, Device) })
     }
 
     #[inline(always)]
     pub(super) fn set_next(&self, next: Option<Link>) {
-        self.next.store(next.map_or(0, Link::get), Relaxed);
+        // SAFETY: a node is in a region, and only its owner writes the word or reads it plainly.
+        unsafe { ptx::st(self.next.get(), next.map_or(0, Link::get), Relaxed, Device) };
     }
 
     #[inline(always)]
@@ -89,8 +106,8 @@ impl Pile {
     /// Takes the top node, which the caller then owns.
     #[inline(always)]
     pub(super) fn pop(&self, next: impl Fn(Link) -> Option<Link>) -> Result<Link, Empty> {
-        let below = |top| Some(Top(top).succeeded_by(next(Top(top).link()?)).0);
-        let (Ok(top) | Err(top)) = self.0.fetch_update(Acquire, Acquire, below);
+        // SAFETY: a pile is only ever in a region.
+        let (Ok(top) | Err(top)) = unsafe { self.0.update_with(Acquire, Acquire, Pop(next)) };
         Top(top).link().ok_or(Empty { tag: Top(top).tag() })
     }
 
@@ -134,5 +151,32 @@ impl<T> Update<u64> for Push<'_, T> {
             self.node.set_next(Top(top).link());
         }
         (top, Some(Top(top).succeeded_by(Some(self.link)).0))
+    }
+}
+
+/// Each member of a team walks down to its own node. The links are stale only if the team's CAS fails.
+struct Pop<Next>(Next);
+
+impl<Next: Fn(Link) -> Option<Link>> Update<u64> for Pop<Next> {
+    const TRIES_ALONE: u32 = 1;
+
+    #[inline(always)]
+    fn apply(&mut self, top: u64) -> Option<u64> {
+        Some(Top(top).succeeded_by(self.0(Top(top).link()?)).0)
+    }
+
+    #[inline(always)]
+    unsafe fn apply_in_team(&mut self, team: Team, mut top: u64, pending: bool) -> (u64, Option<u64>) {
+        // A lane that is done may have been handed the top of another pool's pile.
+        if !pending {
+            return (top, None);
+        }
+        let mut above = team.rank();
+        loop {
+            match self.apply(top) {
+                Some(below) if above > 0 => (top, above) = (below, ptx::opaque(above - 1)),
+                below => return (top, below),
+            }
+        }
     }
 }

@@ -107,12 +107,13 @@ impl<T> Pool<T> {
 
     /// Searches the free lists until one has a node, or two searches find them all empty and unchanged.
     /// Then they were all empty at once, in between.
-    #[inline(always)]
+    #[cfg_attr(not(inl), inline(never))]
+    #[cfg_attr(inl, inline(always))]
     fn freed_node(&self) -> Option<Link> {
         let (mut step, mut tags, mut earlier_tags) = (0, 0, None);
         loop {
             // SAFETY: the free lists hold this pool's nodes.
-            match self.free_list(step).pop(|link| unsafe { self.node(link) }.next()) {
+            match self.free_list(step).pop(|link| unsafe { self.node(link) }.peek_next()) {
                 Ok(link) => return Some(link),
                 Err(Empty { tag }) => tags += u64::from(tag),
             }

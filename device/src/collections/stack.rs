@@ -63,7 +63,7 @@ impl<T> Stack<T> {
     pub fn pop(&self) -> Option<T> {
         // SAFETY: the pile holds this pool's nodes, with values, and a popped one is this thread's.
         unsafe {
-            let link = self.top.header().pop(|link| self.pool.node(link).next()).ok()?;
+            let link = self.top.header().pop(|link| self.pool.node(link).peek_next()).ok()?;
             Some(self.pool.remove(link))
         }
     }

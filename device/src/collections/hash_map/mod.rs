@@ -69,10 +69,10 @@ impl<K, V> HashMap<K, V> {
             let first = self.buckets.items_mut().get_mut(*bucket)?.get_mut();
             if let Some(link) = *first {
                 // SAFETY: chains hold this pool's nodes, with entries, and this one leaves its chain.
-                let node = unsafe { self.pool.node(link) };
-                *first = node.next();
-                // SAFETY: as above.
-                let Entry { key, value } = unsafe { node.value().read() };
+                let Entry { key, value } = unsafe {
+                    *first = self.pool.node(link).next();
+                    self.pool.node(link).value().read()
+                };
                 return Some((key, value));
             }
             *bucket += 1;

@@ -1,6 +1,6 @@
 //! The part of a list that its mutex guards.
 
-use super::storage::Nodes;
+use super::{run::Run, storage::Nodes};
 
 /// Nodes linked from first to last. Its methods cannot reach the mutex, so none can take it again.
 ///
@@ -20,15 +20,15 @@ unsafe impl<Link> Send for Chain<Link> {}
 impl<Link: Copy> Chain<Link> {
     pub(super) const EMPTY: Self = Self { first: None, last: None, popped: 0, len: 0 };
 
-    /// Takes over a node that has no successor.
+    /// Takes over a run of nodes.
     #[inline(always)]
-    pub(super) unsafe fn push<T>(&mut self, nodes: &impl Nodes<T, Link = Link>, link: Link) {
-        match self.last.replace(link) {
+    pub(super) unsafe fn append<T>(&mut self, nodes: &impl Nodes<T, Link = Link>, run: Run<Link>) {
+        match self.last.replace(run.last) {
             // SAFETY: the chain owns its last node.
-            Some(last) => unsafe { nodes.set_next(last, link) },
-            None => self.first = Some(link),
+            Some(last) => unsafe { nodes.set_next(last, run.first) },
+            None => self.first = Some(run.first),
         }
-        self.len += 1;
+        self.len += run.len as usize;
     }
 
     /// Hands the first node to the caller.

@@ -2,14 +2,16 @@
 
 mod chain;
 mod iter;
+mod run;
 mod storage;
 
-use core::{fmt, marker::PhantomData, mem};
+use core::{fmt, marker::PhantomData, mem::{self, ManuallyDrop}, ptr};
 
 use bytemuck::Zeroable;
 
 use self::chain::Chain;
 pub use self::iter::{IntoIter, Iter};
+use self::run::Run;
 use self::storage::Nodes;
 pub use self::storage::{Heap, Storage};
 use super::region::collection;
@@ -99,7 +101,7 @@ impl<T> List<T, Heap> {
                 // the one that is not kept is forgotten.
                 unsafe {
                     let moved = other.storage.allocate(Heap.value(link).read());
-                    to.push(&other.storage, moved.map_err(mem::forget).map_err(Full)?);
+                    to.append(&other.storage, Run::of(moved.map_err(mem::forget).map_err(Full)?));
                     from.pop(&Heap);
                     mem::forget(Heap.free(link));
                 }
@@ -116,7 +118,7 @@ impl<T, S: Storage<T>> List<T, S> {
         Self { chain: Mutex::new(Chain::EMPTY), storage, values: PhantomData }
     }
 
-    /// Adds `value` at the back.
+    /// Adds `value` at the back. Lanes that do so together take the mutex once.
     ///
     /// # Errors
     ///
@@ -125,7 +127,9 @@ impl<T, S: Storage<T>> List<T, S> {
     pub fn push_back(&self, value: T) -> Result<(), Full<T>> {
         let link = self.storage.allocate(value)?;
         // SAFETY: the node is new, and from the list's storage.
-        self.chain.with(|chain| unsafe { chain.push(&self.storage, link) });
+        unsafe {
+            Run::gather(&self.storage, link, |run| self.locked(|chain, storage| chain.append(storage, run)));
+        }
         Ok(())
     }
 
@@ -133,7 +137,7 @@ impl<T, S: Storage<T>> List<T, S> {
     #[inline(always)]
     pub fn pop_front(&self) -> Option<T> {
         // SAFETY: the storage is the list's, and a popped node is this thread's.
-        unsafe { Some(self.storage.free(self.chain.with(|chain| chain.pop(&self.storage))?)) }
+        unsafe { Some(self.storage.free(self.locked(|chain, storage| chain.pop(storage))?)) }
     }
 
     /// A copy of the value at the front.
@@ -143,7 +147,7 @@ impl<T, S: Storage<T>> List<T, S> {
         T: Copy,
     {
         // SAFETY: the node is in the chain, which is locked.
-        self.chain.with(|chain| chain.first.map(|link| unsafe { *self.storage.value(link) }))
+        self.locked(|chain, storage| chain.first.map(|link| unsafe { *storage.value(link) }))
     }
 
     /// How many values it holds.
@@ -180,6 +184,14 @@ impl<T, S: Storage<T>> List<T, S> {
         T: Copy,
     {
         Iter::new(self)
+    }
+
+    /// The storage's handle shares a cache line with the mutex, so each lane's turn gets it in registers.
+    #[inline(always)]
+    fn locked<R>(&self, section: impl FnOnce(&mut Chain<S::Link>, &S) -> R) -> R {
+        // SAFETY: neither kind of handle changes while it is shared, and the copy is not dropped.
+        let storage = ManuallyDrop::new(unsafe { ptr::read(&raw const self.storage) });
+        self.chain.with(|chain| section(chain, &storage))
     }
 
     /// Takes the front value of a list that is not added to again.

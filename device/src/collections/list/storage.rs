@@ -74,7 +74,7 @@ impl<T> Nodes<T> for Pool<T> {
     #[inline(always)]
     unsafe fn next(&self, link: Link) -> Option<Link> {
         // SAFETY: the caller's promise.
-        unsafe { self.node(link) }.next()
+        unsafe { self.node(link).next() }
     }
 
     #[inline(always)]

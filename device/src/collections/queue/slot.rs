@@ -7,7 +7,11 @@ use bytemuck::Zeroable;
 
 use crate::atomic::Atomic;
 use crate::atomic::Ordering::{Acquire, Release};
-use crate::sync::Backoff;
+use crate::{ptx, sync::Backoff};
+
+/// Most waits are for a push or a pop that is under way. Sleeping in those makes the next thread late too,
+/// and a busy queue ten times slower.
+const EAGER_POLLS: u32 = if cfg!(loom) { 1 } else { 32 };
 
 /// An end of the queue. Each counts its positions from zero, and position `p` uses slot `p % capacity`.
 #[derive(Clone, Copy)]
@@ -48,6 +52,13 @@ impl<'a, T> Turn<'a, T> {
 
     #[inline(always)]
     pub(super) fn wait(self) -> Self {
+        let mut polls = ptx::opaque(EAGER_POLLS);
+        while polls > 0 {
+            if self.has_come() {
+                return self;
+            }
+            polls -= 1;
+        }
         let mut backoff = Backoff::new();
         while !self.has_come() {
             backoff.snooze();
