@@ -99,7 +99,7 @@ pub(crate) use {
     scope::Level,
     space::to_global,
     target::{HAS_WIDE_ATOMICS, IS_LEGACY},
-    warp::activemask_for,
+    warp::{activemask_for, vote_any_here},
 };
 
 #[doc(inline)]

@@ -30,10 +30,31 @@ pub(crate) fn activemask_for<K>() -> u32 {
     cfg_select! {
         target_arch = "nvptx64" => {
             // LLVM would hoist an `asm!` out of both arms of a branch.
-            super::convergent_intrinsic()
+            let lanes = super::convergent_intrinsic();
+            // ptxas takes the bare result to be the same in all lanes that run together later. After a
+            // yield and a branch it need not be, and a shuffle then runs without some of its lanes. Adding
+            // this lane changes nothing, but makes ptxas compare the masks.
+            if super::IS_LEGACY { lanes } else { lanes | super::lanemask_eq() }
         }
         _ => cpu::gather((core::panic::Location::caller(), core::any::type_name::<K>())),
     }
+}
+
+/// [`vote_any`] among the lanes that happen to be together in the code for `K`. It waits for no others.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "nvptx64"), track_caller)]
+#[cfg_attr(
+    target_arch = "nvptx64",
+    expect(clippy::extra_unused_type_parameters, reason = "as for `activemask_for`")
+)]
+pub(crate) fn vote_any_here<K>(predicate: bool) -> bool {
+    let lanes = cfg_select! {
+        // No branch comes before the vote, so the masks need no comparing.
+        target_arch = "nvptx64" => super::convergent_intrinsic(),
+        _ => activemask_for::<K>(),
+    };
+    // SAFETY: these lanes are at this instruction together.
+    unsafe { vote_any(lanes, predicate) }
 }
 
 /// `bar.warp.sync`: waits for the lanes in `mask`, and orders their accesses among themselves.

@@ -77,7 +77,7 @@ pub(super) fn in_turn<F: FnOnce() -> R, R>(
         }
         is_waiting = ptx::opaque(is_waiting);
         if !IS_LEGACY {
-            if !in_any_lane::<F>(is_waiting) {
+            if !ptx::vote_any_here::<F>(is_waiting) {
                 break;
             }
             // Lanes that sleep in one instruction wake with the first of them, so LLVM must not split it.
@@ -93,7 +93,7 @@ pub(super) fn in_turn<F: FnOnce() -> R, R>(
         } else {
             // A lane that is done may hold an outer lock, for which the others' queues are waiting.
             let now = ptx::clock();
-            if in_any_lane::<F>(places != before) {
+            if ptx::vote_any_here::<F>(places != before) {
                 last_move = now;
             }
             ptx::opaque(is_waiting || now.wrapping_sub(last_move) <= PATIENCE)
@@ -104,12 +104,4 @@ pub(super) fn in_turn<F: FnOnce() -> R, R>(
     }
     // SAFETY: a lane leaves the loop only when it is no longer waiting.
     unsafe { section.result() }
-}
-
-/// A vote among the lanes that happen to be together in the code for `F`. It waits for no others.
-#[inline(always)]
-#[cfg_attr(not(target_arch = "nvptx64"), track_caller)]
-fn in_any_lane<F>(holds: bool) -> bool {
-    // SAFETY: these lanes are at this instruction together.
-    unsafe { ptx::vote_any(ptx::activemask_for::<F>(), holds) }
 }

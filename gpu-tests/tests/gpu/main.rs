@@ -1,5 +1,6 @@
 //! The tests that need a GPU, one module per topic. Each is `#[ignore = "needs a GPU"]`.
 
+mod activemask;
 mod atomic;
 mod checked;
 mod collections;
