@@ -8,7 +8,7 @@
 
 use warplock_device::{
     atomic::{Atomic, Ordering::Relaxed},
-    collections::{Full, HashMap, Heap, List, Pool, Queue, Stack, list::Storage},
+    collections::{Full, HashMap, Heap, List, Pool, Pooled, Queue, Stack, list::Storage},
     ptx,
 };
 
@@ -120,6 +120,15 @@ pub extern "ptx-kernel" fn copy_out(list: &List<Value, Heap>, out: &List<Value>)
     let _ = list.drain_into(out);
 }
 
+/// One thread takes nearly all of the heap, for good.
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn crowd_heap() {
+    let spared = ptx::opaque(ptx::malloc(64 << 10) as u64);
+    while ptx::opaque(ptx::malloc(64 << 10) as u64) != 0 {}
+    // SAFETY: it is from `malloc`.
+    unsafe { ptx::free(spared as *mut u8) };
+}
+
 /// A step's two lowest bits are the operation, and the rest is the key. All but a get give the old value.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn map(map: &HashMap<u32, Value>, script: &[Atomic<u32>]) {
@@ -140,7 +149,7 @@ pub extern "ptx-kernel" fn map(map: &HashMap<u32, Value>, script: &[Atomic<u32>]
 pub extern "ptx-kernel" fn pool(pool: &Pool<Value>, script: &[Atomic<u32>]) {
     let mut held = None;
     follow(script, |step, number| {
-        let old = got(held.take().map(warplock_device::collections::Pooled::into_inner));
+        let old = got(held.take().map(Pooled::into_inner));
         if step == 0 {
             held = pool.alloc(value(number)).ok();
         }

@@ -34,8 +34,6 @@ impl<T> Node<T> {
     /// No other thread may be setting it.
     #[inline(always)]
     pub(super) unsafe fn next(&self) -> Option<Link> {
-        #[cfg(v_strong)]
-        return self.peek_next();
         // SAFETY: the caller's promise.
         Link::new(unsafe { *self.next.get() })
     }
@@ -166,7 +164,12 @@ impl<Next: Fn(Link) -> Option<Link>> Update<u64> for Pop<Next> {
     }
 
     #[inline(always)]
-    unsafe fn apply_in_team(&mut self, team: Team, mut top: u64, pending: bool) -> (u64, Option<u64>) {
+    unsafe fn apply_in_team(
+        &mut self,
+        team: Team,
+        mut top: u64,
+        pending: bool,
+    ) -> (u64, Option<u64>) {
         // A lane that is done may have been handed the top of another pool's pile.
         if !pending {
             return (top, None);

@@ -107,8 +107,7 @@ impl<T> Pool<T> {
 
     /// Searches the free lists until one has a node, or two searches find them all empty and unchanged.
     /// Then they were all empty at once, in between.
-    #[cfg_attr(not(inl), inline(never))]
-    #[cfg_attr(inl, inline(always))]
+    #[inline(never)]
     fn freed_node(&self) -> Option<Link> {
         let (mut step, mut tags, mut earlier_tags) = (0, 0, None);
         loop {

@@ -191,9 +191,9 @@ fn a_list_loses_nothing_and_keeps_each_producers_order() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn a_list_on_the_heap_survives_a_full_one_and_is_copied_out() {
+fn a_list_on_the_heap_is_copied_out_and_survives_a_full_heap() {
     in_own_process("collections", |rig| {
-        rig.gpu.set_heap_size(4 << 20).unwrap();
+        rig.gpu.set_heap_size(8 << 20).unwrap();
         let mut list = rig.gpu.heap_list().unwrap();
         let mut run = |count, step: fn(&mut fastrand::Rng, u32) -> u32| {
             let history = History::record(rig, launch(rig, "heap_list").buffer(&list), count, step);
@@ -201,8 +201,14 @@ fn a_list_on_the_heap_survives_a_full_one_and_is_copied_out() {
             let left = numbers(unsafe { list.drain(rig.kernel("copy_out")) }.unwrap());
             check_list(&history, &left, count)
         };
-        assert!(run(200_000, |_, _| PUSH) > 0, "the heap never filled");
-        assert_eq!(run(100_000, list_step), 0, "draining did not free the heap");
+        assert_eq!(run(100_000, list_step), 0);
+        // SAFETY: the kernel has no parameters.
+        unsafe { rig.launch("crowd_heap", 1, 1).run() }.unwrap();
+        // The second run has room only if draining freed the nodes of the first.
+        for _ in 0..2 {
+            let refused = run(4 * THREADS, |_, _| PUSH);
+            assert!((1..4 * THREADS as usize).contains(&refused), "{refused} were refused");
+        }
     });
 }
 

@@ -5,7 +5,12 @@ mod iter;
 mod run;
 mod storage;
 
-use core::{fmt, marker::PhantomData, mem::{self, ManuallyDrop}, ptr};
+use core::{
+    fmt,
+    marker::PhantomData,
+    mem::{self, ManuallyDrop},
+    ptr,
+};
 
 use bytemuck::Zeroable;
 
@@ -128,7 +133,9 @@ impl<T, S: Storage<T>> List<T, S> {
         let link = self.storage.allocate(value)?;
         // SAFETY: the node is new, and from the list's storage.
         unsafe {
-            Run::gather(&self.storage, link, |run| self.locked(|chain, storage| chain.append(storage, run)));
+            Run::gather(&self.storage, link, |run| {
+                self.locked(|chain, storage| chain.append(storage, run))
+            });
         }
         Ok(())
     }

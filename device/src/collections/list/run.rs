@@ -24,17 +24,24 @@ impl<Link: Copy> Run<Link> {
     ///
     /// `nodes` is a field of the list. The node is from there, has no successor, and is this lane's.
     #[inline(always)]
-    pub(super) unsafe fn gather<T, N: Nodes<T, Link = Link>>(nodes: &N, link: Link, append: impl FnOnce(Self)) {
-        let (lanes, list) = (ptx::activemask_for::<(T, N)>(), core::ptr::from_ref(nodes).addr() as u64);
+    pub(super) unsafe fn gather<T, N: Nodes<T, Link = Link>>(
+        nodes: &N,
+        link: Link,
+        append: impl FnOnce(Self),
+    ) {
+        let (lanes, list) =
+            (ptx::activemask_for::<(T, N)>(), core::ptr::from_ref(nodes).addr() as u64);
         // SAFETY: these lanes are here together, each makes every call, and each is read only if it is one
         // of them. The first barrier puts their writes before the append, and the second their return after.
         unsafe {
             // An address on the stack is another list in each lane.
-            let agrees = (ptx::shfl_idx(lanes, list, lanes.trailing_zeros()) == list) & !ptx::is_local(nodes);
+            let agrees = (ptx::shfl_idx(lanes, list, lanes.trailing_zeros()) == list)
+                & !ptx::is_local(nodes);
             let team = if ptx::vote_all(lanes, agrees) { lanes } else { ptx::lanemask_eq() };
             // Each lane links to the next one up, and the highest, which is last, learns the first node.
             let later = team & ptx::lanemask_gt();
-            let next = ptx::shfl_idx(lanes, link, if later == 0 { team } else { later }.trailing_zeros());
+            let next =
+                ptx::shfl_idx(lanes, link, if later == 0 { team } else { later }.trailing_zeros());
             if later != 0 {
                 nodes.set_next(link, next);
             }
