@@ -73,3 +73,35 @@ impl Kernel {
         starts
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::kernel;
+
+    #[test]
+    fn splits_at_jumps_and_their_targets() {
+        let blocks =
+            kernel(90, "NOP; a: NOP; @P0 BRA ->a; CALL.REL ->f; EXIT; f: RET.REL R2").blocks();
+        let shape: Vec<_> = blocks
+            .into_iter()
+            .map(|block| {
+                (
+                    block.instructions,
+                    block.edges.iter().map(|edge| (edge.to, edge.kind)).collect::<Vec<_>>(),
+                )
+            })
+            .collect();
+        use EdgeKind::*;
+        assert_eq!(
+            shape,
+            [
+                (0..1, vec![(1, Next)]),
+                (1..3, vec![(1, Jump), (2, Next)]),
+                (3..4, vec![(4, Call), (3, Next)]),
+                (4..5, vec![]),
+                (5..6, vec![])
+            ]
+        );
+    }
+}

@@ -143,3 +143,34 @@ fn full_text(instruction: &Instruction, target: &str) -> String {
         };
     format!("{} {target}", text.trim_end())
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::kernel;
+
+    #[test]
+    fn architectures_that_agree_give_one_skeleton() {
+        let turing = kernel(
+            75,
+            "BMOV.32.CLEAR RZ, B0; BSSY B0, ->b; a: MOV R4, RZ; ATOMG.E.CAS.STRONG.GPU PT, R2, [R2], R4, R5; @P0 BRA ->a;
+             BSYNC B0; b: MEMBAR.SC.GPU; ERRBAR; LDG.E.SYS R0, [UR4]; RED.E.ADD.STRONG.GPU [UR4], R0; EXIT",
+        );
+        let hopper = kernel(
+            90,
+            "BSSY B1, ->y; x: ATOMG.E.CAS.STRONG.GPU PT, R0, [R6], R4, R5; @!P2 BRA ->x; BSYNC B1; y: @!PT LDS RZ, [RZ];
+             MEMBAR.SC.GPU; STL [R1], R0; LDG.E R0, desc[UR4][R2.64]; REDG.E.ADD.STRONG.GPU desc[UR4][R2.64], R0; EXIT",
+        );
+        let expected = "    BSSY L2\nL1:\n    ATOMG.CAS.STRONG.GPU\n    @P BRA L1\n    BSYNC\nL2:\n    MEMBAR.SC.GPU\n    LDG\n    RED.ADD.STRONG.GPU\n    EXIT\n";
+        assert_eq!(turing.skeleton().to_string(), expected);
+        assert_eq!(hopper.skeleton().to_string(), expected);
+    }
+
+    #[test]
+    fn the_full_listing_keeps_operands_and_renames_labels() {
+        let kernel = kernel(90, "x: IADD3 R0, R0.reuse, 0x1, RZ; @P0 BRA P1, ->x; EXIT");
+        assert_eq!(
+            kernel.full_listing().to_string(),
+            "L1:\n    IADD3 R0, R0, 0x1, RZ\n    @P0 BRA P1, L1\n    EXIT\n"
+        );
+    }
+}

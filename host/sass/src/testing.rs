@@ -6,8 +6,8 @@ use crate::flow::Flow;
 use crate::program::Program;
 use crate::{Kernel, Listing};
 
-/// A kernel from instructions and `label:`s, parted by semicolons. `->label` names a target.
-pub(crate) fn kernel(architecture: u32, code: &str) -> Kernel {
+/// A listing from instructions and `label:`s, parted by semicolons. `->label` names a target.
+pub(crate) fn listing(architecture: u32, code: &str) -> String {
     let mut text = format!("code for sm_{architecture}\nFunction : test\n");
     for (index, mut line) in code.split(';').map(str::trim).enumerate() {
         if let Some((label, rest)) = line.split_once(':') {
@@ -21,7 +21,11 @@ pub(crate) fn kernel(architecture: u32, code: &str) -> Kernel {
     }
     // A second function keeps a fragment from being refused as a truncated listing.
     text.push_str("Function : end\n/*0000*/ EXIT ;");
-    Listing::parse(&text).unwrap().kernels().next().unwrap().read()
+    text
+}
+
+pub(crate) fn kernel(architecture: u32, code: &str) -> Kernel {
+    Listing::parse(&listing(architecture, code)).unwrap().kernels().next().unwrap().read()
 }
 
 pub(crate) fn program(kernel: &Kernel) -> Program<'_> {

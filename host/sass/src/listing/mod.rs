@@ -232,12 +232,12 @@ fn number_after(text: &str, prefix: &str) -> Option<u32> {
     rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
-/// nvdisasm marks kernels. In cuobjdump's output, a device function is one that returns and does
-/// not set up the stack pointer.
+/// nvdisasm marks kernels. In cuobjdump's output, a device function is one that returns, and
+/// neither exits nor sets up the stack pointer.
 fn is_kernel(body: &str, in_cuobjdump: bool) -> bool {
     if in_cuobjdump {
         let sets_stack = |line: &str| line.contains(" R1, ") && line.contains("c[0x0]");
-        body.lines().take(64).any(sets_stack) || !body.contains(" RET")
+        body.lines().take(64).any(sets_stack) || body.contains(" EXIT") || !body.contains(" RET")
     } else {
         let mut directives = lines(body).take_while(|(_, line)| !line.starts_with("/*"));
         directives.any(|(_, line)| line.contains("STO_CUDA_ENTRY"))

@@ -117,3 +117,6 @@ fn synchronises(statement: &Statement<'_>) -> bool {
         _ => false,
     }
 }
+
+#[cfg(test)]
+mod tests;

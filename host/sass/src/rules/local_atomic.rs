@@ -45,10 +45,12 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
     );
 }
 
-/// Whether a branch on the way to the atomic looks at a stack address.
+/// Whether a branch on the way to the atomic looks at a stack address, other than to compare it
+/// with the stack's limit as a debug build does.
 fn is_guarded(context: &Context<'_>, atomic: EventId) -> bool {
     let program = context.program;
-    program
-        .conditions_met(program.block_of(atomic))
-        .any(|(condition, _)| program.traits.sources(condition).has(Sources::STACK))
+    program.conditions_met(program.block_of(atomic)).any(|(condition, _)| {
+        let sources = program.traits.sources(condition);
+        sources.has(Sources::STACK) && !sources.has(Sources::OPAQUE)
+    })
 }

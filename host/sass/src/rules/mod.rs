@@ -103,3 +103,6 @@ impl<'a> Context<'a> {
         !self.lanes.threads(self.program.block_of(event)).is_clear()
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -5,6 +5,7 @@ mod event;
 mod graph;
 mod lower;
 mod op;
+mod simplify;
 mod traits;
 
 use std::ops::Range;

@@ -46,9 +46,16 @@ fn computes_what_the_hardware_does() {
 #[test]
 fn a_value_survives_a_loop_and_the_stack() {
     let spill = "LDC R1, c[0x0][0x28]; MOV R0, 0x7; a: STL [R1+0x4], R0; MOV R0, RZ;
-                 IADD3 R4, R1, c[0x0][0x20], RZ; LD.E R0, [R4+0x4]; @P0 BRA ->a";
+                 IADD3 R4, R1, c[0x0][0x20], RZ; LD.E R0, [R4+0x4];
+                 CS2R R8, SR_CLOCKLO; ISETP.NE.AND P0, PT, R8, RZ, PT; @P0 BRA ->a";
     assert_eq!(result(90, spill), Some(7));
-    assert_eq!(result(90, "MOV R0, 0x7; a: IADD3 R0, R0, 0x1, RZ; @P0 BRA ->a"), None);
+    assert_eq!(
+        result(
+            90,
+            "S2R R9, SR_TID.X; MOV R0, 0x7; a: IADD3 R0, R0, 0x1, RZ; ISETP.LT.AND P0, PT, R0, R9, PT; @P0 BRA ->a"
+        ),
+        None
+    );
 }
 
 #[test]

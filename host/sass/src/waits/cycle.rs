@@ -128,8 +128,7 @@ impl Cycle {
                         | Op::Permute
                         | Op::Ballot
                         | Op::Shuffle { .. }
-                )
-                || self.shifts_by_half(program, node);
+                );
             pending.extend(
                 self.live_inputs(program, value)
                     .into_iter()
@@ -137,19 +136,6 @@ impl Cycle {
             );
         }
         seen
-    }
-
-    /// Maxwell keeps a flag in half a register by shifting the other half down and up again.
-    fn shifts_by_half(&self, program: &Program<'_>, node: Node) -> bool {
-        let graph = program.graph();
-        match (node.op, graph.as_const(node.args[1])) {
-            (Op::ShiftRight { .. }, Some(16)) | (Op::Mul, Some(0x1_0000)) => true,
-            (Op::Add, _) => node
-                .args
-                .iter()
-                .any(|&arg| graph[arg].op == Op::Mul && self.shifts_by_half(program, graph[arg])),
-            _ => false,
-        }
     }
 
     /// The inputs that matter on these paths.

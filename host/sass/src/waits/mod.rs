@@ -149,8 +149,11 @@ impl Wait {
         let access = program.access(poll.event);
         let facts = Facts::at(program, poll.block);
         let contents = |witness: &Witness| witness.contents(program, &facts, poll.word.size);
-        let [likely, unlikely] = tests.witnesses(poll.word.size);
+        let [mut likely, unlikely] = tests.witnesses(poll.word.size);
         let drifts = drifts(program, poll);
+        if drifts {
+            likely = [0, 1].map(Witness::number).to_vec();
+        }
         let spins = likely.iter().map(contents).unique().filter_map(|busy| {
             let Outcome { cycle, is_steady, is_disturbed } = poll.run(program, busy, Mode::Plain);
             Some((

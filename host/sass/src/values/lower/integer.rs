@@ -196,6 +196,12 @@ impl Machine<'_> {
         const HIGH_HALF: Op = Op::ShiftRight { signed: false };
         let [a, b, c] = self.read_sources(decoded);
         let graph = self.graph();
+        if b == Value::ONE && decoded.opcode == "XMAD.PSL.CLO" {
+            // It only puts two halves together, which is how 16-bit values share a register.
+            let halves =
+                graph.constant(if decoded.source(0).suffix == "H1" { 0x7610 } else { 0x5410 });
+            return graph.make(Op::Permute, [c, halves, a]);
+        }
         let [x, y] =
             [(a, 0), (b, 1)].map(|(value, position)| match decoded.source(position).suffix {
                 "H1" => graph.with_const(HIGH_HALF, value, 16),
