@@ -14,6 +14,7 @@ pub(super) struct Arrivals(u32);
 impl Arrivals {
     /// The lanes that are at the call whose closure is `F`.
     #[inline(always)]
+    #[cfg_attr(not(target_arch = "nvptx64"), track_caller)]
     pub(super) fn gather<F>(is_on_stack: bool) -> Self {
         Self(if IS_LEGACY || is_on_stack { ptx::lanemask_eq() } else { ptx::activemask_for::<F>() })
     }
