@@ -58,6 +58,7 @@ pub mod cpu;
 mod fence;
 mod heap;
 mod hint;
+mod outcome;
 mod print;
 mod shared;
 mod shuffle;
@@ -96,6 +97,7 @@ pub(crate) use {
     access::Transfer,
     atom::{Exchange, Operand, atom, op, red},
     convert::{f16_to_f32, f32_to_f16},
+    outcome::settled,
     scope::Level,
     space::to_global,
     target::{HAS_WIDE_ATOMICS, IS_LEGACY},

@@ -9,7 +9,7 @@ use super::target::{HasGuards, Target};
 use super::wait::{self, Pace};
 use super::word::{POLL, Word64};
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::ptx::{Device, Scope};
+use crate::ptx::{self, Device, Scope};
 
 /// Many threads may hold permits at once, so the queue can move far faster than a mutex's.
 const PACE: Pace = Pace(1);
@@ -72,11 +72,11 @@ impl<S: Scope> Semaphore<S> {
     /// Runs `section` with a permit, if one is free.
     #[inline(always)]
     pub fn try_with<R>(&self, section: impl FnOnce() -> R) -> Option<R> {
-        self.take_free_permit().then(|| {
+        ptx::settled(self.take_free_permit().then(|| {
             let result = section();
             self.release(1);
             result
-        })
+        }))
     }
 
     /// Waits for a permit, and keeps it. It needs `sm_70`.

@@ -49,6 +49,16 @@ impl<T, S: Scope> Mutex<T, S> {
         other: &Mutex<U, S>,
         section: F,
     ) -> Result<R, SameMutex> {
+        ptx::settled(self.with_both_in_order(other, section))
+    }
+
+    #[inline(always)]
+    #[cfg_attr(feature = "checked", track_caller)]
+    fn with_both_in_order<U, R, F: FnOnce(&mut T, &mut U) -> R>(
+        &self,
+        other: &Mutex<U, S>,
+        section: F,
+    ) -> Result<R, SameMutex> {
         let (mut first, mut second) = (&self.tickets, &other.tickets);
         if ptr::eq(first, second) {
             return Err(SameMutex);

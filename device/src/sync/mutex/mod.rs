@@ -14,7 +14,7 @@ pub use self::timeout::TimedOut;
 use super::checked::Watch;
 use super::exclusive::{self, Queue};
 use super::tickets::Tickets;
-use crate::ptx::{Device, Scope};
+use crate::ptx::{self, Device, Scope};
 
 /// A `T` that one thread at a time may change.
 ///
@@ -79,9 +79,9 @@ impl<T, S: Scope> Mutex<T, S> {
     #[cfg_attr(feature = "checked", track_caller)]
     pub fn try_with<R>(&self, section: impl FnOnce(&mut T) -> R) -> Option<R> {
         let watch = Watch::new(self);
-        let ticket = self.tickets.try_lock()?;
-        // SAFETY: the ticket is at the front.
-        Some(unsafe { self.run_and_unlock(ticket, &watch, section) })
+        // SAFETY: `try_lock` has entered with the ticket.
+        let run = |ticket| unsafe { self.run_and_unlock(ticket, &watch, section) };
+        ptx::settled(self.tickets.try_lock().map(run))
     }
 
     /// The value, which no other thread can be using.

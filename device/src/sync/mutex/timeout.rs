@@ -54,10 +54,10 @@ impl<T, S: Scope> Mutex<T, S> {
                 ticket.get().is_some() || ptx::global_timer().saturating_sub(start) >= limit;
             if is_over { 0 } else { failures }
         };
-        wait::in_turn(1, Pace::of(self), poll, || {
+        ptx::settled(wait::in_turn(1, Pace::of(self), poll, || {
             let ticket = ticket.get().ok_or(TimedOut)?;
             // SAFETY: `try_lock` has entered with the ticket.
             Ok(unsafe { self.run_and_unlock(ticket, &watch, section) })
-        })
+        }))
     }
 }

@@ -1,0 +1,37 @@
+//! Keeping a fallible operation inside the loop that retries it.
+
+use super::{IS_LEGACY, opaque};
+
+/// An `Option` or a `Result`.
+pub(crate) trait Outcome {
+    /// The same value, in a variant that LLVM cannot predict.
+    fn hide_variant(self) -> Self;
+}
+
+impl<T, E> Outcome for Result<T, E> {
+    #[inline(always)]
+    fn hide_variant(self) -> Self {
+        let is_ok = opaque(self.is_ok());
+        // SAFETY: `opaque` returns what it is given.
+        unsafe {
+            if is_ok { Ok(self.unwrap_unchecked()) } else { Err(self.unwrap_err_unchecked()) }
+        }
+    }
+}
+
+impl<T> Outcome for Option<T> {
+    #[inline(always)]
+    fn hide_variant(self) -> Self {
+        self.ok_or(()).hide_variant().ok()
+    }
+}
+
+/// Returns `outcome`. Every operation that can fail ends with this, after its last shared access.
+///
+/// In `while attempt().is_err() {}`, LLVM would move all that follows success, the release included, out
+/// of the loop. On a legacy target a lane waits there for the rest of its warp, which waits for the
+/// release. On other targets this is nothing.
+#[inline(always)]
+pub(crate) fn settled<O: Outcome>(outcome: O) -> O {
+    if IS_LEGACY { outcome.hide_variant() } else { outcome }
+}
