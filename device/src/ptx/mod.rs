@@ -92,7 +92,6 @@ pub use warp::{
     vote_all, vote_any, vote_ballot,
 };
 
-#[allow(unused_imports, reason = "for the modules built on this one")]
 pub(crate) use {
     access::Transfer,
     atom::{Exchange, Operand, atom, op, red},

@@ -109,7 +109,7 @@ macro_rules! __shared_kernel {
             $(#[$meta])* $vis fn $name($($parameter: $P),*) {
                 // A function of its own, so that no reference to shared memory outlives the call.
                 #[inline(always)]
-                fn body($($parameter: $P,)* $($variable: &$T),*) {
+                fn __body($($parameter: $P,)* $($variable: &$T),*) {
                     $($body)*
                 }
                 $(let $variable = $crate::__shared_address!($T, stringify!($name), stringify!($variable));)*
@@ -119,7 +119,7 @@ macro_rules! __shared_kernel {
                     $crate::ptx::sync_threads();
                 }
                 // SAFETY: zeroes are a value of each type, and the block outlives the call.
-                body($($parameter,)* $(unsafe { &*$variable }),*);
+                __body($($parameter,)* $(unsafe { &*$variable }),*);
             }
         }
     };

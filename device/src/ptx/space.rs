@@ -36,7 +36,6 @@ pub fn is_shared<T: ?Sized>(ptr: *const T) -> bool {
 
 /// `cvta.to.global`: the address for an instruction that names global memory, if `ptr` is there.
 #[inline(always)]
-#[allow(dead_code, reason = "for the modules built on this one")]
 pub(crate) fn to_global<T>(ptr: *mut T) -> *mut T {
     cfg_select! {
         target_arch = "nvptx64" => {
