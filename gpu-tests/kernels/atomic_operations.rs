@@ -8,8 +8,7 @@ use bytemuck::{CheckedBitPattern, NoUninit, Zeroable};
 use half::{bf16, f16};
 use warplock_device::{
     atomic::{
-        Atomic, AtomicPtr, Bitwise, Block, Device, Integer, Layout, Number, Ordering::Relaxed,
-        Packed, Padded, Value,
+        Atomic, Bitwise, Device, Integer, Layout, Number, Ordering::Relaxed, Packed, Padded, Value,
     },
     ptx,
 };
@@ -53,7 +52,7 @@ pub enum Space {
     Global,
     /// For one block.
     Shared,
-    /// For one block.
+    /// The host moves them there and back, with `to_heap` and `from_heap`.
     Heap,
     /// For one thread.
     Stack,
@@ -176,36 +175,49 @@ fn integer<T: Integer, L: Layout>(atomic: &Atomic<T, Device, L>, step: &Step) ->
 ///
 /// Every thread of the block makes this call.
 #[inline(always)]
-unsafe fn in_space(
-    space: Space,
-    [memory, shared]: [&Memory; 2],
-    heap: &AtomicPtr<Memory, Block>,
-    body: impl FnOnce(&Memory),
-) {
-    let is_copier = space != Space::Global && ptx::thread_rank() == 0;
+unsafe fn in_space(space: Space, [memory, shared]: [&Memory; 2], body: impl FnOnce(&Memory)) {
+    let is_copier = matches!(space, Space::Shared | Space::Stack) && ptx::thread_rank() == 0;
     let mut stack = core::mem::MaybeUninit::<Memory>::uninit();
-    // SAFETY: every thread reaches each barrier. The copy is whole before it is used, and used before it is freed.
+    let place = match space {
+        Space::Global | Space::Heap => memory,
+        Space::Shared => shared,
+        Space::Stack => stack.write(Memory::zeroed()),
+    };
+    if is_copier {
+        memory.copy_to(place);
+    }
+    // SAFETY: every thread reaches each barrier.
     unsafe {
-        if is_copier && space == Space::Heap {
-            heap.store(ptx::malloc(size_of::<Memory>()).cast(), Relaxed);
-        }
-        ptx::sync_threads();
-        let place = match space {
-            Space::Global => memory,
-            Space::Shared => shared,
-            Space::Heap => heap.load(Relaxed).as_ref().unwrap(),
-            Space::Stack => stack.write(Memory::zeroed()),
-        };
-        if is_copier {
-            memory.copy_to(place);
-        }
         ptx::sync_threads();
         body(place);
         ptx::sync_threads();
-        if is_copier {
-            place.copy_to(memory);
-            ptx::free(heap.load(Relaxed).cast());
-        }
+    }
+    if is_copier {
+        place.copy_to(memory);
+    }
+}
+
+/// Copies `memory` to the heap, with one thread.
+#[cfg(target_arch = "nvptx64")]
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn to_heap(memory: &Memory, copy: &mut *mut Memory) {
+    *copy = ptx::malloc(size_of::<Memory>()).cast();
+    // SAFETY: the block is large enough and aligned, and is only stored to.
+    memory.copy_to(unsafe { copy.as_ref() }.unwrap());
+}
+
+/// Copies `copy` back and frees it, with one thread.
+///
+/// # Safety
+///
+/// `copy` is from `to_heap`, and is not used again.
+#[cfg(target_arch = "nvptx64")]
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn from_heap(memory: &Memory, copy: *mut Memory) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        (*copy).copy_to(memory);
+        ptx::free(copy.cast());
     }
 }
 
@@ -221,7 +233,6 @@ macro_rules! kernels {
                 /// Shares the steps out among the threads, and stores the old value of each.
                 pub fn $name(memory: &Memory, space: Space, steps: &[Step], olds: &[[Atomic<u64>; 2]]) {
                     shared shared: Memory;
-                    shared heap: AtomicPtr<Memory, Block>;
 
                     let run = |memory: &Memory| {
                         let atomics = core::ptr::from_ref(memory).cast::<Atomic<$T, Device, $Layout>>();
@@ -236,7 +247,7 @@ macro_rules! kernels {
                         }
                     };
                     // SAFETY: every thread is here.
-                    unsafe { in_space(space, [memory, shared], heap, run) };
+                    unsafe { in_space(space, [memory, shared], run) };
                 }
             }
         )*

@@ -68,7 +68,7 @@ proptest! {
 fn different_operations_mix_in_each_space() {
     let mut rng = Rng::with_seed(4);
     for (&(name, kernel), &space) in
-        KERNELS.iter().zip([Space::Global, Space::Shared, Space::Heap].iter().cycle())
+        KERNELS.iter().zip([Space::Global, Space::Shared].iter().cycle())
     {
         let job = Job::new(name, space, &mixable(name), &[Mix::Gentle; 2], 100, &mut rng);
         run_and_check(kernel, &job, 1, 40);

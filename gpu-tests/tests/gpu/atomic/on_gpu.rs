@@ -22,9 +22,20 @@ fn run(rig: &Rig, job: &Job, (grid, block): (u32, u32)) -> Outcome {
     let memory = rig.gpu.upload(job.memory.clone()).unwrap();
     let steps = rig.gpu.upload(job.steps.clone()).unwrap();
     let olds = rig.gpu.zeroed::<u128>(job.steps.len()).unwrap();
-    let launch = rig.launch(job.kernel, grid, block).buffer(&memory).value(job.space);
-    // SAFETY: these are the kernel's types, and `Job` keeps its indices inside the memory.
-    unsafe { launch.slice(&steps).slice(&olds).run() }.unwrap();
+    let (is_on_heap, place) =
+        (job.space == Space::Heap, rig.gpu.upload([memory.address()]).unwrap());
+    // SAFETY: these are the kernels' types, and `Job` keeps its indices inside the memory.
+    unsafe {
+        if is_on_heap {
+            rig.launch("to_heap", 1, 1).buffer(&memory).buffer(&place).run().unwrap();
+        }
+        let place = place.to_vec().unwrap()[0];
+        let launch = rig.launch(job.kernel, grid, block).value(place).value(job.space);
+        launch.slice(&steps).slice(&olds).run().unwrap();
+        if is_on_heap {
+            rig.launch("from_heap", 1, 1).buffer(&memory).value(place).run().unwrap();
+        }
+    }
     Outcome { memory: memory.to_vec().unwrap(), olds: olds.to_vec().unwrap() }
 }
 
@@ -96,7 +107,7 @@ fn in_shared_memory() {
 #[test]
 #[ignore = "needs a GPU"]
 fn on_the_heap() {
-    each_operation(Space::Heap, (1, 512), &varied()[..8], 1024);
+    each_operation(Space::Heap, (8, 256), &varied()[..8], 2048);
 }
 
 #[test]
