@@ -24,12 +24,11 @@ pub struct Node {
 }
 
 #[inline(always)]
-fn new_node() -> *mut Node {
-    let node = ptx::malloc(size_of::<Node>()).cast::<Node>();
-    assert!(!node.is_null());
+fn new_node() -> Option<*mut Node> {
+    let node = ptr::NonNull::new(ptx::malloc(size_of::<Node>()))?.cast::<Node>();
     // SAFETY: the allocation is new, and large and aligned enough.
     unsafe { node.write(Node { visitors: Atomic::new(0) }) };
-    node
+    Some(node.as_ptr())
 }
 
 /// The swap acts on a copy of the pointer in the thread's own memory, where there are no atomics.
@@ -42,6 +41,7 @@ fn new_node() -> *mut Node {
 /// No call is sound: this kernel is to fail.
 #[unsafe(no_mangle)]
 pub unsafe extern "ptx-kernel" fn local_copy(slot: *mut u64, winners: &Atomic<u32>) {
+    let Some(mine) = new_node() else { return };
     let old: u64;
     // SAFETY: `slot` is valid. The atomic on `copy` is the fault on show.
     unsafe {
@@ -50,7 +50,7 @@ pub unsafe extern "ptx-kernel" fn local_copy(slot: *mut u64, winners: &Atomic<u3
             "atom.global.cas.b64 {old}, [{word}], 0, {new};",
             old = out(reg64) old,
             word = in(reg64) &raw mut copy,
-            new = in(reg64) new_node(),
+            new = in(reg64) mine,
         );
     }
     if old == 0 {
@@ -66,8 +66,9 @@ pub unsafe extern "ptx-kernel" fn local_copy(slot: *mut u64, winners: &Atomic<u3
 /// `slot` must point to global memory.
 #[unsafe(no_mangle)]
 pub unsafe extern "ptx-kernel" fn success_flag(slot: *mut u64, winners: &Atomic<u32>) {
+    let Some(mine) = new_node() else { return };
     // SAFETY: `slot` is valid.
-    let succeeded = unsafe { ptx::atom_cas(slot, 0, new_node() as u64, AcqRel, Device) } != 0;
+    let succeeded = unsafe { ptx::atom_cas(slot, 0, mine as u64, AcqRel, Device) } != 0;
     if succeeded {
         winners.fetch_add(1, Relaxed);
     }
@@ -85,7 +86,7 @@ pub unsafe extern "ptx-kernel" fn mended(
     winners: &Atomic<u32>,
     visitors: &Atomic<u32>,
 ) {
-    let mine = new_node();
+    let Some(mine) = new_node() else { return };
     let winner = match slot.compare_exchange(ptr::null_mut(), mine, AcqRel, Acquire) {
         Ok(_) => {
             winners.fetch_add(1, Relaxed);
