@@ -104,7 +104,6 @@ pub(super) struct Rig {
     pub(super) gpu: Gpu,
     pub(super) target: Target,
     /// All of the entry's file, for kernels that set data up or copy it out.
-    #[allow(dead_code, reason = "for the workloads to come")]
     pub(super) module: Module,
     pub(super) kernel: Kernel,
 }
@@ -130,7 +129,6 @@ impl Sample {
     }
 
     /// Adds a further figure, whose name ends in its unit: `longest_wait_us`.
-    #[allow(dead_code, reason = "for the workloads to come")]
     pub(super) fn figure(mut self, name: &'static str, value: f64) -> Self {
         self.figures.push((name, value));
         self
