@@ -2,12 +2,11 @@
 
 use std::{error::Error, process::ExitCode, time::Duration};
 
-use bank_kernels::{Account, Deposit};
+use bank_kernels::{ACCOUNTS, Account, Deposit};
 use warplock_device::sync::Mutex;
 use warplock_gpu::Gpu;
 
 const PTX: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.ptx"));
-const ACCOUNTS: usize = 8;
 const DEPOSITS: u32 = 100_000;
 const BONUS: u32 = 1;
 const BLOCK: u32 = 256;
@@ -32,7 +31,7 @@ fn run() -> Result<(), Box<dyn Error>> {
     let deposits = gpu.upload(deposits)?;
     let launch = kernel
         .launch(DEPOSITS.div_ceil(BLOCK), BLOCK)
-        .slice(&accounts)
+        .buffer(&accounts)
         .slice(&deposits)
         .value(BONUS);
     // SAFETY: the arguments have the types of `deposit`'s parameters, and it is safe code.

@@ -3,6 +3,9 @@
 #![no_std]
 #![cfg_attr(target_arch = "nvptx64", feature(abi_ptx))]
 
+/// How many accounts the bank has.
+pub const ACCOUNTS: usize = 8;
+
 /// The two fields change together, which no single atomic instruction could do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
@@ -35,12 +38,16 @@ pub struct Deposit {
 mod gpu {
     use warplock_device::{ptx, sync::Mutex};
 
-    use super::{Account, Deposit};
+    use super::{ACCOUNTS, Account, Deposit};
 
     /// Each thread makes one deposit, and `bonus` is added to it.
     #[unsafe(no_mangle)]
     #[expect(improper_ctypes_definitions, reason = "a slice is passed as a pointer and a length")]
-    extern "ptx-kernel" fn deposit(accounts: &[Mutex<Account>], deposits: &[Deposit], bonus: u32) {
+    extern "ptx-kernel" fn deposit(
+        accounts: &[Mutex<Account>; ACCOUNTS],
+        deposits: &[Deposit],
+        bonus: u32,
+    ) {
         if let Some(&Deposit { account, cents }) = deposits.get(ptx::grid_thread_rank()) {
             accounts[account as usize].with(|account| account.credit(cents + bonus));
         }
