@@ -37,7 +37,11 @@ pub(crate) struct BuildArgs {
 impl BuildArgs {
     /// A file, or else the built-in kernels of that name.
     fn open(&self, path: &Path) -> Result<Input> {
-        let input = match path.to_str().filter(|_| !path.exists()).and_then(built_in::named) {
+        let input = match path
+            .to_str()
+            .filter(|_| !path.is_file() && !path.join("Cargo.toml").exists())
+            .and_then(built_in::named)
+        {
             Some(source) => Input::from(source),
             None => {
                 ensure!(

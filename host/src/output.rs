@@ -1,5 +1,8 @@
-//! What the subcommands that launch kernels have in common on the screen.
+//! What the subcommands have in common on the screen.
 
+use std::io::{ErrorKind, Write};
+
+use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
@@ -18,4 +21,13 @@ pub(crate) fn progress_bar(verb: &'static str, steps: usize) -> ProgressBar {
         .with_style(style)
         .with_prefix(verb)
         .with_finish(ProgressFinish::AndClear)
+}
+
+/// Prints a report that is likely to be redirected, so that a full disk is an error and not a panic.
+pub(crate) fn print_report(report: &str) -> anyhow::Result<()> {
+    let mut stdout = anstream::stdout();
+    match stdout.write_all(report.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write the report; check where stdout goes"),
+    }
 }

@@ -32,8 +32,10 @@ impl Rig {
         let ptx =
             toolchain.compile(&source(file), target).unwrap_or_else(|error| panic!("{error}"));
         let module = gpu.load(&toolchain.assemble(&ptx, target).unwrap().read().unwrap()).unwrap();
-        let kernels =
-            ptx.kernels().map(|name| (name.to_owned(), module.kernel(name).unwrap())).collect();
+        let kernels = warplock_sass::PtxModule::parse(ptx.text())
+            .kernels()
+            .map(|name| (name.to_owned(), module.kernel(name).unwrap()))
+            .collect();
         Self { gpu: gpu.clone(), target, kernels }
     }
 

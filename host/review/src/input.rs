@@ -64,7 +64,7 @@ impl Input {
             Kind::Binary(within(MAX_BINARY_BYTES)?)
         } else if text.trim().is_empty() {
             return Err(Error::Empty(path.to_owned()));
-        } else if warplock_sass::is_listing(&text) {
+        } else if warplock_sass::is_listing(&text) && !is_source_that_quotes_one(&text) {
             Kind::Listing(within(MAX_LISTING_BYTES)?)
         } else {
             Kind::Source(Source::read(path).map_err(|error| match error {
@@ -117,6 +117,10 @@ fn is_cubin(head: &[u8]) -> bool {
 fn elf_section_table(head: &[u8]) -> Option<u64> {
     let header = head.strip_prefix(ELF).filter(|header| header.first() == Some(&2))?;
     Some(u64::from_le_bytes(*header.get(36..)?.first_chunk()?))
+}
+
+fn is_source_that_quotes_one(text: &str) -> bool {
+    text.contains("__global__") || text.contains("#![no_std]")
 }
 
 fn is_binary(head: &[u8]) -> bool {

@@ -53,9 +53,24 @@ impl Place {
         static HERE: LazyLock<PathBuf> =
             LazyLock::new(|| std::env::current_dir().unwrap_or_default());
         let folder = kernel.module.as_ref().map_or(Path::new(""), |module| &module.source_folder);
-        let file = folder.join(file);
+        let file = folder.join(unescape(file));
         Self { file: file.strip_prefix(&*HERE).unwrap_or(&file).to_owned(), line }
     }
+}
+
+/// Line tables write the bytes of other scripts as `\303\251`. nvdisasm makes a slash of the last backslash.
+fn unescape(file: &str) -> String {
+    let (mut bytes, mut rest, mut is_in_escapes) = (Vec::new(), file.as_bytes(), false);
+    while let Some((&first, after)) = rest.split_first() {
+        let digits = after.get(..3).filter(|_| first == b'\\' || first == b'/' && is_in_escapes);
+        let escaped =
+            digits.and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 8).ok());
+        let escaped = escaped.filter(|byte| !byte.is_ascii());
+        is_in_escapes = escaped.is_some();
+        bytes.push(escaped.unwrap_or(first));
+        rest = &after[if is_in_escapes { 3 } else { 0 }..];
+    }
+    String::from_utf8(bytes).unwrap_or_else(|_| file.to_owned())
 }
 
 impl<'a> Sources<'a> {
@@ -92,5 +107,16 @@ impl<'a> Sources<'a> {
     /// The code on a line, without its indentation.
     pub(crate) fn line(&self, place: &Place) -> Option<String> {
         self.span(place).map(|(text, span)| text[span].to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escaped_names_are_read_as_both_tools_write_them() {
+        let names = [r"\303\251.rs", r"\303/251.rs", "/251/a.rs", r"C:\200\a.cu"];
+        assert_eq!(names.map(unescape), ["é.rs", "é.rs", "/251/a.rs", r"C:\200\a.cu"]);
     }
 }

@@ -5,11 +5,13 @@ mod policy;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anstream::print;
 use anyhow::Result;
 use warplock_review::report::{self, HtmlFile};
 
-use crate::inputs::{self, BuildArgs, INPUT_HELP};
+use crate::{
+    inputs::{self, BuildArgs, INPUT_HELP},
+    output,
+};
 
 /// Report what can deadlock or race, from the machine code. It needs no GPU
 #[derive(Debug, clap::Args)]
@@ -70,11 +72,11 @@ impl Args {
         let mut reviews = reviewer.review_all(&inputs)?;
         reviews.iter().for_each(inputs::show_compiler_warnings);
         self.policy.allow(&mut reviews);
-        match self.format {
-            Format::Text => print!("{}{}", report::findings(&reviews), report::summary(&reviews)),
-            Format::Json => print!("{}", report::json(&reviews)),
-            Format::Sarif => print!("{}", report::sarif(&reviews)),
-        }
+        output::print_report(&match self.format {
+            Format::Text => report::findings(&reviews) + &report::summary(&reviews),
+            Format::Json => report::json(&reviews),
+            Format::Sarif => report::sarif(&reviews),
+        })?;
         self.html.iter().try_for_each(|file| file.write(&reviews))?;
         Ok(if self.policy.passes(&reviews) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }

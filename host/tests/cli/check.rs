@@ -233,6 +233,7 @@ fn bad_input_gets_one_line_with_the_cause() {
 
     for (input, cause) in [
         (files.path("absent"), "there is no file"),
+        (files.path(""), "no Cargo.toml"),
         (files.write("empty", ""), "is empty"),
         (files.write("letter", "Dear reader,\n"), "is no cubin"),
         (files.write("picture", b"\x89PNG\r\n\x1a\n\0\0\xff"), "is no cubin"),
@@ -252,6 +253,13 @@ fn bad_input_gets_one_line_with_the_cause() {
         let message = refusal(warplock().arg("check").arg(&input));
         assert!(message.contains(cause), "{}: {message}", input.display());
     }
+}
+
+#[test]
+fn a_full_disk_is_an_error_and_not_a_panic() {
+    let mut check = std::process::Command::new(env!("CARGO_BIN_EXE_warplock"));
+    check.args(["check", "spin"]).args(LEGACY).stdout(std::fs::File::create("/dev/full").unwrap());
+    assert_eq!(check.output().unwrap().status.code(), Some(2));
 }
 
 #[test]
@@ -277,6 +285,11 @@ fn nvcc_builds_with_the_users_flags() {
     let on_one_gpu =
         |ptx, flag| verdicts(&[&format!("-gencode=arch=compute_{ptx},code=sm_75"), flag]);
     assert!(verdicts(&[]).contains(&ON_SM_75[0].to_owned()));
+    let on_a_later_gpu = self::verdicts(
+        fixture("locks.cu"),
+        &["-k", "every_thread", "-t", "sm_75", "--", "-arch", "sm_52"],
+    );
+    assert_eq!(on_a_later_gpu, ON_SM_75[..1]);
     for flag in ["-O3", "-G", "-rdc=true"] {
         assert_eq!(on_one_gpu(52, flag), ON_SM_75[..1], "{flag}");
         assert_eq!(on_one_gpu(75, flag), ["bank::every_thread sm_75 clean"], "{flag}");

@@ -139,16 +139,18 @@ fn only_an_earlier_page_is_overwritten() {
         command
     };
     std::os::unix::fs::symlink("lock.txt", folder.path().join("link.html")).unwrap();
+    fs::write(folder.path().join("index.html"), "<!DOCTYPE html><p>Mine</p>").unwrap();
     for (output, reason) in [
-        ("lock.txt", "is not an HTML page"),
-        ("link.html", "is not an HTML page"),
+        ("lock.txt", "is not an earlier report"),
+        ("link.html", "is not an earlier report"),
+        ("index.html", "is not an earlier report"),
         (".", "it is a folder"),
         ("missing/page.html", "folder does not exist"),
     ] {
         assert!(refusal(&mut check(output)).contains(reason), "{output}");
     }
 
-    fs::write(&page, "<!doctype html>").unwrap();
+    fs::write(&page, fs::read_to_string(&page).unwrap().replace("warp-deadlock", "")).unwrap();
     check("page.html").assert().code(1);
     assert!(fs::read_to_string(page).unwrap().contains("warp-deadlock"));
 }

@@ -77,6 +77,12 @@ pub enum Error {
     #[error("the PTX is for {found}, not for {}; PTX keeps its own `.target`, so name {found} or a later GPU", .wanted.ptx())]
     WrongPtxTarget { found: Arch, wanted: Target },
 
+    #[error("nvcc would take part of {} for shell syntax; use a path without $, `, \" or \\", .0.display())]
+    UnquotablePath(PathBuf),
+
+    #[error("{} is a folder with no Cargo.toml; name a file, or the folder of a cargo package", .0.display())]
+    NoManifest(PathBuf),
+
     #[error("{} is cut short; save or copy the whole PTX again", .0.display())]
     PtxCutShort(PathBuf),
 

@@ -51,6 +51,7 @@ mod toolchain;
 
 pub use binary::Embedded;
 pub use build_script::Build;
+#[doc(hidden)]
 pub use bundle::Bundle;
 pub use cubin::Cubin;
 pub use error::{Error, Rejection};

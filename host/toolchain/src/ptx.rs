@@ -63,14 +63,6 @@ impl Ptx {
             .map_err(|_| Error::TooNew(format!("PTX for {name} is not known to these tools")))
     }
 
-    /// The symbols of its kernels.
-    pub fn kernels(&self) -> impl Iterator<Item = &str> {
-        self.text.lines().filter_map(|line| {
-            let mut words = code(line).split([' ', '\t', '(']).filter(|word| !word.is_empty());
-            words.by_ref().take(2).find(|word| *word == ".entry").and_then(|_| words.next())
-        })
-    }
-
     pub(crate) fn is_debug(&self) -> bool {
         self.target_options().any(|option| option == "debug")
     }
@@ -136,12 +128,6 @@ mod tests {
     #[test]
     fn a_future_target_asks_for_newer_tools() {
         assert!(matches!(ptx(".target sm_200").arch(), Err(Error::TooNew(_))));
-    }
-
-    #[test]
-    fn kernels_are_listed_and_functions_are_not() {
-        let ptx = ptx(".visible .entry a(\n.func b(\n// .entry c\n.entry d ()\n");
-        assert_eq!(ptx.kernels().collect::<Vec<_>>(), ["a", "d"]);
     }
 
     #[test]

@@ -81,6 +81,9 @@ impl Source {
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let named = path.as_ref();
         let path = if named.is_dir() { named.join("Cargo.toml") } else { named.to_owned() };
+        if named.is_dir() && !path.exists() {
+            return Err(Error::NoManifest(named.to_owned()));
+        }
         if fs::metadata(&path)?.len() > MAX_BYTES {
             return Err(Error::SourceTooLarge(path));
         }
@@ -122,6 +125,25 @@ impl Source {
     /// The file that it was read from.
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref()
+    }
+
+    /// Whether it is CUDA C++ with flags that decide its machine code, so that only
+    /// [`compile_as_configured`](crate::Toolchain::compile_as_configured) gives what a program would hold.
+    pub fn is_configured(&self) -> bool {
+        const FLAGS: [&str; 8] = [
+            "arch",
+            "gpu-architecture",
+            "code",
+            "gpu-code",
+            "gencode",
+            "generate-code",
+            "Xptxas",
+            "ptxas-options",
+        ];
+        let mut names =
+            self.flags.iter().filter_map(|flag| flag.strip_prefix('-')?.split('=').next());
+        self.language == Language::Cuda
+            && names.any(|name| FLAGS.contains(&name.trim_start_matches('-')))
     }
 
     /// The file that diagnostics and line tables name: the one it was read from, or one made of its name.

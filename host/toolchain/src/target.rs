@@ -19,6 +19,9 @@ impl Arch {
     const KNOWN: [u32; 20] =
         [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100, 101, 103, 110, 120, 121];
 
+    /// ptxas still takes PTX for these, which CUDA 9 and 10 embed by default, but assembles for none of them.
+    const PTX_ONLY: [u32; 4] = [30, 32, 35, 37];
+
     const fn sm(number: u32) -> Self {
         Self { number, variant: None }
     }
@@ -34,7 +37,7 @@ impl Arch {
     }
 
     /// Whether PTX for `ptx` can be assembled for this architecture.
-    pub fn assembles(self, ptx: Self) -> bool {
+    fn assembles(self, ptx: Self) -> bool {
         match ptx.variant {
             None => ptx.number <= self.number,
             Some('f') => ptx.number <= self.number && ptx.number / 10 == self.number / 10,
@@ -54,7 +57,10 @@ impl Arch {
     fn parse(name: &str, prefix: &str) -> Option<Self> {
         let name = name.strip_prefix(prefix)?;
         let digits = name.strip_suffix(['a', 'f']).unwrap_or(name);
-        let number = Self::KNOWN.into_iter().find(|known| known.to_string() == digits)?;
+        let number = Self::KNOWN
+            .into_iter()
+            .chain(Self::PTX_ONLY)
+            .find(|known| known.to_string() == digits)?;
         let variant = name[digits.len()..].chars().next();
         match variant {
             Some('a') if number < 90 => None,
@@ -124,6 +130,9 @@ impl Target {
     ///
     /// If that GPU cannot run such PTX.
     pub fn new(ptx: Arch, sass: Arch) -> Result<Self> {
+        if Arch::PTX_ONLY.contains(&sass.number) {
+            return Err(Error::UnknownTarget(sass.to_string()));
+        }
         if !sass.assembles(ptx) {
             return Err(Error::Incompatible { ptx, sass });
         }
@@ -230,6 +239,7 @@ mod tests {
             "90",
             "sm_",
             "sm_91",
+            "sm_35",
             "sm_075",
             "sm_+75",
             "sm_75a",

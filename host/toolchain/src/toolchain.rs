@@ -63,6 +63,7 @@ impl Toolchain {
     }
 
     /// The bundle beside the running program, if it has one and the tools are the pinned ones.
+    #[doc(hidden)]
     pub fn bundle(&self) -> Option<&Bundle> {
         self.bundle.as_ref()
     }
@@ -159,6 +160,7 @@ impl Toolchain {
     /// # Errors
     ///
     /// If `core` cannot be built.
+    #[doc(hidden)]
     pub fn cargo(&self, target: Target) -> Result<Command> {
         self.rust.cargo(target.ptx())
     }

@@ -100,6 +100,7 @@ fn an_edit_to_an_included_file_is_noticed() {
     let folder = tempfile::tempdir().unwrap();
     let source =
         saved(&folder.path().join("k.rs"), &(kernel("out[n] = value::VALUE;") + "mod value;"));
+    assert!(matches!(listing(&source), Err(Error::Rejected(_))));
     for value in ["0x5a", "0x5b"] {
         fs::write(folder.path().join("value.rs"), format!("pub const VALUE: u8 = {value};"))
             .unwrap();
@@ -135,6 +136,34 @@ fn nvcc_builds_cuda_with_its_standard_library() {
     let toolchain = Toolchain::new().unwrap();
     let cubin = toolchain.build(&Source::cuda("k", text), target("sm_75")).unwrap();
     assert!(toolchain.disassemble(&cubin).unwrap().contains("EXCH.STRONG.SYS"));
+}
+
+#[test]
+fn a_kernel_that_is_not_exported_is_warned_of() {
+    let source =
+        Source::rust("k", kernel("out[n] = 1;") + "pub extern \"ptx-kernel\" fn lost() {}");
+    let ptx = Toolchain::new().unwrap().compile(&source, target("sm_75")).unwrap();
+    assert!(
+        ptx.warnings().ends_with("add `#[unsafe(no_mangle)]`\n --> k.rs:7\n"),
+        "{}",
+        ptx.warnings()
+    );
+    assert_eq!(ptx.warnings().matches("warning").count(), 1);
+}
+
+#[test]
+fn a_path_that_nvccs_shell_would_expand_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = saved(&folder.path().join("k$1.cu"), "__global__ void k() {}");
+    assert!(matches!(listing(&source), Err(Error::UnquotablePath(_))));
+}
+
+#[test]
+fn ptx_for_a_gpu_that_the_tools_have_dropped_still_assembles() {
+    let text = ".version 6.0\n.target sm_30\n.address_size 64\n.visible .entry k() { ret; }\n";
+    let toolchain = Toolchain::new().unwrap();
+    let cubin = toolchain.build(&Source::ptx("k", text), target("compute_30:sm_75")).unwrap();
+    assert!(toolchain.disassemble(&cubin).unwrap().contains("EXIT"));
 }
 
 #[test]

@@ -13,7 +13,7 @@ impl Pipeline<'_> {
         let is_chosen = !self.reviewer.targets.is_empty();
         match (source.language(), &self.reviewer.driver) {
             (Language::Ptx, _) => self.ptx(&as_ptx(self, source)?),
-            (_, _) if is_chosen => self.compile(source, &self.targets),
+            (_, _) if is_chosen && !source.is_configured() => self.compile(source, &self.targets),
             (Language::Cuda, _) => self.binary(&toolchain.compile_as_configured(source)?),
             (_, Some(driver)) => {
                 self.compile(source, &[Target::legacy(driver.gpu()), Target::native(driver.gpu())])

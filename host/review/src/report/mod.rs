@@ -13,7 +13,7 @@ mod summary;
 pub use crate::code::Detail;
 pub use annotated::{annotated, around};
 pub use findings::findings;
-pub use html::{HtmlFile, html};
+pub use html::HtmlFile;
 pub use json::json;
 pub use sarif::sarif;
 pub use side_by_side::side_by_side;

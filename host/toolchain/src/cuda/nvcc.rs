@@ -35,6 +35,10 @@ impl Cuda {
     }
 
     fn run_nvcc(&self, source: &Source, mode: &[&str], output: &Path) -> Result<()> {
+        // nvcc pastes the path into a shell command, between double quotes.
+        if source.file().to_string_lossy().contains(['$', '`', '"', '\\']) {
+            return Err(Error::UnquotablePath(source.file()));
+        }
         let nvcc = self.nvcc(source)?;
         let scratch = tempfile::tempdir()?;
         let shell = source.stage(scratch.path())?;

@@ -20,6 +20,7 @@ impl Rust {
             &arch.to_string(),
             library::KEY.as_str(),
             KEEP_WARPS_WHOLE,
+            &MODULE_FLAGS.concat(),
             ALLOW_SLICES,
             self.compiler()?.identity(),
         ]);
@@ -33,7 +34,9 @@ impl Rust {
             Err(Error::Rejected(rejection)) => Err(rejection),
             compiled => Ok(compiled?),
         };
-        if depends_on_its_text_alone(source, scratch.path())
+        // What a file on disk was refused for may be a module that has yet to be written.
+        if (outcome.is_ok() || source.path().is_none())
+            && depends_on_its_text_alone(source, scratch.path())
             && let Ok(json) = serde_json::to_vec(&outcome)
         {
             self.cache.file("code", &name, |file| Ok(fs::write(file, json)?))?;
@@ -60,11 +63,26 @@ impl Rust {
             .args(["--out-dir".as_ref(), scratch])
             .args(&source.flags)
             .arg(&file);
-        let warnings = diagnostics::of_rustc(process::run(rustc)?)?;
+        let warnings = diagnostics::of_rustc(process::run(rustc)?)? + &unexported_kernels(source);
         let assembly = fs::read_to_string(scratch.join("experiment.s"))?;
         let inputs = Inputs::read(&scratch.join("experiment.d"))?;
         Ok(Ptx { inputs, ..super::module(&assembly, source, folder.to_owned(), warnings) })
     }
+}
+
+/// A warning for each kernel that nothing exports. LTO drops it, and rustc says nothing.
+fn unexported_kernels(source: &Source) -> String {
+    let mut is_exported = false;
+    let code =
+        (1..).zip(source.text().lines()).filter(|(_, line)| !line.trim_start().starts_with("//"));
+    let warnings = code.filter_map(|(number, line)| {
+        is_exported |= line.contains("no_mangle") || line.contains("export_name");
+        (line.contains(r#"extern "ptx-kernel" fn"#) && !std::mem::take(&mut is_exported)).then(|| {
+            let place = format!("{}:{number}", source.file().display());
+            format!("warning: this kernel is left out, and is not checked; add `#[unsafe(no_mangle)]`\n --> {place}\n")
+        })
+    });
+    warnings.collect()
 }
 
 /// Whether rustc read no other file and no variable, and the file was not saved again meanwhile.
@@ -72,5 +90,6 @@ fn depends_on_its_text_alone(source: &Source, scratch: &Path) -> bool {
     let is_alone = |inputs: Inputs| inputs.files.len() == 1 && inputs.variables.is_empty();
     let is_unchanged = |path| Source::read(path).is_ok_and(|now| now.text() == source.text());
     Inputs::read(&scratch.join("experiment.d")).is_ok_and(is_alone)
+        && !source.flags.iter().any(|flag| flag.starts_with("--extern"))
         && source.path().is_none_or(is_unchanged)
 }

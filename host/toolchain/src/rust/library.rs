@@ -87,6 +87,10 @@ impl Rust {
             .env("CARGO_BUILD_BUILD_DIR", folder);
         // Naming a package has cargo put its rlib in the output folder, under a name without a hash.
         cargo.args(["build", "--release", "--package=dependencies"]);
+        // These outrank the user's own configuration, which would otherwise reach every snapshot.
+        let profile =
+            ["debug=false", "opt-level=3", "debug-assertions=false", "overflow-checks=false"];
+        cargo.args(profile.map(|setting| format!("--config=profile.release.{setting}")));
         cargo.args(DEPENDENCIES.map(|name| format!("--package={name}")));
         process::run(cargo)?.succeeded().map(drop)
     }

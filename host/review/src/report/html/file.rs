@@ -10,7 +10,10 @@ use fs_err as fs;
 
 use crate::Review;
 
-/// A path that [`html`](super::html) can be saved to with no loss: a new file, an empty one or an earlier page.
+/// Tells a report from a page of the user's.
+pub(super) const SIGNATURE: &str = r#"<meta name="generator" content="warplock">"#;
+
+/// A path that the HTML report can be saved to with no loss: a new file, an empty one or an earlier page.
 ///
 /// It is checked as it is parsed, before the work of a review. No input passes, nor a file that one includes.
 #[derive(Clone, Debug)]
@@ -36,8 +39,8 @@ impl FromStr for HtmlFile {
             "it is a folder; name a file, such as report.html"
         } else if !path.parent().is_some_and(Path::is_dir) {
             "its folder does not exist; create that first"
-        } else if path.is_file() && !is_empty_or_html(&path)? {
-            "it exists and is not an HTML page, so it is kept; name another file, such as report.html"
+        } else if path.is_file() && !is_empty_or_a_report(&path)? {
+            "it exists and is not an earlier report, so it is kept; name another file, such as report.html"
         } else {
             return Ok(Self(name.into()));
         };
@@ -45,9 +48,8 @@ impl FromStr for HtmlFile {
     }
 }
 
-fn is_empty_or_html(path: &Path) -> io::Result<bool> {
-    let doctype = maud::DOCTYPE.0.as_bytes();
+fn is_empty_or_a_report(path: &Path) -> io::Result<bool> {
     let mut head = Vec::new();
-    fs::File::open(path)?.take(doctype.len() as u64).read_to_end(&mut head)?;
-    Ok(head.is_empty() || head.eq_ignore_ascii_case(doctype))
+    fs::File::open(path)?.take(256).read_to_end(&mut head)?;
+    Ok(head.is_empty() || String::from_utf8_lossy(&head).contains(SIGNATURE))
 }

@@ -46,7 +46,7 @@ struct Entry<'a> {
 /// and the control-flow graph.
 ///
 /// Past 500 kernels or 200,000 instructions, the page keeps those with the worst verdicts and says so.
-pub fn html(reviews: &[Review]) -> String {
+fn html(reviews: &[Review]) -> String {
     let (entries, left_out) = choose(reviews);
     let views: Vec<_> = entries.par_iter().map(kernel::view).collect();
     let files = reviews.iter().map(|review| review.file.display()).join(", ");
@@ -55,6 +55,7 @@ pub fn html(reviews: &[Review]) -> String {
         html lang="en" {
             head {
                 meta charset="utf-8";
+                (PreEscaped(file::SIGNATURE))
                 meta name="viewport" content="width=device-width";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
                 title { "warplock: " (files) }
