@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use half::f16;
 use proptest::{prelude::*, test_runner::RngSeed};
 use warplock_device::{
-    atomic::{ArgMax, ArgMin, Atomic, AtomicPtr, Ordering::*, PackedArray, Tagged},
+    atomic::{ArgMax, ArgMin, Atomic, AtomicPtr, Block, Ordering::*, PackedArray, Tagged},
     ptx::{self, cpu},
 };
 
@@ -142,7 +142,19 @@ fn a_pointer_moves_and_takes_marks() {
     assert_eq!(atomic.fetch_or(1, Relaxed), first);
     assert_eq!(atomic.fetch_and(!1, Relaxed).addr(), first.addr() + 1);
     assert_eq!(atomic.fetch_update(Relaxed, Relaxed, |old| Some(old.wrapping_add(3))), Ok(first));
-    assert_eq!(atomic.load(Relaxed), last);
+    assert_eq!(atomic.update(Relaxed, Relaxed, |_| first), last);
+    assert_eq!(atomic.try_update(Relaxed, Relaxed, |_| None), Err(first));
+}
+
+#[test]
+fn the_scope_need_not_be_named_unless_it_is_narrow() {
+    let mut plain = 1_u32;
+    // SAFETY: nothing else uses the word meanwhile.
+    assert_eq!(unsafe { Atomic::from_ptr(&raw mut plain) }.swap(2, Relaxed), 1);
+    assert_eq!(Atomic::new(plain).load(Relaxed), 2);
+    assert_eq!(Atomic::<_, Block>::scoped(plain).load(Relaxed), 2);
+    let counts: [Atomic<u32, Block>; 100] = bytemuck::Zeroable::zeroed();
+    assert_eq!(counts[99].load(Relaxed), 0);
 }
 
 proptest! {

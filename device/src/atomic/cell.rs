@@ -117,10 +117,18 @@ unsafe impl<T: Value + Zeroable, S: Scope> Zeroable for Atomic<T, S> {}
 
 impl<T: Value, S: Scope, L: Layout> RefUnwindSafe for Atomic<T, S, L> {}
 
-impl<T: Value, S: Scope> Atomic<T, S> {
-    /// Makes an atomic.
+impl<T: Value> Atomic<T> {
+    /// An atomic of [`Device`] scope.
     #[inline]
     pub const fn new(value: T) -> Self {
+        Self::scoped(value)
+    }
+}
+
+impl<T: Value, S: Scope> Atomic<T, S> {
+    /// An atomic of any scope.
+    #[inline]
+    pub const fn scoped(value: T) -> Self {
         let () = Self::FITS;
         let mut slot = Slot { filler: 0 };
         slot.value = value;
@@ -214,13 +222,13 @@ impl<T: Value, S: Scope, L: Layout> Atomic<T, S, L> {
 
 impl<T: Value + Default, S: Scope> Default for Atomic<T, S> {
     fn default() -> Self {
-        Self::new(T::default())
+        Self::scoped(T::default())
     }
 }
 
 impl<T: Value, S: Scope> From<T> for Atomic<T, S> {
     fn from(value: T) -> Self {
-        Self::new(value)
+        Self::scoped(value)
     }
 }
 

@@ -8,7 +8,7 @@
 //! use warplock_device::atomic::{ArgMin, Atomic, Ordering::Relaxed};
 //! use warplock_device::ptx;
 //!
-//! let hits = Atomic::<u8>::new(250);
+//! let hits = Atomic::new(250_u8);
 //! let nearest = Atomic::<ArgMin<f32>>::default();
 //!
 //! ptx::cpu::launch(1, 8, || {

@@ -18,8 +18,8 @@ use super::{Atomic, Device, Packed, Scope, Value};
 /// never disturbs its neighbours, and never fails because one of them changed.
 pub type PackedAtomic<T, S = Device> = Atomic<T, S, Packed>;
 
-impl<T: Value, S: Scope> Atomic<T, S> {
-    /// Takes the value at `ptr` as an atomic.
+impl<T: Value> Atomic<T> {
+    /// Takes the value at `ptr` as an atomic of [`Device`] scope.
     ///
     /// # Safety
     ///
@@ -31,11 +31,9 @@ impl<T: Value, S: Scope> Atomic<T, S> {
     ///
     /// If `ptr` is not aligned to the size of `T`.
     #[inline(always)]
-    pub unsafe fn from_ptr<'a>(ptr: *mut T) -> &'a PackedAtomic<T, S> {
-        let () = Self::FITS;
-        assert!(ptr.addr().is_multiple_of(size_of::<T>()), "an atomic must be aligned to its size");
-        // SAFETY: a packed atomic has the layout of its value, and the caller does the rest.
-        unsafe { &*ptr.cast() }
+    pub unsafe fn from_ptr<'a>(ptr: *mut T) -> &'a PackedAtomic<T> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::from_ptr_scoped(ptr) }
     }
 
     /// Takes `values` as atomics, if they fill whole aligned words. Values of 32 bits or more do, if
@@ -46,14 +44,39 @@ impl<T: Value, S: Scope> Atomic<T, S> {
     ///
     /// let mut words = [0u32; 2];
     /// let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
-    /// assert!(Atomic::<u8>::from_mut_slice(&mut bytes[..5]).is_none());
-    /// assert!(Atomic::<u8>::from_mut_slice(&mut bytes[1..5]).is_none());
+    /// assert!(Atomic::from_mut_slice(&mut bytes[..5]).is_none());
+    /// assert!(Atomic::from_mut_slice(&mut bytes[1..5]).is_none());
     ///
-    /// Atomic::<u8>::from_mut_slice(bytes).unwrap()[2].fetch_sub(1, Relaxed);
+    /// Atomic::from_mut_slice(bytes).unwrap()[2].fetch_sub(1, Relaxed);
     /// assert_eq!(bytes, [0, 0, 255, 0, 0, 0, 0, 0]);
     /// ```
     #[inline]
-    pub fn from_mut_slice(values: &mut [T]) -> Option<&[PackedAtomic<T, S>]> {
+    pub fn from_mut_slice(values: &mut [T]) -> Option<&[PackedAtomic<T>]> {
+        Self::from_mut_slice_scoped(values)
+    }
+}
+
+impl<T: Value, S: Scope> Atomic<T, S> {
+    /// [`from_ptr`](Atomic::from_ptr) for any scope.
+    ///
+    /// # Safety
+    ///
+    /// As for that.
+    ///
+    /// # Panics
+    ///
+    /// As that does.
+    #[inline(always)]
+    pub unsafe fn from_ptr_scoped<'a>(ptr: *mut T) -> &'a PackedAtomic<T, S> {
+        let () = Self::FITS;
+        assert!(ptr.addr().is_multiple_of(size_of::<T>()), "an atomic must be aligned to its size");
+        // SAFETY: a packed atomic has the layout of its value, and the caller does the rest.
+        unsafe { &*ptr.cast() }
+    }
+
+    /// [`from_mut_slice`](Atomic::from_mut_slice) for any scope.
+    #[inline]
+    pub fn from_mut_slice_scoped(values: &mut [T]) -> Option<&[PackedAtomic<T, S>]> {
         let () = Self::FITS;
         let word = size_of::<Self>();
         let is_whole =
@@ -69,7 +92,7 @@ impl<T: Value, S: Scope> Atomic<T, S> {
 /// ```
 /// use warplock_device::atomic::{Ordering::Relaxed, PackedArray};
 ///
-/// let bytes = PackedArray::<u8, 4>::new([3; 4]);
+/// let bytes = PackedArray::new([3_u8; 4]);
 /// bytes[2].fetch_saturating_add(1, Relaxed);
 /// assert_eq!(bytes.into_inner(), [3, 3, 4, 3]);
 /// ```
@@ -91,9 +114,16 @@ unsafe impl<T: Value, const N: usize, S: Scope> Sync for PackedArray<T, N, S> {}
 // SAFETY: it is an array of `T`.
 unsafe impl<T: Value + Zeroable, const N: usize, S: Scope> Zeroable for PackedArray<T, N, S> {}
 
-impl<T: Value, const N: usize, S: Scope> PackedArray<T, N, S> {
-    /// Makes the atomics.
+impl<T: Value, const N: usize> PackedArray<T, N> {
+    /// Atomics of [`Device`] scope.
     pub const fn new(values: [T; N]) -> Self {
+        Self::scoped(values)
+    }
+}
+
+impl<T: Value, const N: usize, S: Scope> PackedArray<T, N, S> {
+    /// Atomics of any scope.
+    pub const fn scoped(values: [T; N]) -> Self {
         Self { words: UnsafeCell::new(Words { values }), scope: PhantomData }
     }
 

@@ -19,7 +19,7 @@ use super::{Atomic, Device, Ordering, Scope};
 /// use warplock_device::atomic::{AtomicPtr, Ordering::Relaxed};
 ///
 /// let mut arena = [0u32; 8];
-/// let next = AtomicPtr::<u32>::new(arena.as_mut_ptr());
+/// let next = AtomicPtr::new(arena.as_mut_ptr());
 /// assert_eq!(next.fetch_ptr_add(3, Relaxed), arena.as_mut_ptr());
 /// assert_eq!(next.into_inner(), &raw mut arena[3]);
 /// ```
@@ -49,14 +49,14 @@ macro_rules! on_address {
     )*};
 }
 
-impl<T, S: Scope> AtomicPtr<T, S> {
-    /// Makes an atomic pointer.
+impl<T> AtomicPtr<T> {
+    /// An atomic pointer of [`Device`] scope.
     #[inline]
     pub const fn new(ptr: *mut T) -> Self {
-        Self { ptr: UnsafeCell::new(ptr), scope: PhantomData }
+        Self::scoped(ptr)
     }
 
-    /// Takes the pointer at `ptr` as an atomic.
+    /// Takes the pointer at `ptr` as an atomic of [`Device`] scope.
     ///
     /// # Safety
     ///
@@ -64,6 +64,25 @@ impl<T, S: Scope> AtomicPtr<T, S> {
     /// atomic's operations but other such operations.
     #[inline]
     pub const unsafe fn from_ptr<'a>(ptr: *mut *mut T) -> &'a Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self::from_ptr_scoped(ptr) }
+    }
+}
+
+impl<T, S: Scope> AtomicPtr<T, S> {
+    /// An atomic pointer of any scope.
+    #[inline]
+    pub const fn scoped(ptr: *mut T) -> Self {
+        Self { ptr: UnsafeCell::new(ptr), scope: PhantomData }
+    }
+
+    /// [`from_ptr`](AtomicPtr::from_ptr) for any scope.
+    ///
+    /// # Safety
+    ///
+    /// As for that.
+    #[inline]
+    pub const unsafe fn from_ptr_scoped<'a>(ptr: *mut *mut T) -> &'a Self {
         // SAFETY: it has the layout of a pointer, and the caller does the rest.
         unsafe { &*ptr.cast() }
     }
@@ -158,6 +177,35 @@ impl<T, S: Scope> AtomicPtr<T, S> {
         self.address().fetch_update(set_order, fetch_order, step).map(pointer).map_err(pointer)
     }
 
+    /// [`fetch_update`](Self::fetch_update), by its newer name in `core`.
+    ///
+    /// # Errors
+    ///
+    /// The pointer for which `f` gave `None`.
+    #[inline(always)]
+    pub fn try_update(
+        &self,
+        set_order: Ordering,
+        fetch_order: Ordering,
+        f: impl FnMut(*mut T) -> Option<*mut T>,
+    ) -> Result<*mut T, *mut T> {
+        self.fetch_update(set_order, fetch_order, f)
+    }
+
+    /// [`fetch_update`](Self::fetch_update) with an `f` that always gives a pointer.
+    #[inline(always)]
+    pub fn update(
+        &self,
+        set_order: Ordering,
+        fetch_order: Ordering,
+        mut f: impl FnMut(*mut T) -> *mut T,
+    ) -> *mut T {
+        pointer(
+            self.address()
+                .update(set_order, fetch_order, |old| f(pointer(old)).expose_provenance()),
+        )
+    }
+
     /// Waits until the pointer is not `old`, as [`Atomic::wait`] does, and returns the new one.
     #[inline(always)]
     pub fn wait(&self, old: *mut T, order: Ordering) -> *mut T {
@@ -190,13 +238,13 @@ impl<T, S: Scope> AtomicPtr<T, S> {
 
 impl<T, S: Scope> Default for AtomicPtr<T, S> {
     fn default() -> Self {
-        Self::new(ptr::null_mut())
+        Self::scoped(ptr::null_mut())
     }
 }
 
 impl<T, S: Scope> From<*mut T> for AtomicPtr<T, S> {
     fn from(ptr: *mut T) -> Self {
-        Self::new(ptr)
+        Self::scoped(ptr)
     }
 }
 

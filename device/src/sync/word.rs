@@ -26,7 +26,7 @@ macro_rules! word {
 
         impl<S: Scope> $Word<S> {
             pub(super) const fn new(value: $T) -> Self {
-                Self(Atomic::new(value))
+                Self(Atomic::scoped(value))
             }
 
             #[inline(always)]
