@@ -59,6 +59,7 @@ impl Args {
         }
         self.add_command_kernels(&shell, &programs[0], &dir)?;
         self.add_test_kernels(&bundle)?;
+        self.add_checker_cases(&bundle)?;
         println!("{} is ready for {}", self.dir.display(), self.gpu.iter().join(", "));
         Ok(ExitCode::SUCCESS)
     }
@@ -72,6 +73,21 @@ impl Args {
         let gpus = self.gpu.iter().map(|gpu| format!("--gpu={gpu}"));
         let only = self.only.iter().map(|name| format!("--only={name}"));
         Ok(cmd!(shell, "{warplock} prebuild {dir} {gpus...} {only...}").quiet().run()?)
+    }
+
+    fn add_checker_cases(&self, bundle: &Bundle) -> anyhow::Result<()> {
+        if !self.only.is_empty() && !self.only.iter().any(|name| name == "cases") {
+            return Ok(());
+        }
+        let toolchain = Toolchain::new()?;
+        iproduct!(sass_cases::Fixture::all(), &self.gpu).par_bridge().try_for_each(
+            |(fixture, &gpu)| {
+                fixture
+                    .target(gpu)
+                    .map_or(Ok(()), |target| bundle.add(&toolchain, &fixture.ptx(), target))
+            },
+        )?;
+        Ok(())
     }
 
     fn add_test_kernels(&self, bundle: &Bundle) -> anyhow::Result<()> {

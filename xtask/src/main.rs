@@ -1,6 +1,7 @@
 //! The repository's chores: `cargo xtask --help`.
 
 mod bundle;
+mod fixtures;
 mod lint;
 mod sass;
 
@@ -16,6 +17,7 @@ enum Task {
     Sass(sass::Args),
     Bundle(bundle::Args),
     Lint(lint::Args),
+    Fixtures(fixtures::Args),
 }
 
 fn main() -> ExitCode {
@@ -23,6 +25,7 @@ fn main() -> ExitCode {
         Task::Sass(args) => args.run(),
         Task::Bundle(args) => args.run(),
         Task::Lint(args) => args.run(),
+        Task::Fixtures(args) => args.run(),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

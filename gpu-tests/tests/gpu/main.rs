@@ -2,6 +2,7 @@
 
 mod activemask;
 mod atomic;
+mod cases;
 mod checked;
 mod collections;
 mod harness;

@@ -1,0 +1,137 @@
+//! The committed PTX, and how it is made.
+
+use std::collections::HashSet;
+
+use include_dir::{Dir, include_dir};
+use itertools::Itertools;
+use warplock_toolchain::{Arch, Error, Source, Target, Toolchain};
+
+use crate::{Case, Expectation, table};
+
+static KERNELS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/kernels");
+static PTX: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/ptx");
+
+const BOTH: &[&str] = &["sm_52", "sm_75"];
+
+/// A name in the table, its file of `kernels/`, the compiler's flags and the PTX targets.
+const BUILDS: &[(&str, &str, &[&str], &[&str])] = &[
+    ("calls", "calls.cu", &[], BOTH),
+    ("calls_debug", "calls.cu", &["-G"], BOTH),
+    ("classic", "classic.cu", &[], BOTH),
+    ("elections", "elections.cu", &[], BOTH),
+    ("faults", "faults.cu", &[], BOTH),
+    ("flags", "flags.cu", &[], BOTH),
+    ("in_loop", "in_loop.cu", &[], BOTH),
+    ("lock_free", "lock_free.cu", &[], BOTH),
+    ("rust", "rust.rs", &[], BOTH),
+    ("scoped", "scoped.cu", &[], &["sm_60", "sm_75"]),
+    ("spins", "spins.cu", &[], BOTH),
+    ("structures", "structures.cu", &[], BOTH),
+    ("volta", "volta.cu", &[], &["sm_75"]),
+];
+
+/// One file of `kernels/`, built in one way for one PTX target.
+#[derive(Clone, Copy, Debug)]
+pub struct Fixture {
+    build: &'static str,
+    file: &'static str,
+    flags: &'static [&'static str],
+    arch: Arch,
+}
+
+impl Fixture {
+    /// Every fixture.
+    pub fn all() -> Vec<Self> {
+        let of_build = |&(build, file, flags, archs): &(_, _, _, &'static [&str])| {
+            archs.iter().flat_map(|arch| arch.parse()).map(move |arch| Self {
+                build,
+                file,
+                flags,
+                arch,
+            })
+        };
+        BUILDS.iter().flat_map(of_build).collect()
+    }
+
+    /// Its name in the table.
+    pub fn build(&self) -> &'static str {
+        self.build
+    }
+
+    /// Its file in `ptx/`.
+    pub fn file_name(&self) -> String {
+        format!("{}.{}.ptx", self.build, self.arch)
+    }
+
+    /// What it is on this GPU, if that can run it.
+    pub fn target(&self, gpu: Arch) -> Option<Target> {
+        Target::new(self.arch, gpu).ok()
+    }
+
+    /// Its kernels, each with what is expected of it from this PTX target.
+    pub fn cases(&self) -> impl Iterator<Item = (&'static Case, &'static Expectation)> {
+        let is_legacy = Target::native(self.arch).is_legacy();
+        let cases = table::CASES.iter().filter(|case| case.build == self.build);
+        cases.map(move |case| (case, if is_legacy { &case.legacy } else { &case.native }))
+    }
+
+    /// The committed PTX.
+    pub fn ptx(&self) -> Source {
+        Source::ptx(self.build, text(&PTX, &self.file_name()))
+    }
+
+    /// The code that it is made from.
+    pub fn source(&self) -> Source {
+        let code = text(&KERNELS, self.file);
+        // A source in memory has no folder to include from.
+        let whole = code.replace("#include \"prelude.cuh\"", text(&KERNELS, "prelude.cuh"));
+        let source = if self.file.ends_with(".rs") { Source::rust } else { Source::cuda };
+        source(self.build, whole).with_flags(self.flags.iter().copied())
+    }
+
+    /// Makes the PTX afresh, without line tables or anything else that names a path.
+    ///
+    /// # Errors
+    ///
+    /// As [`Toolchain::compile`].
+    pub fn compile(&self, toolchain: &Toolchain) -> Result<String, Error> {
+        let ptx = toolchain.compile(&self.source(), Target::native(self.arch))?;
+        let lines =
+            ptx.text().lines().map(|line| without_comment(line).split_whitespace().join(" "));
+        let lines = lines.take_while(|line| !line.starts_with(".section"));
+        let lines = lines.filter(|line| !line.is_empty() && !is_line_table(line)).collect_vec();
+        let operands: HashSet<_> =
+            lines.iter().flat_map(|line| line.split([' ', ',', ';'])).collect();
+        let is_idle_label = |line: &str| {
+            line.starts_with("$L__")
+                && line.strip_suffix(':').is_some_and(|name| !operands.contains(name))
+        };
+        let mut text = lines.iter().filter(|line| !is_idle_label(line)).join("\n");
+        if self.flags.contains(&"-G") {
+            // ptxas will not make a debug build without one.
+            text += "\n.section .debug_info { }";
+        }
+        Ok(text + "\n")
+    }
+}
+
+/// The checker reads two comments, to tell a trap of nvcc's from one of the programmer's.
+fn without_comment(line: &str) -> &str {
+    match line.split_once("//") {
+        Some((code, comment))
+            if !comment.contains("inline asm") && !comment.contains("NVVM Compiler") =>
+        {
+            code
+        }
+        _ => line,
+    }
+}
+
+fn is_line_table(line: &str) -> bool {
+    line.starts_with(".loc ") || line.starts_with(".file ")
+}
+
+fn text(folder: &Dir<'static>, name: &str) -> &'static str {
+    let text = folder.get_file(name).and_then(|file| file.contents_utf8());
+    text.unwrap_or_else(|| panic!("{name} is missing; `cargo xtask fixtures` makes the PTX"))
+}

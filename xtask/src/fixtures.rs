@@ -1,0 +1,46 @@
+//! `cargo xtask fixtures`.
+
+use std::process::ExitCode;
+
+use anstream::println;
+use anyhow::{Context, Result};
+use fs_err as fs;
+use rayon::prelude::*;
+use sass_cases::Fixture;
+use warplock_toolchain::Toolchain;
+
+/// Compile the checker's cases to the PTX that its tests read. This needs g++, and fetches nvcc
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Only these builds, such as `spins` [default: all]
+    builds: Vec<String>,
+}
+
+impl Args {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        let mut fixtures = Fixture::all();
+        for name in &self.builds {
+            let is_known = fixtures.iter().any(|fixture| fixture.build() == name);
+            anyhow::ensure!(
+                is_known,
+                "no build `{name}`; see the first column of sass-cases/cases.tsv"
+            );
+        }
+        fixtures.retain(|each| {
+            self.builds.is_empty() || self.builds.iter().any(|name| name == each.build())
+        });
+
+        let toolchain = Toolchain::new()?;
+        fixtures.par_iter().try_for_each(|fixture| -> Result<()> {
+            let name = fixture.file_name();
+            let ptx = fixture.compile(&toolchain).with_context(|| format!("cannot make {name}"))?;
+            let file = crate::root().join("sass-cases/ptx").join(&name);
+            if !fs::read_to_string(&file).is_ok_and(|old| old == ptx) {
+                fs::write(file, ptx)?;
+                println!("{name} has changed: confirm its cases on a GPU");
+            }
+            Ok(())
+        })?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
