@@ -1,12 +1,20 @@
 //! Takes the GPU code out of a fatbin, an object, a library or an executable.
 
-use std::path::{Path, PathBuf};
+use std::{
+    io::{self, Read, Seek, SeekFrom},
+    ops::Range,
+    path::{Path, PathBuf},
+};
 
 use fs_err as fs;
 use tempfile::TempDir;
 use xshell::cmd;
 
-use crate::{Cubin, Error, Result, process};
+use crate::{Cubin, Error, Result, fatbin, process};
+
+/// cuobjdump keeps its input and all that it unpacks in memory: over 1 GB for a library of 300 MB. A binary
+/// past this size is therefore given to it a fatbin at a time.
+const LARGE_BYTES: u64 = 32 << 20;
 
 /// The GPU code of a binary, in temporary files that last as long as this does.
 #[derive(Debug)]
@@ -19,11 +27,18 @@ pub struct Embedded {
 impl Embedded {
     pub(crate) fn extract(cuobjdump: &Path, binary: &Path) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        let shell = process::shell()?;
-        shell.change_dir(folder.path());
-        // The files are named after the input, so it goes by a plain name. `-all` includes `-rdc` code.
-        fs::os::unix::fs::symlink(std::path::absolute(binary)?, folder.path().join("code"))?;
-        let finished = process::run(cmd!(shell, "{cuobjdump} -all -xelf all -xptx all code"))?;
+        let is_large = fs::metadata(binary)?.len() > LARGE_BYTES;
+        match is_large.then(|| fatbin::ranges(binary)).flatten() {
+            Some(fatbins) => unpack_each(cuobjdump, binary, fatbins, folder.path())?,
+            None => {
+                // The files are named after the input, so it goes by a plain name.
+                fs::os::unix::fs::symlink(
+                    std::path::absolute(binary)?,
+                    folder.path().join("code"),
+                )?;
+                unpack(cuobjdump, "code", folder.path())?;
+            }
+        }
 
         let mut files = fs::read_dir(folder.path())?
             .map(|entry| Ok(entry?.path()))
@@ -34,9 +49,6 @@ impl Embedded {
         let cubins: Vec<_> = of_kind("cubin".as_ref()).map(Cubin::at).collect();
         let ptx_files: Vec<_> = of_kind("ptx".as_ref()).collect();
 
-        if !finished.stderr.contains("does not contain device code") {
-            finished.succeeded()?;
-        }
         if cubins.is_empty() && ptx_files.is_empty() {
             return Err(Error::NoGpuCode(binary.to_owned()));
         }
@@ -52,4 +64,34 @@ impl Embedded {
     pub fn ptx_files(&self) -> &[PathBuf] {
         &self.ptx_files
     }
+}
+
+/// Has cuobjdump write the code of the file `name` into `folder`, where that file is.
+fn unpack(cuobjdump: &Path, name: &str, folder: &Path) -> Result<()> {
+    let shell = process::shell()?;
+    shell.change_dir(folder);
+    // `-all` includes `-rdc` code.
+    let finished = process::run(cmd!(shell, "{cuobjdump} -all -xelf all -xptx all {name}"))?;
+    if !finished.stderr.contains("does not contain device code") {
+        finished.succeeded()?;
+    }
+    Ok(())
+}
+
+fn unpack_each(
+    cuobjdump: &Path,
+    binary: &Path,
+    fatbins: Vec<Range<u64>>,
+    folder: &Path,
+) -> Result<()> {
+    let mut binary = fs::File::open(binary)?;
+    for (index, range) in fatbins.into_iter().enumerate() {
+        let name = format!("code{index}");
+        binary.seek(SeekFrom::Start(range.start))?;
+        let mut fatbin = binary.by_ref().take(range.end - range.start);
+        io::copy(&mut fatbin, &mut fs::File::create(folder.join(&name))?)?;
+        unpack(cuobjdump, &name, folder)?;
+        fs::remove_file(folder.join(&name))?;
+    }
+    Ok(())
 }

@@ -41,6 +41,7 @@ mod cache;
 mod cubin;
 mod cuda;
 mod error;
+mod fatbin;
 mod package;
 mod process;
 mod ptx;
@@ -55,6 +56,8 @@ pub use build_script::Build;
 pub use bundle::Bundle;
 pub use cubin::Cubin;
 pub use error::{Error, Rejection};
+#[doc(hidden)]
+pub use package::Package;
 pub use ptx::Ptx;
 pub use source::{Language, Source};
 pub use target::{Arch, Target};

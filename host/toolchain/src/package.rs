@@ -16,15 +16,16 @@ use crate::{Error, Result, cache::Cache};
 
 const NETWORK_PATIENCE: Duration = Duration::from_secs(60);
 
-/// One exact build of a package.
+/// One exact build of a package. It is public for the repository's own benchmark alone.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Package {
-    pub(crate) name: &'static str,
-    pub(crate) version: &'static str,
-    pub(crate) build: &'static str,
-    pub(crate) platform: &'static str,
-    pub(crate) bytes: u64,
-    pub(crate) sha256: &'static str,
+#[expect(missing_docs, reason = "these are the fields of a conda package record")]
+pub struct Package {
+    pub name: &'static str,
+    pub version: &'static str,
+    pub build: &'static str,
+    pub platform: &'static str,
+    pub bytes: u64,
+    pub sha256: &'static str,
 }
 
 /// The cache's folder `name`, with `packages` unpacked into it. `terms` is shown when they are fetched.

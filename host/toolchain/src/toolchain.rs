@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    Bundle, Cubin, Embedded, Error, Language, Ptx, Result, Source, Target,
+    Bundle, Cubin, Embedded, Error, Language, Package, Ptx, Result, Source, Target,
     cache::Cache,
     cuda::{Cuda, Program},
     process,
@@ -153,6 +153,12 @@ impl Toolchain {
     /// If the file is damaged or [holds none](Error::NoGpuCode).
     pub fn extract(&self, binary: &Path) -> Result<Embedded> {
         self.cuda.extract(binary)
+    }
+
+    /// Unpacks `package` into the cache, once, and returns its folder.
+    #[doc(hidden)]
+    pub fn fetch(&self, package: Package, terms: &str) -> Result<PathBuf> {
+        crate::package::install(&self.cache, package.name, &[package], terms)
     }
 
     /// A `cargo` that builds for `target`, to which the caller adds a subcommand such as `clippy`.

@@ -2,19 +2,32 @@
 
 use std::{cmp::Reverse, collections::HashMap, path::Path, sync::Arc};
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use rayon::prelude::*;
 use warplock_toolchain::{Arch, Cubin, Embedded, Ptx, Source, Target};
 
-use super::{Origin, Pipeline, Threads, arch, source::as_ptx, unknown};
+use super::{Origin, Pipeline, Threads, arch, ration, source::as_ptx, unknown};
 use crate::{Error, KernelReview, Result, review::Module};
+
+/// nvdisasm needs 50 to 75 times a cubin's size, so this keeps a review under 1 GB on any number of cores.
+const CUBIN_BYTES_AT_ONCE: u64 = 9 << 20;
 
 impl Pipeline<'_> {
     pub(super) fn binary(&self, embedded: &Embedded) -> Result<Vec<KernelReview>> {
+        // A library's PTX is mostly for its newest GPU, and is not read if no GPU asked for could run it.
+        let (files, too_new): (Vec<_>, Vec<_>) = embedded.ptx_files().iter().partition(|file| {
+            let runs = |ptx| self.targets.iter().any(|wanted| wanted.sass().assembles(ptx));
+            self.targets.is_empty() || arch_of(file).is_none_or(runs)
+        });
+        let others = too_new.into_iter().filter_map(|file| arch_of(file)).flat_map(Target::running);
+        self.note(|notes| notes.other_targets.extend(others));
+
         // Only the summaries stay in memory; a file is read again if it has to be assembled.
-        let modules =
-            embedded.ptx_files().par_iter().map(|file| Ok(self.module(&self.read_ptx(file)?)));
-        let modules: Vec<_> = modules.collect::<Result<_>>()?;
+        let read = files.par_iter().map(|file| {
+            let ptx = self.read_ptx(file)?;
+            Ok((self.module(&ptx), ptx.arch()))
+        });
+        let (modules, archs): (Vec<_>, Vec<_>) = read.collect::<Result<_>>()?;
         let mut kernels = self.cubins(embedded.cubins(), &modules)?;
 
         let cubins_of = kernels
@@ -24,13 +37,10 @@ impl Pipeline<'_> {
         let mut newest_ptx = HashMap::new();
         let mut jobs = Vec::new();
         // The driver takes a cubin if it can, and else the newest PTX that it can.
-        let newest_first = embedded
-            .ptx_files()
-            .iter()
-            .zip(&modules)
-            .sorted_by_key(|(_, module)| Reverse(module.summary.target()));
-        for (file, module) in newest_first {
-            let ptx_arch = match self.read_ptx(file)?.arch() {
+        let newest_first = izip!(files, &modules, archs)
+            .sorted_by_key(|(_, module, _)| Reverse(module.summary.target()));
+        for (file, module, ptx_arch) in newest_first {
+            let ptx_arch = match ptx_arch {
                 Ok(arch) => arch,
                 Err(error) => {
                     kernels.extend(self.unknown_module(module, None, &error));
@@ -62,31 +72,28 @@ impl Pipeline<'_> {
 
     fn cubins(&self, cubins: &[Cubin], modules: &[Arc<Module>]) -> Result<Vec<KernelReview>> {
         // The name tells the architecture, which saves disassembling those that were not asked for.
-        let (mut wanted, others): (Vec<_>, Vec<_>) = cubins.iter().partition(|cubin| {
+        let (wanted, others): (Vec<_>, Vec<_>) = cubins.iter().partition(|cubin| {
             let is_loaded = |built| self.targets.iter().any(|wanted| wanted.sass().loads(built));
-            self.targets.is_empty() || arch_of(cubin).is_some_and(is_loaded)
+            self.targets.is_empty() || arch_of(cubin.path()).is_some_and(is_loaded)
         });
         self.note(|notes| {
-            notes.other_targets.extend(others.into_iter().filter_map(arch_of).map(Target::native));
-        });
-        // Largest first, so that no core is left with a long one at the end.
-        wanted.sort_by_cached_key(|cubin| {
-            Reverse(cubin.path().metadata().map_or(0, |file| file.len()))
+            notes.other_targets.extend(
+                others.into_iter().filter_map(|cubin| arch_of(cubin.path())).map(Target::native),
+            );
         });
 
         self.progress.inc_length(wanted.len() as u64);
-        let reviews = wanted.into_iter().enumerate().par_bridge().map(|(order, cubin)| {
+        let size = |cubin: &&Cubin| cubin.path().metadata().map_or(0, |file| file.len());
+        let reviews = ration::map(&wanted, size, CUBIN_BYTES_AT_ONCE, |cubin| {
             let kernels = match self.analyse_cubin(cubin, &Origin::Given { modules }, Threads::This)
             {
-                Err(Error::Damaged { reason, .. }) => vec![unreadable(cubin, &reason)],
-                kernels => kernels?,
+                Err(Error::Damaged { reason, .. }) => Ok(vec![unreadable(cubin, &reason)]),
+                kernels => kernels,
             };
             self.progress.inc(1);
-            Ok((order, kernels))
+            kernels
         });
-        let reviews =
-            reviews.collect::<Result<Vec<_>>>()?.into_iter().sorted_by_key(|(order, _)| *order);
-        Ok(reviews.flat_map(|(_, kernels)| kernels).collect())
+        reviews.into_iter().flatten_ok().collect()
     }
 
     /// One module that ptxas refuses is no reason to say nothing of a library's others.
@@ -115,8 +122,8 @@ fn runs_one_of(gpu: Arch, built: &[Target]) -> bool {
 }
 
 /// cuobjdump names its files like `code.3.sm_90a.cubin`.
-fn arch_of(cubin: &Cubin) -> Option<Arch> {
-    let name = cubin.path().file_stem()?.to_str()?.rsplit('.').next()?;
+fn arch_of(file: &Path) -> Option<Arch> {
+    let name = file.file_stem()?.to_str()?.rsplit('.').next()?;
     arch(name.strip_prefix("sm_")?.trim_end_matches(['a', 'f']).parse().ok()?)
 }
 
@@ -125,5 +132,5 @@ fn unreadable(cubin: &Cubin, reason: &str) -> KernelReview {
     let reason = format!(
         "this cubin cannot be read ({reason}); set WARPLOCK_CUDA to the toolkit that built it"
     );
-    unknown(&name, name.to_string(), arch_of(cubin).map(Target::native), reason)
+    unknown(&name, name.to_string(), arch_of(cubin.path()).map(Target::native), reason)
 }

@@ -1,6 +1,7 @@
 //! Takes one input to its review: source → PTX → cubin → listing → analysis, entering where the input does.
 
 mod binary;
+mod ration;
 mod source;
 
 use std::{
