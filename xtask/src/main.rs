@@ -1,6 +1,7 @@
 //! The repository's chores: `cargo xtask --help`.
 
 mod bundle;
+mod corpus;
 mod fixtures;
 mod lint;
 mod sass;
@@ -18,6 +19,7 @@ enum Task {
     Bundle(bundle::Args),
     Lint(lint::Args),
     Fixtures(fixtures::Args),
+    Corpus(corpus::Args),
 }
 
 fn main() -> ExitCode {
@@ -26,6 +28,7 @@ fn main() -> ExitCode {
         Task::Bundle(args) => args.run(),
         Task::Lint(args) => args.run(),
         Task::Fixtures(args) => args.run(),
+        Task::Corpus(args) => args.run(),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -1,0 +1,92 @@
+//! `check` beside the disassembler, and on a kernel ten times as long.
+
+use std::{path::Path, process::Command};
+
+use anstream::println;
+use anyhow::{Context, Result};
+use fs_err as fs;
+use warplock_toolchain::{Cubin, Source, Target, Toolchain};
+
+use super::usage::Usage;
+
+const RUNS: usize = 3;
+/// A cubin of this size takes nvdisasm a few seconds.
+const MOST_CUBIN_BYTES: u64 = 2 << 20;
+
+/// Times both on the largest cubin of `library` for `target` that is not too large.
+pub(super) fn beside_nvdisasm(
+    warplock: &Path,
+    toolchain: &Toolchain,
+    library: &Path,
+    target: Target,
+) -> Result<()> {
+    let embedded = toolchain.extract(library)?;
+    let ending = format!(".{}.cubin", target.sass());
+    let cubins = embedded
+        .cubins()
+        .iter()
+        .map(Cubin::path)
+        .filter(|file| file.to_string_lossy().ends_with(&ending));
+    let sized = cubins.filter_map(|file| Some((file.metadata().ok()?.len(), file)));
+    let (bytes, cubin) = sized
+        .filter(|(bytes, _)| *bytes <= MOST_CUBIN_BYTES)
+        .max()
+        .with_context(|| format!("no cubin for {target}"))?;
+
+    let [_, nvdisasm, _] = toolchain.cuda_tools()?;
+    let nvdisasm = nvdisasm.path().context("nvdisasm has not been fetched")?;
+    let label = format!("check / nvdisasm, {} kB for {target}", bytes / 1000);
+    compare(&label, [(warplock, "check", cubin), (nvdisasm, "--print-code", cubin)])
+}
+
+/// Times `check` on one kernel with ten times the code of another, as cubins and as saved listings.
+pub(super) fn growth(
+    warplock: &Path,
+    toolchain: &Toolchain,
+    target: Target,
+    scratch: &Path,
+) -> Result<()> {
+    let build = |sections: usize| -> Result<_> {
+        let cubin = toolchain.build(&long_kernel(sections), target)?;
+        let listing = scratch.join(format!("{sections}.sass"));
+        fs::write(&listing, toolchain.disassemble(&cubin)?)?;
+        Ok([cubin.path().to_owned(), listing])
+    };
+    let (long, short) = (build(500)?, build(50)?);
+    for (index, form) in ["cubin", "listing"].into_iter().enumerate() {
+        let label = format!("500 / 50 critical sections, {form} for {target}");
+        compare(&label, [(warplock, "check", &long[index]), (warplock, "check", &short[index])])?;
+    }
+    Ok(())
+}
+
+/// Every section has a wait, a branch and a release, so that each rule has work that grows with the kernel.
+fn long_kernel(sections: usize) -> Source {
+    let section = |index| {
+        format!(
+            "while (atomicCAS(w + {index}, 0, 1)) {{}} __threadfence();
+         if (out[{index}] > n) atomicAdd(out, 1); else out[{index}] += n;
+         __threadfence(); atomicExch(w + {index}, 0);\n"
+        )
+    };
+    let body: String = (0..sections).map(section).collect();
+    Source::cuda(
+        "long",
+        format!("__global__ void k(int *w, int *out, int n) {{ if (threadIdx.x) return; {body} }}"),
+    )
+}
+
+/// Prints the ratio of two commands' best times. They take turns, so that noise falls on both alike.
+fn compare(label: &str, commands: [(&Path, &str, &Path); 2]) -> Result<()> {
+    let (mut wall, mut cpu) = ([f64::INFINITY; 2], [f64::INFINITY; 2]);
+    for (index, (program, mode, file)) in commands.iter().enumerate().cycle().take(2 * RUNS) {
+        let mut command = Command::new(program);
+        command.arg(mode).arg(file);
+        let usage = Usage::of(command)?;
+        wall[index] = wall[index].min(usage.seconds);
+        cpu[index] = cpu[index].min(usage.cpu_seconds);
+    }
+    let ratio = |[a, b]: [f64; 2]| format!("{a:.2} s / {b:.2} s = {:.2}", a / b);
+    println!("{label}: wall {}, CPU {}", ratio(wall), ratio(cpu));
+    Ok(())
+}
