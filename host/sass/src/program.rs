@@ -1,10 +1,11 @@
 //! A kernel's control flow and data flow together, which the later layers query.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use rustc_hash::FxHashSet;
 
 use crate::flow::{BlockId, Flow};
+use crate::paths::Memo;
 use crate::values::{Access, Event, EventId, EventKind, Graph, Op, Sources, Traits, Value, Values};
 use crate::{Kernel, Label};
 
@@ -17,6 +18,7 @@ pub(crate) struct Program<'a> {
     pub flow: Flow,
     pub values: Values,
     pub traits: Traits,
+    pub memo: RefCell<Memo>,
     budget: Cell<usize>,
 }
 
@@ -25,7 +27,14 @@ impl<'a> Program<'a> {
         let values = Values::new(kernel, &flow);
         let traits = Traits::new(&values);
         let size: usize = flow.blocks.iter().map(|block| block.code.len()).sum();
-        Self { kernel, flow, values, traits, budget: Cell::new(BUDGET.0 + BUDGET.1 * size) }
+        Self {
+            kernel,
+            flow,
+            values,
+            traits,
+            memo: RefCell::default(),
+            budget: Cell::new(BUDGET.0 + BUDGET.1 * size),
+        }
     }
 
     /// Takes steps from the budget. A search stops when this returns false.

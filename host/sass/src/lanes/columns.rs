@@ -62,6 +62,18 @@ impl<'a> Columns<'a> {
 
     fn compute(&self, value: Value, args: [&[u32]; 3]) -> Column {
         let Node { op, is_boolean, .. } = self.program.graph()[value];
+        let sources = self.program.traits.sources(value);
+        let is_uniform = !sources
+            .has(Sources::THREAD.and(Sources::MEMORY).and(Sources::VOTE).and(Sources::OPAQUE));
+        let [a, b, c] = args;
+        if !is_uniform && op.apply([0; 3]).is_some() {
+            return a
+                .iter()
+                .zip(b)
+                .zip(c)
+                .map(|((&a, &b), &c)| op.apply([a, b, c]).unwrap_or_default())
+                .collect();
+        }
         let [x, y, _] = self.shape;
         let name = self.program.traits.fingerprint(value);
         let is_ticket =
@@ -104,11 +116,6 @@ impl<'a> Columns<'a> {
                 _ => op.apply(own).unwrap_or(name >> 8 << 5),
             }
         };
-        let is_uniform = !self
-            .program
-            .traits
-            .sources(value)
-            .has(Sources::THREAD.and(Sources::MEMORY).and(Sources::VOTE).and(Sources::OPAQUE));
         if is_uniform {
             vec![of_thread(0); self.thread_count()].into()
         } else {

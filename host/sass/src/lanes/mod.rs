@@ -6,12 +6,14 @@ mod columns;
 mod election;
 mod spread;
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashSet;
 
-pub(crate) use columns::{Columns, GRID_SIZE};
+pub(crate) use columns::Columns;
+use columns::GRID_SIZE;
 pub(crate) use spread::Spread;
 
 use crate::BlockShape;
@@ -51,7 +53,7 @@ pub(crate) struct Lanes<'a> {
     pub columns: Columns<'a>,
     /// What a condition may depend on for its column to be the truth.
     exact: Sources,
-    threads: Vec<Rc<FixedBitSet>>,
+    threads: OnceCell<Vec<Rc<FixedBitSet>>>,
 }
 
 impl<'a> Lanes<'a> {
@@ -60,41 +62,42 @@ impl<'a> Lanes<'a> {
         Self::build(program, shape, 1, Sources::SHAPE)
     }
 
-    /// For one block of a grid of [`GRID_SIZE`].
-    pub(crate) fn in_block(&self, index: u32) -> Self {
-        Self::build(
-            self.program,
-            self.shape,
-            index,
-            Sources::SHAPE.and(Sources::BLOCK_INDEX).and(Sources::GRID_SIZE),
-        )
+    /// For the first, second and last blocks of a small grid.
+    pub(crate) fn sample_blocks(&self) -> [Self; 3] {
+        let exact = Sources::SHAPE.and(Sources::BLOCK_INDEX).and(Sources::GRID_SIZE);
+        [0, 1, GRID_SIZE - 1].map(|index| Self::build(self.program, self.shape, index, exact))
     }
 
     fn build(program: &'a Program<'a>, shape: Shape, index: u32, exact: Sources) -> Self {
         let columns = Columns::new(program, shape.sizes, index);
-        let mut everyone = FixedBitSet::with_capacity(columns.thread_count());
+        Self { program, shape, columns, exact, threads: OnceCell::new() }
+    }
+
+    fn find_threads(&self) -> Vec<Rc<FixedBitSet>> {
+        let mut everyone = FixedBitSet::with_capacity(self.columns.thread_count());
         everyone.insert_range(..);
-        let mut lanes = Self { program, shape, columns, exact, threads: vec![Rc::new(everyone)] };
-        for block in 1..program.flow.blocks.len() {
-            let arrivals = program.flow.entries(block).iter().map(|&from| {
-                let allowed = program
+        let mut threads = vec![Rc::new(everyone)];
+        for block in 1..self.program.flow.blocks.len() {
+            let arrivals = self.program.flow.entries(block).iter().map(|&from| {
+                let allowed = self
+                    .program
                     .edge_condition(from, block)
-                    .and_then(|(condition, truth)| lanes.allowed(condition, truth, 0));
+                    .and_then(|(condition, truth)| self.allowed(condition, truth, 0));
                 allowed.map_or_else(
-                    || lanes.threads[from].clone(),
-                    |allowed| Rc::new(&allowed & &lanes.threads[from]),
+                    || threads[from].clone(),
+                    |allowed| Rc::new(&allowed & &threads[from]),
                 )
             });
-            let threads =
+            let arrived =
                 arrivals.reduce(|a, b| if b.is_subset(&a) { a } else { Rc::new(&*a | &*b) });
-            lanes.threads.push(threads.unwrap_or_default());
+            threads.push(arrived.unwrap_or_default());
         }
-        lanes
+        threads
     }
 
     /// The threads that may reach `block`, by their rank.
     pub(crate) fn threads(&self, block: BlockId) -> &FixedBitSet {
-        &self.threads[block]
+        &self.threads.get_or_init(|| self.find_threads())[block]
     }
 
     /// The threads for which `condition` may be `truth`, or `None` if that could be any.

@@ -63,7 +63,7 @@ impl Lanes<'_> {
                     (Spread::Blocks, true)
                 }
                 // Division by a variable goes through a float reciprocal.
-                Op::MulHigh { .. } if is_opaque => (Spread::Blocks, true),
+                Op::Mul | Op::MulHigh { .. } if is_opaque => (Spread::Blocks, true),
                 _ => (Spread::Blocks, counts_index),
             };
             widest = widest.max(own.min(cap));

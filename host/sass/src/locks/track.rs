@@ -79,10 +79,9 @@ impl Observer for Tracker<'_> {
                 {
                     path.state = self.acquire(wait.poll.event, None, path.state);
                     // The fence of an acquiring load comes before the branch.
-                    let rest = self
-                        .program
-                        .events_in(wait.poll.block)
-                        .filter(|&(id, _)| id > wait.poll.event);
+                    let round =
+                        wait.cycle.blocks.iter().flat_map(|&block| self.program.events_in(block));
+                    let rest = round.filter(|&(id, _)| id > wait.poll.event);
                     if let State::Held(hold) = &mut path.state {
                         rest.for_each(|(_, event)| note_fence(&event.kind, hold));
                     }

@@ -1,15 +1,14 @@
 //! What is known along a path.
 
-use rustc_hash::FxHashMap;
-
 use super::Reading;
+use super::reader::Reader;
 use crate::flow::BlockId;
 use crate::program::Program;
-use crate::values::{Node, Op, Pair, Relations, SAMPLE_LANE, Sources, Value};
+use crate::values::{Node, Op, Pair, Value};
 
 const FACT_LIMIT: usize = 96;
-/// Deeper parts of an expression are taken to be unknown.
-const DEPTH_LIMIT: u32 = 32;
+/// The most that is learnt from one branch.
+const LESSON_LIMIT: usize = 32;
 
 /// Readings of some phis, memory reads and conditions, from which the rest follow.
 #[derive(Clone, Debug, Default)]
@@ -52,7 +51,7 @@ impl Facts {
     }
 
     pub(crate) fn read(&self, program: &Program<'_>, value: Value) -> Reading {
-        Reader { program, facts: self, done: FxHashMap::default() }.read(value, 0)
+        Reader::new(program, self).read(value, 0)
     }
 
     pub(crate) fn truth(&self, program: &Program<'_>, condition: Value) -> Option<bool> {
@@ -83,7 +82,7 @@ impl Facts {
     pub(super) fn learn(&mut self, program: &Program<'_>, condition: Value, truth: bool) {
         let graph = program.graph();
         let mut pending = vec![(condition, truth)];
-        for _ in 0..DEPTH_LIMIT {
+        for _ in 0..LESSON_LIMIT {
             let Some((condition, truth)) = pending.pop() else { break };
             let Node { op, args: [a, b, c], .. } = graph[condition];
             if let Some(inner) = graph.negated(condition) {
@@ -115,13 +114,14 @@ impl Facts {
     /// Gives the phis of `to` their values, and at a back edge forgets the last time round.
     pub(super) fn cross(&mut self, program: &Program<'_>, from: BlockId, to: BlockId) {
         let phis = &program.graph().phis[program.values.blocks[to].phis.clone()];
-        let mut reader = Reader { program, facts: self, done: FxHashMap::default() };
+        let mut reader = Reader::new(program, self);
         let inputs =
             phis.iter().filter(|phi| program.traits.is_tested(phi.value)).filter_map(|phi| {
                 let &(_, input) = phi.inputs.iter().find(|input| input.0 == from)?;
                 Some((phi.value, reader.read(input, 0)))
             });
         let inputs: Vec<_> = inputs.collect();
+        drop(reader);
         if to <= from {
             self.facts.retain(|fact| (fact.born as usize) < to);
         }
@@ -151,94 +151,7 @@ impl Facts {
         has_changed
     }
 
-    fn find(&self, fingerprint: u32) -> Option<Reading> {
+    pub(super) fn find(&self, fingerprint: u32) -> Option<Reading> {
         self.facts.iter().find(|fact| fact.fingerprint == fingerprint).map(|fact| fact.reading)
-    }
-}
-
-struct Reader<'a> {
-    program: &'a Program<'a>,
-    facts: &'a Facts,
-    done: FxHashMap<Value, Reading>,
-}
-
-impl Reader<'_> {
-    fn read(&mut self, value: Value, depth: u32) -> Reading {
-        let node = self.program.graph()[value];
-        if let Op::Const(number) = node.op {
-            return Reading::exact(number);
-        }
-        let traits = &self.program.traits;
-        let can_be_pinned = node.is_boolean || matches!(node.op, Op::Phi(_) | Op::Read { .. });
-        let pinned = can_be_pinned.then(|| self.facts.find(traits.fingerprint(value))).flatten();
-        let is_fixed = node.born == 0 && !traits.sources(value).has(Sources::COMPARISON)
-            || (node.born as usize) < self.facts.horizon
-                && !node.is_boolean
-                && !traits.sources(value).has(Sources::VOTE);
-        let reading = match pinned {
-            Some(reading) if reading.value().is_some() || node.op.apply([0; 3]).is_none() => {
-                reading.or_sample(traits.sample(value))
-            }
-            _ if is_fixed || depth == DEPTH_LIMIT => Reading::unknown(traits.sample(value)),
-            _ if self.done.contains_key(&value) => self.done[&value],
-            _ => {
-                self.program.spend(1);
-                let reading = self.compute(value, node, depth + 1);
-                self.done.insert(value, reading);
-                reading
-            }
-        };
-        if node.is_boolean { reading.narrowed_to_truth() } else { reading }
-    }
-
-    fn compute(
-        &mut self,
-        value: Value,
-        Node { op, args, is_boolean, .. }: Node,
-        depth: u32,
-    ) -> Reading {
-        let unknown = Reading::unknown(self.program.traits.sample(value));
-        match op {
-            Op::Select => match self.read(args[0], depth) {
-                condition if condition.value().is_some() => {
-                    self.read(args[if condition.bits != 0 { 1 } else { 2 }], depth)
-                }
-                condition => {
-                    let [then, otherwise] = [1, 2].map(|arm| self.read(args[arm], depth));
-                    if condition.bits != 0 { then.meet(otherwise) } else { otherwise.meet(then) }
-                }
-            },
-            // The thread is followed as if it were alone in its warp.
-            Op::Shuffle { .. } | Op::Reduce | Op::Vote { .. } => self.read(args[0], depth),
-            Op::Ballot => {
-                let args =
-                    [self.read(args[0], depth), Reading::solo(1 << SAMPLE_LANE), Reading::exact(0)];
-                Reading::apply(Op::Mul, args, true)
-            }
-            Op::Match => Reading::solo(1 << SAMPLE_LANE),
-            Op::Elect => Reading::solo(1),
-            _ if matches!(op, Op::Other(_)) || op.apply([0; 3]).is_none() => unknown,
-            _ => {
-                let mut readings = args.map(|arg| self.read(arg, depth));
-                if readings.iter().any(|reading| reading.is_solo()) {
-                    // A vote is compared with the lane's own number, which is then the sample's.
-                    let traits = &self.program.traits;
-                    for (reading, arg) in readings.iter_mut().zip(args) {
-                        if traits.sources(arg).is_within(Sources::THREAD) {
-                            *reading = Reading::solo(reading.bits);
-                        }
-                    }
-                }
-                let args = readings;
-                match op {
-                    Op::FloatCompare(Relations { unordered, .. })
-                        if self.facts.witness_is_nan && args.iter().any(|arg| arg.is_witness()) =>
-                    {
-                        Reading::witness(unordered.into())
-                    }
-                    _ => Reading::apply(op, args, is_boolean && !op.is_comparison()),
-                }
-            }
-        }
     }
 }

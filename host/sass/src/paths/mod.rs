@@ -6,6 +6,7 @@
 //! simulation.
 
 mod facts;
+mod reader;
 mod reading;
 
 use std::collections::BTreeSet;
@@ -13,6 +14,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 
 pub(crate) use facts::Facts;
+pub(crate) use reader::Memo;
 pub(crate) use reading::Reading;
 
 use crate::flow::BlockId;

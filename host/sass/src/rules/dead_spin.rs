@@ -3,7 +3,8 @@
 use super::{Context, Report};
 use crate::flow::BlockId;
 use crate::isa::Class;
-use crate::values::Sources;
+use crate::program::Program;
+use crate::values::{Node, Op, Sources, Value};
 use crate::{Finding, Label, Rule};
 
 pub(super) fn check(context: &Context<'_>, report: &mut Report) {
@@ -76,10 +77,27 @@ pub(super) fn dead_loops<'a>(context: &'a Context<'_>) -> impl Iterator<Item = u
         };
         around.blocks.iter().all(|&block| stays(block))
             && flow.blocks[around.header].predecessors.iter().any(goes_round)
+            && !is_filler(program, around.header)
             && !around
                 .blocks
                 .iter()
                 .flat_map(|&block| flow.blocks[block].code.clone())
                 .any(is_unmodelled)
     })
+}
+
+/// When the compiler unrolls a loop and then finds that it never runs often enough for that, it can
+/// leave an empty loop behind the test of the count. A count is known by its minimum or maximum.
+fn is_filler(program: &Program<'_>, header: BlockId) -> bool {
+    let graph = program.graph();
+    let test = program.conditions_met(header).take(1).map(|(condition, _)| condition);
+    let parts = program.slice(test, |value| program.reader(value).is_none());
+    let is_bound = |&part: &Value| {
+        let Node { op, args: [test, a, b], is_boolean, .. } = graph[part];
+        op == Op::Select
+            && !is_boolean
+            && graph[test].op.is_comparison()
+            && graph[test].args.iter().any(|arg| [a, b].contains(arg))
+    };
+    program.condition(header).is_none() && parts.iter().any(is_bound)
 }

@@ -35,8 +35,11 @@ struct Run<'a> {
     changes: Vec<(EventId, Option<u64>)>,
 }
 
-/// The word's contents, and whether the thread has changed them.
-type State = (Option<u64>, bool);
+/// The word's contents, and how often the thread has changed them.
+type State = (Option<u64>, u8);
+
+/// An attempt and its undoing. After more changes than that, the contents are given up.
+const CHANGE_LIMIT: u8 = 2;
 
 impl<'a> Run<'a> {
     fn new(
@@ -70,14 +73,15 @@ impl Observer for Run<'_> {
             .access()
             .filter(|access| self.word.is_touched_by(self.program, access))
         {
-            let (before, has_changed) = path.state;
+            let (before, changes) = path.state;
             let after = self.word.execute(self.program, access, before, &mut path.facts);
             if after != before {
                 self.changes.push((event, after));
                 if self.fence.is_none() {
                     return;
                 }
-                path.state = (after.filter(|_| !has_changed), true);
+                path.state =
+                    (after.filter(|_| changes < CHANGE_LIMIT), CHANGE_LIMIT.min(changes + 1));
             }
         }
         next.push(path);
@@ -86,10 +90,10 @@ impl Observer for Run<'_> {
     fn edge(&mut self, from: BlockId, to: BlockId, path: &mut Path<State>) -> bool {
         let is_inside = self.program.flow.is_inside(to, self.within);
         let is_out =
-            !is_inside || path.state.1 && self.fence.is_some_and(|fence| !fence.contains(&to));
+            !is_inside || path.state.1 > 0 && self.fence.is_some_and(|fence| !fence.contains(&to));
         if is_out { &mut self.exits } else { &mut self.edges }.insert((from, to));
         // A winner may go round once more, if the loop tests its flag at the top.
-        !is_out && (to != self.poll || path.state.1)
+        !is_out && (to != self.poll || path.state.1 > 0)
     }
 }
 
@@ -99,7 +103,7 @@ impl Wait {
         let (flow, poll) = (&program.flow, &self.poll);
         let outermost = flow.loops_around(poll.block).last()?;
         let changes =
-            Run::new(program, poll, outermost, None).start(poll.block, (Some(free), false)).changes;
+            Run::new(program, poll, outermost, None).start(poll.block, (Some(free), 0)).changes;
         let is_tested = |event| {
             program.access(event).results.iter().any(|&result| program.traits.is_tested(result))
         };
@@ -110,8 +114,8 @@ impl Wait {
             .find(|&around| around >= poll.within && flow.is_inside(block, around))?;
 
         let everywhere = flow.loops[within].blocks.iter().copied().collect();
-        let losing = Run::new(program, poll, within, Some(&everywhere))
-            .start(block, (Some(self.busy), false));
+        let losing =
+            Run::new(program, poll, within, Some(&everywhere)).start(block, (Some(self.busy), 0));
         let mut losers = self.cycle.blocks.clone();
         if !losers.contains(&block) {
             let way_back = cycle::reachable(
@@ -124,7 +128,7 @@ impl Wait {
             losers.extend(way_back);
         }
         let winning =
-            Run::new(program, poll, within, Some(&losers)).start(poll.block, (Some(free), false));
+            Run::new(program, poll, within, Some(&losers)).start(poll.block, (Some(free), 0));
         let own = &winning.exits - &losing.exits;
         let exits =
             if own.is_empty() && self.cycle.blocks.contains(&block) { winning.exits } else { own };
@@ -135,7 +139,7 @@ impl Wait {
     pub(super) fn find_exits(&self, program: &Program<'_>, free: u64) -> BTreeSet<Edge> {
         let run = |contents| {
             let run = Run::new(program, &self.poll, self.poll.within, Some(&self.cycle.blocks));
-            run.start(self.poll.block, (Some(contents), true)).exits
+            run.start(self.poll.block, (Some(contents), 1)).exits
         };
         let (passing, staying) = (run(free), run(self.busy));
         if passing.is_subset(&staying) { passing } else { &passing - &staying }

@@ -35,6 +35,16 @@ impl Cycle {
         blocks.contains(&start).then_some(Self { start, edges, blocks, facts })
     }
 
+    /// Every way round the loop of a poll.
+    pub(super) fn whole(program: &Program<'_>, poll: &super::Poll) -> Option<Self> {
+        let flow = &program.flow;
+        let edges = flow.loops[poll.within]
+            .blocks
+            .iter()
+            .flat_map(|&from| flow.blocks[from].successors.iter().map(move |&to| (from, to)));
+        Self::through(poll.block, &edges.collect(), Facts::default())
+    }
+
     /// What is left without the blocks that `remove` picks.
     pub(super) fn without(&self, mut remove: impl FnMut(BlockId) -> bool) -> Option<Self> {
         let removed: BTreeSet<_> =

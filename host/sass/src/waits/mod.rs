@@ -7,6 +7,7 @@
 mod claim;
 mod cycle;
 mod probe;
+mod search;
 mod turn;
 mod witness;
 
@@ -14,11 +15,12 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use claim::Claim;
 use cycle::{Cycle, Edge};
 use probe::{Mode, Outcome, Poll};
+pub(crate) use search::Waits;
 pub(crate) use turn::Turn;
 use witness::Tests;
 pub(crate) use witness::Witness;
@@ -26,23 +28,7 @@ pub(crate) use witness::Witness;
 use crate::flow::BlockId;
 use crate::paths::Facts;
 use crate::program::Program;
-use crate::values::{Access, Action, EventId, Op, Reach, Space, Value};
-use crate::words::{Overlap, Word};
-
-/// How many polls of one word are tried in one loop. More than that are unrolled copies.
-const POLLS_PER_WORD: usize = 3;
-/// How many loops round a poll are tried.
-const LEVELS: usize = 3;
-/// The most blocks in a loop that retries a bounded spin, or polls with a plain load or an add.
-const SMALL_LOOP: usize = 24;
-
-#[derive(Debug, Default)]
-pub(crate) struct Waits {
-    /// In the order of their polls.
-    pub waits: Vec<Wait>,
-    /// The CASes of loops that would be lock-free, but that a NaN keeps going.
-    pub hung_by_nan: Vec<EventId>,
-}
+use crate::values::{Access, Action, EventId, Op, Sources, Value};
 
 #[derive(Debug)]
 pub(crate) struct Wait {
@@ -63,85 +49,6 @@ pub(crate) struct Wait {
     /// Whether each poll adds to the word, as in `while (atomicAdd(word, 1) != 0)`.
     drifts: bool,
     blocked_by: RefCell<FxHashMap<u64, bool>>,
-}
-
-impl Waits {
-    pub(crate) fn new(program: &Program<'_>) -> Self {
-        let mut found = Self::default();
-        let mut settled = FxHashSet::default();
-        for (within, around) in program.flow.loops.iter().enumerate() {
-            if cycle::is_counted(program, within) {
-                continue;
-            }
-            let conditions = around.blocks.iter().filter_map(|&block| program.condition(block));
-            let slice = program
-                .slice(conditions, |value| program.graph()[value].born as usize >= around.header);
-            let mut tries = FxHashMap::default();
-            for event in slice.iter().filter_map(|&value| program.reader(value)).dedup() {
-                let poll = Poll {
-                    event,
-                    block: program.block_of(event),
-                    word: Word::of(program, program.access(event)),
-                    within,
-                };
-                if settled.contains(&event) || !can_poll(program, &poll) {
-                    continue;
-                }
-                let tries: &mut usize = tries.entry(poll.word.key()).or_default();
-                *tries += 1;
-                if *tries > POLLS_PER_WORD {
-                    continue;
-                }
-                let tests = Tests::new(program, &poll, &slice);
-                if let Some(wait) = Wait::new(program, poll, &tests) {
-                    let accesses =
-                        wait.cycle.blocks.iter().flat_map(|&block| program.accesses_in(block));
-                    settled.extend(
-                        accesses
-                            .filter(|(_, access)| poll.word.is_touched_by(program, access))
-                            .map(|(id, _)| id),
-                    );
-                    found.waits.push(wait);
-                } else if tests.compares_floats && is_hung_by_nan(program, poll) {
-                    settled.insert(event);
-                    found.hung_by_nan.push(event);
-                }
-            }
-        }
-        found.waits.sort_by_key(|wait| wait.poll.event);
-        found
-    }
-}
-
-/// Leaves out the reads that are plainly not polls, which is nearly all of them.
-fn can_poll(program: &Program<'_>, poll: &Poll) -> bool {
-    let (flow, access) = (&program.flow, program.access(poll.event));
-    let is_small = flow.loops[poll.within].blocks.len() <= SMALL_LOOP;
-    let levels = match (access.reach, access.space, is_small) {
-        (Reach::Nobody, Space::Global, false) => 0,
-        (.., false) if access.action == Action::Add && access.writes() => 0,
-        (Reach::Nobody, ..) | (.., false) => 1,
-        _ => LEVELS,
-    };
-    if !flow.loops_around(poll.block).take(levels).contains(&poll.within) {
-        return false;
-    }
-    let may_be_written = || {
-        let mut others =
-            flow.loops[poll.within].blocks.iter().flat_map(|&block| program.accesses_in(block));
-        others.any(|(_, other)| {
-            other.writes() && poll.word.overlap(program, other) == Overlap::Possible
-        })
-    };
-    !cycle::always_changes(program, access.address, poll.within)
-        && (access.reach != Reach::Nobody || !may_be_written())
-}
-
-fn is_hung_by_nan(program: &Program<'_>, poll: Poll) -> bool {
-    let spins = |mode| {
-        poll.run(program, 1, mode).cycle.is_some_and(|cycle| cycle.is_endless(program, &poll.word))
-    };
-    program.access(poll.event).expected().is_some() && spins(Mode::Nan) && !spins(Mode::Plain)
 }
 
 impl Wait {
@@ -199,16 +106,27 @@ impl Wait {
         {
             return None;
         }
-        let claims = passing
+        let mut claims = passing
             .iter()
             .filter_map(|free| Some((*free, wait.find_claim(program, contents(free))?)))
             .collect_vec();
         let shuts_out =
             |claim: &Claim| claim.leaves.is_some_and(|leaves| wait.is_blocked_by(program, leaves));
-        wait.is_exclusive = !claims.is_empty()
+        let is_exclusive = !claims.is_empty()
             && claims.iter().all(|(free, claim)| {
                 shuts_out(claim) && (free.is_constant(program) || claims.len() > 1)
             });
+        // Readers that only count themselves in keep nobody out. An owner's name keeps out all the others.
+        let names_owner = |claim: &Claim| {
+            program.traits.sources(program.access(claim.event).data[0]).has(Sources::THREAD)
+        };
+        if !claims
+            .iter()
+            .any(|(_, claim)| claim.leaves.is_none() || shuts_out(claim) || names_owner(claim))
+        {
+            claims.clear();
+        }
+        wait.is_exclusive = is_exclusive;
         (wait.free, wait.claim) = claims
             .into_iter()
             .next()

@@ -15,6 +15,14 @@ impl Machine<'_> {
             "IADD" | "IADD3" | "VIADD" if decoded.modifiers().all(|modifier| modifier == "X") => {
                 self.add(decoded)
             }
+            "IADD3" if decoded.opcode == "IADD3.RS" => {
+                let [a, b, c] = self.read_sources(decoded);
+                let graph = self.graph();
+                let (sum, shift) = (graph.binary(Op::Add, a, b), graph.constant(16));
+                let carry = graph.binary(UNSIGNED_LESS, sum, a);
+                let upper = graph.make(Op::FunnelRight, [sum, shift, carry]);
+                self.sum(decoded, &[upper, c])
+            }
             "IMAD" | "IMUL" => {
                 let [a, b, mut c, carry] = self.read_sources(decoded);
                 let is_high = decoded.has("HI");
