@@ -69,7 +69,7 @@ pub(super) fn pane(cell: &Cell<'_>, sass: &Kernel, skeleton: &Skeleton) -> Marku
         true => format!("{} blocks of {}", drawn.len(), blocks.len()),
         false => String::new(),
     };
-    listing::pane("graph", "Control flow", &note, picture)
+    listing::pane("graph", "Control flow", &note, &picture)
 }
 
 /// The edges among the blocks that are drawn, which are counted from the first of those.

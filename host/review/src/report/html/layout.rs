@@ -43,9 +43,8 @@ pub(super) fn arrange(sizes: &[Point], edges: &[(usize, usize)]) -> Drawing {
         if from == to {
             continue;
         }
-        // A label gives a loop's arrow a lane of its own, beside the one that leads in.
-        let text = if to < from { " " } else { "" }.to_owned();
-        let arrow = Arrow { text, properties: Some(index.to_string()), ..Arrow::default() };
+        // No arrow has a label, which could make the library panic.
+        let arrow = Arrow { properties: Some(index.to_string()), ..Arrow::default() };
         graph.add_edge(arrow, nodes[from.min(to)], nodes[from.max(to)]);
     }
 

@@ -13,7 +13,7 @@ use super::{
 use crate::code::Row;
 
 /// A column of the view, which scrolls by itself.
-pub(super) fn pane(class: &str, title: &str, note: &str, content: Markup) -> Markup {
+pub(super) fn pane(class: &str, title: &str, note: &str, content: &Markup) -> Markup {
     html! {
         div .pane.(class) {
             h3 { (title) " " small { (note) } }
@@ -29,7 +29,7 @@ pub(super) fn ptx(rows: &[Row], lines: &Lines<'_>) -> Markup {
         1..=MAX_LISTING => String::new(),
         all => format!("the first {MAX_LISTING} lines of {all}"),
     };
-    pane("ptx", "PTX", &note, runs(shown, lines))
+    pane("ptx", "PTX", &note, &runs(shown, lines))
 }
 
 pub(super) fn sass(
@@ -53,7 +53,7 @@ pub(super) fn sass(
     if cell.shown.len() < count {
         note += &format!("; {} instructions of {count}", cell.shown.len());
     }
-    pane("sass", "SASS", &note, content)
+    pane("sass", "SASS", &note, &content)
 }
 
 /// Arithmetic is bare text, which keeps the page small.

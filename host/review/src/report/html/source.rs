@@ -60,7 +60,7 @@ impl<'a> Lines<'a> {
         let files = gather(self.0.keys().map(|place| (place.file.as_path(), place.line)));
         html! {
             @if !files.is_empty() {
-                (pane("source", "Source", "choose a line to find its code", html! {
+                (pane("source", "Source", "choose a line to find its code", &html! {
                     @for (file, lines) in files { (self.file(file, &lines, sources)) }
                 }))
             }
