@@ -37,7 +37,7 @@ impl Arch {
     }
 
     /// Whether PTX for `ptx` can be assembled for this architecture.
-    fn assembles(self, ptx: Self) -> bool {
+    pub fn assembles(self, ptx: Self) -> bool {
         match ptx.variant {
             None => ptx.number <= self.number,
             Some('f') => ptx.number <= self.number && ptx.number / 10 == self.number / 10,
