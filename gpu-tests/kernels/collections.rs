@@ -10,6 +10,7 @@ use warplock_device::{
     atomic::{Atomic, Ordering::Relaxed},
     collections::{Full, HashMap, Heap, List, Pool, Pooled, Queue, Stack, list::Storage},
     ptx,
+    sync::Backoff,
 };
 
 /// A number and two words that follow from it, so that a torn or stale value shows.
@@ -77,7 +78,7 @@ pub extern "ptx-kernel" fn queue(one: &Queue<Value>, other: &Queue<Value>, scrip
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn blocking_queue(queue: &Queue<Value>, script: &[Atomic<u32>]) {
     follow(script, |step, number| {
-        let mut backoff = warplock_device::sync::Backoff::new();
+        let mut backoff = Backoff::new();
         loop {
             match step {
                 0 => queue.push(value(number)),
@@ -92,6 +93,49 @@ pub extern "ptx-kernel" fn blocking_queue(queue: &Queue<Value>, script: &[Atomic
             return NOTHING;
         }
     });
+}
+
+/// Pushes or pops until that succeeds, or traps after five seconds.
+#[inline(always)]
+fn retry(
+    script: &[Atomic<u32>],
+    push: impl Fn(Value) -> Result<(), Full<Value>>,
+    pop: impl Fn() -> Option<Value>,
+) {
+    let (start, mut backoff) = (ptx::global_timer(), Backoff::new());
+    let mut wait = || {
+        assert!(ptx::global_timer() - start < 5_000_000_000);
+        backoff.snooze();
+    };
+    follow(script, |step, number| {
+        if step == 0 {
+            while push(value(number)).is_err() {
+                wait();
+            }
+            return NOTHING;
+        }
+        loop {
+            match pop() {
+                None => wait(),
+                found => return got(found),
+            }
+        }
+    });
+}
+
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn retry_queue(queue: &Queue<Value>, script: &[Atomic<u32>]) {
+    retry(script, |value| queue.try_push(value), || queue.try_pop());
+}
+
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn retry_stack(stack: &Stack<Value>, script: &[Atomic<u32>]) {
+    retry(script, |value| stack.push(value), || stack.pop());
+}
+
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn retry_list(list: &List<Value>, script: &[Atomic<u32>]) {
+    retry(script, |value| list.push_back(value), || list.pop_front());
 }
 
 #[inline(always)]

@@ -10,7 +10,8 @@
 //!
 //! Any set of lanes may call any method, on every target. The one exception is the queue's blocking
 //! forms, which need `sm_70`. A collection has a fixed capacity, and hands a
-//! value back in [`Full`] when it has no room.
+//! value back in [`Full`] when it has no room. A value takes up room from the start of the call that adds it
+//! to the end of the call that takes it out.
 //!
 //! The host makes one with `with_capacity`, and `warplock-gpu` moves it to the GPU and back. A kernel
 //! takes it as a shared reference, such as `list: &List<u32>`. Values cross as bytes, so their types need

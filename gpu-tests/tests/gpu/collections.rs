@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap as HostMap, HashSet};
 
-use warplock_device::collections::{HashMap, List, Pool, Queue, Stack};
+use warplock_device::collections::{Collection, HashMap, List, Pool, Queue, Stack};
 use warplock_gpu::Launch;
 
 use crate::harness::{Rig, in_own_process, on_each_target};
@@ -161,6 +161,25 @@ fn lanes_of_one_warp_wait_for_each_other_on_a_queue() {
             history.check_order(POP, &[]);
             history.check_order(POP + 2, &[]);
         }
+    });
+}
+
+/// There is room for less than a warp, so a lane that has succeeded must not keep its slot or node while the
+/// rest of its warp retries.
+#[test]
+#[ignore = "needs a GPU"]
+fn a_call_is_complete_before_its_retry_loop_ends() {
+    fn check(rig: &Rig, kernel: &str, collection: impl Collection) {
+        let collection = rig.gpu.upload_collection(collection).unwrap();
+        let launch = launch(rig, kernel).buffer(&collection).cooperative();
+        let by_block = |_: &mut _, thread| thread / (THREADS / GRID) % 2;
+        let history = History::record(rig, launch, THREADS, by_block);
+        assert_eq!(history.check_nothing_lost(&[PUSH], &[POP], &[]), 0);
+    }
+    on_each_target("collections", |rig| {
+        check(rig, "retry_queue", Queue::<Value>::with_capacity(24));
+        check(rig, "retry_stack", Stack::<Value>::with_capacity(24));
+        check(rig, "retry_list", List::<Value>::with_capacity(24));
     });
 }
 
