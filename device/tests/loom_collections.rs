@@ -107,12 +107,20 @@ fn a_queue_of_one_slot_blocks_at_both_ends_and_keeps_order() {
 }
 
 #[test]
-fn a_list_hands_values_over() {
-    fn push_and_pop<const NUMBER: u32>(list: &List<Token>) -> Vec<u32> {
-        list.push_back(Token::new(NUMBER)).unwrap();
-        vec![list.pop_front().unwrap().number()]
-    }
-    race(|| List::with_capacity(2), [push_and_pop::<1>, push_and_pop::<2>], numbers, &[1, 2]);
+fn a_list_hands_a_value_over() {
+    let push = |list: &List<Token>| numbers(list.push_back(Token::new(1)).err().map(|full| full.0));
+    race(|| List::with_capacity(1), [push, |list| numbers(list.pop_front())], numbers, &[1]);
+}
+
+#[test]
+fn a_list_is_pushed_to_while_its_only_value_is_popped() {
+    let new = || {
+        let list = List::with_capacity(2);
+        list.push_back(Token::new(1)).unwrap();
+        list
+    };
+    let push = |list: &List<Token>| list.push_back(Token::new(2)).map(|()| Vec::new()).unwrap();
+    race(new, [push, |list| vec![list.pop_front().unwrap().number()]], numbers, &[1, 2]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use core::{fmt, mem};
 use super::pile::Pile;
 use super::region::{Region, collection};
 use super::{Full, Pool};
+use crate::ptx;
 
 /// A stack that any thread may push to and pop from. No call waits for another thread.
 ///
@@ -52,10 +53,9 @@ impl<T> Stack<T> {
     /// [`Full`] if the pool has no room.
     #[inline(always)]
     pub fn push(&self, value: T) -> Result<(), Full<T>> {
-        let link = self.pool.insert(value)?;
         // SAFETY: the link is of this pool.
-        self.top.header().push(link, unsafe { self.pool.node(link) });
-        Ok(())
+        let push = |link| self.top.header().push(link, unsafe { self.pool.node(link) });
+        ptx::settled(self.pool.insert(value).map(push))
     }
 
     /// Takes the value on top.
@@ -63,8 +63,8 @@ impl<T> Stack<T> {
     pub fn pop(&self) -> Option<T> {
         // SAFETY: the pile holds this pool's nodes, with values, and a popped one is this thread's.
         unsafe {
-            let link = self.top.header().pop(|link| self.pool.node(link).peek_next()).ok()?;
-            Some(self.pool.remove(link))
+            let link = self.top.header().pop(|link| self.pool.node(link).peek_next()).ok();
+            ptx::settled(link.map(|link| self.pool.remove(link)))
         }
     }
 

@@ -7,7 +7,7 @@ use core::{fmt, hash::Hash, mem};
 use super::pile::Link;
 use super::region::{Region, collection};
 use super::{Full, Pool};
-use crate::sync::Mutex;
+use crate::{ptx, sync::Mutex};
 
 /// A map whose values may be of any size, and are changed in place under the lock of their key's bucket.
 ///
@@ -148,9 +148,9 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
                 None => *first = next,
             }
             Some(link)
-        })?;
+        });
         // SAFETY: the node has left its chain, so it is this thread's.
-        Some(unsafe { self.pool.remove(link) }.value)
+        ptx::settled(link.map(|link| unsafe { self.pool.remove(link) }.value))
     }
 
     /// Adds the entry if its key is new. Then runs `section` on the key's value, and on `value` if that was

@@ -21,7 +21,7 @@ use self::storage::Nodes;
 pub use self::storage::{Heap, Storage};
 use super::region::collection;
 use super::{Full, Pool};
-use crate::sync::Mutex;
+use crate::{ptx, sync::Mutex};
 
 /// A singly linked list that any thread may add to at the back and take from at the front.
 ///
@@ -130,21 +130,22 @@ impl<T, S: Storage<T>> List<T, S> {
     /// [`Full`] if the pool or the heap has no room.
     #[inline(always)]
     pub fn push_back(&self, value: T) -> Result<(), Full<T>> {
-        let link = self.storage.allocate(value)?;
         // SAFETY: the node is new, and from the list's storage.
-        unsafe {
+        ptx::settled(self.storage.allocate(value).map(|link| unsafe {
             Run::gather(&self.storage, link, |run| {
                 self.locked(|chain, storage| chain.append(storage, run))
             });
-        }
-        Ok(())
+        }))
     }
 
     /// Takes the value at the front.
     #[inline(always)]
     pub fn pop_front(&self) -> Option<T> {
         // SAFETY: the storage is the list's, and a popped node is this thread's.
-        unsafe { Some(self.storage.free(self.locked(|chain, storage| chain.pop(storage))?)) }
+        unsafe {
+            let link = self.locked(|chain, storage| chain.pop(storage));
+            ptx::settled(link.map(|link| self.storage.free(link)))
+        }
     }
 
     /// A copy of the value at the front.

@@ -12,7 +12,7 @@ use self::target::{CanBlock, Target};
 use super::Full;
 use super::counter::Counter;
 use super::region::{Region, collection};
-use crate::atomic::Ordering::Relaxed;
+use crate::{atomic::Ordering::Relaxed, ptx};
 
 /// A first-in, first-out ring that any thread may push to and pop from.
 ///
@@ -73,10 +73,14 @@ impl<T> Queue<T> {
     /// [`Full`] if the next slot still holds a value, which a pop may be taking.
     #[inline(always)]
     pub fn try_push(&self, value: T) -> Result<(), Full<T>> {
-        let Some(turn) = self.try_claim(End::Back) else { return Err(Full(value)) };
-        // SAFETY: the turn is claimed, and has come.
-        unsafe { turn.put(value) };
-        Ok(())
+        ptx::settled(match self.try_claim(End::Back) {
+            Some(turn) => {
+                // SAFETY: the turn is claimed, and has come.
+                unsafe { turn.put(value) };
+                Ok(())
+            }
+            None => Err(Full(value)),
+        })
     }
 
     /// Takes the value at the front. There is none if the queue is empty, or if the push that is first in
@@ -84,7 +88,7 @@ impl<T> Queue<T> {
     #[inline(always)]
     pub fn try_pop(&self) -> Option<T> {
         // SAFETY: the turn is claimed, and has come.
-        self.try_claim(End::Front).map(|turn| unsafe { turn.take() })
+        ptx::settled(self.try_claim(End::Front).map(|turn| unsafe { turn.take() }))
     }
 
     /// Adds `value` at the back, and waits for room. See [where that is safe](Self#where-blocking-is-safe).
