@@ -6,8 +6,7 @@
 //! one CAS. A warp that keeps failing pauses, so that the word's queue in L2 stays short.
 //!
 //! Lanes that are done stay to the end, only a vote ends a loop, and a loop's body ends converged.
-//! ptxas can then see that the lanes stay together. Otherwise it guards each shuffle with tests that
-//! take several times as long as the shuffle.
+//! So every warp instruction has one mask, and its lanes reach it together, which legacy targets need.
 
 use super::Scope;
 use super::order::Orders;

@@ -38,7 +38,7 @@ impl Lanes {
         unsafe { ptx::vote_ballot(self.0, predicate) }
     }
 
-    /// Whether `predicate` holds for any lane. ptxas knows that a branch on this keeps them together.
+    /// Whether `predicate` holds for any lane.
     ///
     /// # Safety
     ///
