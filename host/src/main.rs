@@ -29,6 +29,12 @@ use clap::{Parser, Subcommand};
 const NOT_DONE: u8 = 2;
 
 const AFTER_HELP: &str = "\
+Examples:
+  warplock check ./app      why can this program's kernels hang?
+  warplock new lock         start an experiment in lock.rs
+  warplock sass lock.rs     show its machine code beside its lines
+  warplock run spin         watch the textbook lock stall on a GPU, and free it
+
 Exit status:
   0  all is well
   1  a finding of level error, or an unexpected result
