@@ -25,7 +25,7 @@ pub(crate) struct Program<'a> {
 impl<'a> Program<'a> {
     pub(crate) fn new(kernel: &'a Kernel, flow: Flow) -> Self {
         let values = Values::new(kernel, &flow);
-        let traits = Traits::new(&values);
+        let traits = Traits::new(&flow, &values);
         let size: usize = flow.blocks.iter().map(|block| block.code.len()).sum();
         Self {
             kernel,
@@ -143,11 +143,17 @@ impl<'a> Program<'a> {
         let branches = |at: usize| {
             let start = code[..=at].iter().rposition(|line| line.function.is_some());
             start.is_none_or(|start| {
-                let rest = code[start + 1..].iter().take_while(|line| line.function.is_none());
-                rest.into_iter().any(|line| line.class.is_control() && line.is_conditional())
+                let mut rest = code[start + 1..].iter().take_while(|line| line.function.is_none());
+                rest.any(|line| line.class.is_control() && line.is_conditional())
             })
         };
         let mut places = std::iter::once(instruction).chain(self.flow.call_sites(block));
-        Label::new(self.kernel, places.find(|&at| branches(at)).unwrap_or(instruction), text)
+        Label::new(
+            self.kernel,
+            places
+                .find(|&at| self.flow.blocks[block].copy == 0 || branches(at))
+                .unwrap_or(instruction),
+            text,
+        )
     }
 }

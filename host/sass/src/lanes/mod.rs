@@ -32,8 +32,7 @@ pub(crate) struct Shape {
 
 impl Shape {
     pub(crate) fn new(program: &Program<'_>, given: Option<BlockShape>) -> Self {
-        let graph = program.graph();
-        let reads = |axis| graph.values().any(|value| graph[value].op == Op::Thread(axis));
+        let reads = |axis| program.graph().has_leaf(Op::Thread(axis));
         let assumed = || match (reads(1), reads(2)) {
             (_, true) => [8, 8, 8],
             (true, _) => [16, 16, 1],

@@ -58,3 +58,12 @@ fn equality_with_a_shared_number_elects() {
     );
     assert_eq!(crowd("LDG.E R3, [R0]; ISETP.EQ.AND P0, PT, R1, R3, PT", None), (true, true));
 }
+
+#[test]
+fn a_remainder_by_the_warp_size_is_exact() {
+    let remainder = "I2F.U32.RP R3, 0x20; MUFU.RCP R3, R3; VIADD R2, R3, 0xffffffe; F2I.FTZ.U32.TRUNC.NTZ R3, R2;
+                     IMAD.HI.U32 R3, R3, R0, RZ; IMAD R3, R3, -0x20, R0; ISETP.GE.U32.AND P0, PT, R3, 0x20, PT;
+                     @P0 VIADD R3, R3, -0x20; ISETP.EQ.AND P0, PT, R3, RZ, PT";
+    assert_eq!(crowd(remainder, None), (false, true));
+    assert_eq!(crowd(&remainder.replacen("0x20", "c[0x0][0x210]", 1), None), (true, true));
+}

@@ -4,7 +4,7 @@ use super::{Lock, Usage};
 use crate::flow::BlockId;
 use crate::paths::{self, Facts, Observer, Path};
 use crate::program::Program;
-use crate::values::{Access, Action, EventId, EventKind, Reach, Space, Value};
+use crate::values::{Access, Action, EventId, EventKind, Reach, Space};
 use crate::waits::{Turn, Wait};
 use crate::words::{Overlap, Word, sample};
 
@@ -172,17 +172,9 @@ impl Tracker<'_> {
             return self.hold(id, hold);
         }
         let after = self.lock.word.execute(program, access, hold.contents, facts);
-        let is_attempt = self
-            .lock
-            .waits
-            .iter()
-            .any(|wait| wait.losers().contains(&program.block_of(id)) && wait.turn.is_none());
-        if !access.writes()
-            || after.is_some() && after == hold.contents
-            || is_attempt
-                && access.results[0] != Value::ZERO
-                && self.lock.waits.iter().any(|wait| wait.entry() == id)
-        {
+        let is_retry =
+            self.lock.waits.iter().any(|wait| wait.claim.is_some() && wait.entry() == id);
+        if !access.writes() || after.is_some() && after == hold.contents || is_retry {
             return Some(State::Held(hold));
         }
         if self.lock.waits.is_empty() && after != Some(self.lock.contents(program, None, facts).0) {

@@ -6,7 +6,9 @@ use crate::flow::BlockId;
 use crate::program::Program;
 use crate::values::{Node, Op, Pair, Value};
 
-const FACT_LIMIT: usize = 96;
+const FACT_LIMIT: usize = 64;
+/// Of reads from memory only the latest are kept.
+const READ_LIMIT: usize = 12;
 /// The most that is learnt from one branch.
 const LESSON_LIMIT: usize = 32;
 
@@ -68,13 +70,27 @@ impl Facts {
     pub(crate) fn pin(&mut self, program: &Program<'_>, value: Value, reading: Reading) {
         let fingerprint = program.traits.fingerprint(value);
         self.facts.retain(|fact| fact.fingerprint != fingerprint);
-        let has_room = self.facts.len() < FACT_LIMIT || reading.is_witness();
-        if value != Value::ZERO && reading.is_telling() && has_room {
+        let is_read = program.reader(value).is_some();
+        if is_read
+            && self.read_count() >= READ_LIMIT
+            && let Some(oldest) = self.facts.iter().position(|fact| fact.is_read)
+        {
+            self.facts.remove(oldest);
+        }
+        let has_room = self.facts.len() < FACT_LIMIT || is_read;
+        // Past the limit, keep the earliest facts, which say why a lock was taken, and the latest.
+        if value != Value::ZERO && reading.is_telling() {
+            if !has_room
+                && let Some(stale) =
+                    self.facts.iter().skip(FACT_LIMIT / 2).position(|fact| !fact.is_read)
+            {
+                self.facts.remove(FACT_LIMIT / 2 + stale);
+            }
             self.facts.push(Fact {
                 fingerprint,
                 born: program.graph()[value].born,
                 reading,
-                is_read: program.reader(value).is_some(),
+                is_read,
             });
         }
     }
@@ -143,12 +159,16 @@ impl Facts {
             fact.reading.is_telling()
         });
         for fact in other.facts.iter().filter(|fact| fact.is_read && fact.reading.is_witness()) {
-            if self.find(fact.fingerprint).is_none() {
+            if self.find(fact.fingerprint).is_none() && self.read_count() < READ_LIMIT {
                 self.facts.push(*fact);
                 has_changed = true;
             }
         }
         has_changed
+    }
+
+    fn read_count(&self) -> usize {
+        self.facts.iter().filter(|fact| fact.is_read).count()
     }
 
     pub(super) fn find(&self, fingerprint: u32) -> Option<Reading> {

@@ -2,7 +2,7 @@
 
 use super::{Context, Report};
 use crate::flow::BlockId;
-use crate::isa::Class;
+use crate::isa;
 use crate::program::Program;
 use crate::values::{Node, Op, Sources, Value};
 use crate::{Finding, Label, Rule};
@@ -63,12 +63,10 @@ pub(super) fn dead_loops<'a>(context: &'a Context<'_>) -> impl Iterator<Item = u
             successors.iter().all(|&to| flow.is_inside(to, this))
                 || program.condition(block).is_some_and(is_settled)
         };
-        // These write registers that are not followed, and a callee that is not followed may not return.
+        // Texture and matrix instructions write more registers than are followed.
         let is_unmodelled = |index: usize| {
-            let instruction = &program.kernel.instructions[index];
-            matches!(instruction.class, Class::External | Class::Unknown)
-                && instruction.text.starts_with(['T', '@'])
-                || instruction.text.contains("MMA.") && !instruction.text.contains("HFMA2")
+            let mnemonic = isa::mnemonic(&program.kernel.instructions[index].text);
+            mnemonic.starts_with('T') || mnemonic.ends_with("MMA")
         };
         let goes_round = |&latch: &BlockId| {
             latch >= around.header

@@ -24,7 +24,7 @@ const MACROS: [(&str, &str); 8] = [
 const SPIN: &str = "BSSY B0, ->b; a: TRY; @P0 BRA ->a; BSYNC B0; b: WORK; FREE";
 
 /// The rule that each kernel breaks, if any.
-const CASES: [(&str, &str); 24] = [
+const CASES: [(&str, &str); 28] = [
     ("warp-deadlock", SPIN),
     ("", "BSSY B0, ->b; a: YIELD; TRY; @P0 BRA ->a; BSYNC B0; b: WORK; FREE"),
     (
@@ -54,6 +54,16 @@ const CASES: [(&str, &str); 24] = [
     (
         "",
         "ALONE; a: TRY; @P0 BRA ->a; WORK; ISETP.EQ.AND P1, PT, R8, 0x9, PT; @P1 BPT.TRAP 0x1; FREE",
+    ),
+    ("warp-deadlock", "@P6 BRA ->b; a: PEEK; @P0 BRA ->a; EXIT; b: STG.E.STRONG.SYS [R2], R5"),
+    ("", "@!P6 BRA ->b; a: PEEK; @P0 BRA ->a; EXIT; b: STG.E.STRONG.SYS [R2], R5"),
+    (
+        "sync-while-held",
+        "MOV R1, RZ; a: ISETP.NE.AND P1, PT, R1, RZ, PT; @P1 BRA ->b; TRY; SEL R1, RZ, 0x1, P0; b: ISETP.NE.AND P1, PT, R1, RZ, PT; VOTE.ALL P1, P1; @!P1 BRA ->a; WORK; FREE",
+    ),
+    (
+        "",
+        "LDG.E R0, [R2]; VIMNMX.U32 R0, R0, 0x2, PT; ISETP.GE.U32.AND P0, PT, R0, 0x4, PT; @!P0 EXIT; a: BRA ->a",
     ),
     ("dead-spin", "LDG.E R0, [R2]; ISETP.EQ.AND P0, PT, R0, RZ, PT; a: @P0 BRA ->a"),
     (
@@ -96,7 +106,7 @@ fn analyse(code: &str, options: &Options<'_>) -> Analysis {
 
 fn rules(analysis: &Analysis) -> String {
     assert_eq!(analysis.unknown_reason(), None);
-    analysis.findings().iter().map(|finding| finding.rule()).dedup().join(",")
+    analysis.findings().iter().map(super::super::finding::Finding::rule).dedup().join(",")
 }
 
 #[test]

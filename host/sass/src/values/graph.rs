@@ -87,6 +87,11 @@ impl Graph {
         self[value].args.into_iter().filter(|&arg| arg != Value::ZERO).chain(inputs)
     }
 
+    /// Whether the kernel reads an input.
+    pub(crate) fn has_leaf(&self, op: Op) -> bool {
+        self.shared.contains_key(&(op, [Value::ZERO; 3]))
+    }
+
     pub(crate) fn phi(&self, value: Value) -> Option<&Phi> {
         let Op::Phi(index) = self[value].op else { return None };
         Some(&self.phis[index as usize])

@@ -3,7 +3,8 @@
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
-use super::{Node, Op, Value, Values, scramble};
+use super::{Access, Node, Op, Reach, Value, Values, scramble};
+use crate::flow::Flow;
 
 /// The lane of the thread that [`Traits::sample`] speaks for.
 pub(crate) const SAMPLE_LANE: u32 = 13;
@@ -75,35 +76,15 @@ pub(crate) struct Traits {
 }
 
 impl Traits {
-    pub(crate) fn new(values: &Values) -> Self {
+    pub(crate) fn new(flow: &Flow, values: &Values) -> Self {
         let mut traits = Self {
             sources: sources(values),
             fingerprints: Vec::new(),
             samples: Vec::new(),
             tested: tested(values),
         };
-        traits.fingerprint_all(values, |_| true);
-        // A word that is written after it is read may hold something else the next time.
-        let mut last_write = FxHashMap::default();
-        for (id, event) in values.events.iter().enumerate() {
-            last_write.extend(
-                event
-                    .access()
-                    .filter(|access| access.writes())
-                    .map(|access| (traits.fingerprint(access.address), id)),
-            );
-        }
-        let is_stable: Vec<bool> = (0..)
-            .zip(&values.events)
-            .map(|(id, event)| {
-                event.access().is_some_and(|access| {
-                    last_write
-                        .get(&traits.fingerprint(access.address))
-                        .is_none_or(|&write| write < id)
-                })
-            })
-            .collect();
-        traits.fingerprint_all(values, |event| is_stable[event]);
+        traits.fingerprint_all(values, &vec![0; values.events.len()]);
+        traits.fingerprint_all(values, &traits.versions(flow, values));
         traits.sample_all(values);
         traits
     }
@@ -129,7 +110,26 @@ impl Traits {
         self.tested.contains(value.index())
     }
 
-    fn fingerprint_all(&mut self, values: &Values, is_stable: impl Fn(usize) -> bool) {
+    /// For each event, a number that two loads of one word share if the thread does not write it in between.
+    fn versions(&self, flow: &Flow, values: &Values) -> Vec<u32> {
+        let mut next_write = FxHashMap::default();
+        let mut versions = vec![0; values.events.len()];
+        for (id, event) in values.events.iter().enumerate().rev() {
+            let Some(access) = event.access() else { continue };
+            let address = self.fingerprint(access.address);
+            if let Some(&(write, block)) = next_write.get(&address) {
+                // In a loop with the write, it is also the last write.
+                versions[id] = scramble((
+                    write,
+                    flow.loops_around(event.block).find(|&around| flow.is_inside(block, around)),
+                ));
+            }
+            next_write.extend(access.writes().then_some((address, (id, event.block))));
+        }
+        versions
+    }
+
+    fn fingerprint_all(&mut self, values: &Values, versions: &[u32]) {
         self.fingerprints.clear();
         for value in values.graph.values() {
             let Node { op, args, .. } = values.graph[value];
@@ -138,16 +138,17 @@ impl Traits {
             let is_plain_load = |event: u32| {
                 values.events[event as usize]
                     .access()
-                    .is_some_and(|access| access.reach == super::Reach::Nobody)
+                    .is_some_and(|access| access.reach == Reach::Nobody)
             };
             self.fingerprints.push(match op {
                 Op::Const(_) | Op::Add | Op::Mul => op.apply(numbers).unwrap_or_default(),
                 Op::SharedWindow => 0,
                 // The word that holds a byte stands for the byte.
                 Op::And if numbers[1] | 3 == u32::MAX => numbers[0],
-                Op::Read { event, part } if is_plain_load(event) && is_stable(event as usize) => {
-                    scramble(numbers[0].wrapping_add(4 * u32::from(part)))
-                }
+                Op::Read { event, part } if is_plain_load(event) => scramble((
+                    numbers[0].wrapping_add(4 * u32::from(part)),
+                    versions[event as usize],
+                )),
                 _ if values.graph[value].born != 0 && op.apply(numbers).is_none() => {
                     scramble((op, value))
                 }
@@ -195,10 +196,7 @@ fn tested(values: &Values) -> FixedBitSet {
             pending.extend(values.graph.inputs(value));
             if let Op::Read { event, .. } = values.graph[value].op {
                 pending.extend(
-                    values.events[event as usize]
-                        .access()
-                        .into_iter()
-                        .flat_map(super::Access::operands),
+                    values.events[event as usize].access().into_iter().flat_map(Access::operands),
                 );
             }
         }

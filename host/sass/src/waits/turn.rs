@@ -1,8 +1,10 @@
 //! Waits in which threads go through one at a time without claiming the word.
 
 use super::Wait;
+use crate::paths::Facts;
 use crate::program::Program;
 use crate::values::{Action, EventId, Node, Op, Sources, Value};
+use crate::words::truncate;
 
 const STEP_LIMIT: usize = 48;
 
@@ -22,8 +24,18 @@ impl Wait {
             sources.has(Sources::THREAD) && sources.is_within(Sources::LAUNCH.and(Sources::PHI))
         };
         let is_common = !program.traits.sources(self.poll.word.address).has(Sources::THREAD);
-        let ticket =
-            self.comparands.iter().find_map(|&comparand| self.ticket_in(program, comparand));
+        let ticket = self.comparands.iter().find_map(|&comparand| {
+            // A barrier also compares its word with what an atomic returned, but waits for them to differ.
+            let shifts = [0, 16, 32].into_iter().filter(|&shift| shift < 8 * self.poll.word.size);
+            let number =
+                Facts::default().number(program, [comparand, Value::ZERO]).unwrap_or_default();
+            let ticket = self.ticket_in(program, comparand)?;
+            let is_packed = self.poll.word.is_touched_by(program, program.access(ticket));
+            let mut contents = shifts
+                .take(if is_packed { 3 } else { 1 })
+                .map(|shift| truncate(number << shift, self.poll.word.size));
+            contents.any(|contents| !self.is_blocked_by(program, contents)).then_some(ticket)
+        });
         ticket
             .map(Turn::Ticket)
             .or_else(|| (is_common && self.comparands.iter().any(is_index)).then_some(Turn::Index))
@@ -34,8 +46,10 @@ impl Wait {
     fn ticket_in(&self, program: &Program<'_>, comparand: Value) -> Option<EventId> {
         let graph = program.graph();
         let mut pending = vec![(comparand, false)];
+        // A predicated atomic leaves an older value in the lanes that skip it, so take the latest.
+        let mut latest = None;
         for _ in 0..STEP_LIMIT {
-            let (value, is_upper_field) = pending.pop()?;
+            let Some((value, is_upper_field)) = pending.pop() else { break };
             let Node { op, args: [a, b, c], .. } = graph[value];
             match (op, graph.as_const(b)) {
                 (Op::Read { event, part }, _) => {
@@ -45,7 +59,7 @@ impl Wait {
                     let is_own_field =
                         is_upper_field || part == 1 || access.size > self.poll.word.size;
                     if counts && (is_own_field || !self.poll.word.is_touched_by(program, access)) {
-                        return Some(event as usize);
+                        latest = latest.max(Some(event as usize));
                     }
                 }
                 (Op::And, Some(mask)) if mask & 1 == 1 => pending.push((a, is_upper_field)),
@@ -64,6 +78,6 @@ impl Wait {
                 _ => {}
             }
         }
-        None
+        latest
     }
 }

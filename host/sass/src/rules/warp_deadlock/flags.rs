@@ -7,7 +7,7 @@ use super::parking;
 use crate::lanes::{Lanes, Spread};
 use crate::paths::Facts;
 use crate::rules::Context;
-use crate::values::{Access, Action, EventId, Sources, Space};
+use crate::values::{Access, Action, EventId, Op, Sources, Space};
 use crate::waits::Wait;
 use crate::words::{Overlap, Word, sample};
 
@@ -29,7 +29,7 @@ pub(super) fn stuck_write(context: &Context<'_>, wait: &Wait) -> Option<EventId>
     let program = context.program;
     let is_uneven = context.is_uneven(wait);
     let yields = wait.yields(program);
-    program.spend(program.values.events.len() / 4);
+    program.spend(program.values.events.len() / 16);
     let writes = program
         .accesses()
         .filter(|&(id, access)| id != wait.entry() && can_end(context, wait, access, is_uneven));
@@ -41,7 +41,12 @@ pub(super) fn stuck_write(context: &Context<'_>, wait: &Wait) -> Option<EventId>
     }
     let blocks = &context.sample_blocks;
     let search = Search { context, wait, writes, is_uneven, blocks };
-    blocks.iter().find_map(|block| search.stuck_in(block))
+    // The other blocks differ from the first only if their index plays a part.
+    let uses_index = program.graph().has_leaf(Op::BlockIndex(0));
+    blocks
+        .iter()
+        .take(if uses_index { blocks.len() } else { 1 })
+        .find_map(|block| search.stuck_in(block))
 }
 
 fn can_end(context: &Context<'_>, wait: &Wait, access: &Access, is_uneven: bool) -> bool {
@@ -158,12 +163,13 @@ impl Search<'_> {
         let is_crowded = lanes.crowd(self.wait.poll.block).lanes;
         let mut hopeless = waiters.clone();
         let mut stuck = Vec::new();
+        let sampled = few_of_each(waiters.ones(), |waiter| (waiter / 32, wanted[waiter]));
         for &(write, timing) in &self.writes {
-            let writers = writers_by_address(self.context, lanes, write);
+            let writers = writers_by_address(self.context, lanes, write, waiters);
             // Data picks the word, so it may be the one that any neighbour writes.
             let is_anyones =
                 timing != Timing::InTime && is_crowded && self.may_be_neighbours(lanes, write);
-            for waiter in waiters.ones() {
+            for &waiter in &sampled {
                 let writers = writers.get(&wanted[waiter]).map_or(&[][..], Vec::as_slice);
                 let waits_alike = |writer: usize| {
                     let differs =
@@ -192,7 +198,7 @@ impl Search<'_> {
                     hopeless.remove(waiter);
                 }
             }
-            program.spend(waiters.len() / 4);
+            program.spend(sampled.len());
         }
         let mut stuck = stuck.into_iter().filter(|&(waiter, _)| hopeless.contains(waiter));
         stuck
@@ -222,7 +228,8 @@ impl Search<'_> {
         let helps = |block: &Lanes<'_>| {
             block.threads(self.wait.poll.block).is_clear()
                 && self.writes.iter().any(|&(write, _)| {
-                    writers_by_address(self.context, block, write).contains_key(&address)
+                    writers_by_address(self.context, block, write, &FixedBitSet::new())
+                        .contains_key(&address)
                 })
         };
         self.wait.poll.word.space == Space::Global
@@ -234,13 +241,31 @@ fn writers_by_address(
     context: &Context<'_>,
     lanes: &Lanes<'_>,
     write: EventId,
+    waiters: &FixedBitSet,
 ) -> FxHashMap<u32, Vec<usize>> {
     let addresses = lanes.columns.of(context.program.access(write).address);
     let mut writers: FxHashMap<u32, Vec<usize>> = FxHashMap::default();
-    for thread in lanes.threads(context.program.block_of(write)).ones() {
+    let threads = lanes.threads(context.program.block_of(write)).ones();
+    for thread in
+        few_of_each(threads, |thread| (thread / 32, addresses[thread], waiters.contains(thread)))
+    {
         writers.entry(addresses[thread]).or_default().push(thread);
     }
     writers
+}
+
+/// The first two of each run of threads that are alike. That is enough to find a pair that differ.
+fn few_of_each<Kind: PartialEq>(
+    threads: impl Iterator<Item = usize>,
+    kind: impl Fn(usize) -> Kind,
+) -> Vec<usize> {
+    let mut kept: Vec<usize> = Vec::new();
+    for thread in threads {
+        if !matches!(kept[..], [.., a, b] if kind(a) == kind(thread) && kind(b) == kind(thread)) {
+            kept.push(thread);
+        }
+    }
+    kept
 }
 
 fn is_clear_warp(waiters: &FixedBitSet, thread: usize) -> bool {

@@ -1,13 +1,20 @@
 //! Where a lane that is not spinning has to stop for those that are.
 
+use std::ops::Range;
+
 use crate::program::Program;
 use crate::values::{EventId, EventKind, Meeting};
 use crate::waits::Wait;
 
-fn joins<'a>(program: &'a Program<'_>) -> impl Iterator<Item = (EventId, Meeting)> + 'a {
-    program.spend(program.values.events.len() / 8);
-    program.events().filter_map(|(id, event)| match event.kind {
-        EventKind::Join(meeting) => Some((id, meeting)),
+/// How many events past a wait its reconvergence point is looked for, to mark it.
+const MARK_DISTANCE: usize = 256;
+
+fn joins<'a>(
+    program: &'a Program<'_>,
+    among: Range<EventId>,
+) -> impl Iterator<Item = (EventId, Meeting)> + 'a {
+    among.filter_map(|id| match program.event(id).kind {
+        EventKind::Join(meeting) if program.spend(1) => Some((id, meeting)),
         _ => None,
     })
 }
@@ -31,12 +38,9 @@ fn losers_meetings<'a>(
     program: &'a Program<'_>,
     wait: &'a Wait,
 ) -> impl Iterator<Item = (EventId, Meeting)> + 'a {
-    wait.losers().iter().flat_map(|&block| program.events_in(block)).filter_map(|(id, event)| {
-        match event.kind {
-            EventKind::Join(meeting) => Some((id, meeting)),
-            _ => None,
-        }
-    })
+    wait.losers()
+        .iter()
+        .flat_map(|&block| joins(program, program.values.blocks[block].events.clone()))
 }
 
 /// Whether the spinning lanes stand still while `write` is made: they wait for its lane at a
@@ -49,7 +53,8 @@ pub(super) fn is_sheltered(program: &Program<'_>, wait: &Wait, write: EventId) -
     is_in_step
         || losers_meetings(program, wait).any(|(_, meeting)| {
             is_opened_before(program, meeting, write)
-                && joins(program).any(|(join, at)| at == meeting && program.precedes(write, join))
+                && joins(program, write..program.values.events.len())
+                    .any(|(join, at)| at == meeting && program.precedes(write, join))
         })
 }
 
@@ -60,10 +65,14 @@ pub(super) fn parks_winner(program: &Program<'_>, wait: &Wait, meeting: Meeting)
 }
 
 /// The reconvergence points at which lanes that have left a wait stop for the rest, nearest first.
-fn joins_after<'a>(program: &'a Program<'_>, wait: &'a Wait) -> impl Iterator<Item = EventId> + 'a {
+fn joins_after<'a>(
+    program: &'a Program<'_>,
+    wait: &'a Wait,
+    end: EventId,
+) -> impl Iterator<Item = EventId> + 'a {
     let start = wait.entry();
     let is_outside = move |join| !wait.losers().contains(&program.block_of(join));
-    let after = joins(program).filter(move |&(join, meeting)| {
+    let after = joins(program, start..end).filter(move |&(join, meeting)| {
         is_outside(join)
             && program.precedes(start, join)
             && is_opened_before(program, meeting, start)
@@ -72,9 +81,7 @@ fn joins_after<'a>(program: &'a Program<'_>, wait: &'a Wait) -> impl Iterator<It
 }
 
 pub(super) fn join_between(program: &Program<'_>, wait: &Wait, write: EventId) -> Option<EventId> {
-    joins_after(program, wait)
-        .take_while(|&join| join < write)
-        .find(|&join| program.precedes(join, write))
+    joins_after(program, wait, write).find(|&join| program.precedes(join, write))
 }
 
 /// A barrier for the whole block that lies after the wait, on every path to `write`.
@@ -84,10 +91,7 @@ pub(super) fn barrier_between(
     write: EventId,
 ) -> Option<EventId> {
     (wait.poll.event..write).find(|&id| {
-        let is_barrier = match program.event(id).kind {
-            EventKind::Barrier { is_partial } => !is_partial,
-            _ => false,
-        };
+        let is_barrier = matches!(program.event(id).kind, EventKind::Barrier { is_partial: false });
         let block = program.block_of(id);
         is_barrier
             && !wait.losers().contains(&block)
@@ -101,5 +105,8 @@ pub(crate) fn reconvergence_points<'a>(
     program: &'a Program<'_>,
     wait: &'a Wait,
 ) -> impl Iterator<Item = EventId> + 'a {
-    losers_meetings(program, wait).map(|(join, _)| join).chain(joins_after(program, wait).take(1))
+    let end = program.values.events.len().min(wait.entry() + MARK_DISTANCE);
+    losers_meetings(program, wait)
+        .map(|(join, _)| join)
+        .chain(joins_after(program, wait, end).take(1))
 }
