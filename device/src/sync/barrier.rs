@@ -16,14 +16,14 @@ const PHASE: u32 = 1 << 31;
 /// With fewer blocks to come than this, polling delays them less than a sleep would delay the poller.
 const FEW_BLOCKS: u32 = 64;
 
-/// A kernel that waits at a barrier names this in its PTX, which tells `warplock run` how to launch it.
+/// A kernel that waits at a barrier names this in its PTX, which tells the host how to launch it.
 static LAUNCH_COOPERATIVELY: u8 = 0;
 
 /// A barrier for every thread of a grid, which can be used again and again, and by later launches.
 ///
 /// It fills 4 bytes, and is ready when they are zero. All blocks must be resident at once, or those that
-/// wait keep the others from starting: launch the kernel cooperatively, and the host refuses a grid that
-/// is too large.
+/// wait keep the others from starting. So `warplock run` and `warplock-gpu` launch the kernel cooperatively,
+/// and refuse a grid that is too large. Any other host must do the same.
 ///
 /// ```
 /// use warplock_device::atomic::{Atomic, Ordering::Relaxed};

@@ -27,6 +27,9 @@ pub enum Error {
     #[error("this GPU (sm_{architecture}) cannot load the code: {}; build it for this GPU", describe(*.cause))]
     #[non_exhaustive]
     Load { architecture: u32, cause: DriverError },
+    #[error("the code cannot be loaded: {reason}; build or copy it again")]
+    #[non_exhaustive]
+    BadImage { reason: &'static str },
     #[error("the module has no kernel `{0}`")]
     NoKernel(String),
     #[error("`{kernel}` takes {expected} argument(s), but {given} were given")]

@@ -8,7 +8,7 @@ use cudarc::{
     nvrtc::Ptx,
 };
 
-use crate::{Dim, Error, Gpu, Result, checked::Mailbox};
+use crate::{Dim, Error, Gpu, Result, checked::Mailbox, cooperation::Cooperation, image};
 
 /// Code that is loaded on a GPU.
 #[derive(Clone, Debug)]
@@ -16,6 +16,7 @@ pub struct Module {
     gpu: Gpu,
     module: Arc<CudaModule>,
     mailbox: Option<Arc<Mailbox>>,
+    cooperation: Arc<Cooperation>,
 }
 
 /// A kernel that is ready to [`launch`](Self::launch).
@@ -27,21 +28,33 @@ pub struct Kernel {
     parameter_sizes: Vec<usize>,
     registers: u32,
     pub(crate) most_threads: u32,
+    pub(crate) has_grid_barrier: bool,
     pub(crate) mailbox: Option<Arc<Mailbox>>,
 }
 
 impl Gpu {
     /// Loads a cubin, a fatbin or the text of PTX.
     ///
+    /// The sizes that a cubin or a fatbin gives for its parts must fit the slice. What is inside those
+    /// parts is left to the driver.
+    ///
     /// # Errors
     ///
-    /// [`Error::Load`] if it holds no code for this GPU.
+    /// [`Error::BadImage`] if it is cut short or of another format, and [`Error::Load`] if it holds
+    /// no code for this GPU.
     pub fn load(&self, image: &[u8]) -> Result<Module> {
+        image::check(image)?;
+        let cooperation = Arc::new(Cooperation::of(image));
         // The driver is given no length: it finds the end of PTX by a NUL.
         let image = Ptx::from_binary([image, &[0]].concat());
         let module =
             self.ready()?.context().load_module(image).map_err(|cause| self.cannot_load(cause))?;
-        Ok(Module { gpu: self.clone(), mailbox: Mailbox::connect(self, &module)?, module })
+        Ok(Module {
+            gpu: self.clone(),
+            mailbox: Mailbox::connect(self, &module)?,
+            module,
+            cooperation,
+        })
     }
 }
 
@@ -69,6 +82,7 @@ impl Module {
             parameter_sizes: (0..).map_while(|index| parameter_size(&function, index)).collect(),
             registers: function.num_regs()?.unsigned_abs(),
             most_threads: function.max_threads_per_block()?.unsigned_abs(),
+            has_grid_barrier: self.cooperation.is_needed_by(name),
             function,
             mailbox: self.mailbox.clone(),
         })

@@ -47,6 +47,8 @@ pub enum Outcome<'a> {
 
 impl Kernel {
     /// Begins to describe a launch of `grid` blocks of `block` threads.
+    ///
+    /// It is [`cooperative`](Launch::cooperative) if the kernel uses `GridBarrier`.
     pub fn launch(&self, grid: impl Into<Dim>, block: impl Into<Dim>) -> Launch<'_> {
         Launch {
             kernel: self,
@@ -55,7 +57,7 @@ impl Kernel {
             arguments: Vec::new(),
             guards: Vec::new(),
             shared_memory: 0,
-            cooperative: false,
+            cooperative: self.has_grid_barrier,
             deadline: Duration::MAX,
         }
     }
@@ -93,8 +95,20 @@ impl<'a> Launch<'a> {
 
     /// Makes all blocks resident at once, as a barrier across the grid needs. A grid too large for that is
     /// refused with [`Error::NotResident`].
+    ///
+    /// A kernel that uses `GridBarrier` needs this call only if it came from a compressed fatbin or from
+    /// [`Gpu::jit`](crate::Gpu::jit), where that may not be seen.
     pub fn cooperative(mut self) -> Self {
         self.cooperative = true;
+        self
+    }
+
+    /// Allows a grid of any size, for a kernel that is wrongly taken to use `GridBarrier`.
+    ///
+    /// All kernels of a module are taken to if it waits at one in a function that is not inlined, or
+    /// anywhere in a cubin that was built without `-lineinfo`.
+    pub fn non_cooperative(mut self) -> Self {
+        self.cooperative = false;
         self
     }
 
@@ -133,6 +147,10 @@ impl<'a> Launch<'a> {
     /// This is a call of a foreign function. Only the sizes of the arguments can be checked, so their types
     /// and the shape must be what the kernel expects. It must stay inside the buffers, and leave valid
     /// values in them.
+    ///
+    /// A value that is read back must be valid on the host too. One that owns or borrows memory of the GPU
+    /// is not: a `List<_, Heap>` holds the GPU's pointers, so make that with
+    /// [`Gpu::heap_list`](crate::Gpu::heap_list).
     pub unsafe fn watch(mut self) -> Result<Outcome<'a>> {
         let Kernel { gpu, function, .. } = self.kernel;
         let stream = gpu.ready()?;

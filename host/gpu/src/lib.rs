@@ -23,9 +23,11 @@
 mod buffer;
 mod checked;
 mod collection;
+mod cooperation;
 mod dim;
 mod error;
 mod gpu;
+mod image;
 mod kernel;
 mod launch;
 mod stall;
