@@ -9,7 +9,9 @@ use warplock_device::{
     ptx::{self, cpu::launch},
     sync::{
         GridBarrier, Mutex, RwLock, SameMutex, Semaphore, TimedOut,
-        raw::{RawSpin, RawTicket, RawTtas, lock_api},
+        raw::{
+            GuardedMutex, RawSpin, RawTicket, RawTtas, SpinMutex, TicketMutex, TtasMutex, lock_api,
+        },
     },
 };
 
@@ -33,6 +35,19 @@ fn every_lane_has_one_turn_whoever_shares_its_lock() {
             assert_eq!(sorted(list.into_inner()), expected);
         }
     }
+}
+
+#[test]
+fn lanes_in_different_calls_of_one_function_go_their_own_ways() {
+    let (a, b) = (Mutex::new(0), Mutex::new(0));
+    launch(1, 32, || {
+        if ptx::lane_id().is_multiple_of(2) {
+            a.with(|a| *a += 1);
+        } else {
+            a.with_both(&b, |a, b| (*a, *b) = (*a + 1, *b + 1)).unwrap();
+        }
+    });
+    assert_eq!((a.into_inner(), b.into_inner()), (32, 16));
 }
 
 #[test]
@@ -182,8 +197,8 @@ fn a_barrier_serves_grids_of_different_sizes() {
 
 #[test]
 fn a_raw_lock_is_taken_until_its_guard_is_dropped() {
-    fn check<R: lock_api::RawMutex>() {
-        let mutex = lock_api::Mutex::<R, _>::new(());
+    fn check<R: lock_api::RawMutex + bytemuck::Zeroable>() {
+        let mutex: GuardedMutex<R, ()> = bytemuck::Zeroable::zeroed();
         let guard = mutex.lock();
         assert!(mutex.is_locked() && mutex.try_lock().is_none());
         drop(guard);
@@ -192,4 +207,12 @@ fn a_raw_lock_is_taken_until_its_guard_is_dropped() {
     check::<RawSpin>();
     check::<RawTtas>();
     check::<RawTicket>();
+}
+
+#[test]
+fn a_raw_mutex_is_made_as_a_mutex_is() {
+    let (spin, ttas, ticket) = (SpinMutex::new(1), TtasMutex::new(2), TicketMutex::new(3));
+    let mut in_block = TicketMutex::<_, Block>::scoped(4);
+    *in_block.get_mut() += *spin.lock() + *ttas.lock() + *ticket.lock();
+    assert_eq!(in_block.into_inner(), 10);
 }

@@ -68,6 +68,26 @@ pub extern "ptx-kernel" fn try_and_time_out(total: &Mutex<u32>, successes: &Atom
     successes.fetch_add(u32::from(tried) + u32::from(timed), Relaxed);
 }
 
+/// Retries each call that can fail until it succeeds. The loops give up after a second, so that a stuck
+/// warp shows as a wrong count.
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn retry(
+    totals: &[Mutex<u32>; 2],
+    semaphore: &Semaphore,
+    visits: &Atomic<u32>,
+) {
+    let start = ptx::global_timer();
+    let has_time = || ptx::global_timer() - start < 1_000_000_000;
+    let [total, other] = totals;
+    while total.try_with(|total| *total += 1).is_none() && has_time() {}
+    while total.with_timeout(Duration::from_micros(5), |total| *total += 1).is_err() && has_time() {
+    }
+    while total.with_both(other, |_, other| *other += 1).is_err() && has_time() {}
+    while semaphore.try_with(|| visits.store(visits.load(Relaxed) + 1, Relaxed)).is_none()
+        && has_time()
+    {}
+}
+
 /// A timeout that no thread reaches.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn wait_long_enough(total: &Mutex<u32>) {
@@ -211,4 +231,19 @@ pub extern "ptx-kernel" fn guards(total: &Atomic<u32>) {
     sum += *RWLOCK.read();
     // SAFETY: the word is in global memory, and only accessed atomically.
     unsafe { ptx::red_max(total.as_ptr(), sum, Relaxed, ptx::Device) };
+}
+
+#[cfg(target_feature = "sm_70")]
+ptx::shared_kernel! {
+    /// Each thread counts once in shared memory, and the block adds its count to `total`.
+    pub fn zeroed_guards(total: &warplock_device::sync::raw::SpinMutex<u32>) {
+        shared count: warplock_device::sync::raw::TicketMutex<u32, Block>;
+
+        *count.lock() += 1;
+        // SAFETY: every thread is here.
+        unsafe { ptx::sync_threads() };
+        if ptx::thread_rank() == 0 {
+            *total.lock() += *count.lock();
+        }
+    }
 }

@@ -96,7 +96,7 @@ pub(crate) use {
     access::Transfer,
     atom::{Exchange, Operand, atom, op, red},
     convert::{f16_to_f32, f32_to_f16},
-    outcome::settled,
+    outcome::{keep_warp_waits_below, settled},
     scope::Level,
     space::to_global,
     target::{HAS_WIDE_ATOMICS, IS_LEGACY},

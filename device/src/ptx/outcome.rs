@@ -1,4 +1,4 @@
-//! Keeping a fallible operation inside the loop that retries it.
+//! Keeping the compilers from moving a release past a point where a lane waits for its warp.
 
 use super::{IS_LEGACY, opaque};
 
@@ -34,4 +34,17 @@ impl<T> Outcome for Option<T> {
 #[inline(always)]
 pub(crate) fn settled<O: Outcome>(outcome: O) -> O {
     if IS_LEGACY { outcome.hide_variant() } else { outcome }
+}
+
+/// Follows a release that is a plain store, for which other lanes of the warp may be waiting.
+///
+/// ptxas moves the `WARPSYNC` of a later barrier above such a store, and the holder then waits for those
+/// lanes. It does not move it above another `WARPSYNC`, so this is one for this lane alone.
+#[inline(always)]
+pub(crate) fn keep_warp_waits_below() {
+    #[cfg(all(target_arch = "nvptx64", target_feature = "sm_70"))]
+    // SAFETY: the mask holds this lane and no other, so LLVM may even copy the statement.
+    unsafe {
+        emit!(["bar.warp.sync {};"], in(reg32) super::lanemask_eq());
+    }
 }

@@ -39,6 +39,7 @@ mod backoff;
 mod barrier;
 pub mod checked;
 mod exclusive;
+mod guarded;
 mod mutex;
 mod once;
 mod peers;

@@ -6,13 +6,13 @@
 //! ```
 //! use warplock_device::{ptx, sync::raw::TicketMutex};
 //!
-//! let total = TicketMutex::<u32>::new(0);
+//! let total = TicketMutex::new(0);
 //! ptx::cpu::launch(1, 8, || *total.lock() += 1);
 //! assert_eq!(total.into_inner(), 8);
 //! ```
 //!
 //! To try a lock of your own, implement [`lock_api::RawMutex`] on an [`Atomic`](crate::atomic::Atomic), put
-//! it in a [`lock_api::Mutex`], and run `warplock check`.
+//! it in a [`GuardedMutex`], and run `warplock check`.
 
 use core::{fmt, marker::PhantomData};
 
@@ -23,6 +23,7 @@ use lock_api::{GuardNoSend, RawMutex};
 use super::Backoff;
 use super::checked::Watch;
 use super::exclusive::Queue;
+pub use super::guarded::GuardedMutex;
 use super::target::require_guards;
 use super::tickets::Tickets;
 use super::word::Word32;
@@ -30,13 +31,13 @@ use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::ptx::{self, Device, Scope};
 
 /// A mutex with guards, on [`RawSpin`].
-pub type SpinMutex<T, S = Device> = lock_api::Mutex<RawSpin<S>, T>;
+pub type SpinMutex<T, S = Device> = GuardedMutex<RawSpin<S>, T>;
 
 /// A mutex with guards, on [`RawTtas`].
-pub type TtasMutex<T, S = Device> = lock_api::Mutex<RawTtas<S>, T>;
+pub type TtasMutex<T, S = Device> = GuardedMutex<RawTtas<S>, T>;
 
 /// A mutex with guards, on [`RawTicket`].
-pub type TicketMutex<T, S = Device> = lock_api::Mutex<RawTicket<S>, T>;
+pub type TicketMutex<T, S = Device> = GuardedMutex<RawTicket<S>, T>;
 
 /// The plain spin lock: a compare-and-swap, until it succeeds. It is unfair, and slow under contention.
 #[repr(transparent)]
@@ -68,6 +69,7 @@ unsafe impl<S: Scope> RawMutex for RawSpin<S> {
     unsafe fn unlock(&self, _: GuardNoSend) {
         Watch::new(self).released();
         self.0.store(0, Release);
+        ptx::keep_warp_waits_below();
     }
 
     #[inline(always)]
@@ -167,8 +169,15 @@ fn guard(watch: &Watch) -> GuardNoSend {
     GuardNoSend::new()
 }
 
-macro_rules! zeroable_and_debug {
+macro_rules! common_impls {
     ($($Raw:ident)*) => {$(
+        impl<T> GuardedMutex<$Raw, T> {
+            /// An unlocked mutex of device scope.
+            pub const fn new(value: T) -> Self {
+                Self::scoped(value)
+            }
+        }
+
         // SAFETY: zero is its unlocked value.
         unsafe impl<S: Scope> Zeroable for $Raw<S> {}
 
@@ -179,4 +188,4 @@ macro_rules! zeroable_and_debug {
         }
     )*};
 }
-zeroable_and_debug!(RawSpin RawTtas RawTicket);
+common_impls!(RawSpin RawTtas RawTicket);

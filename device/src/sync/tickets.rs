@@ -68,7 +68,8 @@ impl<S: Scope> Tickets<S> {
     #[inline(always)]
     fn serve_next(&self, ticket: u64, order: Ordering) {
         if let Some([served, _]) = self.0.halves() {
-            return served.store(number(ticket).wrapping_add(1), order);
+            served.store(number(ticket).wrapping_add(1), order);
+            return crate::ptx::keep_warp_waits_below();
         }
         // One, less the carry into the high half where the low half wraps.
         let served = number(ticket);

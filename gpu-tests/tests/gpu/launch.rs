@@ -92,6 +92,8 @@ fn the_driver_assembles_ptx_and_refuses_what_is_not() {
     assert_eq!(module.kernel("scale").unwrap().parameter_sizes(), [16, 1, 8]);
     assert!(matches!(module.kernel("absent"), Err(Error::NoKernel(_))));
     assert!(matches!(gpu.jit("not PTX"), Err(Error::Load { .. })));
+    let cubin = gpu.jit(ptx.text()).unwrap();
+    assert!(matches!(gpu.load(&cubin[..cubin.len() / 2]), Err(Error::BadImage { .. })));
     assert!(matches!(gpu.load(b"not a cubin"), Err(Error::Load { .. })));
 }
 

@@ -1,10 +1,11 @@
 //! Each primitive of `sync`, from every lane at once.
 
 use bytemuck::Zeroable;
-use warplock_device::sync::{GridBarrier, Mutex, RwLock, Semaphore};
+use warplock_device::sync::{GridBarrier, Mutex, RwLock, Semaphore, raw::SpinMutex};
 use warplock_gpu::{Buffer, Error, Launch};
+use warplock_toolchain::Toolchain;
 
-use crate::harness::{Rig, on_each_target};
+use crate::harness::{self, Rig, on_each_target};
 
 const GRID: u32 = 24;
 /// Three dimensions, and a last warp that is not full.
@@ -87,6 +88,18 @@ fn a_try_or_a_timeout_runs_its_closure_just_when_it_says_so() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn a_loop_that_retries_ends() {
+    on_each_target("sync", |rig| {
+        let (totals, visits) = (zeroed(rig, 2), zeroed::<u32>(rig, 1));
+        let semaphore = rig.gpu.upload([Semaphore::new(1)]).unwrap();
+        run(rig.launch("retry", 2, 40).buffer(&totals).buffer(&semaphore).buffer(&visits));
+        assert_eq!(values::<u32>(totals), [160, 80]);
+        assert_eq!(visits.to_vec().unwrap(), [80]);
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn a_block_enters_together_in_order_of_rank() {
     on_each_target("sync", |rig| {
         for block in [[1, 1, 1], BLOCK, [16, 16, 1], [1024, 1, 1]] {
@@ -151,13 +164,38 @@ fn one_barrier_serves_every_grid_that_can_be_resident() {
                 .buffer(&words)
                 .value(101_u32);
             // SAFETY: the launch is cooperative, with a word for each thread.
-            unsafe { launch.cooperative().run() }.map(|_| words.to_vec().unwrap())
+            unsafe { launch.run() }.map(|_| words.to_vec().unwrap())
         };
         for grid in [[1, 1, 1], [5, 3, 2], [largest, 1, 1]] {
             assert!(pass_words(grid).unwrap().iter().all(|&word| word == 101), "{grid:?}");
         }
-        let refusal = pass_words([largest + 1, 1, 1]).unwrap_err();
-        assert!(matches!(refusal, Error::NotResident { largest: named, .. } if named == largest));
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_grid_too_large_for_its_barrier_is_refused_unasked() {
+    on_each_target("sync", |rig| {
+        let ptx = Toolchain::new().unwrap().compile(&harness::source("sync"), rig.target).unwrap();
+        let text = rig.gpu.load(ptx.text().as_bytes()).unwrap();
+        let names = ["pass_words", "on_the_stack"];
+        let from_cubin = names.map(|name| rig.kernel(name).clone());
+        for [waits, other] in [from_cubin, names.map(|name| text.kernel(name).unwrap())] {
+            let word = zeroed::<u32>(rig, 1);
+            let largest = waits.largest_resident_grid(32, 0).unwrap();
+            // With no rounds the kernel touches nothing, and ends even if it is launched.
+            let too_large =
+                || waits.launch(largest + 1, 32).buffer(&word).buffer(&word).value(0_u32);
+            // SAFETY: see above.
+            let refusal = unsafe { too_large().run() }.unwrap_err();
+            assert!(
+                matches!(refusal, Error::NotResident { largest: named, .. } if named == largest)
+            );
+            run(too_large().non_cooperative());
+
+            run(other.launch(largest + 1, 32).buffer(&word));
+            assert_eq!(word.to_vec().unwrap(), [32 * (largest + 1)]);
+        }
     });
 }
 
@@ -169,6 +207,10 @@ fn guards_count_exactly() {
             let total = zeroed::<u32>(rig, 1);
             run(launch(rig, "guards").buffer(&total));
             assert_eq!(total.to_vec().unwrap(), [4 * THREADS]);
+
+            let total = zeroed::<SpinMutex<u32>>(rig, 1);
+            run(launch(rig, "zeroed_guards").buffer(&total));
+            assert_eq!(total.into_vec().unwrap().remove(0).into_inner(), THREADS);
         }
     });
 }
