@@ -1,8 +1,8 @@
 //! Takes the GPU code out of a fatbin, an object, a library or an executable.
 
 use std::{
+    ffi::OsStr,
     io::{self, Read, Seek, SeekFrom},
-    ops::Range,
     path::{Path, PathBuf},
 };
 
@@ -10,11 +10,7 @@ use fs_err as fs;
 use tempfile::TempDir;
 use xshell::cmd;
 
-use crate::{Cubin, Error, Result, fatbin, process};
-
-/// cuobjdump keeps its input and all that it unpacks in memory: over 1 GB for a library of 300 MB. A binary
-/// past this size is therefore given to it a fatbin at a time.
-const LARGE_BYTES: u64 = 32 << 20;
+use crate::{Cubin, Error, Result, fatbin::Layout, process};
 
 /// The GPU code of a binary, in temporary files that last as long as this does.
 #[derive(Debug)]
@@ -22,14 +18,16 @@ pub struct Embedded {
     _folder: TempDir,
     cubins: Vec<Cubin>,
     ptx_files: Vec<PathBuf>,
+    awaits_linking: bool,
 }
 
 impl Embedded {
     pub(crate) fn extract(cuobjdump: &Path, binary: &Path) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        let is_large = fs::metadata(binary)?.len() > LARGE_BYTES;
-        match is_large.then(|| fatbin::ranges(binary)).flatten() {
-            Some(fatbins) => unpack_each(cuobjdump, binary, fatbins, folder.path())?,
+        let layout = Layout::of(binary);
+        let awaits_linking = layout.as_ref().is_some_and(|layout| layout.awaits_linking);
+        match layout {
+            Some(layout) => unpack_each(cuobjdump, binary, &layout, folder.path())?,
             None => {
                 // The files are named after the input, so it goes by a plain name.
                 fs::os::unix::fs::symlink(
@@ -49,10 +47,10 @@ impl Embedded {
         let cubins: Vec<_> = of_kind("cubin".as_ref()).map(Cubin::at).collect();
         let ptx_files: Vec<_> = of_kind("ptx".as_ref()).collect();
 
-        if cubins.is_empty() && ptx_files.is_empty() {
+        if cubins.is_empty() && ptx_files.is_empty() && !awaits_linking {
             return Err(Error::NoGpuCode(binary.to_owned()));
         }
-        Ok(Self { _folder: folder, cubins, ptx_files })
+        Ok(Self { _folder: folder, cubins, ptx_files, awaits_linking })
     }
 
     /// The machine code: a cubin for each translation unit and architecture.
@@ -63,6 +61,16 @@ impl Embedded {
     /// The PTX, which the driver assembles for a GPU that has no cubin. [`Source::read`](crate::Source::read) takes it.
     pub fn ptx_files(&self) -> &[PathBuf] {
         &self.ptx_files
+    }
+
+    /// A name that these files share if they are code of one translation unit, or may be.
+    pub fn unit_of(file: &Path) -> &OsStr {
+        file.file_prefix().unwrap_or_default()
+    }
+
+    /// Whether it also has code built with `-dlto`, which is neither PTX nor a cubin until it is linked.
+    pub fn awaits_linking(&self) -> bool {
+        self.awaits_linking
     }
 }
 
@@ -78,15 +86,13 @@ fn unpack(cuobjdump: &Path, name: &str, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn unpack_each(
-    cuobjdump: &Path,
-    binary: &Path,
-    fatbins: Vec<Range<u64>>,
-    folder: &Path,
-) -> Result<()> {
+/// One fatbin at a time tells the units apart. It also bounds cuobjdump's memory, which would hold its input
+/// and all that it unpacks: over 1 GB for a library of 300 MB.
+fn unpack_each(cuobjdump: &Path, binary: &Path, layout: &Layout, folder: &Path) -> Result<()> {
     let mut binary = fs::File::open(binary)?;
-    for (index, range) in fatbins.into_iter().enumerate() {
-        let name = format!("code{index}");
+    let same_unit = if layout.is_relocatable { "." } else { "" };
+    for (index, range) in layout.fatbins.iter().enumerate() {
+        let name = format!("code{same_unit}{index}.fatbin");
         binary.seek(SeekFrom::Start(range.start))?;
         let mut fatbin = binary.by_ref().take(range.end - range.start);
         io::copy(&mut fatbin, &mut fs::File::create(folder.join(&name))?)?;

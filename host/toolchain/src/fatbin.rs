@@ -1,38 +1,73 @@
-//! Finds the fatbins in a large binary without reading it into memory.
+//! Finds the fatbins in a binary without reading it into memory. Each holds one translation unit.
 
 use std::{ops::Range, path::Path};
 
 use object::{
-    Endianness, Object, ObjectSection, ReadCache, ReadRef,
+    Endianness, Object, ObjectKind, ObjectSection, ReadCache, ReadRef,
     read::{archive::ArchiveFile, elf::ElfFile64},
 };
 
-const SECTIONS: [&str; 2] = [".nv_fatbin", "__nv_relfatbin"];
+const SECTION: &str = ".nv_fatbin";
+const RELOCATABLE_SECTION: &str = "__nv_relfatbin";
 const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
 /// The magic number, a version, the header's size in two bytes and the contents' in eight.
 const HEADER_BYTES: u64 = 16;
 const ALIGNMENT: u64 = 8;
 
-/// Where the fatbins of an ELF file or an archive lie, or `None` if it is anything but plainly that.
-pub(crate) fn ranges(binary: &Path) -> Option<Vec<Range<u64>>> {
-    let file = ReadCache::new(std::fs::File::open(binary).ok()?);
-    let objects: Vec<_> = match ArchiveFile::parse(&file) {
-        Ok(archive) => archive
-            .members()
-            .map(|member| Some(member.ok()?.file_range()))
-            .collect::<Option<_>>()?,
-        Err(_) => vec![(0, file.len().ok()?)],
-    };
-    let mut fatbins = Vec::new();
-    for (start, size) in objects {
-        let elf = ElfFile64::<Endianness, _>::parse(file.range(start, size)).ok()?;
-        for section in SECTIONS.iter().filter_map(|name| elf.section_by_name(name)) {
-            let (offset, size) = section.file_range()?;
-            let first = start.checked_add(offset)?;
-            fatbins.extend(in_section(&file, first..first.checked_add(size)?)?);
+/// The kind of entry that `-dlto` makes, which is neither PTX nor a cubin.
+const LTO_ENTRY: u16 = 8;
+
+/// The fatbins of a binary.
+#[derive(Debug, Default)]
+pub(crate) struct Layout {
+    pub(crate) fatbins: Vec<Range<u64>>,
+    /// Whether it has `-rdc` code, whose PTX and linked cubin lie in different fatbins.
+    pub(crate) is_relocatable: bool,
+    /// Whether an object has code that only the linker will compile.
+    pub(crate) awaits_linking: bool,
+}
+
+impl Layout {
+    /// That of an ELF file or an archive with fatbins, or `None` for anything that is not plainly one.
+    pub(crate) fn of(binary: &Path) -> Option<Self> {
+        let file = ReadCache::new(std::fs::File::open(binary).ok()?);
+        let objects: Vec<_> = match ArchiveFile::parse(&file) {
+            Ok(archive) if archive.is_thin() => return None,
+            Ok(archive) => archive
+                .members()
+                .map(|member| Some(member.ok()?.file_range()))
+                .collect::<Option<_>>()?,
+            Err(_) => vec![(0, file.len().ok()?)],
+        };
+        let mut layout = Self::default();
+        for (start, size) in objects {
+            let elf = ElfFile64::<Endianness, _>::parse(file.range(start, size)).ok()?;
+            for name in [SECTION, RELOCATABLE_SECTION] {
+                let Some(section) = elf.section_by_name(name) else { continue };
+                let (offset, size) = section.file_range()?;
+                let first = start.checked_add(offset)?;
+                let fatbins = in_section(&file, first..first.checked_add(size)?)?;
+                layout.is_relocatable |= name == RELOCATABLE_SECTION;
+                layout.awaits_linking |= elf.kind() == ObjectKind::Relocatable
+                    && fatbins.iter().any(|fatbin| is_lto_only(&file, fatbin));
+                layout.fatbins.extend(fatbins);
+            }
         }
+        Some(layout).filter(|layout| !layout.fatbins.is_empty())
     }
-    Some(fatbins).filter(|fatbins| !fatbins.is_empty())
+}
+
+/// An entry starts with its kind, a version, its header's size in four bytes and its contents' in eight.
+fn is_lto_only<'a>(file: impl ReadRef<'a>, fatbin: &Range<u64>) -> bool {
+    let mut at = fatbin.start + HEADER_BYTES;
+    let mut kinds = std::iter::from_fn(|| {
+        let entry = file.read_bytes_at(at, HEADER_BYTES).ok().filter(|_| at < fatbin.end)?;
+        let header = u64::from(u32::from_le_bytes(entry[4..8].try_into().ok()?)).max(HEADER_BYTES);
+        at =
+            at.checked_add(header)?.checked_add(u64::from_le_bytes(entry[8..].try_into().ok()?))?;
+        Some(u16::from_le_bytes([entry[0], entry[1]]))
+    });
+    kinds.next() == Some(LTO_ENTRY) && kinds.all(|kind| kind == LTO_ENTRY)
 }
 
 /// The linker lays each object's fatbin after the last, with zeros between them.
@@ -66,6 +101,17 @@ mod tests {
     #[test]
     fn fatbins_are_found_past_padding() {
         assert_eq!(found(&[fatbin(8), vec![0; 8], fatbin(24)].concat()), Some(vec![0..24, 32..72]));
+    }
+
+    #[test]
+    fn link_time_code_counts_only_where_there_is_nothing_else() {
+        let is_lto = |kinds: &[u8]| {
+            let entries = kinds.iter().map(|&kind| [[kind, 0, 1, 1, 16, 0, 0, 0], [0; 8]].concat());
+            let bytes: Vec<u8> = fatbin(0).into_iter().chain(entries.flatten()).collect();
+            is_lto_only(&bytes[..], &(0..bytes.len() as u64))
+        };
+        assert!(is_lto(&[8]) && is_lto(&[8, 8]));
+        assert!(!is_lto(&[]) && !is_lto(&[2, 8]) && !is_lto(&[8, 1]));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The way from a binary: its cubins, and its PTX on the GPUs that have no cubin to load.
 
-use std::{cmp::Reverse, collections::HashMap, path::Path, sync::Arc};
+use std::{cmp::Reverse, collections::HashMap, ffi::OsStr, path::Path, sync::Arc};
 
 use itertools::{Itertools, izip};
 use rayon::prelude::*;
@@ -28,12 +28,19 @@ impl Pipeline<'_> {
             Ok((self.module(&ptx), ptx.arch()))
         });
         let (modules, archs): (Vec<_>, Vec<_>) = read.collect::<Result<_>>()?;
-        let mut kernels = self.cubins(embedded.cubins(), &modules)?;
+        let units = files.iter().map(|file| Embedded::unit_of(file));
+        let by_unit = units.zip(modules.iter().cloned()).into_group_map();
 
-        let cubins_of = kernels
-            .iter()
-            .filter_map(|kernel| Some((kernel.symbol.clone(), kernel.target?)))
-            .into_group_map();
+        // Two units may each have a static kernel of one name.
+        let (mut kernels, mut cubins_of) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+        for (unit, reviews) in self.cubins(embedded.cubins(), &by_unit)? {
+            for kernel in &reviews {
+                cubins_of.entry((unit, kernel.symbol.clone())).or_default().extend(kernel.target);
+            }
+            kernels.extend(reviews);
+        }
+        kernels.extend(embedded.awaits_linking().then(unlinked));
+
         let mut newest_ptx = HashMap::new();
         let mut jobs = Vec::new();
         // The driver takes a cubin if it can, and else the newest PTX that it can.
@@ -48,10 +55,13 @@ impl Pipeline<'_> {
                 }
             };
             for target in self.targets_of_ptx(ptx_arch) {
-                let gpu = target.sass();
+                let (gpu, unit) = (target.sass(), Embedded::unit_of(file));
                 let lacking = module.summary.kernels().filter(|&symbol| {
-                    !cubins_of.get(symbol).is_some_and(|built| runs_one_of(gpu, built))
-                        && *newest_ptx.entry((symbol, gpu.number())).or_insert(ptx_arch) == ptx_arch
+                    !cubins_of
+                        .get(&(unit, symbol.to_owned()))
+                        .is_some_and(|built| runs_one_of(gpu, built))
+                        && *newest_ptx.entry((unit, symbol, gpu.number())).or_insert(ptx_arch)
+                            == ptx_arch
                         && self.wanted_name(symbol).is_some()
                 });
                 let lacking = lacking.collect_vec();
@@ -70,7 +80,12 @@ impl Pipeline<'_> {
         Ok(kernels)
     }
 
-    fn cubins(&self, cubins: &[Cubin], modules: &[Arc<Module>]) -> Result<Vec<KernelReview>> {
+    /// The kernels of each cubin that was asked for, with its unit.
+    fn cubins<'a>(
+        &self,
+        cubins: &'a [Cubin],
+        modules: &HashMap<&OsStr, Vec<Arc<Module>>>,
+    ) -> Result<Vec<(&'a OsStr, Vec<KernelReview>)>> {
         // The name tells the architecture, which saves disassembling those that were not asked for.
         let (wanted, others): (Vec<_>, Vec<_>) = cubins.iter().partition(|cubin| {
             let is_loaded = |built| self.targets.iter().any(|wanted| wanted.sass().loads(built));
@@ -84,16 +99,18 @@ impl Pipeline<'_> {
 
         self.progress.inc_length(wanted.len() as u64);
         let size = |cubin: &&Cubin| cubin.path().metadata().map_or(0, |file| file.len());
-        let reviews = ration::map(&wanted, size, CUBIN_BYTES_AT_ONCE, |cubin| {
+        let reviews = ration::map(&wanted, size, CUBIN_BYTES_AT_ONCE, |&cubin| {
+            let unit = Embedded::unit_of(cubin.path());
+            let modules = modules.get(unit).map_or(&[][..], Vec::as_slice);
             let kernels = match self.analyse_cubin(cubin, &Origin::Given { modules }, Threads::This)
             {
                 Err(Error::Damaged { reason, .. }) => Ok(vec![unreadable(cubin, &reason)]),
                 kernels => kernels,
             };
             self.progress.inc(1);
-            kernels
+            Ok((unit, kernels?))
         });
-        reviews.into_iter().flatten_ok().collect()
+        reviews.into_iter().collect()
     }
 
     /// One module that ptxas refuses is no reason to say nothing of a library's others.
@@ -125,6 +142,13 @@ fn runs_one_of(gpu: Arch, built: &[Target]) -> bool {
 fn arch_of(file: &Path) -> Option<Arch> {
     let name = file.file_stem()?.to_str()?.rsplit('.').next()?;
     arch(name.strip_prefix("sm_")?.trim_end_matches(['a', 'f']).parse().ok()?)
+}
+
+fn unlinked() -> KernelReview {
+    let name = "link-time code";
+    let reason =
+        "code built with -dlto has no PTX or SASS until it is linked; check the linked program";
+    unknown(name, name.to_owned(), None, reason.to_owned())
 }
 
 fn unreadable(cubin: &Cubin, reason: &str) -> KernelReview {
