@@ -4,8 +4,8 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use sass_cases::{Case, Expectation, Fate, Fixture};
 use warplock_review::{Input, KernelReview, Reviewer};
-use warplock_sass::{BlockShape, Finding, Level, Rule};
-use warplock_toolchain::{Source, Target, Toolchain};
+use warplock_sass::{BlockShape, Finding, Level, PtxModule, Rule};
+use warplock_toolchain::{Source, Toolchain};
 
 /// A shape is given only where the checker could not assume it.
 fn stated_shape(case: &Case) -> Option<BlockShape> {
@@ -89,9 +89,8 @@ fn relocatable_code_from_nvcc_gets_the_same_rules() {
 
 #[test]
 fn the_table_has_a_row_for_every_kernel() {
-    let toolchain = Toolchain::new().unwrap();
     for fixture in Fixture::all() {
-        let ptx = toolchain.compile(&fixture.ptx(), Target::MATRIX[0]).unwrap();
+        let ptx = PtxModule::parse(fixture.ptx().text());
         let rows = fixture.cases().map(|(case, _)| case.kernel).sorted().collect_vec();
         assert_eq!(ptx.kernels().sorted().collect_vec(), rows, "{}", fixture.file_name());
     }

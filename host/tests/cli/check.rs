@@ -297,6 +297,25 @@ fn nvcc_builds_with_the_users_flags() {
 }
 
 #[test]
+fn one_units_cubin_does_not_hide_anothers_ptx() {
+    let files = Files::new();
+    for (unit, image) in [("a", "elf,sm=75,file=locks.cubin"), ("b", "ptx,sm=52,file=locks.ptx")] {
+        files.run(&format!("fatbinary --create={unit}.fatbin -64 --image3=kind={image}"));
+        let embed =
+            format!(r#"asm(".section .nv_fatbin, \"a\"\n.balign 8\n.incbin \"{unit}.fatbin\"");"#);
+        files.write(&format!("{unit}.c"), embed);
+    }
+    for command in ["cc -c a.c b.c", "ar rc libboth.a a.o b.o", "cc -shared -o libboth.so a.o b.o"]
+    {
+        files.run(command);
+    }
+    for name in ["libboth.a", "libboth.so"] {
+        let found = verdicts(files.path(name), &["-k", "every_thread", "-t", "sm_75"]);
+        assert_eq!(found, [ON_SM_75[0]; 2], "{name}");
+    }
+}
+
+#[test]
 fn explain_has_each_rules_page_and_the_list() {
     assert!(stdout(warplock().args(["explain", "relock"]), 0).starts_with("# relock\n"));
     assert_eq!(
