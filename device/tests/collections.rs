@@ -66,7 +66,7 @@ fn a_list_keeps_every_value_in_order() {
 #[test]
 fn two_stacks_that_a_warp_uses_at_once_keep_every_value() {
     let stacks = [Stack::with_capacity(100), Stack::with_capacity(9)];
-    let own = || &stacks[usize::from(ptx::lane_id() % 3 == 0)];
+    let own = || &stacks[usize::from(ptx::lane_id().is_multiple_of(3))];
     let outcome = churn(|value| own().push(value), || own().pop());
     assert!(!outcome.1.is_empty());
     check_nothing_lost(&outcome, &Vec::from_iter(stacks.into_iter().flatten()));
@@ -75,7 +75,7 @@ fn two_stacks_that_a_warp_uses_at_once_keep_every_value() {
 #[test]
 fn two_queues_that_a_warp_uses_at_once_keep_every_value_in_order() {
     let queues = [Queue::with_capacity(100), Queue::with_capacity(5)];
-    let own = || &queues[usize::from(ptx::lane_id() % 3 == 0)];
+    let own = || &queues[usize::from(ptx::lane_id().is_multiple_of(3))];
     let outcome = churn(|value| own().try_push(value), || own().try_pop());
     let left = Vec::from_iter(queues.into_iter().flatten());
     assert!(!outcome.1.is_empty());

@@ -1,8 +1,21 @@
 //! A mask from `ptx::activemask` holds across a branch, in a warp that a yield has split.
 
-use crate::harness::on_each_target;
+use warplock_toolchain::Toolchain;
+
+use crate::harness::{on_each_target, source};
 
 const LINKS: u32 = 1 << 20;
+
+/// The fault is rare and depends on timing, so this looks for its cause: with a bare `activemask`, the
+/// shuffle's guard has no `MATCH`.
+#[test]
+fn ptxas_compares_the_lanes_masks_before_a_shuffle() {
+    let (toolchain, target) = (Toolchain::new().unwrap(), "sm_90".parse().unwrap());
+    let ptx = toolchain.compile(&source("activemask"), target).unwrap();
+    let sass = toolchain.disassemble(&toolchain.assemble(&ptx, target).unwrap()).unwrap();
+    let (before_the_shuffle, _) = sass.split_once("SHFL").unwrap();
+    assert!(before_the_shuffle.contains("MATCH.ANY"), "{sass}");
+}
 
 #[test]
 #[ignore = "needs a GPU"]

@@ -133,7 +133,7 @@ impl<T, S: Storage<T>> List<T, S> {
         // SAFETY: the node is new, and from the list's storage.
         ptx::settled(self.storage.allocate(value).map(|link| unsafe {
             Run::gather(&self.storage, link, |run| {
-                self.locked(|chain, storage| chain.append(storage, run))
+                self.locked(|chain, storage| chain.append(storage, run));
             });
         }))
     }
