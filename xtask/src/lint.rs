@@ -11,7 +11,7 @@ use anyhow::Result;
 use fs_err as fs;
 use itertools::Itertools;
 use warplock_toolchain::Toolchain;
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
 use crate::root;
 
@@ -36,54 +36,56 @@ impl Args {
         shell.change_dir(root());
         let kernels = &kernel_files(&shell)?;
 
-        let mut checks = Vec::new();
-        if !self.gpu {
-            let rustdoc = cmd!(shell, "cargo doc --workspace --no-deps --document-private-items");
-            let loom = cmd!(shell, "cargo")
-                .env("RUSTFLAGS", "--cfg loom")
-                .env("CARGO_TARGET_DIR", "target/loom");
-            let device = ["--package=warplock-device", "--all-targets"];
-            checks.extend([
-                ("run `cargo fmt --all`", cmd!(shell, "cargo fmt --all --check").into()),
-                ("run `cargo fmt` in the example", cmd!(shell, "cargo fmt --check --manifest-path {EXAMPLE}/Cargo.toml --package bank --package bank-kernels").into()),
-                ("run `rustfmt` on the kernel", cmd!(shell, "rustfmt --check {kernels...}").into()),
-                (
-                    "mend the host's code",
-                    clippy(cmd!(shell, "cargo").into(), &["--workspace", "--all-targets"]),
-                ),
-                (
-                    "mend the checked build",
-                    clippy(
-                        cmd!(shell, "cargo").into(),
-                        &[&device[..], &["--features=checked"]].concat(),
-                    ),
-                ),
-                ("mend the build for loom", clippy(loom.into(), &device)),
-                ("mend the docs", rustdoc.env("RUSTDOCFLAGS", "-Dwarnings").into()),
-            ]);
-        }
+        let mut checks = if self.gpu { Vec::new() } else { host_checks(&shell, kernels) };
         checks.extend(gpu_checks(kernels)?.into_iter().map(|check| ("mend the GPU's code", check)));
 
+        let mut remedies = Vec::new();
         for (remedy, mut check) in checks {
             if !check.status()?.success() {
-                eprintln!("error: a check failed; {remedy}");
-                return Ok(ExitCode::FAILURE);
+                remedies.push(remedy);
             }
         }
-        Ok(ExitCode::SUCCESS)
+        remedies.iter().dedup().for_each(|remedy| eprintln!("error: a check failed; {remedy}"));
+        Ok(if remedies.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
+/// Each check, with what to do when it fails.
+fn host_checks(shell: &Shell, kernels: &[PathBuf]) -> Vec<(&'static str, Command)> {
+    let cargo = || cmd!(shell, "cargo");
+    let example = cmd!(shell, "cargo fmt --check --manifest-path {EXAMPLE}/Cargo.toml");
+    let example = example.args(["--package=bank", "--package=bank-kernels"]);
+    let loom = cargo().env("RUSTFLAGS", "--cfg loom").env("CARGO_TARGET_DIR", "target/loom");
+    let rustdoc = cmd!(shell, "cargo doc --workspace --no-deps --document-private-items");
+    let device = |cargo: Cmd<'_>, features| {
+        clippy(cargo.into(), &["--package=warplock-device", "--all-targets", features])
+    };
+    vec![
+        ("run `cargo fmt --all`", cmd!(shell, "cargo fmt --all --check").into()),
+        ("run `cargo fmt` in the example", example.into()),
+        ("run `rustfmt` on the kernel", cmd!(shell, "rustfmt --check {kernels...}").into()),
+        ("mend the host's code", clippy(cargo().into(), &["--workspace", "--all-targets"])),
+        ("mend the checked build", device(cargo(), "--features=checked")),
+        ("mend the build for loom", device(loom, "--features=")),
+        ("mend the docs", rustdoc.env("RUSTDOCFLAGS", "-Dwarnings").into()),
+    ]
+}
+
 fn clippy(mut cargo: Command, selection: &[&str]) -> Command {
-    cargo.arg("clippy").args(selection).args(["--", "-Dwarnings"]);
+    cargo.arg("clippy").arg("--keep-going").args(selection).args(["--", "-Dwarnings"]);
     cargo
 }
 
 /// The one-file kernels, which belong to no package, so that cargo does not see them.
 fn kernel_files(shell: &Shell) -> Result<Vec<PathBuf>> {
-    let pattern = r"^#!\[feature\(.*abi_ptx";
-    let files = cmd!(shell, "git grep --untracked -lzE {pattern} -- *.rs :!*/src/*").read()?;
-    Ok(files.split_terminator('\0').map(|file| root().join(file)).collect())
+    let files = cmd!(shell, "git grep --untracked -lzF no_std -- *.rs :!*/src/*").read()?;
+    // A test that quotes a kernel has items of its own first.
+    let is_kernel = |text: String| {
+        let mut attributes = text.lines().take_while(|line| !line.starts_with(char::is_alphabetic));
+        attributes.any(|line| line == "#![no_std]")
+    };
+    let files = files.split_terminator('\0').map(|file| root().join(file));
+    Ok(files.filter(|file| fs::read_to_string(file).is_ok_and(is_kernel)).collect())
 }
 
 fn gpu_checks(kernels: &[PathBuf]) -> Result<Vec<Command>> {
