@@ -93,8 +93,6 @@ impl Options {
         let checked = Checked::new(&input, target, &job)?;
         show_compiler_warnings(checked.review());
         job.kernel = checked.kernel().symbol().into();
-        job.cooperative |=
-            checked.kernel().ptx().is_some_and(|ptx| has_grid_barrier(ptx.text(), &job.kernel));
         let has_error = checked.kernel().verdict() == Verdict::Error;
         let report = (self.force || !has_error)
             .then(|| Sandbox::default().run(checked.cubin()?, &job))
@@ -177,15 +175,6 @@ impl Options {
     }
 }
 
-/// `GridBarrier` names a marker in the PTX of the kernel that waits at it, or of a function that may be called.
-fn has_grid_barrier(ptx: &str, kernel: &str) -> bool {
-    let entry = format!(".entry {kernel}(");
-    let mut bodies = ptx.split("\n}").filter_map(|item| item.rsplit_once("\n{"));
-    bodies.any(|(head, body)| {
-        body.contains("LAUNCH_COOPERATIVELY") && (head.contains(&entry) || !head.contains(".entry"))
-    })
-}
-
 fn elapsed(report: &Report) -> Observation {
     let finished = Observation::new(Behaviour::Finished);
     match report.ending {
@@ -243,18 +232,6 @@ mod tests {
         let values =
             ["18446744073709551615", "-0.5", "NaN", "inf"].map(|value| number(value.into()));
         assert_eq!(json!(values), json!([u64::MAX, -0.5, "NaN", "inf"]));
-    }
-
-    #[test]
-    fn only_the_kernel_that_uses_a_grid_barrier_is_launched_cooperatively() {
-        let barrier = crate::built_in::named("grid_barrier").unwrap();
-        let other = "#[unsafe(no_mangle)] pub extern \"ptx-kernel\" fn alone() {}";
-        let source = Source::rust("two", format!("{}{other}", barrier.text()));
-        let ptx = Toolchain::new().unwrap().compile(&source, Target::MATRIX[0]).unwrap();
-        assert_eq!(
-            ["meet", "alone"].map(|kernel| has_grid_barrier(ptx.text(), kernel)),
-            [true, false]
-        );
     }
 
     #[test]

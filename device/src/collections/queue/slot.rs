@@ -90,5 +90,6 @@ impl<'a, T> Turn<'a, T> {
     #[inline(always)]
     fn end(self) {
         self.slot.turn.store(self.number.wrapping_add(1), Release);
+        crate::ptx::keep_warp_waits_below();
     }
 }
