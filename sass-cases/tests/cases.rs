@@ -80,8 +80,11 @@ fn every_other_spelling_gets_its_rules_and_no_others() {
 fn relocatable_code_from_nvcc_gets_the_same_rules() {
     let fixtures = Fixture::all().into_iter().filter(|each| each.build().starts_with("calls"));
     let relocatable = |fixture: Fixture| {
-        let target = fixture.target("sm_90".parse().unwrap()).unwrap();
-        let gencode = format!("-gencode=arch=compute_{},code=sm_90", target.ptx().number());
+        // From sm_70 on, ptxas gives relocatable code a YIELD even if its PTX is legacy.
+        let mut gpus = ["sm_61", "sm_75"].into_iter();
+        let target = gpus.find_map(|gpu| fixture.target(gpu.parse().unwrap())).unwrap();
+        let gencode =
+            format!("-gencode=arch=compute_{},code={}", target.ptx().number(), target.sass());
         disagreements(&fixture, &fixture.source().with_flags(["-rdc=true", &gencode]))
     };
     assert_none(fixtures.flat_map(relocatable).collect());
