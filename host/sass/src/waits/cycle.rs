@@ -87,7 +87,7 @@ impl Cycle {
     }
 
     /// Whether `value` keeps changing while no other thread writes to memory.
-    fn changes(&self, program: &Program<'_>, word: &Word, value: Value) -> bool {
+    pub(super) fn changes(&self, program: &Program<'_>, word: &Word, value: Value) -> bool {
         let graph = program.graph();
         let slice = self.walk(program, [value]);
         slice.iter().any(|&(value, _)| match graph[value].op {

@@ -99,7 +99,13 @@ fn can_poll(program: &Program<'_>, poll: &Poll) -> bool {
             kind => matches!(kind, EventKind::Barrier { .. }),
         })
     };
+    // A long loop that moves the address on any path is reading volatile data.
+    let walks = || {
+        Cycle::whole(program, poll)
+            .is_some_and(|cycle| cycle.changes(program, &poll.word, access.address))
+    };
     !cycle::always_changes(program, access.address, poll.within)
+        && (is_small || access.is_atomic() || !walks())
         && (access.reach != Reach::Nobody || !is_worked_on() && is_endless())
 }
 
