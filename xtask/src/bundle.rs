@@ -113,8 +113,15 @@ impl Args {
 /// optimising the host would change no result.
 fn build_programs(shell: &Shell) -> anyhow::Result<Vec<PathBuf>> {
     let cargo = env!("CARGO");
-    let messages =
-        cmd!(shell, "{cargo} build --workspace --bin warplock --test gpu --message-format json-render-diagnostics").read()?;
+    let build = cmd!(
+        shell,
+        "{cargo} build --workspace --bin warplock --test gpu --message-format json-render-diagnostics"
+    );
+    // `cargo run` describes xtask's own package in these, and build scripts that watch them would run again.
+    let inherited = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let own = inherited
+        .filter(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"));
+    let messages = own.fold(build, xshell::Cmd::env_remove).read()?;
     let built: Vec<_> = Message::parse_stream(messages.as_bytes())
         .filter_map(|message| match message {
             Ok(Message::CompilerArtifact(artifact)) => {

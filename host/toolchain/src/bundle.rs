@@ -113,11 +113,12 @@ impl Bundle {
         ptx: std::result::Result<&Ptx, &Rejection>,
     ) -> Result<()> {
         let json = serde_json::to_vec(&ptx).map_err(std::io::Error::from)?;
-        Ok(fs::write(self.ptx_file(source, target), json)?)
+        // With its line tables, PTX is several times the size of its cubin.
+        Ok(fs::write(self.ptx_file(source, target), zstd::encode_all(json.as_slice(), 0)?)?)
     }
 
     pub(crate) fn ptx(&self, source: &Source, target: Target) -> Option<Result<Ptx>> {
-        let json = fs::read(self.ptx_file(source, target)).ok()?;
+        let json = zstd::decode_all(fs::File::open(self.ptx_file(source, target)).ok()?).ok()?;
         let ptx: std::result::Result<Ptx, Rejection> = serde_json::from_slice(&json).ok()?;
         Some(ptx.map_err(Error::from))
     }
@@ -133,7 +134,7 @@ impl Bundle {
 
     fn ptx_file(&self, source: &Source, target: Target) -> PathBuf {
         let options = format!("{:?}", (target, source.language(), &source.features, &source.flags));
-        self.file([&options, source.text()], "json")
+        self.file([&options, source.text()], "json.zst")
     }
 
     fn cubin_file(&self, ptx: &Ptx, target: Target) -> PathBuf {
