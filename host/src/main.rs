@@ -58,6 +58,7 @@ enum Command {
     Explain(explain::Args),
     Doctor(doctor::Args),
     Completions(completions::Args),
+    LoadPtx(check::jit::Args),
     Prebuild(prebuild::Args),
     Worker(run::worker::Args),
 }
@@ -73,6 +74,7 @@ fn main() -> ExitCode {
         Command::Explain(args) => args.run(),
         Command::Doctor(args) => args.run(),
         Command::Completions(args) => args.run(),
+        Command::LoadPtx(args) => args.run(),
         Command::Prebuild(args) => args.run(),
         Command::Worker(args) => args.run(),
     };

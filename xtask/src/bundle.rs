@@ -16,6 +16,9 @@ use xshell::{Shell, cmd};
 /// The cargo target and the name in the bundle of each executable.
 const PROGRAMS: [(&str, &str); 2] = [("warplock", "warplock"), ("gpu", "gpu-tests")];
 
+/// The GPU that the tests' expectations were confirmed on.
+const TESTED_GPU: &str = "sm_90";
+
 /// Make a folder in which `run`, `bench` and the GPU tests need only the NVIDIA driver
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -26,7 +29,7 @@ Then, on the machine with the GPU:
 pub(crate) struct Args {
     /// The folder. An earlier bundle in it is replaced, and other files are left alone
     dir: PathBuf,
-    /// Build for this GPU, such as `sm_90` [default: those of the snapshot matrix]
+    /// Build for this GPU, such as `sm_90` [default: the snapshot matrix, and `sm_90` for the tests]
     #[arg(long, value_name = "ARCH")]
     gpu: Vec<Arch>,
     /// Build only the files of kernels with this stem, to save time
@@ -36,6 +39,8 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(mut self) -> anyhow::Result<ExitCode> {
+        // The tests' kernels take minutes to build for each GPU.
+        let tested = if self.gpu.is_empty() { vec![TESTED_GPU.parse()?] } else { self.gpu.clone() };
         if self.gpu.is_empty() {
             self.gpu = Target::MATRIX.iter().map(|target| target.sass()).dedup().collect();
         }
@@ -58,8 +63,8 @@ impl Args {
             cmd!(shell, "strip -o {copy} {program}").quiet().run()?;
         }
         self.add_command_kernels(&shell, &programs[0], &dir)?;
-        self.add_test_kernels(&bundle)?;
-        self.add_checker_cases(&bundle)?;
+        self.add_test_kernels(&bundle, &tested)?;
+        self.add_checker_cases(&bundle, &tested)?;
         println!("{} is ready for {}", self.dir.display(), self.gpu.iter().join(", "));
         Ok(ExitCode::SUCCESS)
     }
@@ -75,12 +80,12 @@ impl Args {
         Ok(cmd!(shell, "{warplock} prebuild {dir} {gpus...} {only...}").quiet().run()?)
     }
 
-    fn add_checker_cases(&self, bundle: &Bundle) -> anyhow::Result<()> {
+    fn add_checker_cases(&self, bundle: &Bundle, gpus: &[Arch]) -> anyhow::Result<()> {
         if !self.only.is_empty() && !self.only.iter().any(|name| name == "cases") {
             return Ok(());
         }
         let toolchain = Toolchain::new()?;
-        iproduct!(sass_cases::Fixture::all(), &self.gpu).par_bridge().try_for_each(
+        iproduct!(sass_cases::Fixture::all(), gpus).par_bridge().try_for_each(
             |(fixture, &gpu)| {
                 fixture
                     .target(gpu)
@@ -90,13 +95,13 @@ impl Args {
         Ok(())
     }
 
-    fn add_test_kernels(&self, bundle: &Bundle) -> anyhow::Result<()> {
+    fn add_test_kernels(&self, bundle: &Bundle, gpus: &[Arch]) -> anyhow::Result<()> {
         let toolchain = Toolchain::new()?;
         let sources = gpu_tests::sources().filter(|source| {
             self.only.is_empty() || self.only.iter().any(|name| name == source.name())
         });
         let targets =
-            self.gpu.iter().flat_map(|&gpu| [Target::native(gpu), Target::legacy(gpu)]).unique();
+            gpus.iter().flat_map(|&gpu| [Target::native(gpu), Target::legacy(gpu)]).unique();
         iproduct!(sources, targets).collect_vec().par_iter().try_for_each(|(source, target)| {
             let add = if source.name() == gpu_tests::RUN_AS_A_FILE {
                 Bundle::add_with_listing

@@ -84,15 +84,12 @@ fn buffers_of_no_size_work_and_those_of_too_great_a_size_are_refused() {
 #[ignore = "needs a GPU"]
 fn the_driver_assembles_ptx_and_refuses_what_is_not() {
     let gpu = harness::gpu();
-    let ptx = Toolchain::new()
-        .unwrap()
-        .compile(&harness::source("launch"), harness::targets(&gpu)[1])
-        .unwrap();
-    let module = gpu.load(&gpu.jit(ptx.text()).unwrap()).unwrap();
+    let (toolchain, target) = (Toolchain::new().unwrap(), harness::targets(&gpu)[1]);
+    let ptx = toolchain.compile(&harness::source("launch"), target).unwrap();
+    let module = gpu.load(ptx.text().as_bytes()).unwrap();
     assert_eq!(module.kernel("scale").unwrap().parameter_sizes(), [16, 1, 8]);
     assert!(matches!(module.kernel("absent"), Err(Error::NoKernel(_))));
-    assert!(matches!(gpu.jit("not PTX"), Err(Error::Load { .. })));
-    let cubin = gpu.jit(ptx.text()).unwrap();
+    let cubin = toolchain.assemble(&ptx, target).unwrap().read().unwrap();
     assert!(matches!(gpu.load(&cubin[..cubin.len() / 2]), Err(Error::BadImage { .. })));
     assert!(matches!(gpu.load(b"not a cubin"), Err(Error::Load { .. })));
 }

@@ -138,3 +138,25 @@ fn has_worker(parent: u32) -> bool {
         .filter_map(|process| fs::read(process.ok()?.path().join("cmdline")).ok());
     commands.any(|command| command.ends_with(arguments.as_bytes()))
 }
+
+#[test]
+#[ignore = "needs a GPU, and nvdisasm from CUDA_HOME or the network"]
+fn the_drivers_own_code_for_old_ptx_has_the_deadlock() {
+    let _gpu = harness::gpu();
+    let file = saved(include_str!("../../../host/tests/fixtures/locks.ptx"));
+    let mut check = harness::warplock();
+    check.args(["check", "--jit", "--format=json"]).arg(file.path());
+    let output = check
+        .envs(std::env::var_os("CUDA_HOME").map(|home| ("WARPLOCK_CUDA", home)))
+        .output()
+        .unwrap();
+
+    let report: Value =
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+    let [every_thread, first_thread] = [0, 1].map(|index| &report["kernels"][index]);
+    assert_eq!(
+        [&every_thread["findings"][0]["rule"], &first_thread["verdict"]],
+        ["warp-deadlock", "clean"]
+    );
+    assert!(every_thread["assembler"].as_str().unwrap().contains("JIT"));
+}

@@ -1,8 +1,4 @@
-use std::{
-    ffi::CString,
-    ptr, slice,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use cudarc::driver::{
     CudaContext, CudaEvent, CudaStream, DriverError,
@@ -119,41 +115,6 @@ impl Gpu {
     /// The driver refuses once the process has launched a kernel that uses `malloc`.
     pub fn set_heap_size(&self, bytes: usize) -> Result<()> {
         Ok(self.ready()?.context().set_limit(sys::CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, bytes)?)
-    }
-
-    /// The cubin that the driver's own assembler makes of `ptx` for this GPU.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::Load`] if the driver rejects the PTX.
-    pub fn jit(&self, ptx: &str) -> Result<Vec<u8>> {
-        self.ready()?;
-        let ptx = CString::new(ptx)
-            .map_err(|_| self.cannot_load(DriverError(CUresult::CUDA_ERROR_INVALID_PTX)))?;
-        let mut ptx = ptx.into_bytes_with_nul();
-        let (mut linker, mut cubin, mut size) = (ptr::null_mut(), ptr::null_mut(), 0);
-        let (no_options, no_values) = (ptr::null_mut(), ptr::null_mut());
-        // SAFETY: the context is current, no call is given options, and the PTX ends in a NUL. The linker
-        // owns the cubin, so that is copied before the linker is destroyed.
-        unsafe {
-            sys::cuLinkCreate_v2(0, no_options, no_values, &raw mut linker).result()?;
-            let (kind, text) = (sys::CUjitInputType::CU_JIT_INPUT_PTX, ptx.as_mut_ptr().cast());
-            let linked = sys::cuLinkAddData_v2(
-                linker,
-                kind,
-                text,
-                ptx.len(),
-                ptr::null(),
-                0,
-                no_options,
-                no_values,
-            )
-            .result()
-            .and_then(|()| sys::cuLinkComplete(linker, &raw mut cubin, &raw mut size).result())
-            .map(|()| slice::from_raw_parts(cubin.cast::<u8>(), size).to_vec());
-            sys::cuLinkDestroy(linker).result()?;
-            linked.map_err(|cause| self.cannot_load(cause))
-        }
     }
 
     pub(crate) fn cannot_load(&self, cause: DriverError) -> Error {

@@ -96,8 +96,8 @@ impl<'a> Launch<'a> {
     /// Makes all blocks resident at once, as a barrier across the grid needs. A grid too large for that is
     /// refused with [`Error::NotResident`].
     ///
-    /// A kernel that uses `GridBarrier` needs this call only if it came from a compressed fatbin or from
-    /// [`Gpu::jit`](crate::Gpu::jit), where that may not be seen.
+    /// A kernel that uses `GridBarrier` needs this call only if it came from a compressed fatbin,
+    /// where that may not be seen.
     pub fn cooperative(mut self) -> Self {
         self.cooperative = true;
         self

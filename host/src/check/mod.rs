@@ -1,6 +1,6 @@
 //! `warplock check`.
 
-mod jit;
+pub(crate) mod jit;
 mod policy;
 
 use std::{path::PathBuf, process::ExitCode};

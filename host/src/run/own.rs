@@ -217,8 +217,6 @@ fn deadline(text: &str) -> anyhow::Result<Duration> {
 
 #[cfg(test)]
 mod tests {
-    use warplock_toolchain::{Source, Toolchain};
-
     use super::*;
 
     #[test]

@@ -290,7 +290,13 @@ fn nvcc_builds_with_the_users_flags() {
         &["-k", "every_thread", "-t", "sm_75", "--", "-arch", "sm_52"],
     );
     assert_eq!(on_a_later_gpu, ON_SM_75[..1]);
-    for flag in ["-O3", "-G", "-rdc=true"] {
+    // Relocatable code gets a `YIELD` on any GPU that has one.
+    assert_eq!(
+        verdicts(&["-gencode=arch=compute_52,code=sm_61", "-rdc=true"]),
+        ["bank::every_thread compute_52:sm_61 error warp-deadlock"]
+    );
+    assert_eq!(on_one_gpu(52, "-rdc=true"), ["bank::every_thread compute_52:sm_75 clean"]);
+    for flag in ["-O3", "-G"] {
         assert_eq!(on_one_gpu(52, flag), ON_SM_75[..1], "{flag}");
         assert_eq!(on_one_gpu(75, flag), ["bank::every_thread sm_75 clean"], "{flag}");
     }

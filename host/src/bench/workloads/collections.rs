@@ -74,7 +74,8 @@ pub(super) fn workloads() -> Vec<Workload> {
         (BlockingQueue, 132, 256, 640, 640),
         (PushPop, 1, 32, 128, 128),
         (PushPop, 132, 256, 1, 1),
-        (PushPop, 132, 256, 10, 1),
+        (PushPop, 132, 256, 3, 1),
+        (PushPop, 132, 256, 30, 1),
         (AllocFree, 132, 256, 20, 2),
     ];
     let workload = |(work, grid, block, rounds, peer_rounds)| {
