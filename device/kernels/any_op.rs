@@ -28,6 +28,7 @@ pub extern "ptx-kernel" fn max_by_int(max: &Atomic<i32>) {
     max.fetch_max(negative_value().to_bits().cast_signed(), Relaxed);
 }
 
+/// The library's maximum, which is right for either sign.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn max_mended(max: &Atomic<f32>) {
     max.fetch_max(negative_value(), Relaxed);
@@ -55,6 +56,7 @@ pub unsafe extern "ptx-kernel" fn multiply_until_equal(product: *mut u32, factor
     }
 }
 
+/// The library's product, whose loop compares bits and so ends on NaN.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn multiply_mended(product: &Atomic<f32>, factor: f32) {
     product.fetch_mul(factor, Relaxed);
@@ -73,6 +75,7 @@ pub unsafe extern "ptx-kernel" fn claim_misaligned(flags: *mut u8) {
     };
 }
 
+/// Packed bytes, each changed through the aligned word around it.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn claim_mended(flags: &PackedArray<u8, 32>) {
     _ = flags[ptx::thread_idx().x as usize].compare_exchange(0, 1, Relaxed, Relaxed);
@@ -94,6 +97,7 @@ pub unsafe extern "ptx-kernel" fn barrier_while_held(lock: *mut u32, total: *mut
     }
 }
 
+/// The barrier comes after the lock is given back.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn barrier_mended(total: &Mutex<u32>) {
     total.with(|total| *total += 1);

@@ -167,6 +167,7 @@ fn hand_over(arena: &Arena, histogram: &Histogram, guard: Guard) {
 
 macro_rules! kernels {
     ($($name:ident: $test:ident, $guard:expr;)*) => {$(
+        /// Runs one test with one kind of fence, and counts its outcomes.
         #[unsafe(no_mangle)]
         pub extern "ptx-kernel" fn $name(arena: &Arena, histogram: &Histogram) {
             $test(arena, histogram, $guard);

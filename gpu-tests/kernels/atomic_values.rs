@@ -14,6 +14,7 @@ use warplock_device::{
     ptx,
 };
 
+/// Finds the least and the greatest value, each with its index.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn extremes(
     values: &[f32],
@@ -25,6 +26,7 @@ pub extern "ptx-kernel" fn extremes(
     greatest.fetch_max(ArgMax::new(values[index], index as u32), Relaxed);
 }
 
+/// Finds the least value with its index, in 128 bits.
 #[cfg(target_feature = "sm_90")]
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn wide_least(values: &[f32], least: &Atomic<ArgMin<f64>>) {
@@ -69,10 +71,12 @@ pub extern "ptx-kernel" fn relay(turn: &Atomic<u16>, total: &UnsafeCell<u32>) {
 }
 
 /// A type of which most bit patterns are invalid.
-#[derive(Clone, Copy, bytemuck::NoUninit)]
+#[derive(Debug, Clone, Copy, bytemuck::NoUninit)]
 #[repr(u64)]
 pub enum Shade {
+    /// No bit set.
     Black = 0,
+    /// Every bit set.
     White = u64::MAX,
 }
 

@@ -61,6 +61,7 @@ pub extern "ptx-kernel" fn stack(one: &Stack<Value>, other: &Stack<Value>, scrip
     });
 }
 
+/// Follows the script on two queues.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn queue(one: &Queue<Value>, other: &Queue<Value>, script: &[Atomic<u32>]) {
     follow(script, |step, number| {
@@ -123,16 +124,19 @@ fn retry(
     });
 }
 
+/// Retries each step of the script on a queue.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn retry_queue(queue: &Queue<Value>, script: &[Atomic<u32>]) {
     retry(script, |value| queue.try_push(value), || queue.try_pop());
 }
 
+/// Retries each step of the script on a stack.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn retry_stack(stack: &Stack<Value>, script: &[Atomic<u32>]) {
     retry(script, |value| stack.push(value), || stack.pop());
 }
 
+/// Retries each step of the script on a list.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn retry_list(list: &List<Value>, script: &[Atomic<u32>]) {
     retry(script, |value| list.push_back(value), || list.pop_front());
@@ -149,16 +153,19 @@ fn use_list(list: &List<Value, impl Storage<Value>>, script: &[Atomic<u32>]) {
     });
 }
 
+/// Follows the script on a list with a pool.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn list(list: &List<Value>, script: &[Atomic<u32>]) {
     use_list(list, script);
 }
 
+/// Follows the script on a list whose nodes come from `malloc`.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn heap_list(list: &List<Value, Heap>, script: &[Atomic<u32>]) {
     use_list(list, script);
 }
 
+/// Moves a list from the heap into one that the host can read.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn copy_out(list: &List<Value, Heap>, out: &List<Value>) {
     let _ = list.drain_into(out);

@@ -13,7 +13,6 @@ use warplock_device::ptx::{self, Device};
 ///
 /// `out` must have room for as many elements as `values`.
 #[unsafe(no_mangle)]
-#[allow(improper_ctypes_definitions, reason = "the host passes a slice as Rust lays it out")]
 pub unsafe extern "ptx-kernel" fn scale(values: &[u32], factor: u8, out: *mut u64) {
     let index = ptx::thread_idx().x as usize;
     if let Some(&value) = values.get(index) {

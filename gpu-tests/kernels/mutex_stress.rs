@@ -2,7 +2,6 @@
 
 #![no_std]
 #![feature(abi_ptx)]
-#![expect(improper_ctypes_definitions, reason = "`Launch::slice` passes a slice as Rust does")]
 
 use warplock_device::{
     atomic::{Atomic, Ordering::Relaxed},

@@ -2,7 +2,6 @@
 
 #![no_std]
 #![feature(abi_ptx)]
-#![expect(improper_ctypes_definitions, reason = "`Launch::slice` passes a slice as Rust does")]
 #![expect(clippy::missing_panics_doc, reason = "a trap is how a kernel here fails its check")]
 
 use core::time::Duration;

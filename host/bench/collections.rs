@@ -39,11 +39,13 @@ fn count(map: &Map, key: u32) -> u32 {
     counted.is_err().into()
 }
 
+/// Appends a value in each round.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn list_append(list: &List<u32>, rounds: u32, total: &Atomic<u64>) {
     each_round(rounds, total, |number| list.push_back(number).is_err().into());
 }
 
+/// Updates or inserts under keys that are equally likely.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn map_uniform(map: &Map, rounds: u32, total: &Atomic<u64>) {
     each_round(rounds, total, |number| count(map, hash(number) >> (32 - KEY_BITS)));
@@ -57,6 +59,7 @@ pub extern "ptx-kernel" fn map_skewed(map: &Map, rounds: u32, total: &Atomic<u64
     });
 }
 
+/// Inserts a new key and removes it.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn map_churn(map: &Map, rounds: u32, total: &Atomic<u64>) {
     each_round(rounds, total, |number| {
@@ -65,6 +68,7 @@ pub extern "ptx-kernel" fn map_churn(map: &Map, rounds: u32, total: &Atomic<u64>
     });
 }
 
+/// Pushes and pops, retrying each until it succeeds.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn queue_try(queue: &Queue<u32>, rounds: u32, total: &Atomic<u64>) {
     each_round(rounds, total, |number| {
@@ -81,6 +85,7 @@ pub extern "ptx-kernel" fn queue_try(queue: &Queue<u32>, rounds: u32, total: &At
     });
 }
 
+/// Pushes and pops with the forms that wait.
 #[cfg(target_feature = "sm_70")]
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn queue_blocking(queue: &Queue<u32>, rounds: u32, total: &Atomic<u64>) {
@@ -90,6 +95,7 @@ pub extern "ptx-kernel" fn queue_blocking(queue: &Queue<u32>, rounds: u32, total
     });
 }
 
+/// Pushes and pops.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn stack_push_pop(stack: &Stack<u32>, rounds: u32, total: &Atomic<u64>) {
     each_round(rounds, total, |number| {
@@ -98,6 +104,7 @@ pub extern "ptx-kernel" fn stack_push_pop(stack: &Stack<u32>, rounds: u32, total
     });
 }
 
+/// Takes a node and gives it back.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn pool_alloc_free(pool: &Pool<u32>, rounds: u32, total: &Atomic<u64>) {
     each_round(rounds, total, |number| pool.alloc(number).map_or(0, Pooled::into_inner));

@@ -15,10 +15,11 @@ use warplock_device::{
 
 /// A lock and its two words, in one 32-byte sector of memory.
 #[repr(C, align(32))]
+#[derive(Debug)]
 pub struct Slot<L>(L);
 
 /// Aligned as the peers' are, so that both sides can move them with one instruction.
-#[derive(Clone, Copy, bytemuck::Zeroable)]
+#[derive(Debug, Clone, Copy, bytemuck::Zeroable)]
 #[repr(C, align(16))]
 pub struct Words(u64, u64);
 

@@ -123,6 +123,10 @@ fn write_package(folder: &Path, kernels: &[PathBuf]) -> Result<()> {
         [lints]
     };
     manifest["lints"] = workspace["lints"].clone();
+    // As the toolchain builds them: a slice is how a kernel takes a buffer.
+    if let Some(lints) = manifest["lints"]["rust"].as_table_mut() {
+        lints.insert("improper_ctypes_definitions".into(), "allow".into());
+    }
 
     let mut manifest = manifest.to_string();
     for (index, kernel) in kernels.iter().enumerate() {

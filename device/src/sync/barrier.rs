@@ -122,9 +122,13 @@ mod tests {
     #[test]
     fn each_round_passes_writes_between_blocks() {
         ptx::cpu::model(|| {
+            #[expect(
+                clippy::arc_with_non_send_sync,
+                reason = "loom's threads share one of the system's"
+            )]
             let shared = Arc::new((GridBarrier::new(), UnsafeCell::new(0)));
             let theirs = Arc::clone(&shared);
-            // SAFETY, here and below: loom fails the test if two accesses race.
+            // SAFETY: loom fails the test if two accesses race.
             let add = |cell: &UnsafeCell<u32>| cell.with_mut(|n| unsafe { *n += 1 });
             let second = thread::spawn(move || {
                 theirs.0.arrive_and_wait(2, false);
@@ -134,7 +138,9 @@ mod tests {
             add(&shared.1);
             shared.0.arrive_and_wait(2, true);
             shared.0.arrive_and_wait(2, true);
-            assert_eq!(shared.1.with(|n| unsafe { *n }), 2);
+            // SAFETY: as above.
+            let total = shared.1.with(|n| unsafe { *n });
+            assert_eq!(total, 2);
             second.join().unwrap();
         });
     }
