@@ -12,8 +12,8 @@ fn duplicates(ptx: &str) -> Vec<String> {
     let convergent = ptx.lines().map(str::trim).filter_map(|line| {
         if line.contains(".entry") || line.contains(".func") {
             function = line;
-        } else if line.starts_with(".loc\t") {
-            calls = line.split_once("// ")?.1;
+        } else if line.trim_start_matches("// ").starts_with(".loc") {
+            calls = line.rsplit_once("// ")?.1;
         }
         let is_convergent = |word: &&str| CONVERGENT.iter().any(|prefix| word.starts_with(prefix));
         let opcode = line.split_whitespace().find(is_convergent)?;

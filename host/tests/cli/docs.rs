@@ -55,6 +55,7 @@ fn run(files: &Files, command: &str) -> Option<String> {
 }
 
 fn follow(page: &Path, is_wanted: impl Fn(&str) -> bool) {
+    crate::fetch_tools();
     let files = Files::new().with_binaries();
     fs::copy(fixture("locks.cu"), files.path("locks.cu")).unwrap();
     for (language, text) in blocks(&fs::read_to_string(page).unwrap()) {

@@ -12,9 +12,22 @@ mod run;
 mod sass;
 
 use assert_cmd::Command;
+use warplock_toolchain::{Source, Target, Toolchain};
+
+/// Fills an empty cache, so that no test has the notices of a first run in its output.
+fn fetch_tools() {
+    static FETCHED: std::sync::Once = std::sync::Once::new();
+    FETCHED.call_once(|| {
+        Toolchain::new()
+            .unwrap()
+            .build(&Source::rust("empty", "#![no_std]"), Target::MATRIX[0])
+            .unwrap();
+    });
+}
 
 /// The command under test.
 fn warplock() -> Command {
+    fetch_tools();
     Command::new(env!("CARGO_BIN_EXE_warplock"))
 }
 

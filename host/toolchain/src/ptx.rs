@@ -74,10 +74,8 @@ impl Ptx {
 
     /// A hash that ignores the comments on `.loc`, which change whenever a line of the library moves.
     pub(crate) fn key(&self) -> String {
-        let lines = self
-            .text
-            .lines()
-            .map(|line| if line.starts_with("\t.loc") { code(line) } else { line });
+        let lines = self.text.lines().filter(|line| !line.starts_with("\t// .loc"));
+        let lines = lines.map(|line| if line.starts_with("\t.loc") { code(line) } else { line });
         crate::cache::key([lines.collect::<Vec<_>>().join("\n")])
     }
 

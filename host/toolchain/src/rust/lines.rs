@@ -37,6 +37,8 @@ pub(super) fn attribute_to_user(assembly: &str) -> String {
                 files.len() - 1
             });
             _ = writeln!(text, "\t.loc\t{} {row} {column} // {}", index + 1, ascii(calls));
+        } else {
+            _ = writeln!(text, "\t// .loc // {}", ascii(calls));
         }
     }
     for (index, file) in (1..).zip(files) {
@@ -75,7 +77,7 @@ mod tests {
                         \t.file\t2 \"/sysroot/src/cell.rs\"\n";
         let text = attribute_to_user(assembly);
         let code: Vec<_> = text.lines().map(|line| line.split(" //").next().unwrap()).collect();
-        assert_eq!(code, ["\t.loc\t1 7 3", "\tmembar.gl;", "\t.file\t1 \"a.rs\""]);
+        assert_eq!(code, ["\t.loc\t1 7 3", "\tmembar.gl;", "\t// .loc", "\t.file\t1 \"a.rs\""]);
     }
 
     #[test]
