@@ -78,7 +78,8 @@ fn clippy(mut cargo: Command, selection: &[&str]) -> Command {
 
 /// The one-file kernels, which belong to no package, so that cargo does not see them.
 fn kernel_files(shell: &Shell) -> Result<Vec<PathBuf>> {
-    let files = cmd!(shell, "git grep --untracked -lzF no_std -- *.rs :!*/src/*").read()?;
+    let files =
+        cmd!(shell, "git grep --untracked -lzF no_std -- *.rs :!*/src/* :!releases").read()?;
     // A test that quotes a kernel has items of its own first.
     let is_kernel = |text: String| {
         let mut attributes = text.lines().take_while(|line| !line.starts_with(char::is_alphabetic));

@@ -1,5 +1,6 @@
 //! The repository's chores: `cargo xtask --help`.
 
+mod api;
 mod bundle;
 mod corpus;
 mod fixtures;
@@ -18,6 +19,7 @@ enum Task {
     Sass(sass::Args),
     Bundle(bundle::Args),
     Lint(lint::Args),
+    Api(api::Args),
     Fixtures(fixtures::Args),
     Corpus(corpus::Args),
 }
@@ -27,6 +29,7 @@ fn main() -> ExitCode {
         Task::Sass(args) => args.run(),
         Task::Bundle(args) => args.run(),
         Task::Lint(args) => args.run(),
+        Task::Api(args) => args.run(),
         Task::Fixtures(args) => args.run(),
         Task::Corpus(args) => args.run(),
     };

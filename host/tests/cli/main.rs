@@ -8,6 +8,7 @@ mod general;
 mod gpu;
 mod html;
 mod list;
+mod released;
 mod run;
 mod sass;
 
