@@ -99,11 +99,13 @@ fn a_forced_kernel_stalls_as_predicted_and_its_rescue_frees_it() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn a_kernel_past_its_deadline_with_no_rescue_is_killed() {
-    let (status, result) = result(run(&format!("{WAIT} --deadline 0.1 --format json")));
-    assert_eq!((status, &result["observed"]), (1, &json!("stalled")));
-    assert!(result["details"].to_string().contains("killed"), "{result:#}");
-    assert_eq!(result["buffers"][0]["values"], json!([0, 1]));
+fn a_kernel_past_its_deadline_with_no_rescue_is_ended_by_the_watchdog_or_else_killed() {
+    for (flag, end) in [("", "the watchdog ended it"), (" --cooperative", "killed")] {
+        let (status, result) = result(run(&format!("{WAIT} --deadline 0.1 --format json{flag}")));
+        assert_eq!((status, &result["observed"]), (1, &json!("stalled")));
+        assert!(result["details"].to_string().contains(end), "{result:#}");
+        assert_eq!(result["buffers"][0]["values"], json!([0, 1]));
+    }
 }
 
 #[test]

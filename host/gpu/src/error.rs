@@ -71,6 +71,8 @@ pub enum Error {
         "the GPU is still running a kernel that passed its deadline; ending the process stops it"
     )]
     Busy,
+    #[error("`{0}` waits for its whole grid, which may need the room that a watchdog would take")]
+    NeedsWholeGpu(String),
     #[error("the NVIDIA driver reports: {}", describe(*.0))]
     Driver(DriverError),
 }

@@ -31,6 +31,7 @@ mod image;
 mod kernel;
 mod launch;
 mod stall;
+mod watchdog;
 
 pub use cudarc;
 
@@ -43,4 +44,5 @@ pub use crate::{
     kernel::{Kernel, Module},
     launch::{Launch, Outcome},
     stall::Stall,
+    watchdog::Watchdog,
 };

@@ -12,7 +12,7 @@ use std::{
 use bytemuck::Pod;
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr, PinnedHostSlice, result};
 
-use crate::{Error, Result, launch::Running};
+use crate::{Error, Gpu, Result, launch::Running};
 
 const STAGING_BYTES: usize = 64 << 10;
 
@@ -34,12 +34,33 @@ impl SideChannel {
         };
         Ok(Self { stream: context.new_stream()?, staging })
     }
+
+    /// Writes a word of the GPU's memory, whatever kernels are running.
+    ///
+    /// # Safety
+    ///
+    /// The word must be allocated, and those kernels must be ready for it to change.
+    pub(crate) unsafe fn send(&mut self, address: u64, value: u32) -> Result<()> {
+        let staging = &mut self.staging.as_mut_slice()?[..size_of::<u32>()];
+        staging.copy_from_slice(&value.to_le_bytes());
+        // SAFETY: the caller vouches for the word, and the copy ends before the staging memory changes.
+        unsafe { result::memcpy_htod_async(address, staging, self.stream.cu_stream()) }?;
+        Ok(self.stream.synchronize()?)
+    }
+}
+
+impl Gpu {
+    pub(crate) fn side_channel(&self) -> Result<MutexGuard<'_, SideChannel>> {
+        self.stream().context().bind_to_thread()?;
+        Ok(self.0.side.lock().unwrap_or_else(PoisonError::into_inner))
+    }
 }
 
 /// A kernel that has passed its deadline and is still running.
 ///
-/// Until it ends, all other work on its [`Gpu`](crate::Gpu) fails with [`Error::Busy`]. If nothing frees
-/// it, as with a spin on shared memory or a branch to itself, it runs until the process ends.
+/// Until it ends, all other work on its [`Gpu`](crate::Gpu) fails with [`Error::Busy`]. If no write frees
+/// it, as with a barrier or a branch to itself, it runs until a [`Watchdog`](crate::Watchdog) fires or the
+/// process ends.
 #[derive(Debug)]
 pub struct Stall<'a>(Running<'a>);
 
@@ -57,7 +78,7 @@ impl<'a> Stall<'a> {
     pub fn peek<U: Pod, T>(&self, buffer: &impl DevicePtr<T>) -> Result<Vec<U>> {
         let mut values =
             vec![U::zeroed(); buffer.num_bytes().checked_div(size_of::<U>()).unwrap_or(0)];
-        let SideChannel { stream, staging } = &mut *self.side_channel()?;
+        let SideChannel { stream, staging } = &mut *self.0.kernel.gpu.side_channel()?;
         let addresses = (self.address(buffer)..).step_by(STAGING_BYTES);
         for (address, chunk) in
             addresses.zip(bytemuck::cast_slice_mut::<U, u8>(&mut values).chunks_mut(STAGING_BYTES))
@@ -98,18 +119,15 @@ impl<'a> Stall<'a> {
             return Err(Error::OutOfBounds { offset, len, size });
         }
         let word = self.address(buffer) + offset as u64;
-        let SideChannel { stream, staging } = &mut *self.side_channel()?;
-        let staging = &mut staging.as_mut_slice()?[..len];
+        let mut side = self.0.kernel.gpu.side_channel()?;
         let (started, mut values, mut writes) = (Instant::now(), values.into_iter(), 0);
         while !self.0.has_ended()? {
             let value = values
                 .next()
                 .filter(|_| started.elapsed() < patience)
                 .ok_or_else(|| self.overdue())?;
-            staging.copy_from_slice(&value.to_le_bytes());
-            // SAFETY: the word lies inside the buffer, and the copy ends before the staging memory changes.
-            unsafe { result::memcpy_htod_async(word, staging, stream.cu_stream()) }?;
-            stream.synchronize()?;
+            // SAFETY: the word lies inside the buffer, and the caller vouches for the kernel.
+            unsafe { side.send(word, value) }?;
             writes += 1;
         }
         Ok(writes)
@@ -122,12 +140,6 @@ impl<'a> Stall<'a> {
     /// Asked for on the kernel's stream: `cudarc` would make the second stream wait for the kernel.
     fn address<T>(&self, buffer: &impl DevicePtr<T>) -> u64 {
         buffer.device_ptr(self.0.kernel.gpu.stream()).0
-    }
-
-    fn side_channel(&self) -> Result<MutexGuard<'a, SideChannel>> {
-        let gpu = &self.0.kernel.gpu;
-        gpu.stream().context().bind_to_thread()?;
-        Ok(gpu.0.side.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 

@@ -21,6 +21,8 @@ pub(super) struct Job {
     pub(super) heap_size: Option<usize>,
     pub(super) deadline: Duration,
     pub(super) rescue: Option<Rescue>,
+    /// Whether a watchdog ends it if it stalls, in place of a rescue.
+    pub(super) watchdog: bool,
     /// A kernel to launch in the same way once the first has finished, to sum its work up.
     pub(super) then: Option<String>,
 }
@@ -42,6 +44,7 @@ impl Job {
             heap_size: None,
             deadline: Duration::from_secs(2),
             rescue: None,
+            watchdog: false,
             then: None,
         }
     }
@@ -92,6 +95,8 @@ pub(super) enum Ending {
     Freed {
         writes: u64,
     },
+    /// It passed its deadline, and the watchdog ended it.
+    Trapped,
     /// It passed its deadline, and nothing short of the end of its process stopped it.
     Killed,
     /// It trapped or made a bad access, in the driver's words.

@@ -80,6 +80,7 @@ impl Observation {
             Ending::Finished(_) => return judge(report),
             Ending::Failed(message) => return Self::new(Behaviour::Failed).detail(message),
             Ending::Freed { writes } => format!("then {writes} writes from the host freed it"),
+            Ending::Trapped => "then the watchdog ended it".into(),
             Ending::Killed => "then its process was killed".into(),
         };
         let waited =

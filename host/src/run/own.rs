@@ -145,6 +145,7 @@ impl Options {
             heap_size: self.heap,
             deadline: self.deadline,
             rescue: self.rescue.clone(),
+            watchdog: self.rescue.is_none(),
             ..Job::new(kernel, 1, 1, arguments)
         })
     }

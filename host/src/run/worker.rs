@@ -71,11 +71,19 @@ fn work(gpu: &Gpu, cubin: &[u8], job: &Job) -> anyhow::Result<Report> {
         Argument::Scratch { size } => gpu.zeroed(*size).map(Some),
     };
     let buffers = job.arguments.iter().map(allocate).collect::<Result<Vec<_>, _>>()?;
+    // A cooperative grid may need the room that the watchdog would take.
+    let is_watched = job.watchdog && !job.cooperative;
+    let patience = job.deadline + RESCUE_PATIENCE;
+    let watchdog = match is_watched.then(|| kernel.watchdog(patience)) {
+        Some(Err(Error::NeedsWholeGpu(_))) => None,
+        watchdog => watchdog.transpose()?,
+    };
 
     // SAFETY: the buffers hold plain bytes, and all else that a wrong kernel could damage belongs to this
     // process, which exists to be lost.
     let (ending, buffers) = match unsafe { describe(&kernel, job, &buffers).watch() } {
         Ok(Outcome::Finished(elapsed)) => {
+            drop(watchdog);
             if let Some(then) = &job.then {
                 // SAFETY: likewise.
                 unsafe { describe(&module.kernel(then)?, job, &buffers).run() }?;
@@ -84,7 +92,11 @@ fn work(gpu: &Gpu, cubin: &[u8], job: &Job) -> anyhow::Result<Report> {
         }
         Ok(Outcome::Stalled(stall)) => {
             let at_deadline = read_all(job, &buffers, |buffer| stall.peek(buffer))?;
-            (rescue(&stall, job, &buffers)?, at_deadline)
+            let ending = match watchdog {
+                Some(watchdog) => watchdog.fire().map(|()| Ending::Trapped)?,
+                None => rescue(&stall, job, &buffers)?,
+            };
+            (ending, at_deadline)
         }
         Err(fault @ Error::Fault { .. }) => (Ending::Failed(fault.to_string()), Vec::new()),
         Err(error) => return Err(error.into()),
