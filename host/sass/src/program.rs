@@ -6,7 +6,9 @@ use rustc_hash::FxHashSet;
 
 use crate::flow::{BlockId, Flow};
 use crate::paths::Memo;
-use crate::values::{Access, Event, EventId, EventKind, Graph, Op, Sources, Traits, Value, Values};
+use crate::values::{
+    Access, Event, EventId, EventKind, Graph, Op, Sources, Summaries, Value, Values,
+};
 use crate::{Kernel, Label};
 
 /// The steps that the searches may take together: a fixed allowance, and so many per instruction.
@@ -17,7 +19,7 @@ pub(crate) struct Program<'a> {
     pub kernel: &'a Kernel,
     pub flow: Flow,
     pub values: Values,
-    pub traits: Traits,
+    pub summaries: Summaries,
     pub memo: RefCell<Memo>,
     budget: Cell<usize>,
 }
@@ -25,13 +27,13 @@ pub(crate) struct Program<'a> {
 impl<'a> Program<'a> {
     pub(crate) fn new(kernel: &'a Kernel, flow: Flow) -> Self {
         let values = Values::new(kernel, &flow);
-        let traits = Traits::new(&flow, &values);
+        let summaries = Summaries::new(&flow, &values);
         let size: usize = flow.blocks.iter().map(|block| block.code.len()).sum();
         Self {
             kernel,
             flow,
             values,
-            traits,
+            summaries,
             memo: RefCell::default(),
             budget: Cell::new(BUDGET.0 + BUDGET.1 * size),
         }
@@ -130,7 +132,7 @@ impl<'a> Program<'a> {
     /// does so unless its mask is only the lanes that happen to be active.
     pub(crate) fn yields(&self, block: BlockId) -> bool {
         self.events_in(block).any(|(_, event)| match event.kind {
-            EventKind::WarpSync { mask } => !self.traits.sources(mask).has(Sources::VOTE),
+            EventKind::WarpSync { mask } => !self.summaries.sources(mask).has(Sources::VOTE),
             _ => matches!(event.kind, EventKind::Yield),
         })
     }

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::paths::{Facts, Reading};
+use crate::paths::{Facts, KnownBits};
 use crate::program::Program;
 use crate::values::{Access, Action, Node, Op, Pair, Space, Value};
 
@@ -34,7 +34,7 @@ pub(crate) enum Overlap {
 impl Word {
     pub(crate) fn of(program: &Program<'_>, access: &Access) -> Self {
         let Access { address, space, size, .. } = *access;
-        Self { address, space, size, fingerprint: program.traits.fingerprint(address) }
+        Self { address, space, size, fingerprint: program.summaries.fingerprint(address) }
     }
 
     /// Equal for words that start at the same address.
@@ -44,12 +44,12 @@ impl Word {
 
     /// Whether `access` certainly shares a byte with this word.
     pub(crate) fn is_touched_by(&self, program: &Program<'_>, access: &Access) -> bool {
-        let ahead = program.traits.fingerprint(access.address).wrapping_sub(self.fingerprint);
+        let ahead = program.summaries.fingerprint(access.address).wrapping_sub(self.fingerprint);
         access.space == self.space && (ahead < self.size || ahead.wrapping_neg() < access.size)
     }
 
     pub(crate) fn overlap(&self, program: &Program<'_>, access: &Access) -> Overlap {
-        let distance = program.traits.fingerprint(access.address).wrapping_sub(self.fingerprint);
+        let distance = program.summaries.fingerprint(access.address).wrapping_sub(self.fingerprint);
         if self.is_touched_by(program, access) {
             Overlap::Certain
         } else if access.space != self.space
@@ -78,7 +78,7 @@ impl Word {
         contents: Option<u64>,
         facts: &mut Facts,
     ) -> Option<u64> {
-        let offset = program.traits.fingerprint(access.address).wrapping_sub(self.fingerprint);
+        let offset = program.summaries.fingerprint(access.address).wrapping_sub(self.fingerprint);
         let is_whole = offset == 0 && access.size == self.size && self.size <= 8;
         let is_inside = offset < 8 && offset + access.size <= self.size;
         let Some(old) =
@@ -87,7 +87,7 @@ impl Word {
             access
                 .results
                 .into_iter()
-                .for_each(|result| facts.pin(program, result, Reading::MIXED));
+                .for_each(|result| facts.pin(program, result, KnownBits::MIXED));
             return contents.filter(|_| !access.writes());
         };
         let expected = access.expected().and_then(|expected| facts.number(program, expected));
@@ -100,15 +100,15 @@ impl Word {
         } else {
             contents
         };
-        facts.pin(program, access.results[0], Reading::witness(result as u32));
-        facts.pin(program, access.results[1], Reading::witness((result >> 32) as u32));
+        facts.pin(program, access.results[0], KnownBits::witness(result as u32));
+        facts.pin(program, access.results[1], KnownBits::witness((result >> 32) as u32));
         new.filter(|_| is_whole || !access.writes()).map(|new| truncate(new, self.size))
     }
 }
 
 /// The number in a pair of registers, for the sample thread.
 pub(crate) fn sample(program: &Program<'_>, pair: Pair) -> u64 {
-    let [low, high] = pair.map(|value| u64::from(program.traits.sample(value)));
+    let [low, high] = pair.map(|value| u64::from(program.summaries.sample(value)));
     high << 32 | low
 }
 
@@ -169,7 +169,7 @@ fn bases(program: &Program<'_>, address: Value) -> SmallVec<[u32; 4]> {
             Op::Select => pending.extend([b, c]),
             Op::Phi(_) => pending.extend(graph.inputs(value).filter(|&input| input < value)),
             Op::Parameter { .. } | Op::Read { .. } | Op::Volatile => {
-                bases.push(program.traits.fingerprint(value));
+                bases.push(program.summaries.fingerprint(value));
             }
             _ => {}
         }

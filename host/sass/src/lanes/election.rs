@@ -3,7 +3,7 @@
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 
-use super::{Lanes, Spread};
+use super::{Lanes, Uniformity};
 use crate::flow::BlockId;
 use crate::values::{EventKind, Node, Op, Sources, Value};
 
@@ -77,16 +77,16 @@ impl Lanes<'_> {
 
     /// Two sides can be equal for only one thread if their difference tells the threads apart.
     fn equal(&self, a: Value, b: Value, threads: &FixedBitSet) -> Crowd {
-        let hidden = self.hidden_spread(a).max(self.hidden_spread(b));
-        if hidden == Spread::Lanes {
+        let hidden = self.hidden_uniformity(a).max(self.hidden_uniformity(b));
+        if hidden == Uniformity::Divergent {
             return Crowd::ANY;
         }
-        let (a, b) = (self.columns.of(a), self.columns.of(b));
+        let (a, b) = (self.thread_values.of(a), self.thread_values.of(b));
         let differences = threads
             .ones()
             .map(|thread| (a[thread].wrapping_sub(b[thread]), thread))
             .sorted_unstable();
-        let mut crowd = Crowd { lanes: false, warps: hidden == Spread::Warps };
+        let mut crowd = Crowd { lanes: false, warps: hidden == Uniformity::Warp };
         for (first, second) in
             differences.tuple_windows().filter(|(first, second)| first.0 == second.0)
         {
@@ -98,13 +98,13 @@ impl Lanes<'_> {
 
     /// A test of a lane's rank in a ballot, such as "no lower lane is active".
     fn voted(&self, condition: Value, truth: bool) -> Crowd {
-        let sources = self.program.traits.sources(condition);
+        let sources = self.program.summaries.sources(condition);
         let elects = sources.has(Sources::VOTE)
             && sources.has(Sources::THREAD)
-            && self.hidden_spread(condition) < Spread::Lanes
+            && self.hidden_uniformity(condition) < Uniformity::Divergent
             && {
-                let column = self.columns.of(condition);
-                column.chunks(32).all(|warp| {
+                let numbers = self.thread_values.of(condition);
+                numbers.chunks(32).all(|warp| {
                     warp.iter().filter(|&&passes| passes == u32::from(truth)).count() == 1
                 })
             };

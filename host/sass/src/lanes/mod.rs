@@ -2,9 +2,9 @@
 //!
 //! A test of the thread index is simply computed for every thread, so its spelling does not matter.
 
-mod columns;
 mod election;
-mod spread;
+mod thread_values;
+mod uniformity;
 
 use std::cell::OnceCell;
 use std::rc::Rc;
@@ -12,9 +12,9 @@ use std::rc::Rc;
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashSet;
 
-pub(crate) use columns::Columns;
-use columns::GRID_SIZE;
-pub(crate) use spread::Spread;
+use thread_values::GRID_SIZE;
+pub(crate) use thread_values::ThreadValues;
+pub(crate) use uniformity::Uniformity;
 
 use crate::BlockShape;
 use crate::flow::BlockId;
@@ -49,8 +49,8 @@ impl Shape {
 pub(crate) struct Lanes<'a> {
     program: &'a Program<'a>,
     pub shape: Shape,
-    pub columns: Columns<'a>,
-    /// What a condition may depend on for its column to be the truth.
+    pub thread_values: ThreadValues<'a>,
+    /// What a condition may depend on for its per-thread values to be the truth.
     exact: Sources,
     threads: OnceCell<Vec<Rc<FixedBitSet>>>,
 }
@@ -68,12 +68,12 @@ impl<'a> Lanes<'a> {
     }
 
     fn build(program: &'a Program<'a>, shape: Shape, index: u32, exact: Sources) -> Self {
-        let columns = Columns::new(program, shape.sizes, index);
-        Self { program, shape, columns, exact, threads: OnceCell::new() }
+        let thread_values = ThreadValues::new(program, shape.sizes, index);
+        Self { program, shape, thread_values, exact, threads: OnceCell::new() }
     }
 
     fn find_threads(&self) -> Vec<Rc<FixedBitSet>> {
-        let mut everyone = FixedBitSet::with_capacity(self.columns.thread_count());
+        let mut everyone = FixedBitSet::with_capacity(self.thread_values.thread_count());
         everyone.insert_range(..);
         let mut threads = vec![Rc::new(everyone)];
         for block in 1..self.program.flow.blocks.len() {
@@ -101,16 +101,16 @@ impl<'a> Lanes<'a> {
 
     /// The threads for which `condition` may be `truth`, or `None` if that could be any.
     fn allowed(&self, condition: Value, truth: bool, depth: u32) -> Option<FixedBitSet> {
-        let sources = self.program.traits.sources(condition);
+        let sources = self.program.summaries.sources(condition);
         let Node { op, args: [a, b, c], .. } = self.program.graph()[condition];
         // An assumed size says nothing about a test of the size alone.
         let rests_on_assumption = !self.shape.is_given
             && sources.has(Sources::BLOCK_SIZE)
             && !sources.has(Sources::THREAD);
         if sources.is_within(self.exact) && !rests_on_assumption {
-            let column = self.columns.of(condition);
-            let mut allowed = FixedBitSet::with_capacity(column.len());
-            allowed.extend((0..column.len()).filter(|&thread| (column[thread] != 0) == truth));
+            let numbers = self.thread_values.of(condition);
+            let mut allowed = FixedBitSet::with_capacity(numbers.len());
+            allowed.extend((0..numbers.len()).filter(|&thread| (numbers[thread] != 0) == truth));
             return Some(allowed);
         }
         if depth == DEPTH_LIMIT || !sources.has(Sources::THREAD.and(Sources::BLOCK_INDEX)) {
@@ -137,27 +137,29 @@ impl<'a> Lanes<'a> {
     /// Whether no two threads that reach `block` can have the same `address`, in one block of the
     /// grid or, if `is_global`, in all of it.
     pub(crate) fn is_private(&self, address: Value, block: BlockId, is_global: bool) -> bool {
-        if self.hidden_spread(address) > Spread::Blocks || !self.keeps_apart_in_loops(address) {
+        if self.hidden_uniformity(address) > Uniformity::Block
+            || !self.keeps_apart_in_loops(address)
+        {
             return false;
         }
         // Blocks a power of two apart show up a mask that wraps the index round.
         let indices = if is_global { &[0, 1, 2, 1 << 4, 1 << 8, 1 << 14][..] } else { &[0] };
         let mut seen = FxHashSet::default();
         indices.iter().all(|&index| {
-            let column = Columns::new(self.program, self.shape.sizes, index).of(address);
-            self.threads(block).ones().all(|thread| seen.insert(column[thread]))
+            let numbers = ThreadValues::new(self.program, self.shape.sizes, index).of(address);
+            self.threads(block).ones().all(|thread| seen.insert(numbers[thread]))
         })
     }
 
     /// Whether every loop that changes `address` strides by the size of the launch.
     fn keeps_apart_in_loops(&self, address: Value) -> bool {
-        let (graph, traits) = (self.program.graph(), &self.program.traits);
+        let (graph, summaries) = (self.program.graph(), &self.program.summaries);
         let slice = self.program.slice([address], |_| true);
         let sizes = Sources::GRID_SIZE.and(Sources::BLOCK_SIZE);
         let strides = |phi: Value, input: Value| {
             let step = self.program.slice([input], |value| value != phi);
             step.iter().any(|&value| {
-                value != phi && graph[value].born == 0 && traits.sources(value).has(sizes)
+                value != phi && graph[value].defined_in == 0 && summaries.sources(value).has(sizes)
             })
         };
         slice

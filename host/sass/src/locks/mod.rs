@@ -10,7 +10,7 @@ use crate::flow::BlockId;
 use crate::lanes::Lanes;
 use crate::paths::Facts;
 use crate::program::Program;
-use crate::values::{Access, Action, EventId, Reach, Sources, Space};
+use crate::values::{Access, Action, EventId, Scope, Sources, Space};
 use crate::waits::{Turn, Wait};
 use crate::words::{Word, sample};
 
@@ -29,14 +29,14 @@ pub(crate) struct Lock<'a> {
 pub(crate) struct Usage {
     pub acquires: BTreeSet<EventId>,
     /// Each with how far the fences after the guarded stores reach, at the least.
-    pub releases: BTreeMap<EventId, (EventId, Reach)>,
+    pub releases: BTreeMap<EventId, (EventId, Scope)>,
     /// Whether a holder writes "free" to an address that may be the lock's.
     pub may_release_elsewhere: bool,
     pub held: BTreeMap<EventId, EventId>,
     /// Where a holder starts to wait for the lock again.
     pub relocks: BTreeMap<EventId, EventId>,
     /// Weak loads of guarded data, each with how far the fences before it reach, at the least.
-    pub loads: BTreeMap<EventId, (EventId, Reach)>,
+    pub loads: BTreeMap<EventId, (EventId, Scope)>,
     pub first_store: Option<EventId>,
     idle_writes: BTreeSet<EventId>,
 }
@@ -105,7 +105,7 @@ pub(crate) fn is_try_lock(program: &Program<'_>, access: &Access) -> bool {
         }
         _ => false,
     };
-    starts_constant && access.writes() && program.traits.is_tested(access.results[0])
+    starts_constant && access.writes() && program.summaries.is_tested(access.results[0])
 }
 
 impl Context<'_> {
@@ -180,9 +180,9 @@ impl<'a> Lock<'a> {
     /// Whether the address names another word in each round of the loop that starts at `header`.
     fn moves_in(&self, program: &Program<'_>, header: BlockId) -> bool {
         let graph = program.graph();
-        let is_inside = |value| graph[value].born as usize >= header;
+        let is_inside = |value| graph[value].defined_in as usize >= header;
         let is_plain_load = |value| {
-            program.reader(value).is_some_and(|event| program.access(event).reach == Reach::Nobody)
+            program.reader(value).is_some_and(|event| program.access(event).scope == Scope::Thread)
         };
         let slice = program.slice([self.word.address], is_inside);
         slice.into_iter().any(|value| {
@@ -195,6 +195,6 @@ impl<'a> Lock<'a> {
         let unknown = Sources::MEMORY.and(Sources::PHI).and(Sources::OPAQUE);
         [self.word.address, access.address]
             .iter()
-            .all(|&address| program.traits.sources(address).has(unknown))
+            .all(|&address| program.summaries.sources(address).has(unknown))
     }
 }

@@ -4,7 +4,7 @@ use super::{Lock, Usage};
 use crate::flow::BlockId;
 use crate::paths::{self, Facts, Observer, Path};
 use crate::program::Program;
-use crate::values::{Access, Action, EventId, EventKind, Reach, Space};
+use crate::values::{Access, Action, EventId, EventKind, Scope, Space};
 use crate::waits::{Turn, Wait};
 use crate::words::{Overlap, Word, sample};
 
@@ -22,9 +22,9 @@ struct Hold {
     /// What the read before the winning one found, on which the test of that one may depend.
     last_read: Option<bool>,
     /// How far the fences since the lock was taken reach.
-    acquired: Reach,
+    acquired: Scope,
     /// How far the fences since the last guarded store reach.
-    published: Reach,
+    published: Scope,
 }
 
 struct Tracker<'a> {
@@ -110,7 +110,7 @@ impl Tracker<'_> {
     ) {
         let (program, word) = (self.program, self.lock.word);
         let wait = self.lock.wait_for(id);
-        let is_tested = access.results.iter().any(|&result| program.traits.is_tested(result));
+        let is_tested = access.results.iter().any(|&result| program.summaries.is_tested(result));
         if !is_tested || wait.is_some_and(|wait| wait.turn.is_some()) {
             self.usage.idle_writes.extend(access.writes().then_some(id));
             return next.push(path);
@@ -146,8 +146,8 @@ impl Tracker<'_> {
             since,
             contents,
             last_read,
-            acquired: Reach::Nobody,
-            published: Reach::Device,
+            acquired: Scope::Thread,
+            published: Scope::Device,
         })
     }
 
@@ -205,9 +205,9 @@ impl Tracker<'_> {
             }
             EventKind::Access(access) if self.is_guarded(access) => {
                 if access.action == Action::Store {
-                    hold.published = Reach::Nobody;
+                    hold.published = Scope::Thread;
                     self.usage.first_store.get_or_insert(id);
-                } else if access.reach == Reach::Nobody && self.context.is_written(access) {
+                } else if access.scope == Scope::Thread && self.context.is_written(access) {
                     let acquired =
                         self.usage.loads.entry(id).or_insert((hold.since, hold.acquired));
                     acquired.1 = acquired.1.min(hold.acquired);
@@ -229,7 +229,7 @@ impl Tracker<'_> {
     /// Whether an access looks like a release, at an address that might be this lock's.
     fn may_release(&self, access: &Access) -> bool {
         let program = self.program;
-        let is_ordered = access.reach != Reach::Nobody;
+        let is_ordered = access.scope != Scope::Thread;
         let is_near = match self.lock.word.overlap(program, access) {
             Overlap::Possible => true,
             Overlap::Unrelated => is_ordered && self.lock.is_behind_pointer(program, access),
@@ -261,8 +261,8 @@ impl Tracker<'_> {
 
 fn note_fence(kind: &EventKind, hold: &mut Hold) {
     let (acquires, publishes) = match *kind {
-        EventKind::Fence(reach) => (reach, reach),
-        EventKind::Invalidate => (Reach::Device, Reach::Nobody),
+        EventKind::Fence(scope) => (scope, scope),
+        EventKind::Invalidate => (Scope::Device, Scope::Thread),
         _ => return,
     };
     hold.acquired = hold.acquired.max(acquires);

@@ -1,7 +1,7 @@
 //! What is known along a path.
 
-use super::Reading;
-use super::reader::Reader;
+use super::KnownBits;
+use super::evaluator::Evaluator;
 use crate::flow::BlockId;
 use crate::program::Program;
 use crate::values::{Node, Op, Pair, Value};
@@ -12,7 +12,7 @@ const READ_LIMIT: usize = 12;
 /// The most that is learnt from one branch.
 const LESSON_LIMIT: usize = 32;
 
-/// Readings of some phis, memory reads and conditions, from which the rest follow.
+/// The known bits of some phis, memory reads and conditions, from which the rest follow.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Facts {
     facts: Vec<Fact>,
@@ -26,8 +26,8 @@ pub(crate) struct Facts {
 struct Fact {
     /// So that a condition which is computed again is recognised.
     fingerprint: u32,
-    born: u32,
-    reading: Reading,
+    defined_in: u32,
+    bits: KnownBits,
     /// Whether it is of a read from memory, which a path that lacks the fact has not made.
     is_read: bool,
 }
@@ -52,8 +52,8 @@ impl Facts {
         facts
     }
 
-    pub(crate) fn read(&self, program: &Program<'_>, value: Value) -> Reading {
-        Reader::new(program, self).read(value, 0)
+    pub(crate) fn read(&self, program: &Program<'_>, value: Value) -> KnownBits {
+        Evaluator::new(program, self).read(value, 0)
     }
 
     pub(crate) fn truth(&self, program: &Program<'_>, condition: Value) -> Option<bool> {
@@ -67,8 +67,8 @@ impl Facts {
             .then_some(u64::from(high.bits) << 32 | u64::from(low.bits))
     }
 
-    pub(crate) fn pin(&mut self, program: &Program<'_>, value: Value, reading: Reading) {
-        let fingerprint = program.traits.fingerprint(value);
+    pub(crate) fn pin(&mut self, program: &Program<'_>, value: Value, bits: KnownBits) {
+        let fingerprint = program.summaries.fingerprint(value);
         self.facts.retain(|fact| fact.fingerprint != fingerprint);
         let is_read = program.reader(value).is_some();
         if is_read
@@ -79,7 +79,7 @@ impl Facts {
         }
         let has_room = self.facts.len() < FACT_LIMIT || is_read;
         // Past the limit, keep the earliest facts, which say why a lock was taken, and the latest.
-        if value != Value::ZERO && reading.is_telling() {
+        if value != Value::ZERO && bits.is_telling() {
             if !has_room
                 && let Some(stale) =
                     self.facts.iter().skip(FACT_LIMIT / 2).position(|fact| !fact.is_read)
@@ -88,8 +88,8 @@ impl Facts {
             }
             self.facts.push(Fact {
                 fingerprint,
-                born: program.graph()[value].born,
-                reading,
+                defined_in: program.graph()[value].defined_in,
+                bits,
                 is_read,
             });
         }
@@ -122,7 +122,7 @@ impl Facts {
                 _ => {}
             }
             if graph[condition].is_boolean && !is(condition, truth) {
-                self.pin(program, condition, Reading::exact(truth.into()));
+                self.pin(program, condition, KnownBits::exact(truth.into()));
             }
         }
     }
@@ -130,20 +130,20 @@ impl Facts {
     /// Gives the phis of `to` their values, and at a back edge forgets the last time round.
     pub(super) fn cross(&mut self, program: &Program<'_>, from: BlockId, to: BlockId) {
         let phis = &program.graph().phis[program.values.blocks[to].phis.clone()];
-        let mut reader = Reader::new(program, self);
+        let mut evaluator = Evaluator::new(program, self);
         let inputs =
-            phis.iter().filter(|phi| program.traits.is_tested(phi.value)).filter_map(|phi| {
+            phis.iter().filter(|phi| program.summaries.is_tested(phi.value)).filter_map(|phi| {
                 let &(_, input) = phi.inputs.iter().find(|input| input.0 == from)?;
-                Some((phi.value, reader.read(input, 0)))
+                Some((phi.value, evaluator.read(input, 0)))
             });
         let inputs: Vec<_> = inputs.collect();
-        drop(reader);
+        drop(evaluator);
         if to <= from {
-            self.facts.retain(|fact| (fact.born as usize) < to);
+            self.facts.retain(|fact| (fact.defined_in as usize) < to);
         }
-        for (phi, reading) in inputs {
-            let says_nothing = program.graph()[phi].is_boolean && reading.value().is_none();
-            self.pin(program, phi, if says_nothing { Reading::unknown(0) } else { reading });
+        for (phi, bits) in inputs {
+            let says_nothing = program.graph()[phi].is_boolean && bits.value().is_none();
+            self.pin(program, phi, if says_nothing { KnownBits::unknown(0) } else { bits });
         }
     }
 
@@ -151,14 +151,13 @@ impl Facts {
     pub(crate) fn meet(&mut self, other: &Self) -> bool {
         let mut has_changed = false;
         self.facts.retain_mut(|fact| {
-            let before = fact.reading;
-            let alone = if fact.is_read { before } else { Reading::unknown(0) };
-            fact.reading =
-                other.find(fact.fingerprint).map_or(alone, |reading| before.widen(reading));
-            has_changed |= fact.reading != before;
-            fact.reading.is_telling()
+            let before = fact.bits;
+            let alone = if fact.is_read { before } else { KnownBits::unknown(0) };
+            fact.bits = other.find(fact.fingerprint).map_or(alone, |bits| before.widen(bits));
+            has_changed |= fact.bits != before;
+            fact.bits.is_telling()
         });
-        for fact in other.facts.iter().filter(|fact| fact.is_read && fact.reading.is_witness()) {
+        for fact in other.facts.iter().filter(|fact| fact.is_read && fact.bits.is_witness()) {
             if self.find(fact.fingerprint).is_none() && self.read_count() < READ_LIMIT {
                 self.facts.push(*fact);
                 has_changed = true;
@@ -171,7 +170,7 @@ impl Facts {
         self.facts.iter().filter(|fact| fact.is_read).count()
     }
 
-    pub(super) fn find(&self, fingerprint: u32) -> Option<Reading> {
-        self.facts.iter().find(|fact| fact.fingerprint == fingerprint).map(|fact| fact.reading)
+    pub(super) fn find(&self, fingerprint: u32) -> Option<KnownBits> {
+        self.facts.iter().find(|fact| fact.fingerprint == fingerprint).map(|fact| fact.bits)
     }
 }

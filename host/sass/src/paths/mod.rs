@@ -5,17 +5,17 @@
 //! keeps a `done` flag tied to the lock that set it. The method is Das, Lerner and Seigle's property
 //! simulation.
 
+mod evaluator;
 mod facts;
-mod reader;
-mod reading;
+mod known_bits;
 
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
+pub(crate) use evaluator::Memo;
 pub(crate) use facts::Facts;
-pub(crate) use reader::Memo;
-pub(crate) use reading::Reading;
+pub(crate) use known_bits::KnownBits;
 
 use crate::flow::BlockId;
 use crate::program::Program;

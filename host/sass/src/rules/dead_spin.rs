@@ -53,8 +53,8 @@ pub(super) fn dead_loops<'a>(context: &'a Context<'_>) -> impl Iterator<Item = u
             let successors = &flow.blocks[block].successors;
             // A loop that does work and tests only arguments is a counted one, for a step of zero.
             let is_settled = |condition| {
-                (program.graph()[condition].born as usize) < around.header
-                    && (program.traits.sources(condition).has(Sources::MEMORY)
+                (program.graph()[condition].defined_in as usize) < around.header
+                    && (program.summaries.sources(condition).has(Sources::MEMORY)
                         || around
                             .blocks
                             .iter()

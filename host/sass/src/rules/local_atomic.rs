@@ -50,7 +50,7 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
 fn is_guarded(context: &Context<'_>, atomic: EventId) -> bool {
     let program = context.program;
     program.conditions_met(program.block_of(atomic)).any(|(condition, _)| {
-        let sources = program.traits.sources(condition);
+        let sources = program.summaries.sources(condition);
         sources.has(Sources::STACK) && !sources.has(Sources::OPAQUE)
     })
 }

@@ -2,7 +2,7 @@
 
 use super::{Context, Report};
 use crate::locks::{self, Lock};
-use crate::values::{EventKind, Reach, Space};
+use crate::values::{EventKind, Scope, Space};
 use crate::waits::{Turn, Witness};
 use crate::words::Overlap;
 use crate::{Finding, Rule};
@@ -23,7 +23,7 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
         // Of the lanes that share a turn, one passes it on.
         let is_shared = wait.turn.is_some()
             && !context.is_uneven(wait)
-            && context.lanes.crowd(wait.arena(program)).lanes;
+            && context.lanes.crowd(wait.contention_block(program)).lanes;
         if is_shared || wait.turn == Some(Turn::Index) && lock.usage.releases.is_empty() {
             continue;
         }
@@ -76,7 +76,7 @@ fn is_abandoned(context: &Context<'_>, lock: &Lock<'_>) -> bool {
         access.writes()
             && !is_own
             && lock.word.overlap(program, access) == Overlap::Possible
-            && access.reach != Reach::Nobody
+            && access.scope != Scope::Thread
     });
     is_usual
         && !has_other_writer

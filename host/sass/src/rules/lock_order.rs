@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::{Context, Report};
-use crate::lanes::Columns;
+use crate::lanes::ThreadValues;
 use crate::locks::Lock;
 use crate::values::{EventId, Op, Value};
 use crate::waits::Wait;
@@ -96,14 +96,14 @@ impl Nesting {
             .collect_vec();
         let mut pairs = FxHashSet::default();
         for index in 0..BLOCKS {
-            let columns = Columns::new(program, lanes.shape.sizes, index);
-            let [outer, inner] = addresses.map(|address| columns.of(address));
+            let thread_values = ThreadValues::new(program, lanes.shape.sizes, index);
+            let [outer, inner] = addresses.map(|address| thread_values.of(address));
             let conditions = conditions
                 .iter()
-                .map(|&(condition, truth)| (columns.of(condition), u32::from(truth)))
+                .map(|&(condition, truth)| (thread_values.of(condition), u32::from(truth)))
                 .collect_vec();
             let threads = lanes.threads(wait.poll.block).ones().filter(|&thread| {
-                conditions.iter().all(|(column, truth)| column[thread] == *truth)
+                conditions.iter().all(|(numbers, truth)| numbers[thread] == *truth)
             });
             pairs.extend(
                 threads

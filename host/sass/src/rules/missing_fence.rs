@@ -1,7 +1,7 @@
 //! `missing-fence`: guarded data without acquire after the lock or release before the unlock.
 
 use super::{Context, Report};
-use crate::values::{Reach, Space};
+use crate::values::{Scope, Space};
 use crate::{Finding, Rule};
 
 const REMEDY: &str = "take the lock with acquire ordering and release it with release ordering, or put `__threadfence()` after the lock and before the unlock";
@@ -11,14 +11,14 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
     for lock in context.locks.iter().filter(|lock| !lock.usage.releases.is_empty()) {
         // Within a block an acquire takes no instruction, so its absence shows nothing.
         let shows_acquire = |acquire| {
-            lock.word.space == Space::Global && program.access(acquire).reach != Reach::Block
+            lock.word.space == Space::Global && program.access(acquire).scope != Scope::Block
         };
         let stale = lock
             .usage
             .loads
             .iter()
-            .find(|&(_, &(acquire, reach))| reach == Reach::Nobody && shows_acquire(acquire));
-        let early = lock.usage.releases.iter().find(|&(_, &(_, reach))| reach == Reach::Nobody);
+            .find(|&(_, &(acquire, scope))| scope == Scope::Thread && shows_acquire(acquire));
+        let early = lock.usage.releases.iter().find(|&(_, &(_, scope))| scope == Scope::Thread);
         let message = match (stale, early) {
             (Some(_), Some(_)) => {
                 "this lock has no fences, so its holders can read stale data and lose updates"

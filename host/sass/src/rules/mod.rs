@@ -15,7 +15,7 @@ mod warp_deadlock;
 
 use itertools::Itertools;
 
-use crate::lanes::{Lanes, Spread};
+use crate::lanes::{Lanes, Uniformity};
 use crate::locks::{self, Lock};
 use crate::program::Program;
 use crate::ptx::Hazards;
@@ -98,7 +98,9 @@ impl<'a> Context<'a> {
 
     /// Whether the lanes of a warp wait for different contents.
     fn is_uneven(&self, wait: &Wait) -> bool {
-        wait.comparands.iter().any(|&comparand| self.lanes.spread(comparand) == Spread::Lanes)
+        wait.comparands
+            .iter()
+            .any(|&comparand| self.lanes.uniformity(comparand) == Uniformity::Divergent)
     }
 
     fn is_reachable(&self, event: EventId) -> bool {

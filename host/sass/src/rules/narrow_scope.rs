@@ -1,9 +1,9 @@
 //! `narrow-scope`: a lock in global memory whose atomic or fence reaches one block.
 
 use super::{Context, Report};
-use crate::lanes::Columns;
+use crate::lanes::ThreadValues;
 use crate::locks::Lock;
-use crate::values::{EventKind, Reach, Sources, Space};
+use crate::values::{EventKind, Scope, Sources, Space};
 use crate::{Finding, Rule};
 
 pub(super) fn check(context: &Context<'_>, report: &mut Report) {
@@ -14,14 +14,14 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
             .acquires
             .iter()
             .chain(usage.releases.keys())
-            .find(|&&event| program.access(event).reach == Reach::Block);
+            .find(|&&event| program.access(event).scope == Scope::Block);
         let relies_on_fence = usage
             .loads
             .values()
             .chain(usage.releases.values())
-            .any(|&(_, reach)| reach == Reach::Block);
+            .any(|&(_, scope)| scope == Scope::Block);
         let fence = usage.held.keys().find(|&&event| {
-            relies_on_fence && matches!(program.event(event).kind, EventKind::Fence(Reach::Block))
+            relies_on_fence && matches!(program.event(event).kind, EventKind::Fence(Scope::Block))
         });
         let atomic = atomic.map(|&atomic| program.label(atomic, "atomic within one block only"));
         let fence = fence.map(|&fence| program.label(fence, "this fence reaches one block only"));
@@ -41,9 +41,9 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
 /// Whether each block has a lock of its own, which the block's index picks.
 fn belongs_to_one_block(context: &Context<'_>, lock: &Lock<'_>) -> bool {
     let (program, address) = (context.program, lock.word.address);
-    let sources = program.traits.sources(address);
-    let [first, second] =
-        [0, 1].map(|index| Columns::new(program, context.lanes.shape.sizes, index).of(address));
+    let sources = program.summaries.sources(address);
+    let [first, second] = [0, 1]
+        .map(|index| ThreadValues::new(program, context.lanes.shape.sizes, index).of(address));
     sources.has(Sources::BLOCK_INDEX)
         && sources.is_within(Sources::LAUNCH.and(Sources::PHI))
         && first.iter().all(|word| !second.contains(word))

@@ -49,7 +49,7 @@ fn fault(
     ) {
         return None;
     }
-    let block = wait.arena(program);
+    let block = wait.contention_block(program);
     let mut crowd = lanes.crowd(block);
     // Threads that share a turn go through together.
     crowd.lanes &= wait.turn.is_none() || context.is_uneven(wait);
@@ -85,14 +85,16 @@ fn names_rival(context: &Context<'_>, lock: &Lock<'_>, wait: &Wait, mask: Value)
     let (program, graph) = (context.program, context.program.graph());
     let parts = program.slice([mask], |value| !matches!(graph[value].op, Op::Ballot | Op::Match));
     let is_taken_since = |&part: &Value| {
-        let mut events = program.events_in(graph[part].born as usize);
+        let mut events = program.events_in(graph[part].defined_in as usize);
         events.any(|(id, event)| {
             matches!(event.kind, EventKind::Collective { result } if result == part)
                 && lock.usage.held.contains_key(&id)
         })
     };
-    let (masks, rivals) =
-        (context.lanes.columns.of(mask), context.lanes.threads(wait.arena(program)));
+    let (masks, rivals) = (
+        context.lanes.thread_values.of(mask),
+        context.lanes.threads(wait.contention_block(program)),
+    );
     let names_another = |thread: usize| {
         (0..32).any(|lane| {
             lane != thread % 32
@@ -105,11 +107,11 @@ fn names_rival(context: &Context<'_>, lock: &Lock<'_>, wait: &Wait, mask: Value)
 
 /// ptxas adds votes and shuffles of its own to combine atomics. They ask which lanes are active.
 fn is_written_by_hand(context: &Context<'_>, result: Value) -> bool {
-    let (graph, traits) = (context.program.graph(), &context.program.traits);
+    let (graph, summaries) = (context.program.graph(), &context.program.summaries);
     let [first, second, _] = graph[result].args;
     match graph[result].op {
         Op::Ballot => first != Value::ONE,
-        Op::Shuffle { .. } => !traits.sources(second).has(Sources::VOTE),
+        Op::Shuffle { .. } => !summaries.sources(second).has(Sources::VOTE),
         _ => false,
     }
 }
@@ -119,6 +121,6 @@ fn needs_every_lane(context: &Context<'_>, wait: &Wait, sync: EventId) -> bool {
     let (program, graph) = (context.program, context.program.graph());
     let EventKind::Collective { result } = program.event(sync).kind else { return false };
     wait.unanimous_vote(program).is_some_and(|vote| {
-        (graph[vote].args, graph[vote].born) == (graph[result].args, graph[result].born)
+        (graph[vote].args, graph[vote].defined_in) == (graph[result].args, graph[result].defined_in)
     })
 }

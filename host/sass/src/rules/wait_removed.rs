@@ -1,7 +1,7 @@
 //! `wait-removed`: the PTX waits on a weak load and the SASS does not.
 
 use super::{Context, Report, dead_spin};
-use crate::values::Reach;
+use crate::values::Scope;
 use crate::{Finding, Label, Rule};
 
 pub(super) fn check(context: &Context<'_>, report: &mut Report) {
@@ -12,7 +12,7 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
         return;
     };
     let is_weak = |event| {
-        program.access(event).reach == Reach::Nobody
+        program.access(event).scope == Scope::Thread
             || program.kernel.instructions[program.event(event).instruction]
                 .text
                 .contains(".STRONG")

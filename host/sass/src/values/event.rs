@@ -16,7 +16,7 @@ pub(crate) struct Event {
 #[derive(Clone, Debug)]
 pub(crate) enum EventKind {
     Access(Access),
-    Fence(Reach),
+    Fence(Scope),
     /// Drops the L1 cache's lines, which is what an acquire comes to.
     Invalidate,
     Yield,
@@ -30,19 +30,19 @@ pub(crate) enum EventKind {
     Collective {
         result: Value,
     },
-    Open(Meeting),
-    Join(Meeting),
+    Open(ReconvergencePoint),
+    Join(ReconvergencePoint),
     Exit,
 }
 
 /// A place where diverged lanes meet again: a copy of a function and an instruction in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Meeting(pub usize, pub usize);
+pub(crate) struct ReconvergencePoint(pub usize, pub usize);
 
 /// Which threads an atomic or a fence takes effect for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Reach {
-    Nobody,
+pub(crate) enum Scope {
+    Thread,
     Block,
     Device,
 }
@@ -66,8 +66,8 @@ pub(crate) struct Access {
     pub address: Value,
     /// In bytes.
     pub size: u32,
-    /// [`Reach::Nobody`] for a weak access. Volatile accesses to shared memory look weak too.
-    pub reach: Reach,
+    /// [`Scope::Thread`] for a weak access. Volatile accesses to shared memory look weak too.
+    pub scope: Scope,
     /// Whether the compiler took the memory to be read-only.
     pub is_constant: bool,
     pub data: Pair,

@@ -6,14 +6,16 @@ mod graph;
 mod lower;
 mod op;
 mod simplify;
-mod traits;
+mod summaries;
 
 use std::ops::Range;
 
-pub(crate) use event::{Access, Action, Event, EventId, EventKind, Meeting, Pair, Reach, Space};
+pub(crate) use event::{
+    Access, Action, Event, EventId, EventKind, Pair, ReconvergencePoint, Scope, Space,
+};
 pub(crate) use graph::{Graph, Node, Phi, Value};
 pub(crate) use op::{Op, Relations, scramble};
-pub(crate) use traits::{SAMPLE_LANE, Sources, Traits};
+pub(crate) use summaries::{SAMPLE_LANE, Sources, Summaries};
 
 /// The data flow of a kernel.
 #[derive(Debug, Default)]

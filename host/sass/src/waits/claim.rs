@@ -105,7 +105,7 @@ impl Wait {
         let changes =
             Run::new(program, poll, outermost, None).start(poll.block, (Some(free), 0)).changes;
         let is_tested = |event| {
-            program.access(event).results.iter().any(|&result| program.traits.is_tested(result))
+            program.access(event).results.iter().any(|&result| program.summaries.is_tested(result))
         };
         let (event, leaves) = changes.into_iter().find(|&(event, _)| is_tested(event))?;
         let block = program.block_of(event);

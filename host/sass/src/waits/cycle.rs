@@ -117,9 +117,10 @@ impl Cycle {
         let mut pending: Vec<_> = roots.into_iter().map(|root| (root, false)).collect();
         while let Some((value, is_computed)) = pending.pop() {
             let node = program.graph()[value];
-            let is_made_elsewhere =
-                node.op.apply([0; 3]).is_none() && !self.blocks.contains(&(node.born as usize));
-            let is_older = self.blocks.first().is_some_and(|&first| (node.born as usize) < first);
+            let is_made_elsewhere = node.op.apply([0; 3]).is_none()
+                && !self.blocks.contains(&(node.defined_in as usize));
+            let is_older =
+                self.blocks.first().is_some_and(|&first| (node.defined_in as usize) < first);
             if is_made_elsewhere
                 || is_older
                 || !seen.insert((value, is_computed))
@@ -151,11 +152,13 @@ impl Cycle {
     /// The inputs that matter on these paths.
     fn live_inputs(&self, program: &Program<'_>, value: Value) -> Vec<Value> {
         let graph = program.graph();
-        let Node { op, args: [a, b, c], born, is_boolean } = graph[value];
+        let Node { op, args: [a, b, c], defined_in, is_boolean } = graph[value];
         let truth = |value| self.facts.truth(program, value);
         if let Some(phi) = graph.phi(value) {
-            let inputs =
-                phi.inputs.iter().filter(|&&(from, _)| self.edges.contains(&(from, born as usize)));
+            let inputs = phi
+                .inputs
+                .iter()
+                .filter(|&&(from, _)| self.edges.contains(&(from, defined_in as usize)));
             return inputs.map(|&(_, input)| input).collect();
         }
         match op {
@@ -191,10 +194,10 @@ pub(super) fn always_changes(program: &Program<'_>, value: Value, of_loop: usize
     let (graph, header) = (program.graph(), program.flow.loops[of_loop].header);
     let terms = |value: Value| {
         program.slice([value], |part| {
-            let Node { op, born, is_boolean, .. } = graph[part];
+            let Node { op, defined_in, is_boolean, .. } = graph[part];
             let is_choice = matches!(op, Op::Select | Op::Phi(_))
                 || is_boolean && matches!(op, Op::And | Op::Or);
-            born as usize >= header && !is_choice
+            defined_in as usize >= header && !is_choice
         })
     };
     let steps = |phi: Value, input: Value| {
@@ -202,10 +205,10 @@ pub(super) fn always_changes(program: &Program<'_>, value: Value, of_loop: usize
     };
     terms(value).into_iter().any(|term| match graph.phi(term) {
         Some(phi) => {
-            graph[term].born as usize == header
+            graph[term].defined_in as usize == header
                 && phi.inputs.iter().all(|&(from, input)| from < header || steps(term, input))
         }
-        None => graph[term].op == Op::Volatile && graph[term].born as usize >= header,
+        None => graph[term].op == Op::Volatile && graph[term].defined_in as usize >= header,
     })
 }
 

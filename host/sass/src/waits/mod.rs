@@ -118,7 +118,7 @@ impl Wait {
             });
         // Readers that only count themselves in keep nobody out. An owner's name keeps out all the others.
         let names_owner = |claim: &Claim| {
-            program.traits.sources(program.access(claim.event).data[0]).has(Sources::THREAD)
+            program.summaries.sources(program.access(claim.event).data[0]).has(Sources::THREAD)
         };
         if !claims
             .iter()
@@ -188,7 +188,7 @@ impl Wait {
     }
 
     /// Where the threads that compete are. One lane may poll for all, or add the count of a ballot.
-    pub(crate) fn arena(&self, program: &Program<'_>) -> BlockId {
+    pub(crate) fn contention_block(&self, program: &Program<'_>) -> BlockId {
         let (graph, block) = (program.graph(), program.block_of(self.entry()));
         let data = program.access(self.entry()).data[0];
         let parts =

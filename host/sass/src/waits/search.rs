@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::cycle::{self, Cycle};
 use super::{Mode, Poll, Tests, Wait};
 use crate::program::Program;
-use crate::values::{Action, EventId, EventKind, Reach, Space};
+use crate::values::{Action, EventId, EventKind, Scope, Space};
 use crate::words::{Overlap, Word};
 
 /// How many polls of one word are tried in one loop. More than that are unrolled copies.
@@ -33,8 +33,9 @@ impl Waits {
                 continue;
             }
             let conditions = around.blocks.iter().filter_map(|&block| program.condition(block));
-            let slice = program
-                .slice(conditions, |value| program.graph()[value].born as usize >= around.header);
+            let slice = program.slice(conditions, |value| {
+                program.graph()[value].defined_in as usize >= around.header
+            });
             let mut tries = FxHashMap::default();
             for event in slice.iter().filter_map(|&value| program.reader(value)).dedup() {
                 let poll = Poll {
@@ -76,10 +77,10 @@ impl Waits {
 fn can_poll(program: &Program<'_>, poll: &Poll) -> bool {
     let (flow, access) = (&program.flow, program.access(poll.event));
     let is_small = flow.loops[poll.within].blocks.len() <= SMALL_LOOP;
-    let levels = match (access.reach, access.space, is_small) {
-        (Reach::Nobody, Space::Global, false) => 0,
+    let levels = match (access.scope, access.space, is_small) {
+        (Scope::Thread, Space::Global, false) => 0,
         (.., false) if access.action == Action::Add && access.writes() => 0,
-        (Reach::Nobody, ..) | (.., false) => 1,
+        (Scope::Thread, ..) | (.., false) => 1,
         _ => LEVELS,
     };
     if !flow.loops_around(poll.block).take(levels).contains(&poll.within) {
@@ -106,7 +107,7 @@ fn can_poll(program: &Program<'_>, poll: &Poll) -> bool {
     };
     !cycle::always_changes(program, access.address, poll.within)
         && (is_small || access.is_atomic() || !walks())
-        && (access.reach != Reach::Nobody || !is_worked_on() && is_endless())
+        && (access.scope != Scope::Thread || !is_worked_on() && is_endless())
 }
 
 fn is_hung_by_nan(program: &Program<'_>, poll: Poll) -> bool {

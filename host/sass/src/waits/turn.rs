@@ -20,10 +20,10 @@ pub(crate) enum Turn {
 impl Wait {
     pub(super) fn find_turn(&self, program: &Program<'_>) -> Option<Turn> {
         let is_index = |&value: &Value| {
-            let sources = program.traits.sources(value);
+            let sources = program.summaries.sources(value);
             sources.has(Sources::THREAD) && sources.is_within(Sources::LAUNCH.and(Sources::PHI))
         };
-        let is_common = !program.traits.sources(self.poll.word.address).has(Sources::THREAD);
+        let is_common = !program.summaries.sources(self.poll.word.address).has(Sources::THREAD);
         let ticket = self.comparands.iter().find_map(|&comparand| {
             // A barrier also compares its word with what an atomic returned, but waits for them to differ.
             let shifts = [0, 16, 32].into_iter().filter(|&shift| shift < 8 * self.poll.word.size);

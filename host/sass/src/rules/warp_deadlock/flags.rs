@@ -4,7 +4,7 @@ use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
 use super::parking;
-use crate::lanes::{Lanes, Spread};
+use crate::lanes::{Lanes, Uniformity};
 use crate::paths::Facts;
 use crate::rules::Context;
 use crate::values::{Access, Action, EventId, Op, Sources, Space};
@@ -55,7 +55,8 @@ fn can_end(context: &Context<'_>, wait: &Wait, access: &Access, is_uneven: bool)
         Overlap::Certain | Overlap::Possible => true,
         // Another thread's element of the same array.
         Overlap::Never => {
-            access.space == word.space && program.traits.sources(word.address).has(Sources::THREAD)
+            access.space == word.space
+                && program.summaries.sources(word.address).has(Sources::THREAD)
         }
         Overlap::Unrelated => false,
     };
@@ -63,7 +64,7 @@ fn can_end(context: &Context<'_>, wait: &Wait, access: &Access, is_uneven: bool)
         return false;
     }
     let is_foreseeable =
-        access.operands().all(|value| program.traits.sources(value).is_within(Sources::LAUNCH));
+        access.operands().all(|value| program.summaries.sources(value).is_within(Sources::LAUNCH));
     let accumulates = !matches!(
         access.action,
         Action::Store | Action::Exchange | Action::And | Action::CompareAndSwap { .. }
@@ -101,7 +102,7 @@ fn timing(
         let fork = program.flow.common_dominator(wait.poll.block, program.block_of(write));
         let parts_lanes = program
             .condition(fork)
-            .is_some_and(|condition| context.lanes.spread(condition) == Spread::Lanes);
+            .is_some_and(|condition| context.lanes.uniformity(condition) == Uniformity::Divergent);
         if parts_lanes { Timing::Alongside } else { Timing::InTime }
     })
 }
@@ -142,7 +143,8 @@ fn are_parted(context: &Context<'_>, wait: &Wait, write: EventId) -> bool {
     };
     let own: Vec<_> = conditions(program.block_of(write)).collect();
     conditions(wait.poll.block).any(|(condition, truth)| {
-        own.contains(&(condition, !truth)) && context.lanes.spread(condition) == Spread::Lanes
+        own.contains(&(condition, !truth))
+            && context.lanes.uniformity(condition) == Uniformity::Divergent
     })
 }
 
@@ -159,7 +161,8 @@ impl Search<'_> {
     fn stuck_in(&self, lanes: &Lanes<'_>) -> Option<EventId> {
         let program = self.context.program;
         let address = self.wait.poll.word.address;
-        let (waiters, wanted) = (lanes.threads(self.wait.poll.block), lanes.columns.of(address));
+        let (waiters, wanted) =
+            (lanes.threads(self.wait.poll.block), lanes.thread_values.of(address));
         let is_crowded = lanes.crowd(self.wait.poll.block).lanes;
         let mut hopeless = waiters.clone();
         let mut stuck = Vec::new();
@@ -212,19 +215,18 @@ impl Search<'_> {
         let access = program.access(write);
         word.space == Space::Global
             && word.overlap(program, access) == Overlap::Possible
-            && lanes.hidden_spread(word.address) == Spread::Lanes
-            && lanes.spread(access.address) == Spread::Lanes
+            && lanes.hidden_uniformity(word.address) == Uniformity::Divergent
+            && lanes.uniformity(access.address) == Uniformity::Divergent
             && lanes.crowd(program.block_of(write)).lanes
     }
 
     fn is_helped_by_another_block(&self, address: u32) -> bool {
         let program = self.context.program;
-        let counts_blocks = !self.is_uneven
-            && self
-                .wait
-                .comparands
-                .iter()
-                .any(|&comparand| program.traits.sources(comparand).has(Sources::BLOCK_INDEX));
+        let counts_blocks =
+            !self.is_uneven
+                && self.wait.comparands.iter().any(|&comparand| {
+                    program.summaries.sources(comparand).has(Sources::BLOCK_INDEX)
+                });
         let helps = |block: &Lanes<'_>| {
             block.threads(self.wait.poll.block).is_clear()
                 && self.writes.iter().any(|&(write, _)| {
@@ -243,7 +245,7 @@ fn writers_by_address(
     write: EventId,
     waiters: &FixedBitSet,
 ) -> FxHashMap<u32, Vec<usize>> {
-    let addresses = lanes.columns.of(context.program.access(write).address);
+    let addresses = lanes.thread_values.of(context.program.access(write).address);
     let mut writers: FxHashMap<u32, Vec<usize>> = FxHashMap::default();
     let threads = lanes.threads(context.program.block_of(write)).ones();
     for thread in

@@ -5,7 +5,7 @@ mod parking;
 mod winner;
 
 use super::{Context, Report, stale_expected};
-use crate::lanes::Spread;
+use crate::lanes::Uniformity;
 use crate::values::{EventId, EventKind, Space};
 use crate::waits::Wait;
 use crate::{Finding, Rule};
@@ -69,9 +69,11 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
 /// A release that the winner of a lock cannot reach while other lanes of its warp spin.
 pub(super) fn parked_release(context: &Context<'_>, wait: &Wait) -> Option<EventId> {
     let (program, lanes, word) = (context.program, context.lanes, &wait.poll.word);
-    let block = wait.arena(program);
+    let block = wait.contention_block(program);
     let parts_lanes = |&(from, _): &_| {
-        program.condition(from).is_none_or(|condition| lanes.spread(condition) == Spread::Lanes)
+        program
+            .condition(from)
+            .is_none_or(|condition| lanes.uniformity(condition) == Uniformity::Divergent)
     };
     if wait.yields(program)
         || !lanes.crowd(block).lanes

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::program::Program;
-use crate::values::{EventId, EventKind, Meeting};
+use crate::values::{EventId, EventKind, ReconvergencePoint};
 use crate::waits::Wait;
 
 /// How many events past a wait its reconvergence point is looked for, to mark it.
@@ -12,15 +12,15 @@ const MARK_DISTANCE: usize = 256;
 fn joins<'a>(
     program: &'a Program<'_>,
     among: Range<EventId>,
-) -> impl Iterator<Item = (EventId, Meeting)> + 'a {
+) -> impl Iterator<Item = (EventId, ReconvergencePoint)> + 'a {
     among.filter_map(|id| match program.event(id).kind {
-        EventKind::Join(meeting) if program.spend(1) => Some((id, meeting)),
+        EventKind::Join(point) if program.spend(1) => Some((id, point)),
         _ => None,
     })
 }
 
-/// Whether every path to `event` has opened `meeting`.
-fn is_opened_before(program: &Program<'_>, meeting: Meeting, event: EventId) -> bool {
+/// Whether every path to `event` has opened `point`.
+fn is_opened_before(program: &Program<'_>, point: ReconvergencePoint, event: EventId) -> bool {
     let block = program.block_of(event);
     let mut dominators = std::iter::successors(Some(block), |&at| {
         (at != 0).then(|| program.flow.blocks[at].dominator)
@@ -28,40 +28,40 @@ fn is_opened_before(program: &Program<'_>, meeting: Meeting, event: EventId) -> 
     dominators.any(|at| {
         program.spend(1)
             && program.events_in(at).any(|(id, other)| {
-                id < event && matches!(other.kind, EventKind::Open(opened) if opened == meeting)
+                id < event && matches!(other.kind, EventKind::Open(opened) if opened == point)
             })
     })
 }
 
-/// The meetings that the spinning lanes go to in each round.
-fn losers_meetings<'a>(
+/// The reconvergence points that the spinning lanes go to in each round.
+fn losers_joins<'a>(
     program: &'a Program<'_>,
     wait: &'a Wait,
-) -> impl Iterator<Item = (EventId, Meeting)> + 'a {
+) -> impl Iterator<Item = (EventId, ReconvergencePoint)> + 'a {
     wait.losers()
         .iter()
         .flat_map(|&block| joins(program, program.values.blocks[block].events.clone()))
 }
 
 /// Whether the spinning lanes stand still while `write` is made: they wait for its lane at a
-/// meeting that lies ahead of it, or it is only predicated and parts no lanes.
+/// point that lies ahead of it, or it is only predicated and parts no lanes.
 pub(super) fn is_sheltered(program: &Program<'_>, wait: &Wait, write: EventId) -> bool {
     let block = program.block_of(write);
     let own = &program.flow.blocks[block];
     let is_in_step = wait.losers().contains(&block)
         || own.is_predicated && wait.losers().contains(&own.dominator);
     is_in_step
-        || losers_meetings(program, wait).any(|(_, meeting)| {
-            is_opened_before(program, meeting, write)
+        || losers_joins(program, wait).any(|(_, point)| {
+            is_opened_before(program, point, write)
                 && joins(program, write..program.values.events.len())
-                    .any(|(join, at)| at == meeting && program.precedes(write, join))
+                    .any(|(join, at)| at == point && program.precedes(write, join))
         })
 }
 
-/// Whether the spinning lanes belong to `meeting` and do not come to it.
-pub(super) fn parks_winner(program: &Program<'_>, wait: &Wait, meeting: Meeting) -> bool {
-    losers_meetings(program, wait).all(|(_, theirs)| theirs != meeting)
-        && is_opened_before(program, meeting, wait.entry())
+/// Whether the spinning lanes belong to `point` and do not come to it.
+pub(super) fn parks_winner(program: &Program<'_>, wait: &Wait, point: ReconvergencePoint) -> bool {
+    losers_joins(program, wait).all(|(_, theirs)| theirs != point)
+        && is_opened_before(program, point, wait.entry())
 }
 
 /// The reconvergence points at which lanes that have left a wait stop for the rest, nearest first.
@@ -72,10 +72,8 @@ fn joins_after<'a>(
 ) -> impl Iterator<Item = EventId> + 'a {
     let start = wait.entry();
     let is_outside = move |join| !wait.losers().contains(&program.block_of(join));
-    let after = joins(program, start..end).filter(move |&(join, meeting)| {
-        is_outside(join)
-            && program.precedes(start, join)
-            && is_opened_before(program, meeting, start)
+    let after = joins(program, start..end).filter(move |&(join, point)| {
+        is_outside(join) && program.precedes(start, join) && is_opened_before(program, point, start)
     });
     after.map(|(join, _)| join)
 }
@@ -106,7 +104,5 @@ pub(crate) fn reconvergence_points<'a>(
     wait: &'a Wait,
 ) -> impl Iterator<Item = EventId> + 'a {
     let end = program.values.events.len().min(wait.entry() + MARK_DISTANCE);
-    losers_meetings(program, wait)
-        .map(|(join, _)| join)
-        .chain(joins_after(program, wait, end).take(1))
+    losers_joins(program, wait).map(|(join, _)| join).chain(joins_after(program, wait, end).take(1))
 }

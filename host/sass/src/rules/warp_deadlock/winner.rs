@@ -46,8 +46,8 @@ impl Observer for Winner<'_> {
                     return;
                 }
             }
-            &EventKind::Join(meeting) => {
-                path.state |= parking::parks_winner(program, self.wait, meeting);
+            &EventKind::Join(point) => {
+                path.state |= parking::parks_winner(program, self.wait, point);
             }
             _ => {}
         }

@@ -2,7 +2,7 @@
 
 use super::Machine;
 use crate::isa::{Class, Decoded, Kind, Register};
-use crate::values::{Access, Action, EventKind, Graph, Node, Op, Reach, Space, Value};
+use crate::values::{Access, Action, EventKind, Graph, Node, Op, Scope, Space, Value};
 
 /// The most words of the stack whose values are followed.
 const STACK_LIMIT: usize = 512;
@@ -53,7 +53,7 @@ impl Machine<'_> {
             space,
             address,
             size,
-            reach: reach(decoded),
+            scope: scope(decoded),
             is_constant,
             data,
             results,
@@ -269,15 +269,15 @@ fn action(decoded: &Decoded<'_>) -> Action {
     }
 }
 
-fn reach(decoded: &Decoded<'_>) -> Reach {
+fn scope(decoded: &Decoded<'_>) -> Scope {
     // Turing writes a weak access as `.SYS`, and Maxwell a volatile one as `.CV` or `.WT`.
     if decoded.class != Class::Atomic
         && !["STRONG", "MMIO", "CV", "WT"].iter().any(|modifier| decoded.has(modifier))
     {
-        Reach::Nobody
+        Scope::Thread
     } else if decoded.has("SM") || decoded.has("CTA") {
-        Reach::Block
+        Scope::Block
     } else {
-        Reach::Device
+        Scope::Device
     }
 }

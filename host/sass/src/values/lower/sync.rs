@@ -3,7 +3,7 @@
 use super::Machine;
 use crate::isa::{Class, Decoded, Kind, Operand, Register};
 use crate::names::stable_name;
-use crate::values::{EventKind, Meeting, Op, Reach, Value};
+use crate::values::{EventKind, Op, ReconvergencePoint, Scope, Value};
 
 /// What the driver supplies. None of these waits for the caller's threads.
 const DRIVER_FUNCTIONS: [&str; 8] =
@@ -13,27 +13,30 @@ impl Machine<'_> {
     pub(super) fn synchronise(&mut self, decoded: &Decoded<'_>) {
         let instruction = &self.kernel.instructions[self.instruction];
         let copy = self.flow.blocks[self.block].copy;
-        let meeting = instruction.targets.first().map(|&target| Meeting(copy, target as usize));
+        let point =
+            instruction.targets.first().map(|&target| ReconvergencePoint(copy, target as usize));
         // Before Volta, a return waits for every lane that made the call.
         let meets_at_return = self.kernel.architecture < 70;
-        let kind = match (decoded.class, meeting) {
-            (Class::Open, Some(meeting)) => EventKind::Open(meeting),
-            (Class::Leave, Some(meeting)) => EventKind::Join(meeting),
-            (Class::Join, _) => EventKind::Join(Meeting(copy, self.instruction + 1)),
+        let kind = match (decoded.class, point) {
+            (Class::Open, Some(point)) => EventKind::Open(point),
+            (Class::Leave, Some(point)) => EventKind::Join(point),
+            (Class::Join, _) => EventKind::Join(ReconvergencePoint(copy, self.instruction + 1)),
             (Class::Call, _) if !self.flow.blocks[self.block].enters_callee => {
                 return self.skip_call(decoded);
             }
             (Class::Call, _) if meets_at_return => {
                 let callee = self.flow.blocks[self.block].successors[0];
-                EventKind::Open(Meeting(self.flow.blocks[callee].copy, usize::MAX))
+                EventKind::Open(ReconvergencePoint(self.flow.blocks[callee].copy, usize::MAX))
             }
-            (Class::Return, _) if meets_at_return => EventKind::Join(Meeting(copy, usize::MAX)),
+            (Class::Return, _) if meets_at_return => {
+                EventKind::Join(ReconvergencePoint(copy, usize::MAX))
+            }
             (Class::Exit, _) => EventKind::Exit,
             (Class::Yield, _) => EventKind::Yield,
             // `.VC` only flushes for the debugger.
             (Class::Fence, _) if decoded.has("VC") => return,
-            (Class::Fence, _) if decoded.has("CTA") => EventKind::Fence(Reach::Block),
-            (Class::Fence, _) => EventKind::Fence(Reach::Device),
+            (Class::Fence, _) if decoded.has("CTA") => EventKind::Fence(Scope::Block),
+            (Class::Fence, _) => EventKind::Fence(Scope::Device),
             (Class::CacheControl, _) if decoded.has("IVALL") => EventKind::Invalidate,
             (Class::Barrier, _) if !decoded.has("ARV") => {
                 let counts = decoded.sources().iter().filter(|source| !source.is_predicate());

@@ -4,7 +4,7 @@ use crate::values::Op;
 
 /// What a value is on some path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Reading {
+pub(crate) struct KnownBits {
     /// Where a bit is not known, it is the sample thread's.
     pub bits: u32,
     pub known: u32,
@@ -23,7 +23,7 @@ enum Origin {
     Mixed,
 }
 
-impl Reading {
+impl KnownBits {
     pub(crate) const MIXED: Self = Self { bits: 0, known: 0, origin: Origin::Mixed };
 
     pub(crate) fn witness(bits: u32) -> Self {
@@ -131,15 +131,15 @@ mod tests {
 
     #[test]
     fn a_flag_in_half_a_register_is_known() {
-        let zero = Reading::exact(0);
-        let packed = Reading::apply(
+        let zero = KnownBits::exact(0);
+        let packed = KnownBits::apply(
             Op::Permute,
-            [Reading::exact(1), Reading::exact(0x7610), Reading::unknown(7)],
+            [KnownBits::exact(1), KnownBits::exact(0x7610), KnownBits::unknown(7)],
             false,
         );
         assert_eq!(packed.value(), None);
         assert_eq!(
-            Reading::apply(Op::And, [packed, Reading::exact(0xff), zero], false).value(),
+            KnownBits::apply(Op::And, [packed, KnownBits::exact(0xff), zero], false).value(),
             Some(1)
         );
     }
@@ -147,8 +147,8 @@ mod tests {
     #[test]
     fn a_witness_decides_a_comparison_but_not_a_conjunction() {
         let args =
-            [Reading::witness(1), Reading::unknown(1).narrowed_to_truth(), Reading::exact(0)];
-        assert_eq!(Reading::apply(Op::Equal, args, false).value(), Some(1));
-        assert_eq!(Reading::apply(Op::And, args, true).value(), None);
+            [KnownBits::witness(1), KnownBits::unknown(1).narrowed_to_truth(), KnownBits::exact(0)];
+        assert_eq!(KnownBits::apply(Op::Equal, args, false).value(), Some(1));
+        assert_eq!(KnownBits::apply(Op::And, args, true).value(), None);
     }
 }

@@ -12,19 +12,19 @@ use crate::values::{Node, Op, Sources, Value, scramble};
 pub(crate) const GRID_SIZE: u32 = 4;
 
 /// A number for each thread, in the order in which threads form warps.
-pub(crate) type Column = Rc<[u32]>;
+pub(crate) type PerThread = Rc<[u32]>;
 
 /// One block of a made-up launch, in which every lane is active and every loop is in its first round.
 /// Arguments and memory hold fixed random numbers.
 #[derive(Debug)]
-pub(crate) struct Columns<'a> {
+pub(crate) struct ThreadValues<'a> {
     program: &'a Program<'a>,
     shape: [u32; 3],
     block_index: u32,
-    done: RefCell<FxHashMap<Value, Column>>,
+    done: RefCell<FxHashMap<Value, PerThread>>,
 }
 
-impl<'a> Columns<'a> {
+impl<'a> ThreadValues<'a> {
     pub(crate) fn new(program: &'a Program<'a>, shape: [u32; 3], block_index: u32) -> Self {
         Self { program, shape, block_index, done: RefCell::default() }
     }
@@ -33,7 +33,7 @@ impl<'a> Columns<'a> {
         self.shape.iter().product::<u32>() as usize
     }
 
-    pub(crate) fn of(&self, value: Value) -> Column {
+    pub(crate) fn of(&self, value: Value) -> PerThread {
         let graph = self.program.graph();
         let mut done = self.done.borrow_mut();
         let mut pending = vec![value];
@@ -51,18 +51,18 @@ impl<'a> Columns<'a> {
                 continue;
             }
             if !done.contains_key(&next) {
-                let column =
+                let numbers =
                     self.compute(next, args.map(|arg| arg.map_or(&[][..], |arg| &done[&arg])));
-                done.insert(next, column);
+                done.insert(next, numbers);
             }
             pending.pop();
         }
         done[&value].clone()
     }
 
-    fn compute(&self, value: Value, args: [&[u32]; 3]) -> Column {
+    fn compute(&self, value: Value, args: [&[u32]; 3]) -> PerThread {
         let Node { op, is_boolean, .. } = self.program.graph()[value];
-        let sources = self.program.traits.sources(value);
+        let sources = self.program.summaries.sources(value);
         let is_uniform = !sources
             .has(Sources::THREAD.and(Sources::MEMORY).and(Sources::VOTE).and(Sources::OPAQUE));
         let [a, b, c] = args;
@@ -75,7 +75,7 @@ impl<'a> Columns<'a> {
                 .collect();
         }
         let [x, y, _] = self.shape;
-        let name = self.program.traits.fingerprint(value);
+        let name = self.program.summaries.fingerprint(value);
         let is_ticket =
             self.program.reader(value).is_some_and(|event| self.program.access(event).is_atomic());
         let arg = |position: usize, thread: usize| {

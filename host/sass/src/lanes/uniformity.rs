@@ -5,66 +5,67 @@ use rustc_hash::FxHashSet;
 use super::Lanes;
 use crate::values::{Node, Op, Sources, Value};
 
-/// The smallest groups of threads between which a value can differ.
+/// The largest group of threads that are sure to agree on a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Spread {
-    Blocks,
-    Warps,
-    Lanes,
+pub(crate) enum Uniformity {
+    Block,
+    Warp,
+    Divergent,
 }
 
 impl Lanes<'_> {
-    pub(crate) fn spread(&self, value: Value) -> Spread {
+    pub(crate) fn uniformity(&self, value: Value) -> Uniformity {
         self.search(value, true)
     }
 
-    /// How far a value can differ other than as its [column](super::Columns) shows, which accounts
+    /// How far a value can differ other than as its [per-thread values](super::ThreadValues) show, which account
     /// for the thread's index and for the ticket that an atomic hands it.
-    pub(crate) fn hidden_spread(&self, value: Value) -> Spread {
+    pub(crate) fn hidden_uniformity(&self, value: Value) -> Uniformity {
         self.search(value, false)
     }
 
-    fn search(&self, root: Value, counts_index: bool) -> Spread {
+    fn search(&self, root: Value, counts_index: bool) -> Uniformity {
         let graph = self.program.graph();
-        let mut widest = Spread::Blocks;
+        let mut widest = Uniformity::Block;
         let mut seen = FxHashSet::default();
         // With each value: whether the index counts there, and the most that it can pass on.
-        let mut pending = vec![(root, counts_index, Spread::Lanes)];
+        let mut pending = vec![(root, counts_index, Uniformity::Divergent)];
         while let Some(item @ (value, counts_index, cap)) = pending.pop() {
             if cap <= widest || !seen.insert(item) {
                 continue;
             }
             if !self.program.spend(1) {
-                return Spread::Lanes;
+                return Uniformity::Divergent;
             }
-            if let Some(spread) = self.spread_by_column(value) {
-                widest = widest.max(if counts_index { spread.min(cap) } else { Spread::Blocks });
+            if let Some(uniformity) = self.uniformity_in_launch(value) {
+                widest =
+                    widest.max(if counts_index { uniformity.min(cap) } else { Uniformity::Block });
                 continue;
             }
             let Node { op, args: [first, second, _], .. } = graph[value];
-            let is_opaque = self.program.traits.sources(value).has(Sources::OPAQUE);
+            let is_opaque = self.program.summaries.sources(value).has(Sources::OPAQUE);
             let (own, inputs_count_index) = match op {
                 Op::Ballot | Op::Vote { .. } | Op::Reduce | Op::Match | Op::PerWarp(_) => {
-                    widest = widest.max(Spread::Warps);
+                    widest = widest.max(Uniformity::Warp);
                     continue;
                 }
                 Op::Shuffle { indexed: true } => {
-                    pending.extend([(first, true, cap.min(Spread::Warps)), (second, true, cap)]);
+                    pending.extend([(first, true, cap.min(Uniformity::Warp)), (second, true, cap)]);
                     continue;
                 }
-                Op::Elect if counts_index => (Spread::Lanes, true),
+                Op::Elect if counts_index => (Uniformity::Divergent, true),
                 Op::Read { event, .. }
                     if counts_index && self.program.access(event as usize).is_atomic() =>
                 {
-                    (Spread::Lanes, true)
+                    (Uniformity::Divergent, true)
                 }
-                Op::Volatile => (Spread::Warps, true),
+                Op::Volatile => (Uniformity::Warp, true),
                 Op::Read { .. } | Op::Other(_) | Op::FloatCompare(_) | Op::Shuffle { .. } => {
-                    (Spread::Blocks, true)
+                    (Uniformity::Block, true)
                 }
                 // Division by a variable goes through a float reciprocal.
-                Op::Mul | Op::MulHigh { .. } if is_opaque => (Spread::Blocks, true),
-                _ => (Spread::Blocks, counts_index),
+                Op::Mul | Op::MulHigh { .. } if is_opaque => (Uniformity::Block, true),
+                _ => (Uniformity::Block, counts_index),
             };
             widest = widest.max(own.min(cap));
             pending.extend(graph.inputs(value).map(|input| (input, inputs_count_index, cap)));
@@ -76,7 +77,7 @@ impl Lanes<'_> {
     /// The conditions that decide which input a phi takes, other than by going round a loop.
     fn choosers(&self, value: Value) -> impl Iterator<Item = Value> + '_ {
         let flow = &self.program.flow;
-        let block = self.program.graph()[value].born as usize;
+        let block = self.program.graph()[value].defined_in as usize;
         let merges = self.program.graph().phi(value).is_some() && flow.entries(block).len() > 1;
         let between = if merges { flow.blocks[block].dominator..block } else { 0..0 };
         between.filter_map(|at| self.program.condition(at))
@@ -84,22 +85,22 @@ impl Lanes<'_> {
 
     /// For what follows from the launch alone. A comparison with an argument is left out, as a
     /// random argument makes it come out the same for every thread.
-    fn spread_by_column(&self, value: Value) -> Option<Spread> {
-        let sources = self.program.traits.sources(value);
+    fn uniformity_in_launch(&self, value: Value) -> Option<Uniformity> {
+        let sources = self.program.summaries.sources(value);
         if !sources.is_within(Sources::LAUNCH.and(Sources::STACK))
             || sources.has(Sources::COMPARISON) && !sources.is_within(Sources::SHAPE)
         {
             return None;
         }
         if !sources.has(Sources::THREAD) {
-            return Some(Spread::Blocks);
+            return Some(Uniformity::Block);
         }
-        let column = self.columns.of(value);
+        let numbers = self.thread_values.of(value);
         let is_even = |numbers: &[u32]| numbers.iter().all(|&number| number == numbers[0]);
-        Some(match (is_even(&column), column.chunks(32).all(is_even)) {
-            (true, _) => Spread::Blocks,
-            (_, true) => Spread::Warps,
-            _ => Spread::Lanes,
+        Some(match (is_even(&numbers), numbers.chunks(32).all(is_even)) {
+            (true, _) => Uniformity::Block,
+            (_, true) => Uniformity::Warp,
+            _ => Uniformity::Divergent,
         })
     }
 }

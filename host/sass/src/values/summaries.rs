@@ -3,10 +3,10 @@
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
-use super::{Access, Node, Op, Reach, Value, Values, scramble};
+use super::{Access, Node, Op, Scope, Value, Values, scramble};
 use crate::flow::Flow;
 
-/// The lane of the thread that [`Traits::sample`] speaks for.
+/// The lane of the thread that [`Summaries::sample`] speaks for.
 pub(crate) const SAMPLE_LANE: u32 = 13;
 
 /// The kinds of input that a value depends on.
@@ -68,25 +68,25 @@ impl Sources {
 }
 
 #[derive(Debug)]
-pub(crate) struct Traits {
+pub(crate) struct Summaries {
     sources: Vec<Sources>,
     fingerprints: Vec<u32>,
     samples: Vec<u32>,
     tested: FixedBitSet,
 }
 
-impl Traits {
+impl Summaries {
     pub(crate) fn new(flow: &Flow, values: &Values) -> Self {
-        let mut traits = Self {
+        let mut summaries = Self {
             sources: sources(values),
             fingerprints: Vec::new(),
             samples: Vec::new(),
             tested: tested(values),
         };
-        traits.fingerprint_all(values, &vec![0; values.events.len()]);
-        traits.fingerprint_all(values, &traits.versions(flow, values));
-        traits.sample_all(values);
-        traits
+        summaries.fingerprint_all(values, &vec![0; values.events.len()]);
+        summaries.fingerprint_all(values, &summaries.versions(flow, values));
+        summaries.sample_all(values);
+        summaries
     }
 
     /// Through phis, it follows only the way into a loop.
@@ -138,7 +138,7 @@ impl Traits {
             let is_plain_load = |event: u32| {
                 values.events[event as usize]
                     .access()
-                    .is_some_and(|access| access.reach == Reach::Nobody)
+                    .is_some_and(|access| access.scope == Scope::Thread)
             };
             self.fingerprints.push(match op {
                 Op::Const(_) | Op::Add | Op::Mul => op.apply(numbers).unwrap_or_default(),
@@ -149,7 +149,7 @@ impl Traits {
                     numbers[0].wrapping_add(4 * u32::from(part)),
                     versions[event as usize],
                 )),
-                _ if values.graph[value].born != 0 && op.apply(numbers).is_none() => {
+                _ if values.graph[value].defined_in != 0 && op.apply(numbers).is_none() => {
                     scramble((op, value))
                 }
                 _ => scramble((op, numbers)),
