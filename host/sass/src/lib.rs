@@ -29,6 +29,7 @@ mod analysis;
 mod blocks;
 mod finding;
 mod flow;
+mod ids;
 mod isa;
 mod kernel;
 mod lanes;

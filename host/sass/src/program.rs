@@ -5,6 +5,7 @@ use std::cell::{Cell, RefCell};
 use rustc_hash::FxHashSet;
 
 use crate::flow::{BlockId, Flow};
+use crate::ids::ids;
 use crate::paths::Memo;
 use crate::values::{
     Access, Event, EventId, EventKind, Graph, Op, Sources, Summaries, Value, Values,
@@ -58,11 +59,11 @@ impl<'a> Program<'a> {
     }
 
     pub(crate) fn events(&self) -> impl Iterator<Item = (EventId, &Event)> {
-        self.values.events.iter().enumerate()
+        self.values.events.iter_enumerated()
     }
 
     pub(crate) fn events_in(&self, block: BlockId) -> impl Iterator<Item = (EventId, &Event)> {
-        self.values.blocks[block].events.clone().map(|id| (id, self.event(id)))
+        ids(self.values.blocks[block].events.clone()).map(|id| (id, self.event(id)))
     }
 
     pub(crate) fn accesses(&self) -> impl Iterator<Item = (EventId, &Access)> {
@@ -76,7 +77,7 @@ impl<'a> Program<'a> {
     /// The access that an event is known to be.
     pub(crate) fn access(&self, id: EventId) -> &Access {
         let EventKind::Access(access) = &self.event(id).kind else {
-            unreachable!("event {id} is not an access")
+            unreachable!("event {id:?} is not an access")
         };
         access
     }
@@ -84,7 +85,7 @@ impl<'a> Program<'a> {
     /// The access whose result `value` is, if it is one.
     pub(crate) fn reader(&self, value: Value) -> Option<EventId> {
         let Op::Read { event, .. } = self.graph()[value].op else { return None };
-        Some(event as usize)
+        Some(event)
     }
 
     pub(crate) fn condition(&self, block: BlockId) -> Option<Value> {
@@ -107,7 +108,9 @@ impl<'a> Program<'a> {
     /// Whether a thread can meet one event and then the other without going round a loop.
     pub(crate) fn precedes(&self, first: EventId, second: EventId) -> bool {
         let (from, to) = (self.block_of(first), self.block_of(second));
-        first < second && self.spend((to - from) / 16 + 1) && self.flow.leads_forward(from, to)
+        first < second
+            && self.spend((to - from).index() / 16 + 1)
+            && self.flow.leads_forward(from, to)
     }
 
     /// `roots` and what they are made from, in ascending order, going only into values that `expand` accepts.

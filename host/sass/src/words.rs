@@ -192,7 +192,7 @@ mod tests {
              STG.E.U8 [R6+0x7], RZ; STG.E [R6], RZ; STG.E [R2], RZ; STG.E [R4], RZ; STS [R6+0x4], RZ; EXIT",
         );
         let program = program(&kernel);
-        let word = Word::of(&program, program.access(0));
+        let word = Word::of(&program, program.access(0.into()));
         let overlaps: Vec<_> =
             program.accesses().skip(1).map(|(_, access)| word.overlap(&program, access)).collect();
         use Overlap::*;
@@ -209,7 +209,8 @@ mod tests {
                 kernel(90, &format!("LDC.64 R2, c[0x0][0x210]; {load}; {between}; {load}; EXIT"));
             let program = program(&kernel);
             assert_eq!(
-                Word::of(&program, program.access(1)).overlap(&program, program.access(4)),
+                Word::of(&program, program.access(1.into()))
+                    .overlap(&program, program.access(4.into())),
                 expected
             );
         }

@@ -1,5 +1,6 @@
 //! Builds the blocks by walking the code from its entry.
 
+use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 
 use super::{Block, BlockId, Call, Flow};
@@ -50,8 +51,8 @@ impl<'a> Expander<'a> {
         }
         // The entry is an empty block, so that no loop starts there.
         let flow = Flow {
-            blocks: vec![Block::default()],
-            loops: Vec::new(),
+            blocks: index_vec![Block::default()],
+            loops: IndexVec::new(),
             gap: None,
             calls: vec![Call::default()],
         };
@@ -66,7 +67,7 @@ impl<'a> Expander<'a> {
     }
 
     fn run(mut self, limit: usize) -> Option<Flow> {
-        self.connect(0, 0, (!self.kernel.instructions.is_empty()).then_some(0));
+        self.connect(BlockId::ENTRY, 0, (!self.kernel.instructions.is_empty()).then_some(0));
         let mut size = 0;
         while let Some((block, place)) = self.pending.pop() {
             self.fill(block, place);
@@ -172,14 +173,13 @@ impl<'a> Expander<'a> {
     fn connect_to(&mut self, from: BlockId, place: Place) {
         let to = *self.known.entry(place).or_insert_with(|| {
             let Place { copy, index, is_predicated } = place;
-            self.pending.push((self.flow.blocks.len(), place));
+            self.pending.push((self.flow.blocks.next_idx(), place));
             self.flow.blocks.push(Block {
                 code: index..index,
                 copy,
                 is_predicated,
                 ..Block::default()
-            });
-            self.flow.blocks.len() - 1
+            })
         });
         self.flow.blocks[from].successors.push(to);
     }

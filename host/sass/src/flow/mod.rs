@@ -9,18 +9,18 @@ mod structure;
 
 use std::ops::Range;
 
+use index_vec::IndexVec;
 use smallvec::SmallVec;
 
 use crate::Kernel;
+use crate::ids::ids;
+pub(crate) use crate::ids::{BlockId, LoopId};
 pub(crate) use structure::Loop;
-
-pub(crate) type BlockId = usize;
 
 #[derive(Debug)]
 pub(crate) struct Flow {
-    pub blocks: Vec<Block>,
-    /// Inner loops come before the loops that hold them.
-    pub loops: Vec<Loop>,
+    pub blocks: IndexVec<BlockId, Block>,
+    pub loops: IndexVec<LoopId, Loop>,
     /// The first thing met that could not be followed.
     pub gap: Option<String>,
     /// The call that made each copy of a callee. Copy 0 is the kernel itself.
@@ -45,7 +45,7 @@ pub(crate) struct Block {
     pub dominator: BlockId,
     /// Its interval in a walk of the dominator tree.
     span: Range<usize>,
-    pub innermost_loop: Option<usize>,
+    pub innermost_loop: Option<LoopId>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -101,11 +101,11 @@ impl Flow {
     }
 
     /// The loops that hold `block`, innermost first.
-    pub(crate) fn loops_around(&self, block: BlockId) -> impl Iterator<Item = usize> + '_ {
+    pub(crate) fn loops_around(&self, block: BlockId) -> impl Iterator<Item = LoopId> + '_ {
         std::iter::successors(self.blocks[block].innermost_loop, |&inner| self.loops[inner].parent)
     }
 
-    pub(crate) fn is_inside(&self, block: BlockId, of_loop: usize) -> bool {
+    pub(crate) fn is_inside(&self, block: BlockId, of_loop: LoopId) -> bool {
         self.loops_around(block)
             .take_while(|&around| around <= of_loop)
             .any(|around| around == of_loop)
@@ -116,13 +116,14 @@ impl Flow {
         if from >= to || self.dominates(from, to) {
             return from <= to;
         }
-        let mut reached = vec![false; to - from + 1];
+        let place = |block: BlockId| block.index() - from.index();
+        let mut reached = vec![false; place(to) + 1];
         reached[0] = true;
-        for block in from + 1..=to {
-            reached[block - from] =
-                self.entries(block).iter().any(|&entry| entry >= from && reached[entry - from]);
+        for block in ids(from + 1..to + 1) {
+            reached[place(block)] =
+                self.entries(block).iter().any(|&entry| entry >= from && reached[place(entry)]);
         }
-        reached[to - from]
+        reached[place(to)]
     }
 }
 
@@ -151,13 +152,13 @@ mod tests {
     #[test]
     fn nests_loops() {
         let flow = Flow::new(&kernel(90, "a: NOP; b: @P0 BRA ->b; @P1 BRA ->a; EXIT"));
-        let [inner, outer] = &flow.loops[..] else { panic!("two loops") };
-        assert_eq!((inner.parent, outer.parent), (Some(1), None));
+        let [inner, outer] = &flow.loops.raw[..] else { panic!("two loops") };
+        assert_eq!((inner.parent, outer.parent), (Some(LoopId::new(1)), None));
         assert!(
             flow.dominates(outer.header, inner.header)
                 && !flow.dominates(inner.header, outer.header)
         );
-        assert!(flow.is_inside(inner.header, 1) && !flow.is_inside(outer.header, 0));
+        assert!(flow.is_inside(inner.header, 1.into()) && !flow.is_inside(outer.header, 0.into()));
     }
 
     #[test]

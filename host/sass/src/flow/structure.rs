@@ -1,6 +1,8 @@
 //! Block order, dominators and loops.
 
-use super::{BlockId, Flow};
+use index_vec::{IndexVec, index_vec};
+
+use super::{BlockId, Flow, LoopId};
 
 /// The deepest nest of loops that is analysed.
 const NESTING_LIMIT: usize = 200;
@@ -8,7 +10,7 @@ const NESTING_LIMIT: usize = 200;
 #[derive(Debug)]
 pub(crate) struct Loop {
     pub header: BlockId,
-    pub parent: Option<usize>,
+    pub parent: Option<LoopId>,
     /// In ascending order, those of inner loops included.
     pub blocks: Vec<BlockId>,
 }
@@ -17,8 +19,8 @@ impl Flow {
     /// Sorts the blocks into reverse postorder, as near to the order of the code as that allows.
     pub(super) fn renumber(&mut self) {
         let mut postorder = Vec::with_capacity(self.blocks.len());
-        let mut seen = vec![false; self.blocks.len()];
-        let mut pending = vec![(0, false)];
+        let mut seen: IndexVec<BlockId, _> = index_vec![false; self.blocks.len()];
+        let mut pending = vec![(BlockId::ENTRY, false)];
         while let Some((block, is_done)) = pending.pop() {
             if is_done {
                 postorder.push(block);
@@ -32,13 +34,13 @@ impl Flow {
                 pending.extend(successors.into_iter().map(|to| (to, false)));
             }
         }
-        let mut number = vec![0; self.blocks.len()];
+        let mut number: IndexVec<BlockId, _> = index_vec![BlockId::ENTRY; self.blocks.len()];
         for (new, &old) in postorder.iter().rev().enumerate() {
-            number[old] = new;
+            number[old] = BlockId::new(new);
         }
         self.blocks =
             postorder.iter().rev().map(|&old| std::mem::take(&mut self.blocks[old])).collect();
-        for from in 0..self.blocks.len() {
+        for from in self.blocks.indices() {
             for position in 0..self.blocks[from].successors.len() {
                 let to = number[self.blocks[from].successors[position]];
                 self.blocks[from].successors[position] = to;
@@ -51,7 +53,7 @@ impl Flow {
 
     /// One pass of Cooper, Harvey and Kennedy's algorithm, which is exact unless a loop has two entries.
     pub(super) fn find_dominators(&mut self) {
-        for block in 1..self.blocks.len() {
+        for block in self.blocks.indices().skip(1) {
             let common = self
                 .entries(block)
                 .iter()
@@ -60,12 +62,12 @@ impl Flow {
                 .reduce(|a, b| self.common_dominator(a, b));
             self.blocks[block].dominator = common.unwrap_or_default();
         }
-        let mut sizes = vec![1; self.blocks.len()];
-        for block in (1..self.blocks.len()).rev() {
+        let mut sizes: IndexVec<BlockId, _> = index_vec![1; self.blocks.len()];
+        for block in self.blocks.indices().skip(1).rev() {
             sizes[self.blocks[block].dominator] += sizes[block];
         }
-        let mut next_free = vec![0; self.blocks.len()];
-        for (block, size) in sizes.into_iter().enumerate() {
+        let mut next_free: IndexVec<BlockId, _> = index_vec![0; self.blocks.len()];
+        for (block, size) in sizes.into_iter_enumerated() {
             let dominator = self.blocks[block].dominator;
             let start = next_free[dominator];
             next_free[dominator] += size;
@@ -82,13 +84,12 @@ impl Flow {
     }
 
     pub(super) fn find_loops(&mut self) {
-        let mut depths: Vec<usize> = Vec::new();
-        for header in (0..self.blocks.len()).rev() {
+        let mut depths: IndexVec<LoopId, usize> = IndexVec::new();
+        for header in self.blocks.indices().rev() {
             if !self.is_header(header) {
                 continue;
             }
-            let this = self.loops.len();
-            self.loops.push(Loop { header, parent: None, blocks: Vec::new() });
+            let this = self.loops.push(Loop { header, parent: None, blocks: Vec::new() });
             let (mut blocks, mut depth) = (vec![header], 1);
             self.blocks[header].innermost_loop = Some(this);
             let mut pending = self.blocks[header].predecessors.to_vec();

@@ -4,7 +4,7 @@ use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 
 use super::{Lanes, Uniformity};
-use crate::flow::BlockId;
+use crate::flow::{BlockId, LoopId};
 use crate::values::{EventKind, Node, Op, Sources, Value};
 
 const DEPTH_LIMIT: u32 = 6;
@@ -49,7 +49,7 @@ impl Lanes<'_> {
         crowd
     }
 
-    fn syncs_in(&self, of_loop: usize) -> bool {
+    fn syncs_in(&self, of_loop: LoopId) -> bool {
         let mut events = self.program.flow.loops[of_loop]
             .blocks
             .iter()

@@ -10,6 +10,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
+use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashSet;
 
 use thread_values::GRID_SIZE;
@@ -52,7 +53,7 @@ pub(crate) struct Lanes<'a> {
     pub thread_values: ThreadValues<'a>,
     /// What a condition may depend on for its per-thread values to be the truth.
     exact: Sources,
-    threads: OnceCell<Vec<Rc<FixedBitSet>>>,
+    threads: OnceCell<IndexVec<BlockId, Rc<FixedBitSet>>>,
 }
 
 impl<'a> Lanes<'a> {
@@ -72,11 +73,11 @@ impl<'a> Lanes<'a> {
         Self { program, shape, thread_values, exact, threads: OnceCell::new() }
     }
 
-    fn find_threads(&self) -> Vec<Rc<FixedBitSet>> {
+    fn find_threads(&self) -> IndexVec<BlockId, Rc<FixedBitSet>> {
         let mut everyone = FixedBitSet::with_capacity(self.thread_values.thread_count());
         everyone.insert_range(..);
-        let mut threads = vec![Rc::new(everyone)];
-        for block in 1..self.program.flow.blocks.len() {
+        let mut threads = index_vec![Rc::new(everyone)];
+        for block in self.program.flow.blocks.indices().skip(1) {
             let arrivals = self.program.flow.entries(block).iter().map(|&from| {
                 let allowed = self
                     .program

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::Lanes;
+use crate::ids::ids;
 use crate::values::{Node, Op, Sources, Value};
 
 /// The largest group of threads that are sure to agree on a value.
@@ -55,7 +56,7 @@ impl Lanes<'_> {
                 }
                 Op::Elect if counts_index => (Uniformity::Divergent, true),
                 Op::Read { event, .. }
-                    if counts_index && self.program.access(event as usize).is_atomic() =>
+                    if counts_index && self.program.access(event).is_atomic() =>
                 {
                     (Uniformity::Divergent, true)
                 }
@@ -77,9 +78,9 @@ impl Lanes<'_> {
     /// The conditions that decide which input a phi takes, other than by going round a loop.
     fn choosers(&self, value: Value) -> impl Iterator<Item = Value> + '_ {
         let flow = &self.program.flow;
-        let block = self.program.graph()[value].defined_in as usize;
+        let block = self.program.graph()[value].defined_in;
         let merges = self.program.graph().phi(value).is_some() && flow.entries(block).len() > 1;
-        let between = if merges { flow.blocks[block].dominator..block } else { 0..0 };
+        let between = ids(if merges { flow.blocks[block].dominator } else { block }..block);
         between.filter_map(|at| self.program.condition(at))
     }
 

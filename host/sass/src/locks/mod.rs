@@ -180,7 +180,7 @@ impl<'a> Lock<'a> {
     /// Whether the address names another word in each round of the loop that starts at `header`.
     fn moves_in(&self, program: &Program<'_>, header: BlockId) -> bool {
         let graph = program.graph();
-        let is_inside = |value| graph[value].defined_in as usize >= header;
+        let is_inside = |value| graph[value].defined_in >= header;
         let is_plain_load = |value| {
             program.reader(value).is_some_and(|event| program.access(event).scope == Scope::Thread)
         };

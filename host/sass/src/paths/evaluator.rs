@@ -40,7 +40,7 @@ impl<'a> Evaluator<'a> {
         let can_be_pinned = node.is_boolean || matches!(node.op, Op::Phi(_) | Op::Read { .. });
         let pinned = can_be_pinned.then(|| self.facts.find(summaries.fingerprint(value))).flatten();
         let is_fixed = node.defined_in == 0 && !summaries.sources(value).has(Sources::COMPARISON)
-            || (node.defined_in as usize) < self.facts.horizon
+            || node.defined_in < self.facts.horizon
                 && !node.is_boolean
                 && !summaries.sources(value).has(Sources::VOTE);
         let bits = match pinned {

@@ -26,7 +26,7 @@ pub(crate) struct Facts {
 struct Fact {
     /// So that a condition which is computed again is recognised.
     fingerprint: u32,
-    defined_in: u32,
+    defined_in: BlockId,
     bits: KnownBits,
     /// Whether it is of a read from memory, which a path that lacks the fact has not made.
     is_read: bool,
@@ -139,7 +139,7 @@ impl Facts {
         let inputs: Vec<_> = inputs.collect();
         drop(evaluator);
         if to <= from {
-            self.facts.retain(|fact| (fact.defined_in as usize) < to);
+            self.facts.retain(|fact| fact.defined_in < to);
         }
         for (phi, bits) in inputs {
             let says_nothing = program.graph()[phi].is_boolean && bits.value().is_none();

@@ -50,12 +50,12 @@ pub(crate) fn explore<O: Observer>(
     let (mut paths, mut next) = (Vec::new(), Vec::new());
     while let Some((block, state)) = pending.pop_first() {
         paths.push(Path { state, facts: reached[&(block, state)].clone() });
-        for event in program.values.blocks[block].events.clone() {
+        for (event, _) in program.events_in(block) {
             paths.drain(..).for_each(|path| observer.event(event, path, &mut next));
             std::mem::swap(&mut paths, &mut next);
             merge_alike(&mut paths);
         }
-        if !program.spend(4 + program.values.blocks[block].events.len()) {
+        if !program.spend(4 + program.events_in(block).count()) {
             return;
         }
         for path in paths.drain(..) {

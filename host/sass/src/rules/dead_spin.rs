@@ -1,7 +1,7 @@
 //! `dead-spin`: a reachable loop that nothing can end.
 
 use super::{Context, Report};
-use crate::flow::BlockId;
+use crate::flow::{BlockId, LoopId};
 use crate::isa;
 use crate::program::Program;
 use crate::values::{Node, Op, Sources, Value};
@@ -45,15 +45,15 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
 }
 
 /// The loops in which every way out is settled before the loop starts.
-pub(super) fn dead_loops<'a>(context: &'a Context<'_>) -> impl Iterator<Item = usize> + 'a {
+pub(super) fn dead_loops<'a>(context: &'a Context<'_>) -> impl Iterator<Item = LoopId> + 'a {
     let (program, flow) = (context.program, &context.program.flow);
-    (0..flow.loops.len()).filter(move |&this| {
+    flow.loops.indices().filter(move |&this| {
         let around = &flow.loops[this];
         let stays = |block: BlockId| {
             let successors = &flow.blocks[block].successors;
             // A loop that does work and tests only arguments is a counted one, for a step of zero.
             let is_settled = |condition| {
-                (program.graph()[condition].defined_in as usize) < around.header
+                program.graph()[condition].defined_in < around.header
                     && (program.summaries.sources(condition).has(Sources::MEMORY)
                         || around
                             .blocks

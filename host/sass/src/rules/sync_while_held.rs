@@ -85,7 +85,7 @@ fn names_rival(context: &Context<'_>, lock: &Lock<'_>, wait: &Wait, mask: Value)
     let (program, graph) = (context.program, context.program.graph());
     let parts = program.slice([mask], |value| !matches!(graph[value].op, Op::Ballot | Op::Match));
     let is_taken_since = |&part: &Value| {
-        let mut events = program.events_in(graph[part].defined_in as usize);
+        let mut events = program.events_in(graph[part].defined_in);
         events.any(|(id, event)| {
             matches!(event.kind, EventKind::Collective { result } if result == part)
                 && lock.usage.held.contains_key(&id)

@@ -6,12 +6,14 @@
 
 use std::rc::Rc;
 
+use index_vec::{IndexVec, index_vec};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lower::Machine;
 use super::{BlockValues, Op, Phi, Value, Values};
 use crate::Kernel;
 use crate::flow::{BlockId, Flow};
+use crate::ids::ids;
 use crate::isa::{Decoded, Register};
 
 const PASS_LIMIT: usize = 24;
@@ -28,7 +30,7 @@ struct Builder<'a> {
     /// By loop header, the places in the state that the loop changes.
     changed: FxHashMap<BlockId, FxHashSet<usize>>,
     /// The state after each block, while a later block still needs it.
-    after: Vec<Option<State>>,
+    after: IndexVec<BlockId, Option<State>>,
     at_header: FxHashMap<BlockId, State>,
 }
 
@@ -43,7 +45,7 @@ impl Values {
             code,
             machine: Machine::new(kernel, flow),
             changed: FxHashMap::default(),
-            after: vec![None; flow.blocks.len()],
+            after: index_vec![None; flow.blocks.len()],
             at_header: FxHashMap::default(),
         };
         if !(0..PASS_LIMIT).any(|_| builder.pass()) {
@@ -66,9 +68,9 @@ impl Builder<'_> {
         self.machine.reset();
         self.at_header.clear();
         let mut is_settled = true;
-        for (id, block) in self.flow.blocks.iter().enumerate() {
+        for (id, block) in self.flow.blocks.iter_enumerated() {
             let (first_event, first_phi) =
-                (self.machine.values.events.len(), self.machine.values.graph.phis.len());
+                (self.machine.values.events.next_idx(), self.machine.values.graph.phis.len());
             self.machine.block = id;
             if !self.enter(id) {
                 let (events, phis) = (first_event..first_event, first_phi..first_phi);
@@ -82,7 +84,7 @@ impl Builder<'_> {
             let condition = test.map(|decoded| self.machine.condition(decoded));
             let values = &mut self.machine.values;
             let (events, phis) =
-                (first_event..values.events.len(), first_phi..values.graph.phis.len());
+                (first_event..values.events.next_idx(), first_phi..values.graph.phis.len());
             values.blocks.push(BlockValues { events, phis, condition });
             for &header in block.successors.iter().filter(|&&to| to <= id) {
                 is_settled &= !self.machine.values.is_taken(self.flow, id, header)
@@ -159,8 +161,8 @@ impl Builder<'_> {
             self.flow.blocks[at].test.is_some() || self.flow.blocks[at].successors.len() < 2
         };
         block - dominator <= SELECT_SPAN
-            && (dominator..block).all(is_simple)
-            && !(dominator + 1..=block).any(|at| self.flow.is_header(at))
+            && ids(dominator..block).all(is_simple)
+            && !ids(dominator + 1..block + 1).any(|at| self.flow.is_header(at))
     }
 
     /// The value of `phi` in terms of the branches that lead to it.
@@ -169,17 +171,17 @@ impl Builder<'_> {
         let values = &mut self.machine.values;
         // What the value will be for a thread that is in each block, if it can get here.
         let mut outcomes = [None; SELECT_SPAN];
-        for from in (dominator..block).rev() {
+        for from in ids(dominator..block).rev() {
             let mut arms = self.flow.blocks[from].successors.iter().map(|&to| match to {
                 _ if to == block => {
                     phi.inputs.iter().find(|input| input.0 == from).map(|input| input.1)
                 }
                 _ if from < to && to < block && values.is_taken(self.flow, from, to) => {
-                    outcomes[to - dominator]
+                    outcomes[(to - dominator).index()]
                 }
                 _ => None,
             });
-            outcomes[from - dominator] =
+            outcomes[(from - dominator).index()] =
                 match (values.blocks[from].condition, arms.next().flatten(), arms.next().flatten())
                 {
                     (Some(condition), Some(then), Some(otherwise)) => {

@@ -3,9 +3,6 @@
 use super::Value;
 use crate::flow::BlockId;
 
-/// An index into the list of events, which is in the order of the blocks.
-pub(crate) type EventId = usize;
-
 #[derive(Clone, Debug)]
 pub(crate) struct Event {
     pub block: BlockId,

@@ -28,7 +28,7 @@ pub(crate) struct Node {
     pub op: Op,
     pub args: [Value; 3],
     /// The latest block that it depends on. It is invariant in any loop that starts after that.
-    pub defined_in: u32,
+    pub defined_in: BlockId,
     /// Whether it is always 0 or 1.
     pub is_boolean: bool,
 }
@@ -65,7 +65,7 @@ impl Graph {
             self.nodes.push(Node {
                 op: Op::Const(number),
                 args: [Value::ZERO; 3],
-                defined_in: 0,
+                defined_in: BlockId::ENTRY,
                 is_boolean: true,
             });
             self.shared.insert((Op::Const(number), [Value::ZERO; 3]), value);
@@ -127,7 +127,7 @@ impl Graph {
         block: BlockId,
         is_boolean: bool,
     ) -> Value {
-        self.nodes.push(Node { op, args, defined_in: block as u32, is_boolean });
+        self.nodes.push(Node { op, args, defined_in: block, is_boolean });
         Value(self.nodes.len() as u32 - 1)
     }
 

@@ -10,9 +10,12 @@ mod summaries;
 
 use std::ops::Range;
 
-pub(crate) use event::{
-    Access, Action, Event, EventId, EventKind, Pair, ReconvergencePoint, Scope, Space,
-};
+use index_vec::IndexVec;
+
+use crate::flow::BlockId;
+pub(crate) use crate::ids::EventId;
+
+pub(crate) use event::{Access, Action, Event, EventKind, Pair, ReconvergencePoint, Scope, Space};
 pub(crate) use graph::{Graph, Node, Phi, Value};
 pub(crate) use op::{Op, Relations, scramble};
 pub(crate) use summaries::{SAMPLE_LANE, Sources, Summaries};
@@ -21,9 +24,8 @@ pub(crate) use summaries::{SAMPLE_LANE, Sources, Summaries};
 #[derive(Debug, Default)]
 pub(crate) struct Values {
     pub graph: Graph,
-    pub events: Vec<Event>,
-    /// By block.
-    pub blocks: Vec<BlockValues>,
+    pub events: IndexVec<EventId, Event>,
+    pub blocks: IndexVec<BlockId, BlockValues>,
     /// The first thing met that could not be modelled.
     pub gap: Option<String>,
 }

@@ -5,6 +5,8 @@ use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
 
+use super::EventId;
+
 /// An operation on 32-bit words. A predicate is the word 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Op {
@@ -31,7 +33,7 @@ pub(crate) enum Op {
     Phi(u32),
     /// Word `part` of what the access `event` read from the address that is the first argument.
     Read {
-        event: u32,
+        event: EventId,
         part: u8,
     },
     /// Differs each time: a clock, or the result of something that is not modelled.

@@ -3,7 +3,7 @@
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
-use super::{Access, Node, Op, Scope, Value, Values, scramble};
+use super::{Access, EventId, Node, Op, Scope, Value, Values, scramble};
 use crate::flow::Flow;
 
 /// The lane of the thread that [`Summaries::sample`] speaks for.
@@ -135,10 +135,8 @@ impl Summaries {
             let Node { op, args, .. } = values.graph[value];
             let numbers =
                 if let Op::Const(_) = op { [0; 3] } else { args.map(|arg| self.fingerprint(arg)) };
-            let is_plain_load = |event: u32| {
-                values.events[event as usize]
-                    .access()
-                    .is_some_and(|access| access.scope == Scope::Thread)
+            let is_plain_load = |event: EventId| {
+                values.events[event].access().is_some_and(|access| access.scope == Scope::Thread)
             };
             self.fingerprints.push(match op {
                 Op::Const(_) | Op::Add | Op::Mul => op.apply(numbers).unwrap_or_default(),
@@ -147,7 +145,7 @@ impl Summaries {
                 Op::And if numbers[1] | 3 == u32::MAX => numbers[0],
                 Op::Read { event, part } if is_plain_load(event) => scramble((
                     numbers[0].wrapping_add(4 * u32::from(part)),
-                    versions[event as usize],
+                    versions[event.index()],
                 )),
                 _ if values.graph[value].defined_in != 0 && op.apply(numbers).is_none() => {
                     scramble((op, value))
@@ -195,9 +193,8 @@ fn tested(values: &Values) -> FixedBitSet {
         if !tested.put(value.index()) {
             pending.extend(values.graph.inputs(value));
             if let Op::Read { event, .. } = values.graph[value].op {
-                pending.extend(
-                    values.events[event as usize].access().into_iter().flat_map(Access::operands),
-                );
+                pending
+                    .extend(values.events[event].access().into_iter().flat_map(Access::operands));
             }
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::cycle::{self, Edge};
 use super::{Poll, Wait};
-use crate::flow::BlockId;
+use crate::flow::{BlockId, LoopId};
 use crate::paths::{self, Facts, Observer, Path};
 use crate::program::Program;
 use crate::values::EventId;
@@ -27,7 +27,7 @@ struct Run<'a> {
     program: &'a Program<'a>,
     word: Word,
     poll: BlockId,
-    within: usize,
+    within: LoopId,
     /// Once the word is changed, the path ends where it leaves these. Without them it ends at once.
     fence: Option<&'a BTreeSet<BlockId>>,
     edges: BTreeSet<Edge>,
@@ -45,7 +45,7 @@ impl<'a> Run<'a> {
     fn new(
         program: &'a Program<'a>,
         poll: &Poll,
-        within: usize,
+        within: LoopId,
         fence: Option<&'a BTreeSet<BlockId>>,
     ) -> Self {
         let (edges, exits, changes) = Default::default();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
 
-use crate::flow::BlockId;
+use crate::flow::{BlockId, LoopId};
 use crate::paths::Facts;
 use crate::program::Program;
 use crate::values::{Node, Op, Value};
@@ -93,7 +93,7 @@ impl Cycle {
         slice.iter().any(|&(value, _)| match graph[value].op {
             Op::Volatile => true,
             Op::Read { event, .. } => {
-                let access = program.access(event as usize);
+                let access = program.access(event);
                 let own = Word::of(program, access);
                 let mut accesses = self.blocks.iter().flat_map(|&block| program.accesses_in(block));
                 !word.is_touched_by(program, access)
@@ -117,10 +117,9 @@ impl Cycle {
         let mut pending: Vec<_> = roots.into_iter().map(|root| (root, false)).collect();
         while let Some((value, is_computed)) = pending.pop() {
             let node = program.graph()[value];
-            let is_made_elsewhere = node.op.apply([0; 3]).is_none()
-                && !self.blocks.contains(&(node.defined_in as usize));
-            let is_older =
-                self.blocks.first().is_some_and(|&first| (node.defined_in as usize) < first);
+            let is_made_elsewhere =
+                node.op.apply([0; 3]).is_none() && !self.blocks.contains(&(node.defined_in));
+            let is_older = self.blocks.first().is_some_and(|&first| node.defined_in < first);
             if is_made_elsewhere
                 || is_older
                 || !seen.insert((value, is_computed))
@@ -155,10 +154,8 @@ impl Cycle {
         let Node { op, args: [a, b, c], defined_in, is_boolean } = graph[value];
         let truth = |value| self.facts.truth(program, value);
         if let Some(phi) = graph.phi(value) {
-            let inputs = phi
-                .inputs
-                .iter()
-                .filter(|&&(from, _)| self.edges.contains(&(from, defined_in as usize)));
+            let inputs =
+                phi.inputs.iter().filter(|&&(from, _)| self.edges.contains(&(from, defined_in)));
             return inputs.map(|&(_, input)| input).collect();
         }
         match op {
@@ -180,7 +177,7 @@ pub(super) fn reachable(start: BlockId, edges: &BTreeSet<Edge>) -> BTreeSet<Bloc
     while let Some(block) = pending.pop() {
         pending.extend(
             edges
-                .range((block, 0)..(block + 1, 0))
+                .range((block, BlockId::ENTRY)..(block + 1, BlockId::ENTRY))
                 .map(|&(_, to)| to)
                 .filter(|&to| reached.insert(to)),
         );
@@ -190,14 +187,14 @@ pub(super) fn reachable(start: BlockId, edges: &BTreeSet<Edge>) -> BTreeSet<Bloc
 
 /// Whether `value` changes in every round of a loop, whichever way the round goes: it is computed
 /// from a clock, or from a number that each round computes from itself.
-pub(super) fn always_changes(program: &Program<'_>, value: Value, of_loop: usize) -> bool {
+pub(super) fn always_changes(program: &Program<'_>, value: Value, of_loop: LoopId) -> bool {
     let (graph, header) = (program.graph(), program.flow.loops[of_loop].header);
     let terms = |value: Value| {
         program.slice([value], |part| {
             let Node { op, defined_in, is_boolean, .. } = graph[part];
             let is_choice = matches!(op, Op::Select | Op::Phi(_))
                 || is_boolean && matches!(op, Op::And | Op::Or);
-            defined_in as usize >= header && !is_choice
+            defined_in >= header && !is_choice
         })
     };
     let steps = |phi: Value, input: Value| {
@@ -205,15 +202,15 @@ pub(super) fn always_changes(program: &Program<'_>, value: Value, of_loop: usize
     };
     terms(value).into_iter().any(|term| match graph.phi(term) {
         Some(phi) => {
-            graph[term].defined_in as usize == header
+            graph[term].defined_in == header
                 && phi.inputs.iter().all(|&(from, input)| from < header || steps(term, input))
         }
-        None => graph[term].op == Op::Volatile && graph[term].defined_in as usize >= header,
+        None => graph[term].op == Op::Volatile && graph[term].defined_in >= header,
     })
 }
 
 /// Whether every round of a loop passes an exit that a counter or a clock decides.
-pub(super) fn is_counted(program: &Program<'_>, of_loop: usize) -> bool {
+pub(super) fn is_counted(program: &Program<'_>, of_loop: LoopId) -> bool {
     let flow = &program.flow;
     let header = flow.loops[of_loop].header;
     let latches = flow.blocks[header].predecessors.iter().copied().filter(|&from| from >= header);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::cycle::{Cycle, Edge};
-use crate::flow::BlockId;
+use crate::flow::{BlockId, LoopId};
 use crate::paths::{self, Facts, Observer, Path};
 use crate::program::Program;
 use crate::values::EventId;
@@ -20,7 +20,7 @@ pub(crate) struct Poll {
     pub event: EventId,
     pub block: BlockId,
     pub word: Word,
-    pub within: usize,
+    pub within: LoopId,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -28,14 +28,13 @@ impl Waits {
     pub(crate) fn new(program: &Program<'_>) -> Self {
         let mut found = Self::default();
         let mut settled = FxHashSet::default();
-        for (within, around) in program.flow.loops.iter().enumerate() {
+        for (within, around) in program.flow.loops.iter_enumerated() {
             if cycle::is_counted(program, within) {
                 continue;
             }
             let conditions = around.blocks.iter().filter_map(|&block| program.condition(block));
-            let slice = program.slice(conditions, |value| {
-                program.graph()[value].defined_in as usize >= around.header
-            });
+            let slice = program
+                .slice(conditions, |value| program.graph()[value].defined_in >= around.header);
             let mut tries = FxHashMap::default();
             for event in slice.iter().filter_map(|&value| program.reader(value)).dedup() {
                 let poll = Poll {

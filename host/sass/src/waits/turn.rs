@@ -53,13 +53,13 @@ impl Wait {
             let Node { op, args: [a, b, c], .. } = graph[value];
             match (op, graph.as_const(b)) {
                 (Op::Read { event, part }, _) => {
-                    let access = program.access(event as usize);
+                    let access = program.access(event);
                     let counts =
                         matches!(access.action, Action::Add | Action::Increment) && access.writes();
                     let is_own_field =
                         is_upper_field || part == 1 || access.size > self.poll.word.size;
                     if counts && (is_own_field || !self.poll.word.is_touched_by(program, access)) {
-                        latest = latest.max(Some(event as usize));
+                        latest = latest.max(Some(event));
                     }
                 }
                 (Op::And, Some(mask)) if mask & 1 == 1 => pending.push((a, is_upper_field)),

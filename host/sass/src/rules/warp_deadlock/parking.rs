@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::ids::ids;
 use crate::program::Program;
 use crate::values::{EventId, EventKind, ReconvergencePoint};
 use crate::waits::Wait;
@@ -13,7 +14,7 @@ fn joins<'a>(
     program: &'a Program<'_>,
     among: Range<EventId>,
 ) -> impl Iterator<Item = (EventId, ReconvergencePoint)> + 'a {
-    among.filter_map(|id| match program.event(id).kind {
+    ids(among).filter_map(|id| match program.event(id).kind {
         EventKind::Join(point) if program.spend(1) => Some((id, point)),
         _ => None,
     })
@@ -53,7 +54,7 @@ pub(super) fn is_sheltered(program: &Program<'_>, wait: &Wait, write: EventId) -
     is_in_step
         || losers_joins(program, wait).any(|(_, point)| {
             is_opened_before(program, point, write)
-                && joins(program, write..program.values.events.len())
+                && joins(program, write..program.values.events.next_idx())
                     .any(|(join, at)| at == point && program.precedes(write, join))
         })
 }
@@ -88,7 +89,7 @@ pub(super) fn barrier_between(
     wait: &Wait,
     write: EventId,
 ) -> Option<EventId> {
-    (wait.poll.event..write).find(|&id| {
+    ids(wait.poll.event..write).find(|&id| {
         let is_barrier = matches!(program.event(id).kind, EventKind::Barrier { is_partial: false });
         let block = program.block_of(id);
         is_barrier
@@ -103,6 +104,6 @@ pub(crate) fn reconvergence_points<'a>(
     program: &'a Program<'_>,
     wait: &'a Wait,
 ) -> impl Iterator<Item = EventId> + 'a {
-    let end = program.values.events.len().min(wait.entry() + MARK_DISTANCE);
+    let end = program.values.events.next_idx().min(wait.entry() + MARK_DISTANCE);
     losers_joins(program, wait).map(|(join, _)| join).chain(joins_after(program, wait, end).take(1))
 }

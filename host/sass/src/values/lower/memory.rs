@@ -105,7 +105,7 @@ impl Machine<'_> {
     fn write_read(&mut self, decoded: &Decoded<'_>, address: Value, action: Action) -> [Value; 2] {
         let mut words = [Value::ZERO; 8];
         if !decoded.results().is_empty() {
-            let event = self.values.events.len() as u32;
+            let event = self.values.events.next_idx();
             let is_flag = matches!(action, Action::CompareAndSwap { reports_success: true, .. });
             let width = decoded.result_width().into();
             for (part, word) in (0..).zip(&mut words[..if is_flag { 1 } else { width }]) {

@@ -36,7 +36,7 @@ impl<'a> Machine<'a> {
             kernel,
             flow,
             values,
-            block: 0,
+            block: BlockId::ENTRY,
             state,
             stack,
             written_by,
