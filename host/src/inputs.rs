@@ -5,16 +5,19 @@ use std::path::{Path, PathBuf};
 use anstream::eprint;
 use anyhow::{Result, ensure};
 use warplock_review::{Input, Review, Reviewer};
-use warplock_sass::BlockShape;
+use warplock_sass::{BlockShape, Launch};
 use warplock_toolchain::{Language, Source, Target, Toolchain};
 
-use crate::built_in;
+use crate::{
+    built_in,
+    run::{ARGUMENT_HELP, Typed, sides},
+};
 
 pub(crate) const INPUT_HELP: &str = "\
 An input is told by its content: a Rust file, a cargo package, CUDA C++, PTX, a cubin, a fatbin, an object, \
 a library, an executable, or a saved nvdisasm or cuobjdump listing. A name from `warplock list` works too.";
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 pub(crate) struct BuildArgs {
     /// A GPU, such as sm_90, or older PTX on one, such as compute_52:sm_75
     #[arg(short, long = "target", value_name = "TARGET")]
@@ -23,9 +26,17 @@ pub(crate) struct BuildArgs {
     /// Only this kernel, by its name or its symbol
     #[arg(short, long)]
     pub(crate) kernel: Option<String>,
-    /// The launch shape [default: one dimension, unless the kernel reads the others]
+    /// Threads in a block [default: the kernel's launch bounds, or else a guess]
     #[arg(long, value_name = "X,Y,Z")]
     pub(crate) block: Option<BlockShape>,
+    /// Blocks in the grid [default: any]
+    #[arg(long, value_name = "X,Y,Z", value_parser = sides)]
+    pub(crate) grid: Option<[u32; 3]>,
+    /// Blocks in a cluster [default: the kernel's own, or else a guess]
+    #[arg(long, value_name = "X,Y,Z", value_parser = cluster)]
+    pub(crate) cluster: Option<[u32; 3]>,
+    #[arg(long = "arg", value_name = "ARG", help = ARGUMENT_HELP)]
+    pub(crate) arguments: Vec<Typed>,
     /// Cargo features of a package, or of warplock-device for a Rust file
     #[arg(short = 'F', long, value_delimiter = ',')]
     pub(crate) features: Vec<String>,
@@ -80,12 +91,24 @@ impl BuildArgs {
     }
 
     pub(crate) fn reviewer(&self, toolchain: Toolchain) -> Reviewer {
+        let mut launch = Launch::default();
+        (launch.grid, launch.cluster) = (self.grid, self.cluster);
+        launch.arguments = self.arguments.iter().map(|typed| (&typed.argument).into()).collect();
         Reviewer::new(toolchain)
+            .launch(launch)
             .targets(self.targets.clone())
             .kernel(self.kernel.clone())
             .block(self.block)
             .show_progress()
     }
+}
+
+fn cluster(text: &str) -> Result<[u32; 3]> {
+    const MOST_BLOCKS: u32 = 16;
+    let sides = sides(text)?;
+    let blocks = sides.into_iter().fold(1, u32::saturating_mul);
+    ensure!(blocks <= MOST_BLOCKS, "a cluster has at most {MOST_BLOCKS} blocks");
+    Ok(sides)
 }
 
 /// The pinned tools, less those that the user has chosen others for.

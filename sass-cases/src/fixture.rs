@@ -14,7 +14,9 @@ static PTX: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/ptx");
 const BOTH: &[&str] = &["sm_52", "sm_75"];
 
 /// A name in the table, its file of `kernels/`, the compiler's flags and the PTX targets.
-const BUILDS: &[(&str, &str, &[&str], &[&str])] = &[
+type Build = (&'static str, &'static str, &'static [&'static str], &'static [&'static str]);
+
+const BUILDS: &[Build] = &[
     ("calls", "calls.cu", &[], BOTH),
     ("calls_debug", "calls.cu", &["-G"], BOTH),
     ("classic", "classic.cu", &[], BOTH),
@@ -30,6 +32,12 @@ const BUILDS: &[(&str, &str, &[&str], &[&str])] = &[
     ("volta", "volta.cu", &[], &["sm_75"]),
 ];
 
+const BARRIER_BUILDS: &[Build] = &[
+    ("barriers", "barriers.cu", &[], &["sm_90a"]),
+    ("libcu", "libcu.cu", &[], &["sm_90a"]),
+    ("machine", "machine.cu", &[], &["sm_90a"]),
+];
+
 /// One file of `kernels/`, built in one way for one PTX target.
 #[derive(Clone, Copy, Debug)]
 pub struct Fixture {
@@ -40,9 +48,18 @@ pub struct Fixture {
 }
 
 impl Fixture {
-    /// Every fixture.
+    /// The fixtures of `cases.tsv`.
     pub fn all() -> Vec<Self> {
-        let of_build = |&(build, file, flags, archs): &(_, _, _, &'static [&str])| {
+        Self::of(BUILDS)
+    }
+
+    /// Those of `barriers.tsv`.
+    pub fn on_barriers() -> Vec<Self> {
+        Self::of(BARRIER_BUILDS)
+    }
+
+    fn of(builds: &[Build]) -> Vec<Self> {
+        let of_build = |&(build, file, flags, archs): &Build| {
             archs.iter().flat_map(|arch| arch.parse()).map(move |arch| Self {
                 build,
                 file,
@@ -50,7 +67,7 @@ impl Fixture {
                 arch,
             })
         };
-        BUILDS.iter().flat_map(of_build).collect()
+        builds.iter().flat_map(of_build).collect()
     }
 
     /// Its name in the table.
@@ -82,9 +99,7 @@ impl Fixture {
 
     /// The code that it is made from.
     pub fn source(&self) -> Source {
-        let code = text(&KERNELS, self.file);
-        // A source in memory has no folder to include from.
-        let whole = code.replace("#include \"prelude.cuh\"", text(&KERNELS, "prelude.cuh"));
+        let whole = with_headers(text(&KERNELS, self.file));
         let source = if self.file.ends_with(".rs") { Source::rust } else { Source::cuda };
         source(self.build, whole).with_flags(self.flags.iter().copied())
     }
@@ -113,6 +128,14 @@ impl Fixture {
         }
         Ok(text + "\n")
     }
+}
+
+/// A source in memory has no folder to include from.
+pub(crate) fn with_headers(code: &str) -> String {
+    let include = |code: String, header| {
+        code.replace(&format!("#include \"{header}\""), text(&KERNELS, header))
+    };
+    ["prelude.cuh", "sync.cuh"].into_iter().fold(code.to_owned(), include)
 }
 
 /// The checker reads two comments, to tell a trap of nvcc's from one of the programmer's.

@@ -7,10 +7,14 @@ use warplock_sass::{BlockShape, Rule};
 use warplock_toolchain::Arch;
 
 pub(crate) static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| {
-    let rows = include_str!("../cases.tsv").lines().filter(|line| !line.starts_with('#')).skip(1);
-    rows.map(|row| Case::parse(row).unwrap_or_else(|| panic!("bad row in cases.tsv: {row}")))
-        .collect()
+    let parse = |row| Case::parse(row).unwrap_or_else(|| panic!("bad row in cases.tsv: {row}"));
+    rows(include_str!("../cases.tsv")).map(parse).collect()
 });
+
+/// The lines of a table, without its comments and its heading.
+pub(crate) fn rows(table: &str) -> impl Iterator<Item = &str> {
+    table.lines().filter(|line| !line.starts_with('#')).skip(1)
+}
 
 /// A kernel, which takes two buffers of zeros.
 #[derive(Debug)]
@@ -45,8 +49,23 @@ pub struct Expectation {
 pub enum Fate {
     /// It ends.
     Finishes,
-    /// It runs until it is rescued.
+    /// It runs until it is rescued, or the watchdog ends it.
     Stalls,
+    /// The GPU ends it with an error.
+    Fails,
+}
+
+impl Fate {
+    /// The inner `None` is a fate that the table leaves open.
+    pub(crate) fn parse(text: &str) -> Option<Option<Self>> {
+        Some(match text {
+            "finishes" => Some(Self::Finishes),
+            "stalls" => Some(Self::Stalls),
+            "fails" => Some(Self::Fails),
+            "-" => None,
+            _ => return None,
+        })
+    }
 }
 
 /// Writes into the first buffer that free a kernel, if they are repeated.
@@ -83,12 +102,7 @@ impl Case {
 
 impl Expectation {
     fn parse(rules: &str, fate: &str) -> Option<Self> {
-        let fate = match fate {
-            "finishes" => Some(Fate::Finishes),
-            "stalls" => Some(Fate::Stalls),
-            "-" => None,
-            _ => return None,
-        };
+        let fate = Fate::parse(fate)?;
         let mut expectation = Self { required: vec![], optional: vec![], fate, is_missed: false };
         for word in rules.split(' ') {
             match (word, word.strip_suffix('?')) {

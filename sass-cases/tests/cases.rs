@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use rayon::prelude::*;
-use sass_cases::{Case, Expectation, Fate, Fixture};
+use sass_cases::{BarrierSuite, Case, Expectation, Fate, Fixture};
 use warplock_review::{Input, KernelReview, Reviewer};
 use warplock_sass::{BlockShape, Finding, Level, PtxModule, Rule};
 use warplock_toolchain::{Source, Toolchain};
@@ -103,8 +103,11 @@ fn the_table_has_a_row_for_every_kernel() {
 fn the_table_has_every_rule_and_agrees_with_the_gpu() {
     let (fixtures, gpu) = (Fixture::all(), "sm_90".parse().unwrap());
     let cases = fixtures.iter().flat_map(Fixture::cases).collect_vec();
+    let on_barriers = BarrierSuite::known().into_iter().flat_map(|suite| suite.cases);
+    let on_barriers = on_barriers.flat_map(|case| case.rules).flatten().concat();
     for rule in Rule::ALL {
-        assert!(cases.iter().any(|(_, expected)| expected.rules(gpu).contains(rule)), "no {rule}");
+        let is_labelled = cases.iter().any(|(_, expected)| expected.rules(gpu).contains(rule));
+        assert!(is_labelled || on_barriers.contains(rule), "no {rule}");
     }
     for (case, expected) in cases {
         // A kernel whose wait was removed ends, and that is its fault.
@@ -113,7 +116,7 @@ fn the_table_has_every_rule_and_agrees_with_the_gpu() {
         match expected.fate {
             Some(Fate::Stalls) => assert!(should_stall && case.rescue.is_some(), "{}", case.kernel),
             Some(Fate::Finishes) => assert!(!should_stall, "{}", case.kernel),
-            None => {}
+            Some(Fate::Fails) | None => {}
         }
     }
 }

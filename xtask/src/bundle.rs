@@ -10,6 +10,7 @@ use anyhow::{Context, ensure};
 use cargo_metadata::Message;
 use itertools::{Itertools, iproduct};
 use rayon::prelude::*;
+use sass_cases::BarrierSuite;
 use warplock_toolchain::{Arch, Bundle, Target, Toolchain};
 use xshell::{Shell, cmd};
 
@@ -65,6 +66,7 @@ impl Args {
         self.add_command_kernels(&shell, &programs[0], &dir)?;
         self.add_test_kernels(&bundle, &tested)?;
         self.add_checker_cases(&bundle, &tested)?;
+        self.add_barrier_cases(&bundle)?;
         println!("{} is ready for {}", self.dir.display(), self.gpu.iter().join(", "));
         Ok(ExitCode::SUCCESS)
     }
@@ -81,7 +83,7 @@ impl Args {
     }
 
     fn add_checker_cases(&self, bundle: &Bundle, gpus: &[Arch]) -> anyhow::Result<()> {
-        if !self.only.is_empty() && !self.only.iter().any(|name| name == "cases") {
+        if !self.wants("cases") {
             return Ok(());
         }
         let toolchain = Toolchain::new()?;
@@ -95,11 +97,22 @@ impl Args {
         Ok(())
     }
 
+    fn add_barrier_cases(&self, bundle: &Bundle) -> anyhow::Result<()> {
+        let (toolchain, target) = (Toolchain::new()?, BarrierSuite::target());
+        let suites = BarrierSuite::known().into_iter().chain([BarrierSuite::generated()]);
+        let wanted = suites.filter(|suite| self.wants(suite.source.name())).collect_vec();
+        Ok(wanted
+            .par_iter()
+            .try_for_each(|suite| bundle.add_with_listing(&toolchain, &suite.source, target))?)
+    }
+
+    fn wants(&self, stem: &str) -> bool {
+        self.only.is_empty() || self.only.iter().any(|name| name == stem)
+    }
+
     fn add_test_kernels(&self, bundle: &Bundle, gpus: &[Arch]) -> anyhow::Result<()> {
         let toolchain = Toolchain::new()?;
-        let sources = gpu_tests::sources().filter(|source| {
-            self.only.is_empty() || self.only.iter().any(|name| name == source.name())
-        });
+        let sources = gpu_tests::sources().filter(|source| self.wants(source.name()));
         let targets =
             gpus.iter().flat_map(|&gpu| [Target::native(gpu), Target::legacy(gpu)]).unique();
         iproduct!(sources, targets).collect_vec().par_iter().try_for_each(|(source, target)| {

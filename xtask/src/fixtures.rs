@@ -18,12 +18,12 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> Result<ExitCode> {
-        let mut fixtures = Fixture::all();
+        let mut fixtures = [Fixture::all(), Fixture::on_barriers()].concat();
         for name in &self.builds {
             let is_known = fixtures.iter().any(|fixture| fixture.build() == name);
             anyhow::ensure!(
                 is_known,
-                "no build `{name}`; see the first column of sass-cases/cases.tsv"
+                "no build `{name}`; see the first column of the tables in sass-cases"
             );
         }
         fixtures.retain(|each| {

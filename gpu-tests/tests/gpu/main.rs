@@ -2,6 +2,7 @@
 
 mod activemask;
 mod atomic;
+mod barriers;
 mod cases;
 mod checked;
 mod collections;

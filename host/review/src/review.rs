@@ -7,7 +7,7 @@ use std::{
 };
 
 use itertools::Itertools;
-use warplock_sass::{Analysis, Finding, Kernel, PtxModule, Rule, Verdict};
+use warplock_sass::{Analysis, Finding, Instruction, Kernel, PtxModule, Rule, Verdict};
 use warplock_toolchain::{Ptx, Source, Target};
 
 /// The verdicts on one input. It displays as its findings, in plain text.
@@ -130,6 +130,16 @@ impl KernelReview {
     /// Why part of the kernel could not be analysed, if that is so.
     pub fn unknown_reason(&self) -> Option<&str> {
         self.analysis.unknown_reason()
+    }
+
+    /// The instruction that that reason is about, if it is about one.
+    pub fn unknown_place(&self) -> Option<&Instruction> {
+        self.sass()?.instructions().get(self.analysis.unknown_place()?)
+    }
+
+    /// What the verdict takes to be so, though the code does not show it.
+    pub fn assumptions(&self) -> &[String] {
+        self.analysis.assumptions()
     }
 
     /// Its SASS, if there is any and the [`Reviewer`](crate::Reviewer) kept it.

@@ -5,7 +5,7 @@ use std::fmt;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
 use rayon::prelude::*;
-use warplock_sass::BlockShape;
+use warplock_sass::{BlockShape, Launch};
 use warplock_toolchain::{Arch, Target, Toolchain};
 
 use crate::{Error, Input, Result, Review, pipeline::Pipeline};
@@ -42,6 +42,7 @@ pub struct Reviewer {
     pub(crate) targets: Vec<Target>,
     pub(crate) kernel: Option<String>,
     pub(crate) block: Option<BlockShape>,
+    pub(crate) launch: Launch,
     pub(crate) driver: Option<Box<dyn Driver>>,
     pub(crate) keeps_clean_code: bool,
     shows_progress: bool,
@@ -55,6 +56,7 @@ impl Reviewer {
             targets: Vec::new(),
             kernel: None,
             block: None,
+            launch: Launch::default(),
             driver: None,
             keeps_clean_code: true,
             shows_progress: false,
@@ -82,6 +84,13 @@ impl Reviewer {
     #[must_use]
     pub fn block(mut self, shape: impl Into<Option<BlockShape>>) -> Self {
         self.block = shape.into();
+        self
+    }
+
+    /// Gives the grid, the cluster and the arguments, with which a hang on a barrier is an error.
+    #[must_use]
+    pub fn launch(mut self, launch: Launch) -> Self {
+        self.launch = launch;
         self
     }
 

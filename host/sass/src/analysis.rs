@@ -1,5 +1,6 @@
 //! Runs the layers and the rules over one kernel.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::flow::Flow;
@@ -9,8 +10,9 @@ use crate::marks::{self, Mark};
 use crate::program::Program;
 use crate::ptx::Hazards;
 use crate::rules::Context;
+use crate::undecided::Undecided;
 use crate::waits::Waits;
-use crate::{Finding, Kernel, Level, Options, Rule};
+use crate::{Finding, Instruction, Kernel, Launch, Level, Options, Rule, machine};
 
 const ARCHITECTURES: std::ops::RangeInclusive<u32> = 50..=121;
 
@@ -49,7 +51,12 @@ impl fmt::Display for Verdict {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Analysis {
     findings: Vec<Finding>,
-    unknown: Option<String>,
+    undecided: Option<Undecided>,
+    /// What the machine left open.
+    undecided_barrier: Option<Undecided>,
+    assumptions: Vec<String>,
+    /// By instruction.
+    roles: BTreeMap<usize, String>,
     /// Sorted.
     marks: Vec<(usize, Mark)>,
 }
@@ -57,7 +64,7 @@ pub struct Analysis {
 impl Analysis {
     /// The outcome for a kernel whose code could not be had.
     pub fn unknown(reason: String) -> Self {
-        Self { unknown: Some(reason), ..Self::default() }
+        Self { undecided: Some(Undecided::everywhere(reason)), ..Self::default() }
     }
 
     /// Drops the findings of `rule`.
@@ -69,7 +76,7 @@ impl Analysis {
     pub fn verdict(&self) -> Verdict {
         match self.findings.iter().map(Finding::level).max() {
             Some(Level::Error) => Verdict::Error,
-            _ if self.unknown.is_some() => Verdict::Unknown,
+            _ if self.undecided().is_some() => Verdict::Unknown,
             Some(Level::Warning) => Verdict::Warning,
             None => Verdict::Clean,
         }
@@ -77,7 +84,29 @@ impl Analysis {
 
     /// Why part of the kernel could not be analysed, if that is so.
     pub fn unknown_reason(&self) -> Option<&str> {
-        self.unknown.as_deref()
+        Some(&self.undecided()?.reason)
+    }
+
+    /// The index of the instruction that that reason is about, if it is about one.
+    pub fn unknown_place(&self) -> Option<usize> {
+        self.undecided()?.instruction
+    }
+
+    /// A kernel that hangs on a lock is not expected to get through its barriers.
+    fn undecided(&self) -> Option<&Undecided> {
+        let has_error = self.findings.iter().any(|finding| finding.level() == Level::Error);
+        self.undecided.as_ref().or(self.undecided_barrier.as_ref().filter(|_| !has_error))
+    }
+
+    /// What the verdict takes to be so, though the code does not show it.
+    pub fn assumptions(&self) -> &[String] {
+        &self.assumptions
+    }
+
+    /// The warps that run the barrier or mbarrier instruction with this index, such as `warps 4 to 7`.
+    /// It is known where the checker had to run the block.
+    pub fn role(&self, instruction: usize) -> Option<&str> {
+        self.roles.get(&instruction).map(String::as_str)
     }
 
     /// The findings, in the order of [`Rule::ALL`] and then of the code.
@@ -100,43 +129,59 @@ impl Kernel {
             Analysis { marks: marks::by_opcode(self).collect(), ..Analysis::default() };
         if !ARCHITECTURES.contains(&self.architecture) {
             let (first, last) = ARCHITECTURES.into_inner();
-            analysis.unknown = Some(format!(
-                "sm_{} is not supported: only sm_{first} to sm_{last} are",
-                self.architecture
-            ));
-            return analysis;
+            let number = self.architecture;
+            let reason = format!("sm_{number} is not supported: only sm_{first} to sm_{last} are");
+            return Analysis { undecided: Some(Undecided::everywhere(reason)), ..analysis };
         }
         let flow = Flow::new(self);
-        let hazards = options.ptx.and_then(|ptx| ptx.hazards(&self.symbol));
-        let has_suspects = self.instructions.iter().any(|instruction| {
-            matches!(instruction.class, Class::Atomic | Class::Trap | Class::Unknown)
-                || instruction.class == Class::Call && instruction.targets.is_empty()
-        });
-        if flow.loops.is_empty()
-            && !has_suspects
-            && hazards.is_none_or(|hazards| hazards == Hazards::default())
-        {
-            analysis.unknown = flow.gap;
-            return analysis;
+        if flow.loops.is_empty() && !self.has_suspects(options) {
+            return Analysis { undecided: flow.undecided, ..analysis };
         }
 
         let program = Program::new(self, flow);
+        let is_followed = program.undecided.get().is_none();
         let waits = Waits::new(&program);
-        let block = options.block.or_else(|| options.ptx?.required_block(&self.symbol));
+        let attributes = options.attributes.and_then(|all| all.of(&self.symbol));
+        let required = || attributes?.required_block;
+        let block =
+            options.block.or_else(required).or_else(|| options.ptx?.required_block(&self.symbol));
         let lanes = Lanes::new(&program, Shape::new(&program, block));
-        let context = Context::new(&program, &lanes, &waits, options);
-        let report = context.check();
-        let gap = program.flow.gap.clone().or_else(|| program.values.gap.clone());
-        if program.spend(0) {
-            analysis.marks.extend(marks::by_role(&context));
-            analysis.marks.sort_unstable();
-            analysis.marks.dedup();
-            analysis.findings = report.findings;
-            analysis.unknown = gap.or(report.doubt);
-        } else {
-            analysis.unknown =
-                Some("it has too many paths through its locks and waits to follow".to_owned());
+        let no_launch = Launch::default();
+        let launch = options.launch.unwrap_or(&no_launch);
+        let outcome = is_followed
+            .then(|| machine::examine(&program, &lanes, &waits.waits, block, launch, attributes));
+        let context = Context::new(&program, &lanes, &waits, outcome.unwrap_or_default(), options);
+        let findings = context.check();
+        if !program.spend(0) {
+            let reason = "it has too many paths through its locks and waits to follow";
+            return Analysis { undecided: Some(Undecided::everywhere(reason)), ..analysis };
         }
-        analysis
+        analysis.marks.extend(marks::by_role(&context));
+        analysis.marks.sort_unstable();
+        analysis.marks.dedup();
+        Analysis {
+            findings,
+            undecided: program.undecided.get().cloned(),
+            roles: marks::roles(&context),
+            assumptions: context.machine.assumptions,
+            undecided_barrier: context.machine.undecided,
+            ..analysis
+        }
+    }
+
+    /// Whether a rule could find something in it, even if it has no loop.
+    fn has_suspects(&self, options: &Options<'_>) -> bool {
+        let is_suspect = |instruction: &Instruction| match instruction.class {
+            Class::Atomic
+            | Class::Barrier
+            | Class::Signal
+            | Class::WarpSync
+            | Class::Trap
+            | Class::Unknown => true,
+            class => class == Class::Call && instruction.targets.is_empty(),
+        };
+        let hazards = options.ptx.and_then(|ptx| ptx.hazards(&self.symbol));
+        self.instructions.iter().any(is_suspect)
+            || hazards.is_some_and(|it| it != Hazards::default())
     }
 }

@@ -1,5 +1,7 @@
 //! What a rule reports.
 
+use std::borrow::Cow;
+
 use crate::{Kernel, Level, Rule};
 
 /// One fault in one kernel.
@@ -9,6 +11,7 @@ pub struct Finding {
     message: String,
     /// Never empty.
     labels: Vec<Label>,
+    notes: Vec<String>,
     remedy: String,
 }
 
@@ -17,7 +20,7 @@ pub struct Finding {
 pub struct Label {
     instruction: usize,
     address: u32,
-    text: &'static str,
+    text: Cow<'static, str>,
 }
 
 impl Finding {
@@ -27,11 +30,22 @@ impl Finding {
         primary: Label,
         remedy: impl Into<String>,
     ) -> Self {
-        Self { rule, message: message.into(), labels: vec![primary], remedy: remedy.into() }
+        Self {
+            rule,
+            message: message.into(),
+            labels: vec![primary],
+            notes: Vec::new(),
+            remedy: remedy.into(),
+        }
     }
 
     pub(crate) fn with(mut self, labels: impl IntoIterator<Item = Label>) -> Self {
         self.labels.extend(labels);
+        self
+    }
+
+    pub(crate) fn note(mut self, note: impl Into<String>) -> Self {
+        self.notes.push(note.into());
         self
     }
 
@@ -50,7 +64,7 @@ impl Finding {
         self.labels[0].address
     }
 
-    /// What is wrong. It holds no address, so targets that share a fault share its message.
+    /// What is wrong. It holds no address of code, so targets that share a fault share its message.
     pub fn message(&self) -> &str {
         &self.message
     }
@@ -60,6 +74,11 @@ impl Finding {
         &self.labels
     }
 
+    /// What else there is to know, such as the launch and the values that show the fault.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
     /// What to do about it.
     pub fn remedy(&self) -> &str {
         &self.remedy
@@ -67,9 +86,13 @@ impl Finding {
 }
 
 impl Label {
-    pub(crate) fn new(kernel: &Kernel, instruction: usize, text: &'static str) -> Self {
+    pub(crate) fn new(
+        kernel: &Kernel,
+        instruction: usize,
+        text: impl Into<Cow<'static, str>>,
+    ) -> Self {
         let address = kernel.instructions()[instruction].address();
-        Self { instruction, address, text }
+        Self { instruction, address, text: text.into() }
     }
 
     /// The index into [`Kernel::instructions`].
@@ -84,6 +107,6 @@ impl Label {
 
     /// The part that it plays, such as "the holder waits here".
     pub fn text(&self) -> &str {
-        self.text
+        &self.text
     }
 }

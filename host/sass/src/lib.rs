@@ -26,6 +26,7 @@
 //! ```
 
 mod analysis;
+mod attributes;
 mod blocks;
 mod finding;
 mod flow;
@@ -33,8 +34,11 @@ mod ids;
 mod isa;
 mod kernel;
 mod lanes;
+mod launch;
+mod limits;
 mod listing;
 mod locks;
+mod machine;
 mod marks;
 mod names;
 mod options;
@@ -46,14 +50,17 @@ mod rules;
 mod skeleton;
 #[cfg(test)]
 mod testing;
+mod undecided;
 mod values;
 mod waits;
 mod words;
 
 pub use analysis::{Analysis, Verdict};
+pub use attributes::Attributes;
 pub use blocks::{Block, Edge, EdgeKind};
 pub use finding::{Finding, Label};
 pub use kernel::{Instruction, Kernel, SourceLine};
+pub use launch::{Argument, Launch};
 pub use listing::{KernelEntry, Listing, ParseError, is_listing};
 pub use marks::Mark;
 pub use names::demangle;

@@ -1,10 +1,12 @@
 //! The notes beside an annotated listing.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::Kernel;
 use crate::isa::Class;
-use crate::rules::{Context, reconvergence_points};
+use crate::rules::{Context, numbered, reconvergence_points};
+use crate::values::{EventKind, Operation};
 
 /// The part that an instruction plays in synchronisation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,6 +26,12 @@ pub enum Mark {
     GuardedAccess,
     /// It is part of a loop that waits for another thread.
     SpinLoop,
+    /// It makes an mbarrier.
+    MbarrierInit,
+    /// It arrives at an mbarrier, or tells it of bytes.
+    MbarrierSignal,
+    /// It tests whether a phase of an mbarrier is over.
+    MbarrierWait,
 }
 
 impl fmt::Display for Mark {
@@ -36,6 +44,9 @@ impl fmt::Display for Mark {
             Self::Yield => "yield",
             Self::GuardedAccess => "guarded access",
             Self::SpinLoop => "spin loop",
+            Self::MbarrierInit => "mbarrier init",
+            Self::MbarrierSignal => "mbarrier signal",
+            Self::MbarrierWait => "mbarrier wait",
         })
     }
 }
@@ -55,6 +66,16 @@ pub(crate) fn by_role(context: &Context<'_>) -> Vec<(usize, Mark)> {
     let program = context.program;
     let mark = |mark| move |event| (program.event(event).instruction, mark);
     let mut marks = Vec::new();
+    for (id, event) in program.events() {
+        if let EventKind::Mbarrier(mbarrier) = event.kind {
+            marks.extend(match mbarrier.operation {
+                Operation::Invalidate => None,
+                Operation::Init { .. } => Some(mark(Mark::MbarrierInit)(id)),
+                Operation::Test { .. } => Some(mark(Mark::MbarrierWait)(id)),
+                _ => Some(mark(Mark::MbarrierSignal)(id)),
+            });
+        }
+    }
     for wait in context.waits {
         let code = wait.losers().iter().flat_map(|&block| program.flow.blocks[block].code.clone());
         marks.extend(code.map(|index| (index, Mark::SpinLoop)));
@@ -68,4 +89,14 @@ pub(crate) fn by_role(context: &Context<'_>) -> Vec<(usize, Mark)> {
         marks.extend(accesses.map(mark(Mark::GuardedAccess)));
     }
     marks
+}
+
+/// The warps of a block that the machine saw at each sync, by instruction.
+pub(crate) fn roles(context: &Context<'_>) -> BTreeMap<usize, String> {
+    let mut roles = BTreeMap::new();
+    for &(event, warps) in &context.machine.roles {
+        *roles.entry(context.program.event(event).instruction).or_insert(0) |= warps;
+    }
+    let named = |warps: u32| numbered("warp", (0..32).filter(|warp| warps >> warp & 1 == 1));
+    roles.into_iter().map(|(instruction, warps)| (instruction, named(warps))).collect()
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::PtxModule;
+use crate::{Attributes, Launch, PtxModule};
 
 /// Settings for [`Kernel::analyse`](crate::Kernel::analyse).
 #[derive(Clone, Copy, Debug, Default)]
@@ -15,6 +15,10 @@ pub struct Options<'a> {
     pub ptx: Option<&'a PtxModule>,
     /// The PTX target, such as 52, for listings whose header does not give it.
     pub ptx_target: Option<u32>,
+    /// What the kernel's cubin says of its launch. Without it, the rules on barriers have to guess.
+    pub attributes: Option<&'a Attributes>,
+    /// The grid, the cluster and the arguments.
+    pub launch: Option<&'a Launch>,
 }
 
 /// The threads of a block along x, y and z. Parses from `X`, `X,Y` or `X,Y,Z`.
@@ -42,6 +46,10 @@ impl BlockShape {
     /// The size along x, y and z.
     pub fn dimensions(self) -> [u32; 3] {
         self.0
+    }
+
+    pub(crate) fn threads(self) -> u32 {
+        self.0.iter().product()
     }
 }
 

@@ -1,19 +1,19 @@
 //! A kernel's control flow and data flow together, which the later layers query.
 
-use std::cell::{Cell, RefCell};
+use std::borrow::Cow;
+use std::cell::{Cell, OnceCell, RefCell};
 
 use rustc_hash::FxHashSet;
 
 use crate::flow::{BlockId, Flow};
 use crate::ids::ids;
+use crate::limits;
 use crate::paths::Memo;
+use crate::undecided::Undecided;
 use crate::values::{
     Access, Event, EventId, EventKind, Graph, Op, Sources, Summaries, Value, Values,
 };
 use crate::{Kernel, Label};
-
-/// The steps that the searches may take together: a fixed allowance, and so many per instruction.
-const BUDGET: (usize, usize) = (4_000_000, 400);
 
 #[derive(Debug)]
 pub(crate) struct Program<'a> {
@@ -22,6 +22,8 @@ pub(crate) struct Program<'a> {
     pub values: Values,
     pub summaries: Summaries,
     pub memo: RefCell<Memo>,
+    /// The first thing that could not be settled.
+    pub undecided: OnceCell<Undecided>,
     budget: Cell<usize>,
 }
 
@@ -30,13 +32,15 @@ impl<'a> Program<'a> {
         let values = Values::new(kernel, &flow);
         let summaries = Summaries::new(&flow, &values);
         let size: usize = flow.blocks.iter().map(|block| block.code.len()).sum();
+        let undecided = flow.undecided.clone().or_else(|| values.undecided.clone());
         Self {
+            undecided: undecided.map(OnceCell::from).unwrap_or_default(),
             kernel,
             flow,
             values,
             summaries,
             memo: RefCell::default(),
-            budget: Cell::new(BUDGET.0 + BUDGET.1 * size),
+            budget: Cell::new(limits::PATH_STEPS.0 + limits::PATH_STEPS.1 * size),
         }
     }
 
@@ -44,6 +48,11 @@ impl<'a> Program<'a> {
     pub(crate) fn spend(&self, steps: usize) -> bool {
         self.budget.update(|left| left.saturating_sub(steps));
         self.budget.get() > 0
+    }
+
+    /// Keeps the kernel from being called clean.
+    pub(crate) fn give_up(&self, instruction: usize, reason: impl Into<String>) {
+        self.undecided.get_or_init(|| Undecided::at(instruction, reason));
     }
 
     pub(crate) fn graph(&self) -> &Graph {
@@ -135,14 +144,14 @@ impl<'a> Program<'a> {
     /// does so unless its mask is only the lanes that happen to be active.
     pub(crate) fn yields(&self, block: BlockId) -> bool {
         self.events_in(block).any(|(_, event)| match event.kind {
-            EventKind::WarpSync { mask } => !self.summaries.sources(mask).has(Sources::VOTE),
-            _ => matches!(event.kind, EventKind::Yield),
+            EventKind::WarpSync { mask, .. } => !self.summaries.sources(mask).has(Sources::VOTE),
+            _ => matches!(event.kind, EventKind::Yield { .. }),
         })
     }
 
     /// Labels an event. Inside a wrapper with no branches, such as `atomicCAS` in a debug build, it
     /// labels the call.
-    pub(crate) fn label(&self, event: EventId, text: &'static str) -> Label {
+    pub(crate) fn label(&self, event: EventId, text: impl Into<Cow<'static, str>>) -> Label {
         let Event { block, instruction, .. } = *self.event(event);
         let code = &self.kernel.instructions;
         let branches = |at: usize| {

@@ -41,7 +41,7 @@ macro_rules! rules {
 
         impl Rule {
             /// Every rule, errors first.
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
+            pub const ALL: &[Self] = &errors_first([$(Self::$variant),*], [$(Level::$level),*]);
 
             /// The name on the command line and in reports, such as `warp-deadlock`.
             pub fn name(self) -> &'static str {
@@ -66,6 +66,19 @@ macro_rules! rules {
     };
 }
 
+/// A program may have stored a rule as its number, so a new one goes last whatever its level.
+const fn errors_first<const N: usize>(mut rules: [Rule; N], levels: [Level; N]) -> [Rule; N] {
+    let (mut errors, mut index) = (0, 0);
+    while index < N {
+        if matches!(levels[index], Level::Error) {
+            rules.split_at_mut(index + 1).0.split_at_mut(errors).1.rotate_right(1);
+            errors += 1;
+        }
+        index += 1;
+    }
+    rules
+}
+
 rules! {
     WarpDeadlock "warp-deadlock" Error "lanes spin without yielding for a write that a parked lane would make",
     SyncWhileHeld "sync-while-held" Error "a barrier, warp sync, vote or shuffle inside a lock waits for threads that still contend for it",
@@ -79,6 +92,9 @@ rules! {
     NarrowScope "narrow-scope" Warning "a lock in global memory whose atomic or fence reaches one block",
     FloatCompare "float-compare" Warning "a CAS loop that ends on float equality, so NaN hangs it",
     LockOrder "lock-order" Warning "two locks taken in both orders",
+    BarrierDeadlock "barrier-deadlock" Error "threads of a block or cluster wait on barriers, mbarriers, warp collectives, flags or registers, and none can go on",
+    ConditionalDeadlock "conditional-deadlock" Warning "a barrier deadlock for some arguments or data only",
+    BarrierMisuse "barrier-misuse" Warning "a use of a barrier that is undefined or depends on the schedule, though it may finish",
 }
 
 /// A name that is no rule's. Its message lists the rules.
@@ -111,6 +127,7 @@ mod tests {
             assert_eq!(rule.name().parse(), Ok(rule));
             assert!(rule.explanation().starts_with(&format!("# {rule}\n")));
         }
+        assert!(Rule::ALL.is_sorted_by_key(|rule| std::cmp::Reverse(rule.level())));
         let error = "deadlock".parse::<Rule>().unwrap_err();
         assert!(error.to_string().contains("warp-deadlock, sync-while-held"));
     }

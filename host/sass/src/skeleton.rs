@@ -101,7 +101,7 @@ impl Kernel {
 fn is_structural(instruction: &Instruction) -> bool {
     match instruction.class {
         Class::Compute | Class::Idle => false,
-        Class::External => instruction.text.contains('['),
+        Class::External | Class::Signal => instruction.text.contains('['),
         _ => !matches!(isa::mnemonic(&instruction.text), "LDL" | "STL"),
     }
 }

@@ -1,5 +1,6 @@
 //! Which addresses are the same word, and what an access does to a word.
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::paths::{Facts, KnownBits};
@@ -64,9 +65,13 @@ impl Word {
     }
 
     pub(crate) fn shares_array_with(&self, program: &Program<'_>, access: &Access) -> bool {
-        let [own, other] = [self.address, access.address].map(|address| bases(program, address));
-        self.space == access.space
-            && (self.space == Space::Shared || own.iter().any(|base| other.contains(base)))
+        let share_a_base = || {
+            let [own, other] =
+                [self.address, access.address].map(|address| bases(program, [address]));
+            let name = |&base: &Value| program.summaries.fingerprint(base);
+            own.iter().map(name).any(|base| other.iter().map(name).any(|it| it == base))
+        };
+        self.space == access.space && (self.space == Space::Shared || share_a_base())
     }
 
     /// Runs an access that touches this word while it holds `contents`, and notes what it read.
@@ -116,7 +121,8 @@ pub(crate) fn truncate(number: u64, size: u32) -> u64 {
     number & u64::MAX >> (64 - 8 * size.min(8))
 }
 
-fn apply(access: &Access, old: u64, data: u64, expected: Option<u64>) -> Option<u64> {
+/// What an access leaves in place of `old`, unless that is a float.
+pub(crate) fn apply(access: &Access, old: u64, data: u64, expected: Option<u64>) -> Option<u64> {
     let order = |signed: bool| {
         move |number: &u64| number ^ u64::from(signed) << (8 * access.size.min(8) - 1)
     };
@@ -150,26 +156,34 @@ fn apply(access: &Access, old: u64, data: u64, expected: Option<u64>) -> Option<
         Action::Xor => old ^ data,
         Action::Min { signed } => std::cmp::min_by_key(old, data, order(signed)),
         Action::Max { signed } => std::cmp::max_by_key(old, data, order(signed)),
+        Action::Count => old.wrapping_add(1),
+        // The high word counts up to its top bit, which is the phase, and starts again from the low word.
+        Action::Arrive => match old.wrapping_add(1 << 32) {
+            new if new << 1 >> 33 == 0 => new | (new & 0x3fff_ffff | 0x4000_0000) << 32,
+            new => new,
+        },
         Action::Other => return None,
     })
 }
 
-/// The fingerprints of the pointers that `address` may be an offset from.
-fn bases(program: &Program<'_>, address: Value) -> SmallVec<[u32; 4]> {
-    const STEPS: usize = 32;
+/// The pointers that `addresses` may be offsets from.
+pub(crate) fn bases(
+    program: &Program<'_>,
+    addresses: impl IntoIterator<Item = Value>,
+) -> Vec<Value> {
     let graph = program.graph();
-    let mut bases = SmallVec::new();
-    let mut pending: SmallVec<[Value; 8]> = SmallVec::from_slice(&[address]);
-    for _ in 0..STEPS {
-        let Some(value) = pending.pop() else { break };
+    let (mut bases, mut seen) = (Vec::new(), FxHashSet::default());
+    let mut pending: SmallVec<[Value; 8]> = addresses.into_iter().collect();
+    while let Some(value) = pending.pop() {
         let Node { op, args: [a, b, c], .. } = graph[value];
         match op {
+            _ if !seen.insert(value) => {}
             Op::Add | Op::Or => pending.extend([a, b]),
             Op::And | Op::Shuffle { .. } => pending.push(a),
             Op::Select => pending.extend([b, c]),
             Op::Phi(_) => pending.extend(graph.inputs(value).filter(|&input| input < value)),
-            Op::Parameter { .. } | Op::Read { .. } | Op::Volatile => {
-                bases.push(program.summaries.fingerprint(value));
+            Op::Parameter { .. } | Op::Read { .. } | Op::Private | Op::Fetched | Op::Unmodelled => {
+                bases.push(value);
             }
             _ => {}
         }

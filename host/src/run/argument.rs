@@ -1,4 +1,4 @@
-//! The values of `--arg` and `--rescue`, and buffers as they are shown afterwards.
+//! The values of `--arg`, `--grid` and `--rescue`, and buffers as they are shown afterwards.
 
 use std::{fmt::Display, str::FromStr};
 
@@ -9,6 +9,9 @@ use itertools::Itertools;
 use serde_bytes::ByteBuf;
 
 use super::job::{Argument, Rescue};
+
+pub(crate) const ARGUMENT_HELP: &str = "The next argument: a scalar such as u32=5, or a buffer such as \
+    u32[4] (zeros), f32[100]=0.5 (filled) or i16[]=1,2,3";
 
 const LARGEST_BUFFER_MIB: usize = 256;
 
@@ -74,9 +77,9 @@ impl Element {
 
 /// `TYPE=VALUE` for a scalar, or `TYPE[LEN]`, `TYPE[LEN]=FILL` or `TYPE[]=A,B,C` for a buffer.
 #[derive(Clone, Debug)]
-pub(super) struct Typed {
+pub(crate) struct Typed {
     pub(super) element: Element,
-    pub(super) argument: Argument,
+    pub(crate) argument: Argument,
 }
 
 impl FromStr for Typed {
@@ -149,6 +152,14 @@ impl FromStr for Rescue {
     }
 }
 
+/// `X[,Y[,Z]]`.
+pub(crate) fn sides(text: &str) -> anyhow::Result<[u32; 3]> {
+    let sides: Option<Vec<u32>> =
+        text.split(',').map(|side| side.trim().parse().ok().filter(|&side| side > 0)).collect();
+    let padded = sides.and_then(|sides| sides.into_iter().pad_using(3, |_| 1).collect_array());
+    padded.context("write one to three numbers from 1 up, such as 256 or 8,8")
+}
+
 fn split(text: &str, separator: char) -> (&str, Option<&str>) {
     text.split_once(separator)
         .map_or((text.trim(), None), |(head, tail)| (head.trim(), Some(tail.trim())))
@@ -200,6 +211,12 @@ mod tests {
         for bad in ["", "0", "1+", "1=3..3", "lock"] {
             assert!(bad.parse::<Rescue>().is_err(), "{bad}");
         }
+    }
+
+    #[test]
+    fn a_shape_has_one_to_three_sides() {
+        assert_eq!(sides("8, 4").unwrap(), [8, 4, 1]);
+        assert!(["", "0", "1,2,3,4", "8x8"].into_iter().all(|text| sides(text).is_err()));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use anyhow::{Context, bail};
 use itertools::Itertools;
 use warplock_review::{Input, KernelReview, Review, Reviewer};
-use warplock_sass::{BlockShape, Rule};
+use warplock_sass::{BlockShape, Launch, Rule};
 use warplock_toolchain::{Target, Toolchain};
 
 use super::{job::Job, observation::Behaviour};
@@ -17,7 +17,10 @@ impl Checked {
         let [x, y, z] = job.block;
         let reviewer =
             Reviewer::new(Toolchain::new()?).targets([target]).kernel(job.kernel.clone());
-        let review = reviewer.block(BlockShape::new(x, y, z)?).review(input)?;
+        let mut launch = Launch::default();
+        launch.grid = Some(job.grid);
+        launch.arguments = job.arguments.iter().map(Into::into).collect();
+        let review = reviewer.block(BlockShape::new(x, y, z)?).launch(launch).review(input)?;
         let kernels = review.kernels();
         if !kernels.iter().map(KernelReview::symbol).all_equal() {
             let symbols = kernels.iter().map(KernelReview::symbol).dedup().join(", ");
@@ -50,6 +53,7 @@ impl Checked {
             | Rule::Relock
             | Rule::LockLeak
             | Rule::DeadSpin
+            | Rule::BarrierDeadlock
             | Rule::StaleExpected => Some(Behaviour::Stalled),
             Rule::LocalAtomic => Some(Behaviour::Failed),
             _ => None,

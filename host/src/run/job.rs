@@ -51,7 +51,7 @@ impl Job {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Argument {
+pub(crate) enum Argument {
     Value(ByteBuf),
     /// Passed as an address or, where the parameter is a Rust slice, as an address and `len`.
     Buffer {
@@ -75,6 +75,16 @@ impl Argument {
 
     pub(super) fn zeroed<T>(len: usize) -> Self {
         Self::Buffer { bytes: ByteBuf::from(vec![0; len * size_of::<T>()]), len }
+    }
+}
+
+impl From<&Argument> for warplock_sass::Argument {
+    fn from(argument: &Argument) -> Self {
+        match *argument {
+            Argument::Value(ref bytes) => Self::Value(bytes.to_vec()),
+            Argument::Buffer { ref bytes, len } => Self::Buffer { bytes: bytes.to_vec(), len },
+            Argument::Scratch { size } => Self::Buffer { bytes: vec![0; size], len: size },
+        }
     }
 }
 

@@ -20,6 +20,7 @@ use itertools::{Itertools, iproduct};
 use rayon::prelude::*;
 use warplock_toolchain::{Arch, Target};
 
+pub(crate) use self::argument::{ARGUMENT_HELP, Typed, sides};
 use self::{checked::Checked, experiment::Topic, sandbox::Sandbox, trial::Trial};
 use crate::{
     built_in, gpu,

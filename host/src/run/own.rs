@@ -11,7 +11,7 @@ use warplock_sass::Verdict;
 use warplock_toolchain::Target;
 
 use super::{
-    argument::Typed,
+    argument::{ARGUMENT_HELP, Typed, sides},
     checked::Checked,
     job::{Argument, Ending, Job, Report, Rescue},
     observation::{Behaviour, Observation},
@@ -72,9 +72,6 @@ pub(super) struct Options {
     flags: Vec<String>,
 }
 
-const ARGUMENT_HELP: &str = "The next argument: a scalar such as u32=5, or a buffer such as \
-    u32[4] (zeros), f32[100]=0.5 (filled) or i16[]=1,2,3";
-
 const RESCUE_HELP: &str = "Free a stalled kernel by writing to its lock word, ARG[+OFFSET][=VALUE]: 1 writes 0 \
     at the start of the first argument, and 2+4=0..32 writes each ticket at byte 4 of the second";
 
@@ -120,7 +117,7 @@ impl Options {
 
     fn open(&self, file: &str) -> anyhow::Result<Input> {
         let (features, flags) = (self.features.clone(), self.flags.clone());
-        let build = BuildArgs { targets: Vec::new(), kernel: None, block: None, features, flags };
+        let build = BuildArgs { features, flags, ..BuildArgs::default() };
         Ok(build.open_all(&[file.into()])?.swap_remove(0))
     }
 
@@ -202,13 +199,6 @@ fn list(mut runs: impl Iterator<Item = (usize, String)>) -> String {
     }
 }
 
-fn sides(text: &str) -> anyhow::Result<[u32; 3]> {
-    let sides: Option<Vec<u32>> =
-        text.split(',').map(|side| side.trim().parse().ok().filter(|&side| side > 0)).collect();
-    let padded = sides.and_then(|sides| sides.into_iter().pad_using(3, |_| 1).collect_array());
-    padded.context("write one to three numbers from 1 up, such as 256 or 8,8")
-}
-
 fn deadline(text: &str) -> anyhow::Result<Duration> {
     let deadline = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     deadline.filter(|deadline| !deadline.is_zero() && *deadline <= LONGEST_DEADLINE).with_context(
@@ -231,11 +221,5 @@ mod tests {
         let values =
             ["18446744073709551615", "-0.5", "NaN", "inf"].map(|value| number(value.into()));
         assert_eq!(json!(values), json!([u64::MAX, -0.5, "NaN", "inf"]));
-    }
-
-    #[test]
-    fn a_shape_has_one_to_three_sides() {
-        assert_eq!(sides("8, 4").unwrap(), [8, 4, 1]);
-        assert!(["", "0", "1,2,3,4", "8x8"].into_iter().all(|text| sides(text).is_err()));
     }
 }

@@ -14,7 +14,7 @@ use std::{
 use indicatif::ProgressBar;
 use itertools::Itertools;
 use rayon::prelude::*;
-use warplock_sass::{Analysis, KernelEntry, Listing, Options, PtxModule, demangle};
+use warplock_sass::{Analysis, Attributes, KernelEntry, Listing, Options, PtxModule, demangle};
 use warplock_toolchain::{Arch, Cubin, Error as ToolchainError, Language, Ptx, Source, Target};
 
 use crate::{
@@ -67,7 +67,10 @@ impl<'a> Pipeline<'a> {
                 &self.reviewer.toolchain.extract(path).map_err(|error| self.damaged(error))?,
             )?,
             Kind::Cubin(path) => self.analyse_cubin(&Cubin::at(path), &given, Threads::All)?,
-            Kind::Listing(path) => self.analyse(&read_listing(path)?, &given, Threads::All)?,
+            Kind::Listing(path) => {
+                let listing = read_listing(path)?;
+                self.analyse(&listing, &Attributes::of_listing(&listing), &given, Threads::All)?
+            }
         };
         kernels.sort_by(|a, b| (&a.name, &a.symbol, a.target).cmp(&(&b.name, &b.symbol, b.target)));
 
@@ -159,9 +162,9 @@ impl<'a> Pipeline<'a> {
     ) -> Result<Vec<KernelReview>> {
         let listing =
             self.reviewer.toolchain.disassemble(cubin).map_err(|error| self.damaged(error))?;
-        let mut kernels = self.analyse(&listing, origin, threads)?;
-        if self.reviewer.keeps_clean_code && !kernels.is_empty() {
-            let bytes: Arc<[u8]> = cubin.read()?.into();
+        let bytes: Arc<[u8]> = cubin.read()?.into();
+        let mut kernels = self.analyse(&listing, &Attributes::of_cubin(&bytes), origin, threads)?;
+        if self.reviewer.keeps_clean_code {
             kernels.iter_mut().for_each(|kernel| kernel.cubin = Some(Arc::clone(&bytes)));
         }
         Ok(kernels)
@@ -182,20 +185,26 @@ impl<'a> Pipeline<'a> {
     fn analyse(
         &self,
         listing: &str,
+        attributes: &Attributes,
         origin: &Origin<'_>,
         threads: Threads,
     ) -> Result<Vec<KernelReview>> {
         let listing = Listing::parse(listing)
             .map_err(|reason| Error::Listing { file: self.file.clone(), reason })?;
         let entries = listing.kernels().collect_vec();
-        let review = |entry| self.kernel(entry, origin);
+        let review = |entry| self.kernel(entry, attributes, origin);
         Ok(match threads {
             Threads::All => entries.par_iter().filter_map(review).collect(),
             Threads::This => entries.iter().filter_map(review).collect(),
         })
     }
 
-    fn kernel(&self, entry: &KernelEntry<'_>, origin: &Origin<'_>) -> Option<KernelReview> {
+    fn kernel(
+        &self,
+        entry: &KernelEntry<'_>,
+        attributes: &Attributes,
+        origin: &Origin<'_>,
+    ) -> Option<KernelReview> {
         let (target, assembler, module) = match origin {
             Origin::Assembled { target, assembler, module } => {
                 (Some(*target), Arc::clone(assembler), Some(module))
@@ -219,12 +228,14 @@ impl<'a> Pipeline<'a> {
 
         let mut options = Options::default();
         options.block = self.reviewer.block;
+        options.launch = Some(&self.reviewer.launch);
+        options.attributes = Some(attributes);
         options.ptx = module.map(|module| &module.summary);
         options.ptx_target = target.map(|target| target.ptx().number());
         let kernel = entry.read();
         let analysis = kernel.analyse(&options);
-        let code =
-            (self.reviewer.keeps_clean_code || !analysis.findings().is_empty()).then_some(kernel);
+        let is_pointed_at = !analysis.findings().is_empty() || analysis.unknown_place().is_some();
+        let code = (self.reviewer.keeps_clean_code || is_pointed_at).then_some(kernel);
         Some(KernelReview {
             symbol: entry.symbol().to_owned(),
             name,

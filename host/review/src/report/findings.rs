@@ -12,10 +12,12 @@ use crate::{
     sources::{Place, Sources},
 };
 
+pub(super) const UNKNOWN_LABEL: &str = "this could not be decided";
+
 /// A finding with the kernel and target that it is about.
 pub(super) type Occurrence<'a> = (&'a KernelReview, &'a Finding);
 
-/// Each finding once, however many targets share it, and then what could not be analysed.
+/// Each finding once, however many targets share it, and then what could not be analysed or was assumed.
 pub fn findings(reviews: &[Review]) -> String {
     let mut text = String::new();
     let mut render =
@@ -30,8 +32,31 @@ pub fn findings(reviews: &[Review]) -> String {
                 kernels.iter().filter_map(|kernel| Some((kernel.unknown_reason()?, kernel)));
             for (reason, kernels) in gather(unknown) {
                 let title = Level::WARNING.with_name("unknown").primary_title(reason);
-                render(&[title.element(Level::NOTE.message(whereabouts(review, &kernels)))]);
+                let labels = kernels[0].unknown_place().map(|place| (place, UNKNOWN_LABEL));
+                let group = Group::with_title(title).elements(source_snippets(
+                    kernels[0],
+                    labels.as_slice(),
+                    &sources,
+                ));
+                let note = Level::NOTE.message(whereabouts(review, &kernels));
+                match sass_snippet(labels.as_slice()) {
+                    Some(snippet) => {
+                        render(&[group, in_sass(kernels[0]).element(snippet).element(note)]);
+                    }
+                    None => render(&[group.element(note)]),
+                }
             }
+        }
+        let assumptions = review.kernels.iter().flat_map(|kernel| {
+            kernel.assumptions().iter().map(move |assumption| (assumption, kernel))
+        });
+        for (assumption, kernels) in gather(assumptions) {
+            let place = match kernels.iter().dedup_by(|a, b| a.symbol == b.symbol).count() {
+                1 => whereabouts(review, &kernels),
+                count => format!("in {count} kernels of {}", review.file.display()),
+            };
+            let title = Level::NOTE.with_name("assumed").primary_title(assumption);
+            render(&[title.element(Level::NOTE.message(place))]);
         }
         for (reason, targets) in
             gather(review.unsupported.iter().map(|(target, reason)| (reason, target)))
@@ -106,15 +131,22 @@ fn diagnostic<'a>(
     let remedies = occurrences.iter().map(|(_, finding)| finding.remedy());
     let remedies = remedies.unique_by(|remedy| remedy.replace(|c: char| c.is_ascii_digit(), ""));
 
+    let labels = labelled(kernel, finding).collect_vec();
     let in_source =
         Group::with_title(level.primary_title(finding.message()).id(finding.rule().name()))
-            .elements(source_snippets(kernel, finding, sources));
-    let title = Level::NOTE.secondary_title(format!("in the SASS for {}", kernel.target_name()));
-    let in_sass = Group::with_title(title)
-        .elements(sass_snippet(kernel, finding))
+            .elements(source_snippets(kernel, &labels, sources));
+    let in_sass = in_sass(kernel)
+        .elements(sass_snippet(&labels))
         .element(Level::NOTE.message(whereabouts(review, &kernels)))
+        .elements(finding.notes().iter().map(|note| Level::NOTE.message(note)))
         .elements(remedies.map(|remedy| Level::HELP.message(remedy)));
     [in_source, in_sass]
+}
+
+fn in_sass<'a>(kernel: &KernelReview) -> Group<'a> {
+    Group::with_title(
+        Level::NOTE.secondary_title(format!("in the SASS for {}", kernel.target_name())),
+    )
 }
 
 fn kind_of_label(index: usize) -> AnnotationKind {
@@ -122,11 +154,11 @@ fn kind_of_label(index: usize) -> AnnotationKind {
 }
 
 fn source_snippets<'a>(
-    kernel: &'a KernelReview,
-    finding: &'a Finding,
+    kernel: &KernelReview,
+    labels: &[(&Instruction, &'a str)],
     sources: &Sources<'_>,
 ) -> Vec<Snippet<'a, Annotation<'a>>> {
-    let labels = labelled(kernel, finding).enumerate().flat_map(|(index, (instruction, text))| {
+    let labels = labels.iter().enumerate().flat_map(|(index, &(instruction, text))| {
         let (place, call) = (Place::of(kernel, instruction), Place::in_kernel(kernel, instruction));
         let call = call.filter(|call| Some(call) != place.as_ref());
         let call = call.map(|call| (call, AnnotationKind::Context, "through this call"));
@@ -147,25 +179,21 @@ fn source_snippets<'a>(
 }
 
 /// The labelled instructions, in the order of the code.
-fn sass_snippet<'a>(
-    kernel: &'a KernelReview,
-    finding: &'a Finding,
-) -> Option<Snippet<'a, Annotation<'a>>> {
-    let instructions = kernel.sass()?.instructions();
-    let labels = finding
-        .labels()
-        .iter()
-        .enumerate()
-        .map(|(index, label)| (label.instruction(), (kind_of_label(index), label.text())));
+fn sass_snippet<'a>(labels: &[(&Instruction, &'a str)]) -> Option<Snippet<'a, Annotation<'a>>> {
+    // They lie in one slice, so their order in memory is that of the code.
+    let labels = labels.iter().enumerate().map(|(index, &(instruction, text))| {
+        (std::ptr::from_ref(instruction), (instruction, kind_of_label(index), text))
+    });
     let mut text = String::new();
     let mut annotations = Vec::new();
-    for (index, labels) in gather(labels.sorted_by_key(|(index, _)| *index)) {
-        let instruction = &instructions[index];
+    for (_, labels) in gather(labels.sorted_by_key(|(place, _)| *place)) {
+        let instruction = labels[0].0;
         _ = write!(text, "{:04x}  ", instruction.address());
         let span = text.len()..text.len() + instruction.text().len();
         _ = writeln!(text, "{}", instruction.text());
-        annotations
-            .extend(labels.into_iter().map(|(kind, label)| kind.span(span.clone()).label(label)));
+        annotations.extend(
+            labels.into_iter().map(|(_, kind, label)| kind.span(span.clone()).label(label)),
+        );
     }
-    Some(Snippet::source(text).line_numbering(false).annotations(annotations))
+    (!text.is_empty()).then(|| Snippet::source(text).line_numbering(false).annotations(annotations))
 }

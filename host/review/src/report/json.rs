@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 use serde_json::json;
-use warplock_sass::Finding;
+use warplock_sass::{Finding, Instruction};
 
-use super::findings::labelled;
+use super::findings::{UNKNOWN_LABEL, labelled};
 use crate::{KernelReview, Review, sources::Place};
 
 #[derive(Serialize)]
@@ -24,6 +24,10 @@ struct KernelEntry<'a> {
     verdict: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    place: Option<LabelEntry<'a>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    assumptions: &'a [String],
     findings: Vec<FindingEntry<'a>>,
 }
 
@@ -33,6 +37,8 @@ struct FindingEntry<'a> {
     level: &'a str,
     address: u32,
     message: &'a str,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    notes: &'a [String],
     remedy: &'a str,
     labels: Vec<LabelEntry<'a>>,
 }
@@ -72,29 +78,38 @@ fn kernel_entry<'a>(review: &Review, kernel: &'a KernelReview) -> KernelEntry<'a
         assembler: kernel.assembler(),
         verdict: kernel.verdict().name(),
         reason: kernel.unknown_reason(),
+        place: kernel.unknown_place().map(|place| label_entry(kernel, place, UNKNOWN_LABEL)),
+        assumptions: kernel.assumptions(),
         findings: kernel.findings().iter().map(|finding| finding_entry(kernel, finding)).collect(),
     }
 }
 
 fn finding_entry<'a>(kernel: &'a KernelReview, finding: &'a Finding) -> FindingEntry<'a> {
-    let labels = labelled(kernel, finding).map(|(instruction, message)| {
-        let (file, line) = Place::of(kernel, instruction)
-            .map(|place| (place.file.display().to_string(), place.line))
-            .unzip();
-        LabelEntry {
-            address: instruction.address(),
-            instruction: instruction.text(),
-            message,
-            file,
-            line,
-        }
-    });
+    let labels =
+        labelled(kernel, finding).map(|(instruction, text)| label_entry(kernel, instruction, text));
     FindingEntry {
         rule: finding.rule().name(),
         level: finding.level().name(),
         address: finding.address(),
         message: finding.message(),
+        notes: finding.notes(),
         remedy: finding.remedy(),
         labels: labels.collect(),
+    }
+}
+
+fn label_entry<'a>(
+    kernel: &KernelReview,
+    instruction: &'a Instruction,
+    message: &'a str,
+) -> LabelEntry<'a> {
+    let place = Place::of(kernel, instruction);
+    let (file, line) = place.map(|place| (place.file.display().to_string(), place.line)).unzip();
+    LabelEntry {
+        address: instruction.address(),
+        instruction: instruction.text(),
+        message,
+        file,
+        line,
     }
 }

@@ -5,11 +5,10 @@ use rustc_hash::FxHashMap;
 
 use super::{Block, BlockId, Call, Flow};
 use crate::isa::Class;
+use crate::limits;
+use crate::undecided::Undecided;
 use crate::{Instruction, Kernel};
 
-/// The most instructions that a kernel may have once its calls are expanded.
-const INSTRUCTION_LIMIT: usize = 2_000_000;
-const CALL_DEPTH_LIMIT: usize = 64;
 const CUT_SHORT: &str = "the listing is cut short: save the disassembler's whole output";
 
 /// Where a block starts.
@@ -32,14 +31,21 @@ struct Expander<'a> {
 }
 
 pub(super) fn expand(kernel: &Kernel) -> Flow {
-    let proportionate = (4 * kernel.instructions.len() + 20_000).min(INSTRUCTION_LIMIT);
+    let proportionate = (4 * kernel.instructions.len() + 20_000).min(limits::INSTRUCTIONS);
     Expander::new(kernel, None)
         .run(proportionate)
-        .or_else(|| Expander::new(kernel, Some(synchronising_code(kernel))).run(INSTRUCTION_LIMIT))
+        .or_else(|| {
+            Expander::new(kernel, Some(synchronising_code(kernel))).run(limits::INSTRUCTIONS)
+        })
         .unwrap_or_else(|| {
-            let gap =
-                format!("it has over {INSTRUCTION_LIMIT} instructions once its calls are expanded");
-            Flow { gap: Some(gap), ..Expander::new(kernel, None).flow }
+            let reason = format!(
+                "it has over {} instructions once its calls are expanded",
+                limits::INSTRUCTIONS
+            );
+            Flow {
+                undecided: Some(Undecided::everywhere(reason)),
+                ..Expander::new(kernel, None).flow
+            }
         })
 }
 
@@ -53,7 +59,7 @@ impl<'a> Expander<'a> {
         let flow = Flow {
             blocks: index_vec![Block::default()],
             loops: IndexVec::new(),
-            gap: None,
+            undecided: None,
             calls: vec![Call::default()],
         };
         Self {
@@ -119,7 +125,7 @@ impl<'a> Expander<'a> {
             }
             Class::Branch | Class::Leave => self.connect(block, copy, first_target(instruction)),
             Class::Table if instruction.targets.is_empty() => {
-                self.give_up("the listing does not give the targets of a jump table: check the binary, or nvdisasm's listing");
+                self.give_up(block, "the listing does not give the targets of a jump table: check the binary, or nvdisasm's listing");
             }
             Class::Table => {
                 for &target in &instruction.targets {
@@ -145,7 +151,7 @@ impl<'a> Expander<'a> {
                 .flow
                 .call_sites(block)
                 .enumerate()
-                .any(|(depth, site)| depth >= CALL_DEPTH_LIMIT || is_same_callee(site))
+                .any(|(depth, site)| depth >= limits::CALL_DEPTH || is_same_callee(site))
             {
                 self.flow.calls.push(Call { caller: copy, instruction: index });
                 self.flow.blocks[block].enters_callee = true;
@@ -153,6 +159,7 @@ impl<'a> Expander<'a> {
             }
             if self.worth_copying.get_or_insert_with(|| synchronising_code(self.kernel))[callee] {
                 self.give_up(
+                    block,
                     "a function that synchronises is recursive, or its calls nest too deeply",
                 );
             }
@@ -166,7 +173,7 @@ impl<'a> Expander<'a> {
     fn connect(&mut self, from: BlockId, copy: usize, index: Option<usize>) {
         match index {
             Some(index) => self.connect_to(from, Place { copy, index, is_predicated: false }),
-            None => self.give_up(CUT_SHORT),
+            None => self.give_up(from, CUT_SHORT),
         }
     }
 
@@ -184,8 +191,9 @@ impl<'a> Expander<'a> {
         self.flow.blocks[from].successors.push(to);
     }
 
-    fn give_up(&mut self, reason: &str) {
-        self.flow.gap.get_or_insert_with(|| reason.to_owned());
+    fn give_up(&mut self, block: BlockId, reason: &str) {
+        let instruction = self.flow.blocks[block].code.clone().last();
+        self.flow.undecided.get_or_insert_with(|| Undecided { reason: reason.into(), instruction });
     }
 }
 
@@ -215,7 +223,7 @@ fn synchronising_code(kernel: &Kernel) -> Vec<bool> {
         if is_ordered
             || matches!(
                 instruction.class,
-                Class::Atomic | Class::Fence | Class::Barrier | Class::WarpSync
+                Class::Atomic | Class::Fence | Class::Barrier | Class::Signal | Class::WarpSync
             )
         {
             pending.push(index);

@@ -4,6 +4,7 @@
 //! a branch round the instruction, so the later layers meet neither. Blocks are numbered in reverse
 //! postorder: only a loop's back edge leads to a block that is not later.
 
+mod dependence;
 mod expand;
 mod structure;
 
@@ -15,6 +16,8 @@ use smallvec::SmallVec;
 use crate::Kernel;
 use crate::ids::ids;
 pub(crate) use crate::ids::{BlockId, LoopId};
+use crate::undecided::Undecided;
+pub(crate) use dependence::Dependence;
 pub(crate) use structure::Loop;
 
 #[derive(Debug)]
@@ -22,7 +25,7 @@ pub(crate) struct Flow {
     pub blocks: IndexVec<BlockId, Block>,
     pub loops: IndexVec<LoopId, Loop>,
     /// The first thing met that could not be followed.
-    pub gap: Option<String>,
+    pub undecided: Option<Undecided>,
     /// The call that made each copy of a callee. Copy 0 is the kernel itself.
     calls: Vec<Call>,
 }
@@ -111,6 +114,12 @@ impl Flow {
             .any(|around| around == of_loop)
     }
 
+    /// Whether a thread can get from one block to the other, going round loops if need be.
+    pub(crate) fn can_reach(&self, from: BlockId, to: BlockId) -> bool {
+        let outermost = self.loops_around(from).last();
+        self.leads_forward(outermost.map_or(from, |around| self.loops[around].header), to)
+    }
+
     /// Whether a thread can get from one block to the other without going round a loop.
     pub(crate) fn leads_forward(&self, from: BlockId, to: BlockId) -> bool {
         if from >= to || self.dominates(from, to) {
@@ -136,7 +145,7 @@ mod tests {
     fn copies_a_callee_for_each_call() {
         let flow =
             Flow::new(&kernel(90, "CALL.REL ->f; CALL.REL ->f; EXIT; f: @P0 BRA ->f; RET.REL R2"));
-        assert_eq!((flow.loops.len(), &flow.gap), (2, &None));
+        assert_eq!((flow.loops.len(), &flow.undecided), (2, &None));
         let sites: Vec<Vec<_>> =
             flow.loops.iter().map(|found| flow.call_sites(found.header).collect()).collect();
         assert_eq!(sites, [[1], [0]]);
@@ -172,8 +181,8 @@ mod tests {
                 "recursive",
             ),
         ] {
-            let gap = Flow::new(&kernel(90, code)).gap.unwrap();
-            assert!(gap.contains(reason), "{code}: {gap}");
+            let found = Flow::new(&kernel(90, code)).undecided.unwrap().reason;
+            assert!(found.contains(reason), "{code}: {found}");
         }
     }
 }

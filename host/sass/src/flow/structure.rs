@@ -3,9 +3,8 @@
 use index_vec::{IndexVec, index_vec};
 
 use super::{BlockId, Flow, LoopId};
-
-/// The deepest nest of loops that is analysed.
-const NESTING_LIMIT: usize = 200;
+use crate::limits;
+use crate::undecided::Undecided;
 
 #[derive(Debug)]
 pub(crate) struct Loop {
@@ -119,10 +118,9 @@ impl Flow {
             blocks.sort_unstable();
             self.loops[this].blocks = blocks;
             depths.push(depth);
-            if depth > NESTING_LIMIT {
-                self.gap.get_or_insert_with(|| {
-                    format!("its loops nest more than {NESTING_LIMIT} deep")
-                });
+            if depth > limits::LOOP_DEPTH {
+                let reason = format!("its loops nest more than {} deep", limits::LOOP_DEPTH);
+                self.undecided.get_or_insert(Undecided::at(self.blocks[header].code.start, reason));
                 return;
             }
         }

@@ -22,6 +22,8 @@ pub(crate) enum Class {
     Yield,
     /// Waits for the block.
     Barrier,
+    /// Acts on an mbarrier, the cluster's barrier, a warpgroup or a pool.
+    Signal,
     /// Waits for the lanes of a mask.
     WarpSync,
     /// Exchanges values between the lanes that run it together.
@@ -33,7 +35,7 @@ pub(crate) enum Class {
     CacheControl,
     /// Its results depend on its operands alone.
     Compute,
-    /// Its results depend on state that is not modelled, such as a texture or an `mbarrier`.
+    /// Its results depend on state that is not modelled, such as a texture or tensor memory.
     External,
     /// Changes nothing that is modelled.
     Idle,
@@ -83,15 +85,18 @@ pub(crate) fn classify(text: &str) -> Class {
         "ATOM" | "ATOMG" | "ATOMS" | "RED" | "REDG" => Class::Atomic,
         "MEMBAR" => Class::Fence,
         "CCTL" => Class::CacheControl,
+        "SYNCS" | "ARRIVES" | "STAS" | "REDAS" | "UBLKCP" | "UBLKRED" | "UTMALDG" | "UTCBAR"
+        | "UTCATOMSWS" | "UGETNEXTWORKID" | "UCGABAR_ARV" | "USETMAXREG" | "WARPGROUP" => {
+            Class::Signal
+        }
         "NOP" | "DEPBAR" | "ERRBAR" | "CGAERRBAR" | "PRET" | "PEXIT" | "BPT" | "PMTRIG"
-        | "ENDCOLLECTIVE" | "LDGDEPBAR" | "CCTLL" | "CCTLT" | "UCCTL" | "FENCE" | "WARPGROUP"
-        | "WARPGROUPSET" | "ACQBULK" | "PREEXIT" | "UCGABAR_ARV" | "SETCTAID" | "SETLMEMBASE"
-        | "ACQSHMINIT" | "TEXDEPBAR" => Class::Idle,
-        "B2R" | "R2B" | "BMOV" | "LDSM" | "STSM" | "LDGSTS" | "LDGMC" | "ARRIVES" | "SYNCS"
-        | "STAS" | "REDAS" | "TEX" | "TEXS" | "TLD" | "TLDS" | "TLD4" | "TLD4S" | "TMML"
-        | "TXD" | "TXQ" | "TXA" | "SULD" | "SUST" | "SUATOM" | "SURED" | "SUQUERY"
-        | "USETMAXREG" | "USETSHMSZ" | "GETLMEMBASE" | "LEPC" | "ULEPC" | "RPCMOV" | "LDT"
-        | "LDTM" | "STT" | "STTM" | "UGETNEXTWORKID" | "UMEMSETS" | "UREDGR" | "USTGR"
+        | "ENDCOLLECTIVE" | "LDGDEPBAR" | "CCTLL" | "CCTLT" | "UCCTL" | "FENCE"
+        | "WARPGROUPSET" | "ACQBULK" | "PREEXIT" | "SETCTAID" | "SETLMEMBASE" | "ACQSHMINIT"
+        | "TEXDEPBAR" => Class::Idle,
+        "B2R" | "R2B" | "BMOV" | "LDSM" | "STSM" | "LDGSTS" | "LDGMC" | "TEX" | "TEXS" | "TLD"
+        | "TLDS" | "TLD4" | "TLD4S" | "TMML" | "TXD" | "TXQ" | "TXA" | "SULD" | "SUST"
+        | "SUATOM" | "SURED" | "SUQUERY" | "USETSHMSZ" | "GETLMEMBASE" | "LEPC" | "ULEPC"
+        | "RPCMOV" | "LDT" | "LDTM" | "STT" | "STTM" | "UMEMSETS" | "UREDGR" | "USTGR"
         | "UVIRTCOUNT" => Class::External,
         name if ["UTMA", "UBLK", "UTC"].iter().any(|family| name.starts_with(family)) => {
             Class::External
@@ -121,7 +126,7 @@ fn computes(name: &str) -> bool {
         | "FADD" | "FADD2" | "FMUL" | "FMUL2" | "FFMA" | "FFMA2" | "FHADD" | "FHFMA" | "FMNMX"
         | "FMNMX3" | "FCMP" | "FCHK" | "FSET" | "FSETP" | "FSWZADD" | "FRND" | "MUFU" | "RRO"
         | "DADD" | "DMUL" | "DFMA" | "DMNMX" | "DSET" | "DSETP" | "HADD2" | "HMUL2" | "HFMA2"
-        | "HMNMX2" | "HSET2" | "HSETP2" | "VHMNMX"
+        | "HMNMX2" | "HSET2" | "HSETP2" | "VHMNMX" | "QADD4" | "QMUL4" | "QFMA4"
         // Conversions.
         | "F2F" | "F2FP" | "F2I" | "F2IP" | "I2F" | "I2FP" | "I2I" | "I2IP"
     )

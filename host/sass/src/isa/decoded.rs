@@ -36,6 +36,10 @@ impl<'a> Decoded<'a> {
         self.opcode.len() > self.mnemonic.len() && self.modifiers().any(|other| other == modifier)
     }
 
+    pub(crate) fn has_only(&self, allowed: &[&str]) -> bool {
+        self.modifiers().all(|modifier| allowed.contains(&modifier))
+    }
+
     /// Whether any modifier names a 64-bit type.
     pub(crate) fn is_64_bit(&self) -> bool {
         self.opcode.contains("64") && self.modifiers().any(|modifier| modifier.ends_with("64"))
@@ -52,6 +56,20 @@ impl<'a> Decoded<'a> {
     /// A source by position. One that is left out is zero.
     pub(crate) fn source(&self, position: usize) -> &Operand<'a> {
         self.sources().get(position).unwrap_or(&Operand::ZERO)
+    }
+
+    /// The bytes that an access moves.
+    pub(crate) fn size(&self) -> u32 {
+        let bits = |modifier: &str| modifier.strip_prefix(['U', 'S', 'B'])?.parse::<u32>().ok();
+        match self.modifiers().find_map(bits) {
+            Some(bits @ (8 | 16)) => bits / 8,
+            _ => 4 * u32::from(self.result_width()),
+        }
+    }
+
+    /// Whether it loads part of a word and extends its sign.
+    pub(crate) fn is_signed_part(&self) -> bool {
+        self.has("S8") || self.has("S16")
     }
 
     /// How many registers a result that is not a predicate fills.
@@ -97,6 +115,7 @@ fn result_count(class: Class, mnemonic: &str, operands: &[Operand<'_>]) -> usize
         class,
         Class::Compute
             | Class::External
+            | Class::Signal
             | Class::Unknown
             | Class::Collective
             | Class::Load

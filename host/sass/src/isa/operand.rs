@@ -12,7 +12,9 @@ impl Register {
     pub(crate) const CARRY: Self = Self(352);
     /// Maxwell's zero flag.
     pub(crate) const ZERO: Self = Self(353);
-    pub(crate) const COUNT: usize = 354;
+    /// Where a barrier leaves what it has reduced.
+    pub(crate) const REDUCED: Self = Self(354);
+    pub(crate) const COUNT: usize = 355;
 
     pub(crate) fn general(number: u8) -> Self {
         Self(number.into())
@@ -30,7 +32,7 @@ impl Register {
     }
 
     pub(crate) fn holds_predicate(index: usize) -> bool {
-        (Self::PREDICATE.into()..Self::COUNT).contains(&index)
+        (Self::PREDICATE.into()..Self::REDUCED.index()).contains(&index)
     }
 
     pub(crate) fn index(self) -> usize {

@@ -5,9 +5,8 @@ use itertools::Itertools;
 
 use super::{Lanes, Uniformity};
 use crate::flow::{BlockId, LoopId};
+use crate::limits;
 use crate::values::{EventKind, Node, Op, Sources, Value};
-
-const DEPTH_LIMIT: u32 = 6;
 
 /// Who can be in a block together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +63,7 @@ impl Lanes<'_> {
         let passes = |value, truth| self.passes(value, truth, threads, depth + 1);
         let refuses = |arm: Value| graph.as_const(arm) == Some((!truth).into());
         match op {
-            _ if depth == DEPTH_LIMIT => Crowd::ANY,
+            _ if depth == limits::GUARD_DEPTH => Crowd::ANY,
             Op::Xor if b == Value::ONE => passes(a, !truth),
             Op::And | Op::Or if truth == (op == Op::And) => passes(a, truth).and(passes(b, truth)),
             Op::Select if refuses(c) => passes(a, true).and(passes(b, truth)),

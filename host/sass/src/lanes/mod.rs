@@ -19,10 +19,9 @@ pub(crate) use uniformity::Uniformity;
 
 use crate::BlockShape;
 use crate::flow::BlockId;
+use crate::limits;
 use crate::program::Program;
 use crate::values::{Node, Op, Sources, Value};
-
-const DEPTH_LIMIT: u32 = 6;
 
 /// The launch shape, given or assumed.
 #[derive(Clone, Copy, Debug)]
@@ -114,7 +113,7 @@ impl<'a> Lanes<'a> {
             allowed.extend((0..numbers.len()).filter(|&thread| (numbers[thread] != 0) == truth));
             return Some(allowed);
         }
-        if depth == DEPTH_LIMIT || !sources.has(Sources::THREAD.and(Sources::BLOCK_INDEX)) {
+        if depth == limits::GUARD_DEPTH || !sources.has(Sources::THREAD.and(Sources::BLOCK_INDEX)) {
             return None;
         }
         let allowed = |value, truth| self.allowed(value, truth, depth + 1);

@@ -102,7 +102,7 @@ impl<'a> ThreadValues<'a> {
                         1
                     }
                 }
-                Op::SharedWindow => 0,
+                Op::SharedWindow | Op::ClusterRank => 0,
                 Op::Phi(_) | Op::Shuffle { indexed: false } => own[0],
                 Op::Shuffle { indexed: true } => from_lane(own[1]),
                 Op::Reduce | Op::Vote { .. } => from_lane(0),

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::Lanes;
+use crate::flow::BlockId;
 use crate::ids::ids;
 use crate::values::{Node, Op, Sources, Value};
 
@@ -16,16 +17,21 @@ pub(crate) enum Uniformity {
 
 impl Lanes<'_> {
     pub(crate) fn uniformity(&self, value: Value) -> Uniformity {
-        self.search(value, true)
+        self.search(value, true, None)
+    }
+
+    /// The same for a use in `block`, which threads may come to from different rounds of a loop.
+    pub(crate) fn uniformity_at(&self, value: Value, block: BlockId) -> Uniformity {
+        self.search(value, true, Some(block))
     }
 
     /// How far a value can differ other than as its [per-thread values](super::ThreadValues) show, which account
     /// for the thread's index and for the ticket that an atomic hands it.
     pub(crate) fn hidden_uniformity(&self, value: Value) -> Uniformity {
-        self.search(value, false)
+        self.search(value, false, None)
     }
 
-    fn search(&self, root: Value, counts_index: bool) -> Uniformity {
+    fn search(&self, root: Value, counts_index: bool, used_in: Option<BlockId>) -> Uniformity {
         let graph = self.program.graph();
         let mut widest = Uniformity::Block;
         let mut seen = FxHashSet::default();
@@ -60,8 +66,9 @@ impl Lanes<'_> {
                 {
                     (Uniformity::Divergent, true)
                 }
-                Op::Volatile => (Uniformity::Warp, true),
-                Op::Read { .. } | Op::Other(_) | Op::FloatCompare(_) | Op::Shuffle { .. } => {
+                _ if op.is_volatile() => (Uniformity::Warp, true),
+                _ if op.is_opaque() => (Uniformity::Block, true),
+                Op::Read { .. } | Op::FloatCompare(_) | Op::Shuffle { .. } => {
                     (Uniformity::Block, true)
                 }
                 // Division by a variable goes through a float reciprocal.
@@ -71,6 +78,8 @@ impl Lanes<'_> {
             widest = widest.max(own.min(cap));
             pending.extend(graph.inputs(value).map(|input| (input, inputs_count_index, cap)));
             pending.extend(self.choosers(value).map(|condition| (condition, true, cap)));
+            let exits = used_in.into_iter().flat_map(|block| self.exits_between(value, block));
+            pending.extend(exits.map(|condition| (condition, true, cap)));
         }
         widest
     }
@@ -82,6 +91,21 @@ impl Lanes<'_> {
         let merges = self.program.graph().phi(value).is_some() && flow.entries(block).len() > 1;
         let between = ids(if merges { flow.blocks[block].dominator } else { block }..block);
         between.filter_map(|at| self.program.condition(at))
+    }
+
+    /// The conditions that leave the loops which hold a phi or a read, and not `block`.
+    fn exits_between(&self, value: Value, block: BlockId) -> impl Iterator<Item = Value> + '_ {
+        let (flow, node) = (&self.program.flow, self.program.graph()[value]);
+        let is_source = node.op.apply([0; 3]).is_none();
+        let left = flow
+            .loops_around(node.defined_in)
+            .take_while(move |&it| is_source && !flow.is_inside(block, it));
+        let leaves = move |at: BlockId, of_loop| {
+            flow.blocks[at].successors.iter().any(|&to| !flow.is_inside(to, of_loop))
+        };
+        let exits = left
+            .flat_map(move |it| flow.loops[it].blocks.iter().filter(move |&&at| leaves(at, it)));
+        exits.filter_map(|&at| self.program.condition(at))
     }
 
     /// For what follows from the launch alone. A comparison with an argument is left out, as a

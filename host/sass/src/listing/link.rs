@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::{Section, section};
 use crate::Instruction;
 use crate::isa::{self, Class};
+use crate::limits;
 
 /// The instructions of `kernel`, followed by those of every function that it calls by name.
 pub(super) fn link<'a>(
@@ -116,7 +117,8 @@ fn resolve_token_stack(code: &mut [Instruction]) {
                         "CONT" => "PCNT",
                         _ => "SSY",
                     };
-                    let mut tokens = std::iter::successors(stack, |&token| below[token]).take(64);
+                    let mut tokens = std::iter::successors(stack, |&token| below[token])
+                        .take(limits::TOKEN_DEPTH);
                     if let Some(token) =
                         tokens.find(|&token| isa::mnemonic(&code[token].text) == wanted)
                     {

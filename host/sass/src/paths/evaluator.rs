@@ -3,11 +3,9 @@
 use std::cell::RefMut;
 
 use super::{Facts, KnownBits};
+use crate::limits;
 use crate::program::Program;
 use crate::values::{Node, Op, Relations, SAMPLE_LANE, Sources, Value};
-
-/// Deeper parts of an expression are taken to be unknown.
-const DEPTH_LIMIT: u32 = 32;
 
 /// The last result for each value, with the number of the evaluator that made it. One table serves
 /// every evaluator, and never needs clearing.
@@ -47,7 +45,9 @@ impl<'a> Evaluator<'a> {
             Some(bits) if bits.value().is_some() || node.op.apply([0; 3]).is_none() => {
                 bits.or_sample(summaries.sample(value))
             }
-            _ if is_fixed || depth == DEPTH_LIMIT => KnownBits::unknown(summaries.sample(value)),
+            _ if is_fixed || depth == limits::EXPRESSION_DEPTH => {
+                KnownBits::unknown(summaries.sample(value))
+            }
             _ if self.memo.all_bits[value.index()].0 == self.memo.evaluator => {
                 self.memo.all_bits[value.index()].1
             }
@@ -90,7 +90,7 @@ impl<'a> Evaluator<'a> {
             }
             Op::Match => KnownBits::solo(1 << SAMPLE_LANE),
             Op::Elect => KnownBits::solo(1),
-            _ if matches!(op, Op::Other(_)) || op.apply([0; 3]).is_none() => unknown,
+            _ if op.is_opaque() || op.apply([0; 3]).is_none() => unknown,
             _ => {
                 let mut all_bits = args.map(|arg| self.read(arg, depth));
                 if all_bits.iter().any(|bits| bits.is_solo()) {

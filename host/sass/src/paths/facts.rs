@@ -3,14 +3,9 @@
 use super::KnownBits;
 use super::evaluator::Evaluator;
 use crate::flow::BlockId;
+use crate::limits;
 use crate::program::Program;
 use crate::values::{Node, Op, Pair, Value};
-
-const FACT_LIMIT: usize = 64;
-/// Of reads from memory only the latest are kept.
-const READ_LIMIT: usize = 12;
-/// The most that is learnt from one branch.
-const LESSON_LIMIT: usize = 32;
 
 /// The known bits of some phis, memory reads and conditions, from which the rest follow.
 #[derive(Clone, Debug, Default)]
@@ -36,7 +31,7 @@ impl Facts {
     /// What the branches on the way to `block` establish.
     pub(crate) fn at(program: &Program<'_>, block: BlockId) -> Self {
         let mut facts = Self::default();
-        for (condition, truth) in program.conditions_met(block).take(FACT_LIMIT / 8) {
+        for (condition, truth) in program.conditions_met(block).take(limits::FACTS / 8) {
             facts.learn(program, condition, truth);
         }
         facts
@@ -72,19 +67,19 @@ impl Facts {
         self.facts.retain(|fact| fact.fingerprint != fingerprint);
         let is_read = program.reader(value).is_some();
         if is_read
-            && self.read_count() >= READ_LIMIT
+            && self.read_count() >= limits::REMEMBERED_READS
             && let Some(oldest) = self.facts.iter().position(|fact| fact.is_read)
         {
             self.facts.remove(oldest);
         }
-        let has_room = self.facts.len() < FACT_LIMIT || is_read;
+        let has_room = self.facts.len() < limits::FACTS || is_read;
         // Past the limit, keep the earliest facts, which say why a lock was taken, and the latest.
         if value != Value::ZERO && bits.is_telling() {
             if !has_room
                 && let Some(stale) =
-                    self.facts.iter().skip(FACT_LIMIT / 2).position(|fact| !fact.is_read)
+                    self.facts.iter().skip(limits::FACTS / 2).position(|fact| !fact.is_read)
             {
-                self.facts.remove(FACT_LIMIT / 2 + stale);
+                self.facts.remove(limits::FACTS / 2 + stale);
             }
             self.facts.push(Fact {
                 fingerprint,
@@ -98,7 +93,7 @@ impl Facts {
     pub(super) fn learn(&mut self, program: &Program<'_>, condition: Value, truth: bool) {
         let graph = program.graph();
         let mut pending = vec![(condition, truth)];
-        for _ in 0..LESSON_LIMIT {
+        for _ in 0..limits::FACTS_PER_BRANCH {
             let Some((condition, truth)) = pending.pop() else { break };
             let Node { op, args: [a, b, c], .. } = graph[condition];
             if let Some(inner) = graph.negated(condition) {
@@ -158,7 +153,8 @@ impl Facts {
             fact.bits.is_telling()
         });
         for fact in other.facts.iter().filter(|fact| fact.is_read && fact.bits.is_witness()) {
-            if self.find(fact.fingerprint).is_none() && self.read_count() < READ_LIMIT {
+            if self.find(fact.fingerprint).is_none() && self.read_count() < limits::REMEMBERED_READS
+            {
                 self.facts.push(*fact);
                 has_changed = true;
             }

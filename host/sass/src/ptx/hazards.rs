@@ -3,9 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::parse::{Function, Statement, names};
-
-/// A loop longer than this is not a plain wait.
-const LOOP_LIMIT: usize = 256;
+use crate::limits;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Hazards {
@@ -36,7 +34,7 @@ impl Hazards {
             let start = labels
                 .get(branch.operands)
                 .copied()
-                .filter(|&start| start <= end && end - start < LOOP_LIMIT);
+                .filter(|&start| start <= end && end - start < limits::PTX_LOOP);
             if let Some(load) = start.and_then(|start| weak_poll(statements, start..=end, &labels))
             {
                 hazards.weak_waits += 1;
@@ -64,12 +62,12 @@ fn weak_poll<'a>(
 ) -> Option<&'a Statement<'a>> {
     let (body, before) = (
         &statements[range.clone()],
-        &statements[range.start().saturating_sub(LOOP_LIMIT)..*range.start()],
+        &statements[range.start().saturating_sub(limits::PTX_LOOP)..*range.start()],
     );
     let leaves = |branch: &&Statement<'_>| {
         labels.get(branch.operands).is_none_or(|to| !range.contains(to) || to == range.start())
     };
-    let is_entered_midway = labels.len() < LOOP_LIMIT
+    let is_entered_midway = labels.len() < limits::PTX_LOOP
         && before.iter().any(|statement| {
             statement.mnemonic() == "bra"
                 && labels

@@ -1,13 +1,13 @@
 //! `dead-spin`: a reachable loop that nothing can end.
 
-use super::{Context, Report};
+use super::Context;
 use crate::flow::{BlockId, LoopId};
 use crate::isa;
 use crate::program::Program;
 use crate::values::{Node, Op, Sources, Value};
 use crate::{Finding, Label, Rule};
 
-pub(super) fn check(context: &Context<'_>, report: &mut Report) {
+pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
     let program = context.program;
     for dead in dead_loops(context) {
         let around = &program.flow.loops[dead];
@@ -40,7 +40,7 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
         let primary =
             Label::new(program.kernel, at(latch), "a thread that gets here stays for ever");
         let load = load.map(|load| program.label(load, "the value is read only here"));
-        report.findings.push(Finding::new(Rule::DeadSpin, message, primary, remedy).with(load));
+        findings.push(Finding::new(Rule::DeadSpin, message, primary, remedy).with(load));
     }
 }
 

@@ -1,6 +1,6 @@
 //! `local-atomic`: an unguarded atomic on the thread's own memory.
 
-use super::{Context, Report};
+use super::Context;
 use crate::isa::Class;
 use crate::values::{EventId, Sources, Space};
 use crate::{Finding, Label, Rule};
@@ -9,7 +9,7 @@ const MESSAGE: &str = "an atomic acts on the thread's own memory, which kills th
 const REMEDY: &str =
     "pass the address of the word in global or shared memory, not that of a local copy";
 
-pub(super) fn check(context: &Context<'_>, report: &mut Report) {
+pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
     let program = context.program;
     let atomics = program.accesses().filter(|&(id, access)| {
         access.is_atomic() && access.space == Space::Local && context.is_reachable(id)
@@ -35,12 +35,12 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
                 "the compiler left this in its place",
             ));
         }
-        (None, Some(_)) if only_traps => {
-            report.doubt = Some("the kernel only traps, as one with an atomic on local memory does: check its source or PTX".to_owned());
+        (None, Some(trap)) if only_traps => {
+            program.give_up(trap, "the kernel only traps, as one with an atomic on local memory does: check its source or PTX");
         }
         _ => {}
     }
-    report.findings.extend(
+    findings.extend(
         labels.into_iter().map(|label| Finding::new(Rule::LocalAtomic, MESSAGE, label, REMEDY)),
     );
 }

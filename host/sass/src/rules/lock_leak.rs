@@ -1,13 +1,13 @@
 //! `lock-leak`: a thread exits while it holds a lock.
 
-use super::{Context, Report};
+use super::Context;
 use crate::locks::{self, Lock};
 use crate::values::{EventKind, Scope, Space};
 use crate::waits::{Turn, Witness};
 use crate::words::Overlap;
 use crate::{Finding, Rule};
 
-pub(super) fn check(context: &Context<'_>, report: &mut Report) {
+pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
     let program = context.program;
     for lock in
         context.locks.iter().filter(|lock| !lock.waits.is_empty() && !lock.is_signal(program))
@@ -50,8 +50,7 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
         );
         let release =
             release.map(|&release| program.label(release, "another path releases it here"));
-        report
-            .findings
+        findings
             .push(finding.with([program.label(acquire, "the lock is taken here")]).with(release));
     }
 }

@@ -3,16 +3,13 @@
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use super::{Context, Report};
+use super::Context;
 use crate::lanes::ThreadValues;
+use crate::limits;
 use crate::locks::Lock;
 use crate::values::{EventId, Op, Value};
 use crate::waits::Wait;
 use crate::{Finding, Rule};
-
-/// How many blocks' worth of addresses are compared.
-const BLOCKS: u32 = 8;
-const NESTING_LIMIT: usize = 32;
 
 /// A wait for one lock while another is held.
 struct Nesting {
@@ -24,7 +21,7 @@ struct Nesting {
     is_free_choice: bool,
 }
 
-pub(super) fn check(context: &Context<'_>, report: &mut Report) {
+pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
     let program = context.program;
     let pairs = context
         .locks
@@ -34,8 +31,15 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
     let waits = pairs.flat_map(|(outer, inner)| inner.waits.iter().map(move |&wait| (outer, wait)));
     let nestings = waits
         .filter_map(|(outer, wait)| Nesting::new(context, outer, wait))
-        .take(NESTING_LIMIT)
+        .take(limits::LOCK_NESTINGS + 1)
         .collect_vec();
+    if let Some(last) = nestings.get(limits::LOCK_NESTINGS) {
+        let reason = format!(
+            "it nests over {} pairs of locks, whose order was not all compared",
+            limits::LOCK_NESTINGS
+        );
+        program.give_up(program.event(last.wait).instruction, reason);
+    }
     for (index, first) in nestings.iter().enumerate() {
         let is_reverse = |second: &&Nesting| {
             first.pairs.iter().any(|&(outer, inner)| second.pairs.contains(&(inner, outer)))
@@ -55,7 +59,7 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
         let reverse = reverse.filter(|second| second.wait != first.wait);
         let reverse =
             reverse.map(|second| program.label(second.wait, "here the order is the reverse"));
-        report.findings.push(
+        findings.push(
             finding.with([program.label(first.acquire, "while it holds this one")]).with(reverse),
         );
     }
@@ -95,7 +99,7 @@ impl Nesting {
             .filter(|&(condition, _)| compares_them(condition))
             .collect_vec();
         let mut pairs = FxHashSet::default();
-        for index in 0..BLOCKS {
+        for index in 0..limits::SAMPLE_BLOCKS {
             let thread_values = ThreadValues::new(program, lanes.shape.sizes, index);
             let [outer, inner] = addresses.map(|address| thread_values.of(address));
             let conditions = conditions

@@ -1,12 +1,12 @@
 //! `missing-fence`: guarded data without acquire after the lock or release before the unlock.
 
-use super::{Context, Report};
+use super::Context;
 use crate::values::{Scope, Space};
 use crate::{Finding, Rule};
 
 const REMEDY: &str = "take the lock with acquire ordering and release it with release ordering, or put `__threadfence()` after the lock and before the unlock";
 
-pub(super) fn check(context: &Context<'_>, report: &mut Report) {
+pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
     let program = context.program;
     for lock in context.locks.iter().filter(|lock| !lock.usage.releases.is_empty()) {
         // Within a block an acquire takes no instruction, so its absence shows nothing.
@@ -41,7 +41,7 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
             program.label(release, "this release can overtake the guarded stores")
         });
         let mut labels = stale.chain(early);
-        report.findings.extend(labels.next().map(|primary| {
+        findings.extend(labels.next().map(|primary| {
             Finding::new(Rule::MissingFence, message, primary, REMEDY).with(labels)
         }));
     }

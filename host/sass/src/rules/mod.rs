@@ -1,5 +1,8 @@
 //! The rules, one to a file.
 
+mod barrier_deadlock;
+mod barrier_misuse;
+mod conditional_deadlock;
 mod dead_spin;
 mod float_compare;
 mod local_atomic;
@@ -12,18 +15,21 @@ mod stale_expected;
 mod sync_while_held;
 mod wait_removed;
 mod warp_deadlock;
+mod wording;
 
 use itertools::Itertools;
 
 use crate::lanes::{Lanes, Uniformity};
 use crate::locks::{self, Lock};
+use crate::machine::Outcome;
 use crate::program::Program;
 use crate::ptx::Hazards;
 use crate::values::EventId;
 use crate::waits::{Wait, Waits};
-use crate::{Finding, Options, Rule};
+use crate::{Finding, Label, Level, Options, Rule};
 
 pub(crate) use warp_deadlock::reconvergence_points;
+pub(crate) use wording::numbered;
 
 /// Everything that the layers found out about one kernel.
 pub(crate) struct Context<'a> {
@@ -31,6 +37,7 @@ pub(crate) struct Context<'a> {
     pub lanes: &'a Lanes<'a>,
     pub waits: &'a [Wait],
     pub locks: Vec<Lock<'a>>,
+    pub machine: Outcome<'a>,
     hung_by_nan: &'a [EventId],
     sample_blocks: [Lanes<'a>; 3],
     ptx: Option<Hazards>,
@@ -38,19 +45,12 @@ pub(crate) struct Context<'a> {
     is_from_llvm: bool,
 }
 
-/// What the rules have to say.
-#[derive(Default)]
-pub(crate) struct Report {
-    pub findings: Vec<Finding>,
-    /// A question that a rule could not settle.
-    pub doubt: Option<String>,
-}
-
 impl<'a> Context<'a> {
     pub(crate) fn new(
         program: &'a Program<'a>,
         lanes: &'a Lanes<'a>,
         waits: &'a Waits,
+        machine: Outcome<'a>,
         options: &Options<'_>,
     ) -> Self {
         let (kernel, module) = (program.kernel, options.ptx);
@@ -60,6 +60,7 @@ impl<'a> Context<'a> {
             lanes,
             waits: &waits.waits,
             locks,
+            machine,
             hung_by_nan: &waits.hung_by_nan,
             sample_blocks: lanes.sample_blocks(),
             ptx: module.and_then(|module| module.hazards(&kernel.symbol)),
@@ -68,8 +69,8 @@ impl<'a> Context<'a> {
         }
     }
 
-    pub(crate) fn check(&self) -> Report {
-        let mut report = Report::default();
+    pub(crate) fn check(&self) -> Vec<Finding> {
+        let mut findings = Vec::new();
         for &rule in Rule::ALL {
             let check = match rule {
                 Rule::WarpDeadlock => warp_deadlock::check,
@@ -80,20 +81,30 @@ impl<'a> Context<'a> {
                 Rule::StaleExpected => stale_expected::check,
                 Rule::WaitRemoved => wait_removed::check,
                 Rule::LocalAtomic => local_atomic::check,
+                Rule::BarrierDeadlock => barrier_deadlock::check,
+                Rule::ConditionalDeadlock => conditional_deadlock::check,
+                Rule::BarrierMisuse => barrier_misuse::check,
                 Rule::MissingFence => missing_fence::check,
                 Rule::NarrowScope => narrow_scope::check,
                 Rule::FloatCompare => float_compare::check,
                 Rule::LockOrder => lock_order::check,
             };
-            check(self, &mut report);
+            check(self, &mut findings);
         }
+        // A hang on a lock stalls the machine too, and the lock's own rule tells it better.
+        let is_stall = |finding: &Finding| {
+            matches!(finding.rule(), Rule::BarrierDeadlock | Rule::ConditionalDeadlock)
+        };
+        let errors =
+            findings.iter().filter(|finding| finding.level() == Level::Error && !is_stall(finding));
+        let told = errors.flat_map(Finding::labels).map(Label::instruction).collect_vec();
+        findings.retain(|finding| {
+            !is_stall(finding)
+                || !finding.labels().iter().any(|label| told.contains(&label.instruction()))
+        });
         // Each copy of a callee finds its fault again.
-        report.findings = report
-            .findings
-            .into_iter()
-            .unique_by(|finding| (finding.rule(), finding.labels()[0].instruction()))
-            .collect();
-        report
+        let place = |finding: &Finding| (finding.rule(), finding.labels()[0].instruction());
+        findings.into_iter().unique_by(place).collect()
     }
 
     /// Whether the lanes of a warp wait for different contents.

@@ -1,12 +1,12 @@
 //! `narrow-scope`: a lock in global memory whose atomic or fence reaches one block.
 
-use super::{Context, Report};
+use super::Context;
 use crate::lanes::ThreadValues;
 use crate::locks::Lock;
 use crate::values::{EventKind, Scope, Sources, Space};
 use crate::{Finding, Rule};
 
-pub(super) fn check(context: &Context<'_>, report: &mut Report) {
+pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
     let program = context.program;
     for lock in context.locks.iter().filter(|lock| lock.word.space == Space::Global) {
         let usage = &lock.usage;
@@ -31,9 +31,7 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
                 "this lock is in global memory, but keeps out only the threads of one block";
             let remedy =
                 "use device scope, or move the lock to shared memory if only one block takes it";
-            report
-                .findings
-                .push(Finding::new(Rule::NarrowScope, message, primary, remedy).with(labels));
+            findings.push(Finding::new(Rule::NarrowScope, message, primary, remedy).with(labels));
         }
     }
 }

@@ -1,11 +1,11 @@
 //! `relock`: a lock is taken again while held.
 
-use super::{Context, Report};
+use super::Context;
 use crate::locks::Lock;
 use crate::waits::{Turn, Witness};
 use crate::{Finding, Rule};
 
-pub(super) fn check(context: &Context<'_>, report: &mut Report) {
+pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
     let program = context.program;
     for lock in context
         .locks
@@ -19,7 +19,7 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
                 program.label(again, "it waits here for itself"),
                 "release the lock first, or call a version of the inner code that does not take it",
             );
-            report.findings.push(
+            findings.push(
                 finding
                     .with((first != again).then(|| program.label(first, "it took the lock here"))),
             );

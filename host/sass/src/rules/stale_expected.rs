@@ -1,11 +1,11 @@
 //! `stale-expected`: a CAS loop retries a value that it read once.
 
-use super::{Context, Report};
+use super::Context;
 use crate::values::{EventId, Op};
 use crate::waits::Wait;
 use crate::{Finding, Rule};
 
-pub(super) fn check(context: &Context<'_>, report: &mut Report) {
+pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
     let program = context.program;
     for wait in context.waits.iter().filter(|wait| context.is_reachable(wait.poll.event)) {
         if let Some(read) = stale_read(context, wait) {
@@ -15,9 +15,7 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
                 program.label(wait.poll.event, "retried with the same value"),
                 "expect what the failed CAS returned, and compute the new value from that",
             );
-            report
-                .findings
-                .push(finding.with([program.label(read, "the value is read only here")]));
+            findings.push(finding.with([program.label(read, "the value is read only here")]));
         }
     }
 }

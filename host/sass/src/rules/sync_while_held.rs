@@ -1,13 +1,13 @@
 //! `sync-while-held`: the holder of a lock waits for threads that are waiting for the lock.
 
-use super::{Context, Report, warp_deadlock};
+use super::{Context, warp_deadlock};
 
 use crate::locks::Lock;
-use crate::values::{EventId, EventKind, Op, Sources, Space, Value};
+use crate::values::{Collective, EventId, EventKind, Op, Sources, Space, Value};
 use crate::waits::{Turn, Wait};
 use crate::{Finding, Rule};
 
-pub(super) fn check(context: &Context<'_>, report: &mut Report) {
+pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
     let program = context.program;
     for lock in context.locks.iter().filter(|lock| !lock.usage.releases.is_empty()) {
         let mut held = lock.usage.held.iter();
@@ -26,7 +26,7 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
         let release = lock.usage.releases.keys().find(|&&release| release > sync);
         let release =
             release.map(|&release| program.label(release, "this release is never reached"));
-        report.findings.push(
+        findings.push(
             finding
                 .with([program.label(acquire, "the others wait here for the lock")])
                 .with(release),
@@ -43,10 +43,9 @@ fn fault(
 ) -> Option<&'static str> {
     let (program, lanes) = (context.program, context.lanes);
     let event = program.event(sync);
-    if !matches!(
-        event.kind,
-        EventKind::Barrier { .. } | EventKind::WarpSync { .. } | EventKind::Collective { .. }
-    ) {
+    if !event.kind.waits_for_warps()
+        && !matches!(event.kind, EventKind::WarpSync { .. } | EventKind::Collective(_))
+    {
         return None;
     }
     let block = wait.contention_block(program);
@@ -61,13 +60,13 @@ fn fault(
         _ if wait.losers().contains(&event.block) => {
             ("vote", crowd.lanes && needs_every_lane(context, wait, sync))
         }
-        EventKind::Barrier { is_partial: true } => ("barrier", crowd.lanes),
-        EventKind::Barrier { .. } => ("barrier", crowd.is_several()),
-        EventKind::WarpSync { mask } => {
+        _ if event.kind.waits_for_block() => ("barrier", crowd.is_several()),
+        EventKind::Barrier(_) => ("barrier", crowd.lanes),
+        EventKind::WarpSync { mask, .. } => {
             ("warp sync", crowd.lanes && names_rival(context, lock, wait, mask))
         }
         // Where lanes reconverge by themselves, the compiler leaves the sync to that.
-        EventKind::Collective { result } => (
+        EventKind::Collective(Collective { result, .. }) => (
             "vote or shuffle",
             crowd.lanes
                 && is_written_by_hand(context, result)
@@ -87,7 +86,7 @@ fn names_rival(context: &Context<'_>, lock: &Lock<'_>, wait: &Wait, mask: Value)
     let is_taken_since = |&part: &Value| {
         let mut events = program.events_in(graph[part].defined_in);
         events.any(|(id, event)| {
-            matches!(event.kind, EventKind::Collective { result } if result == part)
+            matches!(event.kind, EventKind::Collective(Collective { result, .. }) if result == part)
                 && lock.usage.held.contains_key(&id)
         })
     };
@@ -119,7 +118,9 @@ fn is_written_by_hand(context: &Context<'_>, result: Value) -> bool {
 /// Whether `sync` is a vote that keeps the winner in the loop, lock in hand, until every lane has won.
 fn needs_every_lane(context: &Context<'_>, wait: &Wait, sync: EventId) -> bool {
     let (program, graph) = (context.program, context.program.graph());
-    let EventKind::Collective { result } = program.event(sync).kind else { return false };
+    let EventKind::Collective(Collective { result, .. }) = program.event(sync).kind else {
+        return false;
+    };
     wait.unanimous_vote(program).is_some_and(|vote| {
         (graph[vote].args, graph[vote].defined_in) == (graph[result].args, graph[result].defined_in)
     })

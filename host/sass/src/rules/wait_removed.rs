@@ -1,10 +1,10 @@
 //! `wait-removed`: the PTX waits on a weak load and the SASS does not.
 
-use super::{Context, Report, dead_spin};
+use super::{Context, dead_spin};
 use crate::values::Scope;
 use crate::{Finding, Label, Rule};
 
-pub(super) fn check(context: &Context<'_>, report: &mut Report) {
+pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
     let program = context.program;
     let Some(ptx) =
         context.ptx.filter(|ptx| ptx.weak_waits > 0 && !program.kernel.instructions.is_empty())
@@ -20,8 +20,8 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
     };
     let kept = context.waits.iter().filter(|wait| is_weak(wait.poll.event)).count()
         + dead_spin::dead_loops(context).count();
-    if kept < ptx.weak_waits && program.flow.gap.is_none() {
-        report.findings.push(Finding::new(
+    if kept < ptx.weak_waits && program.flow.undecided.is_none() {
+        findings.push(Finding::new(
             Rule::WaitRemoved,
             "the PTX waits on a plain load, and the assembler removed the wait",
             Label::new(program.kernel, 0, "this kernel runs straight past it"),

@@ -9,16 +9,14 @@ use std::rc::Rc;
 use index_vec::{IndexVec, index_vec};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::lower::Machine;
+use super::lower::Lowering;
 use super::{BlockValues, Op, Phi, Value, Values};
 use crate::Kernel;
 use crate::flow::{BlockId, Flow};
 use crate::ids::ids;
 use crate::isa::{Decoded, Register};
-
-const PASS_LIMIT: usize = 24;
-/// Merges that span at most this many blocks become selects, which keep the condition.
-const SELECT_SPAN: usize = 16;
+use crate::limits;
+use crate::undecided::Undecided;
 
 /// The registers, followed by the words of the stack.
 type State = Rc<Vec<Value>>;
@@ -26,7 +24,7 @@ type State = Rc<Vec<Value>>;
 struct Builder<'a> {
     flow: &'a Flow,
     code: Vec<Option<Decoded<'a>>>,
-    machine: Machine<'a>,
+    lowering: Lowering<'a>,
     /// By loop header, the places in the state that the loop changes.
     changed: FxHashMap<BlockId, FxHashSet<usize>>,
     /// The state after each block, while a later block still needs it.
@@ -43,15 +41,16 @@ impl Values {
         let mut builder = Builder {
             flow,
             code,
-            machine: Machine::new(kernel, flow),
+            lowering: Lowering::new(kernel, flow),
             changed: FxHashMap::default(),
             after: index_vec![None; flow.blocks.len()],
             at_header: FxHashMap::default(),
         };
-        if !(0..PASS_LIMIT).any(|_| builder.pass()) {
-            builder.machine.values.gap = Some("the values in its loops did not settle".to_owned());
+        if !(0..limits::VALUE_PASSES).any(|_| builder.pass()) {
+            builder.lowering.values.undecided =
+                Some(Undecided::everywhere("the values in its loops did not settle"));
         }
-        builder.machine.values
+        builder.lowering.values
     }
 
     /// Whether an edge is not ruled out by a constant condition.
@@ -65,33 +64,39 @@ impl Values {
 impl Builder<'_> {
     /// Returns whether the pass learnt nothing, so that its values hold.
     fn pass(&mut self) -> bool {
-        self.machine.reset();
+        self.lowering.reset();
         self.at_header.clear();
         let mut is_settled = true;
         for (id, block) in self.flow.blocks.iter_enumerated() {
             let (first_event, first_phi) =
-                (self.machine.values.events.next_idx(), self.machine.values.graph.phis.len());
-            self.machine.block = id;
+                (self.lowering.values.events.next_idx(), self.lowering.values.graph.phis.len());
+            self.lowering.block = id;
             if !self.enter(id) {
                 let (events, phis) = (first_event..first_event, first_phi..first_phi);
-                self.machine.values.blocks.push(BlockValues { events, phis, condition: None });
+                self.lowering.values.blocks.push(BlockValues {
+                    events,
+                    phis,
+                    ..BlockValues::default()
+                });
                 continue;
             }
             for index in block.code.clone() {
-                self.code[index].iter().for_each(|decoded| self.machine.run(index, decoded));
+                self.code[index].iter().for_each(|decoded| self.lowering.run(index, decoded));
             }
             let test = block.test.and_then(|index| self.code[index].as_ref());
-            let condition = test.map(|decoded| self.machine.condition(decoded));
-            let values = &mut self.machine.values;
+            let condition = test.map(|decoded| self.lowering.condition(decoded));
+            let last = block.code.clone().last().and_then(|index| self.code[index].as_ref());
+            let selector = last.and_then(|decoded| self.lowering.selector(decoded));
+            let values = &mut self.lowering.values;
             let (events, phis) =
                 (first_event..values.events.next_idx(), first_phi..values.graph.phis.len());
-            values.blocks.push(BlockValues { events, phis, condition });
+            values.blocks.push(BlockValues { events, phis, condition, selector });
             for &header in block.successors.iter().filter(|&&to| to <= id) {
-                is_settled &= !self.machine.values.is_taken(self.flow, id, header)
+                is_settled &= !self.lowering.values.is_taken(self.flow, id, header)
                     || self.close_loop(id, header);
             }
             if block.successors.iter().any(|&to| to > id) {
-                self.after[id] = Some(Rc::new(std::mem::take(&mut self.machine.state)));
+                self.after[id] = Some(Rc::new(std::mem::take(&mut self.lowering.state)));
             }
         }
         is_settled
@@ -106,7 +111,7 @@ impl Builder<'_> {
                 if is_last_use { self.after[from].take() } else { self.after[from].clone() };
             states.extend(
                 state
-                    .filter(|_| self.machine.values.is_taken(self.flow, from, block))
+                    .filter(|_| self.lowering.values.is_taken(self.flow, from, block))
                     .map(|state| (from, state)),
             );
         }
@@ -115,9 +120,9 @@ impl Builder<'_> {
         }
         let changed = self.changed.get(&block);
         if states.len() == 1 && changed.is_none() {
-            self.machine.state = Rc::unwrap_or_clone(states.remove(0).1);
+            self.lowering.state = Rc::unwrap_or_clone(states.remove(0).1);
         } else {
-            let size = Register::COUNT + self.machine.stack_size();
+            let size = Register::COUNT + self.lowering.stack_size();
             let mut merged = states.first().map(|(_, state)| state.to_vec()).unwrap_or_default();
             merged.resize(size, Value::ZERO);
             let mut places: Vec<usize> = changed.into_iter().flatten().copied().collect();
@@ -133,16 +138,16 @@ impl Builder<'_> {
                 merged[place] =
                     if can_select { self.select(block, &phi) } else { self.phi(block, place, phi) };
             }
-            self.machine.state = merged;
+            self.lowering.state = merged;
         }
         if self.flow.is_header(block) {
-            self.at_header.insert(block, Rc::new(self.machine.state.clone()));
+            self.at_header.insert(block, Rc::new(self.lowering.state.clone()));
         }
         true
     }
 
     fn phi(&mut self, block: BlockId, place: usize, mut phi: Phi) -> Value {
-        let graph = &mut self.machine.values.graph;
+        let graph = &mut self.lowering.values.graph;
         phi.value = graph.fresh(
             Op::Phi(graph.phis.len() as u32),
             [Value::ZERO; 3],
@@ -160,7 +165,7 @@ impl Builder<'_> {
         let is_simple = |at: BlockId| {
             self.flow.blocks[at].test.is_some() || self.flow.blocks[at].successors.len() < 2
         };
-        block - dominator <= SELECT_SPAN
+        block - dominator <= limits::SELECT_SPAN
             && ids(dominator..block).all(is_simple)
             && !ids(dominator + 1..block + 1).any(|at| self.flow.is_header(at))
     }
@@ -168,9 +173,9 @@ impl Builder<'_> {
     /// The value of `phi` in terms of the branches that lead to it.
     fn select(&mut self, block: BlockId, phi: &Phi) -> Value {
         let dominator = self.flow.blocks[block].dominator;
-        let values = &mut self.machine.values;
+        let values = &mut self.lowering.values;
         // What the value will be for a thread that is in each block, if it can get here.
-        let mut outcomes = [None; SELECT_SPAN];
+        let mut outcomes = [None; limits::SELECT_SPAN];
         for from in ids(dominator..block).rev() {
             let mut arms = self.flow.blocks[from].successors.iter().map(|&to| match to {
                 _ if to == block => {
@@ -197,10 +202,10 @@ impl Builder<'_> {
     fn close_loop(&mut self, from: BlockId, header: BlockId) -> bool {
         let Some(before) = self.at_header.get(&header) else { return true };
         let changed = self.changed.entry(header).or_default();
-        let values = &mut self.machine.values;
+        let values = &mut self.lowering.values;
         let mut is_settled = true;
-        for place in 0..before.len().max(self.machine.state.len()) {
-            let (old, new) = (at(before, place), at(&self.machine.state, place));
+        for place in 0..before.len().max(self.lowering.state.len()) {
+            let (old, new) = (at(before, place), at(&self.lowering.state, place));
             match values.graph[old].op {
                 Op::Phi(phi) if values.blocks[header].phis.contains(&(phi as usize)) => {
                     values.graph.phis[phi as usize].inputs.push((from, new));

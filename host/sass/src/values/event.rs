@@ -1,6 +1,6 @@
 //! What a thread does that other threads can notice.
 
-use super::Value;
+use super::{Barrier, Collective, Mbarrier, Operation, Reduction, Value};
 use crate::flow::BlockId;
 
 #[derive(Clone, Debug)]
@@ -13,20 +13,35 @@ pub(crate) struct Event {
 #[derive(Clone, Debug)]
 pub(crate) enum EventKind {
     Access(Access),
+    /// An access to the thread's own memory. A load is one only if its value is not followed.
+    Private(Access),
+    Clock {
+        result: Value,
+    },
     Fence(Scope),
     /// Drops the L1 cache's lines, which is what an acquire comes to.
     Invalidate,
-    Yield,
-    /// Waits for the block, or for as many threads as it names.
-    Barrier {
-        is_partial: bool,
+    Yield {
+        nanoseconds: u32,
     },
+    Barrier(Barrier),
+    Mbarrier(Mbarrier),
+    ClusterArrive,
+    ClusterWait,
+    /// Waits for the four warps that run a matrix instruction together.
+    WarpgroupSync,
+    /// Gives registers to the block's pool, or waits to take them from it.
+    SetRegisters {
+        count: Value,
+    },
+    /// Takes tensor memory, or gives it back.
+    TensorMemory,
+    /// Waits for the lanes of `mask` to come to this instruction or, if it `is_collective`, to any like it.
     WarpSync {
         mask: Value,
+        is_collective: bool,
     },
-    Collective {
-        result: Value,
-    },
+    Collective(Collective),
     Open(ReconvergencePoint),
     Join(ReconvergencePoint),
     Exit,
@@ -67,8 +82,12 @@ pub(crate) struct Access {
     pub scope: Scope,
     /// Whether the compiler took the memory to be read-only.
     pub is_constant: bool,
+    /// Whether its address could be in any space, and so in another block's shared memory.
+    pub is_generic: bool,
     pub data: Pair,
     pub results: Pair,
+    /// The words after the first two: the data of a wide store, or the results of a wide load.
+    pub rest: Box<[Value]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,8 +112,65 @@ pub(crate) enum Action {
     Max {
         signed: bool,
     },
+    /// Adds one for each lane.
+    Count,
+    /// Arrives at an mbarrier of `sm_80`.
+    Arrive,
     /// Float arithmetic.
     Other,
+}
+
+impl EventKind {
+    /// The values that it takes.
+    pub(crate) fn operands(&self) -> Vec<Value> {
+        match self {
+            Self::Access(access) | Self::Private(access) => {
+                let expected = access.expected().into_iter().flatten();
+                access.written().chain(expected).chain([access.address]).collect()
+            }
+            Self::Barrier(barrier) => barrier.operands().collect(),
+            Self::Mbarrier(mbarrier) => mbarrier.operands().collect(),
+            Self::Collective(collective) => collective.operands().collect(),
+            &Self::SetRegisters { count: value } | &Self::WarpSync { mask: value, .. } => {
+                vec![value]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The values that it gives.
+    pub(crate) fn results(&self) -> Vec<Value> {
+        match *self {
+            Self::Access(ref access) | Self::Private(ref access) => access.results().collect(),
+            Self::Clock { result }
+            | Self::Barrier(Barrier { reduction: Some(Reduction { result, .. }), .. })
+            | Self::Mbarrier(Mbarrier {
+                operation:
+                    Operation::Test { result, .. } | Operation::Update { token: Some(result), .. },
+                ..
+            }) => vec![result],
+            Self::Collective(Collective { result, predicate, .. }) => vec![result, predicate],
+            _ => Vec::new(),
+        }
+    }
+
+    pub(crate) fn is_tensor_copy(&self) -> bool {
+        matches!(self, Self::Mbarrier(Mbarrier { operation: Operation::TensorCopy, .. }))
+    }
+
+    pub(crate) fn is_mbarrier_test(&self) -> bool {
+        matches!(self, Self::Mbarrier(Mbarrier { operation: Operation::Test { .. }, .. }))
+    }
+
+    /// Whether it is a barrier at which a warp stops.
+    pub(crate) fn waits_for_warps(&self) -> bool {
+        matches!(self, Self::Barrier(Barrier { waits: true, .. }) | Self::ClusterWait)
+    }
+
+    /// Whether it is such a barrier for the whole block.
+    pub(crate) fn waits_for_block(&self) -> bool {
+        self.waits_for_warps() && !matches!(self, Self::Barrier(Barrier { count: Some(_), .. }))
+    }
 }
 
 impl Event {
@@ -107,6 +183,25 @@ impl Event {
 impl Access {
     pub(crate) fn is_atomic(&self) -> bool {
         !matches!(self.action, Action::Load | Action::Store)
+    }
+
+    pub(crate) fn reads(&self) -> bool {
+        self.action != Action::Store
+    }
+
+    /// Each word of what it reads.
+    pub(crate) fn results(&self) -> impl Iterator<Item = Value> + '_ {
+        self.results.iter().chain(&self.rest).copied().take(if self.reads() {
+            usize::MAX
+        } else {
+            0
+        })
+    }
+
+    /// Each word of its data.
+    pub(crate) fn written(&self) -> impl Iterator<Item = Value> + '_ {
+        let rest = self.rest.iter().filter(|_| !self.reads());
+        self.data.iter().chain(rest).copied()
     }
 
     /// Whether it can change memory. People read a word with `atomicAdd(word, 0)` and the like.

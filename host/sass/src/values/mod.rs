@@ -7,6 +7,7 @@ mod lower;
 mod op;
 mod simplify;
 mod summaries;
+mod sync_event;
 
 use std::ops::Range;
 
@@ -14,11 +15,15 @@ use index_vec::IndexVec;
 
 use crate::flow::BlockId;
 pub(crate) use crate::ids::EventId;
+use crate::undecided::Undecided;
 
 pub(crate) use event::{Access, Action, Event, EventKind, Pair, ReconvergencePoint, Scope, Space};
 pub(crate) use graph::{Graph, Node, Phi, Value};
-pub(crate) use op::{Op, Relations, scramble};
+pub(crate) use op::{Float, Op, Relations, scramble};
 pub(crate) use summaries::{SAMPLE_LANE, Sources, Summaries};
+pub(crate) use sync_event::{
+    Barrier, Blocks, Collective, Exchange, Mbarrier, Operation, Reduction, Shuffle, Vote,
+};
 
 /// The data flow of a kernel.
 #[derive(Debug, Default)]
@@ -27,7 +32,7 @@ pub(crate) struct Values {
     pub events: IndexVec<EventId, Event>,
     pub blocks: IndexVec<BlockId, BlockValues>,
     /// The first thing met that could not be modelled.
-    pub gap: Option<String>,
+    pub undecided: Option<Undecided>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -37,6 +42,8 @@ pub(crate) struct BlockValues {
     pub phis: Range<usize>,
     /// When this is true, the block's first successor runs next.
     pub condition: Option<Value>,
+    /// For a jump through a table: the offset into the constant bank that holds its target.
+    pub selector: Option<Value>,
 }
 
 #[cfg(test)]

@@ -16,9 +16,15 @@ pub(crate) enum Op {
         bank: u8,
         offset: u32,
     },
+    /// The word of a constant bank at the offset that is its argument.
+    IndexedParameter {
+        bank: u8,
+    },
     Thread(u8),
     Lane,
     BlockIndex(u8),
+    /// The block's place in its cluster.
+    ClusterRank,
     BlockSize(u8),
     GridSize(u8),
     /// The stack pointer at entry.
@@ -36,8 +42,15 @@ pub(crate) enum Op {
         event: EventId,
         part: u8,
     },
-    /// Differs each time: a clock, or the result of something that is not modelled.
-    Volatile,
+    Clock,
+    /// The answer of a barrier or an mbarrier.
+    Outcome,
+    /// What the thread's own memory holds, where that is not followed.
+    Private,
+    /// Data from a texture, a surface, tensor memory or a matrix load.
+    Fetched,
+    /// The result of something else that is not modelled, such as a callee.
+    Unmodelled,
     Ballot,
     /// Whether the argument is true for all the lanes, or else for any.
     Vote {
@@ -78,8 +91,43 @@ pub(crate) enum Op {
     /// Compares the high words of two floats. The third argument is zero if their low words agree.
     FloatCompare(Relations),
     Select,
+    Float(Float),
     /// Some other function of its arguments.
     Other(u32),
+}
+
+/// The float operations that compilers make integer division of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Float {
+    /// From the 64 bits of the first two arguments.
+    FromInteger {
+        signed: bool,
+        rounds_up: bool,
+    },
+    Reciprocal,
+    Multiply,
+    /// To an unsigned integer of 32 bits or, with a `part`, to that word of one of 64.
+    Truncate {
+        part: Option<u8>,
+    },
+}
+
+impl Float {
+    fn apply(self, a: u32, b: u32) -> u32 {
+        let (x, whole) = (f32::from_bits(a), u64::from(b) << 32 | u64::from(a));
+        match self {
+            Self::FromInteger { signed, rounds_up } => {
+                let exact = if signed { i128::from(whole.cast_signed()) } else { whole.into() };
+                let nearest = exact as f32;
+                let is_short = rounds_up && (nearest as i128) < exact;
+                if is_short { nearest.next_up() } else { nearest }.to_bits()
+            }
+            Self::Reciprocal => x.recip().to_bits(),
+            Self::Multiply => (x * f32::from_bits(b)).to_bits(),
+            Self::Truncate { part: None } => x as u32,
+            Self::Truncate { part: Some(part) } => (x as u64 >> (32 * part)) as u32,
+        }
+    }
 }
 
 /// The outcomes for which a float comparison is true.
@@ -127,7 +175,8 @@ impl Op {
             }
             Self::Select if a != 0 => b,
             Self::Select => c,
-            Self::Other(_) => scramble((self, a, b, c)),
+            Self::Float(operation) => operation.apply(a, b),
+            Self::Other(_) | Self::IndexedParameter { .. } => scramble((self, a, b, c)),
             _ => return None,
         })
     }
@@ -151,7 +200,22 @@ impl Op {
 
     /// Whether its result is not stood in for by a made-up number.
     pub(crate) fn is_exact(self) -> bool {
-        !matches!(self, Self::Other(_) | Self::FloatCompare(_))
+        !matches!(self, Self::Other(_) | Self::IndexedParameter { .. } | Self::FloatCompare(_))
+    }
+
+    /// Whether it is a function of its arguments that only the machine looks into.
+    pub(crate) fn is_opaque(self) -> bool {
+        matches!(self, Self::Other(_) | Self::IndexedParameter { .. } | Self::Float(_))
+    }
+
+    /// Whether it can give another result each time, for the same arguments and memory.
+    pub(crate) fn is_volatile(self) -> bool {
+        matches!(self, Self::Clock | Self::Outcome) || self.is_unmodelled()
+    }
+
+    /// Whether nothing is known of its result, not even that it will change.
+    pub(crate) fn is_unmodelled(self) -> bool {
+        matches!(self, Self::Private | Self::Fetched | Self::Unmodelled)
     }
 }
 

@@ -26,11 +26,15 @@ impl Sources {
     /// Anything whose number is made up: a clock, float arithmetic.
     pub(crate) const OPAQUE: Self = Self(1 << 9);
     pub(crate) const COMPARISON: Self = Self(1 << 10);
+    pub(crate) const CLUSTER_RANK: Self = Self(1 << 11);
     /// What follows from the launch shape and a thread's place in it.
     pub(crate) const SHAPE: Self = Self::THREAD.and(Self::BLOCK_SIZE).and(Self::COMPARISON);
     /// What is settled before the kernel starts.
-    pub(crate) const LAUNCH: Self =
-        Self::SHAPE.and(Self::BLOCK_INDEX).and(Self::GRID_SIZE).and(Self::PARAMETER);
+    pub(crate) const LAUNCH: Self = Self::SHAPE
+        .and(Self::BLOCK_INDEX)
+        .and(Self::CLUSTER_RANK)
+        .and(Self::GRID_SIZE)
+        .and(Self::PARAMETER);
 
     pub(crate) const fn and(self, other: Self) -> Self {
         Self(self.0 | other.0)
@@ -48,6 +52,7 @@ impl Sources {
         match op {
             Op::Thread(_) | Op::Lane => Self::THREAD,
             Op::BlockIndex(_) => Self::BLOCK_INDEX,
+            Op::ClusterRank => Self::CLUSTER_RANK,
             Op::BlockSize(_) => Self::BLOCK_SIZE,
             Op::GridSize(_) => Self::GRID_SIZE,
             Op::Parameter { .. } | Op::SharedWindow => Self::PARAMETER,
@@ -60,7 +65,8 @@ impl Sources {
             | Op::Reduce
             | Op::Shuffle { .. }
             | Op::Elect => Self::VOTE,
-            Op::PerWarp(_) | Op::Volatile | Op::Other(_) | Op::FloatCompare(_) => Self::OPAQUE,
+            Op::PerWarp(_) | Op::FloatCompare(_) => Self::OPAQUE,
+            _ if op.is_volatile() || op.is_opaque() => Self::OPAQUE,
             Op::Equal | Op::Less { .. } => Self::COMPARISON,
             _ => Self::default(),
         }
@@ -140,7 +146,7 @@ impl Summaries {
             };
             self.fingerprints.push(match op {
                 Op::Const(_) | Op::Add | Op::Mul => op.apply(numbers).unwrap_or_default(),
-                Op::SharedWindow => 0,
+                Op::SharedWindow | Op::ClusterRank => 0,
                 // The word that holds a byte stands for the byte.
                 Op::And if numbers[1] | 3 == u32::MAX => numbers[0],
                 Op::Read { event, part } if is_plain_load(event) => scramble((
@@ -163,6 +169,7 @@ impl Summaries {
             let sample = op.apply(numbers).unwrap_or_else(|| match op {
                 Op::Thread(0) => 96 + SAMPLE_LANE,
                 Op::Lane => SAMPLE_LANE,
+                Op::ClusterRank => 0,
                 Op::Shuffle { .. } | Op::Reduce | Op::Vote { .. } => numbers[0],
                 Op::Ballot | Op::Match => 1 << SAMPLE_LANE,
                 _ if is_boolean => self.fingerprint(value) & 1,

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::cycle::{self, Edge};
 use super::{Poll, Wait};
 use crate::flow::{BlockId, LoopId};
+use crate::limits;
 use crate::paths::{self, Facts, Observer, Path};
 use crate::program::Program;
 use crate::values::EventId;
@@ -37,9 +38,6 @@ struct Run<'a> {
 
 /// The word's contents, and how often the thread has changed them.
 type State = (Option<u64>, u8);
-
-/// An attempt and its undoing. After more changes than that, the contents are given up.
-const CHANGE_LIMIT: u8 = 2;
 
 impl<'a> Run<'a> {
     fn new(
@@ -80,8 +78,10 @@ impl Observer for Run<'_> {
                 if self.fence.is_none() {
                     return;
                 }
-                path.state =
-                    (after.filter(|_| changes < CHANGE_LIMIT), CHANGE_LIMIT.min(changes + 1));
+                path.state = (
+                    after.filter(|_| changes < limits::CLAIM_CHANGES),
+                    limits::CLAIM_CHANGES.min(changes + 1),
+                );
             }
         }
         next.push(path);

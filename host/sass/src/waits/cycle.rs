@@ -20,6 +20,8 @@ pub(crate) struct Cycle {
     pub blocks: BTreeSet<BlockId>,
     /// What holds at the end of every round.
     pub facts: Facts,
+    /// Whether what is not modelled is taken to stand still. Otherwise it is taken to change.
+    is_pessimistic: bool,
 }
 
 impl Cycle {
@@ -32,7 +34,13 @@ impl Cycle {
             .copied()
             .filter(|(from, to)| blocks.contains(from) && blocks.contains(to))
             .collect();
-        blocks.contains(&start).then_some(Self { start, edges, blocks, facts })
+        blocks.contains(&start).then_some(Self {
+            start,
+            edges,
+            blocks,
+            facts,
+            is_pessimistic: false,
+        })
     }
 
     /// Every way round the loop of a poll.
@@ -51,7 +59,13 @@ impl Cycle {
             self.blocks.iter().copied().filter(|&block| remove(block)).collect();
         let edges =
             self.edges.iter().copied().filter(|(from, _)| !removed.contains(from)).collect();
-        Self::through(self.start, &edges, self.facts.clone())
+        let rest = Self::through(self.start, &edges, self.facts.clone())?;
+        Some(Self { is_pessimistic: self.is_pessimistic, ..rest })
+    }
+
+    /// Whether nothing that is modelled leads a thread out.
+    pub(super) fn may_be_endless(&self, program: &Program<'_>, word: &Word) -> bool {
+        Self { is_pessimistic: true, ..self.clone() }.is_endless(program, word)
     }
 
     /// Whether a thread can go round for ever: no counter, clock or moving pointer leads it out.
@@ -91,7 +105,7 @@ impl Cycle {
         let graph = program.graph();
         let slice = self.walk(program, [value]);
         slice.iter().any(|&(value, _)| match graph[value].op {
-            Op::Volatile => true,
+            op if op.is_volatile() => !(op.is_unmodelled() && self.is_pessimistic),
             Op::Read { event, .. } => {
                 let access = program.access(event);
                 let own = Word::of(program, access);
@@ -205,7 +219,9 @@ pub(super) fn always_changes(program: &Program<'_>, value: Value, of_loop: LoopI
             graph[term].defined_in == header
                 && phi.inputs.iter().all(|&(from, input)| from < header || steps(term, input))
         }
-        None => graph[term].op == Op::Volatile && graph[term].defined_in >= header,
+        None => {
+            matches!(graph[term].op, Op::Clock | Op::Outcome) && graph[term].defined_in >= header
+        }
     })
 }
 

@@ -51,8 +51,17 @@ pub(crate) struct Wait {
     blocked_by: RefCell<FxHashMap<u64, bool>>,
 }
 
+/// Why a poll is not taken for a wait.
+#[derive(Clone, Copy, Debug)]
+enum NoWait {
+    /// The loop ends by itself.
+    Ends,
+    /// That could not be shown, for this reason.
+    Undecided(&'static str),
+}
+
 impl Wait {
-    fn new(program: &Program<'_>, poll: Poll, tests: &Tests) -> Option<Self> {
+    fn new(program: &Program<'_>, poll: Poll, tests: &Tests) -> Result<Self, NoWait> {
         let access = program.access(poll.event);
         let facts = Facts::at(program, poll.block);
         let contents = |witness: &Witness| witness.contents(program, &facts, poll.word.size);
@@ -61,18 +70,26 @@ impl Wait {
         if drifts {
             likely = [0, 1].map(Witness::number).to_vec();
         }
-        let spins = likely.iter().map(contents).unique().filter_map(|busy| {
+        let stays = likely.iter().map(contents).unique().filter_map(|busy| {
             let Outcome { cycle, is_steady, is_disturbed } = poll.run(program, busy, Mode::Plain);
-            Some((
-                busy,
-                cycle.filter(|cycle| {
-                    (is_steady || drifts) && cycle.is_endless(program, &poll.word)
-                })?,
-                is_disturbed,
-            ))
+            Some((busy, cycle.filter(|_| is_steady || drifts)?, is_disturbed))
         });
-        let (busy, cycle, _) =
-            spins.min_by_key(|(_, cycle, is_disturbed)| (*is_disturbed, cycle.blocks.len()))?;
+        let (spins, others): (Vec<_>, Vec<_>) =
+            stays.partition(|(_, cycle, _)| cycle.is_endless(program, &poll.word));
+        let plainest = spins
+            .into_iter()
+            .min_by_key(|(_, cycle, is_disturbed)| (*is_disturbed, cycle.blocks.len()));
+        let Some((busy, cycle, _)) = plainest else {
+            return Err(
+                if others.iter().any(|(_, cycle, _)| cycle.may_be_endless(program, &poll.word)) {
+                    NoWait::Undecided("its end depends on a value that is not followed")
+                } else if tests.is_partial {
+                    NoWait::Undecided("it compares the word with too many values")
+                } else {
+                    NoWait::Ends
+                },
+            );
+        };
         let (exits, blocked_by) = Default::default();
         let comparands = tests.comparands.clone();
         let mut wait = Self {
@@ -104,7 +121,7 @@ impl Wait {
             && (access.writes()
                 || program.flow.blocks[poll.block].innermost_loop != Some(poll.within))
         {
-            return None;
+            return Err(NoWait::Undecided("no contents of the word were found that end it"));
         }
         let mut claims = passing
             .iter()
@@ -137,7 +154,7 @@ impl Wait {
             (None, None) => BTreeSet::new(),
         };
         wait.turn = wait.claim.is_none().then(|| wait.find_turn(program)).flatten();
-        Some(wait)
+        Ok(wait)
     }
 
     /// Whether a thread that finds `contents` in the word waits.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::cycle::{Cycle, Edge};
 use crate::flow::{BlockId, LoopId};
+use crate::limits;
 use crate::paths::{self, Facts, Observer, Path};
 use crate::program::Program;
 use crate::values::EventId;
@@ -11,8 +12,6 @@ use crate::words::Word;
 
 /// A lock-free loop needs three rounds at most: to fail, to succeed, and to notice.
 const ROUNDS: u8 = 3;
-/// More changes than this in one round mean that an inner loop is counting in the word.
-const CHANGE_LIMIT: u8 = 4;
 
 /// A read in a loop, whose result a branch of that loop depends on.
 #[derive(Clone, Copy, Debug)]
@@ -106,8 +105,8 @@ impl Observer for Probe<'_> {
             let contents = self.poll.word.execute(self.program, access, state.contents, facts);
             // Arithmetic on a NaN gives a NaN.
             if contents != state.contents && !facts.witness_is_nan {
-                state.changes = CHANGE_LIMIT.min(state.changes + 1);
-                state.contents = contents.filter(|_| state.changes < CHANGE_LIMIT);
+                state.changes = limits::ROUND_CHANGES.min(state.changes + 1);
+                state.contents = contents.filter(|_| state.changes < limits::ROUND_CHANGES);
                 self.is_disturbed = true;
             }
         }

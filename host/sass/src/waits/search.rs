@@ -4,17 +4,11 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cycle::{self, Cycle};
-use super::{Mode, Poll, Tests, Wait};
+use super::{Mode, NoWait, Poll, Tests, Wait};
+use crate::limits;
 use crate::program::Program;
 use crate::values::{Action, EventId, EventKind, Scope, Space};
 use crate::words::{Overlap, Word};
-
-/// How many polls of one word are tried in one loop. More than that are unrolled copies.
-const POLLS_PER_WORD: usize = 3;
-/// How many loops round a poll are tried.
-const LEVELS: usize = 3;
-/// The most blocks in a loop that retries a bounded spin, or polls with a plain load or an add.
-const SMALL_LOOP: usize = 24;
 
 #[derive(Debug, Default)]
 pub(crate) struct Waits {
@@ -27,7 +21,7 @@ pub(crate) struct Waits {
 impl Waits {
     pub(crate) fn new(program: &Program<'_>) -> Self {
         let mut found = Self::default();
-        let mut settled = FxHashSet::default();
+        let (mut settled, mut doubts) = (FxHashSet::default(), Vec::new());
         for (within, around) in program.flow.loops.iter_enumerated() {
             if cycle::is_counted(program, within) {
                 continue;
@@ -43,48 +37,76 @@ impl Waits {
                     word: Word::of(program, program.access(event)),
                     within,
                 };
-                if settled.contains(&event) || !can_poll(program, &poll) {
+                if settled.contains(&event)
+                    || !program.flow.is_inside(poll.block, within)
+                    || cycle::always_changes(program, program.access(event).address, within)
+                {
                     continue;
                 }
                 let tries: &mut usize = tries.entry(poll.word.key()).or_default();
-                *tries += 1;
-                if *tries > POLLS_PER_WORD {
+                let is_near = is_near(program, &poll);
+                let is_within_limits = is_near && *tries < limits::POLLS_PER_WORD;
+                // A plain load is no way to wait, so one that is in doubt is taken to read data.
+                let is_strong = program.access(event).scope != Scope::Thread;
+                let may_be_endless = || {
+                    Cycle::whole(program, &poll)
+                        .is_some_and(|cycle| cycle.may_be_endless(program, &poll.word))
+                };
+                if !(is_within_limits || is_strong && may_be_endless()) || !can_poll(program, &poll)
+                {
                     continue;
                 }
+                *tries += 1;
                 let tests = Tests::new(program, &poll, &slice);
-                if let Some(wait) = Wait::new(program, poll, &tests) {
-                    let accesses =
-                        wait.cycle.blocks.iter().flat_map(|&block| program.accesses_in(block));
-                    settled.extend(
-                        accesses
-                            .filter(|(_, access)| poll.word.is_touched_by(program, access))
-                            .map(|(id, _)| id),
-                    );
-                    found.waits.push(wait);
-                } else if tests.compares_floats && is_hung_by_nan(program, poll) {
-                    settled.insert(event);
-                    found.hung_by_nan.push(event);
-                }
+                let doubt = match Wait::new(program, poll, &tests) {
+                    Ok(wait) if is_within_limits => {
+                        let accesses =
+                            wait.cycle.blocks.iter().flat_map(|&block| program.accesses_in(block));
+                        let own =
+                            accesses.filter(|(_, access)| poll.word.is_touched_by(program, access));
+                        settled.extend(own.map(|(id, _)| id));
+                        found.waits.push(wait);
+                        continue;
+                    }
+                    Ok(_) => "the loop is too large to tell how its word is used",
+                    Err(_) if tests.compares_floats && is_hung_by_nan(program, poll) => {
+                        settled.insert(event);
+                        found.hung_by_nan.push(event);
+                        continue;
+                    }
+                    Err(NoWait::Ends) => continue,
+                    Err(NoWait::Undecided(reason)) => reason,
+                };
+                doubts.extend(is_strong.then_some((event, doubt)));
             }
+        }
+        if let Some((event, doubt)) = doubts.into_iter().find(|(event, _)| !settled.contains(event))
+        {
+            let reason = format!("a loop may wait on this read, but {doubt}");
+            program.give_up(program.event(event).instruction, reason);
         }
         found.waits.sort_by_key(|wait| wait.poll.event);
         found
     }
 }
 
-/// Leaves out the reads that are plainly not polls, which is nearly all of them.
-fn can_poll(program: &Program<'_>, poll: &Poll) -> bool {
+/// Whether the loop is close and small enough round a read for the rules to judge it as a wait.
+fn is_near(program: &Program<'_>, poll: &Poll) -> bool {
     let (flow, access) = (&program.flow, program.access(poll.event));
-    let is_small = flow.loops[poll.within].blocks.len() <= SMALL_LOOP;
+    let is_small = flow.loops[poll.within].blocks.len() <= limits::SMALL_LOOP;
     let levels = match (access.scope, access.space, is_small) {
         (Scope::Thread, Space::Global, false) => 0,
         (.., false) if access.action == Action::Add && access.writes() => 0,
         (Scope::Thread, ..) | (.., false) => 1,
-        _ => LEVELS,
+        _ => limits::POLL_LEVELS,
     };
-    if !flow.loops_around(poll.block).take(levels).contains(&poll.within) {
-        return false;
-    }
+    flow.loops_around(poll.block).take(levels).contains(&poll.within)
+}
+
+/// Leaves out the reads that are plainly not polls, which is nearly all of them.
+fn can_poll(program: &Program<'_>, poll: &Poll) -> bool {
+    let (flow, access) = (&program.flow, program.access(poll.event));
+    let is_small = flow.loops[poll.within].blocks.len() <= limits::SMALL_LOOP;
     // Plain loads abound, so one is tried only where no way round the loop makes progress.
     let is_endless =
         || Cycle::whole(program, poll).is_some_and(|cycle| cycle.is_endless(program, &poll.word));
@@ -96,7 +118,7 @@ fn can_poll(program: &Program<'_>, poll: &Poll) -> bool {
             EventKind::Access(other) => {
                 other.writes() && poll.word.overlap(program, other) == Overlap::Possible
             }
-            kind => matches!(kind, EventKind::Barrier { .. }),
+            kind => kind.waits_for_warps(),
         })
     };
     // A long loop that moves the address on any path is reading volatile data.
@@ -104,8 +126,7 @@ fn can_poll(program: &Program<'_>, poll: &Poll) -> bool {
         Cycle::whole(program, poll)
             .is_some_and(|cycle| cycle.changes(program, &poll.word, access.address))
     };
-    !cycle::always_changes(program, access.address, poll.within)
-        && (is_small || access.is_atomic() || !walks())
+    (is_small || access.is_atomic() || !walks())
         && (access.scope != Scope::Thread || !is_worked_on() && is_endless())
 }
 

@@ -1,12 +1,11 @@
 //! Waits in which threads go through one at a time without claiming the word.
 
 use super::Wait;
+use crate::limits;
 use crate::paths::Facts;
 use crate::program::Program;
 use crate::values::{Action, EventId, Node, Op, Sources, Value};
 use crate::words::truncate;
-
-const STEP_LIMIT: usize = 48;
 
 /// What a thread waits to see in the word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +47,7 @@ impl Wait {
         let mut pending = vec![(comparand, false)];
         // A predicated atomic leaves an older value in the lanes that skip it, so take the latest.
         let mut latest = None;
-        for _ in 0..STEP_LIMIT {
+        for _ in 0..limits::TICKET_STEPS {
             let Some((value, is_upper_field)) = pending.pop() else { break };
             let Node { op, args: [a, b, c], .. } = graph[value];
             match (op, graph.as_const(b)) {

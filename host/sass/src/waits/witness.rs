@@ -4,12 +4,11 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::Poll;
+use crate::limits;
 use crate::paths::Facts;
 use crate::program::Program;
 use crate::values::{Op, Pair, Value};
 use crate::words::truncate;
-
-const COMPARAND_LIMIT: usize = 6;
 
 /// Contents for a word: a number, or something that the thread compares the word with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +43,8 @@ pub(super) struct Tests {
     /// Those of them that it may have to equal, each with how far off it is worth looking.
     targets: Vec<(Value, i64)>,
     pub compares_floats: bool,
+    /// Whether there are more comparands than these.
+    pub is_partial: bool,
 }
 
 impl Tests {
@@ -87,7 +88,9 @@ impl Tests {
                 }
             }
         }
-        tests.comparands = tests.comparands.into_iter().unique().take(COMPARAND_LIMIT).collect();
+        tests.comparands = tests.comparands.into_iter().unique().collect();
+        tests.is_partial = tests.comparands.len() > limits::COMPARANDS;
+        tests.comparands.truncate(limits::COMPARANDS);
         tests.targets.retain(|(target, _)| tests.comparands.contains(target));
         tests
     }

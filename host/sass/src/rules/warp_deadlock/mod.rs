@@ -4,7 +4,7 @@ mod flags;
 mod parking;
 mod winner;
 
-use super::{Context, Report, stale_expected};
+use super::{Context, stale_expected};
 use crate::lanes::Uniformity;
 use crate::values::{EventId, EventKind, Space};
 use crate::waits::Wait;
@@ -12,7 +12,7 @@ use crate::{Finding, Rule};
 
 pub(crate) use parking::reconvergence_points;
 
-pub(super) fn check(context: &Context<'_>, report: &mut Report) {
+pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
     let program = context.program;
     for wait in context.waits.iter().filter(|wait| {
         context.is_reachable(wait.poll.event) && stale_expected::stale_read(context, wait).is_none()
@@ -62,7 +62,7 @@ pub(super) fn check(context: &Context<'_>, report: &mut Report) {
                 },
             )
         });
-        report.findings.push(finding.with(park).with([program.label(write, text)]));
+        findings.push(finding.with(park).with([program.label(write, text)]));
     }
 }
 

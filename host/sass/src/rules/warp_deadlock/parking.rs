@@ -90,7 +90,7 @@ pub(super) fn barrier_between(
     write: EventId,
 ) -> Option<EventId> {
     ids(wait.poll.event..write).find(|&id| {
-        let is_barrier = matches!(program.event(id).kind, EventKind::Barrier { is_partial: false });
+        let is_barrier = program.event(id).kind.waits_for_block();
         let block = program.block_of(id);
         is_barrier
             && !wait.losers().contains(&block)

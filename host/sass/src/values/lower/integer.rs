@@ -1,12 +1,12 @@
 //! Integer arithmetic.
 
-use super::Machine;
+use super::Lowering;
 use crate::isa::{Decoded, Operand, Register};
 use crate::values::{Op, Value};
 
 const UNSIGNED_LESS: Op = Op::Less { signed: false };
 
-impl Machine<'_> {
+impl Lowering<'_> {
     /// The 32-bit result of an arithmetic instruction, if it is one that is modelled.
     pub(super) fn integer(&mut self, decoded: &Decoded<'_>) -> Option<Value> {
         let signed = !decoded.has("U32");
@@ -23,18 +23,28 @@ impl Machine<'_> {
                 let upper = graph.make(Op::FunnelRight, [sum, shift, carry]);
                 self.sum(decoded, &[upper, c])
             }
+            "IMAD" if decoded.has("HI") && self.kernel.architecture >= 70 => {
+                self.wide_multiply_add(decoded)[1]
+            }
             "IMAD" | "IMUL" => {
-                let [a, b, mut c, carry] = self.read_sources(decoded);
+                let [a, b, c, carry] = self.read_sources(decoded);
                 let is_high = decoded.has("HI");
-                if is_high && self.kernel.architecture >= 70 {
-                    c = self.read_part(decoded.source(2), 1);
-                }
                 let product = self.graph().binary(
                     if is_high { Op::MulHigh { signed } } else { Op::Mul },
                     a,
                     b,
                 );
                 self.sum(decoded, &[product, c, carry])
+            }
+            "VIADDMNMX" if decoded.has_only(&["U32", "S32", "RELU"]) => {
+                let [a, b, c, wants_least] = self.read_sources(decoded);
+                let sum = self.graph().binary(Op::Add, a, b);
+                self.extreme(decoded, [sum, c], wants_least)
+            }
+            "VIMNMX3" if decoded.has_only(&["U32", "S32", "RELU"]) => {
+                let [a, b, c, wants_least] = self.read_sources(decoded);
+                let first = self.extreme(decoded, [a, b], wants_least);
+                self.extreme(decoded, [first, c], wants_least)
             }
             "LEA" | "ISCADD" => self.scaled_add(decoded),
             "IABS" => self.absolute(decoded),
@@ -45,16 +55,25 @@ impl Machine<'_> {
                 self.absolute(decoded)
             }
             "XMAD" => self.short_multiply_add(decoded),
-            "IMNMX" | "VIMNMX" if decoded.modifiers().all(|modifier| modifier.ends_with("32")) => {
+            "IMNMX" | "VIMNMX" if decoded.has_only(&["U32", "S32", "RELU"]) => {
                 let [a, b, wants_least] = self.read_sources(decoded);
-                let graph = self.graph();
-                let is_less = graph.binary(Op::Less { signed }, a, b);
-                let takes_b = graph.binary(Op::Xor, is_less, wants_least);
-                self.write_predicates(decoded, &[is_less]);
-                self.graph().select(takes_b, b, a)
+                self.extreme(decoded, [a, b], wants_least)
             }
             _ => return None,
         })
+    }
+
+    fn extreme(&mut self, decoded: &Decoded<'_>, [a, b]: [Value; 2], wants_least: Value) -> Value {
+        let graph = self.graph();
+        let is_less = graph.binary(Op::Less { signed: !decoded.has("U32") }, a, b);
+        let takes_b = graph.binary(Op::Xor, is_less, wants_least);
+        let mut result = graph.select(takes_b, b, a);
+        if decoded.has("RELU") {
+            let is_negative = graph.binary(Op::Less { signed: true }, result, Value::ZERO);
+            result = graph.select(is_negative, Value::ZERO, result);
+        }
+        self.write_predicates(decoded, &[is_less]);
+        result
     }
 
     fn absolute(&mut self, decoded: &Decoded<'_>) -> Value {
@@ -65,28 +84,13 @@ impl Machine<'_> {
         graph.select(is_negative, negated, value)
     }
 
-    /// Integer division goes through a float reciprocal, even by `warpSize` or in a debug build. With
-    /// a constant divisor that folds away, and `threadIdx.x % 32` is exact again.
-    pub(super) fn reciprocal_step(&mut self, decoded: &Decoded<'_>) -> Option<Value> {
-        let [source] = self.read_sources(decoded);
-        let number = self.graph().as_const(source).filter(|_| !decoded.is_64_bit())?;
-        let result = match decoded.mnemonic {
-            "I2F" if number < 1 << 24 => (number as f32).to_bits(),
-            "MUFU" if decoded.has("RCP") => f32::from_bits(number).recip().to_bits(),
-            "F2I" if decoded.has("U32") && decoded.has("TRUNC") => f32::from_bits(number) as u32,
-            _ => return None,
-        };
-        Some(self.graph().constant(result))
-    }
-
     /// Runs an instruction with a 64-bit result, if it is one that is modelled.
     pub(super) fn wide_integer(&mut self, decoded: &Decoded<'_>) -> bool {
         let words = match decoded.mnemonic {
             "IMAD" if decoded.has("WIDE") => {
-                let [a, b] = self.read_sources(decoded);
-                let high = Op::MulHigh { signed: !decoded.has("U32") };
-                let product = [Op::Mul, high].map(|op| self.graph().binary(op, a, b));
-                self.add_pair(product, decoded.source(2))
+                let words = self.wide_multiply_add(decoded);
+                self.write_result(decoded, &words);
+                return true;
             }
             "IADD" | "IADD3" if decoded.has("64") => {
                 let terms = decoded.sources().iter().filter(|term| !term.is_predicate());
@@ -119,6 +123,25 @@ impl Machine<'_> {
         true
     }
 
+    /// Writes the carry, and returns the 64 bits.
+    fn wide_multiply_add(&mut self, decoded: &Decoded<'_>) -> [Value; 2] {
+        let [a, b, _, carry] = self.read_sources(decoded);
+        let high = Op::MulHigh { signed: !decoded.has("U32") };
+        let product = [Op::Mul, high].map(|op| self.graph().binary(op, a, b));
+        let [low, high] = self.add_pair(product, decoded.source(2));
+        let graph = self.graph();
+        let low = graph.binary(Op::Add, low, carry);
+        let ripples = graph.binary(UNSIGNED_LESS, low, carry);
+        let high = graph.binary(Op::Add, high, ripples);
+        if wants_carry(decoded) {
+            // A product's high word is never all ones, so only the addend's can make the sum wrap.
+            let addend = self.read_part(decoded.source(2), 1);
+            let carry = self.graph().binary(UNSIGNED_LESS, high, addend);
+            self.write_carries(decoded, &[carry]);
+        }
+        [low, high]
+    }
+
     fn add_pair(&mut self, [low, high]: [Value; 2], term: &Operand<'_>) -> [Value; 2] {
         let [other_low, other_high] = self.read_pair(term);
         let graph = self.graph();
@@ -148,11 +171,10 @@ impl Machine<'_> {
         let difference = self.sum(decoded, &terms);
         if wants_carry(decoded) {
             let others = terms.into_iter().enumerate().filter(|&(position, _)| position != negated);
-            let minuend =
-                others.fold(Value::ZERO, |sum, (_, term)| self.graph().binary(Op::Add, sum, term));
+            let (minuend, mut carries) = self.add_up(others.map(|(_, term)| term));
             let borrows = self.graph().binary(UNSIGNED_LESS, minuend, subtrahend);
-            let carry = self.graph().not(borrows);
-            self.write_carry(decoded, carry);
+            carries.push(self.graph().not(borrows));
+            self.write_carries(decoded, &carries);
         }
         difference
     }
@@ -161,22 +183,38 @@ impl Machine<'_> {
     fn sum(&mut self, decoded: &Decoded<'_>, terms: &[Value]) -> Value {
         let carry =
             (self.kernel.architecture < 70 && decoded.has("X")).then(|| self.get(Register::CARRY));
-        let sum = terms
-            .iter()
-            .copied()
-            .chain(carry)
-            .fold(Value::ZERO, |sum, term| self.graph().binary(Op::Add, sum, term));
-        if wants_carry(decoded) {
-            let first = terms.iter().copied().find(|&term| term != Value::ZERO).unwrap_or_default();
-            let carry = self.graph().binary(UNSIGNED_LESS, sum, first);
-            self.write_carry(decoded, carry);
+        let terms = terms.iter().copied().chain(carry);
+        if !wants_carry(decoded) {
+            return terms.fold(Value::ZERO, |sum, term| self.graph().binary(Op::Add, sum, term));
         }
+        let (sum, carries) = self.add_up(terms);
+        self.write_carries(decoded, &carries);
         sum
     }
 
-    fn write_carry(&mut self, decoded: &Decoded<'_>, carry: Value) {
+    /// The sum, and the carry out of each addition.
+    fn add_up(&mut self, terms: impl Iterator<Item = Value>) -> (Value, Vec<Value>) {
+        let mut sum = Value::ZERO;
+        let carries = terms.map(|term| {
+            let graph = self.graph();
+            let before = sum;
+            sum = graph.binary(Op::Add, sum, term);
+            graph.binary(UNSIGNED_LESS, sum, before)
+        });
+        let carries = carries.collect();
+        (sum, carries)
+    }
+
+    /// Three terms can carry twice, so there are two predicates: for once, and for twice.
+    fn write_carries(&mut self, decoded: &Decoded<'_>, carries: &[Value]) {
+        let graph = self.graph();
+        let (carry, twice) =
+            carries.iter().fold((Value::ZERO, Value::ZERO), |(once, twice), &next| {
+                let again = graph.binary(Op::And, once, next);
+                (graph.binary(Op::Or, once, next), graph.binary(Op::Or, twice, again))
+            });
         if self.kernel.architecture >= 70 {
-            self.write_predicates(decoded, &[carry, Value::ZERO]);
+            self.write_predicates(decoded, &[carry, twice]);
         } else {
             self.set(Register::CARRY, carry);
             // Maxwell's `LEA` tells whether an address is outside shared memory. Where it is not,

@@ -1,10 +1,10 @@
 //! Bitwise operations, comparisons and predicates.
 
-use super::Machine;
+use super::Lowering;
 use crate::isa::{Decoded, Kind, Operand, Register};
 use crate::values::{Op, Relations, Value, scramble};
 
-impl Machine<'_> {
+impl Lowering<'_> {
     /// The result of a bitwise instruction, if it is one that is modelled.
     pub(super) fn bitwise(&mut self, decoded: &Decoded<'_>) -> Option<Value> {
         let signed = || !decoded.has("U32");

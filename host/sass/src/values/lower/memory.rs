@@ -1,33 +1,25 @@
 //! Loads, stores and atomics, and the stack.
 
-use super::Machine;
+use itertools::Itertools;
+
+use super::Lowering;
 use crate::isa::{Class, Decoded, Kind, Register};
+use crate::limits;
 use crate::values::{Access, Action, EventKind, Graph, Node, Op, Scope, Space, Value};
 
-/// The most words of the stack whose values are followed.
-const STACK_LIMIT: usize = 512;
-/// How deep in an address its base is looked for.
-const TERM_DEPTH: u32 = 6;
-
-impl Machine<'_> {
+impl Lowering<'_> {
     pub(super) fn access(&mut self, decoded: &Decoded<'_>) {
         let Some((address, generic)) = self.locate(decoded) else {
             return self.write_unmodelled(decoded, true);
         };
         let space = match decoded.mnemonic {
-            "LDS" | "STS" | "ATOMS" => Space::Shared,
+            "LDS" | "STS" | "ATOMS" | "ARRIVES" => Space::Shared,
             "LDL" | "STL" => Space::Local,
             "LDG" | "STG" => Space::Global,
             "ATOMG" | "REDG" if generic != Space::Local => Space::Global,
             _ => generic,
         };
-        let size = match decoded
-            .modifiers()
-            .find_map(|modifier| modifier.strip_prefix(['U', 'S', 'B'])?.parse::<u32>().ok())
-        {
-            Some(bits @ (8 | 16)) => bits / 8,
-            _ => 4 * u32::from(decoded.result_width()),
-        };
+        let size = decoded.size();
         if space == Space::Local && decoded.class != Class::Atomic {
             return self.access_stack(decoded, address, size);
         }
@@ -46,18 +38,24 @@ impl Machine<'_> {
         } else {
             (action(decoded), operand(1))
         };
-        let results = self.write_read(decoded, address, action);
-        let is_constant = decoded.has("CONSTANT") || decoded.has("CI");
-        self.emit(EventKind::Access(Access {
+        let read = self.write_read(decoded, address, action);
+        let rest = (2..size.div_ceil(4) as u16).map(|part| match action {
+            Action::Store => self.read_part(decoded.source(1), part),
+            _ => read[usize::from(part)],
+        });
+        let access = Access {
             action,
             space,
             address,
             size,
+            rest: rest.collect(),
             scope: scope(decoded),
-            is_constant,
+            is_constant: decoded.has("CONSTANT") || decoded.has("CI"),
+            is_generic: matches!(decoded.mnemonic, "LD" | "ST" | "ATOM" | "RED"),
             data,
-            results,
-        }));
+            results: [read[0], read[1]],
+        };
+        self.emit(EventKind::Access(access));
     }
 
     /// An instruction's address, and the space that it is in if it is generic.
@@ -68,7 +66,7 @@ impl Machine<'_> {
             .base
             .or(operand.uniform)
             .map_or(Value::ZERO, |register| self.get(register.part(1)));
-        let is_shared = has_term(&self.values.graph, high, Op::SharedWindow, TERM_DEPTH);
+        let is_shared = has_term(&self.values.graph, high, Op::SharedWindow, limits::ADDRESS_DEPTH);
         Some((
             address,
             if is_shared { Space::Shared } else { space_of(&self.values.graph, address) },
@@ -101,8 +99,8 @@ impl Machine<'_> {
         })
     }
 
-    /// Gives the results their values, and returns the first two.
-    fn write_read(&mut self, decoded: &Decoded<'_>, address: Value, action: Action) -> [Value; 2] {
+    /// Gives the results their values, and returns what was read.
+    fn write_read(&mut self, decoded: &Decoded<'_>, address: Value, action: Action) -> [Value; 8] {
         let mut words = [Value::ZERO; 8];
         if !decoded.results().is_empty() {
             let event = self.values.events.next_idx();
@@ -115,67 +113,75 @@ impl Machine<'_> {
                     is_flag,
                 );
             }
-            self.write_result(decoded, &words[..width]);
+            let mut extended = words;
+            if decoded.is_signed_part() {
+                extended[0] = self.extract(words[0], 0, 8 * decoded.size(), true);
+            }
+            self.write_result(decoded, &extended[..width]);
             // Any other atomic's predicate says that it needed no fallback for shared memory.
             self.write_predicates(decoded, &[if is_flag { words[0] } else { Value::ONE }]);
         }
-        [words[0], words[1]]
+        words
     }
 
     fn access_stack(&mut self, decoded: &Decoded<'_>, address: Value, size: u32) {
         let (base, offset) = self.values.graph.without_offset(address);
         let is_fixed = is_frame(&self.values.graph, base);
-        if decoded.class == Class::Store && !is_fixed {
-            // An index into an array, which lies at or above the offset.
-            let mut places: Vec<_> = self
-                .stack
-                .iter()
-                .filter(|(at, _)| at.wrapping_sub(offset).cast_signed() >= 0)
-                .map(|(_, &place)| place)
-                .collect();
-            places.sort_unstable();
-            return places.into_iter().for_each(|place| self.forget(place));
-        }
         for part in 0..size.div_ceil(4) {
             let at = offset.wrapping_add(4 * part);
+            let address = self.graph().with_const(Op::Add, address, 4 * part);
             let place = is_fixed.then(|| self.stack_place(at & !3)).flatten();
             let (position, length) = (at % 4 * 8, size.min(4) * 8);
-            match (decoded.class, place) {
-                (Class::Store, None) => {}
-                (Class::Store, Some(place)) => {
-                    let (old, new) =
-                        (self.state[place], self.read_part(decoded.source(1), part as u16));
-                    let (graph, mask) = (self.graph(), u32::MAX >> (32 - length) << position);
-                    let new = graph.with_const(Op::ShiftLeft, new, position);
-                    let (old, new) = (
-                        graph.with_const(Op::And, old, !mask),
-                        graph.with_const(Op::And, new, mask),
-                    );
-                    self.state[place] = graph.binary(Op::Or, new, old);
-                }
-                (_, place) => {
-                    let value = match place {
-                        Some(place) => self.extract(
-                            self.state[place],
-                            position,
-                            length,
-                            decoded.has("S8") || decoded.has("S16"),
-                        ),
-                        None => self.per_lane_unknown(),
-                    };
-                    decoded
-                        .results()
-                        .iter()
-                        .filter(|result| result.is_register())
-                        .for_each(|result| self.write(result, part as u16, value));
-                }
+            if decoded.class != Class::Store {
+                let (word, position) = match place {
+                    Some(place) => (self.state[place], position),
+                    None => (self.load_private(address, length / 8), 0),
+                };
+                let value = self.extract(word, position, length, decoded.is_signed_part());
+                let results = decoded.results().iter().filter(|result| result.is_register());
+                results.for_each(|result| self.write(result, part as u16, value));
+                continue;
+            }
+            let new = self.read_part(decoded.source(1), part as u16);
+            let store =
+                Access { data: [new, Value::ZERO], ..private(Action::Store, address, length / 8) };
+            self.emit(EventKind::Private(store));
+            if let Some(place) = place {
+                let old = self.state[place];
+                let (graph, mask) = (self.graph(), u32::MAX >> (32 - length) << position);
+                let new = graph.with_const(Op::ShiftLeft, new, position);
+                let (old, new) =
+                    (graph.with_const(Op::And, old, !mask), graph.with_const(Op::And, new, mask));
+                self.state[place] = graph.binary(Op::Or, new, old);
             }
         }
+        if decoded.class == Class::Store && !is_fixed {
+            self.reload_stack_from(offset);
+        }
+    }
+
+    /// A store through an index may have changed any word of an array, which lies at or above `offset`.
+    fn reload_stack_from(&mut self, offset: u32) {
+        let above = self.stack.iter().filter(|(at, _)| at.wrapping_sub(offset).cast_signed() >= 0);
+        for (place, at) in above.map(|(&at, &place)| (place, at)).sorted_unstable() {
+            let stack = self.graph().leaf(Op::Stack);
+            let address = self.graph().with_const(Op::Add, stack, at);
+            self.state.resize(self.state.len().max(place + 1), Value::ZERO);
+            self.state[place] = self.load_private(address, 4);
+        }
+    }
+
+    fn load_private(&mut self, address: Value, size: u32) -> Value {
+        let result = self.per_lane(Op::Private);
+        let load =
+            Access { results: [result, Value::ZERO], ..private(Action::Load, address, size) };
+        self.emit(EventKind::Private(load));
+        result
     }
 
     fn stack_place(&mut self, offset: u32) -> Option<usize> {
         let next = Register::COUNT + self.stack.len();
-        let place = if self.stack.len() < STACK_LIMIT {
+        let place = if self.stack.len() < limits::STACK_WORDS {
             *self.stack.entry(offset).or_insert(next)
         } else {
             *self.stack.get(&offset)?
@@ -188,7 +194,7 @@ impl Machine<'_> {
 
     /// Forgets the stack if a callee that is not followed gets a pointer into it.
     pub(super) fn lend_stack(&mut self, argument: Value) {
-        if has_term(&self.values.graph, argument, Op::Stack, TERM_DEPTH) {
+        if has_term(&self.values.graph, argument, Op::Stack, limits::ADDRESS_DEPTH) {
             (Register::COUNT..Register::COUNT + self.stack.len())
                 .for_each(|place| self.forget(place));
         }
@@ -196,7 +202,7 @@ impl Machine<'_> {
 
     pub(super) fn forget(&mut self, place: usize) {
         self.state.resize(self.state.len().max(place + 1), Value::ZERO);
-        let unknown = self.per_lane_unknown();
+        let unknown = self.per_lane(Op::Unmodelled);
         self.state[place] = if Register::holds_predicate(place) {
             self.graph().binary(Op::Equal, unknown, Value::ZERO)
         } else {
@@ -204,16 +210,33 @@ impl Machine<'_> {
         };
     }
 
-    fn per_lane_unknown(&mut self) -> Value {
+    fn per_lane(&mut self, op: Op) -> Value {
         let lane = self.graph().leaf(Op::Lane);
-        self.fresh(Op::Volatile, [lane, Value::ZERO, Value::ZERO], false)
+        self.fresh(op, [lane, Value::ZERO, Value::ZERO], false)
+    }
+}
+
+fn private(action: Action, address: Value, size: u32) -> Access {
+    let (data, results, rest) = Default::default();
+    let (space, scope) = (Space::Local, Scope::Thread);
+    Access {
+        action,
+        space,
+        address,
+        size,
+        scope,
+        is_constant: false,
+        is_generic: false,
+        data,
+        results,
+        rest,
     }
 }
 
 fn space_of(graph: &Graph, address: Value) -> Space {
-    if has_term(graph, address, Op::Stack, TERM_DEPTH) {
+    if has_term(graph, address, Op::Stack, limits::ADDRESS_DEPTH) {
         Space::Local
-    } else if has_term(graph, address, Op::SharedWindow, TERM_DEPTH) {
+    } else if has_term(graph, address, Op::SharedWindow, limits::ADDRESS_DEPTH) {
         Space::Shared
     } else {
         Space::Global
@@ -243,11 +266,11 @@ fn is_frame(graph: &Graph, base: Value) -> bool {
         )
 }
 
-fn action(decoded: &Decoded<'_>) -> Action {
+pub(super) fn action(decoded: &Decoded<'_>) -> Action {
     let signed = decoded.has("S32") || decoded.has("S64");
     let named = |modifier| match modifier {
         "EXCH" => Some(Action::Exchange),
-        "ADD" => Some(Action::Add),
+        "ADD" | "SUM" => Some(Action::Add),
         "INC" => Some(Action::Increment),
         "DEC" => Some(Action::Decrement),
         "AND" => Some(Action::And),
@@ -260,11 +283,9 @@ fn action(decoded: &Decoded<'_>) -> Action {
     match decoded.class {
         Class::Load => Action::Load,
         Class::Store => Action::Store,
-        _ if decoded.has("POPC")
-            || decoded.modifiers().any(|modifier| modifier.starts_with(['F', 'B'])) =>
-        {
-            Action::Other
-        }
+        _ if decoded.has("ARRIVE") || decoded.mnemonic == "ARRIVES" => Action::Arrive,
+        _ if decoded.has("POPC") => Action::Count,
+        _ if decoded.modifiers().any(|modifier| modifier.starts_with(['F', 'B'])) => Action::Other,
         _ => decoded.modifiers().find_map(named).unwrap_or(Action::Other),
     }
 }

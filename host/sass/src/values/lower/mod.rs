@@ -1,5 +1,7 @@
 //! Turns one instruction into values and events.
 
+mod barrier;
+mod float;
 mod integer;
 mod logic;
 mod memory;
@@ -7,13 +9,14 @@ mod sync;
 
 use rustc_hash::FxHashMap;
 
-use super::{Event, EventKind, Graph, Op, Pair, Value, Values, scramble};
+use super::{Event, EventKind, Graph, Node, Op, Pair, Value, Values, scramble};
 use crate::Kernel;
 use crate::flow::{BlockId, Flow};
 use crate::isa::{Address, Class, Decoded, Kind, Operand, Register};
+use crate::undecided::Undecided;
 
 /// One thread's registers and stack, holding values in place of numbers.
-pub(super) struct Machine<'a> {
+pub(super) struct Lowering<'a> {
     kernel: &'a Kernel,
     flow: &'a Flow,
     pub values: Values,
@@ -27,9 +30,11 @@ pub(super) struct Machine<'a> {
     instruction: usize,
     /// The predicate of the instruction being run, unless the flow branches on it.
     guard: Value,
+    /// What is true in the threads that run the instruction.
+    premise: Value,
 }
 
-impl<'a> Machine<'a> {
+impl<'a> Lowering<'a> {
     pub(super) fn new(kernel: &'a Kernel, flow: &'a Flow) -> Self {
         let (values, state, stack, written_by) = Default::default();
         Self {
@@ -42,6 +47,7 @@ impl<'a> Machine<'a> {
             written_by,
             instruction: 0,
             guard: Value::ONE,
+            premise: Value::ONE,
         }
     }
 
@@ -49,7 +55,7 @@ impl<'a> Machine<'a> {
         self.values.graph.reset();
         self.values.events.clear();
         self.values.blocks.clear();
-        self.values.gap = None;
+        self.values.undecided = None;
     }
 
     pub(super) fn stack_size(&self) -> usize {
@@ -58,20 +64,38 @@ impl<'a> Machine<'a> {
 
     pub(super) fn run(&mut self, index: usize, decoded: &Decoded<'_>) {
         self.instruction = index;
-        self.guard = match &decoded.guard {
-            Some(guard) if !self.flow.blocks[self.block].is_predicated => self.read(guard),
-            _ => Value::ONE,
-        };
+        self.premise = decoded.guard.as_ref().map_or(Value::ONE, |guard| self.read(guard));
+        self.guard =
+            if self.flow.blocks[self.block].is_predicated { Value::ONE } else { self.premise };
         match decoded.class {
             Class::Compute => self.compute(decoded),
             Class::Load | Class::Store | Class::Atomic => self.access(decoded),
-            Class::External => self.write_unmodelled(decoded, true),
-            Class::Unknown => {
-                self.give_up(|| format!("the instruction {} is not known", decoded.mnemonic));
-                self.write_unmodelled(decoded, true);
+            Class::Signal => self.signal(decoded),
+            Class::External if decoded.opcode == "B2R.RESULT" => {
+                let reduced = self.get(Register::REDUCED);
+                let is_zero = self.graph().binary(Op::Equal, reduced, Value::ZERO);
+                let truth = self.graph().not(is_zero);
+                self.write_result(decoded, &[reduced]);
+                self.write_predicates(decoded, &[truth]);
             }
+            Class::External => self.write_unmodelled(decoded, true),
+            Class::Unknown => self.unknown_instruction(decoded.mnemonic, decoded),
             _ => self.synchronise(decoded),
         }
+        self.premise = Value::ONE;
+    }
+
+    fn unknown_instruction(&mut self, name: &str, decoded: &Decoded<'_>) {
+        self.give_up(|| format!("the instruction {name} is not known"));
+        self.write_unmodelled(decoded, true);
+    }
+
+    /// The offset into the constant bank from which a jump has loaded its target.
+    pub(super) fn selector(&mut self, decoded: &Decoded<'_>) -> Option<Value> {
+        let target =
+            (decoded.class == Class::Table).then(|| self.read_part(decoded.source(0), 0))?;
+        let Node { op, args: [offset, ..], .. } = self.values.graph[target];
+        matches!(op, Op::IndexedParameter { .. }).then_some(offset)
     }
 
     /// When an instruction runs: its guard, and for a branch its predicate or condition code too.
@@ -85,17 +109,26 @@ impl<'a> Machine<'a> {
             _ => Value::ONE,
         };
         let guard = decoded.guard.as_ref().map_or(Value::ONE, |guard| self.read(guard));
-        self.graph().binary(Op::And, guard, own)
+        let condition = self.graph().binary(Op::And, guard, own);
+        if decoded.mnemonic == "BRA" && decoded.has("ANY") {
+            self.in_any_lane(condition)
+        } else {
+            condition
+        }
     }
 
     fn compute(&mut self, decoded: &Decoded<'_>) {
         let result = match decoded.mnemonic {
+            "LDC" | "LDCU" if decoded.size() < 4 => self.narrow_constant(decoded),
+            "R2UR" if decoded.results().iter().any(Operand::is_predicate) => {
+                return self.take_first(decoded);
+            }
             "MOV" | "LDC" | "LDCU" | "R2UR" | "S2R" | "S2UR" | "CS2R" | "CS2UR" => {
                 return self.copy(decoded);
             }
             "QSPC" => return self.query_space(decoded),
             "HFMA2" => half_constant(decoded).map(|number| self.graph().constant(number)),
-            "I2F" | "MUFU" | "F2I" => self.reciprocal_step(decoded),
+            "I2F" | "I2FP" | "MUFU" | "FMUL" | "F2I" if self.float(decoded) => return,
             _ if self.compare(decoded) || self.wide_integer(decoded) => return,
             _ => self.integer(decoded).or_else(|| self.bitwise(decoded)),
         };
@@ -112,8 +145,31 @@ impl<'a> Machine<'a> {
             *word = self.read_part(decoded.source(0), part);
         }
         self.write_result(decoded, words);
-        // `R2UR` can say whether the lanes disagreed, and a thread is followed alone.
         self.write_predicates(decoded, &[Value::ZERO]);
+    }
+
+    fn narrow_constant(&mut self, decoded: &Decoded<'_>) -> Option<Value> {
+        let Kind::Constant { bank, address } = decoded.source(0).kind else { return None };
+        let offset = self.address(address);
+        let aligned = self.graph().with_const(Op::And, offset, !3);
+        let word = self.constant_word(bank, aligned);
+        let graph = self.graph();
+        let byte = graph.with_const(Op::And, offset, 3);
+        let position = graph.with_const(Op::Mul, byte, 8);
+        let field = graph.binary(Op::ShiftRight { signed: false }, word, position);
+        Some(self.extract(field, 0, 8 * decoded.size(), decoded.is_signed_part()))
+    }
+
+    fn constant_word(&mut self, bank: u32, offset: Value) -> Value {
+        match self.graph().as_const(offset) {
+            Some(offset) => {
+                let op = constant_leaf(self.kernel.architecture, bank, offset);
+                self.graph().leaf(op)
+            }
+            None => {
+                self.graph().binary(Op::IndexedParameter { bank: bank as u8 }, offset, Value::ZERO)
+            }
+        }
     }
 
     /// Makes each result some function of all the sources, or with `is_volatile` something new.
@@ -138,7 +194,9 @@ impl<'a> Machine<'a> {
         for (position, result) in decoded.results().iter().enumerate() {
             for part in 0..if result.is_predicate() { 1 } else { width } {
                 let mut value = if is_volatile {
-                    self.fresh(Op::Volatile, args, false)
+                    let is_fetch =
+                        ["T", "LD", "SU"].iter().any(|family| decoded.mnemonic.starts_with(family));
+                    self.fresh(if is_fetch { Op::Fetched } else { Op::Unmodelled }, args, false)
                 } else {
                     self.graph().make(Op::Other(scramble((name, position, part))), args)
                 };
@@ -163,15 +221,25 @@ impl<'a> Machine<'a> {
     }
 
     fn give_up(&mut self, reason: impl FnOnce() -> String) {
-        self.values.gap.get_or_insert_with(reason);
+        self.values.undecided.get_or_insert_with(|| Undecided::at(self.instruction, reason()));
     }
 
+    /// An instruction sees what an earlier one with the same guard wrote, and not what that left in place.
     fn get(&self, register: Register) -> Value {
-        self.state[register.index()]
+        let (graph, value) = (&self.values.graph, self.state[register.index()]);
+        match graph[value] {
+            Node { op: Op::Select, args: [test, then, _], .. } if test == self.premise => then,
+            Node { op: Op::Select, args: [test, _, otherwise], .. }
+                if graph.negated(self.premise) == Some(test) =>
+            {
+                otherwise
+            }
+            _ => value,
+        }
     }
 
     fn set(&mut self, register: Register, value: Value) {
-        let (guard, old) = (self.guard, self.get(register));
+        let (guard, old) = (self.guard, self.state[register.index()]);
         self.state[register.index()] =
             if guard == Value::ONE { value } else { self.graph().select(guard, value, old) };
     }
@@ -216,14 +284,9 @@ impl<'a> Machine<'a> {
             Kind::Constant { bank, mut address } => {
                 address.offset = address.offset.wrapping_add(4 * u32::from(part));
                 let offset = self.address(address);
-                match self.graph().as_const(offset) {
-                    Some(offset) => {
-                        let op = constant_word(self.kernel.architecture, bank, offset);
-                        self.graph().leaf(op)
-                    }
-                    None => self.graph().binary(Op::Other(bank), offset, Value::ZERO),
-                }
+                self.constant_word(bank, offset)
             }
+            Kind::Name(name) if part > 0 && is_clock(name) => Value::ZERO,
             Kind::Name(name) => self.special(name),
         }
     }
@@ -246,17 +309,16 @@ impl<'a> Machine<'a> {
             Some("CTAID.X" | "CTAID.Y" | "CTAID.Z") => Op::BlockIndex(axis),
             Some("LANEID") => Op::Lane,
             Some("SWINHI" | "SWINLO") => Op::SharedWindow,
-            // It only places the block's shared memory within its cluster's.
-            Some("CgaCtaId") => return Value::ZERO,
+            Some("CgaCtaId") => Op::ClusterRank,
+            // It picks the cluster's shape that was asked for, or the one to fall back on.
+            Some("CgaSize") => return Value::ZERO,
             Some(mask @ ("EQMASK" | "LTMASK" | "LEMASK" | "GTMASK" | "GEMASK")) => {
                 return self.lane_mask(&mask[..2]);
             }
-            Some(other)
-                if ["CLOCK", "GLOBALTIMER", "PM"]
-                    .iter()
-                    .any(|counter| other.starts_with(counter)) =>
-            {
-                return self.fresh(Op::Volatile, [Value::ZERO; 3], false);
+            Some(_) if is_clock(name) => {
+                let result = self.fresh(Op::Clock, [Value::ZERO; 3], false);
+                self.emit(EventKind::Clock { result });
+                return result;
             }
             Some(other) => Op::PerWarp(scramble(other)),
         };
@@ -302,16 +364,20 @@ impl<'a> Machine<'a> {
     }
 }
 
+fn is_clock(name: &str) -> bool {
+    ["SR_CLOCK", "SR_GLOBALTIMER", "SR_PM"].iter().any(|counter| name.starts_with(counter))
+}
+
 /// The driver keeps the launch shape and the address windows at the start of bank 0.
-fn constant_word(architecture: u32, bank: u32, offset: u32) -> Op {
-    let (sizes, shared, local, stack) = match architecture {
-        ..70 => (0x8, 0x0, 0x4, 0x20),
-        70..100 => (0x0, 0x18, 0x20, 0x28),
-        _ => (0x360, 0x2f0, 0x2f8, 0x37c),
+fn constant_leaf(architecture: u32, bank: u32, offset: u32) -> Op {
+    let (block, grid, shared, local, stack) = match architecture {
+        ..70 => (0x8, 0x14, 0x0, 0x4, 0x20),
+        70..100 => (0x0, 0xc, 0x18, 0x20, 0x28),
+        _ => (0x360, 0x370, 0x2f0, 0x2f8, 0x37c),
     };
-    match (bank, offset.wrapping_sub(sizes)) {
-        (0, at @ 0..12) => Op::BlockSize(at as u8 / 4),
-        (0, at @ 12..24) => Op::GridSize(at as u8 / 4 - 3),
+    match (bank, [block, grid].map(|first| offset.wrapping_sub(first))) {
+        (0, [at @ 0..12, _]) => Op::BlockSize(at as u8 / 4),
+        (0, [_, at @ 0..12]) => Op::GridSize(at as u8 / 4),
         (0, _) if offset == shared => Op::SharedWindow,
         (0, _) if offset == local => Op::LocalWindow,
         (0, _) if offset == stack => Op::Stack,

@@ -1,15 +1,13 @@
 //! Convergence, fences, warp operations and calls.
 
-use super::Machine;
+use super::{Lowering, memory};
 use crate::isa::{Class, Decoded, Kind, Operand, Register};
 use crate::names::stable_name;
-use crate::values::{EventKind, Op, ReconvergencePoint, Scope, Value};
+use crate::values::{
+    Action, Collective, EventKind, Exchange, Op, ReconvergencePoint, Scope, Shuffle, Value, Vote,
+};
 
-/// What the driver supplies. None of these waits for the caller's threads.
-const DRIVER_FUNCTIONS: [&str; 8] =
-    ["vprintf", "malloc", "free", "__assertfail", "__cuda", "__profile", "cuda", "cnp"];
-
-impl Machine<'_> {
+impl Lowering<'_> {
     pub(super) fn synchronise(&mut self, decoded: &Decoded<'_>) {
         let instruction = &self.kernel.instructions[self.instruction];
         let copy = self.flow.blocks[self.block].copy;
@@ -32,56 +30,116 @@ impl Machine<'_> {
                 EventKind::Join(ReconvergencePoint(copy, usize::MAX))
             }
             (Class::Exit, _) => EventKind::Exit,
-            (Class::Yield, _) => EventKind::Yield,
+            (Class::Yield, _) => {
+                // A sleep on an mbarrier ends when its phase does.
+                let time = self.read(decoded.source(0));
+                let time = self.graph().as_const(time).filter(|_| !decoded.has("SYNCS"));
+                EventKind::Yield { nanoseconds: time.unwrap_or_default() }
+            }
             // `.VC` only flushes for the debugger.
             (Class::Fence, _) if decoded.has("VC") => return,
             (Class::Fence, _) if decoded.has("CTA") => EventKind::Fence(Scope::Block),
             (Class::Fence, _) => EventKind::Fence(Scope::Device),
             (Class::CacheControl, _) if decoded.has("IVALL") => EventKind::Invalidate,
-            (Class::Barrier, _) if !decoded.has("ARV") => {
-                let counts = decoded.sources().iter().filter(|source| !source.is_predicate());
-                EventKind::Barrier { is_partial: counts.count() > 1 }
+            (Class::Barrier, _) => self.barrier(decoded),
+            (Class::WarpSync, _) => {
+                let everyone = self.graph().constant(u32::MAX);
+                let mask = if decoded.has("ALL") { everyone } else { self.read(decoded.source(0)) };
+                EventKind::WarpSync { mask, is_collective: decoded.has("COLLECTIVE") }
             }
-            (Class::WarpSync, _) if decoded.has("ALL") => {
-                EventKind::WarpSync { mask: self.graph().constant(u32::MAX) }
-            }
-            (Class::WarpSync, _) => EventKind::WarpSync { mask: self.read(decoded.source(0)) },
-            (Class::Collective, _) => EventKind::Collective { result: self.collective(decoded) },
+            (Class::Collective, _) => EventKind::Collective(self.collective(decoded)),
             _ => return,
         };
         self.emit(kind);
     }
 
-    fn collective(&mut self, decoded: &Decoded<'_>) -> Value {
+    fn collective(&mut self, decoded: &Decoded<'_>) -> Collective {
         let [first, second, clamp] = self.read_sources(decoded);
         let only_first = [first, Value::ZERO, Value::ZERO];
-        let (word, predicate) = match decoded.mnemonic {
+        let is_wide = decoded.mnemonic == "MATCH" && decoded.is_64_bit();
+        let high = if is_wide { self.read_part(decoded.source(0), 1) } else { Value::ZERO };
+        let all = decoded.has("ALL");
+        let (exchange, result, predicate) = match decoded.mnemonic {
             "VOTE" | "VOTEU" => (
+                Exchange::Vote(match (all, decoded.has("EQ")) {
+                    (true, _) => Vote::All,
+                    (_, true) => Vote::Same,
+                    _ => Vote::Any,
+                }),
                 self.fresh(Op::Ballot, only_first, false),
-                self.fresh(Op::Vote { all: decoded.has("ALL") }, only_first, true),
+                self.fresh(Op::Vote { all }, only_first, true),
             ),
             "SHFL" => {
-                let indexed = decoded.has("IDX") && self.graph().as_const(clamp) == Some(31);
+                let mode = match decoded.modifiers().next() {
+                    Some("UP") => Shuffle::Up,
+                    Some("DOWN") => Shuffle::Down,
+                    Some("BFLY") => Shuffle::Butterfly,
+                    _ => Shuffle::Index,
+                };
+                let indexed = mode == Shuffle::Index && self.graph().as_const(clamp) == Some(31);
                 (
+                    Exchange::Shuffle { mode, lane: second, clamp },
                     self.fresh(Op::Shuffle { indexed }, [first, second, Value::ZERO], false),
                     self.flag(Op::Shuffle { indexed }),
                 )
             }
-            "MATCH" => (self.fresh(Op::Match, only_first, false), self.flag(Op::Reduce)),
+            "MATCH" => (
+                Exchange::Match { all },
+                self.fresh(Op::Match, only_first, false),
+                self.flag(Op::Reduce),
+            ),
             "ELECT" => (
-                self.fresh(Op::Volatile, only_first, false),
+                Exchange::Elect,
+                self.fresh(Op::Outcome, only_first, false),
                 self.fresh(Op::Elect, only_first, true),
             ),
-            _ => (self.fresh(Op::Reduce, only_first, false), Value::ONE),
+            _ => {
+                // With no operation named, it is `AND`.
+                let is_named = !decoded.has_only(&["U32", "S32"]);
+                let action = if is_named { memory::action(decoded) } else { Action::And };
+                (Exchange::Reduce(action), self.fresh(Op::Reduce, only_first, false), Value::ONE)
+            }
         };
-        self.write_result(decoded, &[word]);
+        self.write_result(decoded, &[result]);
         self.write_predicates(decoded, &[predicate]);
-        word
+        Collective { exchange, input: [first, high], result, predicate }
+    }
+
+    /// `R2UR` with a predicate, which starts a round of a loop that serves each of the lanes' values in turn.
+    pub(super) fn take_first(&mut self, decoded: &Decoded<'_>) {
+        let (own, guard) = (self.read(decoded.source(0)), self.guard);
+        let result =
+            self.fresh(Op::Shuffle { indexed: true }, [own, Value::ZERO, Value::ZERO], false);
+        let predicate = self.flag(Op::Shuffle { indexed: false });
+        self.write_predicates(decoded, &[predicate]);
+        // The lanes share a uniform register, whatever their guards.
+        self.guard = Value::ONE;
+        self.write_result(decoded, &[result]);
+        self.emit(EventKind::Collective(Collective {
+            exchange: Exchange::First,
+            input: [own, guard],
+            result,
+            predicate,
+        }));
+    }
+
+    pub(super) fn in_any_lane(&mut self, condition: Value) -> Value {
+        let args = [condition, Value::ZERO, Value::ZERO];
+        let (result, predicate) =
+            (self.fresh(Op::Ballot, args, false), self.fresh(Op::Vote { all: false }, args, true));
+        let input = [condition, Value::ZERO];
+        self.emit(EventKind::Collective(Collective {
+            exchange: Exchange::Vote(Vote::Any),
+            input,
+            result,
+            predicate,
+        }));
+        predicate
     }
 
     /// A predicate about which nothing is known but how it can differ between lanes.
     fn flag(&mut self, op: Op) -> Value {
-        let unknown = self.fresh(Op::Volatile, [Value::ZERO; 3], true);
+        let unknown = self.fresh(Op::Outcome, [Value::ZERO; 3], true);
         self.fresh(op, [unknown, Value::ZERO, Value::ZERO], true)
     }
 
@@ -98,7 +156,7 @@ impl Machine<'_> {
                 }
             }
             _ if is_in_listing => {}
-            (_, Some(name)) if DRIVER_FUNCTIONS.iter().any(|prefix| name.starts_with(prefix)) => {}
+            (_, Some(name)) if is_from_driver(name) => {}
             (_, Some(name)) => self.give_up(|| {
                 format!(
                     "it calls `{}`, which is not in this binary: check the linked program",
@@ -154,4 +212,14 @@ impl Machine<'_> {
         });
         places.clone()
     }
+}
+
+/// Whether the driver supplies this function. None of those waits for the caller's threads.
+fn is_from_driver(name: &str) -> bool {
+    let is_of_family = |prefix| {
+        name.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(char::is_uppercase))
+    };
+    ["vprintf", "malloc", "free", "__assertfail", "__profile"].contains(&name)
+        || name.starts_with("__cuda")
+        || ["cuda", "cnp"].into_iter().any(is_of_family)
 }

@@ -1,0 +1,164 @@
+//! What a cubin records about each kernel's launch, in its `.nv.info` sections.
+//!
+//! A section is a list of records: a byte for the format, a byte for the attribute, and two for a value or,
+//! in the format `SIZED`, for the length of the bytes that follow.
+
+use object::{Object, ObjectSection, ObjectSymbol, SymbolIndex};
+use rustc_hash::FxHashMap;
+
+use crate::BlockShape;
+
+const SIZED: u8 = 4;
+
+const MAX_THREADS: u8 = 0x05;
+const REQNTID: u8 = 0x10;
+const KPARAM_INFO: u8 = 0x17;
+const REGCOUNT: u8 = 0x2f;
+const CTA_PER_CLUSTER: u8 = 0x3d;
+const KPARAM_INFO_V2: u8 = 0x45;
+
+/// The launch bounds, cluster sizes, register counts and parameters of a cubin's kernels.
+#[derive(Clone, Debug, Default)]
+pub struct Attributes(FxHashMap<String, KernelAttributes>);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct KernelAttributes {
+    pub required_block: Option<BlockShape>,
+    pub most_threads: Option<u32>,
+    pub cluster: Option<[u32; 3]>,
+    /// For each thread, at the kernel's start.
+    pub registers: Option<u32>,
+    /// In order.
+    pub parameters: Vec<Parameter>,
+    /// The words of constant bank 2, which has the addresses of its jump tables.
+    pub tables: Vec<u32>,
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Parameter {
+    pub offset: u32,
+    pub size: u32,
+}
+
+impl Attributes {
+    /// Reads them from a cubin. What it does not understand it skips: the disassembler is the judge of validity.
+    pub fn of_cubin(cubin: &[u8]) -> Self {
+        let mut attributes = Self::default();
+        let Ok(file) = object::File::parse(cubin) else { return attributes };
+        for section in file.sections() {
+            let (name, mut rest) =
+                (section.name().unwrap_or_default(), section.data().unwrap_or_default());
+            if let Some(kernel) = name.strip_prefix(".nv.constant2.") {
+                attributes.0.entry(kernel.to_owned()).or_default().tables = words(rest);
+            }
+            let Some(kernel) = owner(name) else { continue };
+            while let Some((&[format, attribute, low, high], after)) = rest.split_first_chunk() {
+                let length = if format == SIZED { u16::from_le_bytes([low, high]) } else { 0 };
+                let Some((bytes, after)) = after.split_at_checked(length.into()) else { break };
+                let words = words(bytes);
+                let first = words.first().map(|&index| SymbolIndex(index as usize));
+                let named = || file.symbol_by_index(first?).ok()?.name().ok();
+                attributes.note(kernel.or_else(named), attribute, &words);
+                rest = after;
+            }
+        }
+        attributes
+    }
+
+    /// Reads them from what nvdisasm prints without `--print-code`. Other listings have none.
+    pub fn of_listing(listing: &str) -> Self {
+        let mut attributes = Self::default();
+        for section in listing.split(".section\t").skip(1) {
+            let Some(kernel) = section.split(',').next().and_then(owner) else { continue };
+            for record in section.split("//----- nvinfo").skip(1) {
+                let named = || Some(record.split_once("index@(")?.1.split_once(')')?.0);
+                if let [SIZED, attribute, _, _, bytes @ ..] = &assemble(record)[..] {
+                    attributes.note(kernel.or_else(named), *attribute, &words(bytes));
+                }
+            }
+        }
+        attributes
+    }
+
+    pub(crate) fn of(&self, symbol: &str) -> Option<&KernelAttributes> {
+        self.0.get(symbol)
+    }
+
+    fn note(&mut self, symbol: Option<&str>, attribute: u8, words: &[u32]) {
+        let Some(symbol) = symbol else { return };
+        let kernel = self.0.entry(symbol.to_owned()).or_default();
+        match (attribute, words) {
+            (REQNTID, &[x, y, z]) => kernel.required_block = BlockShape::new(x, y, z).ok(),
+            (MAX_THREADS, &[x, y, z]) => {
+                kernel.most_threads = BlockShape::new(x, y, z).ok().map(BlockShape::threads);
+            }
+            (CTA_PER_CLUSTER, &[x, y, z]) => kernel.cluster = Some([x, y, z]),
+            (REGCOUNT, &[_, count]) => kernel.registers = Some(count),
+            (KPARAM_INFO | KPARAM_INFO_V2, &[_, place, size]) => {
+                let size = if attribute == KPARAM_INFO { size >> 18 } else { size & 0xffff };
+                kernel.parameters.push(Parameter { offset: place >> 16, size });
+                kernel.parameters.sort_unstable();
+                kernel.parameters.dedup();
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Whether a section holds attributes, and if they are all one kernel's, then whose.
+fn owner(section: &str) -> Option<Option<&str>> {
+    Some(section.strip_prefix(".nv.info")?.strip_prefix('.'))
+}
+
+fn words(bytes: &[u8]) -> Vec<u32> {
+    bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
+}
+
+/// The bytes of some data directives. What is not a number counts as zero.
+fn assemble(text: &str) -> Vec<u8> {
+    let directives =
+        text.lines().filter_map(|line| line.split_once("*/")?.1.trim().split_once('\t'));
+    let mut bytes = Vec::new();
+    for (directive, items) in directives {
+        let size = match directive {
+            ".byte" => 1,
+            ".short" => 2,
+            _ => 4,
+        };
+        for item in items.split(',') {
+            let number = u32::from_str_radix(item.trim().trim_start_matches("0x"), 16);
+            bytes.extend(&number.unwrap_or_default().to_le_bytes()[..size]);
+        }
+    }
+    bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listing_gives_the_bounds_the_registers_and_the_parameters() {
+        let listing = "\t.section\t.nv.info,\"\"
+            //----- nvinfo : EIATTR_REGCOUNT
+            /*0000*/ \t.byte\t0x04, 0x2f\n/*0002*/ \t.short\t(.L_1 - .L_0)
+            /*0004*/ \t.word\tindex@(k)\n/*0008*/ \t.word\t0x000000a8
+            \t.section\t.nv.info.k,\"\"
+            //----- nvinfo : EIATTR_KPARAM_INFO
+            /*0008*/ \t.byte\t0x04, 0x17\n/*000a*/ \t.short\t(.L_3 - .L_2)\n/*000c*/ \t.word\t0x00000000
+            /*0010*/ \t.short\t0x0001\n/*0012*/ \t.short\t0x0010\n/*0014*/ \t.byte\t0x00, 0xf0, 0x21, 0x00
+            //----- nvinfo : EIATTR_MAX_THREADS
+            /*0018*/ \t.byte\t0x04, 0x05\n/*001a*/ \t.short\t(.L_5 - .L_4)
+            /*001c*/ \t.word\t0x00000180\n/*0020*/ \t.word\t0x00000001\n/*0024*/ \t.word\t0x00000001";
+        let expected = KernelAttributes {
+            most_threads: Some(384),
+            registers: Some(168),
+            parameters: vec![Parameter { offset: 16, size: 8 }],
+            ..KernelAttributes::default()
+        };
+        for text in [listing.to_owned(), listing.replace('\n', "\r\n")] {
+            assert_eq!(Attributes::of_listing(&text).of("k"), Some(&expected));
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Every bound on the checker's work, by what happens at it.
+
+// Past these, the kernel is `unknown`.
+
+/// The instructions of a kernel once its calls are expanded.
+pub(crate) const INSTRUCTIONS: usize = 2_000_000;
+/// Calls within calls.
+pub(crate) const CALL_DEPTH: usize = 64;
+/// Loops within loops.
+pub(crate) const LOOP_DEPTH: usize = 200;
+/// How far down a legacy warp's stack a `BRK`, `CONT` or `SYNC` looks for its token.
+pub(crate) const TOKEN_DEPTH: usize = 64;
+/// The passes in which the values of loops must settle.
+pub(crate) const VALUE_PASSES: usize = 24;
+/// The steps of all searches along paths: a fixed allowance, and so many for each instruction.
+pub(crate) const PATH_STEPS: (usize, usize) = (4_000_000, 400);
+/// The values that a loop compares or combines one word with.
+pub(crate) const COMPARANDS: usize = 32;
+/// The pairs of locks of which one is waited for while the other is held.
+pub(crate) const LOCK_NESTINGS: usize = 256;
+
+// Past these, a loop that might be a wait is not judged, and the kernel is `unknown`.
+
+/// The depth of an expression in a branch's condition.
+pub(crate) const EXPRESSION_DEPTH: u32 = 96;
+/// The polls of one word in one loop. More than that are usually unrolled copies.
+pub(crate) const POLLS_PER_WORD: usize = 3;
+/// The loops round a poll.
+pub(crate) const POLL_LEVELS: usize = 3;
+/// The blocks of a loop that retries a bounded spin, or polls with an add.
+pub(crate) const SMALL_LOOP: usize = 24;
+/// The words of the stack whose values are followed.
+pub(crate) const STACK_WORDS: usize = 512;
+
+// Past these, the machine stops. A sync that no finished run has passed by then makes the kernel `unknown`.
+
+/// The blocks of a cluster. No GPU launches more.
+pub(crate) const CLUSTER_BLOCKS: u32 = 16;
+/// The steps of all the runs of a kernel. One is about an operation of one warp.
+pub(crate) const MACHINE_STEPS: u64 = 40_000_000;
+/// The steps of a run on made-up arguments.
+pub(crate) const RUN_STEPS: u64 = 4_000_000;
+/// The terms that one run records, which bounds its memory.
+pub(crate) const TERMS: usize = 2_000_000;
+/// The rounds of a loop whose count is made up.
+pub(crate) const MADE_UP_TRIPS: u32 = 70;
+/// A made-up size. Only a float, or a constant that the code itself compares with, is larger.
+pub(crate) const MADE_UP_SIZE: u32 = 1 << 20;
+/// A made-up place in the grid.
+pub(crate) const MADE_UP_INDEX: u32 = 1 << 12;
+/// The runs from which the search tries to take a branch the other way.
+pub(crate) const ATTEMPTS: u32 = 6;
+/// The inputs that one attempt changes in turn.
+pub(crate) const INPUTS_TRIED: usize = 32;
+/// The constants of the code that it tries for each.
+pub(crate) const CONSTANTS_TRIED: usize = 8;
+/// The inputs that it changes at once.
+pub(crate) const SIZES_COMBINED: usize = 10;
+/// The runs that may stall at waits which no run has got past.
+pub(crate) const STALLS: usize = 24;
+
+// Past these, something is forgotten, so that more paths and more lanes seem possible.
+
+/// The blocks that a merge may span to become a select, which keeps its condition.
+pub(crate) const SELECT_SPAN: usize = 16;
+/// The facts of one path.
+pub(crate) const FACTS: usize = 64;
+/// Those of them that are about reads. The latest are kept.
+pub(crate) const REMEMBERED_READS: usize = 12;
+/// The facts that are learnt from one branch.
+pub(crate) const FACTS_PER_BRANCH: usize = 32;
+/// The depth of a condition that keeps some threads out.
+pub(crate) const GUARD_DEPTH: u32 = 6;
+
+// These define what the rules recognise. `docs/checker.md` says what lies outside.
+
+/// How deep in an address the base of the stack or of shared memory is looked for.
+pub(crate) const ADDRESS_DEPTH: u32 = 6;
+/// The changes that a thread makes to a word in taking it: an attempt and its undoing.
+pub(crate) const CLAIM_CHANGES: u8 = 2;
+/// Its changes in one round of a wait. More mean that an inner loop is counting in the word.
+pub(crate) const ROUND_CHANGES: u8 = 4;
+/// The operations between a ticket and its comparison.
+pub(crate) const TICKET_STEPS: usize = 48;
+/// The blocks of the grid whose lock addresses are compared.
+pub(crate) const SAMPLE_BLOCKS: u32 = 8;
+/// The statements of a wait on a weak load in PTX.
+pub(crate) const PTX_LOOP: usize = 256;

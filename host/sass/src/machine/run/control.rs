@@ -1,0 +1,174 @@
+//! Takes a group from one block to the next, and notices when a loop has begun to repeat itself.
+
+use itertools::Itertools;
+use smallvec::SmallVec;
+
+use super::registers::{LaneMask, Vector, each_lane};
+use super::warp::{Group, Round, State};
+use super::{Active, Ending, Goal, Run};
+use crate::flow::BlockId;
+use crate::limits;
+use crate::machine::slice::End;
+use crate::undecided::Undecided;
+use crate::values::{Op, Value};
+
+type Arms = SmallVec<[(BlockId, LaneMask); 2]>;
+
+impl Run<'_> {
+    pub(super) fn leave_block(&mut self, active: Active, block: BlockId) {
+        let code = &self.setup.slice.blocks[block];
+        self.warps[active.warp].clock.nanoseconds += code.nanoseconds;
+        let arms = match code.end {
+            End::Exit => return self.exit(active),
+            End::Trap => return self.ending = Some(Ending::Void),
+            End::Jump(to) => Arms::from_slice(&[(to, active.lanes)]),
+            End::Branch(condition) => self.branch(active, block, condition),
+            End::Table(selector) => self.jump_through_table(active, block, selector),
+        };
+        let group = self.warps[active.warp].groups.swap_remove(active.group);
+        for (to, lanes) in arms.into_iter().filter(|&(_, lanes)| lanes != 0) {
+            if !matches!(code.end, End::Jump(_)) {
+                self.trace.edges.insert((block, to));
+            }
+            let leaves =
+                group.leaves.filter(|&left| self.setup.slice.program.flow.is_inside(to, left));
+            let state = self.cross(Active { lanes, ..active }, block, to);
+            self.warps[active.warp].groups.push(Group {
+                lanes,
+                block: to,
+                next: 0,
+                state,
+                together: 0,
+                leaves,
+            });
+        }
+    }
+
+    fn branch(&mut self, active: Active, block: BlockId, condition: Value) -> Arms {
+        let flow = &self.setup.slice.program.flow;
+        let successors = &flow.blocks[block].successors;
+        let way_out = |of_loop| successors.iter().position(|&to| !flow.is_inside(to, of_loop));
+        if let Some(way_out) = self.group(active).leaves.and_then(way_out) {
+            return Arms::from_slice(&[(successors[way_out], active.lanes)]);
+        }
+        let condition = self.read(active, condition);
+        let taken = condition.truths(active.lanes);
+        let arms = [taken, active.lanes & !taken];
+        let leaving =
+            flow.blocks[block].innermost_loop.and_then(way_out).map(|way_out| arms[way_out]);
+        self.trace_branch(active, block, &condition, leaving);
+        successors.iter().copied().zip(arms).collect()
+    }
+
+    /// `leaving` are the lanes that leave a loop here, if any can.
+    fn trace_branch(
+        &mut self,
+        active: Active,
+        block: BlockId,
+        condition: &Vector,
+        leaving: Option<LaneMask>,
+    ) {
+        let ends = [condition.first(active.lanes), condition.at(active.lanes.ilog2() as usize)];
+        if let Vector::Each(words) = condition {
+            each_lane(active.lanes).for_each(|lane| self.trace.note(words[lane]));
+        }
+        if ends.iter().all(|end| end.term.is_none()) {
+            return;
+        }
+        let trips = leaving.map_or(0, |leaving| {
+            let trips = self.warps[active.warp].trips.entry(block).or_default();
+            std::mem::replace(trips, if leaving == active.lanes { 0 } else { *trips + 1 })
+        });
+        if trips > limits::MADE_UP_TRIPS {
+            self.trace.runaway = Some(block);
+            self.ending = Some(Ending::Cut);
+        }
+        for (is_last_lane, word) in [false, true].into_iter().zip(ends) {
+            let goal = Goal::Branch { block, trips, is_last_lane, truth: word.number != 0 };
+            if is_last_lane && word == ends[0] {
+                self.trace.goals.insert(goal);
+            } else {
+                self.trace.decide(goal, word);
+            }
+        }
+    }
+
+    fn jump_through_table(
+        &mut self,
+        active: Active,
+        block: BlockId,
+        selector: Option<Value>,
+    ) -> Arms {
+        let offsets = selector.map(|selector| self.read(active, selector));
+        let table = self.setup.tables.get(&block).map_or(&[][..], Vec::as_slice);
+        let arms = each_lane(active.lanes).map(|lane| {
+            let offset = offsets.as_ref()?.at(lane);
+            // Each target counts as a branch of its own.
+            for &(entry, _) in
+                table.iter().filter(|_| offset.term.is_some()).unique_by(|(_, to)| to)
+            {
+                let is_chosen = self.world.terms.binary(Op::Equal, offset, entry);
+                self.trace
+                    .decide(Goal::Entry { block, entry, truth: is_chosen.number != 0 }, is_chosen);
+            }
+            table.iter().find(|&&(entry, _)| entry == offset.number).map(|&(_, to)| (to, 1 << lane))
+        });
+        let Some(arms) = arms.collect::<Option<Vec<(BlockId, LaneMask)>>>() else {
+            let reason = "it jumps through a table whose entries are not at hand: check the binary";
+            let instruction = self.setup.slice.program.flow.blocks[block].code.end - 1;
+            self.ending = Some(Ending::Lost(Undecided::at(instruction, reason)));
+            return Arms::new();
+        };
+        arms.into_iter().into_grouping_map().sum().into_iter().sorted().collect()
+    }
+
+    /// Gives the phis of `to` their values, and returns the state in which the lanes get there.
+    fn cross(&mut self, active: Active, from: BlockId, to: BlockId) -> State {
+        let slice = &self.setup.slice;
+        let phis = slice.blocks[to].phis.iter().map(|&phi| &slice.program.graph().phis[phi]);
+        let inputs = phis.filter_map(|phi| {
+            let &(_, input) = phi.inputs.iter().find(|input| input.0 == from)?;
+            Some((phi.value, self.read(active, input)))
+        });
+        let mut has_changed = false;
+        for (phi, vector) in inputs.collect::<SmallVec<[_; 8]>>() {
+            has_changed |= self.assign(active, phi, vector);
+        }
+        if !slice.program.flow.is_header(to) && to > from {
+            return State::Ready;
+        }
+
+        // A round that changed nothing, of which nothing has since changed, will be repeated exactly.
+        let warp = &mut self.warps[active.warp];
+        let last =
+            warp.rounds.iter().find(|round| (round.header, round.lanes) == (to, active.lanes));
+        let reads = last
+            .filter(|_| to <= from && !has_changed)
+            .map(|last| (last.changes, &warp.reads[last.first_read..]));
+        let state = match reads {
+            Some((since, reads))
+                if reads.iter().all(|read| !self.memory.has_changed(read.location, since)) =>
+            {
+                State::Spinning(reads.to_vec())
+            }
+            _ => State::Ready,
+        };
+        warp.rounds.retain(|round| round.header != to || round.lanes & active.lanes == 0);
+        warp.rounds.push(Round {
+            header: to,
+            lanes: active.lanes,
+            first_read: warp.reads.len(),
+            changes: self.memory.changes,
+        });
+        state
+    }
+
+    fn exit(&mut self, active: Active) {
+        let warp = &mut self.warps[active.warp];
+        warp.groups.swap_remove(active.group);
+        warp.live &= !active.lanes;
+        if warp.live == 0 {
+            self.retire(active.warp);
+        }
+    }
+}

@@ -1,0 +1,381 @@
+//! Mbarriers. A phase is over when it has had all its arrivals and is owed no bytes.
+
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
+use super::memory::Location;
+use super::order::{Clock, Moment};
+use super::registers::{LaneMask, Vector, each_lane};
+use super::warp::{Read, State};
+use super::{Active, Ending, Goal, Run};
+use crate::machine::fault::MisuseKind;
+use crate::machine::input::Input;
+use crate::machine::term::Word;
+use crate::values::{self, Blocks, EventId, Op, Operation, Value};
+
+/// How long a copy takes, in nanoseconds.
+const COPY_TIME: u64 = 1000;
+/// When a tensor copy lands at the latest, though warps are still running.
+const TENSOR_COPY_TIME: u64 = 100_000;
+/// From `sm_100` on, the shared memory below this is where the system keeps account of tensor memory.
+const RESERVED_BYTES: u32 = 0x400;
+
+#[derive(Debug)]
+pub(super) struct Mbarrier {
+    pub made: Moment,
+    pub expected: u32,
+    pub pending: u32,
+    /// The bytes that are expected and have not come.
+    pub owed: i32,
+    pub phase: u32,
+    pub arrivals: Vec<Moment>,
+    pub has_made_up_count: bool,
+    pub has_made_up_bytes: bool,
+    /// Every event that has arrived at it, or brought it bytes.
+    pub signallers: FxHashSet<EventId>,
+    /// How many of the next phase's arrivals have been dropped in this one.
+    dropped: u32,
+    has_tensor_copy: bool,
+    clock: Clock,
+    /// What is past once the last phase is over.
+    completed: Clock,
+    /// The arrivals of the last phase, and of the one before it.
+    earlier: [Vec<Moment>; 2],
+    /// The waits that have seen the last phase end.
+    observers: Vec<Moment>,
+    waits: FxHashSet<EventId>,
+}
+
+impl Mbarrier {
+    fn new(made: Moment, count: Word) -> Self {
+        let (arrivals, signallers, clock, completed, earlier, observers, waits) =
+            Default::default();
+        Self {
+            made,
+            expected: count.number,
+            pending: count.number,
+            owed: 0,
+            phase: 0,
+            arrivals,
+            has_made_up_count: count.term.is_some(),
+            has_made_up_bytes: false,
+            signallers,
+            dropped: 0,
+            has_tensor_copy: false,
+            clock,
+            completed,
+            earlier,
+            observers,
+            waits,
+        }
+    }
+
+    /// Whether all that it lacks is the bytes of tensor copies.
+    fn is_in_flight(&self) -> bool {
+        self.pending == 0 && self.owed > 0 && self.has_tensor_copy
+    }
+}
+
+/// The lanes that act on one mbarrier.
+type Targets = SmallVec<[(Location, LaneMask); 2]>;
+
+impl Run<'_> {
+    pub(super) fn mbarrier(
+        &mut self,
+        active: Active,
+        event: EventId,
+        use_: &values::Mbarrier,
+    ) -> State {
+        let targets = self.targets(active, use_);
+        let is_init = matches!(use_.operation, Operation::Init { .. });
+        let is_reserved = |location: Location| {
+            self.setup.slice.program.kernel.architecture >= 100
+                && location.address() < RESERVED_BYTES
+        };
+        if targets.iter().any(|&(location, _)| is_reserved(location)) {
+            for result in self.setup.slice.program.event(event).kind.results() {
+                self.assign(active, result, Vector::Same(true.into()));
+            }
+            return State::Ready;
+        }
+        let is_made_up = self.read(active, use_.address).first(active.lanes).term.is_some();
+        if !targets
+            .iter()
+            .all(|&(location, _)| self.reach(active.warp, event, location, is_made_up))
+        {
+            return State::Ready;
+        }
+        let moment = self.now(active.warp, event);
+        for &(location, _) in targets.iter().filter(|_| !is_init) {
+            let Some(mbarrier) = self.mbarriers.get(&location) else {
+                return State::Uninitialised(location);
+            };
+            if let Some(made) = self.warps[active.warp].clock.unordered(&[mbarrier.made]) {
+                self.misuse(
+                    MisuseKind::UseBeforeInit { offset: location.address() },
+                    moment,
+                    Some(made),
+                );
+            }
+        }
+        if !matches!(use_.operation, Operation::Test { .. }) {
+            self.warps[active.warp].progress();
+        }
+        for (location, lanes) in targets {
+            self.operate(Active { lanes, ..active }, moment, location, use_.operation);
+        }
+        self.requests += u32::from(matches!(use_.operation, Operation::TakeWork { .. }));
+        State::Ready
+    }
+
+    fn targets(&mut self, mut active: Active, use_: &values::Mbarrier) -> Targets {
+        if use_.is_uniform {
+            active.lanes = 1 << active.lanes.trailing_zeros();
+        }
+        let addresses = self.read(active, use_.address);
+        let mask = match use_.blocks {
+            Blocks::Mask(mask) | Blocks::Pairs(mask) => {
+                self.read(active, mask).first(active.lanes).number
+            }
+            Blocks::Own | Blocks::Addressed => 0,
+        };
+        let ranks = each_lane(mask).filter(|&rank| rank < self.blocks.len() || mask != u32::MAX);
+        let ranks: SmallVec<[usize; 8]> = ranks.collect();
+        let mut targets = Targets::new();
+        let is_same = matches!(addresses, Vector::Same(_));
+        for lane in each_lane(active.lanes).take(if is_same { 1 } else { 32 }) {
+            let (address, lanes) =
+                (addresses.at(lane), if is_same { active.lanes } else { 1 << lane });
+            self.trace.note(address);
+            let addressed = Location::in_cluster(address.number);
+            let mut add = |location| match targets.iter_mut().find(|(known, _)| *known == location)
+            {
+                Some((_, others)) if !use_.is_uniform => *others |= lanes,
+                _ => targets.push((location, lanes)),
+            };
+            let in_block = |rank| Location::in_block(rank, address.number);
+            match use_.blocks {
+                Blocks::Own => add(in_block(self.rank(active.warp))),
+                Blocks::Addressed => add(addressed),
+                Blocks::Mask(_) => ranks.iter().for_each(|&rank| add(in_block(rank))),
+                Blocks::Pairs(_) => {
+                    ranks.iter().for_each(|rank| {
+                        add(in_block(rank & !1 | addressed.rank().unwrap_or_default() & 1));
+                    });
+                }
+            }
+        }
+        targets
+    }
+
+    fn operate(
+        &mut self,
+        active: Active,
+        moment: Moment,
+        location: Location,
+        operation: Operation,
+    ) {
+        match operation {
+            Operation::Init { count } => {
+                let count = self.read_count(active, moment.event, count);
+                // A count that follows from the block's shape is never 0 for the shape that is meant.
+                if count == Word::default() && self.world.shape.is_block_guessed {
+                    self.ending = Some(Ending::Unfit);
+                }
+                self.mbarriers.insert(location, Mbarrier::new(moment, count));
+                self.announce(location, self.warps[active.warp].clock.nanoseconds);
+            }
+            Operation::Invalidate => drop(self.mbarriers.remove(&location)),
+            Operation::Update { arrivals, bytes, drops, token } => {
+                let [arrivals, bytes] = [arrivals, bytes].map(|amount| self.total(active, amount));
+                self.try_whole_copies(moment.event, bytes);
+                let parity = self.mbarriers[&location].phase << 31;
+                token.map(|token| self.assign(active, token, Vector::Same(parity.into())));
+                self.update_mbarrier(moment, location, arrivals, bytes, drops);
+            }
+            Operation::TensorCopy => {
+                self.mbarriers
+                    .entry(location)
+                    .and_modify(|mbarrier| mbarrier.has_tensor_copy = true);
+                self.update_mbarrier(moment, location, Word::default(), Word::default(), false);
+            }
+            Operation::TakeWork { response } => {
+                self.answer_request(active, location, response);
+                self.update_mbarrier(
+                    moment,
+                    location,
+                    Word::default(),
+                    16_u32.wrapping_neg().into(),
+                    false,
+                );
+            }
+            Operation::Test { parity, result } => {
+                let parity = self.read(active, parity);
+                self.trace.note(parity.first(active.lanes));
+                let phase = self.mbarriers[&location].phase;
+                let is_over = Vector::of(active.lanes, |lane| {
+                    (parity.at(lane).number >> 31 != phase % 2).into()
+                });
+                self.observe(moment, location, is_over.truths(active.lanes) != 0);
+                self.assign(active, result, is_over);
+            }
+        }
+    }
+
+    fn total(&mut self, active: Active, amount: Value) -> Word {
+        let amounts = self.read(active, amount);
+        let total = match amounts {
+            Vector::Same(amount) => {
+                self.world.terms.binary(Op::Mul, amount, active.lanes.count_ones())
+            }
+            Vector::Each(_) => each_lane(active.lanes).fold(Word::default(), |sum, lane| {
+                self.world.terms.binary(Op::Add, sum, amounts.at(lane))
+            }),
+        };
+        self.trace.note(total);
+        total
+    }
+
+    /// A copy moves a multiple of 16 bytes, so a made-up size is worth trying as one.
+    fn try_whole_copies(&mut self, event: EventId, bytes: Word) {
+        let terms = &mut self.world.terms;
+        let (rest, is_some) =
+            (terms.binary(Op::And, bytes, 15), terms.binary(Op::Less { signed: false }, 0, bytes));
+        let is_whole = terms.binary(Op::Less { signed: false }, rest, is_some);
+        self.trace.decide(Goal::Count { event, guess: 0, truth: is_whole.number != 0 }, is_whole);
+    }
+
+    fn update_mbarrier(
+        &mut self,
+        moment: Moment,
+        location: Location,
+        arrivals: Word,
+        bytes: Word,
+        drops: bool,
+    ) {
+        let (clock, offset) = (&self.warps[moment.warp].clock, location.address());
+        let Some(mbarrier) = self.mbarriers.get_mut(&location) else { return };
+        mbarrier.has_made_up_count |= arrivals.term.is_some();
+        mbarrier.has_made_up_bytes |= bytes.term.is_some();
+        let Some(pending) = mbarrier.pending.checked_sub(arrivals.number) else {
+            let kind = MisuseKind::Overflow {
+                offset,
+                arrivals: arrivals.number,
+                pending: mbarrier.pending,
+            };
+            let made = mbarrier.made;
+            if mbarrier.has_made_up_count || mbarrier.has_made_up_bytes && mbarrier.pending == 0 {
+                self.ending = Some(Ending::Void);
+            } else {
+                self.misuse(kind, moment, Some(made));
+            }
+            return;
+        };
+        let unordered = clock.unordered(&mbarrier.earlier[0]).filter(|_| arrivals.number > 0);
+        let is_copy = bytes.number.cast_signed() < 0;
+        let landing = if is_copy { clock.nanoseconds + COPY_TIME } else { 0 };
+        mbarrier.pending = pending;
+        mbarrier.owed = mbarrier.owed.wrapping_add(bytes.number.cast_signed());
+        mbarrier.dropped += if drops { arrivals.number } else { 0 };
+        mbarrier.arrivals.extend((arrivals.number > 0).then_some(moment));
+        mbarrier.signallers.insert(moment.event);
+        mbarrier.clock.join(clock);
+        mbarrier.clock.nanoseconds = mbarrier.clock.nanoseconds.max(landing);
+        if pending == 0 && mbarrier.owed == 0 && !mbarrier.arrivals.is_empty() {
+            self.complete_phase(location);
+        }
+        if unordered.is_some() {
+            self.misuse(MisuseKind::PhaseRace { offset }, moment, unordered);
+        }
+    }
+
+    fn complete_phase(&mut self, location: Location) {
+        let Some(mbarrier) = self.mbarriers.get_mut(&location) else { return };
+        let overrun =
+            mbarrier.clock.unordered(&mbarrier.observers).zip(mbarrier.arrivals.last().copied());
+        mbarrier.expected -= std::mem::take(&mut mbarrier.dropped).min(mbarrier.expected);
+        (mbarrier.pending, mbarrier.owed, mbarrier.has_tensor_copy) = (mbarrier.expected, 0, false);
+        mbarrier.phase += 1;
+        mbarrier.earlier.swap(0, 1);
+        mbarrier.earlier[0] = std::mem::take(&mut mbarrier.arrivals);
+        mbarrier.observers.clear();
+        mbarrier.completed = mbarrier.clock.clone();
+        let now = mbarrier.clock.nanoseconds;
+        self.announce(location, now);
+        if let Some((observer, arrival)) = overrun {
+            self.misuse(
+                MisuseKind::Overrun { offset: location.address() },
+                observer,
+                Some(arrival),
+            );
+        }
+    }
+
+    fn observe(&mut self, moment: Moment, location: Location, is_over: bool) {
+        let warp = &mut self.warps[moment.warp];
+        let Some(mbarrier) = self.mbarriers.get_mut(&location) else { return };
+        warp.note_read(Read { location, event: moment.event });
+        let is_new = mbarrier.waits.insert(moment.event);
+        let mut early = None;
+        if is_over {
+            // Had it come before the phase ahead of this one was over, it would have been let through at once.
+            early = warp.clock.unordered(&mbarrier.earlier[1]);
+            warp.clock.join(&mbarrier.completed);
+            mbarrier.observers.retain(|observer| observer.warp != moment.warp);
+            mbarrier.observers.push(moment);
+            let most = self.trace.phases.entry(location.address()).or_default();
+            *most = mbarrier.phase.max(*most);
+        }
+        if is_new {
+            let is_stage = |(other, mbarrier): &(&Location, &Mbarrier)| {
+                other.rank() == location.rank() && mbarrier.waits.contains(&moment.event)
+            };
+            self.trace.stages =
+                self.trace.stages.max(self.mbarriers.iter().filter(is_stage).count() as u32);
+        }
+        if early.is_some() {
+            self.misuse(MisuseKind::EarlyWait { offset: location.address() }, moment, early);
+        }
+    }
+
+    /// The cluster is given its own work again, as often as the scenario says.
+    fn answer_request(&mut self, active: Active, mbarrier: Location, response: Value) {
+        let rank = mbarrier.rank().unwrap_or_default();
+        let first =
+            Location::in_block(rank, self.read(active, response).first(active.lanes).number);
+        let [x, y, z] = [0, 1, 2].map(|axis| self.world.block_index(0, axis));
+        let taken = self.world.input(Input::TakenWork);
+        let terms = &mut self.world.terms;
+        let raised = terms.binary(Op::ShiftLeft, z, 16);
+        let is_valid = terms.binary(Op::Less { signed: false }, self.requests, taken);
+        let words = [x, terms.binary(Op::Or, y, raised), is_valid, Word::default()];
+        for (part, word) in words.into_iter().enumerate() {
+            self.store(active.warp, first.word(part), 0, 4, word);
+        }
+    }
+
+    /// How many tensor copies a phase takes is not in the code. So one lands as late as it can, when all
+    /// that could have been started has been, and is then taken to bring what is owed.
+    pub(super) fn land_tensor_copy(&mut self, started_before: u64) -> bool {
+        let in_flight = self.mbarriers.iter_mut().filter(|(_, mbarrier)| mbarrier.is_in_flight());
+        let first =
+            in_flight.min_by_key(|(location, mbarrier)| (mbarrier.clock.nanoseconds, **location));
+        let Some((&location, mbarrier)) =
+            first.filter(|(_, it)| it.clock.nanoseconds < started_before)
+        else {
+            return false;
+        };
+        mbarrier.clock.nanoseconds += COPY_TIME;
+        self.world.steps += self.mbarriers.len() as u64 / 4;
+        self.complete_phase(location);
+        true
+    }
+
+    /// A warp that counts its tries never lets the machine come to rest.
+    pub(super) fn land_overdue_copies(&mut self, now: u64) {
+        if now >= self.next_landing {
+            self.next_landing = now + TENSOR_COPY_TIME;
+            while self.land_tensor_copy(now.saturating_sub(TENSOR_COPY_TIME)) {}
+        }
+    }
+}

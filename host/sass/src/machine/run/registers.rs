@@ -1,0 +1,175 @@
+//! A warp's values. Each is computed when it is asked for, and kept until something before it is assigned.
+
+use std::rc::Rc;
+
+use index_vec::{IndexVec, index_vec};
+
+use super::world::World;
+use crate::machine::slice::{Node, Slot};
+use crate::machine::term::Word;
+use crate::values::Op;
+
+/// A set of a warp's lanes, as bits.
+pub(crate) type LaneMask = u32;
+
+pub(crate) fn each_lane(mut lanes: LaneMask) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (lanes != 0).then(|| lanes.trailing_zeros())?;
+        lanes &= lanes - 1;
+        Some(lane as usize)
+    })
+}
+
+/// A word for each of some lanes.
+#[derive(Clone, Debug)]
+pub(super) enum Vector {
+    Same(Word),
+    Each(Rc<[Word; 32]>),
+}
+
+impl Vector {
+    pub(super) fn of(lanes: LaneMask, mut word: impl FnMut(usize) -> Word) -> Self {
+        let mut words = [Word::default(); 32];
+        each_lane(lanes).for_each(|lane| words[lane] = word(lane));
+        common_word(&words, lanes).map_or_else(|| Self::Each(Rc::new(words)), Self::Same)
+    }
+
+    pub(super) fn at(&self, lane: usize) -> Word {
+        match self {
+            Self::Same(word) => *word,
+            Self::Each(words) => words[lane % 32],
+        }
+    }
+
+    pub(super) fn first(&self, lanes: LaneMask) -> Word {
+        self.at(lanes.trailing_zeros() as usize)
+    }
+
+    /// Those of `lanes` in which it is not zero.
+    pub(super) fn truths(&self, lanes: LaneMask) -> LaneMask {
+        match self {
+            Self::Same(word) => {
+                if word.number == 0 {
+                    0
+                } else {
+                    lanes
+                }
+            }
+            Self::Each(words) => each_lane(lanes)
+                .fold(0, |all, lane| all | u32::from(words[lane].number != 0) << lane),
+        }
+    }
+}
+
+fn common_word(words: &[Word; 32], lanes: LaneMask) -> Option<Word> {
+    let first = words[lanes.trailing_zeros() as usize % 32];
+    each_lane(lanes).all(|lane| words[lane] == first).then_some(first)
+}
+
+#[derive(Debug)]
+pub(super) struct Registers {
+    /// The warp's number in the cluster.
+    warp: usize,
+    vectors: IndexVec<Slot, Vector>,
+    /// The lanes for which each vector is up to date. Assigned ones always are, and are not marked.
+    valid: IndexVec<Slot, LaneMask>,
+    /// No slot from here on is marked.
+    end: Slot,
+    pending: Vec<Slot>,
+}
+
+impl Registers {
+    pub(super) fn new(warp: usize, slots: usize) -> Self {
+        Self {
+            warp,
+            vectors: index_vec![Vector::Same(Word::default()); slots],
+            valid: index_vec![0; slots],
+            end: Slot::new(0),
+            pending: Vec::new(),
+        }
+    }
+
+    pub(super) fn read(&mut self, world: &mut World<'_>, slot: Slot, lanes: LaneMask) -> Vector {
+        let nodes = &world.slice.nodes;
+        self.pending.push(slot);
+        while let Some(&next) = self.pending.last() {
+            let is_stale = |slot: Slot| {
+                self.valid[slot] & lanes != lanes && !matches!(nodes[slot], Node::Assigned)
+            };
+            self.vectors[next] = match nodes[next] {
+                Node::Computed(op, args) if is_stale(next) => {
+                    if let Some(&arg) = args.iter().find(|&&arg| is_stale(arg)) {
+                        self.pending.push(arg);
+                        continue;
+                    }
+                    self.compute(world, op, args, lanes)
+                }
+                Node::Given(value) if is_stale(next) => world.given(value, self.warp, lanes),
+                _ => {
+                    self.pending.pop();
+                    continue;
+                }
+            };
+            self.valid[next] = lanes;
+            self.end = self.end.max(next + 1);
+            self.pending.pop();
+        }
+        self.narrowed(slot, lanes)
+    }
+
+    fn narrowed(&self, slot: Slot, lanes: LaneMask) -> Vector {
+        match &self.vectors[slot] {
+            Vector::Each(words) if self.valid[slot] != lanes => {
+                common_word(words, lanes).map_or_else(|| self.vectors[slot].clone(), Vector::Same)
+            }
+            vector => vector.clone(),
+        }
+    }
+
+    fn compute(&self, world: &mut World<'_>, op: Op, args: [Slot; 3], lanes: LaneMask) -> Vector {
+        match args.map(|arg| self.narrowed(arg, lanes)) {
+            [Vector::Same(a), Vector::Same(b), Vector::Same(c)] => {
+                world.steps += 1;
+                Vector::Same(world.apply(op, [a, b, c]))
+            }
+            [a, b, c] => {
+                world.steps += 1 + u64::from(lanes.count_ones()) / 4;
+                // Lanes with the same arguments share a term, so that they are seen to agree.
+                let mut last = None;
+                Vector::of(lanes, |lane| {
+                    let words = [a.at(lane), b.at(lane), c.at(lane)];
+                    let known = last.filter(|&(before, _)| before == words);
+                    last.insert(known.unwrap_or_else(|| (words, world.apply(op, words)))).1
+                })
+            }
+        }
+    }
+
+    /// Gives `lanes`, of all those that are `live`, a value. Returns whether any lane's number changed.
+    pub(super) fn assign(
+        &mut self,
+        slot: Slot,
+        lanes: LaneMask,
+        live: LaneMask,
+        new: Vector,
+    ) -> bool {
+        let old = &self.vectors[slot];
+        let has_changed = match (old, &new) {
+            (Vector::Same(old), Vector::Same(new)) => old.number != new.number,
+            _ => each_lane(lanes).any(|lane| old.at(lane).number != new.at(lane).number),
+        };
+        self.vectors[slot] = if lanes == live {
+            new
+        } else {
+            Vector::of(
+                live,
+                |lane| if lanes >> lane & 1 == 1 { new.at(lane) } else { old.at(lane) },
+            )
+        };
+        if slot < self.end {
+            self.valid[slot..self.end].raw.fill(0);
+            self.end = slot;
+        }
+        has_changed
+    }
+}

@@ -1,0 +1,203 @@
+//! What it means when no warp can run: the end, a wait for the world outside, or a deadlock.
+
+use itertools::Itertools;
+
+use super::memory::Location;
+use super::order::Clock;
+use super::warp::{Group, Read, State};
+use super::{Ending, Run};
+use crate::flow::BlockId;
+use crate::machine::fault::{Awaited, MisuseKind, Phase, Stall, Waiters};
+use crate::machine::term::Word;
+use crate::values::{EventId, EventKind, Operation, Scope};
+use crate::words;
+
+impl Run<'_> {
+    /// Lets a group stop spinning on global memory, which another block or the host may write.
+    pub(super) fn end_foreign_wait(&mut self) -> bool {
+        let program = self.setup.slice.program;
+        let is_foreign = |read: &Read| {
+            matches!(read.location, Location::Global(_))
+                && program.access(read.event).scope != Scope::Thread
+        };
+        let mut groups = self.warps.iter_mut().flat_map(|warp| &mut warp.groups);
+        let spinning = groups.find(|group| {
+            group.leaves.is_none()
+                && matches!(&group.state, State::Spinning(reads) if reads.iter().any(is_foreign))
+        });
+        let Some(group) = spinning else { return false };
+        group.leaves = program.flow.blocks[group.block].innermost_loop;
+        group.state = State::Ready;
+        group.leaves.is_some()
+    }
+
+    pub(super) fn conclude(&mut self) -> Ending {
+        if self.warps.iter().all(|warp| warp.live == 0) {
+            self.check_visits();
+            return Ending::Finished;
+        }
+        let mut waiters: Vec<Waiters> = Vec::new();
+        for warp in 0..self.warps.len() {
+            let groups = &self.warps[warp].groups;
+            // The other lanes of a warp that is at a barrier only stand by.
+            let is_stopped = groups.iter().any(|group| matches!(group.state, State::Barrier(_)));
+            for group in
+                groups.iter().filter(|it| !is_stopped || matches!(it.state, State::Barrier(_)))
+            {
+                let Some(new) = self.waiters(warp, group) else { return Ending::Void };
+                let is_alike = |known: &&mut Waiters| {
+                    let instruction =
+                        |it: &Waiters| self.setup.slice.program.event(it.event).instruction;
+                    instruction(known) == instruction(&new)
+                        && (&known.awaited, known.lanes) == (&new.awaited, new.lanes)
+                        && self.rank(known.warps[0]) == self.rank(warp)
+                };
+                match waiters.iter_mut().find(is_alike) {
+                    Some(known) => {
+                        known.warps.extend((!known.warps.contains(&warp)).then_some(warp));
+                    }
+                    None => waiters.push(new),
+                }
+            }
+        }
+        let exited = (0..self.warps.len()).filter(|&warp| self.warps[warp].live == 0).collect();
+        let flags = self.flags_awaited();
+        flags.into_iter().for_each(|word| self.trace.note(word));
+        Ending::Stalled(Stall { waiters, exited })
+    }
+
+    /// A block's shared memory is gone once its last warp has exited.
+    fn check_visits(&mut self) {
+        for rank in 0..self.blocks.len() {
+            let mut exit = Clock::default();
+            self.warps_of(rank).for_each(|warp| exit.join(&self.warps[warp].clock));
+            if let Some(visit) = exit.unordered(&self.blocks[rank].visits) {
+                self.misuse(MisuseKind::ExitedPeer { rank }, visit, None);
+            }
+        }
+    }
+
+    fn flags_awaited(&self) -> Vec<Word> {
+        let states = self.warps.iter().flat_map(|warp| &warp.groups).map(|group| &group.state);
+        let reads = states
+            .flat_map(|state| if let State::Spinning(reads) = state { &reads[..] } else { &[] });
+        reads.filter_map(|read| self.memory.written(read.location)).collect()
+    }
+
+    /// `None` if made-up values, and no fault of the kernel's, keep the group where it is.
+    fn waiters(&self, warp: usize, group: &Group) -> Option<Waiters> {
+        let (own, rank) = (&self.warps[warp], self.rank(warp));
+        let mut event = self.event_of(group);
+        let mut unreached = None;
+        let (awaited, wanted) = match &group.state {
+            &State::Barrier(id) => {
+                let generation = &self.blocks[rank].barriers[id as usize];
+                if generation.count.is_some_and(|count| count.term.is_some()) {
+                    return None;
+                }
+                let is_absent =
+                    |other: &usize| generation.arrivals.iter().all(|it| it.warp != *other);
+                let is_counted =
+                    |&other: &usize| generation.count.is_some() || self.warps[other].live != 0;
+                let (arrived, expected) =
+                    (32 * generation.arrivals.len() as u32, self.expected_threads(rank, id));
+                (
+                    Awaited::Barrier { id, arrived, expected },
+                    self.warps_of(rank).filter(is_absent).filter(is_counted).collect(),
+                )
+            }
+            State::Cluster => {
+                let (late, arrived) =
+                    (self.late_for_cluster().collect_vec(), self.cluster_barrier.arrivals.len());
+                (Awaited::Cluster { arrived, expected: arrived + late.len() }, late)
+            }
+            State::Warpgroup => {
+                let is_elsewhere = |&other: &usize| {
+                    let groups = &self.warps[other].groups;
+                    !groups.is_empty()
+                        && groups.iter().all(|it| !matches!(it.state, State::Warpgroup))
+                };
+                (Awaited::Warpgroup, self.warpgroup_of(warp).filter(is_elsewhere).collect())
+            }
+            State::Syncing(masks) => {
+                let party = masks.first(group.lanes).number & own.live;
+                (Awaited::Lanes { missing: self.missing_lanes(warp, group, party) }, Vec::new())
+            }
+            &State::Registers(wanted) => {
+                let free = self.blocks[rank].free_registers;
+                (Awaited::Registers { wanted, owned: own.register_count, free }, Vec::new())
+            }
+            State::Uninitialised(location) => {
+                (Awaited::Uninitialised { offset: location.address() }, Vec::new())
+            }
+            State::Spinning(reads) => {
+                let (read, awaited) =
+                    reads.iter().find_map(|read| Some((read, self.polled(read)?)))?;
+                let (wanted, signal) = self.able_to_signal(warp, read);
+                (event, unreached) = (Some(read.event), signal);
+                (awaited, wanted)
+            }
+            State::Ready | State::Reconverging | State::Gathering => return None,
+        };
+        let lanes = (group.lanes != own.live).then_some(group.lanes);
+        Some(Waiters { warps: vec![warp], lanes, event: event?, awaited, wanted, unreached })
+    }
+
+    fn polled(&self, read: &Read) -> Option<Awaited> {
+        let offset = read.location.address();
+        if !matches!(self.setup.slice.program.event(read.event).kind, EventKind::Mbarrier(_)) {
+            let value = self.memory.written(read.location).unwrap_or_default().number;
+            return self
+                .setup
+                .criteria
+                .polls
+                .contains(&read.event)
+                .then_some(Awaited::Flag { offset, value });
+        }
+        let Some(it) = self.mbarriers.get(&read.location) else {
+            return Some(Awaited::Uninitialised { offset });
+        };
+        let is_made_up = it.has_made_up_count || it.has_made_up_bytes && it.pending == 0;
+        (!is_made_up).then(|| {
+            Awaited::Mbarrier(Phase {
+                offset,
+                number: it.phase,
+                arrived: it.expected - it.pending,
+                expected: it.expected,
+                owed: it.owed,
+                made: it.made.event,
+                arrivals: it.arrivals.iter().map(|arrival| (arrival.warp, arrival.event)).collect(),
+            })
+        })
+    }
+
+    /// The other warps that have a signal for what `read` polls ahead of them, and one such signal.
+    fn able_to_signal(&self, warp: usize, read: &Read) -> (Vec<usize>, Option<EventId>) {
+        let program = self.setup.slice.program;
+        let known = self.mbarriers.get(&read.location).map(|mbarrier| &mbarrier.signallers);
+        let offset = |address| program.graph().without_offset(address).1;
+        let is_signal =
+            |id: EventId| match (&program.event(read.event).kind, &program.event(id).kind) {
+                (EventKind::Mbarrier(wait), EventKind::Mbarrier(other)) => {
+                    known.is_some_and(|known| known.contains(&id))
+                        || matches!(other.operation, Operation::Update { .. })
+                            && offset(wait.address) == offset(other.address)
+                }
+                (EventKind::Access(poll), EventKind::Access(other)) => {
+                    other.writes() && words::Word::of(program, poll).is_touched_by(program, other)
+                }
+                _ => false,
+            };
+        let signals = program.events().map(|(id, _)| id).filter(|&id| is_signal(id)).collect_vec();
+        let ahead = |from: BlockId| {
+            signals.iter().copied().find(|&id| program.flow.can_reach(from, program.block_of(id)))
+        };
+        let others = self.warps_of(self.rank(warp)).filter_map(|other| {
+            let is_elsewhere = |group: &&Group| !matches!(&group.state, State::Spinning(reads) if reads.iter().any(|it| it.location == read.location));
+            let mut groups = self.warps[other].groups.iter().filter(is_elsewhere);
+            Some((other, groups.find_map(|group| ahead(group.block))?))
+        });
+        let (wanted, signals): (Vec<_>, Vec<_>) = others.unzip();
+        (wanted, signals.first().copied())
+    }
+}

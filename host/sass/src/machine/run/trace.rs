@@ -1,0 +1,80 @@
+//! Where a run went, and what made it go there.
+
+use index_vec::{IndexVec, index_vec};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::flow::BlockId;
+use crate::machine::slice::Slice;
+use crate::machine::term::Word;
+use crate::values::EventId;
+
+#[derive(Debug)]
+pub(crate) struct Trace {
+    /// The warps of a block, as bits, that ran each event.
+    pub events: IndexVec<EventId, u32>,
+    /// The edges that were taken at a choice.
+    pub edges: FxHashSet<(BlockId, BlockId)>,
+    pub goals: FxHashSet<Goal>,
+    /// The first choice that met each goal, if inputs played a part in it. In order.
+    pub decisions: Vec<Decision>,
+    /// A word of each other branch and operand in which they did.
+    pub influences: Vec<Word>,
+    /// The most mbarriers that one wait went through: the stages of its pipeline.
+    pub stages: u32,
+    /// For the mbarriers at each offset, the most phases that a wait has seen to be over.
+    pub phases: FxHashMap<u32, u32>,
+    /// The branch that would have left a loop which went round too often.
+    pub runaway: Option<BlockId>,
+}
+
+/// A way for a run to go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Goal {
+    /// The first or the last lane of a group finds a branch's condition to be `truth`, after `trips` rounds
+    /// of the loop that the branch can leave.
+    Branch { block: BlockId, trips: u32, is_last_lane: bool, truth: bool },
+    /// A jump takes this entry of its table.
+    Entry { block: BlockId, entry: u32, truth: bool },
+    /// An event's count is the one with this position among those that are likely to be right.
+    Count { event: EventId, guess: u8, truth: bool },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Decision {
+    pub goal: Goal,
+    pub condition: Word,
+}
+
+impl Goal {
+    pub(crate) fn opposite(mut self) -> Self {
+        let (Self::Branch { truth, .. } | Self::Entry { truth, .. } | Self::Count { truth, .. }) =
+            &mut self;
+        *truth = !*truth;
+        self
+    }
+}
+
+impl Trace {
+    pub(super) fn new(slice: &Slice<'_>) -> Self {
+        let (edges, goals, decisions, influences, stages, phases, runaway) = Default::default();
+        let events = index_vec![0; slice.program.values.events.len()];
+        Self { events, edges, goals, decisions, influences, stages, phases, runaway }
+    }
+
+    pub(super) fn decide(&mut self, goal: Goal, condition: Word) {
+        if condition.term.is_none() {
+            return;
+        }
+        if self.goals.insert(goal) {
+            self.decisions.push(Decision { goal, condition });
+        }
+        self.note(condition);
+    }
+
+    /// Notes that the run depends on a word.
+    pub(super) fn note(&mut self, word: Word) {
+        if word.term.is_some() && self.influences.last() != Some(&word) {
+            self.influences.push(word);
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! A warp, and the groups of its lanes that stand at one place.
+
+use rustc_hash::FxHashMap;
+
+use super::memory::Location;
+use super::order::Clock;
+use super::registers::{LaneMask, Registers, Vector};
+use crate::flow::{BlockId, LoopId};
+use crate::values::ReconvergencePoint;
+
+#[derive(Debug)]
+pub(super) struct Warp {
+    pub registers: Registers,
+    pub clock: Clock,
+    /// The lanes that have not exited.
+    pub live: LaneMask,
+    /// Lanes that are in one place and state are always one group.
+    pub groups: Vec<Group>,
+    /// The lanes that have set out for each reconvergence point.
+    pub opened: Vec<(ReconvergencePoint, LaneMask)>,
+    /// Whether lanes have left a reconvergence point without others, which were waiting.
+    pub has_yielded: bool,
+    /// The registers that each of its threads owns.
+    pub register_count: u32,
+    /// The generation of the cluster's barrier that it last arrived in.
+    pub cluster_arrival: Option<u32>,
+    /// How often it has stayed in the loop at each of these branches, since it last left.
+    pub trips: FxHashMap<BlockId, u32>,
+    /// The rounds of loops that have begun since it last did anything that others could see.
+    pub rounds: Vec<Round>,
+    /// What it has read in that time.
+    pub reads: Vec<Read>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Group {
+    pub lanes: LaneMask,
+    pub block: BlockId,
+    /// The position of its next event among the block's.
+    pub next: usize,
+    pub state: State,
+    /// The lanes of the last warp sync in this block, which run the next barrier or exchange as one.
+    pub together: LaneMask,
+    /// A loop that it leaves at its first chance, as what it waited for is up to another block.
+    pub leaves: Option<LoopId>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum State {
+    Ready,
+    /// It waits for the other lanes that set out for its reconvergence point.
+    Reconverging,
+    /// It waits at a warp sync, where each lane has named a mask.
+    Syncing(Vector),
+    /// It waits for the rest of [`Group::together`].
+    Gathering,
+    /// It waits at the named barrier with this id. So does its whole warp.
+    Barrier(u32),
+    Cluster,
+    Warpgroup,
+    /// It waits for this many registers for each thread.
+    Registers(u32),
+    /// It waits for this mbarrier to be made.
+    Uninitialised(Location),
+    /// It goes round a loop that changes nothing, until one of these changes.
+    Spinning(Vec<Read>),
+}
+
+/// The start of a round of a loop.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Round {
+    pub header: BlockId,
+    pub lanes: LaneMask,
+    pub first_read: usize,
+    /// The number of changes that anybody had made by then.
+    pub changes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Read {
+    pub location: Location,
+    pub event: crate::values::EventId,
+}
+
+impl Warp {
+    pub(super) fn new(registers: Registers, live: LaneMask, register_count: u32) -> Self {
+        let first = Group {
+            lanes: live,
+            block: BlockId::ENTRY,
+            next: 0,
+            state: State::Ready,
+            together: 0,
+            leaves: None,
+        };
+        let (clock, opened, has_yielded, cluster_arrival, trips, rounds, reads) =
+            Default::default();
+        Self {
+            registers,
+            clock,
+            live,
+            groups: vec![first],
+            opened,
+            has_yielded,
+            register_count,
+            cluster_arrival,
+            trips,
+            rounds,
+            reads,
+        }
+    }
+
+    pub(super) fn can_run(&self) -> bool {
+        let is_stopped = |group: &Group| matches!(group.state, State::Barrier(_));
+        self.groups.iter().any(Group::is_ready) && !self.groups.iter().any(is_stopped)
+    }
+
+    /// The group to run: the one that is furthest behind, so that lanes which parted catch up with each other.
+    pub(super) fn next_group(&mut self) -> Option<usize> {
+        if self.groups.len() > 1 {
+            self.groups.sort_by_key(|group| (!group.is_ready(), group.block, group.next));
+            self.groups.dedup_by(|later, kept| {
+                let is_same =
+                    later.is_ready() && (later.block, later.next) == (kept.block, kept.next);
+                kept.lanes |= if is_same { later.lanes } else { 0 };
+                is_same
+            });
+        }
+        self.can_run().then_some(0)
+    }
+
+    /// The lanes of the groups that `is_chosen` picks.
+    pub(super) fn lanes_where(&self, is_chosen: impl Fn(&Group) -> bool) -> LaneMask {
+        self.groups
+            .iter()
+            .filter(|group| is_chosen(group))
+            .fold(0, |lanes, group| lanes | group.lanes)
+    }
+
+    /// Lets the groups that `is_chosen` picks go past their events. Returns whether there were any.
+    pub(super) fn release(&mut self, is_chosen: impl Fn(&Group) -> bool) -> bool {
+        let chosen = self.groups.iter_mut().filter(|group| is_chosen(group));
+        chosen.map(Group::pass).count() > 0
+    }
+
+    /// Notes that it did something that another round of a loop would not repeat.
+    pub(super) fn progress(&mut self) {
+        self.rounds.clear();
+        self.reads.clear();
+    }
+
+    pub(super) fn note_read(&mut self, read: Read) {
+        let since = self.rounds.last().map(|round| &self.reads[round.first_read..]);
+        if since.is_some_and(|since| since.last() != Some(&read)) {
+            self.reads.push(read);
+        }
+    }
+}
+
+impl Group {
+    pub(super) fn is_ready(&self) -> bool {
+        matches!(self.state, State::Ready)
+    }
+
+    pub(super) fn pass(&mut self) {
+        self.state = State::Ready;
+        self.next += 1;
+    }
+}

@@ -1,0 +1,136 @@
+//! What the threads of a run find when they start: their indices, the arguments and memory.
+
+use rustc_hash::FxHashMap;
+
+use super::registers::{LaneMask, Vector};
+use crate::machine::Setup;
+use crate::machine::input::{Input, Scenario};
+use crate::machine::launch::{Arguments, ClusterWord, Shape};
+use crate::machine::slice::Slice;
+use crate::machine::term::{Terms, Word};
+use crate::values::{Op, Value};
+
+const STACK_TOP: u32 = 0x00ff_fc00;
+
+pub(super) struct World<'a> {
+    pub slice: &'a Slice<'a>,
+    pub arguments: &'a Arguments<'a>,
+    pub shape: Shape,
+    pub terms: Terms,
+    /// The work done so far.
+    pub steps: u64,
+    grid: Option<[u32; 3]>,
+    scenario: &'a Scenario,
+    inputs: FxHashMap<Input, Word>,
+}
+
+impl<'a> World<'a> {
+    pub(super) fn new(setup: &'a Setup<'a>, shape: Shape, scenario: &'a Scenario) -> Self {
+        let (terms, steps, inputs) = Default::default();
+        let Setup { slice, arguments, grid, .. } = setup;
+        Self { slice, arguments, shape, terms, steps, grid: *grid, scenario, inputs }
+    }
+
+    pub(super) fn input(&mut self, input: Input) -> Word {
+        *self
+            .inputs
+            .entry(input)
+            .or_insert_with(|| self.terms.input(input, self.scenario.value(input)))
+    }
+
+    pub(super) fn apply(&mut self, op: Op, args: [Word; 3]) -> Word {
+        match op {
+            Op::IndexedParameter { bank } => self.constant(bank, args[0].number),
+            _ => self.terms.apply(op, args),
+        }
+    }
+
+    /// The value of a leaf for the warp with this number in the cluster.
+    pub(super) fn given(&mut self, value: Value, warp: usize, lanes: LaneMask) -> Vector {
+        let program = self.slice.program;
+        let [rank, first] =
+            [warp / self.shape.warps(), warp % self.shape.warps() * 32].map(|it| it as u32);
+        Vector::Same(match program.graph()[value].op {
+            Op::Thread(axis) => {
+                return Vector::of(lanes, |lane| {
+                    coordinate(self.shape.block, first + lane as u32, axis).into()
+                });
+            }
+            Op::Lane => return Vector::of(lanes, |lane| (lane as u32).into()),
+            Op::Const(number) => number.into(),
+            Op::Parameter { bank, offset } => self.constant(bank, offset),
+            Op::BlockSize(axis) => self.shape.block[usize::from(axis)].into(),
+            Op::BlockIndex(axis) => self.block_index(rank, axis),
+            Op::GridSize(axis) => {
+                let clusters = self.clusters(axis);
+                self.terms.binary(Op::Mul, clusters, self.shape.cluster[usize::from(axis)])
+            }
+            Op::ClusterRank => rank.into(),
+            Op::Stack => STACK_TOP.into(),
+            Op::LocalWindow | Op::SharedWindow => Word::default(),
+            Op::Other(_) | Op::Fetched => {
+                self.input(Input::Data(program.summaries.fingerprint(value)))
+            }
+            _ => self.input(Input::Unmodelled(program.summaries.fingerprint(value))),
+        })
+    }
+
+    pub(super) fn block_index(&mut self, rank: u32, axis: u8) -> Word {
+        let cluster = self.cluster_index(axis);
+        let first = self.terms.binary(Op::Mul, cluster, self.shape.cluster[usize::from(axis)]);
+        self.terms.binary(Op::Add, first, coordinate(self.shape.cluster, rank, axis))
+    }
+
+    fn given_clusters(&self, axis: u8) -> Option<u32> {
+        let axis = usize::from(axis);
+        Some((self.grid?[axis] / self.shape.cluster[axis]).max(1))
+    }
+
+    fn cluster_index(&mut self, axis: u8) -> Word {
+        match self.given_clusters(axis) {
+            Some(1) => Word::default(),
+            Some(count) => {
+                let index = self.input(Input::Cluster(axis));
+                let is_inside = self.terms.binary(Op::Less { signed: false }, index, count);
+                self.terms.apply(Op::Select, [is_inside, index, (count - 1).into()])
+            }
+            None => self.input(Input::Cluster(axis)),
+        }
+    }
+
+    fn clusters(&mut self, axis: u8) -> Word {
+        self.given_clusters(axis).map(Word::from).unwrap_or_else(|| {
+            let (index, later) = (self.cluster_index(axis), self.input(Input::LaterClusters(axis)));
+            let others = self.terms.binary(Op::Add, index, later);
+            self.terms.binary(Op::Add, others, 1)
+        })
+    }
+
+    fn constant(&mut self, bank: u8, offset: u32) -> Word {
+        let side = |axis: u8| self.shape.cluster[usize::from(axis)];
+        let cluster = ClusterWord::at(self.slice.program.kernel.architecture, offset);
+        match (bank, offset.checked_sub(self.arguments.start), cluster) {
+            (0, Some(offset), _) => match self.arguments.word(offset) {
+                Some(number) => number.into(),
+                None if self.arguments.is_pointer(offset) => self.input(Input::Pointer(offset)),
+                None => self.input(Input::Argument(offset)),
+            },
+            (0, _, Some(ClusterWord::IsExplicit)) => (self.shape.blocks() > 1).into(),
+            (0, _, Some(ClusterWord::Blocks)) => (self.shape.blocks() as u32).into(),
+            (0, _, Some(ClusterWord::Side(axis))) => side(axis).into(),
+            // Rounded up, so that a multiple of the side is not truncated to one too few.
+            (0, _, Some(ClusterWord::Reciprocal(axis))) => {
+                (side(axis) as f32).recip().next_up().to_bits().into()
+            }
+            (0, _, Some(ClusterWord::Count(axis))) => self.clusters(axis),
+            // The address of a symbol, which only has to differ from the others.
+            (4 | u8::MAX, ..) => (0x1000_0000 | offset << 16 & 0x0fff_0000).into(),
+            _ => self.input(Input::Constant { bank, offset }),
+        }
+    }
+}
+
+/// The index along an axis of the member with this rank.
+fn coordinate([x, y, _]: [u32; 3], rank: u32, axis: u8) -> u32 {
+    [rank % x, rank / x % y, rank / x / y][usize::from(axis)]
+}

@@ -1,0 +1,152 @@
+//! What the ending of a run says about the kernel.
+
+use super::{Search, Survey, blame};
+use crate::machine::Evidence;
+use crate::machine::fault::{Misuse, Stall};
+use crate::machine::input::{Input, Scenario};
+use crate::machine::run::{Ending, Record};
+use crate::undecided::Undecided;
+use crate::values::EventId;
+
+/// A run that stalled.
+pub(super) struct Suspect {
+    stall: Stall,
+    misuses: Vec<Misuse>,
+    evidence: Evidence,
+    /// The syncs that it ran.
+    syncs: Vec<EventId>,
+}
+
+impl Search<'_> {
+    pub(super) fn judge(&mut self, record: &Record, scenario: &Scenario) {
+        match &record.ending {
+            Ending::Stalled(_) => self.suspects.extend(self.suspect(record, &[])),
+            Ending::Lost(undecided) => {
+                _ = self.survey.undecided.get_or_insert_with(|| undecided.clone());
+            }
+            Ending::Finished | Ending::Killed => {
+                self.survey.may_finish = true;
+                if !record.misuses.is_empty() {
+                    self.note_misuses(&record.misuses, &self.evidence(record, &[]));
+                }
+            }
+            Ending::Cut => self.survey.may_finish = true,
+            Ending::Unfit => self.survey.is_unfit = true,
+            Ending::Void => {}
+        }
+        if matches!(record.ending, Ending::Finished) {
+            if record.misuses.is_empty() {
+                self.flawless.add(record);
+            }
+            let inputs = record.terms.inputs(record.trace.decisions.iter().map(|it| it.condition));
+            self.finished
+                .push((scenario.clone(), inputs.into_iter().map(|(input, _)| input).collect()));
+        }
+        let coverage = &self.survey.coverage;
+        let surpassed = self.suspects.extract_if(.., |it| coverage.surpasses(&it.stall, &it.syncs));
+        for suspect in surpassed.collect::<Vec<_>>() {
+            // The host derives a structure's fields from each other, so made-up ones prove nothing.
+            if self.survey.stall.is_some() {
+                break;
+            }
+            match self.minimise(suspect) {
+                suspect if self.needs_field(&suspect.evidence) => {
+                    self.survey.needs_fitting_fields = true;
+                }
+                suspect => self.accept(suspect),
+            }
+        }
+    }
+
+    fn needs_field(&self, evidence: &Evidence) -> bool {
+        let needed = if evidence.decisive == 0 {
+            &evidence.values
+        } else {
+            &evidence.values[..evidence.decisive]
+        };
+        needed.iter().any(|&(input, _)| self.setup.arguments.is_field(input))
+    }
+
+    /// The same stall, with as few values as can be that differ from those of the nearest run that finished.
+    fn minimise(&mut self, suspect: Suspect) -> Suspect {
+        let values = &suspect.evidence.values;
+        let distance = |(scenario, inputs): &&(Scenario, Vec<Input>)| {
+            let differing =
+                values.iter().filter(|&&(input, value)| scenario.value(input) != value).count();
+            let unused = values.iter().filter(|(input, _)| !inputs.contains(input)).count();
+            2 * differing + unused
+        };
+        let nearest = self.finished.iter().min_by_key(distance);
+        let minimal = nearest.and_then(|(finished, _)| {
+            blame::minimise(self.setup, self.survey.shape, values, finished, self.steps_left)
+        });
+        minimal.and_then(|(record, needed)| self.suspect(&record, &needed)).unwrap_or(suspect)
+    }
+
+    fn accept(&mut self, Suspect { stall, misuses, evidence, .. }: Suspect) {
+        if is_modelled(&evidence) {
+            self.note_misuses(&misuses, &evidence);
+            self.survey.stall = Some((stall, evidence));
+        } else {
+            let instruction = self.setup.slice.program.event(stall.waiters[0].event).instruction;
+            let reason = "whether this wait ends depends on the result of an instruction that is not modelled";
+            self.survey.undecided.get_or_insert(Undecided::at(instruction, reason));
+        }
+    }
+
+    fn note_misuses(&mut self, misuses: &[Misuse], evidence: &Evidence) {
+        for misuse in misuses.iter().filter(|_| is_modelled(evidence)) {
+            if !self.survey.misuses.iter().any(|(known, _)| known.is_like(&misuse.kind)) {
+                self.survey.misuses.push((misuse.clone(), evidence.clone()));
+            }
+        }
+    }
+
+    fn suspect(&self, record: &Record, decisive: &[Input]) -> Option<Suspect> {
+        let Ending::Stalled(stall) = &record.ending else { return None };
+        let syncs = self.setup.criteria.syncs.iter().filter(|&&id| record.trace.events[id] != 0);
+        Some(Suspect {
+            stall: stall.clone(),
+            misuses: record.misuses.clone(),
+            evidence: self.evidence(record, decisive),
+            syncs: syncs.map(|&id| self.setup.first_try(id)).collect(),
+        })
+    }
+
+    fn evidence(&self, record: &Record, decisive: &[Input]) -> Evidence {
+        let mut values = record.terms.inputs(record.trace.influences.iter().copied());
+        values.sort_by_key(|(input, _)| !decisive.contains(input));
+        let decisive = values.iter().filter(|(input, _)| decisive.contains(input)).count();
+        Evidence { shape: self.survey.shape, values, decisive }
+    }
+
+    pub(super) fn conclude(mut self) -> Survey {
+        // Nothing got past these waits. The run that got furthest tells the most.
+        let furthest =
+            std::mem::take(&mut self.suspects).into_iter().rev().max_by_key(|it| it.syncs.len());
+        if let Some(suspect) = furthest.filter(|_| self.survey.stall.is_none()) {
+            let suspect = self.minimise(suspect);
+            self.accept(suspect);
+        }
+        let mut misuses = std::mem::take(&mut self.survey.misuses);
+        let is_explained = |(misuse, evidence): &mut (Misuse, Evidence)| {
+            self.needs_field(evidence) && self.flawless.has_passed(misuse, self.setup)
+        };
+        let has_explained = misuses.extract_if(.., is_explained).count() > 0;
+        let mut survey = Survey { misuses, ..self.survey };
+        survey.needs_fitting_fields |= has_explained;
+        survey.may_finish |= *self.steps_left == 0;
+        if survey.stall.is_none()
+            && !survey.misuses.iter().any(|(misuse, _)| misuse.kind.is_fatal())
+        {
+            survey.undecided = survey
+                .undecided
+                .or_else(|| survey.coverage.undecided(self.setup, *self.steps_left == 0));
+        }
+        survey
+    }
+}
+
+fn is_modelled(evidence: &Evidence) -> bool {
+    !evidence.values.iter().any(|(input, _)| matches!(input, Input::Unmodelled(_)))
+}

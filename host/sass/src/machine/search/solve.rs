@@ -1,0 +1,273 @@
+//! Finds inputs that send a run the other way at one of its decisions.
+//!
+//! One input is changed at a time, and by as little as will do, so that a loop gets one more round and not a
+//! million. The conditions are small and nearly always monotonic, so trying numbers does what a solver would.
+
+use std::cell::{Cell, OnceCell};
+
+use fixedbitset::FixedBitSet;
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use crate::limits;
+use crate::machine::input::Input;
+use crate::machine::launch::pointer_address;
+use crate::machine::term::{Term, Terms, Word};
+use crate::values::Op;
+
+/// The conditions of a run's decisions, as one program that can be run on other inputs.
+pub(super) struct Solver {
+    steps: Vec<Step>,
+    /// What each step gave in the run.
+    numbers: Vec<u32>,
+    /// The step of each decision.
+    conditions: Vec<usize>,
+    /// The work done so far, in the machine's steps.
+    pub work: Cell<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Step {
+    Input(Input),
+    Number(u32),
+    Apply(Op, [usize; 3]),
+}
+
+/// The steps by which some inputs bear on some conditions.
+struct Cone<'a> {
+    solver: &'a Solver,
+    inputs: Vec<usize>,
+    steps: Vec<usize>,
+    conditions: Vec<usize>,
+    numbers: Vec<u32>,
+}
+
+pub(super) struct Solution {
+    pub changes: Vec<(Input, u32)>,
+    /// Whether the earlier decisions stay as they were, so that the run is sure to get as far.
+    pub is_sure: bool,
+}
+
+impl Solver {
+    pub(super) fn new(terms: &Terms, conditions: &[Word]) -> Self {
+        let (mut steps, mut numbers) = (Vec::new(), Vec::new());
+        // Every warp computes the same terms afresh.
+        let mut known = FxHashMap::default();
+        let mut add = |step: Step, number: u32| {
+            *known.entry(step).or_insert_with(|| {
+                steps.push(step);
+                numbers.push(number);
+                steps.len() - 1
+            })
+        };
+        let parts = terms.parts(conditions.iter().copied());
+        let mut places = FxHashMap::default();
+        for &part in &parts {
+            let place = match terms.0[part] {
+                Term::Input(input, number) => add(Step::Input(input), number),
+                Term::Applied(op, args) => {
+                    let number = op.apply(args.map(|arg| arg.number)).unwrap_or_default();
+                    let args = args.map(|arg| match arg.term {
+                        Some(term) => places[&term],
+                        None => add(Step::Number(arg.number), arg.number),
+                    });
+                    add(Step::Apply(op, args), number)
+                }
+            };
+            places.insert(part, place);
+        }
+        let conditions = conditions.iter().filter_map(|word| Some(places[&word.term?])).collect();
+        Self { steps, numbers, conditions, work: Cell::new(2 * parts.len() as u64) }
+    }
+
+    /// Changes by which the decision at `position` comes out the other way, and the `earlier` ones as they
+    /// did if they can.
+    pub(super) fn flip(
+        &self,
+        position: usize,
+        earlier: &[usize],
+        may_combine: bool,
+    ) -> Option<Solution> {
+        let target = self.conditions[position];
+        let earlier =
+            earlier.iter().map(|&it| self.conditions[it]).filter(|&it| it != target).collect_vec();
+        let (parts, earlier_parts) = (self.parts(&[target]), OnceCell::new());
+        let mut found = None;
+        for inputs in self.choices(&parts, may_combine) {
+            let values = self.cone(&inputs, &parts, &[target]).flipping_values();
+            if values.is_empty() {
+                continue;
+            }
+            let mut prefix =
+                self.cone(&inputs, earlier_parts.get_or_init(|| self.parts(&earlier)), &earlier);
+            let sure = values.iter().copied().find(|&value| prefix.holds(value));
+            let changes = inputs
+                .iter()
+                .filter_map(|&step| Some((self.input(step)?, sure.unwrap_or(values[0]))));
+            let solution = Solution { changes: changes.collect(), is_sure: sure.is_some() };
+            if solution.is_sure {
+                return Some(solution);
+            }
+            found.get_or_insert(solution);
+        }
+        found
+    }
+
+    fn input(&self, step: usize) -> Option<Input> {
+        let Step::Input(input) = self.steps[step] else { return None };
+        Some(input)
+    }
+
+    /// The steps that `conditions` are made of, in order.
+    fn parts(&self, conditions: &[usize]) -> Vec<usize> {
+        let mut seen = FixedBitSet::with_capacity(self.steps.len());
+        let mut pending = conditions.to_vec();
+        while let Some(step) = pending.pop() {
+            if let (false, Step::Apply(_, args)) = (seen.put(step), self.steps[step]) {
+                pending.extend(args);
+            }
+        }
+        self.spend(seen.count_ones(..));
+        seen.ones().collect()
+    }
+
+    /// The sets of inputs to change. What was read last has the least bearing on what came before.
+    fn choices(&self, parts: &[usize], may_combine: bool) -> Vec<Vec<usize>> {
+        let inputs = parts.iter().copied().rev().filter(|&step| self.input(step).is_some());
+        let singles = inputs.clone().take(limits::INPUTS_TRIED).map(|step| vec![step]);
+        // The least of several sizes, or a product of zeros, changes only if they all do.
+        let sizes = inputs.filter(|&step| {
+            matches!(self.input(step), Some(Input::Argument(_) | Input::Global(_)))
+        });
+        let sizes = sizes.take(if may_combine { limits::SIZES_COMBINED } else { 0 }).collect_vec();
+        let zeros = sizes.iter().copied().filter(|&step| self.numbers[step] == 0).collect_vec();
+        let groups = sizes.iter().copied().combinations(2).chain([zeros, sizes.clone()]);
+        singles.chain(groups.filter(|group| group.len() > 1)).collect()
+    }
+
+    fn cone(&self, inputs: &[usize], parts: &[usize], conditions: &[usize]) -> Cone<'_> {
+        let mut affected = FixedBitSet::with_capacity(self.steps.len());
+        affected.extend(inputs.iter().copied());
+        let steps = parts.iter().copied().filter(|&step| {
+            let is_affected = matches!(self.steps[step], Step::Apply(_, args) if args.iter().any(|&arg| affected[arg]));
+            affected.extend(is_affected.then_some(step));
+            is_affected
+        });
+        let steps = steps.collect();
+        self.spend(parts.len() / 2 + self.numbers.len() / 32);
+        let conditions = conditions.iter().copied().filter(|&step| affected[step]).collect();
+        Cone {
+            solver: self,
+            inputs: inputs.to_vec(),
+            steps,
+            conditions,
+            numbers: self.numbers.clone(),
+        }
+    }
+
+    fn spend(&self, operations: usize) {
+        self.work.update(|work| work + 1 + operations as u64 / 6);
+    }
+}
+
+impl Cone<'_> {
+    /// Whether the conditions all come out as they did, if the inputs are `value`.
+    fn holds(&mut self, value: u32) -> bool {
+        self.solver.spend(self.steps.len());
+        self.inputs.iter().for_each(|&input| self.numbers[input] = value);
+        for &step in &self.steps {
+            if let Step::Apply(op, args) = self.solver.steps[step] {
+                self.numbers[step] =
+                    op.apply(args.map(|arg| self.numbers[arg])).unwrap_or_default();
+            }
+        }
+        self.conditions
+            .iter()
+            .all(|&step| (self.numbers[step] == 0) == (self.solver.numbers[step] == 0))
+    }
+
+    fn operations(&self) -> impl Iterator<Item = (Op, [usize; 3])> + '_ {
+        self.steps.iter().filter_map(|&step| match self.solver.steps[step] {
+            Step::Apply(op, args) => Some((op, args)),
+            _ => None,
+        })
+    }
+
+    /// Values for the inputs at which the conditions do not hold, the best first.
+    fn flipping_values(&mut self) -> Vec<u32> {
+        let solver = self.solver;
+        let current =
+            self.inputs.iter().map(|&step| solver.numbers[step]).min().unwrap_or_default();
+        let compared =
+            self.operations().filter(|(op, _)| op.is_comparison()).flat_map(|(_, args)| args);
+        let compared = compared
+            .map(|arg| solver.numbers[arg])
+            .unique()
+            .take(limits::CONSTANTS_TRIED)
+            .collect_vec();
+        let largest = match solver.input(self.inputs[0]) {
+            Some(Input::Pointer(offset)) => {
+                let address = pointer_address(offset);
+                return [0, address, address + 4]
+                    .into_iter()
+                    .filter(|&value| !self.holds(value))
+                    .collect();
+            }
+            Some(Input::Cluster(_) | Input::LaterClusters(_) | Input::TakenWork) => {
+                limits::MADE_UP_INDEX
+            }
+            _ => limits::MADE_UP_SIZE,
+        };
+        let near = compared
+            .iter()
+            .chain([&current])
+            .flat_map(|it| [*it, it.wrapping_add(1), it.wrapping_sub(1)]);
+        let powers = (0..=limits::MADE_UP_SIZE.ilog2()).map(|exponent| 1 << exponent);
+        let sizes = powers
+            .chain([0, 3])
+            .chain(near)
+            .filter(|&size| size <= largest)
+            .sorted()
+            .dedup()
+            .collect_vec();
+        let (below, above) = sizes.split_at(sizes.partition_point(|&size| size < current));
+        let above = above.iter().copied().filter(|&size| !self.holds(size)).take(3).collect_vec();
+        let below = below.iter().copied().rfind(|&size| !self.holds(size));
+        let nearest = above.first().copied().into_iter().chain(below);
+        let mut values = nearest
+            .map(|size| if current > largest { size } else { self.boundary(current, size) })
+            .collect_vec();
+        values.extend(above);
+        if values.is_empty() && largest == limits::MADE_UP_SIZE {
+            values.extend(self.special_value(&compared));
+        }
+        values
+    }
+
+    /// The value nearest to `from`, on the way to `to`, at which the conditions stop holding.
+    fn boundary(&mut self, mut from: u32, mut to: u32) -> u32 {
+        while from.abs_diff(to) > 1 {
+            let middle = from.midpoint(to);
+            *(if self.holds(middle) { &mut from } else { &mut to }) = middle;
+        }
+        to
+    }
+
+    /// A float, or a marker such as -1 that the code looks for. A size that is merely negative is not one
+    /// that a kernel is meant for.
+    fn special_value(&mut self, compared: &[u32]) -> Option<u32> {
+        let is_data = matches!(
+            self.solver.input(self.inputs[0]),
+            Some(Input::Data(_) | Input::Unmodelled(_))
+        );
+        let is_float = self.operations().any(|(op, _)| matches!(op, Op::FloatCompare(_)));
+        let floats = [1.0, -1.0, f32::INFINITY, f32::NEG_INFINITY].map(f32::to_bits);
+        let mut is_marker = |value: u32| {
+            !self.holds(value)
+                && (is_data
+                    || self.holds(value.wrapping_sub(2)) && self.holds(value.wrapping_add(2)))
+        };
+        let marker = compared.iter().copied().find(|&value| is_marker(value));
+        marker.or_else(|| floats.into_iter().find(|&value| is_float && !self.holds(value)))
+    }
+}

@@ -1,0 +1,335 @@
+//! The part of a kernel that decides who waits for whom.
+//!
+//! This is Weiser's program slicing: from the barriers, follow data and control dependence backwards. A
+//! branch that the slice lacks is skipped to its post-dominator, so the loops that only compute cost nothing.
+
+use fixedbitset::FixedBitSet;
+use index_vec::{IndexVec, define_index_type, index_vec};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use crate::flow::{BlockId, Dependence};
+use crate::isa::Class;
+use crate::program::Program;
+use crate::values::{Access, EventId, EventKind, Op, Sources, Space, Value};
+use crate::words::{Overlap, Word};
+
+/// Rough times in nanoseconds. They only choose which of the possible schedules is run.
+const INSTRUCTION_TIME: u64 = 3;
+const GLOBAL_READ_TIME: u64 = 400;
+
+define_index_type! {
+    /// A value of the slice. Its arguments come before it, and so does all that earlier blocks define.
+    pub(super) struct Slot = u32;
+}
+
+#[derive(Debug)]
+pub(super) struct Slice<'a> {
+    pub program: &'a Program<'a>,
+    pub dependence: &'a Dependence,
+    pub nodes: IndexVec<Slot, Node>,
+    pub blocks: IndexVec<BlockId, Block>,
+    slots: Vec<Option<Slot>>,
+    producers: FxHashMap<Value, EventId>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Node {
+    /// A function of its arguments.
+    Computed(Op, [Slot; 3]),
+    /// Something that the launch gives, or a result that is not computed and so is made up.
+    Given(Value),
+    /// A phi or the result of an event.
+    Assigned,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Block {
+    pub events: Vec<EventId>,
+    /// Indices into the graph's phis.
+    pub phis: Vec<usize>,
+    pub end: End,
+    pub nanoseconds: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum End {
+    Exit,
+    Trap,
+    Jump(BlockId),
+    Branch(Value),
+    /// The selector is missing if the table's index could not be found.
+    Table(Option<Value>),
+}
+
+/// The control dependence of a kernel whose assertions hold. One that tests only the launch is kept, as it
+/// says which arguments the kernel is meant for.
+pub(super) fn dependence(program: &Program<'_>) -> Dependence {
+    let flow = &program.flow;
+    let mut is_doomed: IndexVec<BlockId, _> = index_vec![false; flow.blocks.len()];
+    for (block, code) in flow.blocks.iter_enumerated().rev() {
+        is_doomed[block] = match &code.successors[..] {
+            [] => traps(program, block),
+            successors => successors.iter().all(|&to| is_doomed[to]),
+        };
+    }
+    let successors = flow.blocks.iter_enumerated().map(|(from, code)| {
+        let keeps_traps =
+            is_doomed[from] || program.condition(from).is_none_or(|it| is_of_launch(program, it));
+        let taken =
+            code.successors.iter().copied().filter(|&to| program.values.is_taken(flow, from, to));
+        taken.filter(|&to| keeps_traps || !is_doomed[to]).collect()
+    });
+    Dependence::new(successors.collect())
+}
+
+fn is_of_launch(program: &Program<'_>, value: Value) -> bool {
+    program.summaries.sources(value).is_within(Sources::LAUNCH)
+}
+
+fn traps(program: &Program<'_>, block: BlockId) -> bool {
+    let last = program.flow.blocks[block].code.clone().last();
+    last.is_some_and(|last| program.kernel.instructions[last].class == Class::Trap)
+}
+
+enum Need {
+    Value(Value),
+    Event(EventId),
+    /// Whether a thread gets to the block.
+    Block(BlockId),
+    /// Which way a thread leaves it.
+    Branch(BlockId),
+}
+
+struct Slicer<'a> {
+    program: &'a Program<'a>,
+    dependence: &'a Dependence,
+    producers: FxHashMap<Value, EventId>,
+    /// The writes that no read of the slice has been found to see.
+    unseen_writes: Vec<EventId>,
+    values: FixedBitSet,
+    events: FixedBitSet,
+    blocks: FixedBitSet,
+    branches: FixedBitSet,
+}
+
+impl<'a> Slice<'a> {
+    /// All that it takes to run `events`, and to go round or leave at `branches`.
+    pub(super) fn new(
+        program: &'a Program<'a>,
+        dependence: &'a Dependence,
+        events: &[EventId],
+        branches: &[BlockId],
+    ) -> Self {
+        let mut slicer = Slicer::new(program, dependence);
+        let assertions = dependence
+            .successors
+            .indices()
+            .filter(|&block| traps(program, block) && !dependence.branches[block].is_empty());
+        let assertions = assertions.flat_map(|trap| &dependence.branches[trap]);
+        let branches = branches.iter().chain(assertions).copied().map(Need::Branch);
+        slicer.close(events.iter().copied().map(Need::Event).chain(branches).collect());
+
+        // Lanes meet where the code has them meet, wherever that is on a path that they are led along.
+        let is_passed = |id: EventId| match program.event(id).kind {
+            EventKind::Open(_) | EventKind::Join(_) | EventKind::WarpgroupSync => true,
+            EventKind::WarpSync { mask, .. } => program.graph().as_const(mask).is_some(),
+            _ => false,
+        };
+        let passed = program.events().map(|(id, _)| id).filter(|&id| is_passed(id)).collect_vec();
+        let masks = passed.iter().flat_map(|&id| program.event(id).kind.operands());
+        slicer.close(masks.chain([Value::ZERO]).map(Need::Value).collect());
+        slicer.events.extend(passed.iter().map(|id| id.index()));
+        slicer.finish()
+    }
+
+    /// The place of a value that an event, a phi or a branch of the slice takes.
+    pub(super) fn slot(&self, value: Value) -> Slot {
+        self.slot_if_needed(value).expect("the slice has all that its parts take")
+    }
+
+    /// A wait on an mbarrier is compiled to several tests, each made only if one before it has failed. This
+    /// gives each such test the one before it.
+    pub(super) fn retries(&self) -> FxHashMap<EventId, EventId> {
+        let program = self.program;
+        let is_test = |id: EventId| program.event(id).kind.is_mbarrier_test();
+        let earlier = |id: EventId| {
+            let branches = self.dependence.branches[program.block_of(id)].iter();
+            let conditions = branches.filter_map(|&branch| program.condition(branch));
+            let is_flag =
+                |value| !matches!(program.graph()[value].op, Op::Add | Op::Mul | Op::Read { .. });
+            let tests = program
+                .slice(conditions, is_flag)
+                .into_iter()
+                .filter_map(|part| self.producers.get(&part));
+            Some((id, tests.copied().filter(|&test| test < id && is_test(test)).max()?))
+        };
+        program.events().map(|(id, _)| id).filter(|&id| is_test(id)).filter_map(earlier).collect()
+    }
+
+    pub(super) fn slot_if_needed(&self, value: Value) -> Option<Slot> {
+        self.slots[value.index()]
+    }
+}
+
+impl<'a> Slicer<'a> {
+    fn new(program: &'a Program<'a>, dependence: &'a Dependence) -> Self {
+        let results = program.events().flat_map(|(id, event)| {
+            event.kind.results().into_iter().map(move |result| (result, id))
+        });
+        let writes = program
+            .events()
+            .filter(|(_, event)| any_access(&event.kind).is_some_and(Access::writes));
+        let [values, events, blocks, branches] = [
+            program.graph().len(),
+            program.values.events.len(),
+            program.flow.blocks.len(),
+            program.flow.blocks.len(),
+        ]
+        .map(FixedBitSet::with_capacity);
+        Self {
+            program,
+            dependence,
+            producers: results
+                .filter(|&(result, _)| program.graph().as_const(result).is_none())
+                .collect(),
+            unseen_writes: writes.map(|(id, _)| id).collect(),
+            values,
+            events,
+            blocks,
+            branches,
+        }
+    }
+
+    fn close(&mut self, mut pending: Vec<Need>) {
+        let program = self.program;
+        while let Some(need) = pending.pop() {
+            match need {
+                Need::Value(value) if !self.values.put(value.index()) => {
+                    if let Some(phi) = program.graph().phi(value) {
+                        for &(from, input) in &phi.inputs {
+                            pending.extend([Need::Value(input), Need::Branch(from)]);
+                        }
+                    } else if let Some(&event) = self.producers.get(&value) {
+                        pending.push(Need::Event(event));
+                    } else if is_computed(program.graph()[value].op) {
+                        pending.extend(program.graph()[value].args.map(Need::Value));
+                    }
+                }
+                Need::Event(id) if !self.events.put(id.index()) => {
+                    let event = program.event(id);
+                    pending.push(Need::Block(event.block));
+                    pending.extend(event.kind.operands().into_iter().map(Need::Value));
+                    if let Some(read) = any_access(&event.kind).filter(|it| it.reads()) {
+                        let seen = self.unseen_writes.extract_if(.., |&mut write| {
+                            any_access(&program.event(write).kind)
+                                .is_some_and(|write| may_see(program, read, write))
+                        });
+                        pending.extend(seen.map(Need::Event));
+                    }
+                }
+                Need::Block(block) if !self.blocks.put(block.index()) => {
+                    pending
+                        .extend(self.dependence.branches[block].iter().copied().map(Need::Branch));
+                }
+                Need::Branch(block) if !self.branches.put(block.index()) => {
+                    pending.push(Need::Block(block));
+                    let values = &program.values.blocks[block];
+                    let is_choice = self.dependence.successors[block].len() > 1;
+                    pending.extend(
+                        values.condition.or(values.selector).filter(|_| is_choice).map(Need::Value),
+                    );
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn finish(self) -> Slice<'a> {
+        let (program, graph) = (self.program, self.program.graph());
+        let values = graph.values().filter(|value| self.values.contains(value.index()));
+        let values = values.sorted_by_key(|&value| graph[value].defined_in).collect_vec();
+        let mut slots = vec![None; graph.len()];
+        for (slot, value) in values.iter().enumerate() {
+            slots[value.index()] = Some(Slot::new(slot));
+        }
+        let nodes = values.iter().map(|&value| match graph[value].op {
+            _ if graph.phi(value).is_some() || self.producers.contains_key(&value) => {
+                Node::Assigned
+            }
+            op if is_computed(op) => Node::Computed(
+                op,
+                graph[value].args.map(|arg| slots[arg.index()].unwrap_or(Slot::new(0))),
+            ),
+            _ => Node::Given(value),
+        });
+        let nodes = nodes.collect();
+        let blocks = program.flow.blocks.indices().map(|block| self.block(block)).collect();
+        Slice {
+            program,
+            dependence: self.dependence,
+            nodes,
+            blocks,
+            slots,
+            producers: self.producers,
+        }
+    }
+
+    fn block(&self, block: BlockId) -> Block {
+        let (program, values) = (self.program, &self.program.values.blocks[block]);
+        let end = match (&self.dependence.successors[block][..], values.condition) {
+            ([], _) if traps(program, block) => End::Trap,
+            ([], _) => End::Exit,
+            (&[only], _) => End::Jump(only),
+            _ if !self.branches.contains(block.index()) => {
+                self.dependence.post_dominator[block].map_or(End::Exit, End::Jump)
+            }
+            (_, Some(condition)) => End::Branch(condition),
+            (_, None) => End::Table(values.selector),
+        };
+        let delays = program.events_in(block).map(|(_, event)| match &event.kind {
+            EventKind::Yield { nanoseconds } => u64::from(*nanoseconds),
+            EventKind::Access(access) if access.space == Space::Global && access.reads() => {
+                GLOBAL_READ_TIME
+            }
+            _ => 0,
+        });
+        let instructions = program.flow.blocks[block].code.len() as u64;
+        let is_needed =
+            |&phi: &usize| self.values.contains(program.graph().phis[phi].value.index());
+        Block {
+            events: program
+                .events_in(block)
+                .map(|(id, _)| id)
+                .filter(|id| self.events.contains(id.index()))
+                .collect(),
+            phis: values.phis.clone().filter(is_needed).collect(),
+            end,
+            nanoseconds: INSTRUCTION_TIME * (instructions + 1) + delays.max().unwrap_or_default(),
+        }
+    }
+}
+
+fn is_computed(op: Op) -> bool {
+    !matches!(op, Op::Const(_) | Op::Other(_)) && op.apply([0; 3]).is_some()
+}
+
+pub(super) fn any_access(kind: &EventKind) -> Option<&Access> {
+    let (EventKind::Access(access) | EventKind::Private(access)) = kind else { return None };
+    Some(access)
+}
+
+/// Whether a read by one thread may see a write by any.
+fn may_see(program: &Program<'_>, read: &Access, write: &Access) -> bool {
+    let word = Word::of(program, read);
+    let is_fixed = |access: &Access| {
+        let varying = Sources::THREAD.and(Sources::PHI).and(Sources::MEMORY).and(Sources::VOTE);
+        !program.summaries.sources(access.address).has(varying)
+    };
+    read.space == write.space
+        && match word.overlap(program, write) {
+            Overlap::Certain | Overlap::Possible => true,
+            Overlap::Never => !is_fixed(read) || !is_fixed(write),
+            Overlap::Unrelated => read.space == Space::Local,
+        }
+}

@@ -1,0 +1,100 @@
+//! The checker against `barriers.tsv` and `generated.tsv`.
+
+use itertools::Itertools;
+use rayon::prelude::*;
+use sass_cases::{BarrierCase, BarrierSuite, Fate};
+use warplock_review::{Input, Review, Reviewer};
+use warplock_sass::{Finding, PtxModule, Rule, Verdict};
+use warplock_toolchain::{Source, Target, Toolchain};
+
+fn review(source: &Source, target: Target, case: &BarrierCase, is_launch_given: bool) -> Review {
+    let mut reviewer =
+        Reviewer::new(Toolchain::new().unwrap()).targets([target]).kernel(case.kernel.clone());
+    if is_launch_given {
+        let (block, launch) = case.launch();
+        reviewer = reviewer.block(block).launch(launch);
+    }
+    reviewer.review(&Input::from(source.clone())).unwrap()
+}
+
+fn rules(review: &Review) -> Vec<Rule> {
+    review.kernels()[0].findings().iter().map(Finding::rule).dedup().collect()
+}
+
+fn assert_none(lines: &[String]) {
+    assert!(lines.is_empty(), "{} wrong:\n{}", lines.len(), lines.join("\n"));
+}
+
+#[test]
+fn each_known_case_gets_its_rules_with_its_launch_and_without() {
+    let suites = BarrierSuite::known();
+    let cases = suites.iter().flat_map(|suite| suite.cases.iter().map(move |case| (suite, case)));
+    let wrong = cases.cartesian_product([true, false]).par_bridge().filter_map(
+        |((suite, case), is_given)| {
+            let review = review(&suite.source, BarrierSuite::target(), case, is_given);
+            let expected = &case.rules.as_ref().unwrap()[usize::from(!is_given)];
+            let is_right =
+                rules(&review) == *expected && review.kernels()[0].unknown_reason().is_none();
+            (!is_right).then(|| {
+                format!(
+                    "{} (launch given: {is_given}): expected {expected:?}\n{review}",
+                    case.kernel
+                )
+            })
+        },
+    );
+    assert_none(&wrong.collect::<Vec<_>>());
+}
+
+#[test]
+fn the_table_has_a_row_for_every_kernel_and_agrees_with_the_gpu() {
+    for BarrierSuite { source, cases } in BarrierSuite::known() {
+        let rows = cases.iter().map(|case| case.kernel.as_str()).sorted().dedup().collect_vec();
+        assert_eq!(PtxModule::parse(source.text()).kernels().sorted().collect_vec(), rows);
+        for BarrierCase { kernel, fate, rules, .. } in cases {
+            let [given, _] = rules.unwrap();
+            assert_eq!(
+                given.contains(&Rule::BarrierDeadlock),
+                fate == Some(Fate::Stalls),
+                "{kernel}"
+            );
+            assert!(
+                given.contains(&Rule::BarrierMisuse)
+                    || matches!(fate, Some(Fate::Stalls | Fate::Finishes)),
+                "{kernel}"
+            );
+        }
+    }
+}
+
+/// With `--nocapture`, this prints the score.
+#[test]
+#[ignore = "needs g++, and fetches nvcc"]
+fn generated_programs_from_nvcc_get_the_verdicts_that_their_fates_call_for() {
+    let BarrierSuite { source, cases } = BarrierSuite::generated();
+    Toolchain::new().unwrap().build(&source, BarrierSuite::target()).unwrap();
+    let reviews: Vec<_> = cases
+        .par_iter()
+        .map(|case| (case, review(&source, BarrierSuite::target(), case, true)))
+        .collect();
+    let score = reviews
+        .iter()
+        .counts_by(|(case, review)| format!("{:?}: {}", case.fate, review.kernels()[0].verdict()));
+    println!(
+        "{}",
+        score.iter().sorted().map(|(kind, count)| format!("{count:>4} {kind}")).join("\n")
+    );
+
+    let wrong = reviews.iter().filter_map(|(case, review)| {
+        let is_right = match (case.fate, review.kernels()[0].verdict()) {
+            (Some(Fate::Stalls), verdict) => verdict == Verdict::Error,
+            (Some(Fate::Finishes), verdict) => {
+                verdict == Verdict::Clean
+                    || rules(review) == [Rule::BarrierMisuse] && verdict == Verdict::Warning
+            }
+            _ => rules(review).contains(&Rule::BarrierMisuse),
+        };
+        (!is_right).then(|| format!("{} {:?}\n{review}", case.kernel, case.fate))
+    });
+    assert_none(&wrong.collect_vec());
+}
