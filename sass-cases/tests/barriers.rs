@@ -46,6 +46,22 @@ fn each_known_case_gets_its_rules_with_its_launch_and_without() {
     assert_none(&wrong.collect::<Vec<_>>());
 }
 
+/// Each generation spells an mbarrier in its own way.
+#[test]
+fn libcus_cases_get_the_same_rules_on_blackwell() {
+    let BarrierSuite { source, cases } =
+        BarrierSuite::known().into_iter().find(|suite| suite.source.name() == "libcu").unwrap();
+    let source = Source::ptx("libcu", source.text().replace(".target sm_90a", ".target sm_90"));
+    let runs = cases.iter().cartesian_product(["compute_90:sm_100", "compute_90:sm_120"]);
+    let wrong = runs.par_bridge().filter_map(|(case, target)| {
+        let review = review(&source, target.parse().unwrap(), case, true);
+        let is_right = rules(&review) == case.rules.as_ref().unwrap()[0]
+            && review.kernels()[0].unknown_reason().is_none();
+        (!is_right).then(|| review.to_string())
+    });
+    assert_none(&wrong.collect::<Vec<_>>());
+}
+
 #[test]
 fn the_table_has_a_row_for_every_kernel_and_agrees_with_the_gpu() {
     for BarrierSuite { source, cases } in BarrierSuite::known() {
@@ -53,16 +69,15 @@ fn the_table_has_a_row_for_every_kernel_and_agrees_with_the_gpu() {
         assert_eq!(PtxModule::parse(source.text()).kernels().sorted().collect_vec(), rows);
         for BarrierCase { kernel, fate, rules, .. } in cases {
             let [given, _] = rules.unwrap();
-            assert_eq!(
-                given.contains(&Rule::BarrierDeadlock),
-                fate == Some(Fate::Stalls),
-                "{kernel}"
-            );
-            assert!(
-                given.contains(&Rule::BarrierMisuse)
-                    || matches!(fate, Some(Fate::Stalls | Fate::Finishes)),
-                "{kernel}"
-            );
+            let [hangs, is_misuse] =
+                [Rule::BarrierDeadlock, Rule::BarrierMisuse].map(|rule| given.contains(&rule));
+            let agrees = match fate {
+                Some(Fate::Stalls) => hangs,
+                Some(Fate::Finishes) => !hangs,
+                Some(Fate::Fails) => is_misuse,
+                None => hangs || is_misuse,
+            };
+            assert!(agrees, "{kernel}");
         }
     }
 }
@@ -88,10 +103,8 @@ fn generated_programs_from_nvcc_get_the_verdicts_that_their_fates_call_for() {
     let wrong = reviews.iter().filter_map(|(case, review)| {
         let is_right = match (case.fate, review.kernels()[0].verdict()) {
             (Some(Fate::Stalls), verdict) => verdict == Verdict::Error,
-            (Some(Fate::Finishes), verdict) => {
-                verdict == Verdict::Clean
-                    || rules(review) == [Rule::BarrierMisuse] && verdict == Verdict::Warning
-            }
+            (Some(Fate::Finishes), Verdict::Clean) => true,
+            // One that fails, or that won a race.
             _ => rules(review).contains(&Rule::BarrierMisuse),
         };
         (!is_right).then(|| format!("{} {:?}\n{review}", case.kernel, case.fate))

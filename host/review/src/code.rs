@@ -26,6 +26,8 @@ pub(crate) struct Row {
     /// `None` for a label, and in PTX.
     pub(crate) address: Option<u32>,
     pub(crate) marks: Vec<Mark>,
+    /// The warps that run it, if it is a sync and they are known.
+    pub(crate) role: Option<String>,
     pub(crate) place: Option<Place>,
 }
 
@@ -33,7 +35,9 @@ impl KernelReview {
     /// Empty if that code is not at hand.
     pub(crate) fn rows(&self, detail: Detail) -> Vec<Row> {
         match (detail, self.sass(), self.ptx()) {
-            (Detail::Skeleton, Some(sass), _) => self.sass_rows(sass, &sass.skeleton()),
+            (Detail::Skeleton, Some(sass), _) => {
+                self.sass_rows(sass, &sass.skeleton_with_barriers())
+            }
             (Detail::Full, Some(sass), _) => self.sass_rows(sass, &sass.full_listing()),
             (Detail::Ptx, _, Some(ptx)) => self.ptx_rows(ptx.text()),
             _ => Vec::new(),
@@ -50,6 +54,7 @@ impl KernelReview {
                 text: format!("  {}", line.text),
                 address: Some(instruction.address()),
                 marks: self.analysis.marks(index).collect(),
+                role: self.analysis.role(index).map(str::to_owned),
                 place: Place::of(self, instruction),
             }
         });

@@ -30,8 +30,8 @@ pub(crate) struct KernelAttributes {
     pub registers: Option<u32>,
     /// In order.
     pub parameters: Vec<Parameter>,
-    /// The words of constant bank 2, which has the addresses of its jump tables.
-    pub tables: Vec<u32>,
+    /// The words of constant bank 2, which has its jump tables and other numbers.
+    pub literals: Vec<u32>,
 }
 
 /// In bytes.
@@ -50,7 +50,7 @@ impl Attributes {
             let (name, mut rest) =
                 (section.name().unwrap_or_default(), section.data().unwrap_or_default());
             if let Some(kernel) = name.strip_prefix(".nv.constant2.") {
-                attributes.0.entry(kernel.to_owned()).or_default().tables = words(rest);
+                attributes.0.entry(kernel.to_owned()).or_default().literals = words(rest);
             }
             let Some(kernel) = owner(name) else { continue };
             while let Some((&[format, attribute, low, high], after)) = rest.split_first_chunk() {

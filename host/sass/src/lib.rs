@@ -30,6 +30,7 @@ mod attributes;
 mod blocks;
 mod finding;
 mod flow;
+mod hash;
 mod ids;
 mod isa;
 mod kernel;
@@ -47,6 +48,7 @@ mod program;
 mod ptx;
 mod rule;
 mod rules;
+mod scheduler;
 mod skeleton;
 #[cfg(test)]
 mod testing;

@@ -10,9 +10,7 @@ use crate::ids::ids;
 use crate::limits;
 use crate::paths::Memo;
 use crate::undecided::Undecided;
-use crate::values::{
-    Access, Event, EventId, EventKind, Graph, Op, Sources, Summaries, Value, Values,
-};
+use crate::values::{Access, Event, EventId, EventKind, Graph, Op, Summaries, Value, Values};
 use crate::{Kernel, Label};
 
 #[derive(Debug)]
@@ -138,15 +136,6 @@ impl<'a> Program<'a> {
         let mut slice: Vec<Value> = seen.into_iter().collect();
         slice.sort_unstable();
         slice
-    }
-
-    /// Whether `block` lets the warp's other lanes run, even those that wait to reconverge. A sync
-    /// does so unless its mask is only the lanes that happen to be active.
-    pub(crate) fn yields(&self, block: BlockId) -> bool {
-        self.events_in(block).any(|(_, event)| match event.kind {
-            EventKind::WarpSync { mask, .. } => !self.summaries.sources(mask).has(Sources::VOTE),
-            _ => matches!(event.kind, EventKind::Yield { .. }),
-        })
     }
 
     /// Labels an event. Inside a wrapper with no branches, such as `atomicCAS` in a debug build, it

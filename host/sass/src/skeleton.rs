@@ -48,6 +48,15 @@ impl Kernel {
         self.outline(is_structural, skeleton_text)
     }
 
+    /// The [skeleton](Self::skeleton) with what barriers need besides: their ids and counts, the addresses of
+    /// mbarriers, arrivals at the cluster's barrier, and changes to a warp's registers.
+    pub fn skeleton_with_barriers(&self) -> Outline {
+        self.outline(
+            |instruction| is_structural(instruction) || instruction.class == Class::Signal,
+            barrier_text,
+        )
+    }
+
     /// Every instruction but the padding, with the labels numbered in order.
     pub fn full_listing(&self) -> Outline {
         self.outline(|_| true, full_text)
@@ -129,6 +138,25 @@ fn skeleton_text(instruction: &Instruction, target: &str) -> String {
     format!("{guard}{} {target}", parts.join("."))
 }
 
+fn barrier_text(instruction: &Instruction, target: &str) -> String {
+    let (_, opcode, operands) = isa::split(&instruction.text);
+    let number = |operand: &str| {
+        let parsed =
+            operand.strip_prefix("0x").and_then(|digits| u32::from_str_radix(digits, 16).ok());
+        parsed.map_or_else(|| operand.to_owned(), |number| number.to_string())
+    };
+    let operands = operands.split(',').map(str::trim);
+    let mut numbers = operands.clone().filter(|it| !it.is_empty() && !it.contains('P')).map(number);
+    let detail = match (isa::mnemonic(opcode), numbers.next(), numbers.next()) {
+        ("BAR", Some(id), Some(count)) => format!("barrier {id}, {count} threads"),
+        ("BAR", Some(id), None) if id != "0" => format!("barrier {id}"),
+        ("USETMAXREG", Some(count), _) => format!("{count} registers"),
+        ("SYNCS", ..) => operands.filter(|it| it.starts_with('[')).collect(),
+        _ => String::new(),
+    };
+    skeleton_text(instruction, target) + &detail
+}
+
 fn full_text(instruction: &Instruction, target: &str) -> String {
     let text = instruction.text.replace(".reuse", "");
     // A return address, or the function that one is relative to, is an address by another name.
@@ -163,6 +191,31 @@ mod tests {
         let expected = "    BSSY L2\nL1:\n    ATOMG.CAS.STRONG.GPU\n    @P BRA L1\n    BSYNC\nL2:\n    MEMBAR.SC.GPU\n    LDG\n    RED.ADD.STRONG.GPU\n    EXIT\n";
         assert_eq!(turing.skeleton().to_string(), expected);
         assert_eq!(hopper.skeleton().to_string(), expected);
+    }
+
+    #[test]
+    fn barriers_show_their_ids_and_counts_but_not_in_the_plain_skeleton() {
+        let kernel = kernel(
+            90,
+            "USETMAXREG.TRY_ALLOC.CTAPOOL UP0, 0xe8; BAR.SYNC.DEFER_BLOCKING 0x0; BAR.ARV 0x2, 0x100; BAR.RED.OR 0x1, !P0;
+             SYNCS.PHASECHK.TRANS64.TRYWAIT P0, [UR4+0x8], R2; EXIT",
+        );
+        let shown = kernel.skeleton_with_barriers();
+        assert_eq!(
+            shown.lines().iter().map(|line| &*line.text).collect::<Vec<_>>(),
+            [
+                "USETMAXREG.TRY_ALLOC.CTAPOOL 232 registers",
+                "BAR.SYNC",
+                "BAR.ARV barrier 2, 256 threads",
+                "BAR.RED.OR barrier 1",
+                "SYNCS.PHASECHK.TRANS64.TRYWAIT [UR4+0x8]",
+                "EXIT"
+            ]
+        );
+        assert_eq!(
+            kernel.skeleton().to_string(),
+            "    BAR.SYNC\n    BAR.ARV\n    BAR.RED.OR\n    SYNCS.PHASECHK.TRANS64.TRYWAIT\n    EXIT\n"
+        );
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! The command as a user meets it, on a machine that need not have a GPU. One module per subcommand.
 
+mod barriers;
 mod browser;
 mod check;
 mod docs;

@@ -1,6 +1,9 @@
 //! `cargo xtask corpus`.
 
+mod barriers;
+mod breaks;
 mod libraries;
+mod pipelines;
 mod speed;
 mod usage;
 
@@ -22,7 +25,7 @@ use self::{libraries::Library, usage::Usage};
 /// Measure `warplock check` on code that works: its false alarms, time and memory
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "This fetches 460 MB of NVIDIA's libraries into the cache, and needs g++ for CUB."
+    after_help = "This fetches 460 MB of NVIDIA's libraries into the cache, and 470 MB of wheels into target/corpus. It needs g++, pip and unzip."
 )]
 pub(crate) struct Args {
     /// Only these [default: all]
@@ -45,6 +48,8 @@ enum Part {
     Verdicts,
     /// The time beside nvdisasm's, and its growth with a kernel's length
     Speed,
+    /// The verdicts on kernels with mbarriers, whole and broken, and the time that they take
+    Barriers,
 }
 
 #[derive(Deserialize)]
@@ -56,7 +61,23 @@ struct Report {
 struct Kernel {
     name: String,
     verdict: String,
+    reason: Option<String>,
     findings: Vec<Finding>,
+}
+
+impl Kernel {
+    fn print_unless_clean(&self) {
+        if self.verdict != "clean" {
+            let causes = self
+                .findings
+                .iter()
+                .map(|finding| &finding.rule)
+                .dedup()
+                .chain(&self.reason)
+                .join(", ");
+            println!("    {} [{causes}] {:.120}", self.verdict, self.name);
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -72,7 +93,8 @@ impl Args {
         let warplock = self.program.take().map_or_else(release_build, Ok)?;
         let (toolchain, scratch) = (Toolchain::new()?, tempfile::tempdir()?);
 
-        if self.only != Some(Part::Speed) {
+        let wants = |part| self.only.is_none_or(|only| only == part);
+        if wants(Part::Verdicts) {
             let mut all = Vec::new();
             for (&library, &target) in iproduct!(&self.libraries, &self.targets) {
                 let file = library.file(&toolchain, target, scratch.path())?;
@@ -80,12 +102,15 @@ impl Args {
             }
             println!("In all: {}", tally(&all));
         }
-        if self.only != Some(Part::Verdicts) {
+        if wants(Part::Speed) {
             for &target in &self.targets {
                 let library = Library::Cusolver.file(&toolchain, target, scratch.path())?;
                 speed::beside_nvdisasm(&warplock, &toolchain, &library, target)?;
                 speed::growth(&warplock, &toolchain, target, scratch.path())?;
             }
+        }
+        if wants(Part::Barriers) {
+            barriers::measure(&warplock, &toolchain, scratch.path())?;
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -112,10 +137,7 @@ fn check(warplock: &Path, file: &Path, target: Target) -> Result<Vec<Kernel>> {
         usage.cpu_seconds,
         usage.peak_megabytes
     );
-    for kernel in kernels.iter().filter(|kernel| kernel.verdict != "clean") {
-        let rules = kernel.findings.iter().map(|finding| &finding.rule).dedup().join(", ");
-        println!("    {} [{rules}] {}", kernel.verdict, kernel.name);
-    }
+    kernels.iter().for_each(Kernel::print_unless_clean);
     Ok(kernels)
 }
 

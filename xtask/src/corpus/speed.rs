@@ -77,7 +77,7 @@ fn long_kernel(sections: usize) -> Source {
 }
 
 /// Prints the ratio of two commands' best times. They take turns, so that noise falls on both alike.
-fn compare(label: &str, commands: [(&Path, &str, &Path); 2]) -> Result<()> {
+pub(super) fn compare(label: &str, commands: [(&Path, &str, &Path); 2]) -> Result<()> {
     let (mut wall, mut cpu) = ([f64::INFINITY; 2], [f64::INFINITY; 2]);
     for (index, (program, mode, file)) in commands.iter().enumerate().cycle().take(2 * RUNS) {
         let mut command = Command::new(program);

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use itertools::Itertools;
 
-use super::{BOLD, DIM, PLAIN, columns, paint, paint_marks, style_of};
+use super::{BOLD, DIM, PLAIN, columns, paint, paint_notes, style_of};
 use crate::{
     KernelReview, Review,
     code::{Detail, Row},
@@ -80,7 +80,7 @@ fn listing(rows: &[Row], sources: &Sources<'_>, here: Option<u32>) -> String {
         table.add_row([
             address,
             paint(PLAIN, &row.text),
-            paint_marks(&row.marks),
+            paint_notes(row),
             source.unwrap_or_default(),
         ]);
     }

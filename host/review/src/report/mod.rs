@@ -23,6 +23,8 @@ use anstyle::{AnsiColor, Style};
 use itertools::Itertools;
 use warplock_sass::{Mark, Verdict};
 
+use crate::code::Row;
+
 const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -35,15 +37,17 @@ fn style_of(verdict: Verdict) -> Style {
     }
 }
 
-fn paint_marks(marks: &[Mark]) -> String {
+/// Its marks, and the warps that run it.
+fn paint_notes(row: &Row) -> String {
     let style = |mark| match mark {
-        Mark::SpinLoop | Mark::Acquire => AnsiColor::Magenta.on_default(),
+        Mark::SpinLoop | Mark::Acquire | Mark::MbarrierWait => AnsiColor::Magenta.on_default(),
         Mark::Reconvergence => AnsiColor::Yellow.on_default(),
-        Mark::Release => AnsiColor::Green.on_default(),
+        Mark::Release | Mark::MbarrierSignal => AnsiColor::Green.on_default(),
         Mark::Fence | Mark::Yield => AnsiColor::Cyan.on_default(),
         _ => PLAIN,
     };
-    marks.iter().map(|&mark| paint(style(mark), mark)).join(", ")
+    let marks = row.marks.iter().map(|&mark| paint(style(mark), mark));
+    marks.chain(row.role.iter().map(|role| paint(DIM, role))).join(", ")
 }
 
 /// `text` in a style. Control characters are replaced, so that a name in a file cannot drive the terminal.

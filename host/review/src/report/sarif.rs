@@ -53,10 +53,11 @@ fn result(review: &Review, occurrences: &[Occurrence<'_>]) -> Value {
     let kernels = occurrences.iter().map(|(kernel, _)| *kernel).collect_vec();
     let mut locations = labelled(kernel, finding)
         .map(|(instruction, text)| location(review, kernel, instruction, text));
+    let notes = finding.notes().iter().map(|note| format!("; {note}")).join("");
     json!({
         "ruleId": finding.rule().name(),
         "level": finding.level().name(),
-        "message": { "text": format!("{}, {}. Remedy: {}", finding.message(), whereabouts(review, &kernels), finding.remedy()) },
+        "message": { "text": format!("{}, {}{notes}. Remedy: {}", finding.message(), whereabouts(review, &kernels), finding.remedy()) },
         "locations": locations.next().into_iter().collect_vec(),
         "relatedLocations": locations.unique().collect_vec(),
         "properties": { "targets": kernels.iter().map(|kernel| kernel.target_name()).unique().collect_vec() },

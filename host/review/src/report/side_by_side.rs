@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use itertools::{EitherOrBoth, Itertools};
 use similar::{Algorithm, DiffTag};
 
-use super::{BOLD, PLAIN, columns, paint, paint_marks, style_of};
+use super::{BOLD, PLAIN, columns, paint, paint_notes, style_of};
 use crate::{
     KernelReview,
     code::{Detail, Row},
@@ -57,7 +57,7 @@ fn sign<T>(pair: &EitherOrBoth<T>) -> &'static str {
 fn cell(row: Option<&Row>, style: Style) -> String {
     match row {
         None => String::new(),
-        Some(row) if row.marks.is_empty() => paint(style, &row.text),
-        Some(row) => format!("{}  ({})", paint(style, &row.text), paint_marks(&row.marks)),
+        Some(row) if row.marks.is_empty() && row.role.is_none() => paint(style, &row.text),
+        Some(row) => format!("{}  ({})", paint(style, &row.text), paint_notes(row)),
     }
 }

@@ -1,5 +1,7 @@
 //! Reads one operand.
 
+use crate::hash::scramble;
+
 /// A general, uniform or predicate register, or a condition code, numbered in one range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Register(u16);
@@ -168,7 +170,7 @@ fn bracketed(text: &str) -> Kind<'_> {
             Some(_) => {}
             // A symbol that the linker has yet to place: keep different ones apart.
             None => {
-                address.offset = address.offset.wrapping_add(crate::values::scramble(term) << 8);
+                address.offset = address.offset.wrapping_add(scramble(term) << 8);
             }
         }
     }

@@ -43,6 +43,12 @@ impl Shape {
             is_given: given.is_some(),
         }
     }
+
+    /// As many threads, with a warp in each row.
+    pub(crate) fn in_rows(self) -> Self {
+        let [x, y, z] = self.sizes;
+        Self { sizes: [32, x * y / 32, z], ..self }
+    }
 }
 
 #[derive(Debug)]

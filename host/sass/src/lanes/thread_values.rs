@@ -5,8 +5,9 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use crate::hash::scramble;
 use crate::program::Program;
-use crate::values::{Node, Op, Sources, Value, scramble};
+use crate::values::{Node, Op, Sources, Value};
 
 /// The number of blocks in the made-up grid.
 pub(crate) const GRID_SIZE: u32 = 4;

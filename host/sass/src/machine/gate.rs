@@ -26,6 +26,31 @@ pub(super) struct Criteria {
     pub remote: Vec<EventId>,
 }
 
+impl Criteria {
+    /// Whether there are only warp syncs, flags and barriers for the whole block, and so no roles.
+    pub(super) fn is_plain(&self, program: &Program<'_>) -> bool {
+        let is_plain = |&id: &EventId| {
+            matches!(
+                program.event(id).kind,
+                EventKind::WarpSync { .. } | EventKind::Barrier(Barrier { count: None, .. })
+            )
+        };
+        self.remote.is_empty() && self.syncs.iter().all(is_plain)
+    }
+
+    /// Whether any thread can wait in vain. If all wait at one barrier for the whole block and nowhere else, each
+    /// comes to it or exits, and the runs only look for misuse.
+    pub(super) fn can_hang(&self, program: &Program<'_>) -> bool {
+        let mut ids = self.syncs.iter().map(|&id| match program.event(id).kind {
+            EventKind::Barrier(Barrier { id, count: None, waits: true, .. }) => {
+                program.graph().as_const(id)
+            }
+            _ => None,
+        });
+        !self.polls.is_empty() || !matches!(ids.all_equal_value(), Ok(Some(_)))
+    }
+}
+
 /// The sync that a thread comes to next.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Next {

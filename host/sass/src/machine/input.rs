@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::launch::{Arguments, pointer_address};
+use super::launch::{Arguments, POINTER_SPACING, pointer_address};
+
+/// More than a warp, and no multiple of one, so that loops have whole rounds and a rest.
+const SPARSE_SIZE: u32 = 37;
 
 /// A 32-bit word whose value is chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,6 +39,8 @@ pub(crate) enum Input {
 pub(super) struct Scenario {
     /// For the arguments that nothing was chosen for: the low and the high word of each eight bytes.
     fill: [u32; 2],
+    /// Whether the elements of global memory that nothing was chosen for count up. Otherwise they are zeros.
+    is_ascending: bool,
     chosen: BTreeMap<Input, u32>,
 }
 
@@ -45,7 +50,13 @@ impl Scenario {
     pub(super) fn seeds(arguments: &Arguments<'_>) -> impl Iterator<Item = Self> + use<> {
         let fills =
             [[1, 1], [1, 0], [0, 0]].into_iter().take(if arguments.are_all_given { 1 } else { 3 });
-        fills.map(|fill| Self { fill, chosen: BTreeMap::new() })
+        fills.map(|fill| Self { fill, is_ascending: false, chosen: BTreeMap::new() })
+    }
+
+    /// Where it goes on if those leave a sync out. Elements that count up suit the offsets of a sparse matrix.
+    pub(super) fn sparse_seeds() -> impl Iterator<Item = Self> {
+        let fills = [[SPARSE_SIZE; 2], [SPARSE_SIZE, 0]].into_iter();
+        fills.map(|fill| Self { fill, is_ascending: true, chosen: BTreeMap::new() })
     }
 
     pub(super) fn value(&self, input: Input) -> u32 {
@@ -54,6 +65,18 @@ impl Scenario {
                 self.fill[offset as usize / 4 % 2]
             }
             Input::Pointer(offset) => pointer_address(offset),
+            Input::Global(address) if self.is_ascending => {
+                match (address % POINTER_SPACING, self.fill) {
+                    (offset, [_, 0]) => {
+                        if offset % 8 == 0 {
+                            offset / 8
+                        } else {
+                            0
+                        }
+                    }
+                    (offset, _) => offset / 4,
+                }
+            }
             _ => 0,
         })
     }

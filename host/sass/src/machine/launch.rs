@@ -13,7 +13,7 @@ use crate::words;
 use crate::{Argument, BlockShape, Launch};
 
 /// Made-up pointers are this far apart, and the buffers that were given lie above them all.
-const POINTER_SPACING: u32 = 1 << 20;
+pub(super) const POINTER_SPACING: u32 = 1 << 20;
 const FIRST_POINTER: u32 = 0x2000_0000;
 const FIRST_BUFFER: u32 = 0x8000_0000;
 

@@ -14,7 +14,7 @@ mod tables;
 mod term;
 
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use fault::{Awaited, Misuse, MisuseKind, Phase, Stall, Waiters};
 use gate::Criteria;
@@ -68,7 +68,10 @@ struct Setup<'a> {
     slice: Slice<'a>,
     criteria: Criteria,
     tables: tables::Tables,
+    /// The words of constant bank 2, where the compiler keeps numbers of its own.
+    literals: &'a [u32],
     retries: FxHashMap<EventId, EventId>,
+    timers: FxHashSet<EventId>,
     arguments: &'a Arguments<'a>,
     grid: Option<[u32; 3]>,
     registers: Option<u32>,
@@ -95,6 +98,10 @@ pub(crate) fn examine<'a>(
         return Outcome::default();
     }
     let dependence = slice::dependence(program);
+    // Like the runs, this takes a row of a block to be whole warps unless it is told otherwise.
+    let in_rows = (!lanes.shape.is_given && lanes.shape.sizes[1] > 1)
+        .then(|| Lanes::new(program, lanes.shape.in_rows()));
+    let lanes = in_rows.as_ref().unwrap_or(lanes);
     let Some(criteria) = gate::criteria(program, lanes, waits, &dependence) else {
         return Outcome::default();
     };
@@ -118,9 +125,12 @@ pub(crate) fn examine<'a>(
         .copied()
         .collect_vec();
     let slice = Slice::new(program, &dependence, &events, &criteria.branches);
+    let literals = attributes.map_or(&[][..], |attributes| &attributes.literals);
     let setup = Setup {
-        tables: tables::tables(program, attributes.map_or(&[], |attributes| &attributes.tables)),
+        tables: tables::tables(program, literals),
+        literals,
         retries: slice.retries(),
+        timers: slice.timers(),
         slice,
         criteria,
         arguments: &arguments,
@@ -133,7 +143,9 @@ pub(crate) fn examine<'a>(
 
 /// Where the shape is guessed, the kernel is given the benefit of the doubt: one shape that suits it is enough.
 fn conclude(setup: &Setup<'_>, shapes: &[Shape]) -> Outcome<'static> {
-    let mut steps_left = limits::MACHINE_STEPS;
+    let is_plain = setup.criteria.is_plain(setup.slice.program);
+    let is_searched = is_plain && !setup.arguments.are_all_given;
+    let mut steps_left = if is_searched { limits::PLAIN_STEPS } else { limits::MACHINE_STEPS };
     let mut surveys: Vec<Survey> = Vec::new();
     let is_faulty = |survey: &Survey| survey.stall.is_some() || !survey.misuses.is_empty();
     let has_roles = |survey: &Survey, index, others: &[Survey]| {
@@ -158,6 +170,10 @@ fn conclude(setup: &Setup<'_>, shapes: &[Shape]) -> Outcome<'static> {
             };
         }
         surveys.push(survey);
+        // With no roles, it is the data that keeps threads from a sync, and another shape would not help.
+        if is_plain && !surveys.iter().any(is_faulty) {
+            break;
+        }
     }
 
     let may_finish = surveys.iter().any(|survey| survey.may_finish);

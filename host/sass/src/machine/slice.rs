@@ -6,12 +6,12 @@
 use fixedbitset::FixedBitSet;
 use index_vec::{IndexVec, define_index_type, index_vec};
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::flow::{BlockId, Dependence};
+use crate::flow::{BlockId, Dependence, LoopId};
 use crate::isa::Class;
 use crate::program::Program;
-use crate::values::{Access, EventId, EventKind, Op, Sources, Space, Value};
+use crate::values::{Access, Event, EventId, EventKind, Op, Sources, Space, Value};
 use crate::words::{Overlap, Word};
 
 /// Rough times in nanoseconds. They only choose which of the possible schedules is run.
@@ -165,6 +165,34 @@ impl<'a> Slice<'a> {
             Some((id, tests.copied().filter(|&test| test < id && is_test(test)).max()?))
         };
         program.events().map(|(id, _)| id).filter(|&id| is_test(id)).filter_map(earlier).collect()
+    }
+
+    /// The readings of a clock, without those in a loop that they cannot end.
+    pub(super) fn timers(&self) -> FxHashSet<EventId> {
+        let (program, flow) = (self.program, &self.program.flow);
+        let can_end = |result: Value, of_loop: LoopId| {
+            let leaves = |&&block: &&BlockId| {
+                flow.blocks[block].successors.iter().any(|&to| !flow.is_inside(to, of_loop))
+            };
+            let around = &flow.loops[of_loop];
+            // Whether an exit is come to may itself be up to the clock.
+            let exits = around
+                .blocks
+                .iter()
+                .filter(leaves)
+                .flat_map(|exit| self.dependence.branches[*exit].iter().chain([exit]));
+            let conditions = exits.filter_map(|&block| program.condition(block));
+            program
+                .slice(conditions, |value| program.graph()[value].defined_in >= around.header)
+                .contains(&result)
+        };
+        let is_timer = |event: &Event| match event.kind {
+            EventKind::Clock { result } => {
+                flow.blocks[event.block].innermost_loop.is_none_or(|it| can_end(result, it))
+            }
+            _ => false,
+        };
+        program.events().filter(|(_, event)| is_timer(event)).map(|(id, _)| id).collect()
     }
 
     pub(super) fn slot_if_needed(&self, value: Value) -> Option<Slot> {

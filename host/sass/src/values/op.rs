@@ -1,9 +1,7 @@
 //! The operations that values are made of, and what they compute.
 
+use crate::hash::scramble;
 use std::cmp::Ordering;
-use std::hash::BuildHasher;
-
-use rustc_hash::FxBuildHasher;
 
 use super::EventId;
 
@@ -226,10 +224,4 @@ fn permute(bytes: u64, selector: u32) -> u32 {
         let byte = bytes.to_le_bytes()[digit as usize & 7];
         if digit & 8 == 0 { byte } else { (byte.cast_signed() >> 7).cast_unsigned() }
     }))
-}
-
-/// A number that looks random and is the same on every run.
-pub(crate) fn scramble(seed: impl std::hash::Hash) -> u32 {
-    let hash = FxBuildHasher.hash_one(seed);
-    ((hash ^ hash >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
 }

@@ -3,8 +3,9 @@
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
-use super::{Access, EventId, Node, Op, Scope, Value, Values, scramble};
+use super::{Access, EventId, Node, Op, Scope, Value, Values};
 use crate::flow::Flow;
+use crate::hash::scramble;
 
 /// The lane of the thread that [`Summaries::sample`] speaks for.
 pub(crate) const SAMPLE_LANE: u32 = 13;

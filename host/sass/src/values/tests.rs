@@ -10,6 +10,14 @@ fn result(architecture: u32, code: &str) -> Option<u32> {
 }
 
 #[test]
+fn the_grid_size_is_found_in_every_generation() {
+    for (architecture, offset) in [(61, "0x14"), (90, "0xc"), (120, "0x370")] {
+        let kernel = kernel(architecture, &format!("MOV R0, c[0x0][{offset}]; EXIT"));
+        assert!(program(&kernel).graph().has_leaf(Op::GridSize(0)), "sm_{architecture}");
+    }
+}
+
+#[test]
 fn computes_what_the_hardware_does() {
     for (architecture, code, expected) in [
         (90, "HFMA2.MMA R0, -RZ, RZ, 0, 5.9604644775390625e-08", 1),

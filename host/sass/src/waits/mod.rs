@@ -28,6 +28,7 @@ pub(crate) use witness::Witness;
 use crate::flow::BlockId;
 use crate::paths::Facts;
 use crate::program::Program;
+use crate::scheduler;
 use crate::values::{Access, Action, EventId, Op, Sources, Value};
 
 #[derive(Debug)]
@@ -175,7 +176,7 @@ impl Wait {
     /// Whether the warp's other lanes get to run: no endless way round misses a yield.
     pub(crate) fn yields(&self, program: &Program<'_>) -> bool {
         self.cycle
-            .without(|block| program.yields(block))
+            .without(|block| scheduler::yields(program, block))
             .is_none_or(|rest| !rest.is_endless(program, &self.poll.word))
     }
 

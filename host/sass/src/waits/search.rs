@@ -5,9 +5,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cycle::{self, Cycle};
 use super::{Mode, NoWait, Poll, Tests, Wait};
+use crate::flow::LoopId;
 use crate::limits;
 use crate::program::Program;
-use crate::values::{Action, EventId, EventKind, Scope, Space};
+use crate::values::{Action, EventId, EventKind, Op, Scope, Space, Value};
 use crate::words::{Overlap, Word};
 
 #[derive(Debug, Default)]
@@ -30,7 +31,7 @@ impl Waits {
             let slice = program
                 .slice(conditions, |value| program.graph()[value].defined_in >= around.header);
             let mut tries = FxHashMap::default();
-            for event in slice.iter().filter_map(|&value| program.reader(value)).dedup() {
+            for event in tested_reads(program, within, &slice) {
                 let poll = Poll {
                     event,
                     block: program.block_of(event),
@@ -88,6 +89,20 @@ impl Waits {
         found.waits.sort_by_key(|wait| wait.poll.event);
         found
     }
+}
+
+/// The reads that a loop's branches may depend on. `slice` is what those are made from.
+fn tested_reads(program: &Program<'_>, within: LoopId, slice: &[Value]) -> Vec<EventId> {
+    let direct = slice.iter().filter_map(|&value| program.reader(value));
+    // A result can also get to them through a part of the stack that is not followed.
+    let uses_stack = slice.iter().any(|&value| program.graph()[value].op == Op::Private);
+    let blocks = program.flow.loops[within]
+        .blocks
+        .iter()
+        .filter(|&&block| uses_stack && program.flow.blocks[block].innermost_loop == Some(within));
+    let accesses = blocks.flat_map(|&block| program.accesses_in(block));
+    let indirect = accesses.filter(|(_, access)| access.reads() && access.scope != Scope::Thread);
+    direct.chain(indirect.map(|(id, _)| id)).unique().collect()
 }
 
 /// Whether the loop is close and small enough round a read for the rules to judge it as a wait.

@@ -47,7 +47,7 @@ impl<'a> Cell<'a> {
         let labelled = self.labels().map(|label| {
             (label.instruction(), sass.instructions()[label.instruction()].text().to_owned())
         });
-        let outline = sass.skeleton();
+        let outline = sass.skeleton_with_barriers();
         let lines = outline.lines().iter();
         labelled
             .chain(lines.filter_map(|line| Some((line.instruction?, line.text.clone()))))
@@ -100,6 +100,7 @@ impl<'a> Cell<'a> {
                     Mark::Reconvergence => "lanes park here".to_owned(),
                     mark => mark.to_string(),
                 })
+                .chain(self.kernel.analysis.role(instruction).map(str::to_owned))
                 .join(", "),
         }
     }
@@ -113,6 +114,9 @@ impl<'a> Cell<'a> {
                 }
                 @if self.kernel.verdict() == Verdict::Clean {
                     article .clean { h3 { b { "clean" } " no rule found a fault" } }
+                }
+                @for assumption in self.kernel.assumptions() {
+                    article { h3 { b { "assumed" } " " (prose(assumption)) } }
                 }
             }
         }
@@ -129,6 +133,7 @@ impl<'a> Cell<'a> {
                         }
                     }
                 }
+                @for note in finding.notes() { p { (prose(note)) } }
                 p { b { "Remedy:" } " " (prose(finding.remedy())) }
             }
         }

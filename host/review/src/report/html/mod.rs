@@ -108,9 +108,9 @@ fn window(len: usize, focus: usize, limit: usize) -> Range<usize> {
 /// The class that colours a mark.
 fn class_of(mark: Mark) -> &'static str {
     match mark {
-        Mark::SpinLoop | Mark::Acquire => "spin",
+        Mark::SpinLoop | Mark::Acquire | Mark::MbarrierWait => "spin",
         Mark::Reconvergence => "park",
-        Mark::Release => "release",
+        Mark::Release | Mark::MbarrierSignal => "release",
         _ => "aside",
     }
 }

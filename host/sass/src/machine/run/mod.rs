@@ -167,9 +167,13 @@ impl<'a> Run<'a> {
                 self.access(active, id, access)
             }
             &EventKind::Clock { result } => {
-                let now = self.warps[active.warp].clock.nanoseconds as u32;
+                // A clock that only paces a spin stands still, so that the spin can be seen to repeat.
+                let warp = &mut self.warps[active.warp];
+                if self.setup.timers.contains(&id) {
+                    warp.progress();
+                }
+                let now = warp.last_progress as u32;
                 self.assign(active, result, Vector::Same(now.into()));
-                self.warps[active.warp].progress();
                 State::Ready
             }
             EventKind::Barrier(_) | EventKind::Collective(_) => return self.gather(active, id),

@@ -30,6 +30,8 @@ pub(super) struct Warp {
     pub rounds: Vec<Round>,
     /// What it has read in that time.
     pub reads: Vec<Read>,
+    /// When that time began, in nanoseconds.
+    pub last_progress: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -106,6 +108,7 @@ impl Warp {
             trips,
             rounds,
             reads,
+            last_progress: 0,
         }
     }
 
@@ -144,6 +147,7 @@ impl Warp {
 
     /// Notes that it did something that another round of a loop would not repeat.
     pub(super) fn progress(&mut self) {
+        self.last_progress = self.clock.nanoseconds;
         self.rounds.clear();
         self.reads.clear();
     }

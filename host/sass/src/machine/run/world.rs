@@ -20,6 +20,7 @@ pub(super) struct World<'a> {
     /// The work done so far.
     pub steps: u64,
     grid: Option<[u32; 3]>,
+    literals: &'a [u32],
     scenario: &'a Scenario,
     inputs: FxHashMap<Input, Word>,
 }
@@ -27,8 +28,8 @@ pub(super) struct World<'a> {
 impl<'a> World<'a> {
     pub(super) fn new(setup: &'a Setup<'a>, shape: Shape, scenario: &'a Scenario) -> Self {
         let (terms, steps, inputs) = Default::default();
-        let Setup { slice, arguments, grid, .. } = setup;
-        Self { slice, arguments, shape, terms, steps, grid: *grid, scenario, inputs }
+        let Setup { slice, arguments, grid, literals, .. } = setup;
+        Self { slice, arguments, shape, terms, steps, grid: *grid, literals, scenario, inputs }
     }
 
     pub(super) fn input(&mut self, input: Input) -> Word {
@@ -123,6 +124,10 @@ impl<'a> World<'a> {
                 (side(axis) as f32).recip().next_up().to_bits().into()
             }
             (0, _, Some(ClusterWord::Count(axis))) => self.clusters(axis),
+            (2, ..) => match self.literals.get(offset as usize / 4) {
+                Some(&number) => number.into(),
+                None => self.input(Input::Unmodelled(offset)),
+            },
             // The address of a symbol, which only has to differ from the others.
             (4 | u8::MAX, ..) => (0x1000_0000 | offset << 16 & 0x0fff_0000).into(),
             _ => self.input(Input::Constant { bank, offset }),

@@ -122,6 +122,7 @@ impl Coverage {
 
     /// The first sync that is neither passed nor out of reach.
     pub(super) fn open_sync(&self, setup: &Setup<'_>) -> Option<EventId> {
+        setup.criteria.can_hang(setup.slice.program).then_some(())?;
         self.open_syncs(setup).filter(|&id| !self.has_finished || !has_voted_mask(setup, id)).min()
     }
 

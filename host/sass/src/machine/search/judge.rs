@@ -1,6 +1,7 @@
 //! What the ending of a run says about the kernel.
 
 use super::{Search, Survey, blame};
+use crate::limits;
 use crate::machine::Evidence;
 use crate::machine::fault::{Misuse, Stall};
 use crate::machine::input::{Input, Scenario};
@@ -30,7 +31,14 @@ impl Search<'_> {
                     self.note_misuses(&record.misuses, &self.evidence(record, &[]));
                 }
             }
-            Ending::Cut => self.survey.may_finish = true,
+            Ending::Cut => {
+                self.survey.may_finish = true;
+                // No made-up count explains its length, so it may be a hang that never repeats itself exactly.
+                if record.trace.runaway.is_none() && record.steps > limits::RUN_STEPS {
+                    let reason = "a run of it did not end in the steps that it is given: give smaller arguments with --arg";
+                    self.survey.undecided.get_or_insert_with(|| Undecided::everywhere(reason));
+                }
+            }
             Ending::Unfit => self.survey.is_unfit = true,
             Ending::Void => {}
         }

@@ -110,6 +110,13 @@ pub(super) fn survey(setup: &Setup<'_>, shape: Shape, steps_left: &mut u64) -> S
             search.try_scenario(seed);
         }
     }
+    if setup.criteria.is_plain(setup.slice.program) && !setup.arguments.are_all_given {
+        for seed in Scenario::sparse_seeds() {
+            if !search.is_settled() && search.survey.coverage.open_sync(setup).is_some() {
+                search.try_scenario(seed);
+            }
+        }
+    }
     while !search.is_settled()
         && let Some((parent, position)) = search.next_decision()
     {

@@ -7,6 +7,7 @@ use super::parking;
 use crate::lanes::{Lanes, Uniformity};
 use crate::paths::Facts;
 use crate::rules::Context;
+use crate::scheduler;
 use crate::values::{Access, Action, EventId, Op, Sources, Space};
 use crate::waits::Wait;
 use crate::words::{Overlap, Word, sample};
@@ -92,7 +93,9 @@ fn timing(
         (!is_uneven || program.access(write).is_atomic()).then_some(Timing::InTime)?
     } else if parking::barrier_between(program, wait, write).is_some() {
         Timing::AfterBlock
-    } else if yields || runs_first(context, wait, write) {
+    } else if yields
+        || scheduler::runs_first(program, context.lanes, program.block_of(write), wait.poll.block)
+    {
         Timing::InTime
     } else if are_parted(context, wait, write) {
         Timing::Alongside
@@ -104,32 +107,6 @@ fn timing(
             .condition(fork)
             .is_some_and(|condition| context.lanes.uniformity(condition) == Uniformity::Divergent);
         if parts_lanes { Timing::Alongside } else { Timing::InTime }
-    })
-}
-
-/// Whether `write` is on an arm of a branch that runs before the arm that waits. The arm with fewer
-/// lanes runs first, and of two equal arms the one that falls through.
-fn runs_first(context: &Context<'_>, wait: &Wait, write: EventId) -> bool {
-    let (program, flow, lanes) = (context.program, &context.program.flow, context.lanes);
-    let (waiting, writing) = (wait.poll.block, program.block_of(write));
-    let arms = &flow.blocks[flow.common_dominator(waiting, writing)].successors;
-    let arm_to = |block, other| {
-        arms.iter()
-            .copied()
-            .find(|&arm| flow.leads_forward(arm, block) && !flow.leads_forward(arm, other))
-    };
-    let (Some(waiting), Some(writing)) = (arm_to(waiting, writing), arm_to(writing, waiting))
-    else {
-        return false;
-    };
-    let (waiters, writers) = (lanes.threads(waiting), lanes.threads(writing));
-    if !waiters.is_disjoint(writers) {
-        return !lanes.crowd(writing).lanes;
-    }
-    (0..waiters.len()).step_by(32).all(|first| {
-        let [waiters, writers] = [waiters, writers]
-            .map(|threads| threads.count_ones(first..threads.len().min(first + 32)));
-        waiters == 0 || writers < waiters || writers == waiters && arms.last() == Some(&writing)
     })
 }
 

@@ -3,8 +3,8 @@
 //! the PTX that it comes from.
 
 use super::Lowering;
-use crate::isa::{Decoded, Kind, Operand, Register};
-use crate::values::{Barrier, Blocks, EventKind, Mbarrier, Op, Operation, Reduction, Value};
+use crate::isa::{Class, Decoded, Kind, Operand, Register};
+use crate::values::{Barrier, Blocks, Event, EventKind, Mbarrier, Op, Operation, Reduction, Value};
 
 /// An mbarrier is made from this, less its count.
 const COUNT_BASE: u32 = 1 << 20;
@@ -39,6 +39,18 @@ impl Lowering<'_> {
             "UCGABAR_ARV" => EventKind::ClusterArrive,
             "WARPGROUP" if decoded.has("ARRIVE") => EventKind::WarpgroupSync,
             "WARPGROUP" => return,
+            "SYNCS" if decoded.has("IVALL") => {
+                let is_init = |event: &Event| {
+                    matches!(
+                        event.kind,
+                        EventKind::Mbarrier(Mbarrier { operation: Operation::Init { .. }, .. })
+                    )
+                };
+                if !self.values.events.iter().any(is_init) {
+                    self.give_up(|| "the store that makes an mbarrier was not found".to_owned());
+                }
+                return;
+            }
             "USETMAXREG" => {
                 // The event waits, so the loop that tries again is not needed.
                 self.write_predicates(decoded, &[Value::ONE]);
@@ -104,11 +116,7 @@ impl Lowering<'_> {
 
     fn mbarrier_operation(&mut self, decoded: &Decoded<'_>, operand: Value) -> Option<Operation> {
         Some(match decoded.modifiers().next()? {
-            "EXCH" => {
-                let stored = self.shifted_right(operand, 1);
-                let count = self.negative(stored);
-                Operation::Init { count: self.graph().with_const(Op::And, count, COUNT_BASE - 1) }
-            }
+            "EXCH" => self.init(operand),
             "CCTL" => Operation::Invalidate,
             "PHASECHK" => {
                 let result = self.outcome(true);
@@ -135,6 +143,37 @@ impl Lowering<'_> {
             }
             _ => return None,
         })
+    }
+
+    /// From `sm_100` on, lanes make mbarriers of their own with a plain store, and then drop the cached ones.
+    /// Runs a store if it is such a one.
+    pub(super) fn init_by_store(&mut self, decoded: &Decoded<'_>) -> bool {
+        let rest = self.kernel.instructions[self.instruction + 1..].iter();
+        let mut rest =
+            rest.take_while(|next| !next.class.is_control() && next.class != Class::Barrier);
+        if decoded.opcode != "STS.64" || !rest.any(|next| next.text.ends_with("SYNCS.CCTL.IVALL")) {
+            return false;
+        }
+        let [low, high] = self.read_pair(decoded.source(1));
+        // The count is in both words.
+        let [first, second] = [low, high].map(|word| self.values.graph.as_const(word));
+        if first.map(|first| first << 10) != second || first == Some(0) {
+            return false;
+        }
+        let (address, operation) = (self.read(decoded.source(0)), self.init(low));
+        self.emit(EventKind::Mbarrier(Mbarrier {
+            address,
+            operation,
+            blocks: Blocks::Own,
+            is_uniform: false,
+        }));
+        true
+    }
+
+    fn init(&mut self, low_word: Value) -> Operation {
+        let stored = self.shifted_right(low_word, 1);
+        let count = self.negative(stored);
+        Operation::Init { count: self.graph().with_const(Op::And, count, COUNT_BASE - 1) }
     }
 
     fn outcome(&mut self, is_boolean: bool) -> Value {

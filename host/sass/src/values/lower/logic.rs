@@ -1,8 +1,9 @@
 //! Bitwise operations, comparisons and predicates.
 
 use super::Lowering;
+use crate::hash::scramble;
 use crate::isa::{Decoded, Kind, Operand, Register};
-use crate::values::{Op, Relations, Value, scramble};
+use crate::values::{Op, Relations, Value};
 
 impl Lowering<'_> {
     /// The result of a bitwise instruction, if it is one that is modelled.

@@ -9,9 +9,10 @@ mod sync;
 
 use rustc_hash::FxHashMap;
 
-use super::{Event, EventKind, Graph, Node, Op, Pair, Value, Values, scramble};
+use super::{Event, EventKind, Graph, Node, Op, Pair, Value, Values};
 use crate::Kernel;
 use crate::flow::{BlockId, Flow};
+use crate::hash::scramble;
 use crate::isa::{Address, Class, Decoded, Kind, Operand, Register};
 use crate::undecided::Undecided;
 
@@ -69,6 +70,7 @@ impl<'a> Lowering<'a> {
             if self.flow.blocks[self.block].is_predicated { Value::ONE } else { self.premise };
         match decoded.class {
             Class::Compute => self.compute(decoded),
+            Class::Store if self.kernel.architecture >= 100 && self.init_by_store(decoded) => {}
             Class::Load | Class::Store | Class::Atomic => self.access(decoded),
             Class::Signal => self.signal(decoded),
             Class::External if decoded.opcode == "B2R.RESULT" => {

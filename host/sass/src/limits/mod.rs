@@ -38,6 +38,8 @@ pub(crate) const STACK_WORDS: usize = 512;
 pub(crate) const CLUSTER_BLOCKS: u32 = 16;
 /// The steps of all the runs of a kernel. One is about an operation of one warp.
 pub(crate) const MACHINE_STEPS: u64 = 40_000_000;
+/// The same on made-up arguments, for a kernel with only warp syncs, flags and barriers for the whole block.
+pub(crate) const PLAIN_STEPS: u64 = 600_000;
 /// The steps of a run on made-up arguments.
 pub(crate) const RUN_STEPS: u64 = 4_000_000;
 /// The terms that one run records, which bounds its memory.
@@ -86,3 +88,6 @@ pub(crate) const TICKET_STEPS: usize = 48;
 pub(crate) const SAMPLE_BLOCKS: u32 = 8;
 /// The statements of a wait on a weak load in PTX.
 pub(crate) const PTX_LOOP: usize = 256;
+
+#[cfg(test)]
+mod tests;
