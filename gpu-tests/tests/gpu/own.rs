@@ -110,6 +110,20 @@ fn a_kernel_past_its_deadline_with_no_rescue_is_ended_by_the_watchdog_or_else_ki
 
 #[test]
 #[ignore = "needs a GPU"]
+fn a_stall_on_an_mbarrier_is_predicted_from_the_arguments_and_ended() {
+    let suites = sass_cases::BarrierSuite::known();
+    let launch =
+        "--target sm_90a --kernel ring_zero_trip --block 160 --arg i32[4096] --arg i32[4096]";
+    for (tiles, fate) in [(0, "stalled"), (5, "finished")] {
+        let options = format!("{launch} --arg i32={tiles} --force --deadline 0.2 --format json");
+        let (_, result) = result(run_text(suites[0].source.text(), &options));
+        assert_eq!([&result["expected"], &result["observed"]], [fate; 2], "{result:#}");
+        assert_eq!(result["details"].to_string().contains("watchdog"), tiles == 0, "{result:#}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn the_child_dies_with_its_parent() {
     let _gpu = harness::gpu();
     let file = saved(harness::source(gpu_tests::RUN_AS_A_FILE).text());

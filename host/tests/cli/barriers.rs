@@ -58,7 +58,7 @@ fn a_finding_says_who_waits_for_what_in_which_launch() {
 fn arguments_that_do_not_fit_are_never_clean() {
     for (arguments, reason) in [
         ("--arg u32=5 --arg u32=5 --arg u32=5", "the 2 that it takes"),
-        ("--arg u64=5 --arg u32=5", "4 bytes"),
+        ("--arg u64=5 --arg u32=5", "takes 4 there"),
     ] {
         let (_, kernel) = check(arguments);
         assert_eq!(kernel["verdict"], "unknown");

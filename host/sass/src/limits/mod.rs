@@ -38,8 +38,8 @@ pub(crate) const STACK_WORDS: usize = 512;
 pub(crate) const CLUSTER_BLOCKS: u32 = 16;
 /// The steps of all the runs of a kernel. One is about an operation of one warp.
 pub(crate) const MACHINE_STEPS: u64 = 40_000_000;
-/// The same on made-up arguments, for a kernel with only warp syncs, flags and barriers for the whole block.
-pub(crate) const PLAIN_STEPS: u64 = 600_000;
+/// Those after the first run that finishes, for a kernel with only warp syncs, flags and whole-block barriers.
+pub(crate) const PLAIN_STEPS: u64 = 300_000;
 /// The steps of a run on made-up arguments.
 pub(crate) const RUN_STEPS: u64 = 4_000_000;
 /// The terms that one run records, which bounds its memory.

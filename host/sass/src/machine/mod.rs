@@ -75,6 +75,8 @@ struct Setup<'a> {
     arguments: &'a Arguments<'a>,
     grid: Option<[u32; 3]>,
     registers: Option<u32>,
+    /// Whether the search is kept short. Most kernels are [plain](Criteria::is_plain), and seldom hang.
+    is_brief: bool,
 }
 
 impl Setup<'_> {
@@ -131,6 +133,7 @@ pub(crate) fn examine<'a>(
         literals,
         retries: slice.retries(),
         timers: slice.timers(),
+        is_brief: criteria.is_plain(program) && !arguments.are_all_given,
         slice,
         criteria,
         arguments: &arguments,
@@ -144,8 +147,7 @@ pub(crate) fn examine<'a>(
 /// Where the shape is guessed, the kernel is given the benefit of the doubt: one shape that suits it is enough.
 fn conclude(setup: &Setup<'_>, shapes: &[Shape]) -> Outcome<'static> {
     let is_plain = setup.criteria.is_plain(setup.slice.program);
-    let is_searched = is_plain && !setup.arguments.are_all_given;
-    let mut steps_left = if is_searched { limits::PLAIN_STEPS } else { limits::MACHINE_STEPS };
+    let mut steps_left = if setup.is_brief { limits::RUN_STEPS } else { limits::MACHINE_STEPS };
     let mut surveys: Vec<Survey> = Vec::new();
     let is_faulty = |survey: &Survey| survey.stall.is_some() || !survey.misuses.is_empty();
     let has_roles = |survey: &Survey, index, others: &[Survey]| {
@@ -169,9 +171,10 @@ fn conclude(setup: &Setup<'_>, shapes: &[Shape]) -> Outcome<'static> {
                 ..Outcome::default()
             };
         }
+        let was_cut = survey.coverage.has_cut_run;
         surveys.push(survey);
-        // With no roles, it is the data that keeps threads from a sync, and another shape would not help.
-        if is_plain && !surveys.iter().any(is_faulty) {
+        // With no roles, it is the data that keeps threads from a sync, and fewer of them only run quicker.
+        if is_plain && !was_cut && !surveys.iter().any(is_faulty) {
             break;
         }
     }

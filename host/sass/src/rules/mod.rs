@@ -95,13 +95,13 @@ impl<'a> Context<'a> {
         let is_stall = |finding: &Finding| {
             matches!(finding.rule(), Rule::BarrierDeadlock | Rule::ConditionalDeadlock)
         };
-        let errors =
-            findings.iter().filter(|finding| finding.level() == Level::Error && !is_stall(finding));
+        let errors = findings.iter().filter(|it| it.level() == Level::Error && !is_stall(it));
         let told = errors.flat_map(Finding::labels).map(Label::instruction).collect_vec();
-        findings.retain(|finding| {
-            !is_stall(finding)
-                || !finding.labels().iter().any(|label| told.contains(&label.instruction()))
-        });
+        let holds_at_sync = findings.iter().any(|finding| finding.rule() == Rule::SyncWhileHeld);
+        let is_told = |stall: &Finding| {
+            holds_at_sync || stall.labels().iter().any(|label| told.contains(&label.instruction()))
+        };
+        findings.retain(|finding| !(is_stall(finding) && is_told(finding)));
         // Each copy of a callee finds its fault again.
         let place = |finding: &Finding| (finding.rule(), finding.labels()[0].instruction());
         findings.into_iter().unique_by(place).collect()

@@ -10,6 +10,11 @@ fn result(architecture: u32, code: &str) -> Option<u32> {
 }
 
 #[test]
+fn maxwells_clock_is_one_word() {
+    assert_eq!(result(61, "MOV32I R5, 0x7; CS2R R4, SR_CLOCKLO; MOV R0, R5"), Some(7));
+}
+
+#[test]
 fn the_grid_size_is_found_in_every_generation() {
     for (architecture, offset) in [(61, "0x14"), (90, "0xc"), (120, "0x370")] {
         let kernel = kernel(architecture, &format!("MOV R0, c[0x0][{offset}]; EXIT"));

@@ -19,6 +19,8 @@ pub(crate) struct Coverage {
     pub has_run_without_inputs: bool,
     /// Whether an input played a part in the count of a barrier or an mbarrier.
     pub has_made_up_counts: bool,
+    /// Whether a run was stopped at a limit.
+    pub has_cut_run: bool,
     has_finished: bool,
     /// The events of the runs that finished.
     passed: FixedBitSet,
@@ -40,6 +42,7 @@ impl Coverage {
         Self {
             has_run_without_inputs,
             has_made_up_counts,
+            has_cut_run: false,
             has_finished,
             passed,
             phases,
@@ -53,6 +56,7 @@ impl Coverage {
         self.has_run_without_inputs |= trace.influences.is_empty();
         self.has_made_up_counts |=
             trace.goals.iter().any(|goal| matches!(goal, Goal::Count { .. }));
+        self.has_cut_run |= matches!(ending, Ending::Cut);
         self.edges.extend(&trace.edges);
         self.warps.iter_mut().zip(&trace.events).for_each(|(all, warps)| *all |= warps);
         self.steered.extend(trace.goals.iter().filter_map(|goal| match *goal {

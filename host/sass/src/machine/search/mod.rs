@@ -110,7 +110,7 @@ pub(super) fn survey(setup: &Setup<'_>, shape: Shape, steps_left: &mut u64) -> S
             search.try_scenario(seed);
         }
     }
-    if setup.criteria.is_plain(setup.slice.program) && !setup.arguments.are_all_given {
+    if setup.is_brief {
         for seed in Scenario::sparse_seeds() {
             if !search.is_settled() && search.survey.coverage.open_sync(setup).is_some() {
                 search.try_scenario(seed);
@@ -181,6 +181,9 @@ impl Search<'_> {
         let record =
             run::run(self.setup, self.survey.shape, &scenario, most_steps.min(*self.steps_left));
         *self.steps_left = self.steps_left.saturating_sub(record.steps);
+        if self.setup.is_brief && matches!(record.ending, Ending::Finished) {
+            *self.steps_left = limits::PLAIN_STEPS.min(*self.steps_left);
+        }
         self.survey.coverage.add(&record);
         self.judge(&record, &scenario);
 

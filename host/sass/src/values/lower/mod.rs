@@ -142,7 +142,9 @@ impl<'a> Lowering<'a> {
 
     fn copy(&mut self, decoded: &Decoded<'_>) {
         let mut words = [Value::ZERO; 8];
-        let words = &mut words[..decoded.result_width().into()];
+        // Before Volta, a special register is read one word at a time.
+        let is_narrow = decoded.mnemonic == "CS2R" && self.kernel.architecture < 70;
+        let words = &mut words[..if is_narrow { 1 } else { decoded.result_width().into() }];
         for (part, word) in (0..).zip(words.iter_mut()) {
             *word = self.read_part(decoded.source(0), part);
         }
