@@ -56,7 +56,10 @@ fn host_checks(shell: &Shell, kernels: &[PathBuf]) -> Vec<(&'static str, Command
     let example = cmd!(shell, "cargo fmt --check --manifest-path {EXAMPLE}/Cargo.toml");
     let example = example.args(["--package=bank", "--package=bank-kernels"]);
     let loom = cargo().env("RUSTFLAGS", "--cfg loom").env("CARGO_TARGET_DIR", "target/loom");
-    let rustdoc = cmd!(shell, "cargo doc --workspace --no-deps --document-private-items");
+    let rustdoc = || {
+        cmd!(shell, "cargo doc --workspace --no-deps --document-private-items")
+            .env("RUSTDOCFLAGS", "-Dwarnings")
+    };
     let device = |cargo: Cmd<'_>, features| {
         clippy(cargo.into(), &["--package=warplock-device", "--all-targets", features])
     };
@@ -67,7 +70,9 @@ fn host_checks(shell: &Shell, kernels: &[PathBuf]) -> Vec<(&'static str, Command
         ("mend the host's code", clippy(cargo().into(), &["--workspace", "--all-targets"])),
         ("mend the checked build", device(cargo(), "--features=checked")),
         ("mend the build for loom", device(loom, "--features=")),
-        ("mend the docs", rustdoc.env("RUSTDOCFLAGS", "-Dwarnings").into()),
+        ("mend the docs", rustdoc().into()),
+        // Only with this flag does cargo resolve the dependencies of xtask, which is an example.
+        ("mend the docs", rustdoc().arg("--examples").into()),
     ]
 }
 

@@ -58,7 +58,7 @@ impl Gpu {
 
 /// A kernel that has passed its deadline and is still running.
 ///
-/// Until it ends, all other work on its [`Gpu`](crate::Gpu) fails with [`Error::Busy`]. If no write frees
+/// Until it ends, all other work on its [`Gpu`] fails with [`Error::Busy`]. If no write frees
 /// it, as with a barrier or a branch to itself, it runs until a [`Watchdog`](crate::Watchdog) fires or the
 /// process ends.
 #[derive(Debug)]

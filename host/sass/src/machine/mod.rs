@@ -1,6 +1,6 @@
 //! Runs a block or a cluster, to see whether its threads wait for each other in vain.
 //!
-//! [`gate`] says whether a kernel needs that, [`slice`] keeps what matters of it, [`run`] runs it once, and
+//! [`gate`] says whether a kernel needs that, [`mod@slice`] keeps what matters of it, [`run`] runs it once, and
 //! [`search`] chooses the arguments and data to run it on. `docs/checker.md` says what is approximated.
 
 mod fault;

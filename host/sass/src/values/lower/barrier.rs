@@ -33,7 +33,7 @@ impl Lowering<'_> {
         EventKind::Barrier(Barrier { id, count, waits: !decoded.has("ARV"), reduction })
     }
 
-    /// Runs an instruction of [`Class::Signal`](crate::isa::Class::Signal).
+    /// Runs an instruction of [`Class::Signal`].
     pub(super) fn signal(&mut self, decoded: &Decoded<'_>) {
         let kind = match decoded.mnemonic {
             "UCGABAR_ARV" => EventKind::ClusterArrive,
