@@ -43,7 +43,7 @@ impl Build {
     }
 
     /// Writes PTX for a [target](Target), such as `sm_75`, to `file` in `OUT_DIR`. The driver assembles it
-    /// for that GPU or any later one, and no tool of NVIDIA's is fetched.
+    /// for that GPU or any later one.
     pub fn ptx(&self, target: &str, file: impl AsRef<Path>) {
         self.run(target, file.as_ref(), Form::Ptx);
     }

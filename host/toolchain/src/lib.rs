@@ -40,6 +40,7 @@ mod bundle;
 mod cache;
 mod cubin;
 mod cuda;
+mod diagnostic;
 mod error;
 mod fatbin;
 mod package;

@@ -1,10 +1,14 @@
 //! A PTX module, and the little of its text that the toolchain has to read.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::{Arch, Error, Result, rust::Inputs};
+use crate::{Arch, Error, Language, Result, Source, diagnostic::Place, rust::Inputs};
 
 /// A PTX module.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,6 +24,9 @@ pub struct Ptx {
     /// What rustc and cargo read, beside the source itself. Such a module is never cached.
     #[serde(skip)]
     pub(crate) inputs: Inputs,
+    /// What it was compiled from, for errors to quote.
+    #[serde(skip)]
+    pub(crate) source: Option<Arc<Source>>,
 }
 
 impl Ptx {
@@ -31,6 +38,7 @@ impl Ptx {
             source_folder: PathBuf::new(),
             warnings: String::new(),
             inputs: Inputs::default(),
+            source: None,
         }
     }
 
@@ -79,20 +87,69 @@ impl Ptx {
         crate::cache::key([lines.collect::<Vec<_>>().join("\n")])
     }
 
-    /// The place in the user's source that line `number` of the module came from, as `file:line`.
-    pub(crate) fn place(&self, number: usize) -> String {
-        let compiled_from = self.source_place(number).filter(|_| !self.is_the_source);
-        compiled_from.unwrap_or_else(|| format!("{}:{number}", self.file.display()))
+    pub(crate) fn is_rust(&self) -> bool {
+        let language = self.source.as_deref().map(Source::language);
+        matches!(language, Some(Language::Rust | Language::Cargo))
     }
 
-    fn source_place(&self, number: usize) -> Option<String> {
-        let mut location =
-            self.directives(".loc").take_while(|(at, _)| *at < number).last()?.1.split_whitespace();
-        let (index, line) = (location.next()?, location.next()?);
+    /// Line `number` without its comment, and with single spaces.
+    pub(crate) fn statement(&self, number: usize) -> Option<String> {
+        Some(code(self.text.lines().nth(number.checked_sub(1)?)?).split_whitespace().join(" "))
+    }
+
+    /// The first line within a function that names `symbol`.
+    pub(crate) fn first_use(&self, symbol: &str) -> Option<usize> {
+        let names = |line: &str| code(line).split([' ', '\t', ',', ';', '[', ']']).contains(symbol);
+        Some(self.text.lines().position(|line| line.starts_with('\t') && names(line))? + 1)
+    }
+
+    /// The place in the user's source that line `number` of the module came from.
+    pub(crate) fn place(&self, number: usize) -> Place {
+        let compiled_from = self.source_place(number).filter(|_| !self.is_the_source);
+        compiled_from.unwrap_or_else(|| Place {
+            file: self.file.clone(),
+            line: number,
+            column: 1,
+            length: None,
+        })
+    }
+
+    /// The same, but for inline assembly the statement's own line, where the line table has only the first.
+    pub(crate) fn exact_place(&self, number: usize) -> Place {
+        let start = self.place(number);
+        self.place_in_template(number, &start).unwrap_or(start)
+    }
+
+    fn place_in_template(&self, number: usize, start: &Place) -> Option<Place> {
+        let earlier = self.text.lines().take(number - 1).collect_vec();
+        let marker = earlier.iter().rposition(|line| line.ends_with(" inline asm"))?;
+        let earlier =
+            Some(&earlier[marker..]).filter(|it| it[0].contains("begin") && !self.is_the_source)?;
+
+        // Operands have become registers, and the rest is as the user wrote it.
+        let statement = self.statement(number)?;
+        let word = statement
+            .split(' ')
+            .filter(|word| !word.contains('%'))
+            .max_by_key(|word| word.len())?;
+        let copies = earlier.iter().filter(|line| line.contains(word)).count();
+        let text = start.read(self.source.as_deref())?;
+        // A template may have a comment or an operand between each two of its lines.
+        let lines = (1..).zip(text.lines()).skip(start.line - 1).take(2 * earlier.len() + 2);
+        let (line, at) =
+            lines.filter_map(|(line, text)| Some((line, text.find(word)?))).nth(copies)?;
+        Some(Place { file: start.file.clone(), line, column: at + 1, length: Some(word.len()) })
+    }
+
+    fn source_place(&self, number: usize) -> Option<Place> {
+        let (_, location) = self.directives(".loc").take_while(|(at, _)| *at < number).last()?;
+        let (index, line, column) = location.split([' ', '\t', ',']).next_tuple()?;
         let (_, entry) = self
             .directives(".file")
             .find(|(_, entry)| entry.split_whitespace().next() == Some(index))?;
-        Some(format!("{}:{line}", self.source_folder.join(entry.split('"').nth(1)?).display()))
+        let file = self.source_folder.join(entry.split('"').nth(1)?);
+        let line = line.parse().ok().filter(|&line| line > 0)?;
+        Some(Place { file, line, column: column.parse().ok()?, length: None })
     }
 
     /// The line number and the operands of each use of a directive.
@@ -133,8 +190,9 @@ mod tests {
         let ptx = ptx(
             "bad;\n.loc 2 7 1\n.local .b8 x;\nbad;\n.loc 1 9 1\n.file 1 \"a.rs\"\n.file 2 \"b c.rs\"\n",
         );
-        assert_eq!(ptx.place(1), "k.ptx:1");
-        assert_eq!(ptx.place(4), "b c.rs:7");
-        assert_eq!(Ptx { is_the_source: true, ..ptx }.place(4), "k.ptx:4");
+        let place = |ptx: &Ptx, number| (ptx.place(number).file, ptx.place(number).line);
+        assert_eq!(place(&ptx, 1), ("k.ptx".into(), 1));
+        assert_eq!(place(&ptx, 4), ("b c.rs".into(), 7));
+        assert_eq!(place(&Ptx { is_the_source: true, ..ptx }, 4), ("k.ptx".into(), 4));
     }
 }

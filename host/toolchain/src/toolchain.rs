@@ -87,7 +87,8 @@ impl Toolchain {
         Ok([ptxas?, nvdisasm?, cuobjdump?])
     }
 
-    /// Compiles `source` for the PTX half of `target`. PTX is returned as it is.
+    /// Compiles `source` for the PTX half of `target`. PTX is returned as it is, and that of Rust has the
+    /// oldest version that its code needs.
     ///
     /// # Errors
     ///
@@ -96,13 +97,19 @@ impl Toolchain {
         if let Some(ptx) = self.bundle().and_then(|bundle| bundle.ptx(source, target)) {
             return ptx;
         }
-        match source.language() {
-            Language::Rust => self.rust.compile_file(source, target.ptx()),
-            Language::Cargo => self.rust.compile_package(source, target.ptx()),
-            Language::Cuda => self.cuda.compile(source, target.ptx()),
+        let ptx = match source.language() {
+            Language::Rust => self.rust.compile_file(source, target.ptx())?,
+            Language::Cargo => self.rust.compile_package(source, target.ptx())?,
+            Language::Cuda => self.cuda.compile(source, target.ptx())?,
             Language::Ptx => {
-                Ok(Ptx { is_the_source: true, ..Ptx::new(source.text().to_owned(), source.file()) })
+                Ptx { is_the_source: true, ..Ptx::new(source.text().to_owned(), source.file()) }
             }
+        };
+        let mut ptx = Ptx { source: Some(source.clone().into()), ..ptx };
+        match ptx.is_rust().then(|| self.cuda.lower_version(&mut ptx)) {
+            // Rust builds without NVIDIA's tools, and then keeps LLVM's version.
+            None | Some(Ok(()) | Err(Error::Download { .. })) => Ok(ptx),
+            Some(Err(error)) => Err(error),
         }
     }
 

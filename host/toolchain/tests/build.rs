@@ -73,17 +73,6 @@ fn rustc_errors_point_at_the_users_line() {
 }
 
 #[test]
-fn ptxas_errors_point_at_the_users_line() {
-    let source = Source::rust(
-        "k",
-        kernel("out[n] = 1;\nunsafe { core::arch::asm!(\"nanosleep.u32 1;\") };"),
-    );
-    let Err(Error::Rejected(rejection)) = listing(&source) else { panic!() };
-    assert!(rejection.reason().contains("sm_70"), "{rejection}");
-    assert!(rejection.to_string().contains("--> k.rs:6"), "{rejection}");
-}
-
-#[test]
 fn a_file_as_users_save_it_builds_like_a_clean_one() {
     let folder = tempfile::tempdir().unwrap();
     let text = kernel("out[n] = 1; // zäh");

@@ -3,6 +3,8 @@
 mod nvcc;
 mod pins;
 mod ptxas;
+mod refusal;
+pub(crate) mod version;
 
 use std::path::{Path, PathBuf};
 

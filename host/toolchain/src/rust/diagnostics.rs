@@ -2,7 +2,7 @@
 
 use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel};
 
-use crate::{Error, Rejection, Result, process::Finished};
+use crate::{Rejection, Result, process::Finished};
 
 /// The warnings of a run of rustc that succeeded, or else its errors.
 pub(super) fn of_rustc(finished: Finished) -> Result<String> {
@@ -28,20 +28,13 @@ fn judge(mut messages: Vec<Diagnostic>, finished: Finished) -> Result<String> {
         messages.iter().filter_map(|message| message.rendered.as_deref()).collect();
 
     match messages.iter().find(|message| message.level == DiagnosticLevel::Error) {
-        None => match finished.stderr.lines().find_map(|line| line.split_once("LLVM ERROR: ")) {
-            // LLVM ends the process, with no message of rustc's, at an operation that the target lacks.
-            Some((_, reason)) => Err(rejection(reason, &format!("{diagnostics}error: {reason}"))),
-            None => finished.succeeded().map(|_| diagnostics),
-        },
+        None => finished.succeeded().map(|_| diagnostics),
         Some(error) => {
             let reason = error.message.lines().next().unwrap_or_default();
             // A failed `const` assertion is how a library refuses a target.
-            Err(rejection(reason.trim_start_matches("evaluation panicked: "), &diagnostics))
+            let reason = reason.trim_start_matches("evaluation panicked: ").to_owned();
+            let diagnostics = diagnostics.trim_end().to_owned();
+            Err(Rejection { tool: "rustc".into(), reason, diagnostics }.into())
         }
     }
-}
-
-fn rejection(reason: &str, diagnostics: &str) -> Error {
-    let diagnostics = diagnostics.trim_end().to_owned();
-    Rejection { tool: "rustc".into(), reason: reason.to_owned(), diagnostics }.into()
 }

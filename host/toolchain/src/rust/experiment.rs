@@ -4,7 +4,9 @@ use std::path::Path;
 
 use fs_err as fs;
 
-use super::{Inputs, KEEP_WARPS_WHOLE, MODULE_FLAGS, Rust, diagnostics, library, lines};
+use super::{
+    ALLOW_LABELS, Inputs, KEEP_WARPS_WHOLE, MODULE_FLAGS, Rust, diagnostics, ir, library, lines,
+};
 use crate::{Arch, Error, Ptx, Rejection, Result, Source, cache, process};
 
 /// A slice parameter is a pointer and a length, which is how a launch passes a buffer.
@@ -20,6 +22,7 @@ impl Rust {
             &arch.to_string(),
             library::KEY.as_str(),
             KEEP_WARPS_WHOLE,
+            ALLOW_LABELS,
             &MODULE_FLAGS.concat(),
             ALLOW_SLICES,
             self.compiler()?.identity(),
@@ -58,12 +61,14 @@ impl Rust {
                 "--crate-name=experiment",
                 "--crate-type=staticlib",
                 "-Clto=fat",
-                "--emit=asm,link,dep-info",
+                "--emit=asm,llvm-ir,link,dep-info",
             ])
             .args(["--out-dir".as_ref(), scratch])
             .args(&source.flags)
             .arg(&file);
-        let warnings = diagnostics::of_rustc(process::run(rustc)?)? + &unexported_kernels(source);
+        let finished = process::run(rustc)?;
+        ir::inspect(scratch, &finished.stderr, source, folder)?;
+        let warnings = diagnostics::of_rustc(finished)? + &unexported_kernels(source);
         let assembly = fs::read_to_string(scratch.join("experiment.s"))?;
         let inputs = Inputs::read(&scratch.join("experiment.d"))?;
         Ok(Ptx { inputs, ..super::module(&assembly, source, folder.to_owned(), warnings) })

@@ -13,6 +13,8 @@ use std::{fmt::Write, path::Path};
 
 use itertools::Itertools;
 
+use crate::diagnostic::Place;
+
 /// What the user's folder is called in debug information, to tell its files from a library's.
 const MARK: &str = "own";
 
@@ -45,6 +47,14 @@ pub(super) fn attribute_to_user(assembly: &str) -> String {
         _ = writeln!(text, "\t.file\t{index} \"{}\"", ascii(&file.replace(['"', '\\'], "_")));
     }
     text
+}
+
+/// The innermost place of the user's in a chain of calls that ends `text`.
+pub(super) fn place_in(text: &str, source_folder: &Path) -> Option<Place> {
+    let calls = &text[text.find(&format!("{MARK}/"))?..];
+    let (file, line, column) = calls.split(" @[ ").find_map(users_place)?;
+    let (line, column) = (line.parse().ok()?, column.parse().ok()?);
+    Some(Place { file: source_folder.join(file), line, column, length: None })
 }
 
 fn users_place(call: &str) -> Option<(&str, &str, &str)> {

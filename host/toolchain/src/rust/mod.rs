@@ -7,6 +7,7 @@ mod compiler;
 mod diagnostics;
 mod experiment;
 mod inputs;
+mod ir;
 mod library;
 mod lines;
 mod package;
@@ -19,7 +20,7 @@ pub(crate) use compiler::PINNED;
 pub(crate) use inputs::Inputs;
 use once_cell::sync::OnceCell;
 
-use crate::{Arch, Ptx, Result, Source, Tool, cache::Cache};
+use crate::{Arch, Ptx, Result, Source, Tool, cache::Cache, cuda::version};
 
 const TRIPLE: &str = "nvptx64-nvidia-cuda";
 
@@ -29,6 +30,9 @@ const COMMON_FLAGS: [&str; 3] =
 
 /// LLVM would copy a call into both arms of a branch before it knows that the callee is convergent.
 const KEEP_WARPS_WHOLE: &str = "-Cllvm-args=-callsite-splitting-duplication-threshold=0";
+
+/// rustc would ask for numeric labels, which PTX lacks.
+const ALLOW_LABELS: &str = "-Anamed_asm_labels";
 
 /// For the crate that becomes the PTX module. `line-tables-only` would give PTX that ptxas rejects.
 const MODULE_FLAGS: [&str; 3] =
@@ -63,15 +67,10 @@ impl Rust {
     /// The flags that build a crate for `arch`.
     fn flags(&self, arch: Arch) -> Result<Vec<String>> {
         self.compiler()?.ensure_supports(arch)?;
-        // The oldest PTX version that has the target, so that as many drivers as possible load the result.
-        let version = match arch.to_string().as_str() {
-            "sm_110" | "sm_110a" | "sm_110f" => 90,
-            name if name.ends_with('f') || matches!(arch.number(), 103 | 121) => 88,
-            _ => 87,
-        };
+        let version = version::for_llvm(arch);
         let mut flags = self.portable_flags()?;
         flags.extend([format!("-Ctarget-cpu={arch}"), format!("-Ctarget-feature=+ptx{version}")]);
-        flags.push(KEEP_WARPS_WHOLE.to_owned());
+        flags.extend([KEEP_WARPS_WHOLE, ALLOW_LABELS].map(String::from));
         Ok(flags)
     }
 

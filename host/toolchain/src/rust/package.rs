@@ -5,7 +5,7 @@ use std::path::Path;
 use cargo_metadata::{Metadata, TargetKind};
 use fs_err as fs;
 
-use super::{Inputs, MODULE_FLAGS, Rust, diagnostics, lines};
+use super::{Inputs, MODULE_FLAGS, Rust, diagnostics, ir, lines};
 use crate::{Arch, Error, Ptx, Result, Source, cache, process};
 
 /// Whatever the user's profile says, the code is one module with no debug information that ptxas rejects.
@@ -27,6 +27,7 @@ impl Rust {
         let options =
             format!("{:?}", (arch, &source.features, &source.flags, self.compiler()?.identity()));
         let output = folder.join(format!("{}.ptx", cache::key([options])));
+        let temporaries = output.with_extension("temps");
 
         let mut cargo = self.cargo(arch)?;
         cargo
@@ -48,10 +49,18 @@ impl Rust {
             // Cargo names a workspace's own files by relative paths, and no others.
             .arg(lines::mark_as_users(Path::new("")))
             .arg(format!("--emit=asm={}", output.display()))
+            .arg(format!("--emit=llvm-ir={}", temporaries.join("module.ll").display()))
+            .arg(format!("-Ztemps-dir={}", temporaries.display()))
             .args(&source.flags);
         let finished = process::run(cargo)?;
         let inputs = Inputs::of_cargo(&finished.stdout, workspace_root.as_ref());
-        let warnings = diagnostics::of_cargo(finished)?;
+        let inspected =
+            ir::inspect(&temporaries, &finished.stderr, source, workspace_root.as_ref());
+        // After an error of rustc's own, the IR is that of an earlier build.
+        let warnings = match diagnostics::of_cargo(finished) {
+            Err(error @ Error::Rejected(_)) => Err(error),
+            warnings => inspected.and(warnings),
+        }?;
         let module =
             super::module(&fs::read_to_string(output)?, source, workspace_root.into(), warnings);
         Ok(Ptx { inputs: inputs?, ..module })

@@ -1,0 +1,121 @@
+//! Finds in LLVM's IR what it cannot compile, or compiles wrongly, and traces that to the user's line.
+
+use std::{iter, path::Path};
+
+use fs_err as fs;
+
+use super::lines;
+use crate::{
+    Rejection, Result, Source,
+    diagnostic::{Diagnostic, Place},
+};
+
+/// Refuses a run of rustc in which LLVM gave up or went wrong. `folder` has its IR, if it got that far.
+pub(super) fn inspect(
+    folder: &Path,
+    stderr: &str,
+    source: &Source,
+    source_folder: &Path,
+) -> Result<()> {
+    let ir = Ir { text: latest(folder).unwrap_or_default(), source, source_folder };
+    let fatal = stderr.lines().find_map(|line| line.split_once("LLVM ERROR: "));
+    let rejection =
+        fatal.map(|(_, message)| ir.fatal_error(message)).or_else(|| ir.float_remainder());
+    rejection.map_or(Ok(()), |rejection| Err(rejection.into()))
+}
+
+/// The IR keeps a temporary name if LLVM ends the process.
+fn latest(folder: &Path) -> Option<String> {
+    let files = fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path());
+    let modules = files.filter(|file| file.extension().is_some_and(|it| it == "ll"));
+    fs::read_to_string(modules.max_by_key(|file| file.metadata().ok()?.modified().ok())?).ok()
+}
+
+/// The module as it goes to code generation.
+struct Ir<'a> {
+    text: String,
+    source: &'a Source,
+    source_folder: &'a Path,
+}
+
+impl Ir<'_> {
+    /// LLVM computes `x % y` as `x - trunc(x / y) * y`, which makes `1e10 % 3.0` 256.
+    fn float_remainder(&self) -> Option<Rejection> {
+        let instruction = self.instructions().find(|it| it.contains(" = frem "))?;
+        let title = "`%` on floats is wrong on the GPU when the quotient is large";
+        let help = "call `libm::fmodf` or `libm::fmod` from a cargo package, or where the quotient is known to \
+                    be small, write `x - y * ((x / y) as i32 as f32)`";
+        Some(self.rejection(title, title, self.place(instruction), help))
+    }
+
+    /// Explains the message with which LLVM ended the process.
+    fn fatal_error(&self, message: &str) -> Rejection {
+        let intrinsic = message.strip_prefix("Cannot select: intrinsic %").map(str::trim);
+        let (title, instruction) = match intrinsic {
+            Some(name) => (
+                format!("the target lacks `{name}`"),
+                self.instructions().find(|it| it.contains(&format!("@{name}"))),
+            ),
+            // What follows is LLVM's own node, with addresses that differ from run to run.
+            None if message.starts_with("Cannot select") => {
+                ("the target has no instruction for this operation".to_owned(), None)
+            }
+            None => {
+                (message.to_owned(), self.ordered_access().filter(|_| message.contains("atomic")))
+            }
+        };
+        let reason = if message.contains("0x") { &title } else { message };
+        let help = "build for a later target, or put the code under `#[cfg(target_feature = \"sm_…\")]`; \
+                    the atomics of warplock-device work on every target";
+        let place = instruction.and_then(|instruction| self.place(instruction));
+        self.rejection(
+            reason,
+            &title,
+            place.or_else(|| lines::place_in(message, self.source_folder)),
+            help,
+        )
+    }
+
+    fn ordered_access(&self) -> Option<&str> {
+        let is_access = |it: &&str| it.contains("load atomic") || it.contains("store atomic");
+        self.instructions().filter(is_access).find(|it| !it.contains(" monotonic"))
+    }
+
+    fn rejection(&self, reason: &str, title: &str, place: Option<Place>, help: &str) -> Rejection {
+        let diagnostic =
+            Diagnostic { title: title.into(), place, notes: Vec::new(), help: help.into() };
+        let diagnostics = diagnostic.render(Some(self.source));
+        Rejection { tool: "rustc".into(), reason: reason.into(), diagnostics }
+    }
+
+    fn instructions(&self) -> impl Iterator<Item = &str> {
+        self.text.lines().filter(|line| line.starts_with("  "))
+    }
+
+    /// The innermost of the calls that lead to `instruction` that is in the user's code.
+    fn place(&self, instruction: &str) -> Option<Place> {
+        let innermost = self.node(instruction, "!dbg ");
+        iter::successors(innermost, |location| self.node(location, "inlinedAt: ")).find_map(
+            |location| {
+                let file = self.node(self.node(location, "scope: ")?, "file: ")?;
+                let name = file.split_once("filename: \"")?.1.split('"').next()?;
+                let call = format!(
+                    "{name}:{}:{}",
+                    field(location, "line: ")?,
+                    field(location, "column: ")?
+                );
+                lines::place_in(&call, self.source_folder)
+            },
+        )
+    }
+
+    /// The metadata that a field of `text` refers to.
+    fn node(&self, text: &str, name: &str) -> Option<&str> {
+        let start = format!("{} = ", field(text, name)?);
+        self.text.lines().find(|line| line.starts_with(&start))
+    }
+}
+
+fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.split_once(name)?.1.split([',', ')']).next()
+}
