@@ -1,6 +1,6 @@
 //! The reviewed SASS of the built-in kernels, for the tests here and for `cargo xtask sass`.
 //!
-//! `snapshots/NAME.snap` has the skeleton of `device/kernels/NAME.rs` on every target. A small kernel also
+//! `snapshots/NAME.snap` is the folded snapshot of `device/kernels/NAME.rs`. A small kernel also
 //! has `NAME.full.snap`, with every instruction as the disassembler printed it.
 
 mod store;
@@ -11,9 +11,37 @@ use anyhow::Result;
 use fs_err as fs;
 use serde::{Deserialize, Serialize};
 use warplock_review::{Input, Review, Reviewer};
-use warplock_toolchain::{Source, Toolchain};
+use warplock_toolchain::{Source, Target, Toolchain};
 
 pub use store::{Change, Store};
+
+/// The files that show the library's code, each for one primitive.
+const PRIMITIVES: &[&str] = &[
+    "blocking_queue",
+    "grid_barrier",
+    "guards",
+    "mutex",
+    "queue",
+    "rwlock",
+    "saturating_byte",
+    "semaphore",
+    "stack",
+];
+
+/// The two ways of scheduling a warp, on the GPU that the tests run on.
+const PRIMITIVE_TARGETS: [&str; 2] = ["compute_52:sm_90", "sm_90"];
+
+/// The files that would show that code again. They keep their counts and verdicts.
+const USERS_OF_PRIMITIVES: &[&str] = &[
+    "any_op",
+    "hash_map",
+    "linked_list",
+    "list",
+    "litmus",
+    "mutex_forms",
+    "mutex_shared",
+    "warp_deadlock",
+];
 
 /// The same GPU from old and new PTX: the pair that shows a hazard.
 const FULL_TARGETS: [&str; 2] = ["compute_52:sm_75", "sm_75"];
@@ -65,7 +93,8 @@ pub fn review(sources: &[Source]) -> Result<Vec<Review>> {
 /// If it no longer builds.
 pub fn take(source: &Source, review: &Review) -> Result<Vec<Snapshot>> {
     let toolchain = Toolchain::new()?;
-    let skeleton = Snapshot { name: source.name().to_owned(), text: review.snapshot() };
+    let text = review.folded_snapshot(&shown_targets(source.name())?);
+    let skeleton = Snapshot { name: source.name().to_owned(), text };
     let mut full = format!("{}\n", heading(&skeleton.text));
     let mut instructions = 0;
     for target in FULL_TARGETS {
@@ -79,6 +108,17 @@ pub fn take(source: &Source, review: &Review) -> Result<Vec<Snapshot>> {
     let is_small = (1..=MAX_FULL_INSTRUCTIONS).contains(&instructions);
     let full = is_small.then(|| Snapshot { name: format!("{}.full", skeleton.name), text: full });
     Ok([skeleton].into_iter().chain(full).collect())
+}
+
+/// The targets on which a file's snapshot has its code.
+fn shown_targets(name: &str) -> Result<Vec<Target>> {
+    if PRIMITIVES.contains(&name) {
+        PRIMITIVE_TARGETS.iter().map(|target| Ok(target.parse()?)).collect()
+    } else if USERS_OF_PRIMITIVES.contains(&name) {
+        Ok(Vec::new())
+    } else {
+        Ok(Target::MATRIX.to_vec())
+    }
 }
 
 /// The first line, which names the format and the tools.

@@ -138,7 +138,7 @@ impl Change {
         let (reviewed, current) = (heading(reviewed), heading(current));
         ensure!(
             reviewed == current,
-            "snapshots are not compared across tool versions: `{}` is \"{reviewed}\", and this run is \"{current}\"; \
+            "snapshots are not compared across formats or tool versions: `{}` is \"{reviewed}\", and this run is \"{current}\"; \
              unset WARPLOCK_CUDA, or move every snapshot to these tools with `cargo xtask sass --accept`",
             self.name
         );

@@ -1,7 +1,7 @@
 //! A snapshot ignores what does not matter, and shows what does in a few lines.
 
 use similar::{ChangeTag, TextDiff};
-use warplock_review::{Input, Reviewer};
+use warplock_review::{Error, Input, Review, Reviewer};
 use warplock_toolchain::{Source, Toolchain};
 
 const LOCK: &str = r#"
@@ -24,9 +24,16 @@ pub unsafe extern "ptx-kernel" fn add(lock: *mut u32, total: *mut u32, step: u32
 }
 "#;
 
-fn snapshot(text: &str, target: &str) -> String {
+/// Nobody reviews a longer file.
+const MAX_LINES: usize = 800;
+
+fn review(text: &str, target: &str) -> Review {
     let reviewer = Reviewer::new(Toolchain::new().unwrap()).targets([target.parse().unwrap()]);
-    reviewer.review(&Input::from(Source::rust("lock", text))).unwrap().snapshot()
+    reviewer.review(&Input::from(Source::rust("lock", text))).unwrap()
+}
+
+fn snapshot(text: &str, target: &str) -> String {
+    review(text, target).snapshot()
 }
 
 fn edited(from: &str, to: &str) -> String {
@@ -88,6 +95,46 @@ fn losing_a_yield_changes_a_few_lines() {
     +error (warp-deadlock)
     -    YIELD
     ");
+}
+
+#[test]
+fn a_lost_fence_or_yield_shows_where_the_code_does_not() {
+    let counts = |text, target| review(text, target).folded_snapshot(&[]);
+    let unfenced = edited("ptx::membar(Device); // release", "");
+    insta::assert_snapshot!(diff(&counts(LOCK, "sm_75"), &counts(&unfenced, "sm_75")), @r"
+    -membar.gl                                 2
+    +membar.gl                                 1
+    -CCTL.IVALL                                2
+    -MEMBAR.SC.GPU                             2
+    +CCTL.IVALL                                1
+    +MEMBAR.SC.GPU                             1
+    -clean
+    +warning (missing-fence)
+    ");
+    assert!(diff(&counts(LOCK, "sm_90"), &counts(LOCK, "compute_60:sm_90")).contains("-YIELD"));
+}
+
+#[test]
+fn a_stored_snapshot_is_migrated_unless_the_code_has_changed() {
+    let (lock, shown) = (review(LOCK, "sm_75"), ["sm_75".parse().unwrap()]);
+    let stored =
+        format!("\u{feff}---\nsource: a.rs\n---\n{}", lock.snapshot()).replace('\n', "\r\n");
+    assert_eq!(lock.migrate_snapshot(&stored, &shown).unwrap(), lock.folded_snapshot(&shown));
+
+    let unfenced = review(&edited("ptx::membar(Device); // release", ""), "sm_75");
+    assert!(matches!(unfenced.migrate_snapshot(&stored, &shown), Err(Error::StaleSnapshot(_))));
+}
+
+#[test]
+fn every_snapshot_is_short_enough_to_read() {
+    for entry in std::fs::read_dir(sass_snapshots::Store::of_repository().folder()).unwrap() {
+        let file = entry.unwrap().path();
+        assert!(
+            std::fs::read_to_string(&file).unwrap().lines().count() <= MAX_LINES,
+            "{} is too long; show fewer targets, with the lists in sass-snapshots/src/lib.rs",
+            file.display()
+        );
+    }
 }
 
 #[test]

@@ -42,6 +42,9 @@ pub enum Error {
     #[error("{} has no code for that target; it has code for {}", .file.display(), some_of(.found))]
     NoSuchTarget { file: PathBuf, found: Vec<String> },
 
+    #[error("the stored snapshot is not what {} gives now; review that change in format 1, and then migrate", .0.display())]
+    StaleSnapshot(PathBuf),
+
     #[error("the driver could not assemble the PTX ({0}); leave out the JIT to use ptxas")]
     Jit(Box<dyn std::error::Error + Send + Sync>),
 

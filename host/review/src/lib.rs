@@ -23,8 +23,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! [`Review::snapshot`] is the text to give to `insta`, and [`report`] has the forms that people and
-//! programs read.
+//! [`Review::snapshot`] and the shorter [`Review::folded_snapshot`] are texts to give to `insta`, and
+//! [`report`] has the forms that people and programs read.
 
 mod code;
 mod error;

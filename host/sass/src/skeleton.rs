@@ -57,6 +57,14 @@ impl Kernel {
         )
     }
 
+    /// The [skeleton](Self::skeleton_with_barriers) less its labels, branches and plain accesses.
+    #[doc(hidden)]
+    pub fn synchronisation(&self) -> Vec<String> {
+        let opcode =
+            |instruction| barrier_text(instruction, "").replace("@P ", "").trim_end().to_owned();
+        self.instructions.iter().filter(|it| synchronises(it)).map(opcode).collect()
+    }
+
     /// Every instruction but the padding, with the labels numbered in order.
     pub fn full_listing(&self) -> Outline {
         self.outline(|_| true, full_text)
@@ -112,6 +120,18 @@ fn is_structural(instruction: &Instruction) -> bool {
         Class::Compute | Class::Idle => false,
         Class::External | Class::Signal => instruction.text.contains('['),
         _ => !matches!(isa::mnemonic(&instruction.text), "LDL" | "STL"),
+    }
+}
+
+fn synchronises(instruction: &Instruction) -> bool {
+    use Class::*;
+    match instruction.class {
+        // Before Volta, `.CV` and `.WT` mark the accesses that other threads see.
+        Load | Store => [".STRONG", ".CV", ".WT"].iter().any(|it| instruction.text.contains(it)),
+        Open | Break | Yield | Barrier | Signal | WarpSync | Collective | Atomic | Fence => true,
+        CacheControl => true,
+        Branch | Table | Call | Return | Exit | Trap | Join | Leave => false,
+        Compute | External | Idle | Unknown => false,
     }
 }
 
