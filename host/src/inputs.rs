@@ -1,4 +1,4 @@
-//! What `check` and `sass` have in common: the inputs, and the flags that say how to build them.
+//! What `check`, `sass` and `build` have in common: the inputs, and the flags that say how to build them.
 
 use std::path::{Path, PathBuf};
 
@@ -37,6 +37,12 @@ pub(crate) struct BuildArgs {
     pub(crate) cluster: Option<[u32; 3]>,
     #[arg(long = "arg", value_name = "ARG", help = ARGUMENT_HELP)]
     pub(crate) arguments: Vec<Typed>,
+    #[command(flatten)]
+    pub(crate) compiler: CompilerArgs,
+}
+
+#[derive(Debug, Default, clap::Args)]
+pub(crate) struct CompilerArgs {
     /// Cargo features of a package, or of warplock-device for a Rust file
     #[arg(short = 'F', long, value_delimiter = ',')]
     pub(crate) features: Vec<String>,
@@ -45,7 +51,7 @@ pub(crate) struct BuildArgs {
     pub(crate) flags: Vec<String>,
 }
 
-impl BuildArgs {
+impl CompilerArgs {
     /// A file, or else the built-in kernels of that name.
     fn open(&self, path: &Path) -> Result<Input> {
         let input = match path
@@ -89,7 +95,9 @@ impl BuildArgs {
         };
         Ok(inputs.into_iter().map(|input| input.map_source(add_flags)).collect())
     }
+}
 
+impl BuildArgs {
     pub(crate) fn reviewer(&self, toolchain: Toolchain) -> Reviewer {
         let mut launch = Launch::default();
         (launch.grid, launch.cluster) = (self.grid, self.cluster);

@@ -5,6 +5,7 @@
 //! colour where it is unwanted and, unlike `std`'s, do not panic when the reader has closed the pipe.
 
 mod bench;
+mod build;
 mod built_in;
 mod check;
 mod completions;
@@ -51,6 +52,7 @@ struct Cli {
 enum Command {
     Check(check::Args),
     Sass(sass::Args),
+    Build(build::Args),
     New(new::Args),
     Run(run::Args),
     Bench(bench::Args),
@@ -67,6 +69,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Check(args) => args.run(),
         Command::Sass(args) => args.run(),
+        Command::Build(args) => args.run(),
         Command::New(args) => args.run(),
         Command::Run(args) => args.run(),
         Command::Bench(args) => args.run(),

@@ -59,7 +59,7 @@ enum Format {
 
 impl Args {
     pub(crate) fn run(self) -> Result<ExitCode> {
-        let inputs = self.build.open_all(&self.inputs)?;
+        let inputs = self.build.compiler.open_all(&self.inputs)?;
         let toolchain = inputs::toolchain(self.toolchain.as_ref(), self.cuda.as_ref())?;
         let mut reviewer = self.build.reviewer(toolchain);
         if !self.shows_clean_code() {

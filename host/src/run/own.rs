@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     gpu,
-    inputs::{BuildArgs, show_compiler_warnings},
+    inputs::{CompilerArgs, show_compiler_warnings},
     output::Format,
 };
 
@@ -117,7 +117,7 @@ impl Options {
 
     fn open(&self, file: &str) -> anyhow::Result<Input> {
         let (features, flags) = (self.features.clone(), self.flags.clone());
-        let build = BuildArgs { features, flags, ..BuildArgs::default() };
+        let build = CompilerArgs { features, flags };
         Ok(build.open_all(&[file.into()])?.swap_remove(0))
     }
 

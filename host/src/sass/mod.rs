@@ -63,7 +63,7 @@ impl Args {
         if let Some(at) = &self.at {
             self.build.kernel = Some(at.kernel.clone());
         }
-        let inputs = self.build.open_all(&self.inputs)?;
+        let inputs = self.build.compiler.open_all(&self.inputs)?;
         let choices = [inputs.len(), self.toolchains.len(), self.toolkits.len()];
         ensure!(
             choices.iter().all(|&count| count <= 2),
@@ -99,7 +99,9 @@ impl Args {
         let targets = match (&self.build.targets[..], language) {
             (&[first, second], _) => vec![if side == Some(0) { first } else { second }],
             ([], Some(Language::Rust | Language::Cargo)) => default_targets()?,
-            ([], Some(Language::Cuda)) if self.build.flags.is_empty() => default_targets()?,
+            ([], Some(Language::Cuda)) if self.build.compiler.flags.is_empty() => {
+                default_targets()?
+            }
             (targets, _) => targets.to_vec(),
         };
         let reviewer = || -> Result<_> {

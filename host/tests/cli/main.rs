@@ -2,6 +2,7 @@
 
 mod barriers;
 mod browser;
+mod build;
 mod check;
 mod docs;
 mod files;
