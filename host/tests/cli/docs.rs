@@ -2,7 +2,8 @@
 //!
 //! | Block | Is |
 //! |---|---|
-//! | `rs` | a whole kernel file, which must build; a first line `// NAME.rs` saves it for the commands below |
+//! | `rs` | a whole kernel file, which must be clean; a first line `// NAME.rs` saves it for the commands below |
+//! | `rs faulty` | the same, which must not be |
 //! | `console` | `$ commands` and their output, in which `...` stands for any lines and `[..]` for any text |
 //! | `sh` | commands whose output is not shown; those that run `warplock` are run |
 //!
@@ -15,12 +16,15 @@ use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 
 use crate::files::{Files, fixture};
 
+/// Both ways of scheduling a warp, of which an example may build for one alone.
+const STRICTLY: &str = "-t compute_52:sm_90 -t sm_90 --deny warnings --deny unknown -- -Dwarnings";
+
 fn pages() -> Vec<PathBuf> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let pages = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
     pages
         .filter(|page| page.extension().is_some_and(|kind| kind == "md"))
-        .chain([root.join("README.md")])
+        .chain(["README.md", "CONTRIBUTING.md"].map(|page| root.join(page)))
         .collect()
 }
 
@@ -60,7 +64,7 @@ fn follow(page: &Path, is_wanted: impl Fn(&str) -> bool) {
     fs::copy(fixture("locks.cu"), files.path("locks.cu")).unwrap();
     for (language, text) in blocks(&fs::read_to_string(page).unwrap()) {
         match language.as_str() {
-            "rs" => {
+            "rs" | "rs faulty" => {
                 let name = text
                     .lines()
                     .next()
@@ -68,7 +72,10 @@ fn follow(page: &Path, is_wanted: impl Fn(&str) -> bool) {
                     .filter(|name| name.ends_with(".rs"));
                 let name = name.unwrap_or("example.rs");
                 files.write(name, &text);
-                run(&files, &format!("warplock check {name} --target sm_90 -- -Dwarnings"));
+                let mut check = crate::warplock();
+                check.current_dir(files.path("")).args(["check", name]).args(STRICTLY.split(' '));
+                let output = check.output().unwrap();
+                assert_eq!(output.status.success(), language == "rs", "{text}{output:?}");
             }
             "sh" => {
                 let text = text.replace("\\\n", "");
