@@ -14,7 +14,7 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 fn files(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {
         Ok(folder) => folder.flat_map(|entry| files(&entry.unwrap().path())).collect(),
-        Err(_) if path.ends_with("tests.rs") => Vec::new(),
+        Err(_) if path.file_stem().is_some_and(|name| name == "tests") => Vec::new(),
         Err(_) => vec![path.with_extension("rs")],
     }
 }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::Lanes;
-use crate::flow::BlockId;
+use crate::flow::{BlockId, Dependence};
 use crate::ids::ids;
 use crate::values::{Node, Op, Sources, Value};
 
@@ -21,8 +21,13 @@ impl Lanes<'_> {
     }
 
     /// The same for a use in `block`, which threads may come to from different rounds of a loop.
-    pub(crate) fn uniformity_at(&self, value: Value, block: BlockId) -> Uniformity {
-        self.search(value, true, Some(block))
+    pub(crate) fn uniformity_at(
+        &self,
+        value: Value,
+        block: BlockId,
+        dependence: &Dependence,
+    ) -> Uniformity {
+        self.search(value, true, Some((block, dependence)))
     }
 
     /// How far a value can differ other than as its [per-thread values](super::ThreadValues) show, which account
@@ -31,7 +36,12 @@ impl Lanes<'_> {
         self.search(value, false, None)
     }
 
-    fn search(&self, root: Value, counts_index: bool, used_in: Option<BlockId>) -> Uniformity {
+    fn search(
+        &self,
+        root: Value,
+        counts_index: bool,
+        used_in: Option<(BlockId, &Dependence)>,
+    ) -> Uniformity {
         let graph = self.program.graph();
         let mut widest = Uniformity::Block;
         let mut seen = FxHashSet::default();
@@ -77,20 +87,31 @@ impl Lanes<'_> {
             };
             widest = widest.max(own.min(cap));
             pending.extend(graph.inputs(value).map(|input| (input, inputs_count_index, cap)));
-            pending.extend(self.choosers(value).map(|condition| (condition, true, cap)));
-            let exits = used_in.into_iter().flat_map(|block| self.exits_between(value, block));
+            let choosers = self.choosers(value, used_in.map(|(_, dependence)| dependence));
+            pending.extend(choosers.map(|condition| (condition, true, cap)));
+            let exits = used_in.into_iter().flat_map(|(block, _)| self.exits_between(value, block));
             pending.extend(exits.map(|condition| (condition, true, cap)));
         }
         widest
     }
 
-    /// The conditions that decide which input a phi takes, other than by going round a loop.
-    fn choosers(&self, value: Value) -> impl Iterator<Item = Value> + '_ {
+    /// The conditions that decide which input a phi takes, other than by going round a loop. A branch whose
+    /// arms have met again by then does not.
+    fn choosers<'a>(
+        &'a self,
+        value: Value,
+        dependence: Option<&'a Dependence>,
+    ) -> impl Iterator<Item = Value> + 'a {
         let flow = &self.program.flow;
         let block = self.program.graph()[value].defined_in;
         let merges = self.program.graph().phi(value).is_some() && flow.entries(block).len() > 1;
         let between = ids(if merges { flow.blocks[block].dominator } else { block }..block);
-        between.filter_map(|at| self.program.condition(at))
+        let is_over = move |at: BlockId| {
+            dependence
+                .and_then(|it| it.post_dominator[at])
+                .is_some_and(|join| at < join && join < block)
+        };
+        between.filter(move |&at| !is_over(at)).filter_map(|at| self.program.condition(at))
     }
 
     /// The conditions that leave the loops which hold a phi or a read, and not `block`.

@@ -38,14 +38,17 @@ pub(crate) const STACK_WORDS: usize = 512;
 pub(crate) const CLUSTER_BLOCKS: u32 = 16;
 /// The steps of all the runs of a kernel. One is about an operation of one warp.
 pub(crate) const MACHINE_STEPS: u64 = 40_000_000;
-/// Those after the first run that finishes, for a kernel with only warp syncs, flags and whole-block barriers.
-pub(crate) const PLAIN_STEPS: u64 = 300_000;
+/// Those after the first run that finishes, for a kernel with only warp syncs, flags and whole-block barriers:
+/// once it has passed them all, and until then.
+pub(crate) const PLAIN_STEPS: (u64, u64) = (300_000, 1_200_000);
 /// The steps of a run on made-up arguments.
 pub(crate) const RUN_STEPS: u64 = 4_000_000;
 /// The terms that one run records, which bounds its memory.
 pub(crate) const TERMS: usize = 2_000_000;
 /// The rounds of a loop whose count is made up.
 pub(crate) const MADE_UP_TRIPS: u32 = 70;
+/// The period of a remainder whose branch is tried for every value.
+pub(crate) const PERIOD: u32 = 32;
 /// A made-up size. Only a float, or a constant that the code itself compares with, is larger.
 pub(crate) const MADE_UP_SIZE: u32 = 1 << 20;
 /// A made-up place in the grid.
@@ -58,8 +61,6 @@ pub(crate) const INPUTS_TRIED: usize = 32;
 pub(crate) const CONSTANTS_TRIED: usize = 8;
 /// The inputs that it changes at once.
 pub(crate) const SIZES_COMBINED: usize = 10;
-/// The runs that may stall at waits which no run has got past.
-pub(crate) const STALLS: usize = 24;
 
 // Past these, something is forgotten, so that more paths and more lanes seem possible.
 
@@ -76,14 +77,8 @@ pub(crate) const GUARD_DEPTH: u32 = 6;
 
 // These define what the rules recognise. `docs/checker.md` says what lies outside.
 
-/// How deep in an address the base of the stack or of shared memory is looked for.
-pub(crate) const ADDRESS_DEPTH: u32 = 6;
-/// The changes that a thread makes to a word in taking it: an attempt and its undoing.
-pub(crate) const CLAIM_CHANGES: u8 = 2;
-/// Its changes in one round of a wait. More mean that an inner loop is counting in the word.
-pub(crate) const ROUND_CHANGES: u8 = 4;
-/// The operations between a ticket and its comparison.
-pub(crate) const TICKET_STEPS: usize = 48;
+/// The runs that stall at waits which no run has got past, before none is taken to.
+pub(crate) const STALLS: usize = 96;
 /// The blocks of the grid whose lock addresses are compared.
 pub(crate) const SAMPLE_BLOCKS: u32 = 8;
 /// The statements of a wait on a weak load in PTX.

@@ -152,13 +152,13 @@ fn control_uniformity<'a>(
         match (&arms[..], values.condition.or(values.selector)) {
             ([], _) => Uniformity::Block,
             ([Next::One(event)], Some(condition)) if is_skipped(branch, *event) => {
-                Some(lanes.uniformity_at(condition, branch))
+                Some(lanes.uniformity_at(condition, branch, dependence))
                     .filter(|&it| it == Uniformity::Divergent)
                     .unwrap_or(Uniformity::Block)
             }
             ([_], _) => Uniformity::Block,
             ([Next::One(_), ..], _) if arms.iter().all_equal() => Uniformity::Block,
-            (_, Some(condition)) => lanes.uniformity_at(condition, branch),
+            (_, Some(condition)) => lanes.uniformity_at(condition, branch, dependence),
             (_, None) => Uniformity::Divergent,
         }
     };

@@ -7,6 +7,7 @@ mod fault;
 mod gate;
 mod input;
 mod launch;
+mod remainder;
 mod run;
 mod search;
 mod slice;
@@ -24,6 +25,7 @@ use search::Survey;
 use slice::Slice;
 
 use crate::attributes::KernelAttributes;
+use crate::flow::BlockId;
 use crate::lanes::Lanes;
 use crate::program::Program;
 use crate::undecided::Undecided;
@@ -72,6 +74,7 @@ struct Setup<'a> {
     literals: &'a [u32],
     retries: FxHashMap<EventId, EventId>,
     timers: FxHashSet<EventId>,
+    remainders: FxHashMap<BlockId, remainder::Test>,
     arguments: &'a Arguments<'a>,
     grid: Option<[u32; 3]>,
     registers: Option<u32>,
@@ -133,6 +136,7 @@ pub(crate) fn examine<'a>(
         literals,
         retries: slice.retries(),
         timers: slice.timers(),
+        remainders: remainder::tests(&slice),
         is_brief: criteria.is_plain(program) && !arguments.are_all_given,
         slice,
         criteria,
@@ -230,9 +234,15 @@ fn assumptions(setup: &Setup<'_>, survey: &Survey, is_shape_chosen: bool) -> Vec
     if survey.undecided.is_none() && survey.coverage.misses_voted_sync(setup) {
         assumptions.push("lanes that a vote has put in a mask come to the warp syncs with that mask: some were not run".to_owned());
     }
+    if survey.undecided.is_none() && survey.has_dead_arms {
+        assumptions.push("a branch on the remainder of a loop's count never goes a way that a whole period of counts did not".to_owned());
+    }
     if is_shape_chosen {
         assumptions
             .push(format!("it is launched with {}, as other shapes do not suit it", survey.shape));
     }
     assumptions
 }
+
+#[cfg(test)]
+mod tests;

@@ -239,3 +239,12 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn an_address_is_on_the_stack_however_much_is_added_to_it() {
+    let sums = ["IADD3 R2, R2, R9, RZ"; 100].join("; ");
+    let code = format!(
+        "LDC R1, c[0x0][0x28]; IADD3 R2, R1, c[0x0][0x20], RZ; {sums}; ATOM.E.ADD PT, R0, [R2], R5"
+    );
+    assert_eq!(rules(&analyse(&code, &Options::default())), "local-atomic");
+}

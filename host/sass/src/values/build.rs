@@ -146,17 +146,8 @@ impl Builder<'_> {
         true
     }
 
-    fn phi(&mut self, block: BlockId, place: usize, mut phi: Phi) -> Value {
-        let graph = &mut self.lowering.values.graph;
-        phi.value = graph.fresh(
-            Op::Phi(graph.phis.len() as u32),
-            [Value::ZERO; 3],
-            block,
-            Register::holds_predicate(place),
-        );
-        let value = phi.value;
-        graph.phis.push(phi);
-        value
+    fn phi(&mut self, block: BlockId, place: usize, phi: Phi) -> Value {
+        self.lowering.values.graph.merge(phi, block, Register::holds_predicate(place))
     }
 
     /// Whether the branches between `block` and its dominator are few, two-way and free of loops.

@@ -5,7 +5,7 @@ use std::ops::Index;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::Op;
+use super::{Op, Space};
 use crate::flow::BlockId;
 
 /// A node of a [`Graph`]. Its arguments are all smaller than it, except those of a phi.
@@ -31,6 +31,8 @@ pub(crate) struct Node {
     pub defined_in: BlockId,
     /// Whether it is always 0 or 1.
     pub is_boolean: bool,
+    /// The stack or shared memory, if the start of either is added into it.
+    pub window: Option<Space>,
 }
 
 #[derive(Clone, Debug)]
@@ -67,6 +69,7 @@ impl Graph {
                 args: [Value::ZERO; 3],
                 defined_in: BlockId::ENTRY,
                 is_boolean: true,
+                window: None,
             });
             self.shared.insert((Op::Const(number), [Value::ZERO; 3]), value);
         }
@@ -127,8 +130,18 @@ impl Graph {
         block: BlockId,
         is_boolean: bool,
     ) -> Value {
-        self.nodes.push(Node { op, args, defined_in: block, is_boolean });
+        self.nodes.push(Node { op, args, defined_in: block, is_boolean, window: None });
         Value(self.nodes.len() as u32 - 1)
+    }
+
+    /// A phi in `block`. It points where its first input does.
+    pub(super) fn merge(&mut self, mut phi: Phi, block: BlockId, is_boolean: bool) -> Value {
+        let value =
+            self.fresh(Op::Phi(self.phis.len() as u32), [Value::ZERO; 3], block, is_boolean);
+        self.nodes[value.index()].window = phi.inputs.first().and_then(|&(_, it)| self[it].window);
+        phi.value = value;
+        self.phis.push(phi);
+        value
     }
 
     pub(super) fn leaf(&mut self, op: Op) -> Value {
@@ -165,9 +178,17 @@ impl Graph {
                 Op::Select => b.is_boolean && c.is_boolean,
                 _ => op.is_comparison(),
             };
+            let window = match op {
+                Op::Stack => Some(Space::Local),
+                Op::SharedWindow => Some(Space::Shared),
+                Op::Add | Op::Or => a.window.or(b.window),
+                Op::And => a.window,
+                _ => None,
+            };
             self.nodes.push(Node {
                 op,
                 args,
+                window,
                 defined_in: a.defined_in.max(b.defined_in).max(c.defined_in),
                 is_boolean,
             });

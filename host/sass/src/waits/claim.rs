@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use super::contents::Contents;
 use super::cycle::{self, Edge};
 use super::{Poll, Wait};
 use crate::flow::{BlockId, LoopId};
-use crate::limits;
 use crate::paths::{self, Facts, Observer, Path};
 use crate::program::Program;
 use crate::values::EventId;
@@ -36,9 +36,6 @@ struct Run<'a> {
     changes: Vec<(EventId, Option<u64>)>,
 }
 
-/// The word's contents, and how often the thread has changed them.
-type State = (Option<u64>, u8);
-
 impl<'a> Run<'a> {
     fn new(
         program: &'a Program<'a>,
@@ -50,7 +47,7 @@ impl<'a> Run<'a> {
         Self { program, word: poll.word, poll: poll.block, within, fence, edges, exits, changes }
     }
 
-    fn start(mut self, block: BlockId, state: State) -> Self {
+    fn start(mut self, block: BlockId, state: Contents) -> Self {
         paths::explore(
             self.program,
             block,
@@ -62,38 +59,35 @@ impl<'a> Run<'a> {
 }
 
 impl Observer for Run<'_> {
-    type State = State;
+    type State = Contents;
 
-    fn event(&mut self, event: EventId, mut path: Path<State>, next: &mut Vec<Path<State>>) {
+    fn event(&mut self, event: EventId, mut path: Path<Contents>, next: &mut Vec<Path<Contents>>) {
         if let Some(access) = self
             .program
             .event(event)
             .access()
             .filter(|access| self.word.is_touched_by(self.program, access))
         {
-            let (before, changes) = path.state;
+            let before = path.state.number;
             let after = self.word.execute(self.program, access, before, &mut path.facts);
             if after != before {
                 self.changes.push((event, after));
                 if self.fence.is_none() {
                     return;
                 }
-                path.state = (
-                    after.filter(|_| changes < limits::CLAIM_CHANGES),
-                    limits::CLAIM_CHANGES.min(changes + 1),
-                );
+                path.state.change(event, after);
             }
         }
         next.push(path);
     }
 
-    fn edge(&mut self, from: BlockId, to: BlockId, path: &mut Path<State>) -> bool {
+    fn edge(&mut self, from: BlockId, to: BlockId, path: &mut Path<Contents>) -> bool {
         let is_inside = self.program.flow.is_inside(to, self.within);
-        let is_out =
-            !is_inside || path.state.1 > 0 && self.fence.is_some_and(|fence| !fence.contains(&to));
+        let is_out = !is_inside
+            || path.state.is_changed() && self.fence.is_some_and(|fence| !fence.contains(&to));
         if is_out { &mut self.exits } else { &mut self.edges }.insert((from, to));
         // A winner may go round once more, if the loop tests its flag at the top.
-        !is_out && (to != self.poll || path.state.1 > 0)
+        !is_out && (to != self.poll || path.state.is_changed())
     }
 }
 
@@ -102,8 +96,9 @@ impl Wait {
     pub(super) fn find_claim(&self, program: &Program<'_>, free: u64) -> Option<Claim> {
         let (flow, poll) = (&program.flow, &self.poll);
         let outermost = flow.loops_around(poll.block).last()?;
-        let changes =
-            Run::new(program, poll, outermost, None).start(poll.block, (Some(free), 0)).changes;
+        let changes = Run::new(program, poll, outermost, None)
+            .start(poll.block, Contents::new(Some(free)))
+            .changes;
         let is_tested = |event| {
             program.access(event).results.iter().any(|&result| program.summaries.is_tested(result))
         };
@@ -114,8 +109,8 @@ impl Wait {
             .find(|&around| around >= poll.within && flow.is_inside(block, around))?;
 
         let everywhere = flow.loops[within].blocks.iter().copied().collect();
-        let losing =
-            Run::new(program, poll, within, Some(&everywhere)).start(block, (Some(self.busy), 0));
+        let losing = Run::new(program, poll, within, Some(&everywhere))
+            .start(block, Contents::new(Some(self.busy)));
         let mut losers = self.cycle.blocks.clone();
         if !losers.contains(&block) {
             let way_back = cycle::reachable(
@@ -127,8 +122,8 @@ impl Wait {
             }
             losers.extend(way_back);
         }
-        let winning =
-            Run::new(program, poll, within, Some(&losers)).start(poll.block, (Some(free), 0));
+        let winning = Run::new(program, poll, within, Some(&losers))
+            .start(poll.block, Contents::new(Some(free)));
         let own = &winning.exits - &losing.exits;
         let exits =
             if own.is_empty() && self.cycle.blocks.contains(&block) { winning.exits } else { own };
@@ -139,7 +134,9 @@ impl Wait {
     pub(super) fn find_exits(&self, program: &Program<'_>, free: u64) -> BTreeSet<Edge> {
         let run = |contents| {
             let run = Run::new(program, &self.poll, self.poll.within, Some(&self.cycle.blocks));
-            run.start(self.poll.block, (Some(contents), 1)).exits
+            let mut written = Contents::new(None);
+            written.change(self.poll.event, Some(contents));
+            run.start(self.poll.block, written).exits
         };
         let (passing, staying) = (run(free), run(self.busy));
         if passing.is_subset(&staying) { passing } else { &passing - &staying }

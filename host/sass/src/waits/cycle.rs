@@ -165,7 +165,7 @@ impl Cycle {
     /// The inputs that matter on these paths.
     fn live_inputs(&self, program: &Program<'_>, value: Value) -> Vec<Value> {
         let graph = program.graph();
-        let Node { op, args: [a, b, c], defined_in, is_boolean } = graph[value];
+        let Node { op, args: [a, b, c], defined_in, is_boolean, .. } = graph[value];
         let truth = |value| self.facts.truth(program, value);
         if let Some(phi) = graph.phi(value) {
             let inputs =

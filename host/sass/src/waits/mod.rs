@@ -5,6 +5,7 @@
 //! word stands still, and a bounded spin runs out, so neither is a wait, however it is spelled.
 
 mod claim;
+mod contents;
 mod cycle;
 mod probe;
 mod search;

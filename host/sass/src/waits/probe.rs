@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::contents::Contents;
 use super::cycle::{Cycle, Edge};
 use crate::flow::{BlockId, LoopId};
-use crate::limits;
 use crate::paths::{self, Facts, Observer, Path};
 use crate::program::Program;
 use crate::values::EventId;
@@ -45,8 +45,7 @@ pub(super) struct Outcome {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct State {
     round: u8,
-    contents: Option<u64>,
-    changes: u8,
+    contents: Contents,
 }
 
 struct Probe<'a> {
@@ -78,7 +77,7 @@ impl Poll {
             contents: BTreeSet::new(),
             is_lost: false,
         };
-        let state = State { round: 1, contents: Some(contents), changes: 0 };
+        let state = State { round: 1, contents: Contents::new(Some(contents)) };
         paths::explore(program, self.block, Path { state, facts }, &mut probe);
         Outcome {
             cycle: probe
@@ -102,11 +101,10 @@ impl Observer for Probe<'_> {
             .access()
             .filter(|access| self.poll.word.is_touched_by(self.program, access))
         {
-            let contents = self.poll.word.execute(self.program, access, state.contents, facts);
+            let number = self.poll.word.execute(self.program, access, state.contents.number, facts);
             // Arithmetic on a NaN gives a NaN.
-            if contents != state.contents && !facts.witness_is_nan {
-                state.changes = limits::ROUND_CHANGES.min(state.changes + 1);
-                state.contents = contents.filter(|_| state.changes < limits::ROUND_CHANGES);
+            if number != state.contents.number && !facts.witness_is_nan {
+                state.contents.change(event, number);
                 self.is_disturbed = true;
             }
         }
@@ -131,9 +129,10 @@ impl Observer for Probe<'_> {
             }
         }
         if to == self.poll.block {
-            self.is_lost |= state.contents.is_none();
-            *state = State { round: state.round + 1, changes: 0, ..*state };
-            self.contents.extend((state.round >= ROUNDS).then_some(state.contents));
+            let number = state.contents.number;
+            self.is_lost |= number.is_none();
+            *state = State { round: state.round + 1, contents: Contents::new(number) };
+            self.contents.extend((state.round >= ROUNDS).then_some(number));
             // One that drifts has a single value for each round.
             self.is_lost |= self.contents.len() > 2;
         }

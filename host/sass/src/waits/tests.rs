@@ -58,3 +58,23 @@ fn loops_that_end_by_themselves_are_not_waits() {
         assert_eq!(waits(code), [""; 0], "{code}");
     }
 }
+
+#[test]
+fn a_loser_may_change_the_word_often_if_it_puts_it_back() {
+    let adds = ["@P0 RED.E.ADD.STRONG.GPU [R2], R5"; 9].join("; ");
+    let code = format!(
+        "a: ATOMG.E.CAS PT, R0, [R2], RZ, R5; ISETP.NE.AND P0, PT, R0, RZ, PT; {adds};
+         MOV R6, -0x9; @P0 RED.E.ADD.STRONG.GPU [R2], R6; @P0 BRA ->a"
+    );
+    assert_eq!(waits(&code), ["lock"]);
+}
+
+#[test]
+fn a_ticket_is_found_behind_any_number_of_sums() {
+    let sums = ["IADD3 R4, R4, R7, RZ"; 100].join("; ");
+    let code = format!(
+        "ATOMG.E.ADD PT, R4, [R2+0x4], R5; MOV R7, c[0x0][0x168]; {sums};
+         a: LDG.E.STRONG.GPU R0, [R2]; ISETP.NE.AND P0, PT, R0, R4, PT; @P0 BRA ->a"
+    );
+    assert_eq!(waits(&code), ["turn"]);
+}

@@ -1,7 +1,8 @@
 //! Waits in which threads go through one at a time without claiming the word.
 
+use rustc_hash::FxHashSet;
+
 use super::Wait;
-use crate::limits;
 use crate::paths::Facts;
 use crate::program::Program;
 use crate::values::{Action, EventId, Node, Op, Sources, Value};
@@ -47,8 +48,11 @@ impl Wait {
         let mut pending = vec![(comparand, false)];
         // A predicated atomic leaves an older value in the lanes that skip it, so take the latest.
         let mut latest = None;
-        for _ in 0..limits::TICKET_STEPS {
-            let Some((value, is_upper_field)) = pending.pop() else { break };
+        let mut seen = FxHashSet::default();
+        while let Some((value, is_upper_field)) = pending.pop() {
+            if !seen.insert((value, is_upper_field)) {
+                continue;
+            }
             let Node { op, args: [a, b, c], .. } = graph[value];
             match (op, graph.as_const(b)) {
                 (Op::Read { event, part }, _) => {

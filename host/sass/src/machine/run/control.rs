@@ -52,12 +52,23 @@ impl Run<'_> {
             return Arms::from_slice(&[(successors[way_out], active.lanes)]);
         }
         let condition = self.read(active, condition);
+        self.trace_remainder(active, block);
         let taken = condition.truths(active.lanes);
         let arms = [taken, active.lanes & !taken];
         let leaving =
             flow.blocks[block].innermost_loop.and_then(way_out).map(|way_out| arms[way_out]);
         self.trace_branch(active, block, &condition, leaving);
         successors.iter().copied().zip(arms).collect()
+    }
+
+    fn trace_remainder(&mut self, active: Active, block: BlockId) {
+        let setup = self.setup;
+        let Some(test) = setup.remainders.get(&block) else { return };
+        let mut read = |value| self.read(active, value).first(active.lanes).number;
+        if test.decides(setup.slice.program, &mut read) {
+            let counter = read(test.counter);
+            self.trace.remainders.insert((block, counter));
+        }
     }
 
     /// `leaving` are the lanes that leave a loop here, if any can.

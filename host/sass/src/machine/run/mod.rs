@@ -58,6 +58,8 @@ pub(super) enum Ending {
 #[derive(Debug)]
 pub(super) struct Record {
     pub ending: Ending,
+    /// The events at which lanes were still waiting then.
+    pub awaited: Vec<EventId>,
     pub misuses: Vec<Misuse>,
     pub trace: Trace,
     pub terms: Terms,
@@ -109,8 +111,11 @@ pub(super) fn run(setup: &Setup<'_>, shape: Shape, scenario: &Scenario, most_ste
             None => break run.conclude(),
         }
     };
+    let groups = run.warps.iter().flat_map(|warp| &warp.groups);
+    let waiting = groups.filter(|group| !matches!(group.state, State::Ready));
+    let awaited = waiting.filter_map(|group| run.event_of(group)).collect();
     let World { terms, steps, .. } = run.world;
-    Record { ending, misuses: run.misuses, trace: run.trace, terms, steps }
+    Record { ending, awaited, misuses: run.misuses, trace: run.trace, terms, steps }
 }
 
 impl<'a> Run<'a> {

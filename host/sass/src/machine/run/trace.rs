@@ -25,6 +25,8 @@ pub(crate) struct Trace {
     pub phases: FxHashMap<u32, u32>,
     /// The branch that would have left a loop which went round too often.
     pub runaway: Option<BlockId>,
+    /// The counters whose [remainder](crate::machine::remainder) has decided each branch.
+    pub remainders: FxHashSet<(BlockId, u32)>,
 }
 
 /// A way for a run to go.
@@ -56,9 +58,10 @@ impl Goal {
 
 impl Trace {
     pub(super) fn new(slice: &Slice<'_>) -> Self {
-        let (edges, goals, decisions, influences, stages, phases, runaway) = Default::default();
+        let (edges, goals, decisions, influences, stages, phases, runaway, remainders) =
+            Default::default();
         let events = index_vec![0; slice.program.values.events.len()];
-        Self { events, edges, goals, decisions, influences, stages, phases, runaway }
+        Self { events, edges, goals, decisions, influences, stages, phases, runaway, remainders }
     }
 
     pub(super) fn decide(&mut self, goal: Goal, condition: Word) {

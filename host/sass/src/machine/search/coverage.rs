@@ -22,7 +22,7 @@ pub(crate) struct Coverage {
     /// Whether a run was stopped at a limit.
     pub has_cut_run: bool,
     has_finished: bool,
-    /// The events of the runs that finished.
+    /// The events of the runs that finished, and the warp syncs of those that were stopped.
     passed: FixedBitSet,
     /// For the mbarriers at each offset, the most phases that a wait of those runs saw to be over.
     phases: FxHashMap<u32, u32>,
@@ -32,6 +32,10 @@ pub(crate) struct Coverage {
     steered: FxHashSet<BlockId>,
     /// The warps, as bits, that ran each event in any run.
     warps: IndexVec<EventId, u32>,
+    /// In the runs that finished, the counters whose remainder has decided each branch.
+    remainders: FxHashSet<(BlockId, u32)>,
+    /// The branches on a remainder that will go no way that they have not.
+    exhausted: FxHashSet<BlockId>,
 }
 
 impl Coverage {
@@ -48,11 +52,17 @@ impl Coverage {
             phases,
             edges,
             steered,
+            remainders: FxHashSet::default(),
+            exhausted: FxHashSet::default(),
             warps: index_vec![0; setup.slice.program.values.events.len()],
         }
     }
 
-    pub(super) fn add(&mut self, Record { ending, trace, .. }: &Record) {
+    pub(super) fn add(
+        &mut self,
+        Record { ending, awaited, trace, .. }: &Record,
+        setup: &Setup<'_>,
+    ) {
         self.has_run_without_inputs |= trace.influences.is_empty();
         self.has_made_up_counts |=
             trace.goals.iter().any(|goal| matches!(goal, Goal::Count { .. }));
@@ -71,8 +81,19 @@ impl Coverage {
                     .and_modify(|most| *most = phases.max(*most))
                     .or_insert(phases);
             }
-            self.passed.extend(trace.events.iter().positions(|&warps| warps != 0));
+            self.remainders.extend(&trace.remainders);
         }
+        let is_passed = |&id: &EventId| match ending {
+            Ending::Finished => true,
+            // A warp sync leaves nothing behind that a later one could trip over.
+            Ending::Cut | Ending::Void => {
+                matches!(setup.slice.program.event(id).kind, EventKind::WarpSync { .. })
+                    && !awaited.contains(&id)
+            }
+            _ => false,
+        };
+        let events = trace.events.indices().filter(|&id| trace.events[id] != 0);
+        self.passed.extend(events.filter(is_passed).map(EventId::index));
     }
 
     /// Whether the runs that finished have done all that a stalled one did, and what it waited for. Its
@@ -155,6 +176,16 @@ impl Coverage {
         })
     }
 
+    /// Puts the [dead arms](crate::machine::remainder) of branches out of reach, once every count has been
+    /// tried. Returns whether there are open syncs in them.
+    pub(super) fn drop_dead_arms(&mut self, setup: &Setup<'_>) -> bool {
+        let open = self.open_sync(setup);
+        let mut counts = self.remainders.iter().counts_by(|&(branch, _)| branch);
+        counts.retain(|branch, count| *count >= setup.remainders[branch].period);
+        self.exhausted = counts.into_keys().collect();
+        self.open_sync(setup) != open
+    }
+
     pub(super) fn undecided(&self, setup: &Setup<'_>, is_out_of_steps: bool) -> Option<Undecided> {
         let instruction = setup.slice.program.event(self.open_sync(setup)?).instruction;
         let reason = match (is_out_of_steps, self.has_finished) {
@@ -179,7 +210,9 @@ impl Coverage {
         while let Some(from) = pending.pop() {
             if !reached.put(from.index()) {
                 let taken = successors[from].iter().filter(|&&to| self.edges.contains(&(from, to)));
-                if taken.clone().next().is_some() && self.fixed_sources(setup, from).is_some() {
+                let is_settled =
+                    self.exhausted.contains(&from) || self.fixed_sources(setup, from).is_some();
+                if is_settled && taken.clone().next().is_some() {
                     pending.extend(taken);
                 } else {
                     pending.extend(&successors[from]);

@@ -44,7 +44,7 @@ impl Search<'_> {
         }
         if matches!(record.ending, Ending::Finished) {
             if record.misuses.is_empty() {
-                self.flawless.add(record);
+                self.flawless.add(record, self.setup);
             }
             let inputs = record.terms.inputs(record.trace.decisions.iter().map(|it| it.condition));
             self.finished
@@ -79,10 +79,11 @@ impl Search<'_> {
     fn minimise(&mut self, suspect: Suspect) -> Suspect {
         let values = &suspect.evidence.values;
         let distance = |(scenario, inputs): &&(Scenario, Vec<Input>)| {
-            let differing =
-                values.iter().filter(|&&(input, value)| scenario.value(input) != value).count();
+            let differing = values.iter().filter(|&&(input, value)| scenario.value(input) != value);
+            let is_beyond_fields =
+                differing.clone().any(|&(input, _)| !self.setup.arguments.is_field(input));
             let unused = values.iter().filter(|(input, _)| !inputs.contains(input)).count();
-            2 * differing + unused
+            (is_beyond_fields, 2 * differing.count() + unused)
         };
         let nearest = self.finished.iter().min_by_key(distance);
         let minimal = nearest.and_then(|(finished, _)| {
@@ -144,6 +145,7 @@ impl Search<'_> {
         let mut survey = Survey { misuses, ..self.survey };
         survey.needs_fitting_fields |= has_explained;
         survey.may_finish |= *self.steps_left == 0;
+        survey.has_dead_arms = *self.steps_left > 0 && survey.coverage.drop_dead_arms(self.setup);
         if survey.stall.is_none()
             && !survey.misuses.iter().any(|(misuse, _)| misuse.kind.is_fatal())
         {

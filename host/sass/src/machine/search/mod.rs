@@ -40,6 +40,8 @@ pub(super) struct Survey {
     pub is_unfit: bool,
     /// Whether a stall was put down to fields of a structure that do not fit each other.
     pub needs_fitting_fields: bool,
+    /// Whether a sync was left out as it lies in a [dead arm](super::remainder).
+    pub has_dead_arms: bool,
     pub coverage: Coverage,
     pub undecided: Option<Undecided>,
 }
@@ -85,6 +87,7 @@ pub(super) fn survey(setup: &Setup<'_>, shape: Shape, steps_left: &mut u64) -> S
         may_finish,
         is_unfit,
         needs_fitting_fields,
+        has_dead_arms: false,
         coverage: Coverage::new(setup),
         undecided,
     };
@@ -181,10 +184,12 @@ impl Search<'_> {
         let record =
             run::run(self.setup, self.survey.shape, &scenario, most_steps.min(*self.steps_left));
         *self.steps_left = self.steps_left.saturating_sub(record.steps);
+        self.survey.coverage.add(&record, self.setup);
         if self.setup.is_brief && matches!(record.ending, Ending::Finished) {
-            *self.steps_left = limits::PLAIN_STEPS.min(*self.steps_left);
+            let is_open = self.survey.coverage.open_sync(self.setup).is_some();
+            let most = if is_open { limits::PLAIN_STEPS.1 } else { limits::PLAIN_STEPS.0 };
+            *self.steps_left = most.min(*self.steps_left);
         }
-        self.survey.coverage.add(&record);
         self.judge(&record, &scenario);
 
         let Record { trace, terms, ending, .. } = record;

@@ -66,7 +66,7 @@ impl Lowering<'_> {
             .base
             .or(operand.uniform)
             .map_or(Value::ZERO, |register| self.get(register.part(1)));
-        let is_shared = has_term(&self.values.graph, high, Op::SharedWindow, limits::ADDRESS_DEPTH);
+        let is_shared = self.values.graph[high].window == Some(Space::Shared);
         Some((
             address,
             if is_shared { Space::Shared } else { space_of(&self.values.graph, address) },
@@ -194,7 +194,7 @@ impl Lowering<'_> {
 
     /// Forgets the stack if a callee that is not followed gets a pointer into it.
     pub(super) fn lend_stack(&mut self, argument: Value) {
-        if has_term(&self.values.graph, argument, Op::Stack, limits::ADDRESS_DEPTH) {
+        if self.values.graph[argument].window == Some(Space::Local) {
             (Register::COUNT..Register::COUNT + self.stack.len())
                 .for_each(|place| self.forget(place));
         }
@@ -234,25 +234,7 @@ fn private(action: Action, address: Value, size: u32) -> Access {
 }
 
 fn space_of(graph: &Graph, address: Value) -> Space {
-    if has_term(graph, address, Op::Stack, limits::ADDRESS_DEPTH) {
-        Space::Local
-    } else if has_term(graph, address, Op::SharedWindow, limits::ADDRESS_DEPTH) {
-        Space::Shared
-    } else {
-        Space::Global
-    }
-}
-
-/// Whether `term` is added into `value`, within `depth` steps.
-fn has_term(graph: &Graph, value: Value, term: Op, depth: u32) -> bool {
-    let Node { op, args: [a, b, _], .. } = graph[value];
-    let within = |part| depth > 0 && has_term(graph, part, term, depth - 1);
-    match op {
-        Op::Add | Op::Or => within(a) || within(b),
-        Op::And => within(a),
-        Op::Phi(_) => graph.inputs(value).next().is_some_and(within),
-        _ => op == term,
-    }
+    graph[address].window.unwrap_or(Space::Global)
 }
 
 /// Whether `base` is the first stack pointer, as a local or a generic address.

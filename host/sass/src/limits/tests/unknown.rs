@@ -1,19 +1,8 @@
-//! What the verdict is at a limit, and just past it.
-
-use itertools::Itertools;
+//! The limits past which one thread's path is not followed, and the kernel is `unknown`.
 
 use super::*;
-use crate::testing::kernel;
-use crate::{Launch, Options, Verdict};
-
-const START: &str = "LDC.64 R2, c[0x0][0x210]; MOV R5, 0x1; S2R R9, SR_TID.X";
-const TRY: &str = "ATOMG.E.CAS.STRONG.GPU PT, R0, [R2], RZ, R5";
-const SPIN: &str = "ISETP.NE.AND P0, PT, R0, RZ, PT; @P0 BRA ->a";
-const FREE: &str = "ATOMG.E.EXCH.STRONG.GPU PT, RZ, [R2], RZ";
-
-fn repeat(count: usize, line: impl FnMut(usize) -> String) -> String {
-    (0..count).map(line).join("; ")
-}
+use crate::flow::Flow;
+use crate::testing::program;
 
 /// Asserts that the kernel of size `limit` has `verdict`, and that one of size `past` is unknown for `reason`.
 #[track_caller]
@@ -23,9 +12,7 @@ fn assert_edge(
     reason: &str,
     code: impl Fn(usize) -> String,
 ) {
-    let analyse =
-        |size| kernel(90, &format!("{START}; {}", code(size))).analyse(&Options::default());
-    let (within, beyond) = (analyse(limit), analyse(past));
+    let (within, beyond) = (analyse(&code(limit)), analyse(&code(past)));
     assert_eq!((within.verdict(), within.unknown_reason()), (verdict, None));
     assert!(beyond.unknown_reason().is_some_and(|it| it.contains(reason)), "{beyond:?}");
     assert!(beyond.unknown_place().is_some());
@@ -114,30 +101,6 @@ fn locks_within_a_lock() {
 }
 
 #[test]
-fn a_barrier_behind_a_long_loop_of_made_up_length() {
-    let trips = MADE_UP_TRIPS as usize;
-    assert_edge([trips, trips + 3], Verdict::Clean, "this sync", |least| {
-        format!(
-            "LDC R6, c[0x0][0x218]; ISETP.LT.U32.AND P0, PT, R6, {least:#x}, PT; @P0 EXIT; MOV R7, RZ;
-             a: BAR.SYNC 0x1, 0x20; IADD3 R7, R7, 0x1, RZ; ISETP.NE.AND P0, PT, R7, R6, PT; @P0 BRA ->a; EXIT"
-        )
-    });
-}
-
-#[test]
-fn the_blocks_of_a_cluster() {
-    let kernel = kernel(90, "UCGABAR_ARV; UCGABAR_WAIT; EXIT");
-    let verdict = |blocks| {
-        let launch = Launch { cluster: Some([blocks, 1, 1]), ..Launch::default() };
-        kernel.analyse(&Options { launch: Some(&launch), ..Options::default() }).verdict()
-    };
-    assert_eq!(
-        [CLUSTER_BLOCKS, CLUSTER_BLOCKS + 1].map(verdict),
-        [Verdict::Clean, Verdict::Unknown]
-    );
-}
-
-#[test]
 fn the_token_stack() {
     let verdict = |depth: usize| {
         let regions = repeat(depth - 1, |_| "SSY ->b".to_owned());
@@ -146,4 +109,69 @@ fn the_token_stack() {
             .verdict()
     };
     assert_eq!([TOKEN_DEPTH, TOKEN_DEPTH + 1].map(verdict), [Verdict::Clean, Verdict::Unknown]);
+}
+
+#[test]
+fn calls_that_expand_to_too_much() {
+    const CALLEE: usize = 10_000;
+    let is_followed = |calls| {
+        let (calls, work) =
+            (repeat(calls, |_| "CALL.REL ->f".into()), repeat(CALLEE - 3, |_| "NOP".into()));
+        Flow::new(&kernel(90, &format!("{calls}; EXIT; f: {work}; {FREE}; RET.REL R20")))
+            .undecided
+            .is_none()
+    };
+    assert_step(INSTRUCTIONS / CALLEE - 1, [true, false], is_followed);
+}
+
+#[test]
+fn a_change_that_moves_one_register_on_in_each_round() {
+    assert_step(VALUE_PASSES - 2, [Verdict::Clean, Verdict::Unknown], |length| {
+        let zeros = repeat(length + 1, |index| format!("MOV R{}, RZ", 10 + index));
+        let moves = repeat(length, |index| {
+            format!("MOV R{}, R{}", 10 + length - index, 9 + length - index)
+        });
+        verdict(&format!(
+            "{zeros}; a: {moves}; IADD3 R10, R10, 0x1, RZ; ISETP.NE.AND P0, PT, R10, R9, PT; @P0 BRA ->a; EXIT"
+        ))
+    });
+}
+
+#[test]
+fn the_steps_along_paths() {
+    let kernel = kernel(90, "NOP; EXIT");
+    let allowance = PATH_STEPS.0 + 2 * PATH_STEPS.1;
+    assert_step(allowance - 1, [true, false], |steps| program(&kernel).spend(steps));
+}
+
+#[test]
+fn a_wait_whose_first_round_has_other_reads_of_its_word() {
+    assert_step(POLLS_PER_WORD - 1, [Verdict::Error, Verdict::Unknown], |reads| {
+        let peeks = repeat(reads, |index| {
+            format!(
+                "LDG.E.STRONG.GPU R0, [R2]; ISETP.EQ.AND P1, PT, R0, 0x7, PT; @P1 BRA ->p{index}; STG.E [R6], R5; p{index}: NOP"
+            )
+        });
+        verdict(&format!(
+            "BSSY B0, ->b; MOV R12, RZ; a: ISETP.NE.AND P2, PT, R12, RZ, PT; @P2 BRA ->c; {peeks};
+             c: MOV R12, 0x1; {TRY}; {SPIN}; BSYNC B0; b: {FREE}; EXIT"
+        ))
+    });
+}
+
+#[test]
+fn a_wait_round_bounded_spins() {
+    assert_step(POLL_LEVELS - 1, [Verdict::Error, Verdict::Unknown], |depth| {
+        let heads = repeat(depth, |level| format!("MOV R{}, RZ; l{level}: NOP", 10 + level));
+        let tails = repeat(depth, |inner| {
+            let (level, counter) = (depth - 1 - inner, 9 + depth - inner);
+            format!(
+                "IADD3 R{counter}, R{counter}, 0x1, RZ; ISETP.LT.AND P1, PT, R{counter}, 0x4, PT; @P1 BRA ->l{level}"
+            )
+        });
+        verdict(&format!(
+            "BSSY B0, ->b; a: {heads}; {TRY}; ISETP.EQ.AND P0, PT, R0, RZ, PT; @P0 BRA ->c; {tails}; BRA ->a;
+             c: BSYNC B0; b: {FREE}; EXIT"
+        ))
+    });
 }

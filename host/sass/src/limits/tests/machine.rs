@@ -1,0 +1,182 @@
+//! The limits of the machine and of its search.
+
+use super::*;
+use crate::{Attributes, Launch};
+
+const DECIDED: [Verdict; 2] = [Verdict::Clean, Verdict::Unknown];
+/// It has a count, so the kernel must be run.
+const BARRIER: &str = "BAR.SYNC 0x1, 0x20";
+/// The runs that a search starts from.
+const SEEDS: usize = 3;
+/// About how many steps one round of [`rounds`] takes.
+const ROUND: u64 = 10;
+const SIZE: &str = "LDC R6, c[0x0][0x218]";
+
+fn in_one_warp(code: &str, launch: &Launch) -> Analysis {
+    let options = Options { block: "32".parse().ok(), launch: Some(launch), ..Options::default() };
+    kernel(90, &format!("S2R R9, SR_TID.X; {code}")).analyse(&options)
+}
+
+/// The verdict on a kernel that comes to its barrier only if `test` sets `P0`.
+fn behind(test: &str) -> Verdict {
+    in_one_warp(&format!("{test}; @!P0 EXIT; {BARRIER}; EXIT"), &Launch::default()).verdict()
+}
+
+/// Loads as many words of the arguments, and folds each into `R6` with `step`, which finds it in `R7`.
+fn fold_arguments(count: usize, step: &str) -> String {
+    repeat(count, |index| format!("LDC R7, c[0x0][{:#x}]; {step}", 0x220 + 4 * index))
+}
+
+/// Counts `R7` up to `end`.
+fn rounds(body: &str, end: &str) -> String {
+    format!(
+        "MOV R7, RZ; a: {body}; IADD3 R7, R7, 0x1, RZ; ISETP.LT.U32.AND P0, PT, R7, {end}, PT; @P0 BRA ->a"
+    )
+}
+
+#[test]
+fn the_blocks_of_a_cluster() {
+    assert_step(CLUSTER_BLOCKS as usize, DECIDED, |blocks| {
+        let launch = Launch { cluster: Some([blocks as u32, 1, 1]), ..Launch::default() };
+        in_one_warp("UCGABAR_ARV; UCGABAR_WAIT; EXIT", &launch).verdict()
+    });
+}
+
+#[test]
+fn a_loop_of_made_up_length() {
+    assert_step(MADE_UP_TRIPS as usize + 1, DECIDED, |least| {
+        let test = format!("{SIZE}; ISETP.LT.U32.AND P0, PT, R6, {least:#x}, PT; @P0 EXIT");
+        in_one_warp(&format!("{test}; {}; EXIT", rounds(BARRIER, "R6")), &Launch::default())
+            .verdict()
+    });
+}
+
+#[test]
+fn a_large_size_and_a_late_block() {
+    for (limit, source) in [(MADE_UP_SIZE, SIZE), (MADE_UP_INDEX, "S2R R6, SR_CTAID.X")] {
+        assert_step(limit as usize, DECIDED, |least| {
+            behind(&format!("{source}; ISETP.GE.U32.AND P0, PT, R6, {least:#x}, PT"))
+        });
+    }
+}
+
+#[test]
+fn a_condition_on_many_arguments() {
+    assert_step(INPUTS_TRIED - 1, DECIDED, |others| {
+        let signs = fold_arguments(others, "SHF.R.U32.HI R7, RZ, 0x1f, R7; IADD3 R6, R6, R7, RZ");
+        behind(&format!("{SIZE}; {signs}; ISETP.EQ.AND P0, PT, R6, 0x8, PT"))
+    });
+}
+
+#[test]
+fn a_condition_with_many_constants() {
+    assert_step(CONSTANTS_TRIED - 2, DECIDED, |others| {
+        let never = repeat(others, |index| {
+            format!("ISETP.EQ.OR P0, PT, R7, {:#x}, P0", 0x101 + 16 * index)
+        });
+        behind(&format!(
+            "{SIZE}; IADD3 R7, R6, R6, RZ; ISETP.NE.AND P0, PT, R9, R9, PT; {never}; ISETP.EQ.OR P0, PT, R6, 0x1234, P0"
+        ))
+    });
+}
+
+#[test]
+fn the_least_of_many_sizes() {
+    assert_step(SIZES_COMBINED, DECIDED, |sizes| {
+        let least = fold_arguments(sizes, "VIMNMX.U32 R6, R6, R7, PT");
+        behind(&format!("MOV R6, 0x100; {least}; ISETP.GT.U32.AND P0, PT, R6, 0x5, PT"))
+    });
+}
+
+#[test]
+fn a_branch_that_only_a_late_run_can_reverse() {
+    assert_step(ATTEMPTS as usize - SEEDS, DECIDED, |case| {
+        let cases = repeat(case, |index| {
+            format!(
+                "ISETP.NE.AND P1, PT, R6, {:#x}, PT; @P1 BRA ->c{index}; MOV R8, {index:#x}; BAR.SYNC 0x2, 0x20; c{index}: NOP",
+                2 << index
+            )
+        });
+        behind(&format!(
+            "{SIZE}; MOV R8, 0x63; {cases}; LDC R7, c[0x0][0x21c]; ISETP.EQ.AND P1, PT, R8, {:#x}, PT; ISETP.EQ.AND P0, PT, R7, 0x8, P1",
+            case - 1
+        ))
+    });
+}
+
+#[test]
+fn a_kernel_that_finishes_only_after_many_stalls() {
+    assert_step(STALLS / SEEDS - 1, [Verdict::Warning, Verdict::Error], |good| {
+        let stall = format!(
+            "ISETP.NE.AND P0, PT, R7, {good:#x}, PT; SEL R8, 0x40, 0x20, P0; BAR.SYNC 0x2, R8"
+        );
+        in_one_warp(
+            &format!("{SIZE}; {}; {stall}; EXIT", rounds(BARRIER, "R6")),
+            &Launch::default(),
+        )
+        .verdict()
+    });
+}
+
+#[test]
+fn an_arm_that_no_count_leads_to() {
+    let after_even_rounds = |period: u32, remainder: u32| {
+        let count = rounds(&format!("{BARRIER}; IADD3 R8, R8, 0x2, RZ"), "R6");
+        let test = format!(
+            "LOP3.LUT R8, R8, {:#x}, RZ, 0xc0, !PT; ISETP.NE.AND P0, PT, R8, {remainder:#x}, PT",
+            period - 1
+        );
+        let code =
+            format!("{SIZE}; MOV R8, RZ; {count}; {test}; @P0 EXIT; BAR.SYNC 0x2, 0x40; EXIT");
+        let analysis = in_one_warp(&code, &Launch::default());
+        (analysis.verdict(), analysis.assumptions().iter().any(|it| it.contains("remainder")))
+    };
+    assert_eq!(after_even_rounds(PERIOD, 1), (Verdict::Clean, true));
+    assert_eq!(after_even_rounds(2 * PERIOD, 1), (Verdict::Unknown, false));
+    assert_eq!(after_even_rounds(PERIOD, 0), (Verdict::Warning, false));
+}
+
+/// A run's length cannot be set to the step, so this and the last test keep a factor of two from their limits.
+#[test]
+fn long_runs() {
+    let code = |steps: u64| {
+        let count = rounds(BARRIER, &format!("{:#x}", steps / ROUND));
+        format!("S2R R6, SR_CTAID.X; ISETP.EQ.AND P0, PT, R6, 0x63, PT; @P0 EXIT; {count}; EXIT")
+    };
+    let made_up = |steps| in_one_warp(&code(steps), &Launch::default()).verdict();
+    assert_eq!([RUN_STEPS / 2, RUN_STEPS * 2].map(made_up), DECIDED);
+
+    let attributes = Attributes::of_listing(
+        ".section\t.nv.info.test,\n//----- nvinfo\n/*0*/ .byte\t0x04, 0x10, 0xc, 0\n/*4*/ .word\t0x20, 1, 1",
+    );
+    let options = Options { attributes: Some(&attributes), ..Options::default() };
+    let given = |steps| kernel(90, &code(steps)).analyse(&options).verdict();
+    assert_eq!([RUN_STEPS * 2, MACHINE_STEPS * 2].map(given), DECIDED);
+}
+
+#[test]
+fn a_run_whose_values_all_follow_from_an_input() {
+    const MIXES: usize = 100;
+    let verdict = |terms: usize| {
+        let mixing = repeat(MIXES, |step| ["POPC R8, R8", "BREV R8, R8"][step % 2].to_owned());
+        let count = rounds(&format!("{BARRIER}; {mixing}"), &format!("{:#x}", terms / MIXES));
+        let code = format!(
+            "LDC R8, c[0x0][0x218]; {count}; ISETP.EQ.AND P0, PT, R8, 0x63, PT; @P0 EXIT; {BARRIER}; EXIT"
+        );
+        in_one_warp(&code, &Launch::default()).verdict()
+    };
+    assert_eq!([TERMS - MIXES, TERMS + MIXES].map(verdict), DECIDED);
+}
+
+#[test]
+fn a_warp_sync_that_takes_a_second_long_run_to_reach() {
+    let verdict = |steps: u64| {
+        let count = rounds("WARPSYNC 0xffff", &format!("{:#x}", steps / ROUND));
+        let code = format!(
+            "{SIZE}; ISETP.GE.AND P1, PT, R9, 0x10, PT; @P1 BRA ->b; ISETP.NE.AND P0, PT, R6, 0x8, PT; @P0 BRA ->b;
+             {count}; WARPSYNC 0xffff; b: WARPSYNC 0xffffffff; EXIT"
+        );
+        in_one_warp(&code, &Launch::default()).verdict()
+    };
+    assert_eq!([PLAIN_STEPS.1 / 2, PLAIN_STEPS.1 * 2].map(verdict), DECIDED);
+}

@@ -1,0 +1,42 @@
+//! What the machine need not run, and what a run that was stopped shows.
+
+use crate::testing::kernel;
+use crate::{Analysis, Options, Verdict};
+
+const START: &str = "S2R R9, SR_TID.X; LDC R6, c[0x0][0x218]; LDC.64 R2, c[0x0][0x210];
+                     ISETP.GE.AND P1, PT, R9, 0x10, PT";
+
+fn analyse(code: &str) -> Analysis {
+    let options = Options { block: "32".parse().ok(), ..Options::default() };
+    kernel(90, &format!("{START}; {code}")).analyse(&options)
+}
+
+#[test]
+fn lanes_that_parted_and_met_again_still_agree() {
+    let work = (0..20).map(|index| format!("@P1 BRA ->w{index}; STG.E [R2], RZ; w{index}: NOP"));
+    let work = work.collect::<Vec<_>>().join("; ");
+    // No made-up size is large enough to reach the sync, so only the gate can decide this.
+    let verdict = |outer: &str| {
+        analyse(&format!(
+            "ISETP.EQ.AND P0, PT, R6, 0x5, PT; MOV R8, R6; @{outer} BRA ->a; {work}; IADD3 R8, R6, 0x1, RZ;
+             a: ISETP.LT.U32.AND P2, PT, R8, 0x40000000, PT; @P2 BRA ->b; WARPSYNC 0xffffffff; STG.E [R2], RZ;
+             b: WARPSYNC 0xffffffff; EXIT"
+        ))
+        .verdict()
+    };
+    assert_eq!(["P0", "P1"].map(verdict), [Verdict::Clean, Verdict::Unknown]);
+}
+
+#[test]
+fn a_warp_sync_counts_before_a_loop_that_was_not_followed_to_its_end() {
+    let verdict = |mask: &str| {
+        analyse(&format!(
+            "ISETP.EQ.AND P0, PT, R6, RZ, PT; @P0 BRA ->b; @P1 BRA ->c; WARPSYNC {mask}; BRA ->b;
+             c: MOV R7, RZ; LOP3.LUT R8, R6, 0x10000, RZ, 0xfc, !PT;
+             a: IADD3 R7, R7, 0x1, RZ; ISETP.LT.U32.AND P0, PT, R7, R8, PT; VOTE.ANY R4, PT, PT; WARPSYNC R4; @P0 BRA ->a;
+             b: WARPSYNC 0xffffffff; EXIT"
+        ))
+        .verdict()
+    };
+    assert_eq!(["0xffff", "0xffffffff"].map(verdict), [Verdict::Clean, Verdict::Unknown]);
+}
