@@ -13,8 +13,8 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 /// The files of a module, without its tests.
 fn files(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {
+        _ if path.file_stem().is_some_and(|name| name == "tests") => Vec::new(),
         Ok(folder) => folder.flat_map(|entry| files(&entry.unwrap().path())).collect(),
-        Err(_) if path.file_stem().is_some_and(|name| name == "tests") => Vec::new(),
         Err(_) => vec![path.with_extension("rs")],
     }
 }
