@@ -206,6 +206,11 @@ CASE(384, registers_after_release_and_exit) {
     out[TID] = 1;
   }
 }
+// Does a thread that needs 255 registers start with 256?
+CASE(256, registers_rounded_up) {
+  take_registers<256>();
+  out[TID] = 1;
+}
 // Does the cluster's barrier stop waiting for warps and blocks that exit?
 CLUSTER_CASE(64, cluster_after_warp_exit) {
   if (TID < 32) {

@@ -25,7 +25,7 @@ use self::{libraries::Library, usage::Usage};
 /// Measure `warplock check` on code that works: its false alarms, time and memory
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "This fetches 460 MB of NVIDIA's libraries into the cache, and 470 MB of wheels into target/corpus. It needs g++, pip and unzip."
+    after_help = "This fetches 460 MB of NVIDIA's libraries into the cache, and 750 MB of wheels into target/corpus. It needs g++, Python with pip, and unzip."
 )]
 pub(crate) struct Args {
     /// Only these [default: all]

@@ -1,4 +1,4 @@
-//! Kernels that are built on mbarriers: CUTLASS's GEMMs and FlashInfer's cubins, both from PyPI.
+//! Kernels that are built on mbarriers: CUTLASS's GEMMs, Triton's and FlashInfer's cubins, all from PyPI.
 #![expect(clippy::doc_markdown, reason = "these are the projects' names")]
 
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ const TUNED_ON: usize = 5;
 pub(super) fn cubins(
     toolchain: &Toolchain,
     folder: &Path,
-) -> Result<[(&'static str, Vec<PathBuf>); 3]> {
+) -> Result<[(&'static str, Vec<PathBuf>); 4]> {
     let flashinfer = flashinfer(folder)?;
     let part = |is_seen| {
         let cubins =
@@ -28,6 +28,7 @@ pub(super) fn cubins(
     };
     Ok([
         ("CUTLASS", cutlass(toolchain, folder)?),
+        ("Triton", triton(folder)?),
         ("FlashInfer, seen", part(true)),
         ("FlashInfer, unseen", part(false)),
     ])
@@ -54,6 +55,23 @@ fn cutlass(toolchain: &Toolchain, folder: &Path) -> Result<Vec<PathBuf>> {
         Ok(cubin)
     };
     (0..GEMMS).into_par_iter().map(build).collect()
+}
+
+fn triton(folder: &Path) -> Result<Vec<PathBuf>> {
+    let (shell, packages) = (Shell::new()?, folder.join("triton"));
+    if !packages.exists() {
+        cmd!(
+            shell,
+            "python3 -m pip install --quiet --only-binary :all: --target {packages} triton==3.9.0"
+        )
+        .run()?;
+    }
+    let (script, cubins) =
+        (crate::root().join("xtask/src/corpus/matmul.py"), folder.join("matmul"));
+    fs_err::create_dir_all(&cubins)?;
+    let build = cmd!(shell, "python3 {script} {cubins}").env("PYTHONPATH", packages);
+    build.env("TRITON_CACHE_DIR", folder.join("triton-cache")).run()?;
+    Ok(shell.read_dir(cubins)?)
 }
 
 /// They are evenly spaced in the order of their paths.

@@ -11,6 +11,7 @@ mod remainder;
 mod run;
 mod search;
 mod slice;
+mod switch;
 mod tables;
 mod term;
 
@@ -32,6 +33,9 @@ use crate::undecided::Undecided;
 use crate::values::{EventId, EventKind, Sources};
 use crate::waits::Wait;
 use crate::{BlockShape, Launch, limits};
+
+/// A thread is given registers in multiples of this.
+const REGISTER_UNIT: u32 = 8;
 
 /// What the machine found.
 #[derive(Debug, Default)]
@@ -75,6 +79,7 @@ struct Setup<'a> {
     retries: FxHashMap<EventId, EventId>,
     timers: FxHashSet<EventId>,
     remainders: FxHashMap<BlockId, remainder::Test>,
+    switches: FxHashMap<BlockId, EventId>,
     arguments: &'a Arguments<'a>,
     grid: Option<[u32; 3]>,
     registers: Option<u32>,
@@ -137,12 +142,13 @@ pub(crate) fn examine<'a>(
         retries: slice.retries(),
         timers: slice.timers(),
         remainders: remainder::tests(&slice),
+        switches: switch::candidates(&slice),
         is_brief: criteria.is_plain(program) && !arguments.are_all_given,
         slice,
         criteria,
         arguments: &arguments,
         grid: launch.grid,
-        registers: attributes.and_then(|attributes| attributes.registers),
+        registers: attributes.and_then(|it| Some(it.registers?.next_multiple_of(REGISTER_UNIT))),
     };
     let outcome = conclude(&setup, &shapes);
     Outcome { arguments: Some(arguments), ..outcome }
@@ -235,7 +241,7 @@ fn assumptions(setup: &Setup<'_>, survey: &Survey, is_shape_chosen: bool) -> Vec
         assumptions.push("lanes that a vote has put in a mask come to the warp syncs with that mask: some were not run".to_owned());
     }
     if survey.undecided.is_none() && survey.has_dead_arms {
-        assumptions.push("a branch on the remainder of a loop's count never goes a way that a whole period of counts did not".to_owned());
+        assumptions.push("a branch on the remainder of a loop's count, or on a constant in shared memory, goes only the ways that it was seen to".to_owned());
     }
     if is_shape_chosen {
         assumptions

@@ -40,3 +40,30 @@ fn a_warp_sync_counts_before_a_loop_that_was_not_followed_to_its_end() {
     };
     assert_eq!(["0xffff", "0xffffffff"].map(verdict), [Verdict::Clean, Verdict::Unknown]);
 }
+
+#[test]
+fn a_role_that_no_write_hands_out_is_dead() {
+    let verdict = |writes: &str| {
+        analyse(&format!(
+            "MOV R7, 0x1; STS [RZ], R7; ISETP.GE.U32.AND P2, PT, R6, 0x40000000, PT; {writes}; BAR.SYNC 0x1, 0x20;
+             ISETP.EQ.AND P3, PT, R6, 0x3, PT; @P3 EXIT;
+             LDS R8, [RZ]; ISETP.NE.AND P0, PT, R8, 0x200, PT; @P0 EXIT; BAR.SYNC 0x2, 0x40; EXIT"
+        ))
+        .verdict()
+    };
+    assert_eq!(verdict("NOP"), Verdict::Clean);
+    // A write that no run makes, and a count that none takes far enough.
+    assert_eq!(verdict("MOV R7, 0x200; @P2 STS [RZ], R7"), Verdict::Unknown);
+    let counts =
+        "a: IADD3 R7, R7, 0x1, RZ; STS [RZ], R7; ISETP.LT.U32.AND P0, PT, R7, R6, PT; @P0 BRA ->a";
+    assert_eq!(verdict(counts), Verdict::Unknown);
+}
+
+#[test]
+fn a_hang_after_a_loop_of_any_length_is_certain() {
+    let analysis = analyse(
+        "MOV R7, RZ; a: BAR.SYNC 0x1, 0x20; IADD3 R7, R7, 0x8, RZ; ISETP.LT.U32.AND P0, PT, R7, R6, PT; @P0 BRA ->a;
+         BAR.SYNC 0x2, 0x40; EXIT",
+    );
+    assert_eq!(analysis.verdict(), Verdict::Error);
+}

@@ -95,6 +95,7 @@ impl Run<'_> {
             let Some(location) = self.locate(active, id, access, lane, addresses.at(lane)) else {
                 break;
             };
+            self.trace_shared(id, access, location, addresses.at(lane));
             let old: [Word; 8] = std::array::from_fn(|part| {
                 if part < results.len() {
                     self.load(location.word(part), address, access.size)
@@ -139,6 +140,24 @@ impl Run<'_> {
             self.assign(active, value, vector);
         }
         State::Ready
+    }
+
+    fn trace_shared(&mut self, id: EventId, access: &Access, location: Location, address: Word) {
+        if self.setup.switches.is_empty() || location.rank().is_none() {
+            return;
+        }
+        let graph = self.setup.slice.program.graph();
+        let offsets = (0..access.size.div_ceil(4)).map(|part| location.address() + 4 * part);
+        if access.is_atomic()
+            || address.term.is_some()
+            || access.written().any(|it| graph.as_const(it).is_none())
+        {
+            self.trace.shared.varying.extend(offsets.clone());
+        }
+        self.trace
+            .shared
+            .reads
+            .extend(offsets.filter(|_| access.reads()).map(|offset| (id, offset)));
     }
 
     fn locate(

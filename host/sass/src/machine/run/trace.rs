@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::flow::BlockId;
 use crate::machine::slice::Slice;
+use crate::machine::switch::SharedUse;
 use crate::machine::term::Word;
 use crate::values::EventId;
 
@@ -27,6 +28,7 @@ pub(crate) struct Trace {
     pub runaway: Option<BlockId>,
     /// The counters whose [remainder](crate::machine::remainder) has decided each branch.
     pub remainders: FxHashSet<(BlockId, u32)>,
+    pub shared: SharedUse,
 }
 
 /// A way for a run to go.
@@ -58,10 +60,21 @@ impl Goal {
 
 impl Trace {
     pub(super) fn new(slice: &Slice<'_>) -> Self {
-        let (edges, goals, decisions, influences, stages, phases, runaway, remainders) =
+        let (edges, goals, decisions, influences, stages, phases, runaway, remainders, shared) =
             Default::default();
         let events = index_vec![0; slice.program.values.events.len()];
-        Self { events, edges, goals, decisions, influences, stages, phases, runaway, remainders }
+        Self {
+            events,
+            edges,
+            goals,
+            decisions,
+            influences,
+            stages,
+            phases,
+            runaway,
+            remainders,
+            shared,
+        }
     }
 
     pub(super) fn decide(&mut self, goal: Goal, condition: Word) {

@@ -9,9 +9,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::flow::BlockId;
 use crate::machine::run::{Ending, Goal, Record};
 use crate::machine::slice::End;
+use crate::machine::switch::SharedUse;
 use crate::machine::{Awaited, Misuse, Setup, Stall, Waiters};
 use crate::undecided::Undecided;
-use crate::values::{EventId, EventKind, Sources};
+use crate::values::{EventId, EventKind, Sources, Space};
 
 #[derive(Debug)]
 pub(crate) struct Coverage {
@@ -34,7 +35,8 @@ pub(crate) struct Coverage {
     warps: IndexVec<EventId, u32>,
     /// In the runs that finished, the counters whose remainder has decided each branch.
     remainders: FxHashSet<(BlockId, u32)>,
-    /// The branches on a remainder that will go no way that they have not.
+    shared: SharedUse,
+    /// The branches on a remainder or a switch that will go no way that they have not.
     exhausted: FxHashSet<BlockId>,
 }
 
@@ -53,6 +55,7 @@ impl Coverage {
             edges,
             steered,
             remainders: FxHashSet::default(),
+            shared: SharedUse::default(),
             exhausted: FxHashSet::default(),
             warps: index_vec![0; setup.slice.program.values.events.len()],
         }
@@ -68,6 +71,7 @@ impl Coverage {
             trace.goals.iter().any(|goal| matches!(goal, Goal::Count { .. }));
         self.has_cut_run |= matches!(ending, Ending::Cut);
         self.edges.extend(&trace.edges);
+        self.shared.add(&trace.shared);
         self.warps.iter_mut().zip(&trace.events).for_each(|(all, warps)| *all |= warps);
         self.steered.extend(trace.goals.iter().filter_map(|goal| match *goal {
             Goal::Branch { block, .. } | Goal::Entry { block, .. } => Some(block),
@@ -176,13 +180,35 @@ impl Coverage {
         })
     }
 
-    /// Puts the [dead arms](crate::machine::remainder) of branches out of reach, once every count has been
-    /// tried. Returns whether there are open syncs in them.
-    pub(super) fn drop_dead_arms(&mut self, setup: &Setup<'_>) -> bool {
+    /// Puts the dead arms of [remainders](crate::machine::remainder) and
+    /// [switches](crate::machine::switch) out of reach. Returns whether there are open syncs in them.
+    pub(super) fn drop_dead_arms(
+        &mut self,
+        setup: &Setup<'_>,
+        has_tried_every_count: bool,
+    ) -> bool {
         let open = self.open_sync(setup);
         let mut counts = self.remainders.iter().counts_by(|&(branch, _)| branch);
-        counts.retain(|branch, count| *count >= setup.remainders[branch].period);
+        counts.retain(|branch, count| {
+            has_tried_every_count && *count >= setup.remainders[branch].period
+        });
         self.exhausted = counts.into_keys().collect();
+
+        let mut events = setup.slice.blocks.iter().flat_map(|block| &block.events);
+        let writes_shared = |id| {
+            setup
+                .slice
+                .program
+                .event(id)
+                .access()
+                .is_some_and(|it| it.writes() && it.space == Space::Shared)
+        };
+        if events.all(|&id| self.warps[id] != 0 || !writes_shared(id)) {
+            let switches = setup.switches.iter().filter(|(branch, read)| {
+                !self.steered.contains(branch) && self.shared.finds_constants(**read)
+            });
+            self.exhausted.extend(switches.map(|(branch, _)| branch));
+        }
         self.open_sync(setup) != open
     }
 

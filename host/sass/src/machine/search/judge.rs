@@ -32,7 +32,8 @@ impl Search<'_> {
                 }
             }
             Ending::Cut => {
-                self.survey.may_finish = true;
+                // A loop that was only made longer and longer has stalled at every count before this one.
+                self.survey.may_finish |= !self.is_thorough || record.trace.runaway.is_none();
                 // No made-up count explains its length, so it may be a hang that never repeats itself exactly.
                 if record.trace.runaway.is_none() && record.steps > limits::RUN_STEPS {
                     let reason = "a run of it did not end in the steps that it is given: give smaller arguments with --arg";
@@ -145,7 +146,7 @@ impl Search<'_> {
         let mut survey = Survey { misuses, ..self.survey };
         survey.needs_fitting_fields |= has_explained;
         survey.may_finish |= *self.steps_left == 0;
-        survey.has_dead_arms = *self.steps_left > 0 && survey.coverage.drop_dead_arms(self.setup);
+        survey.has_dead_arms = survey.coverage.drop_dead_arms(self.setup, *self.steps_left > 0);
         if survey.stall.is_none()
             && !survey.misuses.iter().any(|(misuse, _)| misuse.kind.is_fatal())
         {

@@ -40,7 +40,7 @@ pub(super) struct Survey {
     pub is_unfit: bool,
     /// Whether a stall was put down to fields of a structure that do not fit each other.
     pub needs_fitting_fields: bool,
-    /// Whether a sync was left out as it lies in a [dead arm](super::remainder).
+    /// Whether a sync was left out as it lies in a [dead arm](Coverage::drop_dead_arms).
     pub has_dead_arms: bool,
     pub coverage: Coverage,
     pub undecided: Option<Undecided>,
