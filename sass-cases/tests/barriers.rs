@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use rayon::prelude::*;
-use sass_cases::{BarrierCase, BarrierSuite, Fate};
+use sass_cases::{BarrierCase, BarrierSuite, Fate, Fixture};
 use warplock_review::{Input, Review, Reviewer};
 use warplock_sass::{Finding, PtxModule, Rule, Verdict};
 use warplock_toolchain::{Source, Target, Toolchain};
@@ -79,6 +79,25 @@ fn the_table_has_a_row_for_every_kernel_and_agrees_with_the_gpu() {
             };
             assert!(agrees, "{kernel}");
         }
+    }
+}
+
+/// There libcu++ asks at run time where a barrier lies, and loads its constants from global memory.
+#[test]
+#[ignore = "needs g++, and fetches nvcc"]
+fn libcus_cases_get_no_wrong_rule_from_a_debug_build_of_nvcc() {
+    let fixture = Fixture::on_barriers().into_iter().find(|it| it.build() == "libcu").unwrap();
+    let input = Input::from(fixture.source().with_flags(["-G"]));
+    let reviewer = Reviewer::new(Toolchain::new().unwrap()).targets([BarrierSuite::target()]);
+    let review = reviewer.review(&input).unwrap();
+    let suite = BarrierSuite::known().into_iter().find(|it| it.source.name() == "libcu").unwrap();
+    let (unknown, decided): (Vec<_>, Vec<_>) =
+        review.kernels().iter().partition(|kernel| kernel.verdict() == Verdict::Unknown);
+    assert!(unknown.len() <= 2 && decided.len() >= 14, "{review}");
+    for kernel in decided {
+        let case = suite.cases.iter().find(|case| case.kernel == kernel.name()).unwrap();
+        let found = kernel.findings().iter().map(Finding::rule).dedup().collect_vec();
+        assert_eq!(found, case.rules.as_ref().unwrap()[1], "{}", case.kernel);
     }
 }
 

@@ -3,6 +3,8 @@
 //! A section is a list of records: a byte for the format, a byte for the attribute, and two for a value or,
 //! in the format `SIZED`, for the length of the bytes that follow.
 
+use std::sync::Arc;
+
 use object::{Object, ObjectSection, ObjectSymbol, SymbolIndex};
 use rustc_hash::FxHashMap;
 
@@ -32,6 +34,8 @@ pub(crate) struct KernelAttributes {
     pub parameters: Vec<Parameter>,
     /// The words of constant bank 2, which has its jump tables and other numbers.
     pub literals: Vec<u32>,
+    /// The constants that a debug build loads from global memory, by symbol. They are the whole cubin's.
+    pub temporaries: Arc<[(String, Vec<u8>)]>,
 }
 
 /// In bytes.
@@ -63,6 +67,8 @@ impl Attributes {
                 rest = after;
             }
         }
+        let temporaries = temporaries(&file);
+        attributes.0.values_mut().for_each(|kernel| kernel.temporaries = Arc::clone(&temporaries));
         attributes
     }
 
@@ -104,6 +110,25 @@ impl Attributes {
             _ => {}
         }
     }
+}
+
+/// nvcc ends their names with `$` and a number. The host can change any other variable.
+fn temporaries(file: &object::File<'_>) -> Arc<[(String, Vec<u8>)]> {
+    const LARGEST: u64 = 256;
+    let temporaries = file.symbols().filter(|it| it.size() <= LARGEST).filter_map(|symbol| {
+        let name = symbol.name().ok()?;
+        name.rsplit_once('$')?.1.parse::<u32>().ok()?;
+        let section = file.section_by_index(symbol.section_index()?).ok()?;
+        let bytes = match section.name().ok()? {
+            ".nv.global" => vec![0; symbol.size() as usize],
+            ".nv.global.init" => {
+                section.data_range(symbol.address(), symbol.size()).ok()??.to_vec()
+            }
+            _ => return None,
+        };
+        Some((name.to_owned(), bytes))
+    });
+    temporaries.collect()
 }
 
 /// Whether a section holds attributes, and if they are all one kernel's, then whose.

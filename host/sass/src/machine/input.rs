@@ -35,7 +35,7 @@ pub(crate) enum Input {
 }
 
 /// A value for every input.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Scenario {
     /// For the arguments that nothing was chosen for: the low and the high word of each eight bytes.
     fill: [u32; 2],

@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::input::Input;
 use crate::attributes::{KernelAttributes, Parameter};
+use crate::hash::scramble;
 use crate::limits;
 use crate::program::Program;
 use crate::undecided::Undecided;
@@ -147,6 +148,11 @@ impl ClusterWord {
     }
 }
 
+/// Where a symbol lies that an instruction names. `hash` is that of the operand.
+pub(super) fn symbol_address(hash: u32) -> u32 {
+    0x1000_0000 | hash & 0x0fff_ff00
+}
+
 pub(super) fn pointer_address(offset: u32) -> u32 {
     FIRST_POINTER + offset / 8 % 1024 * POINTER_SPACING
 }
@@ -163,13 +169,14 @@ pub(crate) struct Arguments<'a> {
     pointers: FxHashSet<u32>,
     /// Each with its address.
     buffers: Vec<(u32, &'a [u8])>,
+    temporaries: Vec<(u32, &'a [u8])>,
 }
 
 impl<'a> Arguments<'a> {
     pub(super) fn new(
         program: &Program<'_>,
         launch: &'a Launch,
-        attributes: Option<&KernelAttributes>,
+        attributes: Option<&'a KernelAttributes>,
     ) -> Result<Self, Undecided> {
         let start = match program.kernel.architecture {
             ..70 => 0x140,
@@ -179,6 +186,10 @@ impl<'a> Arguments<'a> {
         };
         let given = &launch.arguments;
         let parameters = attributes.map_or_else(|| lay_out(given), |it| it.parameters.clone());
+        let temporaries = attributes.iter().flat_map(|it| it.temporaries.iter());
+        let temporaries = temporaries.map(|(name, bytes)| {
+            (symbol_address(scramble(format!("32@lo({name})").as_str())), &bytes[..])
+        });
         let mut arguments = Self {
             start,
             are_all_given: attributes.is_some() && given.len() == parameters.len(),
@@ -186,6 +197,7 @@ impl<'a> Arguments<'a> {
             parameters,
             given: FxHashMap::default(),
             buffers: Vec::new(),
+            temporaries: temporaries.collect(),
         };
         for (index, argument) in given.iter().enumerate() {
             arguments.pass(index, argument).map_err(|reason| {
@@ -243,9 +255,9 @@ impl<'a> Arguments<'a> {
         self.pointers.contains(&offset)
     }
 
-    /// The word of a given buffer at an address.
+    /// The word of a given buffer, or of a constant of the compiler's, at an address.
     pub(super) fn contents(&self, address: u32) -> Option<u32> {
-        self.buffers.iter().find_map(|&(start, bytes)| {
+        self.buffers.iter().chain(&self.temporaries).find_map(|&(start, bytes)| {
             let rest = bytes
                 .get(address.checked_sub(start)? as usize..)
                 .filter(|rest| !rest.is_empty())?;

@@ -101,7 +101,7 @@ pub(crate) fn examine<'a>(
     waits: &[Wait],
     block: Option<BlockShape>,
     launch: &'a Launch,
-    attributes: Option<&KernelAttributes>,
+    attributes: Option<&'a KernelAttributes>,
 ) -> Outcome<'a> {
     let has_syncs = program.events().any(|(_, event)| gate::is_sync(&event.kind));
     if !has_syncs && waits.is_empty() {
@@ -167,7 +167,8 @@ fn conclude(setup: &Setup<'_>, shapes: &[Shape]) -> Outcome<'static> {
         // A wrong guess must leave enough for the others.
         let share = if shapes.len() == 1 { steps_left } else { steps_left.div_ceil(2) };
         let mut unused = share;
-        let survey = search::survey(setup, shape, &mut unused);
+        let trouble = surveys.iter().find_map(|survey| survey.trouble.clone());
+        let survey = search::survey(setup, shape, trouble, &mut unused);
         steps_left -= share - unused;
         if survey.is_unfit {
             continue;

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::slice::{End, Slice};
 use crate::flow::BlockId;
+use crate::program::Program;
 use crate::values::{EventId, Sources, Space};
 
 /// What runs did with shared memory, by offset.
@@ -23,8 +24,28 @@ impl SharedUse {
         self.varying.extend(&other.varying);
     }
 
-    pub(super) fn finds_constants(&self, read: EventId) -> bool {
-        self.reads.iter().all(|(event, offset)| *event != read || !self.varying.contains(offset))
+    /// Whether `read` finds only constants, which none of the `unrun` events could have added to.
+    pub(super) fn is_settled(
+        &self,
+        program: &Program<'_>,
+        read: EventId,
+        unrun: &[EventId],
+    ) -> bool {
+        let may_write = |id: EventId, offset: u32| {
+            let access =
+                program.event(id).access().filter(|it| it.writes() && it.space == Space::Shared);
+            access.is_some_and(|access| {
+                let is_fixed =
+                    program.summaries.sources(access.address).is_within(Sources::CLUSTER_RANK);
+                let start = program.summaries.sample(access.address) & !3;
+                !is_fixed || offset.wrapping_sub(start) < access.size
+            })
+        };
+        let mut offsets =
+            self.reads.iter().filter(|&&(event, _)| event == read).map(|&(_, offset)| offset);
+        offsets.all(|offset| {
+            !self.varying.contains(&offset) && !unrun.iter().any(|&id| may_write(id, offset))
+        })
     }
 }
 

@@ -22,7 +22,7 @@ pub(crate) struct Waits {
 impl Waits {
     pub(crate) fn new(program: &Program<'_>) -> Self {
         let mut found = Self::default();
-        let (mut settled, mut doubts) = (FxHashSet::default(), Vec::new());
+        let (mut settled, mut undecided) = (FxHashSet::default(), Vec::new());
         for (within, around) in program.flow.loops.iter_enumerated() {
             if cycle::is_counted(program, within) {
                 continue;
@@ -59,7 +59,7 @@ impl Waits {
                 }
                 *tries += 1;
                 let tests = Tests::new(program, &poll, &slice);
-                let doubt = match Wait::new(program, poll, &tests) {
+                let why = match Wait::new(program, poll, &tests) {
                     Ok(wait) if is_within_limits => {
                         let accesses =
                             wait.cycle.blocks.iter().flat_map(|&block| program.accesses_in(block));
@@ -78,12 +78,13 @@ impl Waits {
                     Err(NoWait::Ends) => continue,
                     Err(NoWait::Undecided(reason)) => reason,
                 };
-                doubts.extend(is_strong.then_some((event, doubt)));
+                undecided.extend(is_strong.then_some((event, why)));
             }
         }
-        if let Some((event, doubt)) = doubts.into_iter().find(|(event, _)| !settled.contains(event))
+        if let Some((event, why)) =
+            undecided.into_iter().find(|(event, _)| !settled.contains(event))
         {
-            let reason = format!("a loop may wait on this read, but {doubt}");
+            let reason = format!("a loop may wait on this read, but {why}");
             program.give_up(program.event(event).instruction, reason);
         }
         found.waits.sort_by_key(|wait| wait.poll.event);

@@ -78,3 +78,10 @@ fn a_ticket_is_found_behind_any_number_of_sums() {
     );
     assert_eq!(waits(&code), ["turn"]);
 }
+
+#[test]
+fn a_wide_word_can_be_waited_on_until_it_changes() {
+    let code = "LDG.E.64.STRONG.GPU R6, [R2]; a: LDG.E.64.STRONG.GPU R0, [R2];
+                ISETP.EQ.U32.AND P0, PT, R0, R6, PT; ISETP.EQ.AND.EX P0, PT, R1, R7, PT, P0; @P0 BRA ->a";
+    assert_eq!(waits(code), ["flag"]);
+}

@@ -110,6 +110,11 @@ impl Tests {
         let shifts = [8, 16, 24, 32].into_iter().filter(|&shift| shift < 8 * size);
         unlikely.extend(lows.cartesian_product(shifts).map(|(low, shift)| with(low, 0, shift)));
         if size >= 8 {
+            // A wait for a wide word to change goes on only while both of its halves are equal.
+            let halves =
+                self.targets.iter().filter(|(_, offset)| *offset == 0).map(|&(half, _)| half);
+            let neighbours = halves.dedup().tuple_windows().flat_map(|(a, b)| [[a, b], [b, a]]);
+            likely.extend(neighbours.map(|pair| with(pair, 0, 0)));
             let pairs = self.comparands.iter().cartesian_product(&self.comparands);
             unlikely.extend(pairs.map(|(&low, &high)| with([low, high], 0, 0)));
         }

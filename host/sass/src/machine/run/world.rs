@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::registers::{LaneMask, Vector};
 use crate::machine::Setup;
 use crate::machine::input::{Input, Scenario};
-use crate::machine::launch::{Arguments, ClusterWord, Shape};
+use crate::machine::launch::{Arguments, ClusterWord, Shape, symbol_address};
 use crate::machine::slice::Slice;
 use crate::machine::term::{Terms, Word};
 use crate::values::{Op, Value};
@@ -129,7 +129,8 @@ impl<'a> World<'a> {
                 None => self.input(Input::Unmodelled(offset)),
             },
             // The address of a symbol, which only has to differ from the others.
-            (4 | u8::MAX, ..) => (0x1000_0000 | offset << 16 & 0x0fff_0000).into(),
+            (4, ..) => symbol_address(offset << 16).into(),
+            (u8::MAX, ..) => symbol_address(offset).into(),
             _ => self.input(Input::Constant { bank, offset }),
         }
     }

@@ -12,7 +12,7 @@ use crate::machine::slice::End;
 use crate::machine::switch::SharedUse;
 use crate::machine::{Awaited, Misuse, Setup, Stall, Waiters};
 use crate::undecided::Undecided;
-use crate::values::{EventId, EventKind, Sources, Space};
+use crate::values::{EventId, EventKind, Sources};
 
 #[derive(Debug)]
 pub(crate) struct Coverage {
@@ -194,21 +194,13 @@ impl Coverage {
         });
         self.exhausted = counts.into_keys().collect();
 
-        let mut events = setup.slice.blocks.iter().flat_map(|block| &block.events);
-        let writes_shared = |id| {
-            setup
-                .slice
-                .program
-                .event(id)
-                .access()
-                .is_some_and(|it| it.writes() && it.space == Space::Shared)
-        };
-        if events.all(|&id| self.warps[id] != 0 || !writes_shared(id)) {
-            let switches = setup.switches.iter().filter(|(branch, read)| {
-                !self.steered.contains(branch) && self.shared.finds_constants(**read)
-            });
-            self.exhausted.extend(switches.map(|(branch, _)| branch));
-        }
+        let events = setup.slice.blocks.iter().flat_map(|block| &block.events);
+        let unrun = events.copied().filter(|&id| self.warps[id] == 0).collect_vec();
+        let switches = setup.switches.iter().filter(|&(branch, &read)| {
+            !self.steered.contains(branch)
+                && self.shared.is_settled(setup.slice.program, read, &unrun)
+        });
+        self.exhausted.extend(switches.map(|(branch, _)| branch));
         self.open_sync(setup) != open
     }
 

@@ -1,13 +1,14 @@
 //! What the ending of a run says about the kernel.
 
 use super::{Search, Survey, blame};
+use crate::flow::BlockId;
 use crate::limits;
 use crate::machine::Evidence;
 use crate::machine::fault::{Misuse, Stall};
 use crate::machine::input::{Input, Scenario};
 use crate::machine::run::{Ending, Record};
 use crate::undecided::Undecided;
-use crate::values::EventId;
+use crate::values::{EventId, EventKind};
 
 /// A run that stalled.
 pub(super) struct Suspect {
@@ -32,10 +33,11 @@ impl Search<'_> {
                 }
             }
             Ending::Cut => {
-                // A loop that was only made longer and longer has stalled at every count before this one.
-                self.survey.may_finish |= !self.is_thorough || record.trace.runaway.is_none();
+                self.survey.may_finish |= record.trace.runaway.is_none();
                 // No made-up count explains its length, so it may be a hang that never repeats itself exactly.
-                if record.trace.runaway.is_none() && record.steps > limits::RUN_STEPS {
+                let is_too_long =
+                    record.steps > limits::RUN_STEPS || record.terms.0.len() > limits::TERMS;
+                if record.trace.runaway.is_none() && is_too_long {
                     let reason = "a run of it did not end in the steps that it is given: give smaller arguments with --arg";
                     self.survey.undecided.get_or_insert_with(|| Undecided::everywhere(reason));
                 }
@@ -64,6 +66,23 @@ impl Search<'_> {
                 }
                 suspect => self.accept(suspect),
             }
+        }
+    }
+
+    /// A loop that waits, and that no input shortens, may be the hang itself.
+    pub(super) fn give_up_on_endless_wait(&mut self, branch: BlockId, scenario: &Scenario) {
+        let (program, criteria) = (self.setup.slice.program, &self.setup.criteria);
+        let runaway = program.flow.blocks[branch].innermost_loop;
+        let mut waits = criteria.syncs.iter().chain(&criteria.polls).map(|&id| program.event(id));
+        let wait = waits.find(|event| {
+            matches!(event.kind, EventKind::Mbarrier(_) | EventKind::Access(_))
+                && runaway.is_some_and(|it| program.flow.is_inside(event.block, it))
+        });
+        if let Some(wait) = wait {
+            let reason =
+                "a loop round this sync did not end, and no argument was found that ends it";
+            self.survey.undecided.get_or_insert(Undecided::at(wait.instruction, reason));
+            self.survey.trouble.get_or_insert_with(|| scenario.clone());
         }
     }
 
@@ -96,6 +115,7 @@ impl Search<'_> {
     fn accept(&mut self, Suspect { stall, misuses, evidence, .. }: Suspect) {
         if is_modelled(&evidence) {
             self.note_misuses(&misuses, &evidence);
+            self.survey.trouble = Some(Scenario::default().with(evidence.values.iter().copied()));
             self.survey.stall = Some((stall, evidence));
         } else {
             let instruction = self.setup.slice.program.event(stall.waiters[0].event).instruction;

@@ -44,6 +44,8 @@ pub(super) struct Survey {
     pub has_dead_arms: bool,
     pub coverage: Coverage,
     pub undecided: Option<Undecided>,
+    /// The scenario of the stall, or else of a run that may have been one.
+    pub trouble: Option<Scenario>,
 }
 
 /// A run that has been made, for as long as scenarios are still to be made from it.
@@ -77,7 +79,13 @@ struct Search<'a> {
     finished: Vec<(Scenario, Vec<Input>)>,
 }
 
-pub(super) fn survey(setup: &Setup<'_>, shape: Shape, steps_left: &mut u64) -> Survey {
+/// `trouble` is that of another shape. It is run first, so that this one does not seem better for want of steps.
+pub(super) fn survey(
+    setup: &Setup<'_>,
+    shape: Shape,
+    trouble: Option<Scenario>,
+    steps_left: &mut u64,
+) -> Survey {
     let (stall, misuses, may_finish, is_unfit, needs_fitting_fields, undecided) =
         Default::default();
     let survey = Survey {
@@ -90,6 +98,7 @@ pub(super) fn survey(setup: &Setup<'_>, shape: Shape, steps_left: &mut u64) -> S
         has_dead_arms: false,
         coverage: Coverage::new(setup),
         undecided,
+        trouble: None,
     };
     let (met, attempts, tried, queues, reserve, is_thorough, stages, suspects, finished) =
         Default::default();
@@ -108,7 +117,7 @@ pub(super) fn survey(setup: &Setup<'_>, shape: Shape, steps_left: &mut u64) -> S
         suspects,
         finished,
     };
-    for seed in Scenario::seeds(setup.arguments) {
+    for seed in trouble.into_iter().chain(Scenario::seeds(setup.arguments)) {
         if !search.is_settled() {
             search.try_scenario(seed);
         }
@@ -225,7 +234,13 @@ impl Search<'_> {
         let positions = parent.decisions.iter().positions(is_early_test);
         let solutions: Vec<_> =
             positions.filter_map(|position| self.flip(parent, position)).collect();
-        let best = solutions.into_iter().max_by_key(|solution| solution.is_sure)?;
+        let best = solutions.into_iter().max_by_key(|solution| solution.is_sure);
+        // A shorter run stands for this one only if it goes the same way.
+        self.survey.may_finish |= best.as_ref().is_none_or(|best| !best.is_sure);
+        let Some(best) = best else {
+            self.give_up_on_endless_wait(branch, &parent.scenario);
+            return None;
+        };
         // Inputs that only trade one long loop for another are given up.
         let goal =
             Goal::Branch { block: branch, trips: u32::MAX, is_last_lane: false, truth: false };

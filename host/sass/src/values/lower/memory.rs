@@ -77,15 +77,13 @@ impl Lowering<'_> {
     pub(super) fn query_space(&mut self, decoded: &Decoded<'_>) {
         self.write_unmodelled(decoded, false);
         if let Some((_, space)) = self.locate(decoded) {
-            let letter = match space {
-                Space::Global => "G",
-                Space::Shared => "S",
-                Space::Local => "L",
+            let is_in = match space {
+                Space::Global => decoded.has("G"),
+                // `D` is the shared memory of the whole cluster.
+                Space::Shared => decoded.has("S") || decoded.has("D"),
+                Space::Local => decoded.has("L"),
             };
-            self.write_predicates(
-                decoded,
-                &[if decoded.has(letter) { Value::ONE } else { Value::ZERO }],
-            );
+            self.write_predicates(decoded, &[if is_in { Value::ONE } else { Value::ZERO }]);
         }
     }
 
