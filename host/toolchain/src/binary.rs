@@ -19,23 +19,24 @@ pub struct Embedded {
     cubins: Vec<Cubin>,
     ptx_files: Vec<PathBuf>,
     awaits_linking: bool,
+    has_foreign_code: bool,
 }
 
 impl Embedded {
     pub(crate) fn extract(cuobjdump: &Path, binary: &Path) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
-        let layout = Layout::of(binary);
-        let awaits_linking = layout.as_ref().is_some_and(|layout| layout.awaits_linking);
-        match layout {
-            Some(layout) => unpack_each(cuobjdump, binary, &layout, folder.path())?,
-            None => {
-                // The files are named after the input, so it goes by a plain name.
-                fs::os::unix::fs::symlink(
-                    std::path::absolute(binary)?,
-                    folder.path().join("code"),
-                )?;
-                unpack(cuobjdump, "code", folder.path())?;
-            }
+        let folder = tempfile::tempdir().map_err(Error::NoScratchSpace)?;
+        let damaged = |reason: &str| Error::DamagedBinary {
+            file: binary.to_owned(),
+            reason: reason.to_owned(),
+        };
+        let layout = Layout::of(fs::File::open(binary)?.into_file()).map_err(damaged)?;
+        let Layout { awaits_linking, has_foreign_code, .. } = layout;
+        if layout.fatbins.is_empty() {
+            // cuobjdump knows more places than those. Its files are named after the input, which gets a plain name.
+            fs::os::unix::fs::symlink(std::path::absolute(binary)?, folder.path().join("code"))?;
+            unpack(cuobjdump, "code", folder.path())?;
+        } else {
+            unpack_each(cuobjdump, binary, &layout, folder.path())?;
         }
 
         let mut files = fs::read_dir(folder.path())?
@@ -47,10 +48,13 @@ impl Embedded {
         let cubins: Vec<_> = of_kind("cubin".as_ref()).map(Cubin::at).collect();
         let ptx_files: Vec<_> = of_kind("ptx".as_ref()).collect();
 
-        if cubins.is_empty() && ptx_files.is_empty() && !awaits_linking {
+        if cubins.len() + ptx_files.len() < layout.entries {
+            return Err(damaged("not all of its code could be taken out"));
+        }
+        if cubins.is_empty() && ptx_files.is_empty() && !awaits_linking && !has_foreign_code {
             return Err(Error::NoGpuCode(binary.to_owned()));
         }
-        Ok(Self { _folder: folder, cubins, ptx_files, awaits_linking })
+        Ok(Self { _folder: folder, cubins, ptx_files, awaits_linking, has_foreign_code })
     }
 
     /// The machine code: a cubin for each translation unit and architecture.
@@ -72,6 +76,11 @@ impl Embedded {
     pub fn awaits_linking(&self) -> bool {
         self.awaits_linking
     }
+
+    /// Whether it also has code of a kind that is not known here, such as Tile IR.
+    pub fn has_foreign_code(&self) -> bool {
+        self.has_foreign_code
+    }
 }
 
 /// Has cuobjdump write the code of the file `name` into `folder`, where that file is.
@@ -80,6 +89,9 @@ fn unpack(cuobjdump: &Path, name: &str, folder: &Path) -> Result<()> {
     shell.change_dir(folder);
     // `-all` includes `-rdc` code.
     let finished = process::run(cmd!(shell, "{cuobjdump} -all -xelf all -xptx all {name}"))?;
+    // It does not notice a full disk.
+    fs::write(folder.join("room"), [0; 4096]).map_err(Error::NoScratchSpace)?;
+    fs::remove_file(folder.join("room"))?;
     if !finished.stderr.contains("does not contain device code") {
         finished.succeeded()?;
     }
@@ -95,7 +107,8 @@ fn unpack_each(cuobjdump: &Path, binary: &Path, layout: &Layout, folder: &Path) 
         let name = format!("code{same_unit}{index}.fatbin");
         binary.seek(SeekFrom::Start(range.start))?;
         let mut fatbin = binary.by_ref().take(range.end - range.start);
-        io::copy(&mut fatbin, &mut fs::File::create(folder.join(&name))?)?;
+        io::copy(&mut fatbin, &mut fs::File::create(folder.join(&name))?)
+            .map_err(Error::NoScratchSpace)?;
         unpack(cuobjdump, &name, folder)?;
         fs::remove_file(folder.join(&name))?;
     }

@@ -99,6 +99,19 @@ pub enum Error {
     #[error(transparent)]
     Rejected(#[from] Rejection),
 
+    #[error(
+        "{tool} could not be run ({reason}); check that it is installed and that memory and disk are free, or have it fetched again with `warplock cache --clear`"
+    )]
+    BrokenTool { tool: String, reason: String },
+
+    #[error(
+        "cannot write to the temporary folder ({0}); free some space, or set TMPDIR to another"
+    )]
+    NoScratchSpace(std::io::Error),
+
+    #[error("{} is cut short or damaged ({reason}); build or copy it again", .file.display())]
+    DamagedBinary { file: PathBuf, reason: String },
+
     #[error("{tool} failed: {message}")]
     Tool { tool: String, message: String },
 

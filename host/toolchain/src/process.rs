@@ -39,7 +39,10 @@ impl Finished {
     pub(crate) fn succeeded(self) -> Result<String> {
         match self.stderr.trim() {
             _ if self.status.success() => Ok(self.stdout),
-            "" => Err(Error::tool(self.tool, self.status)),
+            message if message.is_empty() || self.status.code().is_none() => {
+                let reason = format!("{} {message}", self.status).trim_end().to_owned();
+                Err(Error::BrokenTool { tool: self.tool, reason })
+            }
             message => Err(Error::tool(self.tool, message)),
         }
     }
@@ -50,8 +53,9 @@ pub(crate) fn run(command: impl Into<Command>) -> Result<Finished> {
     let mut command = command.into();
     let program = Path::new(command.get_program());
     let tool = program.file_name().unwrap_or(program.as_os_str()).to_string_lossy().into_owned();
-    let output =
-        command.output().map_err(|error| Error::tool(format!("starting {tool}"), error))?;
+    let output = command
+        .output()
+        .map_err(|error| Error::BrokenTool { tool: tool.clone(), reason: error.to_string() })?;
     Ok(Finished {
         tool,
         status: output.status,

@@ -71,6 +71,12 @@ impl Ptx {
             .map_err(|_| Error::TooNew(format!("PTX for {name} is not known to these tools")))
     }
 
+    /// In tenths: 78 is 7.8.
+    pub(crate) fn version(&self) -> Option<u32> {
+        let version = self.text.lines().find_map(|line| code(line).strip_prefix(".version"))?;
+        version.trim().replace('.', "").parse().ok()
+    }
+
     pub(crate) fn is_debug(&self) -> bool {
         self.target_options().any(|option| option == "debug")
     }

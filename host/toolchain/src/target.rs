@@ -16,8 +16,10 @@ pub struct Arch {
 }
 
 impl Arch {
-    const KNOWN: [u32; 20] =
-        [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100, 101, 103, 110, 120, 121];
+    const KNOWN: [u32; 22] = [
+        50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 107, 110, 120,
+        121,
+    ];
 
     /// ptxas still takes PTX for these, which CUDA 9 and 10 embed by default, but assembles for none of them.
     const PTX_ONLY: [u32; 4] = [30, 32, 35, 37];
@@ -33,16 +35,21 @@ impl Arch {
 
     /// Whether a GPU of this architecture loads a cubin built for `cubin`.
     pub fn loads(self, cubin: Self) -> bool {
-        self.number / 10 == cubin.number / 10 && self.assembles(cubin)
+        self.family() == cubin.family() && self.assembles(cubin)
     }
 
     /// Whether PTX for `ptx` can be assembled for this architecture.
     pub fn assembles(self, ptx: Self) -> bool {
         match ptx.variant {
             None => ptx.number <= self.number,
-            Some('f') => ptx.number <= self.number && ptx.number / 10 == self.number / 10,
+            Some('f') => ptx.number <= self.number && ptx.family() == self.family(),
             Some(_) => ptx.number == self.number,
         }
+    }
+
+    /// CUDA 13 calls `sm_101` `sm_110`.
+    fn family(self) -> u32 {
+        if self.number == 101 { 11 } else { self.number / 10 }
     }
 
     /// The name that nvcc has for this architecture as a PTX target.
@@ -271,5 +278,9 @@ mod tests {
         assert!(arch("sm_89").loads(arch("sm_80")));
         assert!(!arch("sm_80").loads(arch("sm_86")));
         assert!(!arch("sm_90").loads(arch("sm_89")));
+        assert!(arch("sm_103").loads(arch("sm_100f")) && !arch("sm_103").loads(arch("sm_100a")));
+        assert!(
+            !arch("sm_101").loads(arch("sm_100f")) && !arch("sm_101").assembles(arch("sm_100f"))
+        );
     }
 }

@@ -62,6 +62,18 @@ impl Toolchain {
         self.cache.root()
     }
 
+    /// The bytes that each kind of entry takes in the cache.
+    #[doc(hidden)]
+    pub fn cache_usage(&self) -> Vec<(&'static str, u64)> {
+        self.cache.usage()
+    }
+
+    /// Removes every entry of the cache, and nothing else in its folder.
+    #[doc(hidden)]
+    pub fn clear_cache(&self) -> Result<()> {
+        self.cache.clear()
+    }
+
     /// The bundle beside the running program, if it has one and the tools are the pinned ones.
     #[doc(hidden)]
     pub fn bundle(&self) -> Option<&Bundle> {
@@ -122,7 +134,8 @@ impl Toolchain {
         self.cuda.compile_as_configured(source)
     }
 
-    /// Assembles `ptx` for the SASS half of `target`.
+    /// Assembles `ptx` for the SASS half of `target`. What is too new for the pinned ptxas goes to the one beside
+    /// the `nvcc` on the `PATH`, or else to that of CUDA 13.
     ///
     /// # Errors
     ///

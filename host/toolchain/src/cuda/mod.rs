@@ -15,8 +15,7 @@ use xshell::cmd;
 use crate::{
     Cubin, Embedded, Error, Result, Tool,
     cache::{self, Cache},
-    package::{self, Package},
-    process,
+    package, process,
 };
 
 /// The programs that every job needs.
@@ -30,12 +29,8 @@ pub(crate) enum Program {
 impl Program {
     pub(crate) const ALL: [Self; 3] = [Self::Ptxas, Self::Nvdisasm, Self::Cuobjdump];
 
-    fn pin(self) -> (&'static str, Package) {
-        match self {
-            Self::Ptxas => ("ptxas", pins::PTXAS),
-            Self::Nvdisasm => ("nvdisasm", pins::NVDISASM),
-            Self::Cuobjdump => ("cuobjdump", pins::CUOBJDUMP),
-        }
+    fn name(self) -> &'static str {
+        ["ptxas", "nvdisasm", "cuobjdump"][self as usize]
     }
 }
 
@@ -44,20 +39,34 @@ pub(crate) struct Cuda {
     cache: Cache,
     /// The user's own toolkit.
     toolkit: Option<PathBuf>,
+    /// What is used without one.
+    release: &'static pins::Release,
     versions: [OnceCell<String>; Program::ALL.len()],
 }
 
 impl Cuda {
     pub(crate) fn new(cache: Cache, toolkit: Option<PathBuf>) -> Self {
-        Self { cache, toolkit, versions: Default::default() }
+        Self { cache, toolkit, release: &pins::CUDA_12, versions: Default::default() }
+    }
+
+    /// The toolkits to try on what is too new for this one, unless the user has chosen it. The last is
+    /// fetched if it is run.
+    fn newer(&self, may_fetch: bool) -> impl Iterator<Item = Self> {
+        let nvcc = which::which("nvcc").ok().and_then(|nvcc| fs::canonicalize(nvcc).ok());
+        let own = nvcc.and_then(|nvcc| {
+            Some(Self::new(self.cache.clone(), Some(nvcc.parent()?.parent()?.into())))
+        });
+        let pinned = may_fetch
+            .then(|| Self { release: &pins::CUDA_13, ..Self::new(self.cache.clone(), None) });
+        own.into_iter().chain(pinned).filter(|_| self.toolkit.is_none())
     }
 
     /// Says where a program is and which version, and fetches nothing.
     pub(crate) fn describe(&self, program: Program) -> Result<Tool> {
-        let name = program.pin().0;
+        let name = program.name();
         let path = match &self.toolkit {
             Some(toolkit) => Some(program_in(toolkit, name)?),
-            None => package::installed(&self.cache, "cuda", pins::TOOLS)
+            None => package::installed(&self.cache, self.release.name, &self.release.tools)
                 .map(|root| root.join("bin").join(name)),
         };
         Ok(Tool { name, version: self.version(program)?.to_owned(), path })
@@ -66,20 +75,46 @@ impl Cuda {
     fn path(&self, program: Program) -> Result<PathBuf> {
         let root = match &self.toolkit {
             Some(toolkit) => toolkit.clone(),
-            None => package::install(&self.cache, "cuda", pins::TOOLS, pins::TERMS)?,
+            None => {
+                package::install(&self.cache, self.release.name, &self.release.tools, pins::TERMS)?
+            }
         };
-        program_in(&root, program.pin().0)
+        program_in(&root, program.name())
     }
 
     fn version(&self, program: Program) -> Result<&str> {
         match self.toolkit {
-            None => Ok(program.pin().1.version),
+            None => Ok(self.release.tools[program as usize].version),
             Some(_) => Ok(self.versions[program as usize]
                 .get_or_try_init(|| version_of(&self.path(program)?))?),
         }
     }
 
     pub(crate) fn disassemble(&self, cubin: &Cubin) -> Result<String> {
+        self.run_nvdisasm(cubin).or_else(|error| match &error {
+            Error::Tool { message, .. } if message.contains("Cannot decode architecture") => {
+                let too_new = Error::TooNew(format!("this cubin cannot be read ({message})"));
+                self.with_newer(true, |cuda| cuda.run_nvdisasm(cubin)).unwrap_or(Err(too_new))
+            }
+            _ => Err(error),
+        })
+    }
+
+    /// The outcome of the first newer toolkit that is up to the job.
+    fn with_newer<T>(
+        &self,
+        may_fetch: bool,
+        job: impl Fn(&Self) -> Result<T>,
+    ) -> Option<Result<T>> {
+        self.newer(may_fetch).map(|cuda| job(&cuda)).find(|outcome| {
+            !matches!(
+                outcome,
+                Err(Error::TooNew(_) | Error::Tool { .. } | Error::IncompleteToolkit { .. })
+            )
+        })
+    }
+
+    fn run_nvdisasm(&self, cubin: &Cubin) -> Result<String> {
         let disassemble = || {
             let (nvdisasm, cubin) = (self.path(Program::Nvdisasm)?, process::operand(cubin.path()));
             let shell = process::shell()?;

@@ -5,6 +5,41 @@ use crate::package::Package;
 pub(super) const TERMS: &str =
     "These are NVIDIA's tools, under the CUDA Toolkit's licence (see info/licenses there).";
 
+/// ptxas, nvdisasm and cuobjdump, of one release of CUDA.
+#[derive(Debug)]
+pub(super) struct Release {
+    /// That of its folder in the cache.
+    pub name: &'static str,
+    pub tools: [Package; 3],
+}
+
+pub(super) const CUDA_12: Release = Release { name: "cuda", tools: [PTXAS, NVDISASM, CUOBJDUMP] };
+
+/// For what is too new for that. The older cuobjdump unpacks its fatbins.
+pub(super) const CUDA_13: Release = Release {
+    name: "cuda-13",
+    tools: [
+        Package {
+            version: "13.2.51",
+            build: "he02047a_0",
+            bytes: 34_041_820,
+            sha256: "59ff905733d54b786a80126943bc5d0b8637a370175a294ddc114e1178c26a34",
+            ..PTXAS
+        },
+        Package {
+            version: "13.2.51",
+            build: "hffce074_0",
+            bytes: 4_324_079,
+            sha256: "92b956a8742546c70b13bde5c7b1095a144066d28861d0f22813623ef023d8be",
+            ..NVDISASM
+        },
+        CUOBJDUMP,
+    ],
+};
+
+/// The newest PTX that it takes, in tenths.
+pub(super) const CUDA_13_PTX: u32 = 92;
+
 pub(super) const PTXAS: Package = Package {
     name: "cuda-nvcc-tools",
     version: "12.9.86",
@@ -14,7 +49,7 @@ pub(super) const PTXAS: Package = Package {
     sha256: "0e849be7b5e4832ca218ec2c48a9ba3a15a984f629e2e54f38a53f4f57220341",
 };
 
-pub(super) const NVDISASM: Package = Package {
+const NVDISASM: Package = Package {
     name: "cuda-nvdisasm",
     version: "12.9.88",
     build: "hffce074_1",
@@ -23,7 +58,7 @@ pub(super) const NVDISASM: Package = Package {
     sha256: "6851de88381f2ea0cbc5d18a91ae8a8ff6e682c6ee58c03c922902a0c25eb1a7",
 };
 
-pub(super) const CUOBJDUMP: Package = Package {
+const CUOBJDUMP: Package = Package {
     name: "cuda-cuobjdump",
     version: "12.9.82",
     build: "hffce074_1",
@@ -31,9 +66,6 @@ pub(super) const CUOBJDUMP: Package = Package {
     bytes: 245_074,
     sha256: "113c354cb176eee131cc193507214a471bef73e000f5a143f7367c0e48d92959",
 };
-
-/// All that it takes to assemble and disassemble.
-pub(super) const TOOLS: &[Package] = &[PTXAS, NVDISASM, CUOBJDUMP];
 
 /// All that nvcc takes to compile device code, beside the system's C++ compiler.
 pub(super) const NVCC: &[Package] = &[

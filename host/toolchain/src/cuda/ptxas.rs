@@ -5,7 +5,7 @@ use std::path::Path;
 use fs_err as fs;
 use xshell::cmd;
 
-use super::{Cuda, Program, refusal};
+use super::{Cuda, Program, pins, refusal};
 use crate::{Cubin, Error, Ptx, Result, Target, cache, process};
 
 pub(super) const INPUT: &str = "input.ptx";
@@ -16,11 +16,24 @@ impl Cuda {
         if found != target.ptx() {
             return Err(Error::WrongPtxTarget { found, wanted: target });
         }
+        match self.assemble_here(ptx, target) {
+            Err(too_new @ Error::TooNew(_)) => {
+                // CUDA 13 has no GPU before Turing.
+                let may_fetch =
+                    ptx.version() <= Some(pins::CUDA_13_PTX) && target.sass().number() >= 75;
+                self.with_newer(may_fetch, |cuda| cuda.assemble_here(ptx, target))
+                    .unwrap_or(Err(too_new))
+            }
+            cubin => cubin,
+        }
+    }
+
+    fn assemble_here(&self, ptx: &Ptx, target: Target) -> Result<Cubin> {
         let key = cache::key([&ptx.key(), &target.to_string(), self.version(Program::Ptxas)?]);
         let path = self
             .cache
             .file("code", &format!("{key}.cubin"), |cubin| self.run_ptxas(ptx, target, cubin))?;
-        Ok(Cubin::cached(path, key))
+        Ok(Cubin::cached(path, key, self.describe(Program::Ptxas)?))
     }
 
     fn run_ptxas(&self, ptx: &Ptx, target: Target, cubin: &Path) -> Result<()> {
@@ -28,7 +41,7 @@ impl Cuda {
         let scratch = tempfile::tempdir()?;
         // ptxas takes only ASCII, even in a comment. Anywhere else a `?` is still an error.
         let text = ptx.text().replace('\u{a0}', " ").replace(|c: char| !c.is_ascii(), "?");
-        fs::write(scratch.path().join(INPUT), text)?;
+        fs::write(scratch.path().join(INPUT), text).map_err(Error::NoScratchSpace)?;
         let shell = process::shell()?;
         shell.change_dir(scratch.path());
 

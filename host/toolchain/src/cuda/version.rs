@@ -9,7 +9,7 @@ use crate::{Arch, Ptx, Result, cache, process};
 /// Versions are in tenths: 78 is 7.8.
 fn introducing(arch: Arch) -> u32 {
     match arch.to_string().trim_start_matches("sm_") {
-        "110" | "110a" | "110f" => 90,
+        "88" | "110" | "110a" | "110f" => 90,
         name if name.ends_with('f') || matches!(arch.number(), 103 | 121) => 88,
         "90a" => 80,
         _ => match arch.number() {

@@ -28,7 +28,8 @@ impl Rust {
             self.compiler()?.identity(),
         ]);
         let name = format!("{key}.json");
-        if let Ok(stored) = fs::read(self.cache.path("code", &name)) {
+        if let Some(stored) = self.cache.existing_file("code", &name) {
+            let stored = fs::read(stored)?;
             return Ok(serde_json::from_slice::<Outcome>(&stored).map_err(std::io::Error::from)??);
         }
 

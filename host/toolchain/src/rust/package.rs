@@ -5,7 +5,7 @@ use std::path::Path;
 use cargo_metadata::{Metadata, TargetKind};
 use fs_err as fs;
 
-use super::{Inputs, MODULE_FLAGS, Rust, diagnostics, ir, lines};
+use super::{Inputs, MODULE_FLAGS, Rust, TRIPLE, diagnostics, ir, lines};
 use crate::{Arch, Error, Ptx, Result, Source, cache, process};
 
 /// Whatever the user's profile says, the code is one module with no debug information that ptxas rejects.
@@ -40,6 +40,8 @@ impl Rust {
                 "--release",
                 "--crate-type=staticlib",
                 "--message-format=json",
+                // By their times alone, a file that is put back from an older copy would seem unchanged.
+                "-Zchecksum-freshness",
             ])
             .args(PROFILE)
             .args(["--manifest-path".as_ref(), manifest.as_path()])
@@ -60,10 +62,25 @@ impl Rust {
         let warnings = match diagnostics::of_cargo(finished) {
             Err(error @ Error::Rejected(_)) => Err(error),
             warnings => inspected.and(warnings),
-        }?;
+        }? + &self.ignored_flags(workspace_root.as_ref())?;
         let module =
             super::module(&fs::read_to_string(output)?, source, workspace_root.into(), warnings);
         Ok(Ptx { inputs: inputs?, ..module })
+    }
+
+    /// A warning if the user has flags that cargo would give to this build. Those of a build script are the host's.
+    fn ignored_flags(&self, workspace: &Path) -> Result<String> {
+        let mut cargo = self.compiler()?.cargo(&[]);
+        cargo.current_dir(workspace).args(["config", "get", "-Zunstable-options"]);
+        let settings = process::run(cargo)?.stdout;
+        let is_set = |table: &str| {
+            settings.lines().any(|line| line.starts_with(&format!("{table}.rustflags =")))
+        };
+        let has_general = process::setting("RUSTFLAGS").is_some() || is_set("build");
+        let has_any = is_set(&format!("target.{TRIPLE}"))
+            || has_general && process::setting("OUT_DIR").is_none();
+        let warning = "warning: RUSTFLAGS and the `rustflags` of .cargo/config.toml are not used for the GPU; give them after `--`, or to `Source::with_flags`\n";
+        Ok(if has_any { warning.to_owned() } else { String::new() })
     }
 
     fn metadata(&self, manifest: &Path) -> Result<Metadata> {

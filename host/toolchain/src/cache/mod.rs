@@ -1,4 +1,8 @@
-//! The per-user cache. An entry is whole or absent, whatever races for it or is killed on the way.
+//! The per-user cache. An entry is whole or absent, whatever races for it or is killed on the way,
+//! and one that has been damaged since is made again.
+
+mod seal;
+mod space;
 
 use std::path::{Path, PathBuf};
 
@@ -64,16 +68,22 @@ impl Cache {
                 }
                 fs::create_dir(&folder)?;
                 fill(&folder)?;
-                fs::write(folder.join(Self::COMPLETE), "")?;
+                seal::folder(&folder).map_err(Error::UnwritableCache)?;
             }
         }
+        space::note_use(&folder);
         Ok(folder)
     }
 
-    const COMPLETE: &str = ".complete";
-
     pub(crate) fn has_folder(&self, kind: &str, name: &str) -> bool {
-        self.path(kind, name).join(Self::COMPLETE).exists()
+        seal::folder_is_intact(&self.path(kind, name))
+    }
+
+    /// The file `kind/name`, if it is there as it was written.
+    pub(crate) fn existing_file(&self, kind: &str, name: &str) -> Option<PathBuf> {
+        Some(self.path(kind, name))
+            .filter(|file| seal::file_is_intact(file))
+            .inspect(|file| space::note_use(file))
     }
 
     /// The file `kind/name`, written by `write` unless it is there.
@@ -83,14 +93,19 @@ impl Cache {
         name: &str,
         write: impl FnOnce(&Path) -> Result<()>,
     ) -> Result<PathBuf> {
-        let file = self.path(kind, name);
-        if !file.exists() {
-            let scratch =
-                tempfile::tempdir_in(self.prepare(kind)?).map_err(Error::UnwritableCache)?;
-            let draft = scratch.path().join(name);
-            write(&draft)?;
-            fs::rename(draft, &file)?;
+        if let Some(file) = self.existing_file(kind, name) {
+            return Ok(file);
         }
+        static TRIMMED: std::sync::Once = std::sync::Once::new();
+        TRIMMED.call_once(|| self.trim(space::LIMIT));
+
+        let scratch = tempfile::tempdir_in(self.prepare(kind)?).map_err(Error::UnwritableCache)?;
+        let (draft, file) = (scratch.path().join(name), self.path(kind, name));
+        write(&draft)?;
+        // ptxas does not notice a full disk, and writing the seal does.
+        seal::file(&draft).map_err(Error::UnwritableCache)?;
+        fs::rename(&draft, &file)?;
+        fs::rename(seal::of_file(&draft), seal::of_file(&file))?;
         Ok(file)
     }
 
@@ -99,6 +114,7 @@ impl Cache {
         let path = self.prepare(kind)?.join(format!("{name}.lock"));
         let file = fs::File::create(path).map_err(Error::UnwritableCache)?;
         file.lock()?;
+        space::note_use(&self.path(kind, name));
         Ok(file)
     }
 
@@ -153,6 +169,22 @@ mod tests {
         cache.file("code", "b", |file| Ok(interrupted(file)?)).unwrap_err();
         let file = cache.file("code", "b", |file| Ok(fs::write(file, "whole")?)).unwrap();
         assert_eq!(fs::read_to_string(file).unwrap(), "whole");
+    }
+
+    #[test]
+    fn an_entry_that_was_damaged_is_made_again() {
+        let root = tempfile::tempdir().unwrap();
+        let cache = Cache::at(root.path()).unwrap();
+        let file = || cache.file("code", "a", |file| Ok(fs::write(file, "whole")?)).unwrap();
+        let tool = || {
+            let fill = |folder: &Path| Ok(fs::write(folder.join("my tool"), "whole")?);
+            cache.folder("tools", "a", fill).unwrap().join("my tool")
+        };
+        fs::write(file(), "whale").unwrap();
+        fs::write(tool(), "who").unwrap();
+        assert_eq!([file(), tool()].map(|it| fs::read_to_string(it).unwrap()), ["whole"; 2]);
+        fs::remove_file(tool()).unwrap();
+        assert!(!cache.has_folder("tools", "a"));
     }
 
     #[test]
