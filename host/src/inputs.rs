@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use anstream::eprint;
+use anstream::{eprint, eprintln};
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 use warplock_review::{Input, Review, Reviewer};
 use warplock_sass::{BlockShape, Launch};
 use warplock_toolchain::{Language, Source, Target, Toolchain};
@@ -59,7 +60,15 @@ impl CompilerArgs {
             .filter(|_| !path.is_file() && !path.join("Cargo.toml").exists())
             .and_then(built_in::named)
         {
-            Some(source) => Input::from(source),
+            Some(source) => {
+                if path.exists() {
+                    eprintln!(
+                        "note: {} is a folder with no Cargo.toml, so this is the built-in kernel of that name",
+                        path.display()
+                    );
+                }
+                Input::from(source)
+            }
             None => {
                 ensure!(
                     path.exists(),
@@ -74,7 +83,14 @@ impl CompilerArgs {
 
     /// Opens `paths`, and gives the flags to nvcc if one of them is CUDA C++, and else to rustc.
     pub(crate) fn open_all(&self, paths: &[PathBuf]) -> Result<Vec<Input>> {
-        let inputs = paths.iter().map(|path| self.open(path)).collect::<Result<Vec<_>>>()?;
+        let (inputs, errors) = self.open_each(paths)?;
+        errors.into_iter().next().map_or(Ok(inputs), Err)
+    }
+
+    /// The same, with the errors of those that cannot be opened.
+    pub(crate) fn open_each(&self, paths: &[PathBuf]) -> Result<(Vec<Input>, Vec<anyhow::Error>)> {
+        let (inputs, errors): (Vec<_>, Vec<_>) =
+            paths.iter().map(|path| self.open(path)).partition_result();
         let languages: Vec<_> =
             inputs.iter().filter_map(Input::source).map(Source::language).collect();
         let takers: &[_] = if languages.contains(&Language::Cuda) {
@@ -83,7 +99,9 @@ impl CompilerArgs {
             &[Language::Rust, Language::Cargo]
         };
         ensure!(
-            self.flags.is_empty() || languages.iter().any(|language| takers.contains(language)),
+            self.flags.is_empty()
+                || !errors.is_empty()
+                || languages.iter().any(|language| takers.contains(language)),
             "what follows `--` is for a compiler, and no input is CUDA C++ or Rust; leave it out"
         );
         let add_flags = |source: Source| {
@@ -93,7 +111,7 @@ impl CompilerArgs {
                 source
             }
         };
-        Ok(inputs.into_iter().map(|input| input.map_source(add_flags)).collect())
+        Ok((inputs.into_iter().map(|input| input.map_source(add_flags)).collect(), errors))
     }
 }
 

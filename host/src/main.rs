@@ -7,6 +7,7 @@
 mod bench;
 mod build;
 mod built_in;
+mod cache;
 mod check;
 mod completions;
 mod doctor;
@@ -22,8 +23,6 @@ mod sass;
 
 use std::process::ExitCode;
 
-use anstream::eprintln;
-use anstyle::AnsiColor;
 use clap::{Parser, Subcommand};
 
 /// The exit status when the job could not be done. `clap` uses the same for a bad command line.
@@ -59,6 +58,7 @@ enum Command {
     List(list::Args),
     Explain(explain::Args),
     Doctor(doctor::Args),
+    Cache(cache::Args),
     Completions(completions::Args),
     LoadPtx(check::jit::Args),
     Prebuild(prebuild::Args),
@@ -76,14 +76,14 @@ fn main() -> ExitCode {
         Command::List(args) => args.run(),
         Command::Explain(args) => args.run(),
         Command::Doctor(args) => args.run(),
+        Command::Cache(args) => args.run(),
         Command::Completions(args) => args.run(),
         Command::LoadPtx(args) => args.run(),
         Command::Prebuild(args) => args.run(),
         Command::Worker(args) => args.run(),
     };
     outcome.unwrap_or_else(|error| {
-        let red = AnsiColor::Red.on_default().bold();
-        eprintln!("{red}error{red:#}: {error:#}");
+        output::print_error(&error);
         ExitCode::from(NOT_DONE)
     })
 }

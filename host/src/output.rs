@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Write};
 
+use anstyle::AnsiColor;
 use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -30,4 +31,10 @@ pub(crate) fn print_report(report: &str) -> anyhow::Result<()> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write the report; check where stdout goes"),
     }
+}
+
+/// Where even this cannot be written, the exit status still tells.
+pub(crate) fn print_error(error: &anyhow::Error) {
+    let red = AnsiColor::Red.on_default().bold();
+    _ = writeln!(anstream::stderr(), "{red}error{red:#}: {error:#}");
 }

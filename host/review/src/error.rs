@@ -55,8 +55,18 @@ pub enum Error {
     Io(#[from] std::io::Error),
 }
 
+impl Error {
+    /// Whether the input is sound and merely has no kernels, like most objects of a program.
+    pub fn is_lack_of_kernels(&self) -> bool {
+        matches!(
+            self,
+            Self::NoKernels(_) | Self::Toolchain(warplock_toolchain::Error::NoGpuCode(_))
+        )
+    }
+}
+
 /// A library has thousands of kernels, and the message is to stay one line.
-fn some_of(names: &[String]) -> String {
+pub(crate) fn some_of(names: &[String]) -> String {
     const SHOWN: usize = 20;
     let shown = names.iter().take(SHOWN).join(", ");
     match names.len().saturating_sub(SHOWN) {

@@ -17,6 +17,10 @@ pub struct Review {
     pub(crate) source: Option<Source>,
     pub(crate) kernels: Vec<KernelReview>,
     pub(crate) unsupported: Vec<(Target, String)>,
+    /// Apart from those, as snapshots have only those.
+    pub(crate) left_out: Vec<(Target, String)>,
+    /// Whether a target that was asked for has no verdict at all.
+    pub(crate) lacks_a_target: bool,
     pub(crate) warnings: Vec<String>,
     /// The tools that made the code, with their versions.
     pub(crate) tools: String,
@@ -61,14 +65,20 @@ impl Review {
         &self.unsupported
     }
 
+    /// Each target on which some or all kernels have no verdict, with the reason: those that are
+    /// [unsupported](Self::unsupported), and those asked for that the input has no code for.
+    pub fn unchecked(&self) -> impl Iterator<Item = &(Target, String)> {
+        self.unsupported.iter().chain(&self.left_out)
+    }
+
     /// What the compiler warned of, as it would print it.
     pub fn compiler_warnings(&self) -> &[String] {
         &self.warnings
     }
 
-    /// Whether every kernel could be analysed, and none has a finding.
+    /// Whether every kernel could be analysed, none has a finding, and each target that was asked for has a verdict.
     pub fn is_clean(&self) -> bool {
-        self.kernels.iter().all(|kernel| kernel.verdict() == Verdict::Clean)
+        !self.lacks_a_target && self.kernels.iter().all(|kernel| kernel.verdict() == Verdict::Clean)
     }
 
     /// Drops the findings of `rule`, in the kernels [called](KernelReview::is_called) `kernel` or else in all.

@@ -131,18 +131,32 @@ impl Reviewer {
     ///
     /// As [`review`](Self::review), for the first input that fails.
     pub fn review_all(&self, inputs: &[Input]) -> Result<Vec<Review>> {
+        self.review_each(inputs)?.into_iter().collect()
+    }
+
+    /// The same, with an outcome for each input, so that one that fails does not hide the others.
+    ///
+    /// # Errors
+    ///
+    /// If all could be read, and none has the kernel asked for.
+    pub fn review_each(&self, inputs: &[Input]) -> Result<Vec<Result<Review>>> {
         let progress = self.progress_bar();
         let run = |input| Pipeline::new(self, input, &progress).run();
         let outcomes: Vec<_> = inputs.par_iter().map(run).collect();
-        let (reviews, passed_over): (Vec<_>, Vec<_>) =
-            outcomes.into_iter().process_results(|all| all.unzip())?;
-
+        let lacks_it = |outcome: &Result<(Review, _)>| {
+            outcome
+                .as_ref()
+                .map_or_else(Error::is_lack_of_kernels, |(review, _)| review.kernels.is_empty())
+        };
         match &self.kernel {
-            Some(wanted) if reviews.iter().all(|review| review.kernels.is_empty()) => {
-                let found = passed_over.into_iter().flatten().sorted().dedup().collect();
-                Err(Error::NoSuchKernel { wanted: wanted.clone(), found })
+            Some(wanted) if outcomes.iter().all(lacks_it) && outcomes.iter().any(Result::is_ok) => {
+                let found = outcomes.into_iter().flatten().flat_map(|(_, passed_over)| passed_over);
+                Err(Error::NoSuchKernel {
+                    wanted: wanted.clone(),
+                    found: found.sorted().dedup().collect(),
+                })
             }
-            _ => Ok(reviews),
+            _ => Ok(outcomes.into_iter().map_ok(|(review, _)| review).collect()),
         }
     }
 

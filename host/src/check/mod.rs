@@ -5,8 +5,13 @@ mod policy;
 
 use std::{path::PathBuf, process::ExitCode};
 
+use anstream::eprintln;
 use anyhow::Result;
-use warplock_review::report::{self, HtmlFile};
+use itertools::Itertools;
+use warplock_review::{
+    Review,
+    report::{self, HtmlFile},
+};
 
 use crate::{
     inputs::{self, BuildArgs, INPUT_HELP},
@@ -59,7 +64,7 @@ enum Format {
 
 impl Args {
     pub(crate) fn run(self) -> Result<ExitCode> {
-        let inputs = self.build.compiler.open_all(&self.inputs)?;
+        let (inputs, mut errors) = self.build.compiler.open_each(&self.inputs)?;
         let toolchain = inputs::toolchain(self.toolchain.as_ref(), self.cuda.as_ref())?;
         let mut reviewer = self.build.reviewer(toolchain);
         if !self.shows_clean_code() {
@@ -69,16 +74,35 @@ impl Args {
             reviewer = reviewer.jit(jit::Jit::open()?);
         }
 
-        let mut reviews = reviewer.review_all(&inputs)?;
+        let (mut reviews, failures): (Vec<_>, Vec<_>) =
+            reviewer.review_each(&inputs)?.into_iter().partition_result();
+        for failure in failures {
+            if failure.is_lack_of_kernels() && !reviews.is_empty() {
+                eprintln!("note: {failure}");
+            } else {
+                errors.push(failure.into());
+            }
+        }
+        if !reviews.is_empty() {
+            self.report(&mut reviews)?;
+        }
+        errors.iter().for_each(output::print_error);
+        Ok(match (errors.is_empty(), self.policy.passes(&reviews)) {
+            (false, _) => ExitCode::from(crate::NOT_DONE),
+            (true, false) => ExitCode::FAILURE,
+            (true, true) => ExitCode::SUCCESS,
+        })
+    }
+
+    fn report(&self, reviews: &mut [Review]) -> Result<()> {
         reviews.iter().for_each(inputs::show_compiler_warnings);
-        self.policy.allow(&mut reviews);
+        self.policy.allow(reviews);
         output::print_report(&match self.format {
-            Format::Text => report::findings(&reviews) + &report::summary(&reviews),
-            Format::Json => report::json(&reviews),
-            Format::Sarif => report::sarif(&reviews),
+            Format::Text => report::findings(reviews) + &report::summary(reviews),
+            Format::Json => report::json(reviews),
+            Format::Sarif => report::sarif(reviews),
         })?;
-        self.html.iter().try_for_each(|file| file.write(&reviews))?;
-        Ok(if self.policy.passes(&reviews) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(self.html.iter().try_for_each(|file| file.write(reviews))?)
     }
 
     /// All the code of a large library would not fit in memory, let alone on a page.

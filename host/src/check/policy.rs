@@ -33,10 +33,11 @@ impl FromStr for Allowance {
     }
 }
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Denial {
     Warnings,
     Unknown,
+    Unsupported,
 }
 
 impl Policy {
@@ -57,13 +58,14 @@ impl Policy {
     }
 
     pub(super) fn passes(&self, reviews: &[Review]) -> bool {
-        let is_denied = |kernel: &KernelReview| {
-            self.deny.iter().any(|denial| match denial {
-                Denial::Warnings => !kernel.findings().is_empty(),
-                Denial::Unknown => kernel.unknown_reason().is_some(),
-            })
+        let denies = |denial| self.deny.contains(&denial);
+        let fails = |kernel: &KernelReview| {
+            kernel.verdict() == Verdict::Error
+                || denies(Denial::Warnings) && !kernel.findings().is_empty()
+                || denies(Denial::Unknown) && kernel.unknown_reason().is_some()
         };
-        !kernels(reviews).any(|kernel| kernel.verdict() == Verdict::Error || is_denied(kernel))
+        let has_unchecked = reviews.iter().flat_map(Review::unchecked).next().is_some();
+        !(kernels(reviews).any(fails) || denies(Denial::Unsupported) && has_unchecked)
     }
 }
 

@@ -13,6 +13,7 @@ mod list;
 mod released;
 mod run;
 mod sass;
+mod unread;
 
 use assert_cmd::Command;
 use warplock_toolchain::{Source, Target, Toolchain};

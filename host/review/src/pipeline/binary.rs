@@ -1,12 +1,18 @@
 //! The way from a binary: its cubins, and its PTX on the GPUs that have no cubin to load.
 
-use std::{cmp::Reverse, collections::HashMap, ffi::OsStr, path::Path, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+    ffi::OsStr,
+    path::Path,
+    sync::Arc,
+};
 
 use itertools::{Itertools, izip};
 use rayon::prelude::*;
-use warplock_toolchain::{Arch, Cubin, Embedded, Ptx, Source, Target};
+use warplock_toolchain::{Arch, Cubin, Embedded, Error as ToolchainError, Ptx, Source, Target};
 
-use super::{Origin, Pipeline, Threads, arch, ration, source::as_ptx, unknown};
+use super::{Origin, Pipeline, Threads, ration, source::as_ptx, unknown};
 use crate::{Error, KernelReview, Result, review::Module};
 
 /// nvdisasm needs 50 to 75 times a cubin's size, so this keeps a review under 1 GB on any number of cores.
@@ -19,8 +25,13 @@ impl Pipeline<'_> {
             let runs = |ptx| self.targets.iter().any(|wanted| wanted.sass().assembles(ptx));
             self.targets.is_empty() || arch_of(file).is_none_or(runs)
         });
-        let others = too_new.into_iter().filter_map(|file| arch_of(file)).flat_map(Target::running);
+        let others = too_new.iter().filter_map(|file| arch_of(file)).flat_map(Target::running);
         self.note(|notes| notes.other_targets.extend(others));
+        let built: HashSet<_> =
+            embedded.cubins().iter().map(|it| Embedded::unit_of(it.path())).collect();
+        for file in too_new.iter().filter(|file| !built.contains(Embedded::unit_of(file))) {
+            self.note_kernels(self.module(&self.read_ptx(file)?).summary.kernels());
+        }
 
         // Only the summaries stay in memory; a file is read again if it has to be assembled.
         let read = files.par_iter().map(|file| {
@@ -40,6 +51,7 @@ impl Pipeline<'_> {
             kernels.extend(reviews);
         }
         kernels.extend(embedded.awaits_linking().then(unlinked));
+        kernels.extend(embedded.has_foreign_code().then(foreign));
 
         let mut newest_ptx = HashMap::new();
         let mut jobs = Vec::new();
@@ -47,6 +59,7 @@ impl Pipeline<'_> {
         let newest_first = izip!(files, &modules, archs)
             .sorted_by_key(|(_, module, _)| Reverse(module.summary.target()));
         for (file, module, ptx_arch) in newest_first {
+            self.note_kernels(module.summary.kernels());
             let ptx_arch = match ptx_arch {
                 Ok(arch) => arch,
                 Err(error) => {
@@ -86,16 +99,21 @@ impl Pipeline<'_> {
         cubins: &'a [Cubin],
         modules: &HashMap<&OsStr, Vec<Arc<Module>>>,
     ) -> Result<Vec<(&'a OsStr, Vec<KernelReview>)>> {
-        // The name tells the architecture, which saves disassembling those that were not asked for.
-        let (wanted, others): (Vec<_>, Vec<_>) = cubins.iter().partition(|cubin| {
+        // The name tells the architecture and the symbols the kernels, so nothing else is disassembled.
+        let mut wanted = Vec::new();
+        for cubin in cubins {
+            let symbols = cubin.kernels().map_err(|error| self.damaged(error))?;
+            let has_kernel = self.note_kernels(symbols.iter().map(String::as_str));
             let is_loaded = |built| self.targets.iter().any(|wanted| wanted.sass().loads(built));
-            self.targets.is_empty() || arch_of(cubin.path()).is_some_and(is_loaded)
-        });
-        self.note(|notes| {
-            notes.other_targets.extend(
-                others.into_iter().filter_map(|cubin| arch_of(cubin.path())).map(Target::native),
-            );
-        });
+            match arch_of(cubin.path())
+                .filter(|&built| !self.targets.is_empty() && !is_loaded(built))
+            {
+                Some(other) => {
+                    self.note(|notes| _ = notes.other_targets.insert(Target::native(other)))
+                }
+                None => wanted.extend(has_kernel.then_some(cubin)),
+            }
+        }
 
         self.progress.inc_length(wanted.len() as u64);
         let size = |cubin: &&Cubin| cubin.path().metadata().map_or(0, |file| file.len());
@@ -104,7 +122,11 @@ impl Pipeline<'_> {
             let modules = modules.get(unit).map_or(&[][..], Vec::as_slice);
             let kernels = match self.analyse_cubin(cubin, &Origin::Given { modules }, Threads::This)
             {
-                Err(Error::Damaged { reason, .. }) => Ok(vec![unreadable(cubin, &reason)]),
+                Err(Error::Toolchain(too_new @ ToolchainError::TooNew(_))) => {
+                    let target = arch_of(cubin.path()).map(Target::native);
+                    let symbols = cubin.kernels()?;
+                    Ok(self.unknown_kernels(symbols.iter().map(String::as_str), target, &too_new))
+                }
                 kernels => kernels,
             };
             self.progress.inc(1);
@@ -121,12 +143,17 @@ impl Pipeline<'_> {
         target: Target,
     ) -> Result<Vec<KernelReview>> {
         match self.assemble(&self.read_ptx(file)?, module, target) {
-            Err(Error::Toolchain(warplock_toolchain::Error::Rejected(rejection))) => {
+            Err(Error::Toolchain(ToolchainError::Rejected(rejection))) => {
                 let reason = format!("ptxas rejected the embedded PTX: {}", rejection.reason());
                 Ok(self.unknown_module(module, Some(target), &reason))
             }
             kernels => kernels,
         }
+    }
+
+    /// Returns whether any of them was asked for.
+    fn note_kernels<'s>(&self, symbols: impl Iterator<Item = &'s str>) -> bool {
+        symbols.filter_map(|symbol| self.wanted_name(symbol)).count() > 0
     }
 
     fn read_ptx(&self, file: &Path) -> Result<Ptx> {
@@ -141,7 +168,7 @@ fn runs_one_of(gpu: Arch, built: &[Target]) -> bool {
 /// cuobjdump names its files like `code.3.sm_90a.cubin`.
 fn arch_of(file: &Path) -> Option<Arch> {
     let name = file.file_stem()?.to_str()?.rsplit('.').next()?;
-    arch(name.strip_prefix("sm_")?.trim_end_matches(['a', 'f']).parse().ok()?)
+    name.parse().ok()
 }
 
 fn unlinked() -> KernelReview {
@@ -151,10 +178,9 @@ fn unlinked() -> KernelReview {
     unknown(name, name.to_owned(), None, reason.to_owned())
 }
 
-fn unreadable(cubin: &Cubin, reason: &str) -> KernelReview {
-    let name = cubin.path().file_name().unwrap_or_default().to_string_lossy();
-    let reason = format!(
-        "this cubin cannot be read ({reason}); set WARPLOCK_CUDA to the toolkit that built it"
-    );
-    unknown(&name, name.to_string(), arch_of(cubin.path()).map(Target::native), reason)
+fn foreign() -> KernelReview {
+    let name = "code of another kind";
+    let reason =
+        "it is neither PTX nor a cubin, but such as Tile IR; check the cubin that is made of it";
+    unknown(name, name.to_owned(), None, reason.to_owned())
 }

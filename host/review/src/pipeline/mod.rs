@@ -1,5 +1,6 @@
 //! Takes one input to its review: source → PTX → cubin → listing → analysis, entering where the input does.
 
+mod account;
 mod binary;
 mod ration;
 mod source;
@@ -14,7 +15,9 @@ use std::{
 use indicatif::ProgressBar;
 use itertools::Itertools;
 use rayon::prelude::*;
-use warplock_sass::{Analysis, Attributes, KernelEntry, Listing, Options, PtxModule, demangle};
+use warplock_sass::{
+    Analysis, Attributes, KernelEntry, Listing, Options, ParseError, PtxModule, demangle,
+};
 use warplock_toolchain::{Arch, Cubin, Error as ToolchainError, Language, Ptx, Source, Target};
 
 use crate::{
@@ -40,6 +43,8 @@ pub(crate) struct Pipeline<'a> {
 struct Notes {
     other_kernels: BTreeSet<String>,
     other_targets: BTreeSet<Target>,
+    /// The symbols of the kernels that were asked for, whatever targets they have code for.
+    symbols: BTreeSet<String>,
     unsupported: Vec<(Target, String)>,
     warnings: BTreeSet<String>,
 }
@@ -69,6 +74,7 @@ impl<'a> Pipeline<'a> {
             Kind::Cubin(path) => self.analyse_cubin(&Cubin::at(path), &given, Threads::All)?,
             Kind::Listing(path) => {
                 let listing = read_listing(path)?;
+                self.parse(&listing)?.verify().map_err(|reason| self.unreadable(reason))?;
                 self.analyse(&listing, &Attributes::of_listing(&listing), &given, Threads::All)?
             }
         };
@@ -76,7 +82,7 @@ impl<'a> Pipeline<'a> {
 
         let tools = self.tools()?;
         let mut notes = self.notes.into_inner().unwrap_or_else(PoisonError::into_inner);
-        if kernels.is_empty() && notes.other_kernels.is_empty() {
+        if kernels.is_empty() && (notes.other_kernels.is_empty() || !notes.symbols.is_empty()) {
             let found = notes.other_targets.iter().map(Target::to_string).collect_vec();
             return Err(if found.is_empty() {
                 Error::NoKernels(self.file)
@@ -85,11 +91,17 @@ impl<'a> Pipeline<'a> {
             });
         }
         notes.unsupported.sort();
+        let asked = &self.reviewer.targets;
+        let lacks_a_target = !kernels.is_empty()
+            && asked.iter().any(|&target| !account::has_verdict(&kernels, target));
+        let left_out = account::left_out(asked, &notes, &kernels);
         let review = Review {
             file: self.file,
             source: self.input.source().cloned(),
             kernels,
             unsupported: notes.unsupported,
+            left_out,
+            lacks_a_target,
             warnings: notes.warnings.into_iter().collect(),
             tools,
         };
@@ -149,7 +161,10 @@ impl<'a> Pipeline<'a> {
                 Err(error @ ToolchainError::TooNew(_)) => {
                     Ok(self.unknown_module(module, Some(target), &error))
                 }
-                cubin => analyse(&cubin?, toolchain.cuda_tools()?[0].to_string()),
+                cubin => {
+                    let (cubin, [pinned, ..]) = (cubin?, toolchain.cuda_tools()?);
+                    analyse(&cubin, cubin.assembler().unwrap_or(&pinned).to_string())
+                }
             },
         }
     }
@@ -170,7 +185,7 @@ impl<'a> Pipeline<'a> {
         Ok(kernels)
     }
 
-    /// Blames the input for a failure of the tool that read it.
+    /// Blames the input for what a tool that read it complains of.
     fn damaged(&self, error: ToolchainError) -> Error {
         match error {
             ToolchainError::Tool { message, .. } => {
@@ -178,8 +193,19 @@ impl<'a> Pipeline<'a> {
                     message.lines().next().unwrap_or_default().split_whitespace().join(" ");
                 Error::Damaged { file: self.file.clone(), reason }
             }
+            ToolchainError::DamagedBinary { reason, .. } => {
+                Error::Damaged { file: self.file.clone(), reason }
+            }
             error => error.into(),
         }
+    }
+
+    fn parse<'t>(&self, listing: &'t str) -> Result<Listing<'t>> {
+        Listing::parse(listing).map_err(|reason| self.unreadable(reason))
+    }
+
+    fn unreadable(&self, reason: ParseError) -> Error {
+        Error::Listing { file: self.file.clone(), reason }
     }
 
     fn analyse(
@@ -189,8 +215,7 @@ impl<'a> Pipeline<'a> {
         origin: &Origin<'_>,
         threads: Threads,
     ) -> Result<Vec<KernelReview>> {
-        let listing = Listing::parse(listing)
-            .map_err(|reason| Error::Listing { file: self.file.clone(), reason })?;
+        let listing = self.parse(listing)?;
         let entries = listing.kernels().collect_vec();
         let review = |entry| self.kernel(entry, attributes, origin);
         Ok(match threads {
@@ -215,6 +240,7 @@ impl<'a> Pipeline<'a> {
                 let target = target.and_then(|(ptx, sass)| Target::new(ptx, sass).ok());
                 if let Some(target) = target.filter(|&target| !self.wants_cubin(target)) {
                     self.note(|notes| _ = notes.other_targets.insert(target));
+                    self.wanted_name(entry.symbol());
                     return None;
                 }
                 let is_its_source = |module: &&Arc<Module>| {
@@ -256,10 +282,11 @@ impl<'a> Pipeline<'a> {
         self.targets.is_empty() || self.targets.iter().any(loads)
     }
 
-    /// The demangled name of a kernel, unless another was asked for.
+    /// Notes that the input has a kernel, and returns its demangled name unless another was asked for.
     fn wanted_name(&self, symbol: &str) -> Option<String> {
         let name = demangle(symbol);
         if self.reviewer.kernel.as_ref().is_none_or(|wanted| is_called(symbol, &name, wanted)) {
+            self.note(|notes| _ = notes.symbols.insert(symbol.to_owned()));
             return Some(name);
         }
         self.note(|notes| _ = notes.other_kernels.insert(name));
@@ -272,9 +299,18 @@ impl<'a> Pipeline<'a> {
         target: Option<Target>,
         reason: &dyn ToString,
     ) -> Vec<KernelReview> {
+        self.unknown_kernels(module.summary.kernels(), target, reason)
+    }
+
+    fn unknown_kernels<'s>(
+        &self,
+        symbols: impl Iterator<Item = &'s str>,
+        target: Option<Target>,
+        reason: &dyn ToString,
+    ) -> Vec<KernelReview> {
         let unknown =
             |symbol| Some(unknown(symbol, self.wanted_name(symbol)?, target, reason.to_string()));
-        module.summary.kernels().filter_map(unknown).collect()
+        symbols.filter_map(unknown).collect()
     }
 }
 

@@ -31,9 +31,7 @@ pub fn annotated(review: &Review, detail: Detail) -> String {
             _ = writeln!(text, "{}\n{listing}\n", title(&kernels));
         }
     }
-    for (reason, targets) in
-        gather(review.unsupported.iter().map(|(target, reason)| (reason, target)))
-    {
+    for (reason, targets) in gather(review.unchecked().map(|(target, reason)| (reason, target))) {
         let targets = paint(BOLD, format!("{}:", targets.iter().format(", ")));
         _ = writeln!(text, "{targets} unsupported ({reason})\n");
     }

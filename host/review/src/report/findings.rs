@@ -58,14 +58,9 @@ pub fn findings(reviews: &[Review]) -> String {
             let title = Level::NOTE.with_name("assumed").primary_title(assumption);
             render(&[title.element(Level::NOTE.message(place))]);
         }
-        for (reason, targets) in
-            gather(review.unsupported.iter().map(|(target, reason)| (reason, target)))
+        for (reason, targets) in gather(review.unchecked().map(|(target, reason)| (reason, target)))
         {
-            let note = format!(
-                "{} cannot be built for {}",
-                review.file.display(),
-                targets.iter().format(", ")
-            );
+            let note = format!("in {}, on {}", review.file.display(), targets.iter().format(", "));
             render(&[Level::NOTE
                 .with_name("unsupported")
                 .primary_title(reason)

@@ -60,7 +60,7 @@ pub fn json(reviews: &[Review]) -> String {
         .flat_map(|review| review.kernels.iter().map(|kernel| kernel_entry(review, kernel)));
     let unsupported = reviews.iter().flat_map(|review| {
         let input = review.file.display().to_string();
-        review.unsupported.iter().map(
+        review.unchecked().map(
             move |(target, reason)| json!({ "input": input, "target": target, "reason": reason }),
         )
     });

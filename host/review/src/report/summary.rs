@@ -12,11 +12,13 @@ pub fn summary(reviews: &[Review]) -> String {
     let kernels: usize = reviews.iter().map(|review| review.by_kernel().count()).sum();
     let targets = all().map(|kernel| kernel.target).unique().count();
     let counts = all().map(KernelReview::verdict).counts();
+    let unchecked = reviews.iter().flat_map(Review::unchecked).count();
     let verdicts = [Verdict::Error, Verdict::Warning, Verdict::Unknown, Verdict::Clean]
         .into_iter()
         .filter_map(|verdict| {
             Some(paint(style_of(verdict), format!("{} {verdict}", counts.get(&verdict)?)))
         })
+        .chain((unchecked > 0).then(|| format!("{unchecked} unsupported")))
         .join(", ");
     let assemblers = all().map(KernelReview::assembler).unique().join("; ");
     let plural = |count| if count == 1 { "" } else { "s" };

@@ -3,6 +3,7 @@
 //! [`Listing::parse`] only finds where each function starts. A kernel's instructions are read when
 //! it is asked for, so a large listing costs little more memory than its text.
 
+mod integrity;
 mod link;
 mod section;
 
@@ -14,6 +15,7 @@ use crate::{Instruction, Kernel, demangle};
 /// The functions in a disassembly.
 #[derive(Debug)]
 pub struct Listing<'a> {
+    text: &'a str,
     sections: Vec<Section<'a>>,
     /// Sections by cubin and symbol.
     by_symbol: FxHashMap<(usize, &'a str), usize>,
@@ -61,6 +63,12 @@ pub enum ParseError {
     /// It ends in the middle of a function.
     #[error("the listing ends in the middle of `{0}`: save the disassembler's whole output")]
     Truncated(String),
+    /// A function lacks a line, or has one that is broken.
+    #[error("lines of `{0}` are missing or wrapped: save the disassembler's output as it is")]
+    Incomplete(String),
+    /// The line that starts a function is missing.
+    #[error("the listing has code outside any function: save the disassembler's output as it is")]
+    Headless,
 }
 
 /// Whether `text` starts like the output of nvdisasm or `cuobjdump -sass`.
@@ -102,7 +110,7 @@ impl<'a> Listing<'a> {
         {
             by_symbol.insert((section.header.cubin, section.symbol), index);
         }
-        Ok(Self { sections, by_symbol })
+        Ok(Self { text, sections, by_symbol })
     }
 
     /// The kernels, in the listing's order. Device functions are read as part of their callers.
@@ -240,7 +248,11 @@ fn is_kernel(body: &str, in_cuobjdump: bool) -> bool {
         body.lines().take(64).any(sets_stack) || body.contains(" EXIT") || !body.contains(" RET")
     } else {
         let mut directives = lines(body).take_while(|(_, line)| !line.starts_with("/*"));
+        let first = lines(body).find_map(|(_, line)| section::instruction_line(line));
         directives.any(|(_, line)| line.contains("STO_CUDA_ENTRY"))
+            || first.is_some_and(|(_, text, _)| {
+                text.split(' ').nth(1) == Some("R1,") && text.contains("c[0x0]")
+            })
             || !body.contains(" RET") && !body.contains("@function")
     }
 }

@@ -56,7 +56,7 @@ pub(super) fn read(body: &str) -> Vec<Instruction> {
 }
 
 /// The address, the text and nvdisasm's list of branch targets.
-fn instruction_line(line: &str) -> Option<(u32, &str, Option<&str>)> {
+pub(super) fn instruction_line(line: &str) -> Option<(u32, &str, Option<&str>)> {
     let (address, rest) = line.strip_prefix("/*")?.split_once("*/")?;
     let address = u32::from_str_radix(address, 16).ok()?;
     // Maxwell's dual issue is written as a pair in braces.

@@ -12,8 +12,7 @@ use crate::{Review, report::summary};
 
 pub(super) fn overview(reviews: &[Review], entries: &[Entry<'_>], left_out: usize) -> Markup {
     let built = entries.iter().flat_map(|entry| &entry.cells).map(|cell| cell.kernel.target);
-    let refused =
-        reviews.iter().flat_map(|review| &review.unsupported).map(|(target, _)| Some(*target));
+    let refused = reviews.iter().flat_map(Review::unchecked).map(|(target, _)| Some(*target));
     let targets: BTreeSet<_> = built.chain(refused).collect();
     let by_file = entries.chunk_by(|a, b| std::ptr::eq(a.review, b.review));
 
@@ -79,7 +78,7 @@ fn row(entry: &Entry<'_>, targets: &BTreeSet<Option<Target>>) -> Markup {
 
 fn verdict(entry: &Entry<'_>, target: Option<Target>) -> Markup {
     let cells = entry.cells.iter().filter(|cell| cell.kernel.target == target);
-    let refusal = entry.review.unsupported.iter().find(|(refuser, _)| Some(*refuser) == target);
+    let refusal = entry.review.unchecked().find(|(refuser, _)| Some(*refuser) == target);
     html! {
         @if let Some(cell) = cells.max_by_key(|cell| cell.kernel.verdict()) {
             a .verdict.(cell.kernel.verdict()) href={ "#" (cell.id) } title=(cell.kernel.outcome()) { (cell.kernel.verdict()) }

@@ -1,0 +1,236 @@
+//! Code that was not read never passes without a word.
+
+use std::{ffi::OsStr, os::unix::fs::PermissionsExt, path::Path};
+
+use fs_err as fs;
+use itertools::Itertools;
+use predicates::str::contains;
+use warplock_review::{Input, Review, Reviewer};
+use warplock_sass::Verdict;
+use warplock_toolchain::{Source, Toolchain};
+
+use crate::{files::Files, refusal, stdout, warplock};
+
+const PICKY: &str = r#"#[cfg(not(target_feature = "sm_70"))] compile_error!("needs Volta");"#;
+const MUTEX: &str = include_str!("../../../device/kernels/mutex.rs");
+
+fn check(input: impl AsRef<OsStr>) -> assert_cmd::Command {
+    let mut command = warplock();
+    command.arg("check").arg(input);
+    command
+}
+
+fn review(input: &Path) -> Result<Review, warplock_review::Error> {
+    Reviewer::new(Toolchain::new()?).targets(["sm_75".parse()?]).review(&Input::open(input)?)
+}
+
+/// Whether `check` would exit 0.
+fn passes(input: &Path) -> bool {
+    review(input).is_ok_and(|it| it.kernels().iter().all(|it| it.verdict() != Verdict::Error))
+}
+
+/// Adds `NAME.o`, which embeds the images and defines a symbol.
+fn add_object(files: &Files, name: &str, images: &[&str]) {
+    let images = images.iter().map(|image| format!("--image3=kind={image}")).join(" ");
+    files.run(&format!("fatbinary --create={name}.fatbin -64 {images}"));
+    let embed = format!(
+        r#"asm(".section .nv_fatbin, \"a\"\n.balign 8\n.incbin \"{name}.fatbin\"\n.text");"#
+    );
+    files.write(&format!("{name}.c"), format!("{embed} int {name};"));
+    files.run(&format!("cc -c {name}.c"));
+}
+
+/// Adds `NAME.cubin`, whose one kernel is `count`.
+fn add_mutex(files: &Files, name: &str, target: &str) {
+    let cubin =
+        Toolchain::new().unwrap().build(&Source::rust("mutex", MUTEX), target.parse().unwrap());
+    files.write(&format!("{name}.cubin"), cubin.unwrap().read().unwrap());
+}
+
+#[test]
+fn no_cut_of_a_binary_that_hangs_passes() {
+    let files = Files::new().with_binaries();
+    add_mutex(&files, "sound", "sm_75");
+    add_object(&files, "sound", &["elf,sm=75,file=sound.cubin"]);
+    files.run("ar rcs libboth.a sound.o locks.o");
+    let first_member =
+        fs::read(files.path("libboth.a")).unwrap().windows(8).position(|it| it == b"locks.o/");
+
+    let mut random = fastrand::Rng::with_seed(1);
+    for name in ["libboth.a", "locks.cubin", "locks.fatbin", "locks.o", "app"] {
+        let whole = fs::read(files.path(name)).unwrap();
+        let between_members = first_member.filter(|_| name == "libboth.a");
+        for length in (0..40).map(|_| random.usize(..whole.len())).chain(between_members) {
+            assert!(!passes(&files.write("cut", &whole[..length])), "{length} bytes of {name}");
+        }
+    }
+}
+
+#[test]
+fn no_cut_or_dropped_line_of_a_listing_that_hangs_passes() {
+    let files = Files::new().with_binaries();
+    for command in ["nvdisasm -c locks.cubin", "cuobjdump -sass app"] {
+        let listing = files.run(command);
+        let lines = listing.lines().collect_vec();
+        for dropped in 0..lines.len() {
+            let text = [&lines[..dropped], &["..."], &lines[dropped + 1..]].concat().join("\n");
+            assert!(!passes(&files.write("saved", text)), "{command}: {}", lines[dropped]);
+        }
+        // What ends between two functions is a whole listing of the first.
+        for last in lines.iter().positions(|line| line.contains(';')) {
+            let text = lines[..=last].join("\n");
+            assert!(!passes(&files.write("saved", text)), "{command}: {}", lines[last]);
+        }
+        files.write("saved", &listing);
+        let wrapped = files.write("wrapped", files.run("fold -s -w 72 saved"));
+        assert!(refusal(&mut check(wrapped)).contains("save the disassembler's"), "{command}");
+    }
+}
+
+#[test]
+fn a_damaged_tool_is_no_fault_of_the_input() {
+    let files = Files::new().with_binaries();
+    let toolkit = files.path("toolkit/bin");
+    fs::create_dir_all(&toolkit).unwrap();
+    for tool in Toolchain::new().unwrap().cuda_tools().unwrap().iter().flat_map(|it| it.path()) {
+        fs::os::unix::fs::symlink(tool, toolkit.join(tool.file_name().unwrap())).unwrap();
+    }
+    fs::remove_file(toolkit.join("nvdisasm")).unwrap();
+    let broken = files.write("toolkit/bin/nvdisasm", "#!/bin/sh\nkill -KILL $$\n");
+    fs::set_permissions(broken, std::fs::Permissions::from_mode(0o755)).unwrap();
+    let message = refusal(check(files.path("app")).arg("--cuda").arg(files.path("toolkit")));
+    assert!(message.contains("nvdisasm could not be run"), "{message}");
+
+    let message = refusal(check(files.path("app")).env("TMPDIR", files.path("absent")));
+    assert!(message.contains("set TMPDIR"), "{message}");
+}
+
+#[test]
+fn a_dependency_that_is_put_back_from_an_older_copy_is_built_again() {
+    let files = Files::new();
+    let manifest = |name, rest| {
+        format!("[package]\nname = '{name}'\nedition = '2024'\n[lib]\npath = 'lib.rs'\n{rest}")
+    };
+    fs::create_dir(files.path("helper")).unwrap();
+    files.write("Cargo.toml", manifest("kernels", "[dependencies]\nhelper.path = 'helper'"));
+    files.write("helper/Cargo.toml", manifest("helper", ""));
+    files.write(
+        "lib.rs",
+        "#![no_std]\n#![feature(abi_ptx)]\n#[panic_handler] fn panic(_: &core::panic::PanicInfo) -> ! { loop {} }\n\
+         #[unsafe(no_mangle)] pub extern \"ptx-kernel\" fn k(out: &mut u32) { *out = helper::NUMBER }",
+    );
+    let helper =
+        |name, number| files.write(name, format!("#![no_std]\npub const NUMBER: u32 = {number};"));
+    let (backup, current) = (helper("backup.rs", 1111), helper("helper/lib.rs", 2222));
+    let compile = || {
+        let package = Source::read(files.path("")).unwrap();
+        Toolchain::new().unwrap().compile(&package, "sm_75".parse().unwrap()).unwrap()
+    };
+    assert!(compile().text().contains("2222") && compile().warnings().is_empty());
+    fs::rename(backup, current).unwrap();
+    assert!(compile().text().contains("1111"));
+
+    fs::create_dir(files.path(".cargo")).unwrap();
+    files.write(".cargo/config.toml", "[target.nvptx64-nvidia-cuda]\nrustflags = ['--cfg=fast']");
+    assert!(compile().warnings().contains("are not used for the GPU"));
+}
+
+#[test]
+fn kernels_with_no_code_for_a_target_are_named_and_can_be_denied() {
+    let files = Files::new();
+    add_mutex(&files, "new", "sm_90");
+    add_object(&files, "new", &["elf,sm=90,file=new.cubin"]);
+    add_object(&files, "old", &["elf,sm=75,file=locks.cubin"]);
+    files.run("ar rc libboth.a new.o old.o");
+    for (input, targets, missing) in [
+        ("libboth.a", &["-t", "sm_90"][..], "`bank::every_thread(int*, int*)`"),
+        ("new.cubin", &["-t", "sm_90", "-t", "sm_75"], "`count`"),
+    ] {
+        let mut check = check(files.path(input));
+        let report = stdout(check.args(targets), 0);
+        assert!(report.contains(&format!("there is no code for {missing}")), "{report}");
+        assert!(report.contains("1 clean, 1 unsupported"), "{report}");
+        check.args(["--deny", "unsupported"]).assert().code(1);
+    }
+    check(files.path("new.o")).args(["-t", "sm_90", "--deny", "unsupported"]).assert().success();
+}
+
+#[test]
+fn a_review_is_not_clean_if_a_target_that_was_asked_for_did_not_build() {
+    let input = Input::from(Source::rust("picky", format!("{MUTEX}{PICKY}")));
+    let is_clean = |targets: &[&str]| {
+        let targets = targets.iter().map(|target| target.parse().unwrap());
+        Reviewer::new(Toolchain::new().unwrap()).targets(targets).review(&input).unwrap().is_clean()
+    };
+    assert!(is_clean(&["sm_75"]) && !is_clean(&["sm_75", "sm_61"]));
+}
+
+#[test]
+fn a_folder_that_has_the_name_of_a_built_in_kernel_gets_a_note() {
+    let files = Files::new();
+    fs::create_dir(files.path("mutex")).unwrap();
+    let mut check = check("mutex");
+    check
+        .args(["-t", "sm_75"])
+        .current_dir(files.path(""))
+        .assert()
+        .stderr(contains("the built-in kernel"));
+}
+
+#[test]
+fn a_cubin_for_one_chip_is_not_checked_for_its_family() {
+    let files = Files::new();
+    add_mutex(&files, "chip", "sm_100a");
+    add_object(&files, "chip", &["elf,sm=100a,file=chip.cubin"]);
+    check(files.path("chip.o")).args(["-t", "sm_100"]).assert().success();
+    let message = refusal(check(files.path("chip.o")).args(["-t", "sm_103"]));
+    assert!(message.contains("it has code for sm_100a"), "{message}");
+}
+
+#[test]
+fn one_input_does_not_hide_the_others() {
+    let files = Files::new().with_binaries();
+    files.write("host.c", "int host;");
+    files.run("cc -c host.c");
+    for (other, status, says) in
+        [("host.o", 1, "note: "), ("absent", 2, "error: "), ("host.c", 2, "error: ")]
+    {
+        let assert = check(files.path(other)).arg(files.path("locks.o")).assert();
+        assert
+            .code(status)
+            .stdout(contains("warp-deadlock"))
+            .stderr(contains(says))
+            .stderr(contains(other));
+    }
+}
+
+#[test]
+#[ignore = "fetches the ptxas that goes with a newer nvcc"]
+fn ptx_from_a_newer_nvcc_goes_to_a_newer_ptxas() {
+    let files = Files::new();
+    let newer = files
+        .write("newer.ptx", files.run("cat locks.ptx").replace(".version 8.8", ".version 9.0"));
+    for target in ["sm_90", "sm_110"] {
+        let report = stdout(check(&newer).args(["-t", target]), 1);
+        assert!(report.contains("1 error, 1 clean (assembler: ptxas 13.2.51)"), "{report}");
+    }
+}
+
+#[test]
+fn the_cache_is_shown_and_emptied_of_its_own_entries_alone() {
+    let files = Files::new();
+    fs::create_dir(files.path("code")).unwrap();
+    files.write("code/entry", [0; 2048]);
+    let cache = |flags: &[&str]| {
+        stdout(warplock().arg("cache").args(flags).env("WARPLOCK_CACHE", files.path("")), 0)
+    };
+    assert!(cache(&[]).contains("2.00 KiB  code"));
+    assert!(cache(&["--clear"]).starts_with("0 B in ") && files.path("locks.ptx").exists());
+}
+
+#[test]
+fn an_error_that_cannot_be_written_is_no_panic() {
+    let mut check = std::process::Command::new(env!("CARGO_BIN_EXE_warplock"));
+    check.args(["check", "absent"]).stderr(std::fs::File::create("/dev/full").unwrap());
+    assert_eq!(check.status().unwrap().code(), Some(2));
+}
