@@ -109,7 +109,7 @@ impl Pipeline<'_> {
                 .filter(|&built| !self.targets.is_empty() && !is_loaded(built))
             {
                 Some(other) => {
-                    self.note(|notes| _ = notes.other_targets.insert(Target::native(other)))
+                    self.note(|notes| _ = notes.other_targets.insert(Target::native(other)));
                 }
                 None => wanted.extend(has_kernel.then_some(cubin)),
             }

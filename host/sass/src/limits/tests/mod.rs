@@ -32,5 +32,6 @@ fn verdict(code: &str) -> Verdict {
 /// Asserts what comes out at the size `limit`, and at the next.
 #[track_caller]
 fn assert_step<T: PartialEq + Debug>(limit: usize, expected: [T; 2], outcome: impl Fn(usize) -> T) {
-    assert_eq!([limit, limit + 1].map(outcome), expected);
+    let [within, past] = expected;
+    assert_eq!((outcome(limit), outcome(limit + 1)), (within, past));
 }
