@@ -11,7 +11,7 @@ use crate::lanes::Lanes;
 use crate::paths::Facts;
 use crate::program::Program;
 use crate::values::{Access, Action, EventId, Scope, Sources, Space};
-use crate::waits::{Turn, Wait};
+use crate::waits::{Turn, Wait, WaitIndex};
 use crate::words::{Word, sample};
 
 #[derive(Debug)]
@@ -19,6 +19,11 @@ pub(crate) struct Lock<'a> {
     pub word: Word,
     /// The loops that wait for it, in order. A try-lock has none.
     pub waits: Vec<&'a Wait>,
+    pub index: WaitIndex<'a>,
+    /// For each wait, the last event that it or an earlier one starts or polls at.
+    horizons: Vec<EventId>,
+    /// Whether any of them waits for its turn.
+    has_turns: bool,
     /// Every access to the word, in order.
     accesses: Vec<EventId>,
     pub usage: Usage,
@@ -77,7 +82,7 @@ pub(crate) fn find<'a>(
         if program.spend(program.values.events.len() / 8)
             && (accesses.len() > 1 || !waits.is_empty())
         {
-            locks.push(Lock { word, waits, accesses, usage: Usage::default() });
+            locks.push(Lock::new(word, waits, accesses));
         }
     }
     let stores = program
@@ -117,22 +122,42 @@ impl Context<'_> {
 }
 
 impl<'a> Lock<'a> {
+    fn new(word: Word, waits: Vec<&'a Wait>, accesses: Vec<EventId>) -> Self {
+        let horizons = waits.iter().scan(EventId::default(), |latest, wait| {
+            *latest = wait.entry().max(wait.poll.event).max(*latest);
+            Some(*latest)
+        });
+        Self {
+            word,
+            index: WaitIndex::of(waits.iter().copied()),
+            horizons: horizons.collect(),
+            has_turns: waits.iter().any(|wait| wait.turn.is_some()),
+            waits,
+            accesses,
+            usage: Usage::default(),
+        }
+    }
+
+    /// Whether a wait draws its ticket at `event`.
+    pub(crate) fn is_ticket(&self, event: EventId) -> bool {
+        self.index.at(event).any(|wait| wait.turn == Some(Turn::Ticket(event)))
+    }
+
     /// Whether threads that do not hold it free it too, which makes it a signal between threads.
     pub(crate) fn is_signal(&self, program: &Program<'_>) -> bool {
         let Usage { acquires, releases, idle_writes, .. } = &self.usage;
         idle_writes.iter().any(|write| {
-            let is_set_up = acquires.iter().all(|&acquire| program.precedes(*write, acquire));
-            let is_attempt = |wait: &&Wait| {
-                wait.losers().contains(&program.block_of(*write))
-                    || wait.turn == Some(Turn::Ticket(*write))
-            };
-            !releases.contains_key(write) && !is_set_up && !self.waits.iter().any(is_attempt)
+            let is_set_up = || acquires.iter().all(|&acquire| program.precedes(*write, acquire));
+            let block = program.block_of(*write);
+            let is_attempt = self.is_ticket(*write)
+                || self.index.near(block).any(|wait| wait.losers().contains(&block));
+            !releases.contains_key(write) && !is_attempt && !is_set_up()
         })
     }
 
     /// The wait that an access is part of, or that it is an early try for.
     pub(crate) fn wait_for(&self, event: EventId) -> Option<&'a Wait> {
-        let next = self.waits.iter().find(|wait| event <= wait.entry().max(wait.poll.event));
+        let next = self.waits.get(self.horizons.partition_point(|&horizon| horizon < event));
         next.or(self.waits.last()).copied()
     }
 
@@ -174,7 +199,7 @@ impl<'a> Lock<'a> {
         let earliest =
             flow.loops_around(block).last().map_or(block, |outermost| flow.loops[outermost].header);
         self.accesses.last().is_some_and(|&last| earliest <= program.block_of(last))
-            || !self.waits.iter().all(|wait| wait.exits.iter().all(|exit| exit.1 != block))
+            || self.index.near(block).any(|wait| wait.exits.iter().any(|exit| exit.1 == block))
     }
 
     /// Whether the address names another word in each round of the loop that starts at `header`.

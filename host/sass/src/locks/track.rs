@@ -5,7 +5,7 @@ use crate::flow::BlockId;
 use crate::paths::{self, Facts, Observer, Path};
 use crate::program::Program;
 use crate::values::{Access, Action, EventId, EventKind, Scope, Space};
-use crate::waits::{Turn, Wait};
+use crate::waits::Wait;
 use crate::words::{Overlap, Word, sample};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -73,8 +73,8 @@ impl Observer for Tracker<'_> {
             State::Idle(_) => {
                 if let Some(wait) = self
                     .lock
-                    .waits
-                    .iter()
+                    .index
+                    .near(to)
                     .find(|wait| wait.turn.is_some() && wait.exits.contains(&(from, to)))
                 {
                     path.state = self.acquire(wait.poll.event, None, path.state);
@@ -160,20 +160,20 @@ impl Tracker<'_> {
         facts: &mut Facts,
     ) -> Option<State> {
         let program = self.program;
-        let is_stuck = |wait: &&Wait| {
+        let is_stuck = |wait: &Wait| {
             wait.poll.event == id
                 && hold.contents.is_some_and(|contents| wait.is_blocked_by(program, contents))
         };
-        if self.lock.waits.iter().any(is_stuck) {
+        if self.lock.index.at(id).any(is_stuck) {
             self.usage.relocks.entry(id).or_insert(hold.since);
             return None;
         }
-        if self.is_ticket(id) {
+        if self.lock.is_ticket(id) {
             return self.hold(id, hold);
         }
         let after = self.lock.word.execute(program, access, hold.contents, facts);
         let is_retry =
-            self.lock.waits.iter().any(|wait| wait.claim.is_some() && wait.entry() == id);
+            self.lock.index.at(id).any(|wait| wait.claim.is_some() && wait.entry() == id);
         if !access.writes() || after.is_some() && after == hold.contents || is_retry {
             return Some(State::Held(hold));
         }
@@ -186,13 +186,9 @@ impl Tracker<'_> {
         Some(State::Idle(None))
     }
 
-    fn is_ticket(&self, id: EventId) -> bool {
-        self.lock.waits.iter().any(|wait| wait.turn == Some(Turn::Ticket(id)))
-    }
-
     /// Anything else that the holder does.
     fn hold(&mut self, id: EventId, mut hold: Hold) -> Option<State> {
-        if self.is_ticket(id) {
+        if self.lock.is_ticket(id) {
             self.usage.relocks.entry(id).or_insert(hold.since);
             return None;
         }
@@ -235,9 +231,10 @@ impl Tracker<'_> {
             Overlap::Unrelated => is_ordered && self.lock.is_behind_pointer(program, access),
             Overlap::Certain | Overlap::Never => false,
         };
-        let is_turn = self.lock.waits.iter().any(|wait| wait.turn.is_some());
         let frees = || match access.action {
-            Action::Add | Action::Increment | Action::Store | Action::Exchange if is_turn => {
+            Action::Add | Action::Increment | Action::Store | Action::Exchange
+                if self.lock.has_turns =>
+            {
                 is_ordered
             }
             Action::Add => {

@@ -70,8 +70,7 @@ fn is_abandoned(context: &Context<'_>, lock: &Lock<'_>) -> bool {
         .iter()
         .any(|&acquire| context.lanes.crowd(program.block_of(acquire)).is_several());
     let has_other_writer = program.accesses().any(|(id, access)| {
-        let is_own = lock.waits.iter().any(|wait| wait.turn == Some(Turn::Ticket(id)))
-            || lock.usage.acquires.contains(&id);
+        let is_own = lock.is_ticket(id) || lock.usage.acquires.contains(&id);
         access.writes()
             && !is_own
             && lock.word.overlap(program, access) == Overlap::Possible

@@ -25,7 +25,7 @@ use crate::machine::Outcome;
 use crate::program::Program;
 use crate::ptx::Hazards;
 use crate::values::EventId;
-use crate::waits::{Wait, Waits};
+use crate::waits::{Wait, WaitIndex, Waits};
 use crate::{Finding, Label, Level, Options, Rule};
 
 pub(crate) use warp_deadlock::reconvergence_points;
@@ -36,6 +36,7 @@ pub(crate) struct Context<'a> {
     pub program: &'a Program<'a>,
     pub lanes: &'a Lanes<'a>,
     pub waits: &'a [Wait],
+    pub wait_index: WaitIndex<'a>,
     pub locks: Vec<Lock<'a>>,
     pub machine: Outcome<'a>,
     hung_by_nan: &'a [EventId],
@@ -59,6 +60,7 @@ impl<'a> Context<'a> {
             program,
             lanes,
             waits: &waits.waits,
+            wait_index: WaitIndex::of(&waits.waits),
             locks,
             machine,
             hung_by_nan: &waits.hung_by_nan,

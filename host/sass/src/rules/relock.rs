@@ -31,7 +31,8 @@ pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
 fn is_mutex(context: &Context<'_>, lock: &Lock<'_>) -> bool {
     let program = context.program;
     let is_claim = |id| {
-        lock.waits.iter().any(|wait| wait.entry() == id || wait.turn == Some(Turn::Ticket(id)))
+        lock.index.at(id).any(|wait| wait.entry() == id)
+            || lock.is_ticket(id)
             || lock.usage.acquires.contains(&id)
     };
     let has_release = program.accesses().any(|(id, access)| {

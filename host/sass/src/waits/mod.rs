@@ -7,6 +7,7 @@
 mod claim;
 mod contents;
 mod cycle;
+mod index;
 mod probe;
 mod search;
 mod turn;
@@ -20,6 +21,7 @@ use rustc_hash::FxHashMap;
 
 use claim::Claim;
 use cycle::{Cycle, Edge};
+pub(crate) use index::WaitIndex;
 use probe::{Mode, Outcome, Poll};
 pub(crate) use search::Waits;
 pub(crate) use turn::Turn;

@@ -41,7 +41,8 @@ impl Observer for Winner<'_> {
                         && other.cycle.blocks.contains(&program.block_of(id));
                     is_polling || other.entry() == id || other.turn == Some(Turn::Ticket(id))
                 };
-                if !self.context.waits.iter().any(is_attempt) {
+                let index = &self.context.wait_index;
+                if !index.at(id).chain(index.near(program.block_of(id))).any(is_attempt) {
                     self.releases.insert((id, path.state));
                     return;
                 }
