@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anstream::{eprint, eprintln};
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use itertools::Itertools;
-use warplock_review::{Input, Review, Reviewer};
+use warplock_review::{Contents, Error, Form, Input, Review, Reviewer, printable, some_of};
 use warplock_sass::{BlockShape, Launch};
 use warplock_toolchain::{Language, Source, Target, Toolchain};
 
@@ -16,7 +16,8 @@ use crate::{
 
 pub(crate) const INPUT_HELP: &str = "\
 An input is told by its content: a Rust file, a cargo package, CUDA C++, PTX, a cubin, a fatbin, an object, \
-a library, an executable, or a saved nvdisasm or cuobjdump listing. A name from `warplock list` works too.";
+a library, an executable, or saved output of nvdisasm or cuobjdump. Folders, wheels and archives are searched \
+for built code, and `-` is the standard input. A name from `warplock list` works too.";
 
 #[derive(Debug, Default, clap::Args)]
 pub(crate) struct BuildArgs {
@@ -24,7 +25,7 @@ pub(crate) struct BuildArgs {
     #[arg(short, long = "target", value_name = "TARGET")]
     #[expect(clippy::doc_markdown, reason = "this is help text")]
     pub(crate) targets: Vec<Target>,
-    /// Only this kernel, by its name or its symbol
+    /// Only these kernels, by a name, a symbol or a pattern with `*`
     #[arg(short, long)]
     pub(crate) kernel: Option<String>,
     /// Threads in a block [default: the kernel's launch bounds, or else a guess]
@@ -44,6 +45,9 @@ pub(crate) struct BuildArgs {
 
 #[derive(Debug, Default, clap::Args)]
 pub(crate) struct CompilerArgs {
+    /// Read each file that is named as this, whatever it looks like
+    #[arg(long = "as", value_name = "KIND")]
+    pub(crate) kind: Option<Kind>,
     /// Cargo features of a package, or of warplock-device for a Rust file
     #[arg(short = 'F', long, value_delimiter = ',')]
     pub(crate) features: Vec<String>,
@@ -52,45 +56,82 @@ pub(crate) struct CompilerArgs {
     pub(crate) flags: Vec<String>,
 }
 
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub(crate) enum Kind {
+    Rust,
+    #[value(alias = "cu")]
+    Cuda,
+    Ptx,
+    #[value(alias = "sass")]
+    Listing,
+    #[value(aliases = ["cubin", "fatbin"])]
+    Binary,
+}
+
+impl From<Kind> for Form {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Rust => Self::Source(Language::Rust),
+            Kind::Cuda => Self::Source(Language::Cuda),
+            Kind::Ptx => Self::Source(Language::Ptx),
+            Kind::Listing => Self::Dump,
+            Kind::Binary => Self::Binary,
+        }
+    }
+}
+
 impl CompilerArgs {
-    /// A file, or else the built-in kernels of that name.
-    fn open(&self, path: &Path) -> Result<Input> {
-        let input = match path
-            .to_str()
-            .filter(|_| !path.is_file() && !path.join("Cargo.toml").exists())
-            .and_then(built_in::named)
-        {
-            Some(source) => {
-                if path.exists() {
-                    eprintln!(
-                        "note: {} is a folder with no Cargo.toml, so this is the built-in kernel of that name",
-                        path.display()
-                    );
-                }
-                Input::from(source)
-            }
-            None => {
-                ensure!(
-                    path.exists(),
-                    "there is no file {}, and `warplock list` has no such name",
-                    path.display()
-                );
-                Input::open(path)?
-            }
-        };
-        Ok(input.map_source(|source| self.features.iter().fold(source, Source::with_feature)))
+    /// What a path holds, or else the built-in kernels of that name.
+    fn open(&self, path: &Path) -> Vec<Result<Input>> {
+        let built_in = path.to_str().and_then(built_in::named);
+        let name = printable(path.display());
+        if !path.exists() && path != "-" {
+            let absent =
+                || anyhow!("there is no file {name}, and `warplock list` has no such name");
+            return vec![built_in.map(Input::from).ok_or_else(absent)];
+        }
+        let Contents { inputs, errors, duplicates, sources } =
+            Contents::of(path, self.kind.map(Form::from));
+        if let (Some(source), [Error::NothingBuilt { .. }]) = (built_in, &errors[..]) {
+            eprintln!(
+                "note: {name} holds no GPU code that is built, so this is the built-in kernel of that name"
+            );
+            return vec![Ok(source.into())];
+        }
+        if duplicates > 0 {
+            eprintln!(
+                "note: {name} has the same GPU code in several files, so {duplicates} are left out"
+            );
+        }
+        if !sources.is_empty() {
+            let files = printable(some_of(sources.iter().map(|file| file.display())));
+            eprintln!("note: source in {name} is not compiled unless it is named: {files}");
+        }
+        inputs
+            .into_iter()
+            .map(Ok)
+            .chain(errors.into_iter().map(|error| Err(error.into())))
+            .collect()
     }
 
-    /// Opens `paths`, and gives the flags to nvcc if one of them is CUDA C++, and else to rustc.
+    /// Opens `paths`, which are one input each.
     pub(crate) fn open_all(&self, paths: &[PathBuf]) -> Result<Vec<Input>> {
         let (inputs, errors) = self.open_each(paths)?;
-        errors.into_iter().next().map_or(Ok(inputs), Err)
+        errors.into_iter().next().map_or(Ok(()), Err)?;
+        ensure!(
+            inputs.len() == paths.len(),
+            "there are {} files with GPU code in {}; name one, which `warplock list` on it will show",
+            inputs.len(),
+            paths.iter().map(|path| path.display()).format(" and ")
+        );
+        Ok(inputs)
     }
 
-    /// The same, with the errors of those that cannot be opened.
+    /// The inputs in `paths`, and the errors of those that cannot be opened. The flags go to nvcc if one of them is
+    /// CUDA C++, and else to rustc.
     pub(crate) fn open_each(&self, paths: &[PathBuf]) -> Result<(Vec<Input>, Vec<anyhow::Error>)> {
         let (inputs, errors): (Vec<_>, Vec<_>) =
-            paths.iter().map(|path| self.open(path)).partition_result();
+            paths.iter().flat_map(|path| self.open(path)).partition_result();
         let languages: Vec<_> =
             inputs.iter().filter_map(Input::source).map(Source::language).collect();
         let takers: &[_] = if languages.contains(&Language::Cuda) {
@@ -105,6 +146,7 @@ impl CompilerArgs {
             "what follows `--` is for a compiler, and no input is CUDA C++ or Rust; leave it out"
         );
         let add_flags = |source: Source| {
+            let source = self.features.iter().fold(source, Source::with_feature);
             if takers.contains(&source.language()) {
                 source.with_flags(&self.flags)
             } else {
@@ -144,5 +186,21 @@ pub(crate) fn toolchain(rust: Option<&String>, cuda: Option<&PathBuf>) -> Result
 }
 
 pub(crate) fn show_compiler_warnings(review: &Review) {
-    review.compiler_warnings().iter().for_each(|warnings| eprint!("{warnings}"));
+    review.compiler_warnings().iter().for_each(|warnings| eprint!("{}", printable(warnings)));
+}
+
+/// Sorts out the outcomes of several inputs. One that merely has no kernels is an error only if all are like that.
+pub(crate) fn successes<T>(
+    outcomes: impl IntoIterator<Item = Result<T, Error>>,
+    errors: &mut Vec<anyhow::Error>,
+) -> Vec<T> {
+    let (successes, failures): (Vec<_>, Vec<_>) = outcomes.into_iter().partition_result();
+    for failure in failures {
+        if failure.is_lack_of_kernels() && !successes.is_empty() {
+            eprintln!("note: {}", printable(failure));
+        } else {
+            errors.push(failure.into());
+        }
+    }
+    successes
 }

@@ -1,40 +1,96 @@
 //! `warplock list`.
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use anstream::println;
 use anstyle::Style;
+use anyhow::Result;
 use itertools::Itertools;
+use serde_json::json;
+use warplock_review::{Reviewer, printable, shortened};
+use warplock_sass::demangle;
+use warplock_toolchain::{Target, Toolchain};
 
-use crate::{built_in, run::catalogue};
+use crate::{
+    built_in,
+    inputs::{self, CompilerArgs, INPUT_HELP},
+    output::{self, Format},
+    run::catalogue,
+};
 
-/// List the built-in experiments
+/// Name the kernels of an input, or list the built-in experiments
 #[derive(Debug, clap::Args)]
-pub(crate) struct Args {}
+#[command(after_help = INPUT_HELP)]
+pub(crate) struct Args {
+    /// What to look in [default: the built-in experiments]
+    #[arg(value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// Only these kernels, by a name, a symbol or a pattern with `*`
+    #[arg(short, long, requires = "inputs")]
+    kernel: Option<String>,
+    /// Unpack or build the code for this GPU alone, which is quicker
+    #[arg(short, long = "target", value_name = "TARGET", requires = "inputs")]
+    targets: Vec<Target>,
+    /// JSON has whole names, and the symbols
+    #[arg(long, value_enum, default_value_t, requires = "inputs")]
+    format: Format,
+    #[command(flatten)]
+    compiler: CompilerArgs,
+}
 
 impl Args {
-    pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
-        let (topics, bold) = (catalogue::all(), Style::new().bold());
-        let width = topics.iter().map(|topic| topic.name.len()).max().unwrap_or(0);
-        println!("For `warplock run`, `check` and `sass`:");
-        for topic in &topics {
-            println!("  {bold}{:width$}{bold:#}  {}", topic.name, topic.about);
-            let variants =
-                topic.experiments.iter().filter_map(|experiment| experiment.variant.as_ref());
-            let variants = variants.map(|variant| format!("/{variant}")).join(" ");
-            if !variants.is_empty() {
-                println!("  {:width$}  {variants}", "");
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        if self.inputs.is_empty() {
+            experiments();
+            return Ok(ExitCode::SUCCESS);
+        }
+        let (inputs, mut errors) = self.compiler.open_each(&self.inputs)?;
+        let reviewer = Reviewer::new(Toolchain::new()?).targets(self.targets).kernel(self.kernel);
+        let symbols = reviewer.findings_only().show_progress().symbols(&inputs)?;
+        let found = inputs.iter().zip(symbols).map(|(input, symbols)| Ok((input.file(), symbols?)));
+        let kernels =
+            inputs::successes(found, &mut errors).into_iter().flat_map(|(file, symbols)| {
+                symbols
+                    .into_iter()
+                    .map(move |symbol| (file.display(), demangle(&symbol), symbol))
+                    .sorted_by(|a, b| a.1.cmp(&b.1))
+            });
+        output::print_report(&match self.format {
+            Format::Text if inputs.len() > 1 => kernels
+                .map(|(file, name, _)| printable(format!("{file}: {}\n", shortened(&name))))
+                .collect(),
+            Format::Text => {
+                kernels.map(|(_, name, _)| printable(shortened(&name)) + "\n").collect()
             }
-        }
+            Format::Json => {
+                let entries = kernels.map(|(file, name, symbol)| json!({ "name": name, "symbol": symbol, "input": file.to_string() }));
+                format!("{:#}\n", json!({ "schema": 1, "kernels": entries.collect_vec() }))
+            }
+        })?;
+        errors.iter().for_each(output::print_error);
+        Ok(if errors.is_empty() { ExitCode::SUCCESS } else { crate::NOT_DONE.into() })
+    }
+}
 
-        let launched: Vec<_> =
-            topics.iter().filter_map(|topic| built_in::named(topic.name)).collect();
-        let others = built_in::all()
-            .filter(|source| launched.iter().all(|other| other.name() != source.name()));
-        let others = others.map(|source| source.name().to_owned()).join(" ");
-        if !others.is_empty() {
-            println!("\nFor `check` and `sass` only:\n  {others}");
+fn experiments() {
+    let (topics, bold) = (catalogue::all(), Style::new().bold());
+    let width = topics.iter().map(|topic| topic.name.len()).max().unwrap_or(0);
+    println!("For `warplock run`, `check` and `sass`:");
+    for topic in &topics {
+        println!("  {bold}{:width$}{bold:#}  {}", topic.name, topic.about);
+        let variants =
+            topic.experiments.iter().filter_map(|experiment| experiment.variant.as_ref());
+        let variants = variants.map(|variant| format!("/{variant}")).join(" ");
+        if !variants.is_empty() {
+            println!("  {:width$}  {variants}", "");
         }
-        Ok(ExitCode::SUCCESS)
+    }
+
+    let launched: Vec<_> = topics.iter().filter_map(|topic| built_in::named(topic.name)).collect();
+    let others =
+        built_in::all().filter(|source| launched.iter().all(|other| other.name() != source.name()));
+    let others = others.map(|source| source.name().to_owned()).join(" ");
+    if !others.is_empty() {
+        println!("\nFor `check` and `sass` only:\n  {others}");
     }
 }

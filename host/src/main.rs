@@ -20,6 +20,7 @@ mod output;
 mod prebuild;
 mod run;
 mod sass;
+mod scratch;
 
 use std::process::ExitCode;
 
@@ -67,13 +68,13 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
-        Command::Check(args) => args.run(),
-        Command::Sass(args) => args.run(),
-        Command::Build(args) => args.run(),
+        Command::Check(args) => scratch::with_folder(|| args.run()),
+        Command::Sass(args) => scratch::with_folder(|| args.run()),
+        Command::Build(args) => scratch::with_folder(|| args.run()),
         Command::New(args) => args.run(),
         Command::Run(args) => args.run(),
         Command::Bench(args) => args.run(),
-        Command::List(args) => args.run(),
+        Command::List(args) => scratch::with_folder(|| args.run()),
         Command::Explain(args) => args.run(),
         Command::Doctor(args) => args.run(),
         Command::Cache(args) => args.run(),

@@ -5,6 +5,7 @@ use std::io::{ErrorKind, Write};
 use anstyle::AnsiColor;
 use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use warplock_review::printable;
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -36,5 +37,5 @@ pub(crate) fn print_report(report: &str) -> anyhow::Result<()> {
 /// Where even this cannot be written, the exit status still tells.
 pub(crate) fn print_error(error: &anyhow::Error) {
     let red = AnsiColor::Red.on_default().bold();
-    _ = writeln!(anstream::stderr(), "{red}error{red:#}: {error:#}");
+    _ = writeln!(anstream::stderr(), "{red}error{red:#}: {}", printable(format_args!("{error:#}")));
 }

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use warplock_formats::ptx;
+
 /// Part of the name of a global whose address `GridBarrier::wait` takes.
 const MARKER: &str = "LAUNCH_COOPERATIVELY";
 
@@ -25,18 +27,16 @@ impl Cooperation {
         if !found.has_marker {
             return found;
         }
-        let mut user = &mut found.in_function;
         // In a cubin, a line of PTX ends in a NUL.
-        for line in text.split(['\n', '\0']) {
-            let mut words = line.split([' ', '\t', '\r', '(']).filter(|word| !word.is_empty());
-            match (words.find(|&word| word == ".entry" || word == ".func"), words.next()) {
-                (Some(".entry"), Some(name)) => {
-                    user = found.in_kernel.entry(name.into()).or_default();
-                }
-                (Some(_), _) => user = &mut found.in_function,
-                // An instruction names a register, as the marker's declaration and symbol do not.
-                (None, _) => *user |= line.contains(MARKER) && line.contains('%'),
-            }
+        let text = text.replace('\0', "\n");
+        for module in ptx::modules(text.as_bytes()) {
+            ptx::functions(&text[module], |function| {
+                let user = match function.is_kernel {
+                    true => found.in_kernel.entry(function.symbol.into()).or_default(),
+                    false => &mut found.in_function,
+                };
+                *user |= function.statements.iter().any(|it| it.operands.contains(MARKER));
+            });
         }
         found
     }
@@ -50,7 +50,9 @@ impl Cooperation {
 mod tests {
     use super::*;
 
-    const PTX: &str = ".global .b8 _R20LAUNCH_COOPERATIVELY[1];
+    const PTX: &str = ".version 8.0
+        .target sm_75
+        .global .b8 _R20LAUNCH_COOPERATIVELY[1];
         .visible .entry meet(
         ) {
             mov.b64 %rd4, _R20LAUNCH_COOPERATIVELY;

@@ -1,24 +1,17 @@
 //! Checks that an image is whole, since the driver is given no length and trusts the sizes inside it.
 
-use object::{
-    LittleEndian,
-    elf::FileHeader64,
-    read::elf::{FileHeader, ProgramHeader, SectionHeader},
+use warplock_formats::{
+    cubin::{self, ELF_MAGIC},
+    fatbin::{self, Fatbin},
 };
 
 use crate::{Error, Result};
 
-const ELF: &[u8] = b"\x7fELF";
-const FATBIN: &[u8] = &0xba55_ed50_u32.to_le_bytes();
-
-/// A fatbin's header, and that of each entry in it, ends no sooner than the size of its contents.
-const SHORTEST_HEADER: usize = 16;
-
 pub(crate) fn check(image: &[u8]) -> Result<()> {
-    let (is_whole, reason) = if image.starts_with(ELF) {
-        (check_cubin(image).is_some(), "the cubin is cut short or damaged")
-    } else if image.starts_with(FATBIN) {
-        (check_fatbin(image).is_some(), "the fatbin is cut short or damaged")
+    let (is_whole, reason) = if image.starts_with(ELF_MAGIC) {
+        (cubin::length(image).is_some(), "the cubin is cut short or damaged")
+    } else if image.starts_with(&fatbin::MAGIC) {
+        (is_whole_fatbin(image), "the fatbin is cut short or damaged")
     } else {
         // The driver knows other formats, which hold pointers. None begins as UTF-8 does.
         (str::from_utf8(image).is_ok(), "it is not a cubin, a fatbin or the text of PTX")
@@ -26,41 +19,12 @@ pub(crate) fn check(image: &[u8]) -> Result<()> {
     if is_whole { Ok(()) } else { Err(Error::BadImage { reason }) }
 }
 
-fn check_cubin(cubin: &[u8]) -> Option<()> {
-    let header = FileHeader64::<LittleEndian>::parse(cubin).ok()?;
-    let endian = header.endian().ok()?;
-    for section in header.section_headers(endian, cubin).ok()? {
-        section.data(endian, cubin).ok()?;
-    }
-    for segment in header.program_headers(endian, cubin).ok()? {
-        segment.data(endian, cubin).ok()?;
-    }
-    Some(())
-}
-
-fn check_fatbin(fatbin: &[u8]) -> Option<()> {
-    let header_size = u16::from_le_bytes(field(fatbin, 6)?);
-    let (mut entries, _) = split_contents(fatbin, header_size.into())?;
-    while !entries.is_empty() {
-        let header_size = u32::from_le_bytes(field(entries, 4)?);
-        let (code, rest) = split_contents(entries, header_size.try_into().ok()?)?;
-        if code.starts_with(ELF) {
-            check_cubin(code)?;
-        }
-        entries = rest;
-    }
-    Some(())
-}
-
-/// The contents of the fatbin or entry at the start of `bytes`, and what follows them.
-fn split_contents(bytes: &[u8], header_size: usize) -> Option<(&[u8], &[u8])> {
-    let (header, rest) = bytes.split_at_checked(header_size)?;
-    let size = u64::from_le_bytes(field(header, SHORTEST_HEADER - size_of::<u64>())?);
-    rest.split_at_checked(size.try_into().ok()?)
-}
-
-fn field<const SIZE: usize>(bytes: &[u8], offset: usize) -> Option<[u8; SIZE]> {
-    bytes.get(offset..)?.first_chunk().copied()
+fn is_whole_fatbin(image: &[u8]) -> bool {
+    Fatbin::read(image, 0..image.len() as u64).is_some_and(|fatbin| {
+        let contents = fatbin.entries.into_iter().map(|entry| entry.contents);
+        let mut codes = contents.map(|range| &image[range.start as usize..range.end as usize]);
+        codes.all(|code| !code.starts_with(ELF_MAGIC) || cubin::length(code).is_some())
+    })
 }
 
 #[cfg(test)]
@@ -84,7 +48,8 @@ mod tests {
 
     fn fatbin(code: &[u8]) -> Vec<u8> {
         let [entry, all] = [code.len(), 64 + code.len()].map(|size| (size as u64).to_le_bytes());
-        let fields = [(0, FATBIN), (6, &[16]), (8, &all), (20, &[64]), (24, &entry), (80, code)];
+        let fields =
+            [(0, &fatbin::MAGIC[..]), (6, &[16]), (8, &all), (20, &[64]), (24, &entry), (80, code)];
         with_fields(80 + code.len(), &fields)
     }
 
@@ -107,6 +72,13 @@ mod tests {
             image[offset] = wrong;
             assert!(check(&image).is_err(), "{offset}");
         }
+    }
+
+    #[test]
+    fn shared_memory_in_relocatable_code_takes_no_room() {
+        let mut image = cubin();
+        (image[68], image[71], image[97]) = (0x0a, 0x70, 0x80);
+        check(&image).unwrap();
     }
 
     #[test]

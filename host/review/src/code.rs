@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use warplock_formats::ptx::{self, Location};
 use warplock_sass::{Kernel, Mark, Outline};
 
 use crate::{KernelReview, sources::Place};
@@ -29,6 +30,8 @@ pub(crate) struct Row {
     /// The warps that run it, if it is a sync and they are known.
     pub(crate) role: Option<String>,
     pub(crate) place: Option<Place>,
+    /// The kernel's own line that it was inlined into, which tells the copies of a helper apart.
+    pub(crate) call: Option<Place>,
 }
 
 impl KernelReview {
@@ -56,25 +59,35 @@ impl KernelReview {
                 marks: self.analysis.marks(index).collect(),
                 role: self.analysis.role(index).map(str::to_owned),
                 place: Place::of(self, instruction),
+                call: Place::in_kernel(self, instruction),
             }
         });
         rows.collect()
     }
 
-    fn ptx_rows(&self, ptx: &str) -> Vec<Row> {
-        let files: HashMap<&str, &str> = ptx.lines().filter_map(file_directive).collect();
-        let mut place = None;
-        let rows = body(ptx, &self.symbol).filter_map(|line| {
+    fn ptx_rows(&self, text: &str) -> Vec<Row> {
+        let (files, mut body, mut place) = (ptx::files(text), 0..0, None);
+        let (mut outermost, mut call) = (HashMap::new(), None);
+        ptx::functions(text, |function| {
+            if function.symbol == self.symbol {
+                body = function.lines.clone();
+            }
+        });
+        let rows = ptx::lines(text).take(body.end).skip(body.start).filter_map(|line| {
+            // nvcc gives the line of a call ahead of the lines that were inlined there from a header.
+            if let Some(location) = Location::on(&line) {
+                let caller = Location::call_on(&line).map(|it| *outermost.get(&it).unwrap_or(&it));
+                let root = caller.unwrap_or(location);
+                outermost.insert(location, root);
+                let file_of = |it: Location| files.get(&it.file).filter(|_| it.line > 0);
+                let own = file_of(location)
+                    .and_then(|it| Place::outside_headers(self, it, location.line));
+                place = own.or(place.take());
+                call = file_of(root).map(|it| Place::new(self, it, root.line)).or(call.take());
+                return None;
+            }
             let words: Vec<_> = line.split_whitespace().collect();
             match words[..] {
-                // nvcc gives the line of a call ahead of the lines that were inlined there from a header.
-                [".loc", file, line, ..] => {
-                    let found = files.get(file).zip(line.parse().ok().filter(|&line| line > 0));
-                    place = found
-                        .and_then(|(file, line)| Place::outside_headers(self, file, line))
-                        .or(place.take());
-                    None
-                }
                 [] | [".reg", ..] => None,
                 // These labels exist for debug information alone.
                 [label] if label.starts_with("$L__tmp") || label.starts_with("$L__func_") => None,
@@ -84,43 +97,11 @@ impl KernelReview {
                 _ => Some(Row {
                     text: format!("  {}", words.join(" ")),
                     place: place.clone(),
+                    call: call.clone(),
                     ..Row::default()
                 }),
             }
         });
         rows.collect()
-    }
-}
-
-/// The index and the path in `.file 1 "spin.rs"`.
-fn file_directive(line: &str) -> Option<(&str, &str)> {
-    let (index, rest) = line.trim_start().strip_prefix(".file")?.split_once('"')?;
-    Some((index.trim(), rest.split('"').next()?))
-}
-
-/// The lines between the braces of a kernel, without comments.
-fn body<'a>(ptx: &'a str, symbol: &'a str) -> impl Iterator<Item = &'a str> {
-    let is_header = move |line: &str| {
-        line.split_once(".entry")
-            .is_some_and(|(_, rest)| rest.trim_start().split(['(', ' ']).next() == Some(symbol))
-    };
-    let lines = ptx.lines().map(|line| line.split("//").next().unwrap_or_default());
-    let from_brace =
-        lines.skip_while(move |line| !is_header(line)).skip_while(|line| !line.contains('{'));
-    from_brace.skip(1).scan(1, |depth, line| {
-        *depth += line.matches('{').count();
-        *depth = depth.saturating_sub(line.matches('}').count());
-        (*depth > 0).then_some(line)
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_body_is_its_own_kernels_with_inner_scopes() {
-        let ptx = ".entry ab()\n{\nno;\n}\n.visible .entry a(\n.param .b64 p\n)\n{\n{ // call\nyes;\n}\nret;\n}\nno;\n";
-        assert_eq!(body(ptx, "a").collect::<Vec<_>>(), ["{ ", "yes;", "}", "ret;"]);
     }
 }

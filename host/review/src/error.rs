@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use itertools::Itertools;
+use crate::{
+    input::{MAX_DEPTH, MAX_UNPACKED_BYTES},
+    names::some_of,
+};
 
 /// Why a review could not be done.
 #[derive(Debug, thiserror::Error)]
@@ -16,7 +19,7 @@ pub enum Error {
     NotAFile(PathBuf),
 
     #[error(
-        "{} is no cubin, binary, SASS listing, PTX, CUDA C++ or `#![no_std]` Rust; name a file that is one of these",
+        "{} is no cubin, binary, SASS listing, PTX, CUDA C++ or `#![no_std]` Rust; name a file that is one of these, or say which with `--as`",
         .0.display()
     )]
     Foreign(PathBuf),
@@ -27,11 +30,26 @@ pub enum Error {
     #[error("{} is cut short, damaged or too new ({reason}); build it again, or set WARPLOCK_CUDA to the toolkit that built it", .file.display())]
     Damaged { file: PathBuf, reason: String },
 
+    #[error("{} is cut short or damaged ({reason}); copy or download it again", .file.display())]
+    DamagedArchive { file: PathBuf, reason: String },
+
+    #[error("{} {reason}", .file.display())]
+    Unopened { file: PathBuf, reason: String },
+
+    #[error("{} takes the input past the limit of {} GiB unpacked; unpack it and name its parts", .0.display(), MAX_UNPACKED_BYTES >> 30)]
+    UnpacksTooLarge(PathBuf),
+
+    #[error("{} is past the limit of {MAX_DEPTH} archives within each other; unpack the outer ones", .0.display())]
+    NestedTooDeep(PathBuf),
+
+    #[error("{} holds no GPU code that is built; {}", .file.display(), sources_or_kinds(.sources))]
+    NothingBuilt { file: PathBuf, sources: Vec<PathBuf> },
+
     #[error("{}: {reason}", .file.display())]
     Listing { file: PathBuf, reason: warplock_sass::ParseError },
 
     #[error(
-        "{} has no kernels; a kernel is `__global__` in CUDA C++, and `#[unsafe(no_mangle)] pub extern \"ptx-kernel\"` in Rust",
+        "{} has no kernels; a kernel is `__global__` in CUDA C++, and `#[unsafe(no_mangle)] pub extern \"ptx-kernel\"` in Rust, and other functions are checked in the kernels that call them",
         .0.display()
     )]
     NoKernels(PathBuf),
@@ -65,12 +83,12 @@ impl Error {
     }
 }
 
-/// A library has thousands of kernels, and the message is to stay one line.
-pub(crate) fn some_of(names: &[String]) -> String {
-    const SHOWN: usize = 20;
-    let shown = names.iter().take(SHOWN).join(", ");
-    match names.len().saturating_sub(SHOWN) {
-        0 => shown,
-        hidden => format!("{shown} and {hidden} more"),
+fn sources_or_kinds(sources: &[PathBuf]) -> String {
+    match sources {
+        [] => "name one that has cubins, PTX or programs, or a Cargo.toml".to_owned(),
+        _ => format!(
+            "name its source to have that built: {}",
+            some_of(sources.iter().map(|it| it.display()))
+        ),
     }
 }

@@ -29,6 +29,7 @@
 mod code;
 mod error;
 mod input;
+mod names;
 mod pipeline;
 pub mod report;
 mod review;
@@ -38,6 +39,10 @@ mod sources;
 
 pub use error::Error;
 pub use input::Input;
+#[doc(hidden)]
+pub use input::{Contents, Form};
+#[doc(hidden)]
+pub use names::{printable, shortened, some_of};
 pub use review::{KernelReview, Review};
 pub use reviewer::{Driver, Reviewer};
 

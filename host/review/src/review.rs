@@ -10,6 +10,8 @@ use itertools::Itertools;
 use warplock_sass::{Analysis, Finding, Instruction, Kernel, PtxModule, Rule, Verdict};
 use warplock_toolchain::{Ptx, Source, Target};
 
+use crate::names::is_called;
+
 /// The verdicts on one input. It displays as its findings, in plain text.
 #[derive(Debug)]
 pub struct Review {
@@ -112,7 +114,8 @@ impl KernelReview {
         &self.name
     }
 
-    /// Whether `name` is its symbol, its demangled name, or that without the parameters or the namespace.
+    /// Whether `name` is its symbol, its demangled name, or that without the parameters or the namespace. In a
+    /// pattern, `*` stands for any text and `?` for one character.
     pub fn is_called(&self, name: &str) -> bool {
         is_called(&self.symbol, &self.name, name)
     }
@@ -181,13 +184,6 @@ impl KernelReview {
     }
 }
 
-pub(crate) fn is_called(symbol: &str, demangled: &str, name: &str) -> bool {
-    let unwrapped = demangled.trim_start_matches("void ").replace("(anonymous namespace)::", "");
-    let signature = unwrapped.split('(').next().unwrap_or_default();
-    let path = signature.split('<').next().unwrap_or_default();
-    [symbol, demangled, signature, path].contains(&name) || path.rsplit("::").next() == Some(name)
-}
-
 /// Gathers the items that have the same key, in the order in which the keys first appear.
 pub(crate) fn gather<T, K: std::hash::Hash + Eq>(
     items: impl IntoIterator<Item = (K, T)>,
@@ -197,16 +193,4 @@ pub(crate) fn gather<T, K: std::hash::Hash + Eq>(
         groups.entry(key).or_default().push(item);
     }
     groups.into_iter().collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_kernel_answers_to_each_form_of_its_name_and_to_no_part_of_one() {
-        let answers = |name| is_called("_Z1x", "void gpu::push<int>(int*, gpu::List)", name);
-        assert!(["_Z1x", "gpu::push<int>", "gpu::push", "push"].into_iter().all(answers));
-        assert!(!["", "gpu", "pus", "List", "void"].into_iter().any(answers));
-    }
 }

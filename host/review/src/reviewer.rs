@@ -8,7 +8,11 @@ use rayon::prelude::*;
 use warplock_sass::{BlockShape, Launch};
 use warplock_toolchain::{Arch, Target, Toolchain};
 
-use crate::{Error, Input, Result, Review, pipeline::Pipeline};
+use crate::{
+    Error, Input, Result, Review,
+    input::Kind,
+    pipeline::{self, Goal, Outcome, Pipeline, Threads},
+};
 
 /// A GPU driver's own assembler. It is what really runs on embedded PTX, and it may differ from ptxas.
 pub trait Driver: Send + Sync {
@@ -138,25 +142,58 @@ impl Reviewer {
     ///
     /// # Errors
     ///
-    /// If all could be read, and none has the kernel asked for.
+    /// If all could be read, and none has the kernel or a target asked for.
     pub fn review_each(&self, inputs: &[Input]) -> Result<Vec<Result<Review>>> {
-        let progress = self.progress_bar();
-        let run = |input| Pipeline::new(self, input, &progress).run();
-        let outcomes: Vec<_> = inputs.par_iter().map(run).collect();
-        let lacks_it = |outcome: &Result<(Review, _)>| {
+        let outcomes = self.run(inputs, Goal::Verdicts)?;
+        let has_verdicts = outcomes.iter().flatten().any(|it| !it.review.kernels.is_empty());
+        let elsewhere = outcomes.iter().flatten().find(|it| !it.other_targets.is_empty());
+        match elsewhere.filter(|_| !has_verdicts) {
+            Some(Outcome { review, other_targets, .. }) => {
+                Err(Error::NoSuchTarget { file: review.file.clone(), found: other_targets.clone() })
+            }
+            None => Ok(outcomes.into_iter().map_ok(|outcome| outcome.review).collect()),
+        }
+    }
+
+    /// The symbols of the kernels asked for, in each input. This disassembles nothing.
+    #[doc(hidden)]
+    pub fn symbols(&self, inputs: &[Input]) -> Result<Vec<Result<Vec<String>>>> {
+        let symbols = |Outcome { review, symbols, .. }| {
+            let unread = review.kernels.into_iter().map(|kernel| kernel.symbol);
+            symbols.into_iter().chain(unread).collect()
+        };
+        Ok(self.run(inputs, Goal::Names)?.into_iter().map_ok(symbols).collect())
+    }
+
+    fn run(&self, inputs: &[Input], goal: Goal) -> Result<Vec<Result<Outcome>>> {
+        let progress = self.progress_bar(inputs.len());
+        let run = |input: &Input, threads| {
+            let outcome = Pipeline::new(self, input, goal, threads, &progress).run();
+            progress.inc(1);
             outcome
-                .as_ref()
-                .map_or_else(Error::is_lack_of_kernels, |(review, _)| review.kernels.is_empty())
+        };
+        let is_rationed = |input: &Input| inputs.len() > 1 && matches!(input.kind, Kind::Cubin(_));
+        let (cubins, others): (Vec<_>, Vec<_>) = inputs.iter().partition(|it| is_rationed(it));
+        let cubins = pipeline::side_by_side(&cubins, |input| run(input, Threads::This));
+        let others: Vec<_> = others.par_iter().map(|input| run(input, Threads::All)).collect();
+        let mut both = [others.into_iter(), cubins.into_iter()];
+        let in_order = inputs.iter().filter_map(|it| both[usize::from(is_rationed(it))].next());
+        let outcomes = in_order.collect_vec();
+
+        let lacks_it = |outcome: &Result<Outcome>| {
+            outcome.as_ref().map_or_else(Error::is_lack_of_kernels, |it| {
+                it.symbols.is_empty() && it.review.kernels.is_empty()
+            })
         };
         match &self.kernel {
             Some(wanted) if outcomes.iter().all(lacks_it) && outcomes.iter().any(Result::is_ok) => {
-                let found = outcomes.into_iter().flatten().flat_map(|(_, passed_over)| passed_over);
+                let found = outcomes.into_iter().flatten().flat_map(|it| it.other_kernels);
                 Err(Error::NoSuchKernel {
                     wanted: wanted.clone(),
                     found: found.sorted().dedup().collect(),
                 })
             }
-            _ => Ok(outcomes.into_iter().map_ok(|(review, _)| review).collect()),
+            _ => Ok(outcomes),
         }
     }
 
@@ -168,14 +205,14 @@ impl Reviewer {
         }
     }
 
-    fn progress_bar(&self) -> ProgressBar {
+    fn progress_bar(&self, inputs: usize) -> ProgressBar {
         let target = if self.shows_progress {
             ProgressDrawTarget::stderr()
         } else {
             ProgressDrawTarget::hidden()
         };
-        let style = ProgressStyle::with_template("Reviewing {wide_bar} {pos}/{len} modules");
-        ProgressBar::with_draw_target(Some(0), target)
+        let style = ProgressStyle::with_template("Reviewing {wide_bar} {pos}/{len}");
+        ProgressBar::with_draw_target(Some(inputs as u64), target)
             .with_style(style.expect("the template is valid"))
             .with_finish(ProgressFinish::AndClear)
     }

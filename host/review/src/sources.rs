@@ -3,15 +3,21 @@
 use std::{
     cell::RefCell,
     collections::HashMap,
+    fmt,
     ops::Range,
     path::{Path, PathBuf},
     rc::Rc,
     sync::LazyLock,
 };
 
+use itertools::Itertools;
 use warplock_sass::{Instruction, SourceLine};
 
-use crate::{KernelReview, Review, input::read_text};
+use crate::{
+    KernelReview, Review,
+    input::read_text,
+    names::{printable, shortened},
+};
 
 /// A line table can name any file, so a large one is taken not to be source.
 const MAX_BYTES: u64 = 16 << 20;
@@ -41,6 +47,12 @@ impl Place {
         instruction.source().last().map(|line| Self::new(kernel, line.file(), line.line()))
     }
 
+    /// That line and each call that it was inlined at, from the innermost, outside the toolkit's headers.
+    pub(crate) fn chain(kernel: &KernelReview, instruction: &Instruction) -> Vec<Self> {
+        let own = |line: &SourceLine| Self::outside_headers(kernel, line.file(), line.line());
+        instruction.source().iter().filter_map(own).dedup().collect()
+    }
+
     /// A line of a line table, unless it is in a header of the CUDA toolkit or the system.
     pub(crate) fn outside_headers(kernel: &KernelReview, file: &str, line: u32) -> Option<Self> {
         let is_installed =
@@ -49,12 +61,18 @@ impl Place {
         (!is_header).then(|| Self::new(kernel, file, line))
     }
 
-    fn new(kernel: &KernelReview, file: &str, line: u32) -> Self {
+    pub(crate) fn new(kernel: &KernelReview, file: &str, line: u32) -> Self {
         static HERE: LazyLock<PathBuf> =
             LazyLock::new(|| std::env::current_dir().unwrap_or_default());
         let folder = kernel.module.as_ref().map_or(Path::new(""), |module| &module.source_folder);
         let file = folder.join(unescape(file));
         Self { file: file.strip_prefix(&*HERE).unwrap_or(&file).to_owned(), line }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file.display(), self.line)
     }
 }
 
@@ -73,6 +91,11 @@ fn unescape(file: &str) -> String {
     String::from_utf8(bytes).unwrap_or_else(|_| file.to_owned())
 }
 
+/// Generated source can have a whole file on one line.
+fn fit_to_show(text: &str) -> Rc<str> {
+    printable(text.lines().map(shortened).format("\n")).into()
+}
+
 impl<'a> Sources<'a> {
     pub(crate) fn of(review: &'a Review) -> Self {
         Self { review, files: RefCell::default() }
@@ -82,11 +105,11 @@ impl<'a> Sources<'a> {
     pub(crate) fn file(&self, file: &Path) -> Option<Rc<str>> {
         let read = || match &self.review.source {
             Some(source) if source.path().is_none() && file.ends_with(source.file()) => {
-                Some(source.text().into())
+                Some(fit_to_show(source.text()))
             }
             _ => {
                 file.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_BYTES)?;
-                read_text(file).ok().map(Rc::from)
+                read_text(file).ok().map(|text| fit_to_show(&text))
             }
         };
         self.files.borrow_mut().entry(file.to_owned()).or_insert_with(read).clone()

@@ -63,6 +63,8 @@ pub use blocks::{Block, Edge, EdgeKind};
 pub use finding::{Finding, Label};
 pub use kernel::{Instruction, Kernel, SourceLine};
 pub use launch::{Argument, Launch};
+#[doc(hidden)]
+pub use listing::has_instructions;
 pub use listing::{KernelEntry, Listing, ParseError, is_listing};
 pub use marks::Mark;
 pub use names::demangle;

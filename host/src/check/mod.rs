@@ -5,11 +5,9 @@ mod policy;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anstream::eprintln;
 use anyhow::Result;
-use itertools::Itertools;
 use warplock_review::{
-    Review,
+    Input, Review,
     report::{self, HtmlFile},
 };
 
@@ -25,6 +23,7 @@ use crate::{
 
 Examples:
   warplock check ./app                        a program, on every GPU that it could run on
+  warplock check build/ -k '*reduce*'         some of the kernels in a folder or a wheel
   warplock check lock.cu -- -arch=sm_75 -G    CUDA C++, built with these nvcc flags
   warplock check lock.rs --target sm_90       a Rust experiment, on one target
   warplock check lock.rs --html report.html   and a page with its code and control flow
@@ -67,22 +66,14 @@ impl Args {
         let (inputs, mut errors) = self.build.compiler.open_each(&self.inputs)?;
         let toolchain = inputs::toolchain(self.toolchain.as_ref(), self.cuda.as_ref())?;
         let mut reviewer = self.build.reviewer(toolchain);
-        if !self.shows_clean_code() {
+        if !self.shows_clean_code(&inputs) {
             reviewer = reviewer.findings_only();
         }
         if self.jit {
             reviewer = reviewer.jit(jit::Jit::open()?);
         }
 
-        let (mut reviews, failures): (Vec<_>, Vec<_>) =
-            reviewer.review_each(&inputs)?.into_iter().partition_result();
-        for failure in failures {
-            if failure.is_lack_of_kernels() && !reviews.is_empty() {
-                eprintln!("note: {failure}");
-            } else {
-                errors.push(failure.into());
-            }
-        }
+        let mut reviews = inputs::successes(reviewer.review_each(&inputs)?, &mut errors);
         if !reviews.is_empty() {
             self.report(&mut reviews)?;
         }
@@ -106,9 +97,9 @@ impl Args {
     }
 
     /// All the code of a large library would not fit in memory, let alone on a page.
-    fn shows_clean_code(&self) -> bool {
+    fn shows_clean_code(&self, inputs: &[Input]) -> bool {
         const MAX_BYTES: u64 = 8 << 20;
-        let sizes = self.inputs.iter().filter_map(|input| Some(input.metadata().ok()?.len()));
+        let sizes = inputs.iter().map(Input::size);
         self.html.is_some() && (self.build.kernel.is_some() || sizes.sum::<u64>() <= MAX_BYTES)
     }
 }

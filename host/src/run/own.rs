@@ -117,7 +117,7 @@ impl Options {
 
     fn open(&self, file: &str) -> anyhow::Result<Input> {
         let (features, flags) = (self.features.clone(), self.flags.clone());
-        let build = CompilerArgs { features, flags };
+        let build = CompilerArgs { kind: None, features, flags };
         Ok(build.open_all(&[file.into()])?.swap_remove(0))
     }
 

@@ -10,7 +10,9 @@ use itertools::Itertools;
 use warplock_review::{
     Input, KernelReview, Review,
     report::{self, Detail},
+    shortened,
 };
+use warplock_sass::demangle;
 use warplock_toolchain::{Language, Source};
 
 use crate::inputs::{self, BuildArgs, INPUT_HELP};
@@ -113,12 +115,14 @@ impl Args {
         // A built-in file is one story. In a library, the code of every kernel would not fit in memory.
         let is_built_in = input.source().is_some_and(|source| source.path().is_none());
         if language.is_none() && self.build.kernel.is_none() {
-            ensure_one_kernel(&reviewer()?.findings_only().review(input)?)?;
+            let symbols =
+                reviewer()?.findings_only().symbols(std::slice::from_ref(input))?.remove(0)?;
+            ensure_one_kernel(input, symbols.iter().map(|symbol| demangle(symbol)).sorted())?;
         }
         let review = reviewer()?.review(input)?;
         inputs::show_compiler_warnings(&review);
         if !is_built_in || side.is_some() {
-            ensure_one_kernel(&review)?;
+            ensure_one_kernel(input, review.kernels().iter().map(|it| it.name().to_owned()))?;
         }
         ensure!(
             !self.ptx || review.kernels().iter().any(|kernel| kernel.ptx().is_some()),
@@ -173,15 +177,13 @@ fn pick<T>(choices: &[T], side: Option<usize>) -> Option<&T> {
     choices.get(side.unwrap_or(0)).or(choices.first())
 }
 
-fn ensure_one_kernel(review: &Review) -> Result<()> {
-    let names = review.kernels().iter().map(KernelReview::name).dedup().collect_vec();
+fn ensure_one_kernel(input: &Input, names: impl Iterator<Item = String>) -> Result<()> {
+    let names = names.dedup().collect_vec();
     if names.len() > 1 {
-        let rest = if names.len() > MAX_LISTED {
-            "\n  (`warplock check --format json` lists the rest)"
-        } else {
-            ""
-        };
-        let (file, listed) = (review.file().display(), names.iter().take(MAX_LISTED).join("\n  "));
+        let rest =
+            if names.len() > MAX_LISTED { "\n  (`warplock list` names the rest)" } else { "" };
+        let listed = names.iter().take(MAX_LISTED).map(|name| shortened(name)).join("\n  ");
+        let file = input.file().display();
         bail!(
             "{file} has {} kernels to choose from; name one with `--kernel`:\n  {listed}{rest}",
             names.len()

@@ -46,6 +46,29 @@ impl Browser {
         browser
     }
 
+    /// Leaves the current tab for a new one, with a window of this width.
+    pub(crate) fn open_tab(&self, address: &str, width: u32) {
+        let tab = self.post("/window/new", &json!({ "type": "tab" }));
+        _ = agent().delete(format!("{}/window", self.session)).call();
+        self.post("/window", &json!({ "handle": tab["handle"] }));
+        let screen =
+            json!({ "width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false });
+        self.post(
+            "/goog/cdp/execute",
+            &json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": screen }),
+        );
+        self.post("/url", &json!({ "url": address }));
+    }
+
+    pub(crate) fn press_tab(&self) {
+        let keys =
+            ["keyDown", "keyUp"].map(|action| json!({ "type": action, "value": "\u{e004}" }));
+        self.post(
+            "/actions",
+            &json!({ "actions": [{ "type": "key", "id": "keys", "actions": keys }] }),
+        );
+    }
+
     /// Every element that matches a CSS selector.
     pub(crate) fn all(&self, selector: &str) -> Vec<Element<'_>> {
         let found = self.post("/elements", &json!({ "using": "css selector", "value": selector }));
@@ -123,10 +146,18 @@ impl Element<'_> {
         self.browser.post(&format!("{}/click", self.path), &json!({}));
     }
 
-    /// Whether it is within the window's height.
+    /// Such as a link's `href`, which is a whole address.
+    pub(crate) fn property(&self, name: &str) -> Value {
+        self.get(&format!("property/{name}"))
+    }
+
+    /// Whether its top or its middle is on the screen, and neither scrolled out of its pane nor covered.
     pub(crate) fn is_in_view(&self) -> bool {
-        let height = self.browser.get("/window/rect")["height"].as_f64().unwrap();
-        (0.0..height).contains(&self.get("rect")["y"].as_f64().unwrap())
+        const SCRIPT: &str = "const [it] = arguments, box = it.getBoundingClientRect();
+            return [3, box.height / 2].some(y => it.contains(document.elementFromPoint(box.x + 9, box.y + y)))";
+        let element =
+            json!({ "element-6066-11e4-a52e-4f735466cecf": self.path["/element/".len()..] });
+        self.browser.post("/execute/sync", &json!({ "script": SCRIPT, "args": [element] })) == true
     }
 
     /// Whether it is there now or after the next few frames.

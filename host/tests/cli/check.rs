@@ -5,6 +5,7 @@ use std::{ffi::OsStr, path::Path};
 use itertools::Itertools;
 use predicates::str::contains;
 use serde_json::{Value, json};
+use warplock_toolchain::{Source, Toolchain};
 
 use crate::{
     files::{Files, fixture},
@@ -13,14 +14,14 @@ use crate::{
 
 const LEGACY: [&str; 2] = ["--target", "compute_52:sm_75"];
 
-fn report(input: impl AsRef<OsStr>, format: &str, arguments: &[&str]) -> Value {
+pub(crate) fn report(input: impl AsRef<OsStr>, format: &str, arguments: &[&str]) -> Value {
     let output =
         warplock().args(["check", "--format", format]).arg(input).args(arguments).output().unwrap();
     serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
 }
 
 /// A line for each kernel and target: the short name, the target, the verdict and the rules.
-fn verdicts(input: impl AsRef<OsStr>, arguments: &[&str]) -> Vec<String> {
+pub(crate) fn verdicts(input: impl AsRef<OsStr>, arguments: &[&str]) -> Vec<String> {
     let report = report(input, "json", arguments);
     assert_eq!(report["schema"], 1);
     let lines = report["kernels"].as_array().unwrap().iter().map(|kernel| {
@@ -33,7 +34,7 @@ fn verdicts(input: impl AsRef<OsStr>, arguments: &[&str]) -> Vec<String> {
     lines.collect()
 }
 
-const ON_SM_75: [&str; 2] = [
+pub(crate) const ON_SM_75: [&str; 2] = [
     "bank::every_thread compute_52:sm_75 error warp-deadlock",
     "bank::first_thread compute_52:sm_75 clean",
 ];
@@ -43,6 +44,8 @@ fn every_form_of_the_same_code_gets_the_same_verdict() {
     let files = Files::new().with_binaries();
     files.write("nvdisasm.txt", files.run("nvdisasm locks.cubin"));
     files.write("cuobjdump.txt", files.run("cuobjdump -sass app"));
+    files.write("ranges.txt", files.run("nvdisasm -plr locks.cubin"));
+    files.write("ptx.txt", files.run("cuobjdump -ptx app"));
     for name in [
         "locks.ptx",
         "locks.cubin",
@@ -53,6 +56,8 @@ fn every_form_of_the_same_code_gets_the_same_verdict() {
         "app",
         "nvdisasm.txt",
         "cuobjdump.txt",
+        "ranges.txt",
+        "ptx.txt",
     ] {
         // The name is no help: the content tells.
         let disguised = files.write("input.rs", std::fs::read(files.path(name)).unwrap());
@@ -83,6 +88,9 @@ fn text_pasted_from_a_terminal_or_a_page_gets_the_same_verdict() {
     for text in [
         listing.replace("ISETP", "\x1b[1mISETP\x1b[0m"),
         listing.replace(", R", ",\u{a0}R"),
+        listing.lines().map(|line| format!("2026-01-02T03:04:05.678Z {line}\n")).join(""),
+        listing.lines().map(|line| format!("> {line}\n")).join(""),
+        format!("k.cu(2): warning: unused\n  __global__ void k() {{}}\n{listing}"),
         format!("// Zoë’s lock\n{}", files.run("cat locks.ptx")),
     ] {
         assert_eq!(verdicts(files.write("pasted.txt", text), &LEGACY), ON_SM_75);
@@ -148,6 +156,100 @@ fn sarif_has_the_rule_and_an_escaped_place() {
     let uri = place["artifactLocation"]["uri"].as_str().unwrap();
     assert!(uri.starts_with("file:///") && uri.ends_with("/a%20b%23.rs"), "{uri}");
     assert_eq!(place["region"], json!({ "startLine": 23 }));
+}
+
+#[test]
+fn sarif_has_what_the_standard_and_github_require() {
+    let files = Files::new();
+    std::fs::create_dir(files.path("below")).unwrap();
+    let log = report(files.path("below/../locks.cubin"), "sarif", &[]);
+    let (run, result) = (&log["runs"][0], &log["runs"][0]["results"][0]);
+    assert!(
+        log["$schema"].is_string()
+            && run["tool"]["driver"]["rules"][0]["fullDescription"]["text"].is_string()
+    );
+    let place = &result["locations"][0]["physicalLocation"];
+    assert!(!place["artifactLocation"]["uri"].as_str().unwrap().contains(".."), "{place}");
+    assert!(place["region"]["startLine"].is_u64());
+    let parent = &run["addresses"][place["address"]["parentIndex"].as_u64().unwrap() as usize];
+    assert!(parent["name"].as_str().unwrap().contains("every_thread"));
+    let ids =
+        result["relatedLocations"].as_array().unwrap().iter().map(|it| it["id"].as_u64().unwrap());
+    assert_eq!(ids.collect_vec(), [0, 1]);
+}
+
+#[test]
+fn ptx_for_fermi_is_assembled_for_later_gpus() {
+    let files = Files::new();
+    let old = files
+        .write("old.ptx", files.run("cat locks.ptx").replace(".target sm_52", ".target sm_20"));
+    assert_eq!(verdicts(old, &["-t", "sm_75"]), ON_SM_75.map(|it| it.replace("52", "20")));
+}
+
+#[test]
+fn a_rust_file_takes_an_edition_and_only_features_that_exist() {
+    let files = Files::new();
+    let mutex = include_str!("../../../device/kernels/mutex.rs");
+    let old = files.write("old.rs", format!("{mutex}#[cfg(feature = \"own\")] pub fn gen() {{}}"));
+    let check = |flags: &[&str]| {
+        let mut check = crate::check(&old);
+        check.args(["-t", "sm_75"]).args(flags);
+        check
+    };
+    check(&["-F", "own", "--", "--edition", "2021"]).assert().success();
+    check(&["-F", "own"]).assert().code(2).stderr(contains("`gen`"));
+    assert!(refusal(&mut check(&["-F", "nope"])).contains("has a feature `nope`"));
+}
+
+#[test]
+fn the_root_of_a_host_project_names_its_kernels_crate() {
+    let files = Files::new();
+    std::fs::create_dir_all(files.path("gpu/src")).unwrap();
+    files.write("gpu/src/lib.rs", "#![no_std]\n#![feature(abi_ptx)]");
+    files.write("lib.rs", "pub fn host() {}");
+    files.write("Cargo.toml", "[package]\nname = 'host'\n[lib]\npath = 'lib.rs'");
+    let message = refusal(crate::check(".").current_dir(files.path("")));
+    assert!(message.ends_with("name the kernels' crate, ./gpu"), "{message}");
+}
+
+#[test]
+#[ignore = "needs g++, and fetches nvcc"]
+fn nvcc_gets_device_functions_and_a_linked_kernel_is_listed_once() {
+    let files = Files::new();
+    let take =
+        files.write("take.txt", "__device__ void take(int *w) { while (atomicCAS(w, 0, 1)) {} }");
+    crate::check(&take).assert().code(2).stderr(contains("has no kernels"));
+
+    let user = "__device__ void take(int *); __global__ void user(int *w) { take(w); __threadfence(); *w = 0; }";
+    let toolchain = Toolchain::new().unwrap();
+    let built = [
+        ("take", "__device__ void take(int *w) { while (atomicCAS(w, 0, 1)) {} }"),
+        ("user", user),
+    ];
+    for (name, text) in built {
+        let source = Source::cuda(name, text).with_flags(["-rdc=true"]);
+        files.write(
+            &format!("{name}.ptx"),
+            toolchain.compile(&source, "sm_75".parse().unwrap()).unwrap().text(),
+        );
+        files.run(&format!("ptxas -c -arch sm_75 {name}.ptx -o {name}.cubin"));
+    }
+    files.run("nvlink -arch sm_75 take.cubin user.cubin -o linked.cubin");
+    let mut program = String::new();
+    for (section, name) in [("__nv_relfatbin", "user"), (".nv_fatbin", "linked")] {
+        files.run(&format!(
+            "fatbinary --create={name}.fatbin -64 --image3=kind=elf,sm=75,file={name}.cubin"
+        ));
+        program += &format!(
+            r#"asm(".section {section}, \"a\"\n.balign 8\n.incbin \"{name}.fatbin\"\n.text");"#
+        );
+    }
+    files.write("app.c", program + "int main() {}");
+    files.run("cc -o app app.c");
+    let linked = verdicts(files.path("linked.cubin"), &[]);
+    assert!(linked.len() == 1 && !linked[0].contains("unknown"), "{linked:?}");
+    assert_eq!(verdicts(files.path("app"), &[]), linked);
+    assert_eq!(verdicts(files.path("app"), &["-k", "user"]), linked);
 }
 
 #[test]
@@ -228,12 +330,13 @@ fn bad_input_gets_one_line_with_the_cause() {
         files.write(&format!("half of {name}"), &bytes[..bytes.len() / 2])
     };
     files.write("listing", files.run("nvdisasm -c locks.cubin").split_once("BSYNC").unwrap().0);
+    let nothing = tempfile::tempdir().unwrap();
     let huge = files.write("huge", "\t.headerflags\n");
     std::fs::File::options().write(true).open(&huge).unwrap().set_len(2 << 30).unwrap();
 
     for (input, cause) in [
         (files.path("absent"), "there is no file"),
-        (files.path(""), "no Cargo.toml"),
+        (nothing.path().into(), "holds no GPU code that is built"),
         (files.write("empty", ""), "is empty"),
         (files.write("letter", "Dear reader,\n"), "is no cubin"),
         (files.write("picture", b"\x89PNG\r\n\x1a\n\0\0\xff"), "is no cubin"),

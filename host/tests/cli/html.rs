@@ -3,10 +3,11 @@
 use std::{fmt::Write, path::PathBuf};
 
 use fs_err as fs;
+use itertools::{Itertools, iproduct};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::{browser::Browser, refusal, warplock};
+use crate::{browser::Browser, refusal, stdout, warplock};
 
 /// A spin lock, with enough code behind it that the panes scroll.
 const LOCK: &str = r#"#![no_std]
@@ -78,14 +79,133 @@ fn in_chromium_a_verdict_leads_to_its_marked_and_linked_code() {
     assert!(!browser.find(".ptx .line", "atom.cas").has_background());
 
     browser.find(".labels a", "lanes spin here").click();
-    assert!(browser.find(".sass :target", "ATOM.E.CAS").comes_into_view());
+    assert!(browser.find(".sass p:has(:target)", "ATOM.E.CAS").comes_into_view());
 
     browser.find("nav .clean", "sm_75").click();
     browser.find(".sass p", "YIELD");
+    browser.find("article.clean", "1 more YIELD");
     browser.find(".source .line", "<script>alert(1)</script>");
     browser.find(".back", "All kernels").click();
     assert!(browser.texts(".pane").is_empty());
     assert_eq!(browser.console(), json!([]));
+}
+
+/// Spin locks on words of their own, far apart in every pane. Each line that takes or gives one names it.
+fn many_locks() -> String {
+    let (head, _) = LOCK.split_once("        while").unwrap();
+    let work = "out.write_volatile(out.read_volatile() + 1);\n".repeat(90);
+    let locks = (0..4).map(|lock| {
+        format!(
+            "while atom_cas(word.add({lock}), 0, 1, Acquire, Device) != 0 {{}}\n{work}\
+             atom_exch(word.add({lock}), 0, Release, Device);\n"
+        )
+    });
+    format!("{head}{}}}}}", locks.collect::<String>())
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn in_chromium_every_labels_address_shows_its_instruction_line_and_finding() {
+    let (_folder, page) = page_of("locks.rs", &many_locks(), &["--target=compute_52:sm_75"]);
+    let browser = Browser::open(&page);
+    browser.find("td a", "error").click();
+    browser.find(".index", "4 findings");
+    browser.find(".source h3", "300 lines of");
+    let labels = browser.all(".labels a").into_iter().map(|label| {
+        [label.property("href"), label.property("textContent")]
+            .map(|it| it.as_str().unwrap().to_owned())
+    });
+    let labels = labels.collect_vec();
+    assert_eq!(labels.len(), 12);
+    assert!(
+        labels[3][0].ends_with("#locks.rs/lock/compute_52:sm_75/warp-deadlock-2"),
+        "{labels:?}"
+    );
+
+    for (width, [address, text]) in iproduct!([1440, 390], &labels) {
+        browser.open_tab(address, width);
+        let (offset, line) = (&text[..4], text.rsplit_once("locks.rs:").unwrap().1);
+        let fragment = address.split_once('#').unwrap().1;
+        let ptx = (width > 900).then_some(".ptx .first");
+        let lit = |selector| browser.all(&format!("{selector}.{}", site(&browser))).remove(0);
+        let (instruction, source) =
+            (browser.find(".sass p:has(:target)", offset), lit(".source .line"));
+        assert!(source.property("textContent").as_str().unwrap().starts_with(line), "{address}");
+        let finding = browser.all(&format!("article:has(.labels [href='#{fragment}'])")).remove(0);
+        for (index, part) in
+            [instruction, source, finding].into_iter().chain(ptx.map(lit)).enumerate()
+        {
+            assert!(part.comes_into_view(), "part {index} of {address} at {width} px");
+        }
+        assert!(browser.all(".sass")[0].property("clientWidth").as_u64() > Some(360));
+    }
+}
+
+/// The class that ties the instruction that the address names to its source line.
+fn site(browser: &Browser) -> String {
+    let classes = browser.all(".sass .line:has(:target)")[0].property("className");
+    classes.as_str().unwrap().split(' ').nth(2).unwrap().to_owned()
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn in_chromium_the_keyboard_soon_reaches_the_source_and_every_block_is_a_link() {
+    let (_folder, page) = page_of("lock.rs", LOCK, &[]);
+    let browser = Browser::open(&page);
+    browser.find("td a", "error").click();
+    let reaches_source = (0..25).any(|_| {
+        browser.press_tab();
+        !browser.all(".source .line:focus").is_empty()
+    });
+    assert!(reaches_source && browser.all(".graph a:not([href])").is_empty());
+    browser.find(".graph text.release", "release").click();
+    browser.find(".sass :target", "ATOM.E.EXCH");
+}
+
+#[test]
+#[ignore = "needs g++ and chromium, and fetches nvcc"]
+fn in_chromium_each_inlined_copy_leads_to_its_own_ptx() {
+    let source = "__device__ void add(int *w, int *out) {
+        while (atomicCAS(w, 0, 1)) {}
+        __threadfence(); ++*out; __threadfence(); atomicExch(w, 0); }
+        __global__ void k(int *w, int *out) {
+        add(w, out);
+        add(w + 8, out); }";
+    let (folder, page) = page_of("k.cu", source, &["--target=compute_52:sm_75"]);
+    let browser = Browser::open(&page);
+    browser.find("td a", "error").click();
+    browser.find(".index a:last-child", "warp-deadlock").click();
+    let copies =
+        browser.all(".ptx .line").into_iter().filter(|it| it.text().contains("atom.global.cas"));
+    assert_eq!(copies.map(|it| it.has_background()).collect_vec(), [false, true]);
+
+    let offset = &browser.find(".sass p:has(:target)", "CAS").text()[..4];
+    let mut at = warplock();
+    at.current_dir(&folder).args([
+        "sass",
+        "k.cu",
+        "-t",
+        "compute_52:sm_75",
+        &format!("--at=k+0x{offset}"),
+    ]);
+    let shown = stdout(&mut at, 0);
+    assert!(
+        shown.contains("  at k.cu:2  while") && shown.contains("inlined at k.cu:6  add(w + 8"),
+        "{shown}"
+    );
+}
+
+#[test]
+fn a_page_says_why_a_target_is_unsupported_and_marks_a_fault_that_is_no_lock() {
+    let picky =
+        format!("{LOCK}#[cfg(not(target_feature = \"sm_60\"))] compile_error!(\"too old\");");
+    let (_folder, page) = page_of("picky.rs", &picky, &["-t", "sm_52", "-t", "sm_61"]);
+    assert!(fs::read_to_string(page).unwrap().contains("is unsupported on sm_52: too old"));
+
+    let code = SPIN.replace("BSYNC B0", "BAR.SYNC 0x0").replace("BSSY B0, 0x70", "YIELD");
+    let (_folder, page) =
+        page_of("held.txt", &format!("code for sm_75\nFunction : k\n{code}"), &[]);
+    assert!(fs::read_to_string(page).unwrap().contains("<p class=\"fault"));
 }
 
 #[test]

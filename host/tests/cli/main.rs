@@ -4,12 +4,14 @@ mod barriers;
 mod browser;
 mod build;
 mod check;
+mod containers;
 mod docs;
 mod files;
 mod general;
 mod gpu;
 mod html;
 mod list;
+mod names;
 mod released;
 mod run;
 mod sass;
@@ -33,6 +35,13 @@ fn fetch_tools() {
 fn warplock() -> Command {
     fetch_tools();
     Command::new(env!("CARGO_BIN_EXE_warplock"))
+}
+
+/// `warplock check INPUT`.
+fn check(input: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = warplock();
+    command.arg("check").arg(input);
+    command
 }
 
 /// What a command prints, which must exit with `status`.

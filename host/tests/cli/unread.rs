@@ -1,6 +1,12 @@
 //! Code that was not read never passes without a word.
 
-use std::{ffi::OsStr, os::unix::fs::PermissionsExt, path::Path};
+use std::{
+    io::{Read, Write},
+    net::TcpListener,
+    os::unix::{fs::PermissionsExt, process::ExitStatusExt},
+    path::Path,
+    process::Stdio,
+};
 
 use fs_err as fs;
 use itertools::Itertools;
@@ -9,16 +15,10 @@ use warplock_review::{Input, Review, Reviewer};
 use warplock_sass::Verdict;
 use warplock_toolchain::{Source, Toolchain};
 
-use crate::{files::Files, refusal, stdout, warplock};
+use crate::{check, files::Files, refusal, stdout, warplock};
 
 const PICKY: &str = r#"#[cfg(not(target_feature = "sm_70"))] compile_error!("needs Volta");"#;
 const MUTEX: &str = include_str!("../../../device/kernels/mutex.rs");
-
-fn check(input: impl AsRef<OsStr>) -> assert_cmd::Command {
-    let mut command = warplock();
-    command.arg("check").arg(input);
-    command
-}
 
 fn review(input: &Path) -> Result<Review, warplock_review::Error> {
     Reviewer::new(Toolchain::new()?).targets(["sm_75".parse()?]).review(&Input::open(input)?)
@@ -185,6 +185,11 @@ fn a_cubin_for_one_chip_is_not_checked_for_its_family() {
     check(files.path("chip.o")).args(["-t", "sm_100"]).assert().success();
     let message = refusal(check(files.path("chip.o")).args(["-t", "sm_103"]));
     assert!(message.contains("it has code for sm_100a"), "{message}");
+    files.write("chip.sass", files.run("nvdisasm chip.cubin"));
+    for name in ["chip.cubin", "chip.sass"] {
+        let message = refusal(check(files.path(name)).args(["-t", "sm_103"]));
+        assert!(message.contains("it has code for sm_100a"), "{message}");
+    }
 }
 
 #[test]
@@ -226,6 +231,51 @@ fn the_cache_is_shown_and_emptied_of_its_own_entries_alone() {
     };
     assert!(cache(&[]).contains("2.00 KiB  code"));
     assert!(cache(&["--clear"]).starts_with("0 B in ") && files.path("locks.ptx").exists());
+}
+
+#[test]
+fn a_signal_takes_the_temporary_files_away() {
+    let (files, temporary) = (Files::new(), tempfile::tempdir().unwrap());
+    let mut check = std::process::Command::new(env!("CARGO_BIN_EXE_warplock"));
+    let mut check = check
+        .args(["check", "-"])
+        .env("TMPDIR", temporary.path())
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
+    // More than a pipe holds, so that it is being saved by the time that this returns.
+    let mut cubin = fs::read(files.path("locks.cubin")).unwrap();
+    cubin.resize(1 << 20, 0);
+    let mut pipe = check.stdin.take().unwrap();
+    pipe.write_all(&cubin).unwrap();
+    let left = || fs::read_dir(temporary.path()).unwrap().count();
+    assert_eq!(left(), 1);
+
+    // SAFETY: `kill` touches no memory, and the child has not been waited for.
+    unsafe { libc::kill(check.id().cast_signed(), libc::SIGTERM) };
+    assert_eq!((check.wait().unwrap().signal(), left()), (Some(libc::SIGTERM), 0));
+}
+
+#[test]
+fn a_download_goes_through_a_socks_proxy() {
+    let (files, proxy) = (Files::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = proxy.local_addr().unwrap();
+    let greeting = std::thread::spawn(move || {
+        let mut version = [0];
+        proxy.accept().unwrap().0.read_exact(&mut version).map(|()| version).unwrap()
+    });
+    let mut check = check(files.path("locks.cubin"));
+    // The mirror is that listener too, which would otherwise hear `GET`.
+    check
+        .env_clear()
+        .env("WARPLOCK_CACHE", files.path("cache"))
+        .env("WARPLOCK_MIRROR", format!("http://{address}"));
+    check
+        .env("all_proxy", format!("socks5://{address}"))
+        .assert()
+        .code(2)
+        .stderr(contains("cannot download"));
+    assert_eq!(greeting.join().unwrap(), [5]);
 }
 
 #[test]

@@ -3,14 +3,24 @@
 use std::{
     ffi::OsStr,
     io::{self, Read, Seek, SeekFrom},
+    ops::Range,
     path::{Path, PathBuf},
 };
 
 use fs_err as fs;
+use object::ReadCache;
 use tempfile::TempDir;
+use warplock_formats::{
+    Piece,
+    fatbin::{Entry, Fatbin, Kind},
+};
 use xshell::cmd;
 
-use crate::{Cubin, Error, Result, fatbin::Layout, process};
+use crate::{
+    Arch, Cubin, Error, Result,
+    layout::{BROKEN_FATBIN, Layout},
+    process,
+};
 
 /// The GPU code of a binary, in temporary files that last as long as this does.
 #[derive(Debug)]
@@ -22,39 +32,106 @@ pub struct Embedded {
     has_foreign_code: bool,
 }
 
+/// What to take out of a binary. By default, everything.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wanted<'a> {
+    /// A unit that has a cubin for each of these leaves out its others.
+    pub gpus: &'a [Arch],
+    /// Places in the list of [`Embedded::ranges`] to leave out, unless the binary's units are linked to each other.
+    pub except: &'a [usize],
+}
+
 impl Embedded {
-    pub(crate) fn extract(cuobjdump: &Path, binary: &Path) -> Result<Self> {
+    /// One fatbin at a time tells the units apart. It also bounds cuobjdump's memory, which would hold its input
+    /// and all that it unpacks: over 1 GB for a library of 300 MB.
+    pub(crate) fn extract(
+        cuobjdump: impl Fn() -> Result<PathBuf>,
+        binary: &Path,
+        wanted: Wanted<'_>,
+    ) -> Result<Self> {
         let folder = tempfile::tempdir().map_err(Error::NoScratchSpace)?;
-        let damaged = |reason: &str| Error::DamagedBinary {
-            file: binary.to_owned(),
-            reason: reason.to_owned(),
-        };
-        let layout = Layout::of(fs::File::open(binary)?.into_file()).map_err(damaged)?;
-        let Layout { awaits_linking, has_foreign_code, .. } = layout;
-        if layout.fatbins.is_empty() {
-            // cuobjdump knows more places than those. Its files are named after the input, which gets a plain name.
-            fs::os::unix::fs::symlink(std::path::absolute(binary)?, folder.path().join("code"))?;
-            unpack(cuobjdump, "code", folder.path())?;
-        } else {
-            unpack_each(cuobjdump, binary, &layout, folder.path())?;
+        let file = fs::File::open(binary)?.into_file();
+        let layout = Layout::of(&file).map_err(|reason| damaged(binary, reason))?;
+        let same_unit = if layout.is_relocatable { "." } else { "" };
+        let (mut expected, mut has_foreign_code) = (0, false);
+        let is_wanted = |(index, _): &_| layout.is_relocatable || !wanted.except.contains(index);
+        for (index, piece) in layout.pieces.iter().enumerate().filter(is_wanted) {
+            let path = |extension| folder.path().join(format!("data{index}.{extension}"));
+            match piece {
+                Piece::Cubin(range) => copy(&file, &[], [range], &path("cubin"))?,
+                Piece::Ptx(range) => copy(&file, &[], [range], &path("ptx"))?,
+                Piece::Fatbin(range) => {
+                    let fatbin = Fatbin::read(&ReadCache::new(&file), range.clone());
+                    let fatbin = fatbin.ok_or_else(|| damaged(binary, BROKEN_FATBIN))?;
+                    has_foreign_code |= fatbin.entries.iter().any(|it| it.kind == Kind::Other);
+                    let entries = needed(&fatbin, wanted.gpus);
+                    if entries.is_empty() {
+                        continue;
+                    }
+                    expected += entries.len();
+
+                    let name = format!("code{same_unit}{index}.fatbin");
+                    let header = Fatbin::header(entries.iter().copied());
+                    let ranges = entries.iter().map(|entry| &entry.range);
+                    copy(&file, &header, ranges, &folder.path().join(&name))?;
+                    unpack(&cuobjdump()?, &name, folder.path())?;
+                }
+            }
+            expected += usize::from(!matches!(piece, Piece::Fatbin(_)));
         }
 
+        let embedded =
+            Self { awaits_linking: layout.awaits_linking, has_foreign_code, ..Self::of(folder)? };
+        match embedded.cubins.len() + embedded.ptx_files.len() {
+            found if found < expected => {
+                Err(damaged(binary, "not all of its code could be taken out"))
+            }
+            0 if !embedded.awaits_linking && !has_foreign_code => {
+                Err(Error::NoGpuCode(binary.to_owned()))
+            }
+            _ => Ok(embedded),
+        }
+    }
+
+    /// The PTX modules in a text, such as the output of `cuobjdump -ptx`.
+    #[doc(hidden)]
+    pub fn in_text(text: &str) -> Result<Self> {
+        let folder = tempfile::tempdir().map_err(Error::NoScratchSpace)?;
+        for (index, module) in
+            warplock_formats::ptx::modules(text.as_bytes()).into_iter().enumerate()
+        {
+            let file = folder.path().join(format!("text.{index}.module.ptx"));
+            fs::write(file, &text[module]).map_err(Error::NoScratchSpace)?;
+        }
+        Self::of(folder)
+    }
+
+    /// Where the GPU code of a binary lies. This runs no tool.
+    #[doc(hidden)]
+    pub fn ranges(binary: &Path) -> Result<Vec<Range<u64>>> {
+        let layout = Layout::of(fs::File::open(binary)?.file());
+        Ok(layout
+            .map_err(|reason| damaged(binary, reason))?
+            .pieces
+            .iter()
+            .map(Piece::range)
+            .collect())
+    }
+
+    fn of(folder: TempDir) -> Result<Self> {
         let mut files = fs::read_dir(folder.path())?
             .map(|entry| Ok(entry?.path()))
             .collect::<Result<Vec<_>>>()?;
         files.sort();
         let of_kind =
             |kind| files.iter().filter(move |file| file.extension() == Some(kind)).cloned();
-        let cubins: Vec<_> = of_kind("cubin".as_ref()).map(Cubin::at).collect();
-        let ptx_files: Vec<_> = of_kind("ptx".as_ref()).collect();
-
-        if cubins.len() + ptx_files.len() < layout.entries {
-            return Err(damaged("not all of its code could be taken out"));
-        }
-        if cubins.is_empty() && ptx_files.is_empty() && !awaits_linking && !has_foreign_code {
-            return Err(Error::NoGpuCode(binary.to_owned()));
-        }
-        Ok(Self { _folder: folder, cubins, ptx_files, awaits_linking, has_foreign_code })
+        Ok(Self {
+            cubins: of_kind("cubin".as_ref()).map(Cubin::at).collect(),
+            ptx_files: of_kind("ptx".as_ref()).collect(),
+            awaits_linking: false,
+            has_foreign_code: false,
+            _folder: folder,
+        })
     }
 
     /// The machine code: a cubin for each translation unit and architecture.
@@ -83,7 +160,42 @@ impl Embedded {
     }
 }
 
-/// Has cuobjdump write the code of the file `name` into `folder`, where that file is.
+fn damaged(binary: &Path, reason: &str) -> Error {
+    Error::DamagedBinary { file: binary.to_owned(), reason: reason.to_owned() }
+}
+
+/// Its cubins and PTX. If it has a cubin for each of `gpus`, only those and the PTX that they may be from.
+fn needed<'a>(fatbin: &'a Fatbin, gpus: &[Arch]) -> Vec<&'a Entry> {
+    let is_for = |entry: &Entry, gpu: &Arch| entry.architecture == Some(gpu.number());
+    let has_cubin = |gpu| fatbin.entries.iter().any(|it| it.kind == Kind::Cubin && is_for(it, gpu));
+    let newest = gpus.iter().map(|gpu| gpu.number()).max().filter(|_| gpus.iter().all(has_cubin));
+    let is_needed = |entry: &&Entry| match entry.kind {
+        Kind::Cubin => newest.is_none() || gpus.iter().any(|gpu| is_for(entry, gpu)),
+        Kind::Ptx => newest.is_none() || entry.architecture <= newest,
+        Kind::LinkTime | Kind::Other => false,
+    };
+    fatbin.entries.iter().filter(is_needed).collect()
+}
+
+/// Writes `header` and then these parts of `binary`.
+fn copy<'a>(
+    mut binary: &std::fs::File,
+    mut header: &[u8],
+    parts: impl IntoIterator<Item = &'a Range<u64>>,
+    to: &Path,
+) -> Result<()> {
+    let copy = || {
+        let mut output = fs::File::create(to)?.into_file();
+        io::copy(&mut header, &mut output)?;
+        parts.into_iter().try_for_each(|part| {
+            binary.seek(SeekFrom::Start(part.start))?;
+            io::copy(&mut binary.take(part.end - part.start), &mut output).map(drop)
+        })
+    };
+    copy().map_err(Error::NoScratchSpace)
+}
+
+/// Has cuobjdump replace the fatbin `name` in `folder` by its code.
 fn unpack(cuobjdump: &Path, name: &str, folder: &Path) -> Result<()> {
     let shell = process::shell()?;
     shell.change_dir(folder);
@@ -91,26 +203,11 @@ fn unpack(cuobjdump: &Path, name: &str, folder: &Path) -> Result<()> {
     let finished = process::run(cmd!(shell, "{cuobjdump} -all -xelf all -xptx all {name}"))?;
     // It does not notice a full disk.
     fs::write(folder.join("room"), [0; 4096]).map_err(Error::NoScratchSpace)?;
-    fs::remove_file(folder.join("room"))?;
+    for file in ["room", name] {
+        fs::remove_file(folder.join(file))?;
+    }
     if !finished.stderr.contains("does not contain device code") {
         finished.succeeded()?;
-    }
-    Ok(())
-}
-
-/// One fatbin at a time tells the units apart. It also bounds cuobjdump's memory, which would hold its input
-/// and all that it unpacks: over 1 GB for a library of 300 MB.
-fn unpack_each(cuobjdump: &Path, binary: &Path, layout: &Layout, folder: &Path) -> Result<()> {
-    let mut binary = fs::File::open(binary)?;
-    let same_unit = if layout.is_relocatable { "." } else { "" };
-    for (index, range) in layout.fatbins.iter().enumerate() {
-        let name = format!("code{same_unit}{index}.fatbin");
-        binary.seek(SeekFrom::Start(range.start))?;
-        let mut fatbin = binary.by_ref().take(range.end - range.start);
-        io::copy(&mut fatbin, &mut fs::File::create(folder.join(&name))?)
-            .map_err(Error::NoScratchSpace)?;
-        unpack(cuobjdump, &name, folder)?;
-        fs::remove_file(folder.join(&name))?;
     }
     Ok(())
 }

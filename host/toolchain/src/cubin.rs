@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use object::{Endianness, Object, ObjectSymbol, ReadCache, read::elf::ElfFile64};
+use object::ReadCache;
+use warplock_formats::cubin::{self, Index};
 
 use crate::{Error, Result, Tool};
 
@@ -30,24 +31,24 @@ impl Cubin {
         self.assembler.as_ref()
     }
 
-    /// The symbols of its kernels. This disassembles nothing.
-    ///
-    /// # Errors
-    ///
-    /// If the file is not a whole cubin.
-    pub fn kernels(&self) -> Result<Vec<String>> {
-        /// The bit of `st_other` that marks a kernel.
-        const ENTRY: u8 = 0x10;
-        let file = ReadCache::new(fs_err::File::open(&self.path)?);
-        let damaged = |error: object::Error| Error::DamagedBinary {
-            file: self.path.clone(),
-            reason: error.to_string(),
-        };
-        let elf = ElfFile64::<Endianness, _>::parse(&file).map_err(damaged)?;
-        let kernels = elf
-            .symbols()
-            .filter(|it| it.is_definition() && it.elf_symbol().st_other.0 & ENTRY != 0);
-        kernels.map(|kernel| Ok(kernel.name().map_err(damaged)?.to_owned())).collect()
+    /// Its architecture and its kernels. This disassembles nothing.
+    #[doc(hidden)]
+    pub fn index(&self) -> Result<Index> {
+        self.inspect(|file| Index::read(file))
+    }
+
+    /// The numbers by which nvdisasm knows these kernels and their callees.
+    pub(crate) fn with_callees(&self, kernels: &[&str]) -> Result<Vec<usize>> {
+        self.inspect(|file| cubin::with_callees(file, kernels))
+    }
+
+    fn inspect<T>(
+        &self,
+        read: impl FnOnce(&ReadCache<fs_err::File>) -> object::Result<T>,
+    ) -> Result<T> {
+        read(&ReadCache::new(fs_err::File::open(&self.path)?)).map_err(|error| {
+            Error::DamagedBinary { file: self.path.clone(), reason: error.to_string() }
+        })
     }
 
     /// Where it is.

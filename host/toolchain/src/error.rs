@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::{Arch, Target, rust::PINNED};
@@ -71,6 +72,12 @@ pub enum Error {
     #[error("{} has no library target; kernels belong in src/lib.rs of a package, not of a virtual workspace", .0.display())]
     NoLibrary(PathBuf),
 
+    #[error("{} is not a `#![no_std]` library, so it is built for the host; name {}", .manifest.display(), kernel_crates(.kernels))]
+    HostPackage { manifest: PathBuf, kernels: Vec<PathBuf> },
+
+    #[error("neither warplock-device nor {} has a feature `{feature}`; warplock-device has `checked`", .file.display())]
+    UnknownFeature { feature: String, file: PathBuf },
+
     #[error("the PTX has no `.target` that is known here; it must name one of {known}", known = Arch::names())]
     NoPtxTarget,
 
@@ -117,6 +124,14 @@ pub enum Error {
 
     #[error(transparent)]
     Io(#[from] std::io::Error),
+}
+
+fn kernel_crates(folders: &[PathBuf]) -> String {
+    let folders = folders.iter().map(|folder| folder.display()).join(" or ");
+    match folders.as_str() {
+        "" => "the kernels' crate, or the program that was built".to_owned(),
+        _ => format!("the kernels' crate, {folders}"),
+    }
 }
 
 impl Error {

@@ -42,7 +42,7 @@ mod cubin;
 mod cuda;
 mod diagnostic;
 mod error;
-mod fatbin;
+mod layout;
 mod package;
 mod process;
 mod ptx;
@@ -52,6 +52,8 @@ mod target;
 mod toolchain;
 
 pub use binary::Embedded;
+#[doc(hidden)]
+pub use binary::Wanted;
 pub use build_script::Build;
 #[doc(hidden)]
 pub use bundle::Bundle;

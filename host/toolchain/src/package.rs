@@ -8,6 +8,7 @@ use std::{
 };
 
 use indicatif::{ProgressBar, ProgressStyle};
+use percent_encoding::percent_decode_str;
 use rattler_conda_types::{Channel, ChannelConfig};
 use sha2::{Digest, Sha256};
 use ureq::tls::{RootCerts, TlsConfig};
@@ -69,14 +70,24 @@ impl Package {
 
         let url =
             format!("{}/{platform}/{name}-{version}-{build}.conda", channel.trim_end_matches('/'));
-        let response = agent().get(url).call().map_err(|error| failed(&error))?;
+        let body: Box<dyn Read> = match url.strip_prefix("file://") {
+            Some(path) => {
+                let path = percent_decode_str(path).decode_utf8_lossy();
+                Box::new(fs_err::File::open(&*path).map_err(|error| failed(&error))?)
+            }
+            None => {
+                let response = agent().get(url).call().map_err(|error| failed(&error))?;
+                Box::new(response.into_body().into_reader())
+            }
+        };
         let style = ProgressStyle::with_template("{msg:>24} {wide_bar} {bytes}/{total_bytes}");
         let bar = ProgressBar::new(self.bytes)
             .with_message(name)
             .with_style(style.expect("the template is valid"));
         let mut archive = Vec::new();
-        let body = response.into_body().into_reader().take(self.bytes);
-        bar.wrap_read(body).read_to_end(&mut archive).map_err(|error| failed(&error))?;
+        bar.wrap_read(body.take(self.bytes))
+            .read_to_end(&mut archive)
+            .map_err(|error| failed(&error))?;
 
         if hex::encode(Sha256::digest(&archive)) != self.sha256 {
             return Err(Error::Checksum { package: name });
@@ -150,6 +161,15 @@ mod tests {
     #[test]
     fn a_whole_download_is_accepted() {
         assert_eq!(download("hello").unwrap(), b"hello");
+    }
+
+    #[test]
+    fn a_mirror_may_be_a_folder() {
+        let mirror = tempfile::TempDir::with_prefix("my mirror").unwrap();
+        fs_err::create_dir(mirror.path().join("noarch")).unwrap();
+        fs_err::write(mirror.path().join("noarch/hello-1-0.conda"), "hello").unwrap();
+        let address = format!("file://{}", mirror.path().display()).replace(' ', "%20");
+        assert_eq!(HELLO.download(&address).unwrap(), b"hello");
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! A PTX module, and the little of its text that the toolchain has to read.
+//! A PTX module, and the places in the source that its lines came from.
 
 use std::{
     path::{Path, PathBuf},
@@ -7,6 +7,7 @@ use std::{
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use warplock_formats::ptx::{self, Location};
 
 use crate::{Arch, Error, Language, Result, Source, diagnostic::Place, rust::Inputs};
 
@@ -63,34 +64,20 @@ impl Ptx {
     ///
     /// If it has none, or one that is too new to be known.
     pub fn arch(&self) -> Result<Arch> {
-        let name = self
-            .target_options()
-            .find(|option| option.starts_with("sm_"))
-            .ok_or(Error::NoPtxTarget)?;
+        let mut options = ptx::target(&self.text).into_iter();
+        let name = options.find(|option| option.starts_with("sm_")).ok_or(Error::NoPtxTarget)?;
         name.parse()
             .map_err(|_| Error::TooNew(format!("PTX for {name} is not known to these tools")))
     }
 
-    /// In tenths: 78 is 7.8.
-    pub(crate) fn version(&self) -> Option<u32> {
-        let version = self.text.lines().find_map(|line| code(line).strip_prefix(".version"))?;
-        version.trim().replace('.', "").parse().ok()
-    }
-
     pub(crate) fn is_debug(&self) -> bool {
-        self.target_options().any(|option| option == "debug")
+        ptx::target(&self.text).iter().any(|option| option == "debug")
     }
 
-    fn target_options(&self) -> impl Iterator<Item = &str> {
-        let options = self.text.lines().find_map(|line| code(line).strip_prefix(".target"));
-        options.into_iter().flat_map(|options| options.split(',')).map(str::trim)
-    }
-
-    /// A hash that ignores the comments on `.loc`, which change whenever a line of the library moves.
+    /// A hash that ignores comments. Those on `.loc` change whenever a line of the library moves.
     pub(crate) fn key(&self) -> String {
-        let lines = self.text.lines().filter(|line| !line.starts_with("\t// .loc"));
-        let lines = lines.map(|line| if line.starts_with("\t.loc") { code(line) } else { line });
-        crate::cache::key([lines.collect::<Vec<_>>().join("\n")])
+        let code = ptx::lines(&self.text).filter(|line| !line.trim().is_empty());
+        crate::cache::key([code.format_with("\n", |line, f| f(&line.trim_end())).to_string()])
     }
 
     pub(crate) fn is_rust(&self) -> bool {
@@ -100,13 +87,13 @@ impl Ptx {
 
     /// Line `number` without its comment, and with single spaces.
     pub(crate) fn statement(&self, number: usize) -> Option<String> {
-        Some(code(self.text.lines().nth(number.checked_sub(1)?)?).split_whitespace().join(" "))
+        Some(ptx::lines(&self.text).nth(number.checked_sub(1)?)?.split_whitespace().join(" "))
     }
 
     /// The first line within a function that names `symbol`.
     pub(crate) fn first_use(&self, symbol: &str) -> Option<usize> {
-        let names = |line: &str| code(line).split([' ', '\t', ',', ';', '[', ']']).contains(symbol);
-        Some(self.text.lines().position(|line| line.starts_with('\t') && names(line))? + 1)
+        let uses = |line: &str| line.starts_with('\t') && ptx::names(line).contains(symbol);
+        Some(ptx::lines(&self.text).position(|line| uses(&line))? + 1)
     }
 
     /// The place in the user's source that line `number` of the module came from.
@@ -148,27 +135,12 @@ impl Ptx {
     }
 
     fn source_place(&self, number: usize) -> Option<Place> {
-        let (_, location) = self.directives(".loc").take_while(|(at, _)| *at < number).last()?;
-        let (index, line, column) = location.split([' ', '\t', ',']).next_tuple()?;
-        let (_, entry) = self
-            .directives(".file")
-            .find(|(_, entry)| entry.split_whitespace().next() == Some(index))?;
-        let file = self.source_folder.join(entry.split('"').nth(1)?);
-        let line = line.parse().ok().filter(|&line| line > 0)?;
-        Some(Place { file, line, column: column.parse().ok()?, length: None })
+        let earlier = ptx::lines(&self.text).take(number.saturating_sub(1));
+        let location = earlier.filter_map(|line| Location::on(&line)).last()?;
+        let file = self.source_folder.join(ptx::files(&self.text).get(&location.file)?);
+        let (line, column) = (location.line as usize, location.column as usize);
+        (line > 0).then_some(Place { file, line, column, length: None })
     }
-
-    /// The line number and the operands of each use of a directive.
-    fn directives(&self, name: &'static str) -> impl Iterator<Item = (usize, &str)> {
-        (1..).zip(self.text.lines()).filter_map(move |(number, line)| {
-            let (directive, operands) = line.trim_start().split_once([' ', '\t'])?;
-            (directive == name).then_some((number, operands))
-        })
-    }
-}
-
-fn code(line: &str) -> &str {
-    line.split_once("//").map_or(line, |(code, _)| code).trim()
 }
 
 #[cfg(test)]

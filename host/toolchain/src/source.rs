@@ -23,22 +23,41 @@ pub enum Language {
 }
 
 impl Language {
-    /// Tells the language by what lines begin with, so that a comment cannot mislead it.
-    fn of(text: &str) -> Option<Self> {
+    /// Of two that a text could be in, the earlier is the likelier.
+    const ALL: [Self; 4] = [Self::Ptx, Self::Rust, Self::Cargo, Self::Cuda];
+
+    /// Whether `text` could be in it. This goes by what lines begin with, so that a comment cannot mislead it.
+    #[doc(hidden)]
+    pub fn fits(self, text: &str) -> bool {
         let begins = |starts: &[&str]| {
             text.lines().any(|line| starts.iter().any(|start| line.trim_start().starts_with(start)))
         };
-        if begins(&[".version"]) && begins(&[".target"]) {
-            Some(Self::Ptx)
-        } else if begins(&["#![", "#[unsafe(no_mangle)]"]) {
-            Some(Self::Rust)
-        } else if begins(&["[package]", "[workspace]"]) {
-            Some(Self::Cargo)
-        } else if begins(&["#include"]) || text.contains("__global__") {
-            Some(Self::Cuda)
-        } else {
-            None
+        match self {
+            Self::Ptx => warplock_formats::ptx::is_module(text),
+            Self::Rust => begins(&["#![", "#[unsafe(no_mangle)]"]),
+            Self::Cargo => begins(&["[package]", "[workspace]"]),
+            Self::Cuda => {
+                begins(&["#include"]) || text.contains("__global__") || text.contains("__device__")
+            }
         }
+    }
+
+    /// The one that a file's extension stands for.
+    #[doc(hidden)]
+    pub fn of_name(file: &Path) -> Option<Self> {
+        match file.extension()?.to_str()? {
+            "rs" => Some(Self::Rust),
+            "cu" | "cuh" => Some(Self::Cuda),
+            "ptx" => Some(Self::Ptx),
+            _ => None,
+        }
+    }
+
+    /// The name settles a doubt. CUDA C++ can hide all its marks in macros, and ptxas is the judge of PTX.
+    fn of(file: &Path, text: &str) -> Option<Self> {
+        let named = Self::of_name(file);
+        let fitting = named.into_iter().chain(Self::ALL).find(|language| language.fits(text));
+        fitting.or(named.filter(|&language| language != Self::Rust))
     }
 }
 
@@ -73,13 +92,19 @@ impl Source {
         Self::new(name.into(), Language::Ptx, text.into())
     }
 
-    /// Reads a file, whose content tells its language, or the folder of a cargo package.
+    /// Reads a file or the folder of a cargo package. The content tells the language, and the extension
+    /// settles a doubt.
     ///
     /// # Errors
     ///
     /// If it cannot be read, is over 256 MiB, or is in no known language.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        let named = path.as_ref();
+        Self::read_as(path.as_ref(), None)
+    }
+
+    /// The same, in the language that is given, if one is.
+    #[doc(hidden)]
+    pub fn read_as(named: &Path, language: Option<Language>) -> Result<Self> {
         let path = if named.is_dir() { named.join("Cargo.toml") } else { named.to_owned() };
         if named.is_dir() && !path.exists() {
             return Err(Error::NoManifest(named.to_owned()));
@@ -88,7 +113,8 @@ impl Source {
             return Err(Error::SourceTooLarge(path));
         }
         let text = encoding_rs::UTF_8.decode(&fs::read(&path)?).0.into_owned();
-        let language = Language::of(&text).ok_or_else(|| Error::UnknownLanguage(path.clone()))?;
+        let language = language.or_else(|| Language::of(&path, &text));
+        let language = language.ok_or_else(|| Error::UnknownLanguage(path.clone()))?;
         let name = named.file_stem().unwrap_or(named.as_os_str()).to_string_lossy().into_owned();
         Ok(Self { path: Some(path), ..Self::new(name, language, text) })
     }
@@ -189,10 +215,22 @@ mod tests {
             ("//! Like a __global__ function.\n#![no_std]\n", Some(Language::Rust)),
             ("// .version\r\nextern \"C\" __global__ void k() {}\r\n", Some(Language::Cuda)),
             ("[package]\nname = \"k\"\n", Some(Language::Cargo)),
+            (
+                "auto p = R\"(\n.version 8.0\n.target sm_75\n)\"; __device__ int i;",
+                Some(Language::Cuda),
+            ),
             ("Dear reader,\n", None),
         ] {
-            assert_eq!(Language::of(text), language, "{text}");
+            assert_eq!(Language::of("k".as_ref(), text), language, "{text}");
         }
+    }
+
+    #[test]
+    fn the_extension_only_settles_a_doubt() {
+        let of = |file: &str, text| Language::of(file.as_ref(), text);
+        assert_eq!(of("k.cu", "/*\n#![no_std]\n*/ __global__ void k() {}"), Some(Language::Cuda));
+        assert_eq!(of("k.cu", "KERNEL(k) {}"), Some(Language::Cuda));
+        assert_eq!(of("k.cu", "#![no_std]"), Some(Language::Rust));
     }
 
     #[test]

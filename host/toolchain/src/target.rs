@@ -21,8 +21,8 @@ impl Arch {
         121,
     ];
 
-    /// ptxas still takes PTX for these, which CUDA 9 and 10 embed by default, but assembles for none of them.
-    const PTX_ONLY: [u32; 4] = [30, 32, 35, 37];
+    /// ptxas still takes PTX for these, which CUDA 10 and earlier embed by default, but assembles for none of them.
+    const PTX_ONLY: [u32; 10] = [10, 11, 12, 13, 20, 21, 30, 32, 35, 37];
 
     const fn sm(number: u32) -> Self {
         Self { number, variant: None }

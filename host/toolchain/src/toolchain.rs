@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    Bundle, Cubin, Embedded, Error, Language, Package, Ptx, Result, Source, Target,
+    Bundle, Cubin, Embedded, Error, Language, Package, Ptx, Result, Source, Target, Wanted,
     cache::Cache,
     cuda::{Cuda, Program},
     process,
@@ -163,16 +163,29 @@ impl Toolchain {
     pub fn disassemble(&self, cubin: &Cubin) -> Result<String> {
         self.bundle()
             .and_then(|bundle| bundle.listing(cubin))
-            .map_or_else(|| self.cuda.disassemble(cubin), Ok)
+            .map_or_else(|| self.cuda.disassemble(cubin, None), Ok)
     }
 
-    /// Takes the GPU code out of a fatbin, an object, a static or shared library, or an executable.
+    /// The same for these kernels alone, with the functions that they call by name.
+    #[doc(hidden)]
+    pub fn disassemble_only(&self, cubin: &Cubin, kernels: &[&str]) -> Result<String> {
+        self.cuda.disassemble(cubin, Some(kernels))
+    }
+
+    /// Takes the GPU code out of a fatbin, an object, a static or shared library, or an executable, where nvcc
+    /// put it or where it lies as data.
     ///
     /// # Errors
     ///
     /// If the file is damaged or [holds none](Error::NoGpuCode).
     pub fn extract(&self, binary: &Path) -> Result<Embedded> {
-        self.cuda.extract(binary)
+        self.extract_only(binary, Wanted::default())
+    }
+
+    /// The same, less what is not wanted.
+    #[doc(hidden)]
+    pub fn extract_only(&self, binary: &Path, wanted: Wanted<'_>) -> Result<Embedded> {
+        self.cuda.extract(binary, wanted)
     }
 
     /// Unpacks `package` into the cache, once, and returns its folder.

@@ -156,10 +156,15 @@ fn ptx_for_a_gpu_that_the_tools_have_dropped_still_assembles() {
 }
 
 #[test]
-fn ptx_from_the_future_asks_for_newer_tools() {
-    let error =
-        listing(&Source::ptx("k", ".version 9.9\n.target sm_52\n.address_size 64\n")).unwrap_err();
-    assert!(matches!(error, Error::TooNew(_)), "{error}");
+fn ptx_from_the_future_asks_for_newer_tools_if_it_needs_them() {
+    let module = |version, instruction| {
+        let header = format!(".version {version}\n.target sm_75\n.address_size 64\n");
+        listing(&Source::ptx("k", format!("{header}.visible .entry k() {{ {instruction}; }}")))
+    };
+    assert!(module("9.9", "ret").unwrap().contains("EXIT"));
+    for outcome in [module("10.0", "ret"), module("9.9", "teleport")] {
+        assert!(matches!(outcome, Err(Error::TooNew(_))), "{outcome:?}");
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use warplock_sass::demangle;
 use warplock_toolchain::Target;
 
 use super::{Notes, accepts_ptx};
-use crate::{KernelReview, error::some_of};
+use crate::{KernelReview, names::some_of};
 
 /// Code of an unknown architecture may be for any GPU.
 fn serves(kernel: &KernelReview, wanted: Target) -> bool {
@@ -33,8 +33,7 @@ pub(super) fn left_out(
         let judged: HashSet<_> =
             kernels.iter().filter(|it| serves(it, target)).map(|it| &it.symbol).collect();
         let others = notes.symbols.iter().filter(|symbol| !judged.contains(symbol));
-        let names =
-            others.map(|symbol| format!("`{:.80}`", demangle(symbol))).sorted().collect_vec();
+        let names = others.map(|symbol| format!("`{}`", demangle(symbol))).sorted().collect_vec();
         (!names.is_empty()).then(|| (target, format!("there is no code for {}", some_of(&names))))
     });
     lacking.collect()

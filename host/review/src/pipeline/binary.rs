@@ -3,22 +3,26 @@
 use std::{
     cmp::Reverse,
     collections::{HashMap, HashSet},
-    ffi::OsStr,
     path::Path,
     sync::Arc,
 };
 
 use itertools::{Itertools, izip};
 use rayon::prelude::*;
-use warplock_toolchain::{Arch, Cubin, Embedded, Error as ToolchainError, Ptx, Source, Target};
+use warplock_toolchain::{Arch, Embedded, Error as ToolchainError, Ptx, Source, Target, Wanted};
 
-use super::{Origin, Pipeline, Threads, ration, source::as_ptx, unknown};
-use crate::{Error, KernelReview, Result, review::Module};
-
-/// nvdisasm needs 50 to 75 times a cubin's size, so this keeps a review under 1 GB on any number of cores.
-const CUBIN_BYTES_AT_ONCE: u64 = 9 << 20;
+use super::{Goal, Pipeline, cubin::arch_of, source::as_ptx, unread};
+use crate::{Error, KernelReview, Result, input::Kind, review::Module};
 
 impl Pipeline<'_> {
+    pub(super) fn extract(&self, binary: &Path, repeats: &[usize]) -> Result<Embedded> {
+        // A review of everything accounts for the kernels of other GPUs too.
+        let is_narrow = self.reviewer.kernel.is_some() || self.goal == Goal::Names;
+        let gpus = self.targets.iter().filter(|_| is_narrow).map(|it| it.sass()).collect_vec();
+        let wanted = Wanted { gpus: &gpus, except: repeats };
+        self.reviewer.toolchain.extract_only(binary, wanted).map_err(|error| self.damaged(error))
+    }
+
     pub(super) fn binary(&self, embedded: &Embedded) -> Result<Vec<KernelReview>> {
         // A library's PTX is mostly for its newest GPU, and is not read if no GPU asked for could run it.
         let (files, too_new): (Vec<_>, Vec<_>) = embedded.ptx_files().iter().partition(|file| {
@@ -46,7 +50,10 @@ impl Pipeline<'_> {
         let (mut kernels, mut cubins_of) = (Vec::new(), HashMap::<_, Vec<_>>::new());
         for (unit, reviews) in self.cubins(embedded.cubins(), &by_unit)? {
             for kernel in &reviews {
-                cubins_of.entry((unit, kernel.symbol.clone())).or_default().extend(kernel.target);
+                cubins_of
+                    .entry((unit.clone(), kernel.symbol.clone()))
+                    .or_default()
+                    .extend(kernel.target);
             }
             kernels.extend(reviews);
         }
@@ -71,7 +78,7 @@ impl Pipeline<'_> {
                 let (gpu, unit) = (target.sass(), Embedded::unit_of(file));
                 let lacking = module.summary.kernels().filter(|&symbol| {
                     !cubins_of
-                        .get(&(unit, symbol.to_owned()))
+                        .get(&(unit.to_owned(), symbol.to_owned()))
                         .is_some_and(|built| runs_one_of(gpu, built))
                         && *newest_ptx.entry((unit, symbol, gpu.number())).or_insert(ptx_arch)
                             == ptx_arch
@@ -93,67 +100,26 @@ impl Pipeline<'_> {
         Ok(kernels)
     }
 
-    /// The kernels of each cubin that was asked for, with its unit.
-    fn cubins<'a>(
-        &self,
-        cubins: &'a [Cubin],
-        modules: &HashMap<&OsStr, Vec<Arc<Module>>>,
-    ) -> Result<Vec<(&'a OsStr, Vec<KernelReview>)>> {
-        // The name tells the architecture and the symbols the kernels, so nothing else is disassembled.
-        let mut wanted = Vec::new();
-        for cubin in cubins {
-            let symbols = cubin.kernels().map_err(|error| self.damaged(error))?;
-            let has_kernel = self.note_kernels(symbols.iter().map(String::as_str));
-            let is_loaded = |built| self.targets.iter().any(|wanted| wanted.sass().loads(built));
-            match arch_of(cubin.path())
-                .filter(|&built| !self.targets.is_empty() && !is_loaded(built))
-            {
-                Some(other) => {
-                    self.note(|notes| _ = notes.other_targets.insert(Target::native(other)));
-                }
-                None => wanted.extend(has_kernel.then_some(cubin)),
-            }
-        }
-
-        self.progress.inc_length(wanted.len() as u64);
-        let size = |cubin: &&Cubin| cubin.path().metadata().map_or(0, |file| file.len());
-        let reviews = ration::map(&wanted, size, CUBIN_BYTES_AT_ONCE, |&cubin| {
-            let unit = Embedded::unit_of(cubin.path());
-            let modules = modules.get(unit).map_or(&[][..], Vec::as_slice);
-            let kernels = match self.analyse_cubin(cubin, &Origin::Given { modules }, Threads::This)
-            {
-                Err(Error::Toolchain(too_new @ ToolchainError::TooNew(_))) => {
-                    let target = arch_of(cubin.path()).map(Target::native);
-                    let symbols = cubin.kernels()?;
-                    Ok(self.unknown_kernels(symbols.iter().map(String::as_str), target, &too_new))
-                }
-                kernels => kernels,
-            };
-            self.progress.inc(1);
-            Ok((unit, kernels?))
-        });
-        reviews.into_iter().collect()
-    }
-
-    /// One module that ptxas refuses is no reason to say nothing of a library's others.
+    /// One module that ptxas refuses is no reason to say nothing of a library's others. In a text, it is damage.
     fn embedded_ptx(
         &self,
         file: &Path,
         module: &Arc<Module>,
         target: Target,
     ) -> Result<Vec<KernelReview>> {
-        match self.assemble(&self.read_ptx(file)?, module, target) {
+        let reason = match self.assemble(&self.read_ptx(file)?, module, target) {
             Err(Error::Toolchain(ToolchainError::Rejected(rejection))) => {
-                let reason = format!("ptxas rejected the embedded PTX: {}", rejection.reason());
-                Ok(self.unknown_module(module, Some(target), &reason))
+                rejection.reason().to_owned()
             }
-            kernels => kernels,
+            Err(Error::Toolchain(ToolchainError::PtxCutShort(_))) => "it ends early".to_owned(),
+            kernels => return kernels,
+        };
+        if matches!(self.input.kind, Kind::Dump(_)) {
+            let reason = format!("ptxas rejected it: {reason}");
+            return Err(Error::Damaged { file: self.input.file.clone(), reason });
         }
-    }
-
-    /// Returns whether any of them was asked for.
-    fn note_kernels<'s>(&self, symbols: impl Iterator<Item = &'s str>) -> bool {
-        symbols.filter_map(|symbol| self.wanted_name(symbol)).count() > 0
+        let reason = format!("ptxas rejected the embedded PTX: {reason}");
+        Ok(self.unknown_module(module, Some(target), &reason))
     }
 
     fn read_ptx(&self, file: &Path) -> Result<Ptx> {
@@ -165,22 +131,14 @@ fn runs_one_of(gpu: Arch, built: &[Target]) -> bool {
     built.iter().any(|built| gpu.loads(built.sass()))
 }
 
-/// cuobjdump names its files like `code.3.sm_90a.cubin`.
-fn arch_of(file: &Path) -> Option<Arch> {
-    let name = file.file_stem()?.to_str()?.rsplit('.').next()?;
-    name.parse().ok()
-}
-
 fn unlinked() -> KernelReview {
-    let name = "link-time code";
     let reason =
         "code built with -dlto has no PTX or SASS until it is linked; check the linked program";
-    unknown(name, name.to_owned(), None, reason.to_owned())
+    unread("link-time code", reason)
 }
 
 fn foreign() -> KernelReview {
-    let name = "code of another kind";
     let reason =
         "it is neither PTX nor a cubin, but such as Tile IR; check the cubin that is made of it";
-    unknown(name, name.to_owned(), None, reason.to_owned())
+    unread("code of another kind", reason)
 }

@@ -2,13 +2,16 @@
 
 mod account;
 mod binary;
+mod cubin;
+mod dump;
 mod ration;
 mod source;
+
+pub(crate) use cubin::side_by_side;
 
 use std::{
     collections::BTreeSet,
     io::Write,
-    path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
 };
 
@@ -21,9 +24,8 @@ use warplock_sass::{
 use warplock_toolchain::{Arch, Cubin, Error as ToolchainError, Language, Ptx, Source, Target};
 
 use crate::{
-    Error, Input, KernelReview, Result, Review, Reviewer,
-    input::{Kind, read_listing},
-    review::{Module, is_called},
+    Error, Input, KernelReview, Result, Review, Reviewer, input::Kind, names::is_called,
+    review::Module,
 };
 
 /// The assembler of machine code that came ready-made.
@@ -32,10 +34,30 @@ const AS_BUILT: &str = "the input's own build";
 pub(crate) struct Pipeline<'a> {
     reviewer: &'a Reviewer,
     input: &'a Input,
-    file: PathBuf,
+    goal: Goal,
+    /// Whether it may wait for the thread pool.
+    threads: Threads,
     targets: Vec<Target>,
     progress: &'a ProgressBar,
     notes: Mutex<Notes>,
+}
+
+/// How far the kernels that were asked for are taken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Goal {
+    Names,
+    Verdicts,
+}
+
+/// What a pipeline ends with.
+pub(crate) struct Outcome {
+    pub(crate) review: Review,
+    /// Those of the kernels that were asked for.
+    pub(crate) symbols: BTreeSet<String>,
+    /// The names of the rest.
+    pub(crate) other_kernels: BTreeSet<String>,
+    /// Those that it has code for, where that is for none of the targets asked for.
+    pub(crate) other_targets: Vec<String>,
 }
 
 /// What is learnt on the way, beside the verdicts.
@@ -58,37 +80,39 @@ enum Origin<'a> {
 }
 
 impl<'a> Pipeline<'a> {
-    pub(crate) fn new(reviewer: &'a Reviewer, input: &'a Input, progress: &'a ProgressBar) -> Self {
+    pub(crate) fn new(
+        reviewer: &'a Reviewer,
+        input: &'a Input,
+        goal: Goal,
+        threads: Threads,
+        progress: &'a ProgressBar,
+    ) -> Self {
         let targets = reviewer.chosen_targets();
-        Self { reviewer, input, file: input.file(), targets, progress, notes: Mutex::default() }
+        Self { reviewer, input, goal, threads, targets, progress, notes: Mutex::default() }
     }
 
-    /// The review, and the names of the kernels that were not asked for.
-    pub(crate) fn run(self) -> Result<(Review, BTreeSet<String>)> {
-        let given = Origin::Given { modules: &[] };
-        let mut kernels = match &self.input.0 {
+    pub(crate) fn run(self) -> Result<Outcome> {
+        let mut kernels = match &self.input.kind {
             Kind::Source(source) => self.source(source)?,
-            Kind::Binary(path) => self.binary(
-                &self.reviewer.toolchain.extract(path).map_err(|error| self.damaged(error))?,
-            )?,
-            Kind::Cubin(path) => self.analyse_cubin(&Cubin::at(path), &given, Threads::All)?,
-            Kind::Listing(path) => {
-                let listing = read_listing(path)?;
-                self.parse(&listing)?.verify().map_err(|reason| self.unreadable(reason))?;
-                self.analyse(&listing, &Attributes::of_listing(&listing), &given, Threads::All)?
-            }
+            Kind::Binary { path, repeats } => self.binary(&self.extract(path, repeats)?)?,
+            Kind::Cubin(path) => self.lone_cubin(Cubin::at(path))?,
+            Kind::Dump(path) => self.dump(path)?,
+            Kind::Unread(reason) => vec![unread("packed code", reason)],
         };
         kernels.sort_by(|a, b| (&a.name, &a.symbol, a.target).cmp(&(&b.name, &b.symbol, b.target)));
 
-        let tools = self.tools()?;
+        let (tools, file) = (self.tools()?, self.input.file.clone());
         let mut notes = self.notes.into_inner().unwrap_or_else(PoisonError::into_inner);
-        if kernels.is_empty() && (notes.other_kernels.is_empty() || !notes.symbols.is_empty()) {
-            let found = notes.other_targets.iter().map(Target::to_string).collect_vec();
-            return Err(if found.is_empty() {
-                Error::NoKernels(self.file)
-            } else {
-                Error::NoSuchTarget { file: self.file, found }
-            });
+        let mut other_targets = Vec::new();
+        if kernels.is_empty() && notes.symbols.is_empty() && notes.other_kernels.is_empty() {
+            return Err(Error::NoKernels(file));
+        }
+        if kernels.is_empty() && !notes.symbols.is_empty() && self.goal == Goal::Verdicts {
+            other_targets.extend(notes.other_targets.iter().map(Target::to_string));
+            // A folder or a wheel may have a file for each GPU.
+            if !self.input.is_found {
+                return Err(Error::NoSuchTarget { file, found: other_targets });
+            }
         }
         notes.unsupported.sort();
         let asked = &self.reviewer.targets;
@@ -96,7 +120,7 @@ impl<'a> Pipeline<'a> {
             && asked.iter().any(|&target| !account::has_verdict(&kernels, target));
         let left_out = account::left_out(asked, &notes, &kernels);
         let review = Review {
-            file: self.file,
+            file,
             source: self.input.source().cloned(),
             kernels,
             unsupported: notes.unsupported,
@@ -105,15 +129,20 @@ impl<'a> Pipeline<'a> {
             warnings: notes.warnings.into_iter().collect(),
             tools,
         };
-        Ok((review, notes.other_kernels))
+        Ok(Outcome {
+            review,
+            symbols: notes.symbols,
+            other_kernels: notes.other_kernels,
+            other_targets,
+        })
     }
 
     fn tools(&self) -> Result<String> {
         let toolchain = &self.reviewer.toolchain;
         let language = self.input.source().map(Source::language);
         let is_rust = matches!(language, Some(Language::Rust | Language::Cargo));
-        Ok(match &self.input.0 {
-            Kind::Listing(_) => "a saved listing".to_owned(),
+        Ok(match &self.input.kind {
+            Kind::Dump(_) => "a saved listing".to_owned(),
             _ => {
                 // Code from a bundle is reviewed where there is no compiler.
                 let rustc = is_rust.then(|| toolchain.rustc().ok()).flatten();
@@ -142,6 +171,11 @@ impl<'a> Pipeline<'a> {
         module: &Arc<Module>,
         target: Target,
     ) -> Result<Vec<KernelReview>> {
+        // A module with no kernel at all may owe that to a mistake, which ptxas will name.
+        if !self.note_kernels(module.summary.kernels()) && module.summary.kernels().next().is_some()
+        {
+            return Ok(Vec::new());
+        }
         let toolchain = &self.reviewer.toolchain;
         let analyse = |cubin: &Cubin, assembler: String| {
             let origin = Origin::Assembled {
@@ -149,7 +183,7 @@ impl<'a> Pipeline<'a> {
                 assembler: assembler.into(),
                 module: Arc::clone(module),
             };
-            self.analyse_cubin(cubin, &origin, Threads::This)
+            self.analyse_cubin(cubin, None, &origin, Threads::This)
         };
         match &self.reviewer.driver {
             Some(driver) if driver.gpu().number() == target.sass().number() => {
@@ -169,20 +203,30 @@ impl<'a> Pipeline<'a> {
         }
     }
 
+    /// Reviews `kernels`, or else all.
     fn analyse_cubin(
         &self,
         cubin: &Cubin,
+        kernels: Option<&[&str]>,
         origin: &Origin<'_>,
         threads: Threads,
     ) -> Result<Vec<KernelReview>> {
-        let listing =
-            self.reviewer.toolchain.disassemble(cubin).map_err(|error| self.damaged(error))?;
+        let toolchain = &self.reviewer.toolchain;
+        let listing = match kernels {
+            Some(kernels) => toolchain.disassemble_only(cubin, kernels),
+            None => toolchain.disassemble(cubin),
+        };
+        let listing = listing.map_err(|error| self.damaged(error))?;
         let bytes: Arc<[u8]> = cubin.read()?.into();
-        let mut kernels = self.analyse(&listing, &Attributes::of_cubin(&bytes), origin, threads)?;
-        if self.reviewer.keeps_clean_code {
-            kernels.iter_mut().for_each(|kernel| kernel.cubin = Some(Arc::clone(&bytes)));
-        }
-        Ok(kernels)
+        let (listing, attributes) = (self.parse(&listing)?, Attributes::of_cubin(&bytes));
+        let bytes = self.reviewer.keeps_clean_code.then_some(bytes);
+        // One kernel can name another, to launch it.
+        let is_chosen =
+            |entry: &KernelEntry<'_>| kernels.is_none_or(|it| it.contains(&entry.symbol()));
+        let entries = listing.kernels().filter(is_chosen).collect_vec();
+        let mut reviews = self.analyse(&entries, &attributes, origin, threads);
+        reviews.iter_mut().for_each(|kernel| kernel.cubin = bytes.clone());
+        Ok(reviews)
     }
 
     /// Blames the input for what a tool that read it complains of.
@@ -191,10 +235,16 @@ impl<'a> Pipeline<'a> {
             ToolchainError::Tool { message, .. } => {
                 let reason =
                     message.lines().next().unwrap_or_default().split_whitespace().join(" ");
-                Error::Damaged { file: self.file.clone(), reason }
+                Error::Damaged { file: self.input.file.clone(), reason }
             }
             ToolchainError::DamagedBinary { reason, .. } => {
-                Error::Damaged { file: self.file.clone(), reason }
+                Error::Damaged { file: self.input.file.clone(), reason }
+            }
+            ToolchainError::PtxCutShort(_) => {
+                ToolchainError::PtxCutShort(self.input.file.clone()).into()
+            }
+            ToolchainError::NoGpuCode(_) => {
+                ToolchainError::NoGpuCode(self.input.file.clone()).into()
             }
             error => error.into(),
         }
@@ -205,23 +255,21 @@ impl<'a> Pipeline<'a> {
     }
 
     fn unreadable(&self, reason: ParseError) -> Error {
-        Error::Listing { file: self.file.clone(), reason }
+        Error::Listing { file: self.input.file.clone(), reason }
     }
 
     fn analyse(
         &self,
-        listing: &str,
+        entries: &[KernelEntry<'_>],
         attributes: &Attributes,
         origin: &Origin<'_>,
         threads: Threads,
-    ) -> Result<Vec<KernelReview>> {
-        let listing = self.parse(listing)?;
-        let entries = listing.kernels().collect_vec();
+    ) -> Vec<KernelReview> {
         let review = |entry| self.kernel(entry, attributes, origin);
-        Ok(match threads {
+        match threads {
             Threads::All => entries.par_iter().filter_map(review).collect(),
             Threads::This => entries.iter().filter_map(review).collect(),
-        })
+        }
     }
 
     fn kernel(
@@ -236,8 +284,8 @@ impl<'a> Pipeline<'a> {
             }
             Origin::Given { modules } => {
                 let ptx_target = entry.ptx_target().unwrap_or(entry.architecture());
-                let target = arch(ptx_target).zip(arch(entry.architecture()));
-                let target = target.and_then(|(ptx, sass)| Target::new(ptx, sass).ok());
+                let sass = entry.architecture_name().parse().ok();
+                let target = sass.and_then(|sass| target_of(entry.ptx_target(), sass));
                 if let Some(target) = target.filter(|&target| !self.wants_cubin(target)) {
                     self.note(|notes| _ = notes.other_targets.insert(target));
                     self.wanted_name(entry.symbol());
@@ -282,15 +330,20 @@ impl<'a> Pipeline<'a> {
         self.targets.is_empty() || self.targets.iter().any(loads)
     }
 
-    /// Notes that the input has a kernel, and returns its demangled name unless another was asked for.
+    /// Notes that the input has a kernel, and returns its demangled name if it is to get a verdict.
     fn wanted_name(&self, symbol: &str) -> Option<String> {
         let name = demangle(symbol);
         if self.reviewer.kernel.as_ref().is_none_or(|wanted| is_called(symbol, &name, wanted)) {
             self.note(|notes| _ = notes.symbols.insert(symbol.to_owned()));
-            return Some(name);
+            return (self.goal == Goal::Verdicts).then_some(name);
         }
         self.note(|notes| _ = notes.other_kernels.insert(name));
         None
+    }
+
+    /// Returns whether any of them is to get a verdict.
+    fn note_kernels<'s>(&self, symbols: impl Iterator<Item = &'s str>) -> bool {
+        symbols.filter_map(|symbol| self.wanted_name(symbol)).count() > 0
     }
 
     fn unknown_module(
@@ -317,18 +370,26 @@ impl<'a> Pipeline<'a> {
 /// Who analyses the kernels of a listing. Where listings are read side by side, each keeps to its thread: a
 /// thread that waits for others takes on more listings, and would hold them all in memory.
 #[derive(Clone, Copy)]
-enum Threads {
+pub(crate) enum Threads {
     This,
     All,
 }
 
-fn arch(number: u32) -> Option<Arch> {
-    format!("sm_{number}").parse().ok()
+/// That of machine code for `sass`, which was made from PTX for that GPU unless it says otherwise.
+fn target_of(ptx_target: Option<u32>, sass: Arch) -> Option<Target> {
+    let older = ptx_target.filter(|&number| number != sass.number());
+    let ptx = older.map_or(Some(sass), |number| format!("sm_{number}").parse().ok())?;
+    Target::new(ptx, sass).ok()
 }
 
 /// A plain `sm_90` names a GPU and takes whatever PTX there is. `compute_52:sm_90` insists.
 fn accepts_ptx(wanted: Target, ptx: Arch) -> bool {
     wanted.ptx() == wanted.sass() || wanted.ptx() == ptx
+}
+
+/// Stands for code whose kernels have not even a name.
+fn unread(what: &str, reason: &str) -> KernelReview {
+    unknown(what, what.to_owned(), None, reason.to_owned())
 }
 
 fn unknown(symbol: &str, name: String, target: Option<Target>, reason: String) -> KernelReview {

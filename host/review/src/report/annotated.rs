@@ -8,8 +8,9 @@ use super::{BOLD, DIM, PLAIN, columns, paint, paint_notes, style_of};
 use crate::{
     KernelReview, Review,
     code::{Detail, Row},
+    names::shortened,
     review::gather,
-    sources::Sources,
+    sources::{Place, Sources},
 };
 
 /// The rows shown on each side of an address.
@@ -33,7 +34,7 @@ pub fn annotated(review: &Review, detail: Detail) -> String {
     }
     for (reason, targets) in gather(review.unchecked().map(|(target, reason)| (reason, target))) {
         let targets = paint(BOLD, format!("{}:", targets.iter().format(", ")));
-        _ = writeln!(text, "{targets} unsupported ({reason})\n");
+        _ = writeln!(text, "{targets} unsupported ({})\n", paint(PLAIN, reason));
     }
     text
 }
@@ -43,11 +44,15 @@ pub fn around(review: &Review, kernel: &KernelReview, address: u32) -> Option<St
     let rows = kernel.rows(Detail::Full);
     let at = rows.iter().position(|row| row.address == Some(address))?;
     let window = &rows[at.saturating_sub(CONTEXT)..rows.len().min(at + CONTEXT + 1)];
-    Some(format!(
-        "{}\n{}\n\n",
-        title(&[kernel]),
-        listing(window, &Sources::of(review), Some(address))
-    ))
+    let sources = Sources::of(review);
+    let instruction = kernel.sass()?.instructions().iter().find(|it| it.address() == address)?;
+    let calls = Place::chain(kernel, instruction).into_iter().enumerate().map(|(depth, place)| {
+        let (verb, code) = (if depth == 0 { "at" } else { "inlined at" }, sources.line(&place));
+        let code = code.map(|code| format!("  {code}")).unwrap_or_default();
+        format!("  {}{}\n", paint(DIM, format!("{verb} {place}")), paint(PLAIN, code))
+    });
+    let listing = listing(window, &sources, Some(address));
+    Some(format!("{}\n{}{listing}\n\n", title(&[kernel]), calls.format("")))
 }
 
 /// `kernels` are one kernel on targets that share its outcome.
@@ -55,12 +60,13 @@ fn title(kernels: &[&KernelReview]) -> String {
     let (first, targets) =
         (kernels[0], kernels.iter().map(|kernel| kernel.target_name()).join(", "));
     let outcome = paint(style_of(first.verdict()), first.outcome());
-    format!("{} {outcome}", paint(BOLD, format!("{} on {targets}:", first.name)))
+    format!("{} {outcome}", paint(BOLD, format!("{} on {targets}:", shortened(&first.name))))
 }
 
 fn listing(rows: &[Row], sources: &Sources<'_>, here: Option<u32>) -> String {
     let mut table = columns();
     let mut previous = None;
+    let has_one_file = rows.iter().filter_map(|row| Some(&row.place.as_ref()?.file)).all_equal();
     for row in rows {
         let address = match row.address {
             Some(address) if row.address == here => paint(BOLD, format!("=> {address:04x}")),
@@ -73,11 +79,15 @@ fn listing(rows: &[Row], sources: &Sources<'_>, here: Option<u32>) -> String {
             .filter(|&place| previous.replace(place) != Some(place))
             .map(|place| {
                 let code = sources.line(place).unwrap_or_else(|| place.file.display().to_string());
-                format!("{} {}", paint(DIM, format!("{:>3} |", place.line)), paint(PLAIN, code))
+                let line = match place.file.file_name().filter(|_| !has_one_file) {
+                    Some(file) => format!("{}:{} |", file.display(), place.line),
+                    None => format!("{:>3} |", place.line),
+                };
+                format!("{} {}", paint(DIM, line), paint(PLAIN, code))
             });
         table.add_row([
             address,
-            paint(PLAIN, &row.text),
+            paint(PLAIN, shortened(&row.text)),
             paint_notes(row),
             source.unwrap_or_default(),
         ]);

@@ -6,8 +6,10 @@ use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snip
 use itertools::Itertools;
 use warplock_sass::{Finding, Instruction, Kernel};
 
+use super::one_line;
 use crate::{
     KernelReview, Review,
+    names::shortened,
     review::gather,
     sources::{Place, Sources},
 };
@@ -31,7 +33,7 @@ pub fn findings(reviews: &[Review]) -> String {
             let unknown =
                 kernels.iter().filter_map(|kernel| Some((kernel.unknown_reason()?, kernel)));
             for (reason, kernels) in gather(unknown) {
-                let title = Level::WARNING.with_name("unknown").primary_title(reason);
+                let title = Level::WARNING.with_name("unknown").primary_title(one_line(reason));
                 let labels = kernels[0].unknown_place().map(|place| (place, UNKNOWN_LABEL));
                 let group = Group::with_title(title).elements(source_snippets(
                     kernels[0],
@@ -53,17 +55,21 @@ pub fn findings(reviews: &[Review]) -> String {
         for (assumption, kernels) in gather(assumptions) {
             let place = match kernels.iter().dedup_by(|a, b| a.symbol == b.symbol).count() {
                 1 => whereabouts(review, &kernels),
-                count => format!("in {count} kernels of {}", review.file.display()),
+                count => format!("in {count} kernels of {}", one_line(review.file.display())),
             };
             let title = Level::NOTE.with_name("assumed").primary_title(assumption);
             render(&[title.element(Level::NOTE.message(place))]);
         }
         for (reason, targets) in gather(review.unchecked().map(|(target, reason)| (reason, target)))
         {
-            let note = format!("in {}, on {}", review.file.display(), targets.iter().format(", "));
+            let note = format!(
+                "in {}, on {}",
+                one_line(review.file.display()),
+                targets.iter().format(", ")
+            );
             render(&[Level::NOTE
                 .with_name("unsupported")
-                .primary_title(reason)
+                .primary_title(one_line(reason))
                 .element(Level::NOTE.message(note))]);
         }
     }
@@ -107,8 +113,8 @@ pub(super) fn whereabouts(review: &Review, kernels: &[&KernelReview]) -> String 
     let targets = by_assembler.iter().map(|(assembler, targets)| {
         format!("{} (assembler: {assembler})", targets.iter().unique().format(", "))
     });
-    let name = kernels[0].name.replace(char::is_control, " ");
-    format!("in `{name}` of {}, on {}", review.file.display(), targets.format(" and "))
+    let (name, file) = (shortened(&kernels[0].name), review.file.display());
+    one_line(format_args!("in `{name}` of {file}, on {}", targets.format(" and ")))
 }
 
 fn diagnostic<'a>(
@@ -133,8 +139,8 @@ fn diagnostic<'a>(
     let in_sass = in_sass(kernel)
         .elements(sass_snippet(&labels))
         .element(Level::NOTE.message(whereabouts(review, &kernels)))
-        .elements(finding.notes().iter().map(|note| Level::NOTE.message(note)))
-        .elements(remedies.map(|remedy| Level::HELP.message(remedy)));
+        .elements(finding.notes().iter().map(|note| Level::NOTE.message(one_line(note))))
+        .elements(remedies.map(|remedy| Level::HELP.message(one_line(remedy))));
     [in_source, in_sass]
 }
 
@@ -166,9 +172,7 @@ fn source_snippets<'a>(
         },
     );
     let snippets = gather(annotations).into_iter().map(|((file, source), annotations)| {
-        Snippet::source(source.to_string())
-            .path(file.display().to_string())
-            .annotations(annotations)
+        Snippet::source(source.to_string()).path(one_line(file.display())).annotations(annotations)
     });
     snippets.collect()
 }
@@ -184,8 +188,9 @@ fn sass_snippet<'a>(labels: &[(&Instruction, &'a str)]) -> Option<Snippet<'a, An
     for (_, labels) in gather(labels.sorted_by_key(|(place, _)| *place)) {
         let instruction = labels[0].0;
         _ = write!(text, "{:04x}  ", instruction.address());
-        let span = text.len()..text.len() + instruction.text().len();
-        _ = writeln!(text, "{}", instruction.text());
+        let code = one_line(shortened(instruction.text()));
+        let span = text.len()..text.len() + code.len();
+        _ = writeln!(text, "{code}");
         annotations.extend(
             labels.into_iter().map(|(_, kind, label)| kind.span(span.clone()).label(label)),
         );

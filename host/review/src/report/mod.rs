@@ -23,7 +23,7 @@ use anstyle::{AnsiColor, Style};
 use itertools::Itertools;
 use warplock_sass::{Mark, Verdict};
 
-use crate::code::Row;
+use crate::{code::Row, names::printable};
 
 const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();
@@ -50,9 +50,14 @@ fn paint_notes(row: &Row) -> String {
     marks.chain(row.role.iter().map(|role| paint(DIM, role))).join(", ")
 }
 
-/// `text` in a style. Control characters are replaced, so that a name in a file cannot drive the terminal.
+/// `text` in a style, on one line.
 fn paint(style: Style, text: impl std::fmt::Display) -> String {
-    format!("{style}{}{style:#}", text.to_string().replace(char::is_control, " "))
+    format!("{style}{}{style:#}", one_line(text))
+}
+
+/// What came from a file is not to drive the terminal.
+fn one_line(text: impl std::fmt::Display) -> String {
+    printable(text).replace(['\n', '\t'], " ")
 }
 
 /// A table of aligned columns with no lines.

@@ -10,6 +10,7 @@ use super::{BOLD, PLAIN, columns, paint, paint_notes, style_of};
 use crate::{
     KernelReview,
     code::{Detail, Row},
+    names::shortened,
 };
 
 /// Past this, two long listings get a coarser diff.
@@ -21,10 +22,9 @@ pub fn side_by_side(sides: [(&str, &KernelReview); 2], detail: Detail) -> String
     let mut add_heading =
         |[left, right]: [String; 2]| _ = table.add_row([left, String::new(), right]);
     add_heading(sides.map(|(heading, _)| paint(BOLD, heading)));
-    add_heading(
-        sides
-            .map(|(_, kernel)| paint(BOLD, format!("{} on {}", kernel.name, kernel.target_name()))),
-    );
+    add_heading(sides.map(|(_, kernel)| {
+        paint(BOLD, format!("{} on {}", shortened(&kernel.name), kernel.target_name()))
+    }));
     add_heading(sides.map(|(_, kernel)| paint(style_of(kernel.verdict()), kernel.outcome())));
 
     let [left, right] = sides.map(|(_, kernel)| kernel.rows(detail));

@@ -35,6 +35,8 @@ struct Section<'a> {
 struct Header {
     cubin: usize,
     architecture: Option<u32>,
+    /// The `a` of `sm_90a`.
+    variant: Option<char>,
     ptx_target: Option<u32>,
 }
 
@@ -85,13 +87,20 @@ pub fn is_listing(text: &str) -> bool {
     })
 }
 
+/// Whether a line of `text` is an instruction as the disassemblers print it.
+pub fn has_instructions(text: &str) -> bool {
+    lines(text).any(|(_, line)| line.contains(';') && section::instruction_line(line).is_some())
+}
+
 impl<'a> Listing<'a> {
     /// Finds the functions in `text`, which may hold several cubins.
     ///
     /// # Errors
     /// If it is not a plain listing, or its start or end is missing.
     pub fn parse(text: &'a str) -> Result<Self, ParseError> {
-        if text.contains('\u{1b}') || text.contains('\u{a0}') {
+        let is_odd = |text: &str| text.contains('\u{1b}') || text.contains('\u{a0}');
+        // A source file's name may have anything in it.
+        if is_odd(text) && lines(text).any(|(_, line)| !line.starts_with("//") && is_odd(line)) {
             return Err(ParseError::NotPlainText);
         }
         let sections = find_sections(text);
@@ -138,6 +147,12 @@ impl<'a> KernelEntry<'a> {
     /// The SASS architecture: 75 for `sm_75`.
     pub fn architecture(&self) -> u32 {
         self.section().header.architecture.unwrap_or_default()
+    }
+
+    /// The architecture's whole name, such as `sm_90a`.
+    #[doc(hidden)]
+    pub fn architecture_name(&self) -> String {
+        format!("sm_{}{}", self.architecture(), String::from_iter(self.section().header.variant))
     }
 
     /// The PTX target, where the header gives it. nvdisasm leaves it out from `sm_100` on.
@@ -213,6 +228,7 @@ fn find_sections(text: &str) -> Vec<Section<'_>> {
             let architecture =
                 number_after(real, "EF_CUDA_SM").or_else(|| number_after(real, "sm_"));
             header.architecture = architecture.or(header.architecture);
+            header.variant = variant(real).or(header.variant);
             header.ptx_target = number_after(virtual_, "EF_CUDA_SM").or(header.ptx_target);
         }
         if let Some(symbol) = symbol {
@@ -233,6 +249,12 @@ fn is_cut_short(body: &str) -> bool {
             .iter()
             .rfind(|line| !line.text.starts_with("NOP"))
             .is_none_or(Instruction::falls_through)
+}
+
+fn variant(header: &str) -> Option<char> {
+    let suffix = || header.split_once("sm_")?.1.chars().find(|c| !c.is_ascii_digit());
+    let is_for_one_chip = header.contains("EF_CUDA_ACCELERATORS");
+    is_for_one_chip.then_some('a').or_else(suffix).filter(|suffix| matches!(suffix, 'a' | 'f'))
 }
 
 fn number_after(text: &str, prefix: &str) -> Option<u32> {

@@ -1,8 +1,8 @@
 //! Faults that the assembler erases: a wait on a weak load, and an atomic on local memory.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use warplock_formats::ptx::{Function, Statement, names};
 
-use super::parse::{Function, Statement, names};
 use crate::limits;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,16 +1,15 @@
 //! What the PTX shows and the SASS no longer does.
 
 mod hazards;
-mod parse;
 
 use std::collections::VecDeque;
 
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
+use warplock_formats::ptx::{self, Function, Statement};
 
 use crate::BlockShape;
 pub(crate) use hazards::Hazards;
-use parse::{Function, Statement};
 
 /// A PTX module, reduced to what the checker and the snapshots use.
 #[derive(Clone, Debug, Default)]
@@ -38,7 +37,10 @@ impl PtxModule {
         let is_from = |compiler| text.lines().take(8).any(|line| line.contains(compiler));
         let mut module = Self { is_from_llvm: is_from("LLVM NVPTX"), ..Self::default() };
         let is_from_nvcc = is_from("NVIDIA NVVM Compiler");
-        module.target = parse::functions(text, |function| {
+        let number =
+            |word: &String| word.strip_prefix("sm_")?.trim_end_matches(['a', 'f']).parse().ok();
+        module.target = ptx::target(text).iter().find_map(number);
+        ptx::functions(text, |function| {
             module.by_symbol.insert(function.symbol.to_owned(), module.functions.len());
             module.functions.push(Summary::of(function, is_from_nvcc));
         });

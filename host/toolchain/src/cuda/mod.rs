@@ -9,11 +9,12 @@ pub(crate) mod version;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
+use itertools::Itertools;
 use once_cell::sync::OnceCell;
 use xshell::cmd;
 
 use crate::{
-    Cubin, Embedded, Error, Result, Tool,
+    Cubin, Embedded, Error, Result, Tool, Wanted,
     cache::{self, Cache},
     package, process,
 };
@@ -90,11 +91,13 @@ impl Cuda {
         }
     }
 
-    pub(crate) fn disassemble(&self, cubin: &Cubin) -> Result<String> {
-        self.run_nvdisasm(cubin).or_else(|error| match &error {
+    /// The listing of these kernels and their callees, or else of all.
+    pub(crate) fn disassemble(&self, cubin: &Cubin, kernels: Option<&[&str]>) -> Result<String> {
+        self.run_nvdisasm(cubin, kernels).or_else(|error| match &error {
             Error::Tool { message, .. } if message.contains("Cannot decode architecture") => {
                 let too_new = Error::TooNew(format!("this cubin cannot be read ({message})"));
-                self.with_newer(true, |cuda| cuda.run_nvdisasm(cubin)).unwrap_or(Err(too_new))
+                self.with_newer(true, |cuda| cuda.run_nvdisasm(cubin, kernels))
+                    .unwrap_or(Err(too_new))
             }
             _ => Err(error),
         })
@@ -114,14 +117,18 @@ impl Cuda {
         })
     }
 
-    fn run_nvdisasm(&self, cubin: &Cubin) -> Result<String> {
+    fn run_nvdisasm(&self, cubin: &Cubin, kernels: Option<&[&str]>) -> Result<String> {
         let disassemble = || {
+            let functions = kernels.map(|kernels| cubin.with_callees(kernels)).transpose()?;
+            let only =
+                functions.map(|it| format!("--cuda-function-index={}", it.iter().format(",")));
             let (nvdisasm, cubin) = (self.path(Program::Nvdisasm)?, process::operand(cubin.path()));
             let shell = process::shell()?;
-            process::run(cmd!(shell, "{nvdisasm} --print-code --print-line-info-inline {cubin}"))?
-                .succeeded()
+            let command =
+                cmd!(shell, "{nvdisasm} --print-code --print-line-info-inline {only...} {cubin}");
+            process::run(command)?.succeeded()
         };
-        let Some(key) = &cubin.key else {
+        let (Some(key), None) = (&cubin.key, kernels) else {
             return disassemble();
         };
         let name = format!("{}.sass", cache::key([key, self.version(Program::Nvdisasm)?]));
@@ -130,8 +137,8 @@ impl Cuda {
         )?)
     }
 
-    pub(crate) fn extract(&self, binary: &Path) -> Result<Embedded> {
-        Embedded::extract(&self.path(Program::Cuobjdump)?, binary)
+    pub(crate) fn extract(&self, binary: &Path, wanted: Wanted<'_>) -> Result<Embedded> {
+        Embedded::extract(|| self.path(Program::Cuobjdump), binary, wanted)
     }
 }
 

@@ -6,7 +6,9 @@ use fs_err as fs;
 use xshell::cmd;
 
 use super::{Cuda, pins, program_in};
-use crate::{Arch, Embedded, Error, Ptx, Rejection, Result, Source, cache, package, process};
+use crate::{
+    Arch, Embedded, Error, Ptx, Rejection, Result, Source, Wanted, cache, package, process,
+};
 
 impl Cuda {
     pub(crate) fn compile(&self, source: &Source, arch: Arch) -> Result<Ptx> {
@@ -28,7 +30,7 @@ impl Cuda {
         let scratch = tempfile::tempdir()?;
         let fatbin = scratch.path().join("output.fatbin");
         self.run_nvcc(source, &["-fatbin"], &fatbin)?;
-        self.extract(&fatbin).map_err(|error| match error {
+        self.extract(&fatbin, Wanted::default()).map_err(|error| match error {
             Error::NoGpuCode(_) => Error::NoGpuCode(source.file()),
             error => error,
         })

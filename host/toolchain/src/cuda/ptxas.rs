@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use fs_err as fs;
+use warplock_formats::ptx::{version, with_version};
 use xshell::cmd;
 
 use super::{Cuda, Program, pins, refusal};
@@ -19,10 +20,24 @@ impl Cuda {
         match self.assemble_here(ptx, target) {
             Err(too_new @ Error::TooNew(_)) => {
                 // CUDA 13 has no GPU before Turing.
-                let may_fetch =
-                    ptx.version() <= Some(pins::CUDA_13_PTX) && target.sass().number() >= 75;
-                self.with_newer(may_fetch, |cuda| cuda.assemble_here(ptx, target))
-                    .unwrap_or(Err(too_new))
+                let is_fit = target.sass().number() >= 75;
+                let version = version(ptx.text()).unwrap_or_default();
+                let assemble =
+                    |may_fetch, ptx| self.with_newer(may_fetch, |it| it.assemble_here(ptx, target));
+                if let Some(outcome) = assemble(is_fit && version <= pins::CUDA_13_PTX, ptx) {
+                    return outcome;
+                }
+                // A minor version only adds instructions, and compilers name the newest whether they use them or not.
+                if !is_fit || version <= pins::CUDA_13_PTX || version / 10 > pins::CUDA_13_PTX / 10
+                {
+                    return Err(too_new);
+                }
+                let older =
+                    Ptx { text: with_version(ptx.text(), pins::CUDA_13_PTX), ..ptx.clone() };
+                match assemble(true, &older) {
+                    None | Some(Err(Error::Rejected(_))) => Err(too_new),
+                    Some(outcome) => outcome,
+                }
             }
             cubin => cubin,
         }

@@ -1,6 +1,7 @@
 //! The oldest PTX version that a module can have. A driver refuses PTX of a version newer than its own.
 
 use fs_err as fs;
+use warplock_formats::ptx::with_version;
 use xshell::cmd;
 
 use super::{Cuda, Program, ptxas::INPUT};
@@ -45,8 +46,10 @@ impl Cuda {
         let file = self.cache.file("code", &format!("{key}.version"), |file| {
             Ok(fs::write(file, self.version_needed(ptx, arch, oldest)?.to_string())?)
         })?;
-        ptx.text =
-            with_version(ptx, fs::read_to_string(file)?.parse().map_err(std::io::Error::other)?);
+        ptx.text = with_version(
+            ptx.text(),
+            fs::read_to_string(file)?.parse().map_err(std::io::Error::other)?,
+        );
         Ok(())
     }
 
@@ -54,7 +57,7 @@ impl Cuda {
     fn version_needed(&self, ptx: &Ptx, arch: Arch, version: u32) -> Result<u32> {
         let scratch = tempfile::tempdir()?;
         let input = scratch.path().join(INPUT);
-        fs::write(&input, with_version(ptx, version))?;
+        fs::write(&input, with_version(ptx.text(), version))?;
         let (ptxas, arch_name) = (self.path(Program::Ptxas)?, arch.compute());
         let shell = process::shell()?;
         shell.change_dir(scratch.path());
@@ -70,10 +73,4 @@ impl Cuda {
             _ => Ok(version.max(for_llvm(arch))),
         }
     }
-}
-
-fn with_version(ptx: &Ptx, version: u32) -> String {
-    let directive = ptx.text().lines().find(|line| line.starts_with(".version"));
-    let wanted = format!(".version {}.{}", version / 10, version % 10);
-    ptx.text().replacen(directive.unwrap_or(&wanted), &wanted, 1)
 }

@@ -85,7 +85,7 @@ impl Compiler {
 
     pub(super) fn rustc<'a>(&self, shell: &'a xshell::Shell) -> xshell::Cmd<'a> {
         let rustc = self.program("rustc");
-        cmd!(shell, "{rustc} --target={TRIPLE} --edition=2024 --error-format=json -Copt-level=3 -Ccodegen-units=1")
+        cmd!(shell, "{rustc} --target={TRIPLE} --error-format=json -Copt-level=3 -Ccodegen-units=1")
             .env("RUSTC_BOOTSTRAP", "1")
     }
 

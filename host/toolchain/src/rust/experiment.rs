@@ -5,7 +5,8 @@ use std::path::Path;
 use fs_err as fs;
 
 use super::{
-    ALLOW_LABELS, Inputs, KEEP_WARPS_WHOLE, MODULE_FLAGS, Rust, diagnostics, ir, library, lines,
+    ALLOW_LABELS, EDITION, Inputs, KEEP_WARPS_WHOLE, MODULE_FLAGS, Rust, diagnostics, ir, library,
+    lines,
 };
 use crate::{Arch, Error, Ptx, Rejection, Result, Source, cache, process};
 
@@ -17,6 +18,7 @@ type Outcome = std::result::Result<Ptx, Rejection>;
 
 impl Rust {
     pub(crate) fn compile_file(&self, source: &Source, arch: Arch) -> Result<Ptx> {
+        ensure_features_exist(source)?;
         let key = cache::key([
             &source.key(),
             &arch.to_string(),
@@ -52,7 +54,9 @@ impl Rust {
         let shell = source.stage(scratch)?;
         let file = process::operand(&source.file());
         let folder = file.parent().unwrap_or(Path::new(""));
+        let has_edition = source.flags.iter().any(|flag| flag.starts_with("--edition"));
         let rustc = (self.compiler()?.rustc(&shell))
+            .args((!has_edition).then_some(EDITION))
             .args(self.library_flags(arch, &source.features)?)
             .args(MODULE_FLAGS)
             .arg(ALLOW_SLICES)
@@ -73,6 +77,22 @@ impl Rust {
         let assembly = fs::read_to_string(scratch.join("experiment.s"))?;
         let inputs = Inputs::read(&scratch.join("experiment.d"))?;
         Ok(Ptx { inputs, ..super::module(&assembly, source, folder.to_owned(), warnings) })
+    }
+}
+
+/// A feature is switched on in the file too, which may test it itself or in another that it reads.
+fn ensure_features_exist(source: &Source) -> Result<()> {
+    let text = source.text();
+    let is_module = |line: &str| line.contains("mod ") && line.trim_end().ends_with(';');
+    let reads_others = text.contains("include!") || text.lines().any(is_module);
+    let exists = |feature: &&String| {
+        library::FEATURES.contains(&feature.as_str()) || text.contains(&format!("{feature:?}"))
+    };
+    match source.features.iter().find(|feature| !reads_others && !exists(feature)) {
+        Some(feature) => {
+            Err(Error::UnknownFeature { feature: feature.clone(), file: source.file() })
+        }
+        None => Ok(()),
     }
 }
 

@@ -9,10 +9,11 @@ use fs_err as fs;
 use include_dir::{Dir, DirEntry};
 use warplock_device::sources::LIBRARY;
 
-use super::{Rust, TRIPLE, diagnostics};
+use super::{EDITION, Rust, TRIPLE, diagnostics};
 use crate::{Arch, Result, cache, process};
 
 const MANIFEST: &str = include_str!("dependencies.toml");
+pub(super) const FEATURES: [&str; 1] = ["checked"];
 const DEPENDENCIES: [&str; 3] = ["bytemuck", "half", "lock_api"];
 
 /// Changes whenever the library or a dependency of it does.
@@ -44,6 +45,7 @@ impl Rust {
                 shell.change_dir(folder);
                 let rustc = self.compiler()?.rustc(&shell).args(&flags);
                 let rustc = rustc.args([
+                    EDITION,
                     "--crate-type=rlib",
                     "--crate-name=warplock_device",
                     "warplock-device/lib.rs",

@@ -23,6 +23,7 @@ use once_cell::sync::OnceCell;
 use crate::{Arch, Ptx, Result, Source, Tool, cache::Cache, cuda::version};
 
 const TRIPLE: &str = "nvptx64-nvidia-cuda";
+const EDITION: &str = "--edition=2024";
 
 /// For every crate, `core` included. A panic is a bare trap, so no handler or message reaches the SASS.
 const COMMON_FLAGS: [&str; 3] =

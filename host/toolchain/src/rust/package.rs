@@ -1,9 +1,10 @@
 //! Compiles a cargo package.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cargo_metadata::{Metadata, TargetKind};
 use fs_err as fs;
+use walkdir::WalkDir;
 
 use super::{Inputs, MODULE_FLAGS, Rust, TRIPLE, diagnostics, ir, lines};
 use crate::{Arch, Error, Ptx, Result, Source, cache, process};
@@ -18,7 +19,9 @@ const PROFILE: [&str; 3] = [
 impl Rust {
     pub(crate) fn compile_package(&self, source: &Source, arch: Arch) -> Result<Ptx> {
         let manifest = fs::canonicalize(source.file())?;
-        let workspace_root = self.metadata(&manifest)?.workspace_root;
+        let metadata = self.metadata(&manifest)?;
+        ensure_for_gpu(&metadata, &manifest, &source.file())?;
+        let workspace_root = metadata.workspace_root;
 
         // Cargo knows what is fresh, so it gets a lasting folder. It is not the user's own, which an outer cargo may hold.
         let name = cache::key([manifest.as_os_str().as_encoded_bytes()]);
@@ -88,20 +91,37 @@ impl Rust {
         cargo
             .args(["metadata", "--format-version=1", "--no-deps", "--manifest-path"])
             .arg(manifest);
-        let metadata: Metadata = serde_json::from_str(&process::run(cargo)?.succeeded()?)
-            .map_err(std::io::Error::from)?;
-
-        let package = metadata.packages.iter().filter(|package| package.manifest_path == manifest);
-        let mut kinds =
-            package.flat_map(|package| &package.targets).flat_map(|target| &target.kind);
-        if !kinds.any(|kind| {
-            matches!(
-                kind,
-                TargetKind::Lib | TargetKind::RLib | TargetKind::CDyLib | TargetKind::StaticLib
-            )
-        }) {
-            return Err(Error::NoLibrary(manifest.to_owned()));
-        }
-        Ok(metadata)
+        let metadata = serde_json::from_str(&process::run(cargo)?.succeeded()?);
+        Ok(metadata.map_err(std::io::Error::from)?)
     }
+}
+
+/// A package for the host would fail only at `std`, after its dependencies had taken minutes.
+fn ensure_for_gpu(metadata: &Metadata, manifest: &Path, named: &Path) -> Result<()> {
+    let package = metadata.packages.iter().filter(|package| package.manifest_path == manifest);
+    let library = package.flat_map(|package| &package.targets).find(|target| {
+        use TargetKind::{CDyLib, Lib, RLib, StaticLib};
+        target.kind.iter().any(|kind| matches!(kind, Lib | RLib | CDyLib | StaticLib))
+    });
+    if library.is_some_and(|library| mentions(library.src_path.as_ref(), "no_std")) {
+        return Ok(());
+    }
+    let kernels = kernel_crates(named.parent().unwrap_or(named));
+    Err(match library {
+        None if kernels.is_empty() => Error::NoLibrary(manifest.to_owned()),
+        _ => Error::HostPackage { manifest: named.to_owned(), kernels },
+    })
+}
+
+/// The packages below `folder` that can define kernels.
+fn kernel_crates(folder: &Path) -> Vec<PathBuf> {
+    const DEPTH: usize = 3;
+    let walk = WalkDir::new(Path::new(".").join(folder)).max_depth(DEPTH).sort_by_file_name();
+    let folders = walk.into_iter().filter_entry(|it| it.file_name() != "target").flatten();
+    let crates = folders.filter(|it| mentions(&it.path().join("src/lib.rs"), "abi_ptx"));
+    crates.map(|it| it.path().components().collect()).collect()
+}
+
+fn mentions(file: &Path, word: &str) -> bool {
+    fs::read(file).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(word))
 }

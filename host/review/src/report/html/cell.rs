@@ -3,8 +3,7 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use itertools::Itertools;
-use maud::{Markup, html};
-use warplock_sass::{Finding, Kernel, Label, Mark, Verdict};
+use warplock_sass::{Finding, Kernel, Label, Mark};
 
 use super::{MAX_LISTING, class_of, window};
 use crate::{
@@ -25,17 +24,12 @@ pub(super) struct Cell<'a> {
 pub(super) type Skeleton = BTreeMap<usize, String>;
 
 impl<'a> Cell<'a> {
-    pub(super) fn new(kernel: &'a KernelReview, row: usize, column: usize) -> Self {
+    pub(super) fn new(kernel: &'a KernelReview, id: String) -> Self {
         let len = kernel.sass().map_or(0, |sass| sass.instructions().len());
         let found = kernel.findings().first().map(|finding| finding.labels()[0].instruction());
         let waits = |&index: &usize| kernel.analysis.marks(index).contains(&Mark::SpinLoop);
         let focus = found.or_else(|| (0..len).find(waits)).unwrap_or_default();
-        Self {
-            kernel,
-            id: format!("k{row}-{column}"),
-            shown: window(len, focus, MAX_LISTING),
-            focus,
-        }
+        Self { kernel, id, shown: window(len, focus, MAX_LISTING), focus }
     }
 
     /// All its rows, unless it shows no code.
@@ -54,9 +48,27 @@ impl<'a> Cell<'a> {
             .collect()
     }
 
-    /// The id of an instruction of the skeleton.
+    /// The id of an instruction of the skeleton, or of one that starts a block.
     pub(super) fn anchor(&self, instruction: usize) -> String {
-        format!("{}-{instruction}", self.id)
+        format!("{}/{instruction}", self.id)
+    }
+
+    /// The id of a label, such as `…/relock-1/2`. The first stands for its finding, and has no number.
+    pub(super) fn label_anchor(&self, finding: usize, label: usize) -> String {
+        let findings = &self.kernel.findings()[..=finding];
+        let rule = findings[finding].rule();
+        let nth = findings.iter().filter(|other| other.rule() == rule).count();
+        let label = if label == 0 { String::new() } else { format!("/{}", label + 1) };
+        format!("{}/{rule}-{nth}{label}", self.id)
+    }
+
+    /// The labels on an instruction, each as the index of its finding and its own.
+    pub(super) fn labels_on(&self, instruction: usize) -> impl Iterator<Item = (usize, usize)> {
+        self.kernel.findings().iter().enumerate().flat_map(move |(index, finding)| {
+            let on_it =
+                finding.labels().iter().positions(move |it| it.instruction() == instruction);
+            on_it.map(move |label| (index, label))
+        })
     }
 
     /// The address of that anchor, if it is on the page.
@@ -64,14 +76,15 @@ impl<'a> Cell<'a> {
         self.shown.contains(&instruction).then(|| format!("#{}", self.anchor(instruction)))
     }
 
-    fn labels(&self) -> impl Iterator<Item = &'a Label> {
+    pub(super) fn labels(&self) -> impl Iterator<Item = &'a Label> {
         self.kernel.findings().iter().flat_map(Finding::labels)
     }
 
-    /// The class of an instruction's most telling mark.
+    /// The class of an instruction's most telling mark, or else of its part in a finding.
     pub(super) fn class(&self, instruction: usize) -> &'static str {
         let mut classes = self.kernel.analysis.marks(instruction).map(class_of);
-        classes.find(|&class| class != "aside").unwrap_or("aside")
+        let unmarked = || self.labels_on(instruction).next().map_or("aside", |_| "fault");
+        classes.find(|&class| class != "aside").unwrap_or_else(unmarked)
     }
 
     pub(super) fn spins(&self, instruction: usize) -> bool {
@@ -102,49 +115,6 @@ impl<'a> Cell<'a> {
                 })
                 .chain(self.kernel.analysis.role(instruction).map(str::to_owned))
                 .join(", "),
-        }
-    }
-
-    pub(super) fn findings(&self) -> Markup {
-        html! {
-            div .findings {
-                @for finding in self.kernel.findings() { (self.finding(finding)) }
-                @if let Some(reason) = self.kernel.unknown_reason() {
-                    article .unknown { h3 { b { "unknown" } " " (reason) } }
-                }
-                @if self.kernel.verdict() == Verdict::Clean {
-                    article .clean { h3 { b { "clean" } " no rule found a fault" } }
-                }
-                @for assumption in self.kernel.assumptions() {
-                    article { h3 { b { "assumed" } " " (prose(assumption)) } }
-                }
-            }
-        }
-    }
-
-    fn finding(&self, finding: &Finding) -> Markup {
-        html! {
-            article .(finding.level().name()) {
-                h3 { b title=(finding.rule().summary()) { (finding.level().name()) "[" (finding.rule()) "]" } " " (prose(finding.message())) }
-                p .labels {
-                    @for label in finding.labels() {
-                        a .(self.class(label.instruction())) href=[self.link(label.instruction())] {
-                            code { (format!("{:04x}", label.address())) } " " (label.text())
-                        }
-                    }
-                }
-                @for note in finding.notes() { p { (prose(note)) } }
-                p { b { "Remedy:" } " " (prose(finding.remedy())) }
-            }
-        }
-    }
-}
-
-/// A sentence with what is in backticks set as code.
-fn prose(text: &str) -> Markup {
-    html! {
-        @for (index, part) in text.split('`').enumerate() {
-            @if index % 2 == 1 { code { (part) } } @else { (part) }
         }
     }
 }

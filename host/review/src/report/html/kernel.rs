@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use super::{Entry, cell::Cell, graph, listing, overview::pick_one, source::Lines};
+use super::{Entry, cell::Cell, findings, graph, listing, overview::pick_one, source::Lines};
 use crate::{
     code::{Detail, Row},
     review::gather,
@@ -18,26 +18,34 @@ pub(super) fn view(entry: &Entry<'_>) -> Markup {
     }));
     let modules = by_module.into_iter().map(|(_, cells)| (ptx_rows(&cells), cells)).collect_vec();
 
-    let sass = modules.iter().flat_map(|(_, cells)| cells).flat_map(|(_, rows)| rows);
-    let lines = Lines::of(sass.chain(modules.iter().flat_map(|(ptx, _)| ptx)));
+    let cells = || modules.iter().flat_map(|(_, cells)| cells);
+    let labelled = cells()
+        .flat_map(|(cell, rows)| cell.labels().filter_map(|it| row_of(rows, it.instruction())));
+    let sass = cells().flat_map(|(_, rows)| rows);
+    let lines = Lines::of(labelled, sass.chain(modules.iter().flat_map(|(ptx, _)| ptx)));
     let sources = Sources::of(entry.review);
     html! {
         section .kernel {
-            (lines.pane(&sources))
             @for (ptx, cells) in &modules {
                 div .module {
-                    (listing::ptx(ptx, &lines))
                     @for (cell, sass) in cells {
                         div .cell #(cell.id) {
                             (header(entry, cell))
-                            (cell.findings())
+                            (findings::all(cell, &entry.cells))
                             (code(cell, sass, &lines))
                         }
                     }
+                    @let worst = cells.iter().rev().max_by_key(|(cell, _)| cell.kernel.verdict());
+                    (listing::ptx(ptx, worst.and_then(|(cell, sass)| row_of(sass, cell.focus)), &lines))
                 }
             }
+            (lines.pane(&sources))
         }
     }
+}
+
+fn row_of(rows: &[Row], instruction: usize) -> Option<&Row> {
+    rows.iter().filter(|row| row.address.is_some()).nth(instruction)
 }
 
 /// The PTX that these cells share, if any of them shows code.
@@ -58,6 +66,7 @@ fn header(entry: &Entry<'_>, current: &Cell<'_>) -> Markup {
                     a .verdict.(cell.kernel.verdict()) href={ "#" (cell.id) } aria-current=[state] { (cell.kernel.target_name()) }
                 }
             }
+            (findings::index(current))
         }
     }
 }
@@ -67,8 +76,9 @@ fn code(cell: &Cell<'_>, rows: &[Row], lines: &Lines<'_>) -> Markup {
         @match cell.kernel.sass().filter(|_| !rows.is_empty()) {
             Some(sass) => {
                 @let skeleton = cell.skeleton(sass);
-                (listing::sass(cell, rows, &skeleton, lines))
-                (graph::pane(cell, sass, &skeleton))
+                @let blocks = sass.blocks();
+                (listing::sass(cell, rows, &skeleton, &blocks, lines))
+                (graph::pane(cell, sass, &skeleton, &blocks))
             }
             None => p .pane.sass.note { "This kernel's code is not on the page. " (pick_one()) },
         }

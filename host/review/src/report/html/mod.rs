@@ -3,8 +3,10 @@
 //! The table links to a view of each cell, which the style sheet shows while it holds the page's `:target`.
 //! A kernel's source is written once, its PTX once for each module, and its SASS once for each target.
 
+mod address;
 mod cell;
 mod file;
+mod findings;
 mod graph;
 mod kernel;
 mod layout;
@@ -21,7 +23,8 @@ use warplock_sass::Mark;
 
 pub use file::HtmlFile;
 
-use crate::{KernelReview, Review};
+use crate::{KernelReview, Review, names::some_of};
+use address::Addresses;
 use cell::Cell;
 
 /// The rows of the table.
@@ -49,7 +52,10 @@ struct Entry<'a> {
 fn html(reviews: &[Review]) -> String {
     let (entries, left_out) = choose(reviews);
     let views: Vec<_> = entries.par_iter().map(kernel::view).collect();
-    let files = reviews.iter().map(|review| review.file.display()).join(", ");
+    let files = some_of(reviews.iter().map(|review| review.file.display()));
+    let cells = entries.iter().flat_map(|entry| &entry.cells);
+    let most_findings = cells.map(|cell| cell.kernel.findings().len()).max().unwrap_or(0);
+    let links = source::link_styles() + &findings::link_styles(most_findings);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -59,7 +65,7 @@ fn html(reviews: &[Review]) -> String {
                 meta name="viewport" content="width=device-width";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
                 title { "warplock: " (files) }
-                style { (PreEscaped(include_str!("style.css"))) (PreEscaped(source::link_styles())) }
+                style { (PreEscaped(include_str!("style.css"))) (PreEscaped(links)) }
             }
             body {
                 (overview::overview(reviews, &entries, left_out))
@@ -79,10 +85,10 @@ fn choose(reviews: &[Review]) -> (Vec<Entry<'_>>, usize) {
         .collect_vec();
     let worst = |&row: &usize| Reverse(all[row].1.iter().map(KernelReview::verdict).max());
     let rows = (0..all.len()).sorted_by_cached_key(worst).take(MAX_KERNELS).sorted();
+    let mut addresses = Addresses::default();
     let entries = rows.map(|row| {
         let (review, kernels) = all[row];
-        let cells =
-            kernels.iter().enumerate().map(|(column, kernel)| Cell::new(kernel, row, column));
+        let cells = kernels.iter().map(|kernel| Cell::new(kernel, addresses.of(review, kernel)));
         Entry { review, cells: cells.collect() }
     });
     let mut entries = entries.collect_vec();

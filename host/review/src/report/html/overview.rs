@@ -8,7 +8,7 @@ use warplock_sass::Finding;
 use warplock_toolchain::Target;
 
 use super::Entry;
-use crate::{Review, report::summary};
+use crate::{Review, names::shortened, report::summary, review::gather};
 
 pub(super) fn overview(reviews: &[Review], entries: &[Entry<'_>], left_out: usize) -> Markup {
     let built = entries.iter().flat_map(|entry| &entry.cells).map(|cell| cell.kernel.target);
@@ -42,6 +42,7 @@ pub(super) fn overview(reviews: &[Review], entries: &[Entry<'_>], left_out: usiz
                     }
                 }
             }
+            @for review in reviews { (unsupported(review)) }
             p .note { "Choose a verdict to see its code. On a legacy target, the lanes of a warp reconverge as they did before Volta." }
         }
     }
@@ -50,6 +51,14 @@ pub(super) fn overview(reviews: &[Review], entries: &[Entry<'_>], left_out: usiz
 /// How to see what a limit kept off the page.
 pub(super) fn pick_one() -> Markup {
     html! { "Make a page of one kernel with " code { "warplock check --kernel" } "." }
+}
+
+fn unsupported(review: &Review) -> Markup {
+    html! {
+        @for (reason, targets) in gather(review.unchecked().map(|(target, reason)| (reason, target))) {
+            p .unsupported { (file_name(review)) " is unsupported on " (targets.iter().join(", ")) ": " (reason) }
+        }
+    }
 }
 
 fn file_name(review: &Review) -> Markup {
@@ -70,7 +79,7 @@ fn heading(target: Option<Target>) -> Markup {
 fn row(entry: &Entry<'_>, targets: &BTreeSet<Option<Target>>) -> Markup {
     let findings = entry.cells.iter().flat_map(|cell| cell.kernel.findings());
     html! {
-        th .name scope="row" { (entry.cells[0].kernel.name) }
+        th .name scope="row" { (shortened(&entry.cells[0].kernel.name)) }
         @for &target in targets { td { (verdict(entry, target)) } }
         td .rules { (findings.map(Finding::rule).sorted().dedup().join(", ")) }
     }

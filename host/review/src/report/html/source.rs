@@ -1,6 +1,6 @@
 //! A kernel's source lines, and the classes that tie its PTX and SASS to them.
 
-use std::path::Path;
+use std::{collections::HashSet, path::Path};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -16,51 +16,77 @@ use crate::{
 
 /// The lines shown on each side of one that has code.
 const CONTEXT: u32 = 6;
-/// Generated source can have a whole file on one line.
-const MAX_COLUMNS: usize = 300;
+const HUES: u32 = 12;
 
-/// The lines that became code, each with the marks of its instructions.
-pub(super) struct Lines<'a>(IndexMap<&'a Place, Vec<Mark>>);
+/// One inlined copy of a source line.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Site<'a> {
+    place: &'a Place,
+    call: Option<&'a Place>,
+}
 
-/// For each line's class: its colour, and that pointing at it in one pane lights it in all.
+impl<'a> Site<'a> {
+    pub(super) fn of(row: &'a Row) -> Option<Self> {
+        Some(Self { place: row.place.as_ref().filter(|it| it.line > 0)?, call: row.call.as_ref() })
+    }
+}
+
+/// The lines that became code.
+pub(super) struct Lines<'a> {
+    /// Each with the marks of its instructions.
+    sites: IndexMap<Site<'a>, Vec<Mark>>,
+    /// How many more there are.
+    left_out: usize,
+}
+
+/// For each site's class: that pointing at it in one pane, or at its instruction's address, lights it in all.
 pub(super) fn link_styles() -> String {
-    // The golden angle keeps the hues of neighbours apart.
-    let rules = |line| {
+    // Steps of five twelfths keep the hues of neighbours apart.
+    let hues = (0..HUES).map(|hue| format!(".h{hue}{{--hue:{}}}", hue * 150 % 360));
+    let rules = |site| {
         format!(
-            ".l{line}{{--hue:{hue}}}\
-             .kernel:has(.l{line}:hover) .l{line}{{--light:var(--hovered)}}\
-             .kernel:has(.l{line}:focus) .l{line}{{--light:var(--chosen);--seek:seek}}\n",
-            hue = line * 137 % 360
+            ":where(.kernel:has(.l{site} :target,.cell:target .l{site} .focus)) .l{site}{{--light:var(--addressed);--find:find}}\
+             .kernel:has(.l{site}:hover) .l{site}{{--light:var(--hovered)}}\
+             .kernel:has(.l{site}:focus) .l{site}{{--light:var(--chosen);--seek:seek}}\n"
         )
     };
-    (0..MAX_LINES).map(rules).collect()
+    hues.chain((0..MAX_LINES).map(rules)).collect()
 }
 
 impl<'a> Lines<'a> {
-    /// Where there are too many, lines with marks are kept first.
-    pub(super) fn of(rows: impl Iterator<Item = &'a Row>) -> Self {
-        let mut lines = IndexMap::<_, Vec<_>>::new();
-        for row in rows {
-            let Some(place) = row.place.as_ref().filter(|place| place.line > 0) else { continue };
+    /// Where there are too many, those of `labelled` rows are kept first, and then those with marks.
+    pub(super) fn of(
+        labelled: impl Iterator<Item = &'a Row>,
+        rows: impl Iterator<Item = &'a Row>,
+    ) -> Self {
+        let labelled: HashSet<_> = labelled.filter_map(Site::of).collect();
+        let mut sites = IndexMap::<_, Vec<_>>::new();
+        for (site, row) in rows.filter_map(|row| Some((Site::of(row)?, row))) {
             let marks =
                 row.marks.iter().filter(|mark| matches!(mark, Mark::Acquire | Mark::Release));
-            lines.entry(place).or_default().extend(marks);
+            sites.entry(site).or_default().extend(marks);
         }
-        lines.sort_by_cached_key(|_, marks| marks.is_empty());
-        lines.truncate(MAX_LINES);
-        Self(lines)
+        sites.sort_by_cached_key(|site, marks| (!labelled.contains(site), marks.is_empty()));
+        let left_out = sites.len().saturating_sub(MAX_LINES);
+        sites.truncate(MAX_LINES);
+        Self { sites, left_out }
     }
 
-    /// The class that a line shares with its code.
-    pub(super) fn class(&self, place: &Place) -> Option<String> {
-        self.0.get_index_of(place).map(|index| format!("line l{index}"))
+    /// The classes that a site's code shares with its line.
+    pub(super) fn class(&self, site: Site<'a>) -> Option<String> {
+        let index = self.sites.get_index_of(&site)?;
+        Some(format!("line h{} l{index}", site.place.line % HUES))
     }
 
     pub(super) fn pane(&self, sources: &Sources<'_>) -> Markup {
-        let files = gather(self.0.keys().map(|place| (place.file.as_path(), place.line)));
+        let files = gather(self.sites.keys().map(|it| (it.place.file.as_path(), it.place.line)));
+        let note = match self.left_out {
+            0 => "choose a line to find its code".to_owned(),
+            more => format!("{MAX_LINES} lines of {}", MAX_LINES + more),
+        };
         html! {
             @if !files.is_empty() {
-                (pane("source", "Source", "choose a line to find its code", &html! {
+                (pane("source", "Source", &note, &html! {
                     @for (file, lines) in files { (self.file(file, &lines, sources)) }
                 }))
             }
@@ -87,12 +113,14 @@ impl<'a> Lines<'a> {
     }
 
     fn line(&self, place: &Place, code: &str) -> Markup {
-        let class = self.class(place).map(|class| class + " first");
-        let marks = self.0.get(place).into_iter().flatten().sorted().dedup();
+        let sites = || self.sites.iter().filter(|(site, _)| site.place == place);
+        let classes = sites().filter_map(|(&site, _)| self.class(site)).reduce(|a, b| a + " " + &b);
+        let class = classes.map(|classes| classes + " first");
+        let marks = sites().flat_map(|(_, marks)| marks).sorted().dedup();
         html! {
             div class=[&class] tabindex=[class.as_ref().map(|_| 0)] {
                 i { (place.line) }
-                (code[..code.floor_char_boundary(MAX_COLUMNS)])
+                (code)
                 @for &mark in marks { em .(class_of(mark)) { (mark) } }
             }
         }

@@ -1,40 +1,55 @@
 //! Splits PTX text into functions and statements.
 
+use std::ops::Range;
+
+use super::{is_line_table, lines};
+
 /// Stands where nvcc's comment said that inline assembly starts.
 const INLINE_ASM: char = '\u{b}';
 
 /// A function with a body.
 #[derive(Debug, Default)]
-pub(super) struct Function<'a> {
+pub struct Function<'a> {
+    /// Its name.
     pub symbol: &'a str,
+    /// Whether it is an `.entry`.
     pub is_kernel: bool,
     /// What stands between the name and the body: parameters and directives such as `.reqntid`.
     pub header: &'a str,
+    /// The indices of the module's lines that lie between its braces.
+    pub lines: Range<usize>,
+    /// Its instructions.
     pub statements: Vec<Statement<'a>>,
     /// Each label, with the index of the statement after it.
     pub labels: Vec<(&'a str, usize)>,
 }
 
+/// An instruction.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Statement<'a> {
+pub struct Statement<'a> {
     /// The predicate register, without `@` or `!`.
     pub guard: Option<&'a str>,
+    /// With its modifiers: `ld.acquire.gpu.u32`.
     pub opcode: &'a str,
+    /// All that follows it.
     pub operands: &'a str,
+    /// Whether it is the first of a block of inline assembly.
     pub is_inline_asm: bool,
 }
 
 impl<'a> Statement<'a> {
-    pub(super) fn mnemonic(&self) -> &'a str {
+    /// The opcode without its modifiers.
+    pub fn mnemonic(&self) -> &'a str {
         self.opcode.split('.').next().unwrap_or_default()
     }
 
-    pub(super) fn has(&self, modifier: &str) -> bool {
+    /// Whether the opcode has this modifier.
+    pub fn has(&self, modifier: &str) -> bool {
         self.opcode.split('.').any(|part| part == modifier)
     }
 
     /// Whether a load or store must really happen each time.
-    pub(super) fn is_ordered(&self) -> bool {
+    pub fn is_ordered(&self) -> bool {
         ["volatile", "relaxed", "acquire", "release", "mmio"].iter().any(|order| self.has(order))
     }
 
@@ -47,15 +62,18 @@ impl<'a> Statement<'a> {
             .unwrap_or(("", self.operands))
     }
 
-    pub(super) fn results(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+    /// The registers that it writes.
+    pub fn results(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         names(self.split().0)
     }
 
-    pub(super) fn sources(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+    /// The registers and symbols that it reads.
+    pub fn sources(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         names(self.split().1).chain(self.guard)
     }
 
-    pub(super) fn callee(&self) -> Option<&'a str> {
+    /// The function or the register that it calls.
+    pub fn callee(&self) -> Option<&'a str> {
         let operands = (self.mnemonic() == "call").then_some(self.operands)?;
         let after_results =
             if operands.starts_with('(') { operands.split_once(')')?.1 } else { operands };
@@ -64,51 +82,39 @@ impl<'a> Statement<'a> {
 }
 
 /// The registers and symbols in `text`.
-pub(super) fn names(text: &str) -> impl Iterator<Item = &str> {
+pub fn names(text: &str) -> impl Iterator<Item = &str> {
     let words = text.split(|c: char| !(c.is_ascii_alphanumeric() || "_$%.".contains(c)));
     words.filter(|word| word.starts_with(|c: char| !c.is_ascii_digit() && c != '.'))
 }
 
-/// Calls `each` with every function, and returns the module's target.
-pub(super) fn functions(text: &str, mut each: impl FnMut(&Function<'_>)) -> Option<u32> {
-    let text = without_comments(text);
-    let mut rest = text.as_str();
+/// Calls `each` with every function that has a body.
+pub fn functions(text: &str, mut each: impl FnMut(&Function<'_>)) {
+    let text = statements_only(text);
+    let line_ends = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count();
+    let (mut rest, mut line) = (text.as_str(), 0);
     while let Some(end) = rest.find(['{', ';']) {
         let (head, tail) = rest.split_at(end);
-        let length = if tail.starts_with('{') { braced_length(tail) } else { 1 };
-        if let Some(mut function) = declaration(head).filter(|_| length > 1) {
-            read_body(&tail[..length], &mut function);
+        let (body, after) =
+            tail.split_at(if tail.starts_with('{') { braced_length(tail) } else { 1 });
+        let opening = line + line_ends(head);
+        (rest, line) = (after, opening + line_ends(body));
+        if let Some(mut function) = declaration(head).filter(|_| body.len() > 1) {
+            function.lines = line.min(opening + 1)..line;
+            read_body(body, &mut function);
             each(&function);
         }
-        rest = &tail[length..];
     }
-    let (_, target) = text.split_once(".target")?;
-    let (_, number) = target.split_once("sm_")?;
-    number.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
-/// Also drops `.loc` and `.file`, the directives that end without a semicolon and may hold any text.
-fn without_comments(text: &str) -> String {
+/// The same lines, without comments or the line table.
+fn statements_only(text: &str) -> String {
     let mut kept = String::with_capacity(text.len());
-    let mut in_comment = false;
-    for mut line in text.lines() {
-        if matches!(line.split_ascii_whitespace().next(), Some(".loc" | ".file")) {
-            continue;
-        }
+    for (line, code) in text.lines().zip(lines(text)) {
         if line.ends_with("// begin inline asm") {
             kept.push(INLINE_ASM);
         }
-        loop {
-            if in_comment {
-                let Some((_, after)) = line.split_once("*/") else { break };
-                line = after;
-            }
-            let code = line.split("//").next().unwrap_or_default();
-            let opening = code.find("/*");
-            in_comment = opening.is_some();
-            kept.push_str(&code[..opening.unwrap_or(code.len())]);
-            let Some(opening) = opening else { break };
-            line = &line[opening + 2..];
+        if !is_line_table(&code) {
+            kept.push_str(&code);
         }
         kept.push('\n');
     }
@@ -165,5 +171,21 @@ fn read_body<'a>(body: &'a str, function: &mut Function<'a>) {
                 is_inline_asm,
             });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_function_has_its_own_lines_with_inner_scopes() {
+        let ptx =
+            ".func f();\n.entry a()\n{\nno;\n}\n.entry b(\n)\n{\n.loc 1 2 3\n{ // }\nyes;\n}\n}\n";
+        let mut found = Vec::new();
+        functions(ptx, |it| {
+            found.push((it.symbol.to_owned(), it.lines.clone(), it.statements.len()));
+        });
+        assert_eq!(found, [("a".into(), 3..4, 1), ("b".into(), 8..12, 1)]);
     }
 }

@@ -1,0 +1,148 @@
+//! Tells the forms of input apart by how they start. An extension only settles a doubt.
+
+use std::path::Path;
+
+use warplock_formats::{cubin::ELF_MAGIC, fatbin, ptx};
+use warplock_sass::{has_instructions, is_listing};
+use warplock_toolchain::Language;
+
+use super::{MAX_BINARY_BYTES, MAX_LISTING_BYTES, text};
+
+/// How a file is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// It is compiled or assembled.
+    Source(Language),
+    /// As what nvdisasm or cuobjdump printed: a listing, PTX modules or both.
+    Dump,
+    /// It is a cubin, or is searched for GPU code.
+    Binary,
+}
+
+impl Form {
+    /// That of a file that the user named.
+    pub(super) fn of(name: &Path, head: &[u8]) -> Option<Self> {
+        if is_binary(head) {
+            return Some(Self::Binary);
+        }
+        let text = text::decode(head);
+        let dump = text::tidy(text.to_string());
+        let source = |language: Language| language.fits(&text).then_some(Self::Source(language));
+        let dump_if = |is_one: bool| is_one.then_some(Self::Dump);
+        // Source may quote a listing or PTX, and a log may quote source.
+        (Language::of_name(name).and_then(source))
+            .or_else(|| source(Language::Ptx))
+            .or_else(|| dump_if(starts_as_dump(&dump)))
+            .or_else(|| source(Language::Rust))
+            .or_else(|| dump_if(is_listing(&dump) && has_instructions(&dump)))
+            .or_else(|| source(Language::Cargo))
+            .or_else(|| source(Language::Cuda))
+            .or_else(|| dump_if(is_listing(&dump) || !ptx::modules(dump.as_bytes()).is_empty()))
+    }
+
+    /// That of a file in a folder or an archive, if it is built code. A text that merely quotes some is not.
+    pub(super) fn of_found(name: &Path, head: &[u8]) -> Option<Self> {
+        // Such a file is owed an error if it is none.
+        let claims_code =
+            ["cubin", "fatbin", "ptx"].iter().any(|it| name.extension() == Some(it.as_ref()));
+        let text = text::decode(head);
+        let is_dump = || claims_code || ptx::is_module(&text) || starts_as_dump(&text);
+        if is_binary(head) { Some(Self::Binary) } else { is_dump().then_some(Self::Dump) }
+    }
+
+    pub(super) fn limit(self) -> u64 {
+        if self == Self::Binary { MAX_BINARY_BYTES } else { MAX_LISTING_BYTES }
+    }
+}
+
+fn is_binary(head: &[u8]) -> bool {
+    const ARCHIVE: &[u8] = b"!<arch>\n";
+    // The first field of a program for Windows is the size of its stub's last page.
+    const WINDOWS: [&[u8]; 2] = [b"MZ\x90\0", b"MZx\0"];
+    [ELF_MAGIC, ARCHIVE, &fatbin::MAGIC].iter().chain(&WINDOWS).any(|magic| head.starts_with(magic))
+}
+
+/// Whether its first line is one that nvdisasm or cuobjdump starts with.
+fn starts_as_dump(text: &str) -> bool {
+    const STARTS: [&str; 5] =
+        [".headerflags", ".target\tsm_", "code for sm_", "Fatbin elf code", "Fatbin ptx code"];
+    let mut lines = text.lines().map(str::trim);
+    let first = lines.find(|line| !line.is_empty() && !line.starts_with("member "));
+    first.is_some_and(|line| STARTS.iter().any(|start| line.starts_with(start)))
+}
+
+/// A file that holds others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Container {
+    Zip,
+    Tar,
+    Gzip,
+    Zstd,
+    /// A static library that only names its members.
+    Thin,
+    /// One that cannot be opened here, with the name of its format.
+    Other(&'static str),
+}
+
+impl Container {
+    pub(super) fn of(head: &[u8]) -> Option<Self> {
+        const MAGICS: [(usize, &[u8], Container); 13] = [
+            (257, b"ustar\0", Container::Tar),
+            (257, b"ustar  \0", Container::Tar),
+            (0, b"PK\x03\x04", Container::Zip),
+            (0, b"\x1f\x8b\x08", Container::Gzip),
+            (0, b"\x28\xb5\x2f\xfd", Container::Zstd),
+            (0, b"!<thin>\n", Container::Thin),
+            (0, b"!<arch>\ndebian-binary", Container::Other("deb")),
+            (0, b"\xed\xab\xee\xdb", Container::Other("rpm")),
+            (0, b"\xfd7zXZ\0", Container::Other("xz")),
+            (4, b"1AY&SY", Container::Other("bzip2")),
+            (0, b"\x04\x22\x4d\x18", Container::Other("lz4")),
+            (0, b"7z\xbc\xaf\x27\x1c", Container::Other("7z")),
+            (0, b"Rar!\x1a\x07", Container::Other("rar")),
+        ];
+        let has = |offset: usize, magic| head.get(offset..).is_some_and(|it| it.starts_with(magic));
+        MAGICS
+            .iter()
+            .find(|(offset, magic, _)| has(*offset, *magic))
+            .map(|(.., container)| *container)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LISTING: &str = "code for sm_75\nFunction : spin\n/*0000*/ EXIT ;\n";
+    const CUDA: Option<Form> = Some(Form::Source(Language::Cuda));
+
+    fn form(name: &str, text: &str) -> Option<Form> {
+        Form::of(name.as_ref(), text.as_bytes())
+    }
+
+    #[test]
+    fn what_a_text_quotes_does_not_decide_its_form() {
+        let kernel = "__global__ void k() {}\n";
+        assert_eq!(form("k", &format!("/*\nFunction : spin\n*/\n{kernel}")), CUDA);
+        assert_eq!(form("k", &format!("R\"(\n.version 8.0\n.target sm_75\n)\";\n{kernel}")), CUDA);
+        assert_eq!(form("log", &format!("warning: unused\n  {kernel}{LISTING}")), Some(Form::Dump));
+    }
+
+    #[test]
+    fn an_extension_settles_a_doubt_and_no_more() {
+        assert_eq!(
+            form("k.cu", &format!("#if 0\n{LISTING}#endif\n__global__ void k() {{}}")),
+            CUDA
+        );
+        assert_eq!(form("k.cu", LISTING), Some(Form::Dump));
+    }
+
+    #[test]
+    fn a_manual_in_a_folder_is_not_code() {
+        let found = |text: &str| Form::of_found("page.md".as_ref(), text.as_bytes());
+        assert_eq!(
+            (found(LISTING), found(&format!("# Example\n{LISTING}"))),
+            (Some(Form::Dump), None)
+        );
+    }
+}

@@ -1,0 +1,109 @@
+//! Choosing kernels by name, and names that are too long or too odd to print.
+
+use std::os::unix::fs::PermissionsExt;
+
+use fs_err as fs;
+use itertools::Itertools;
+use warplock_toolchain::Toolchain;
+
+use crate::{
+    check,
+    check::{ON_SM_75, verdicts},
+    files::Files,
+    refusal, stdout, warplock,
+};
+
+#[test]
+fn list_names_the_kernels_of_any_input() {
+    let files = Files::new().with_binaries();
+    files.write("listing", files.run("nvdisasm locks.cubin"));
+    let list =
+        |name, flags: &[&str]| stdout(warplock().arg("list").arg(files.path(name)).args(flags), 0);
+    for name in ["app", "locks.cubin", "locks.ptx", "listing"] {
+        assert_eq!(
+            list(name, &[]),
+            "bank::every_thread(int*, int*)\nbank::first_thread(int*, int*)\n"
+        );
+    }
+    let chosen = list("app", &["-k", "first*", "--format=json"]);
+    assert!(
+        chosen.contains(r#""symbol": "_ZN4bank12first_threadEPiS0_""#) && !chosen.contains("every")
+    );
+}
+
+#[test]
+fn only_the_kernels_that_a_pattern_picks_are_disassembled() {
+    let files = Files::new().with_binaries();
+    assert_eq!(verdicts(files.path("app"), &["-t", "sm_75", "-k", "bank::*_thread"]), ON_SM_75);
+
+    fs::create_dir_all(files.path("toolkit/bin")).unwrap();
+    for tool in Toolchain::new().unwrap().cuda_tools().unwrap().iter().flat_map(|it| it.path()) {
+        let script = format!("#!/bin/sh\n'{}' \"$@\" | tee -a \"$0.log\"", tool.display());
+        let logger =
+            files.write(&format!("toolkit/bin/{}", tool.file_name().unwrap().display()), script);
+        fs::set_permissions(logger, std::fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    let printed_for = |kernel, status| {
+        let mut check = check(files.path("app"));
+        check
+            .args(["-t", "sm_75", "-k", kernel, "--cuda"])
+            .arg(files.path("toolkit"))
+            .assert()
+            .code(status);
+        fs::read_to_string(files.path("toolkit/bin/nvdisasm.log")).unwrap()
+    };
+    assert!(!printed_for("third", 2).contains("EXIT"));
+    let printed = printed_for("*every*", 1);
+    assert!(printed.contains("every_thread") && !printed.contains("first_thread"));
+}
+
+/// The spin lock, in a file whose lock is on a line that ends with `comment`.
+fn spin(files: &Files, file: &str, kernel: &str, comment: &str) -> std::path::PathBuf {
+    let text =
+        include_str!("../../../device/kernels/spin.rs").replace("fn spin", &format!("fn {kernel}"));
+    let add = |line: &str| match line.contains("while ") {
+        true => format!("{line} // {comment}"),
+        false => line.to_owned(),
+    };
+    files.write(
+        file,
+        format!(
+            "#![allow(text_direction_codepoint_in_comment)]\n{}",
+            text.lines().map(add).join("\n")
+        ),
+    )
+}
+
+#[test]
+fn a_long_name_or_line_is_shortened_and_the_short_name_picks_its_kernel() {
+    let files = Files::new();
+    let kernel = spin(&files, "long.rs", &"name".repeat(1200), &"words ".repeat(300_000));
+    let run = |command, flags: &[&str], status| {
+        stdout(
+            warplock().arg(command).arg(&kernel).args(["-t", "compute_52:sm_75"]).args(flags),
+            status,
+        )
+    };
+    let name = run("list", &[], 0);
+    for output in [run("check", &["-k", name.trim()], 1), run("sass", &[], 0)] {
+        assert!(
+            output.contains(name.trim()) && output.lines().all(|line| line.len() < 500),
+            "{output}"
+        );
+    }
+}
+
+#[test]
+fn no_name_or_line_drives_the_terminal() {
+    let files = Files::new();
+    let kernel = spin(&files, "a\x1b[41mb.rs", "spin", "c\u{9b}2Jd\u{202e}e");
+    let is_tame =
+        |text: &str| !["\x1b[41m", "\u{9b}", "\u{202e}"].iter().any(|it| text.contains(it));
+    for (command, status) in [("check", 1), ("sass", 0)] {
+        let mut run = warplock();
+        run.arg(command).arg(&kernel).args(["-t", "compute_52:sm_75"]).env("CLICOLOR_FORCE", "1");
+        let output = stdout(&mut run, status);
+        assert!(is_tame(&output) && output.contains("\u{fffd}2Jd\u{fffd}e"), "{output}");
+    }
+    assert!(is_tame(&refusal(check(files.write("empty\x1b[41m", "")).env("CLICOLOR_FORCE", "1"))));
+}
