@@ -2,6 +2,7 @@
 
 mod barriers;
 mod breaks;
+mod containers;
 mod libraries;
 mod pipelines;
 mod speed;
@@ -25,7 +26,7 @@ use self::{libraries::Library, usage::Usage};
 /// Measure `warplock check` on code that works: its false alarms, time and memory
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "This fetches 460 MB of NVIDIA's libraries into the cache, and 750 MB of wheels into target/corpus. It needs g++, Python with pip, and unzip."
+    after_help = "This fetches 460 MB of NVIDIA's libraries into the cache, and 1.1 GB of wheels into target/corpus. It needs g++, Python with pip, and unzip."
 )]
 pub(crate) struct Args {
     /// Only these [default: all]
@@ -50,6 +51,8 @@ enum Part {
     Speed,
     /// The verdicts on kernels with mbarriers, whole and broken, and the time that they take
     Barriers,
+    /// The time and memory for a huge library, a folder and a wheel
+    Containers,
 }
 
 #[derive(Deserialize)]
@@ -112,6 +115,9 @@ impl Args {
         if wants(Part::Barriers) {
             barriers::measure(&warplock, &toolchain, scratch.path())?;
         }
+        if wants(Part::Containers) {
+            containers::measure(&warplock)?;
+        }
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -129,13 +135,10 @@ fn check(warplock: &Path, file: &Path, target: Target) -> Result<Vec<Kernel>> {
     let usage = Usage::of(cmd!(shell, "{warplock} check {file} --target {target} --format json"))?;
     let Report { kernels } = serde_json::from_str(&usage.stdout)?;
     println!(
-        "{} ({} MB) on {target}: {}; {:.0} s, {:.0} s of CPU, {} MB at most",
+        "{} ({} MB) on {target}: {}; {usage}",
         file.file_name().unwrap_or_default().display(),
         file.metadata()?.len() / 1_000_000,
         tally(&kernels),
-        usage.seconds,
-        usage.cpu_seconds,
-        usage.peak_megabytes
     );
     kernels.iter().for_each(Kernel::print_unless_clean);
     Ok(kernels)

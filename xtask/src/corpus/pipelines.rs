@@ -14,6 +14,7 @@ const GEMMS: u32 = 10;
 const FLASHINFER_CUBINS: usize = 200;
 /// One in so many of those was looked at while the checker was built.
 const TUNED_ON: usize = 5;
+pub(super) const TRITON_CACHE: &str = "triton-cache";
 
 /// Named sets of cubins. The packages are fetched into `folder`, unless they are there.
 pub(super) fn cubins(
@@ -34,10 +35,18 @@ pub(super) fn cubins(
     ])
 }
 
-fn wheel(folder: &Path, name: &str, version: &str) -> Result<PathBuf> {
+pub(super) fn wheel(folder: &Path, name: &str, version: &str) -> Result<PathBuf> {
     let (shell, requirement) = (Shell::new()?, format!("{name}=={version}"));
     cmd!(shell, "python3 -m pip download --quiet --no-deps --only-binary :all: --dest {folder} {requirement}").run()?;
-    Ok(folder.join(format!("{name}-{version}-py3-none-any.whl")))
+    let start = format!("{name}-{version}-");
+    let is_it = |file: &PathBuf| {
+        file.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(start.as_bytes()))
+    };
+    shell
+        .read_dir(folder)?
+        .into_iter()
+        .find(is_it)
+        .with_context(|| format!("pip fetched no {requirement}"))
 }
 
 fn cutlass(toolchain: &Toolchain, folder: &Path) -> Result<Vec<PathBuf>> {
@@ -57,7 +66,7 @@ fn cutlass(toolchain: &Toolchain, folder: &Path) -> Result<Vec<PathBuf>> {
     (0..GEMMS).into_par_iter().map(build).collect()
 }
 
-fn triton(folder: &Path) -> Result<Vec<PathBuf>> {
+pub(super) fn triton(folder: &Path) -> Result<Vec<PathBuf>> {
     let (shell, packages) = (Shell::new()?, folder.join("triton"));
     if !packages.exists() {
         cmd!(
@@ -70,13 +79,17 @@ fn triton(folder: &Path) -> Result<Vec<PathBuf>> {
         (crate::root().join("xtask/src/corpus/matmul.py"), folder.join("matmul"));
     fs_err::create_dir_all(&cubins)?;
     let build = cmd!(shell, "python3 {script} {cubins}").env("PYTHONPATH", packages);
-    build.env("TRITON_CACHE_DIR", folder.join("triton-cache")).run()?;
+    build.env("TRITON_CACHE_DIR", folder.join(TRITON_CACHE)).run()?;
     Ok(shell.read_dir(cubins)?)
+}
+
+pub(super) fn flashinfer_wheel(folder: &Path) -> Result<PathBuf> {
+    wheel(folder, "flashinfer_cubin", "0.6.13")
 }
 
 /// They are evenly spaced in the order of their paths.
 fn flashinfer(folder: &Path) -> Result<Vec<PathBuf>> {
-    let (shell, wheel) = (Shell::new()?, wheel(folder, "flashinfer_cubin", "0.6.13")?);
+    let (shell, wheel) = (Shell::new()?, flashinfer_wheel(folder)?);
     let listed = cmd!(shell, "unzip -Z1 {wheel} '*.cubin'").read()?;
     let all = listed.lines().sorted().collect_vec();
     let spaced =

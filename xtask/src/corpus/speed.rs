@@ -1,4 +1,4 @@
-//! `check` beside the disassembler, and on a kernel ten times as long.
+//! `check` beside the disassembler, and on kernels of growing length.
 
 use std::{path::Path, process::Command};
 
@@ -39,23 +39,31 @@ pub(super) fn beside_nvdisasm(
     compare(&label, [(warplock, "check", cubin), (nvdisasm, "--print-code", cubin)])
 }
 
-/// Times `check` on one kernel with ten times the code of another, as cubins and as saved listings.
+/// Times `check` on kernels with many times the code of others, as cubins and as saved listings.
 pub(super) fn growth(
     warplock: &Path,
     toolchain: &Toolchain,
     target: Target,
     scratch: &Path,
 ) -> Result<()> {
-    let build = |sections: usize| -> Result<_> {
-        let cubin = toolchain.build(&long_kernel(sections), target)?;
-        let listing = scratch.join(format!("{sections}.sass"));
+    let build = |source: Source| -> Result<_> {
+        let cubin = toolchain.build(&source, target)?;
+        let listing = scratch.join(format!("{}.sass", source.name()));
         fs::write(&listing, toolchain.disassemble(&cubin)?)?;
         Ok([cubin.path().to_owned(), listing])
     };
-    let (long, short) = (build(500)?, build(50)?);
-    for (index, form) in ["cubin", "listing"].into_iter().enumerate() {
-        let label = format!("500 / 50 critical sections, {form} for {target}");
-        compare(&label, [(warplock, "check", &long[index]), (warplock, "check", &short[index])])?;
+    for (what, long, short) in [
+        ("500 / 50 critical sections", long_kernel(500), long_kernel(50)),
+        ("16384 / 2048 calls", call_tree(14), call_tree(11)),
+    ] {
+        let (long, short) = (build(long)?, build(short)?);
+        for (index, form) in ["cubin", "listing"].into_iter().enumerate() {
+            let label = format!("{what}, {form} for {target}");
+            compare(
+                &label,
+                [(warplock, "check", &long[index]), (warplock, "check", &short[index])],
+            )?;
+        }
     }
     Ok(())
 }
@@ -71,9 +79,25 @@ fn long_kernel(sections: usize) -> Source {
     };
     let body: String = (0..sections).map(section).collect();
     Source::cuda(
-        "long",
+        format!("long{sections}"),
         format!("__global__ void k(int *w, int *out, int n) {{ if (threadIdx.x) return; {body} }}"),
     )
+}
+
+/// Each function calls the one below it twice, and the last takes a lock.
+fn call_tree(levels: usize) -> Source {
+    let function = |level: usize| {
+        let body = match level.checked_sub(1) {
+            Some(below) => format!("f{below}(w, out); out[{level}]++; f{below}(w, out + 1);"),
+            None => "while (atomicCAS(w, 0, 1)) {} __threadfence(); ++*out; __syncthreads();
+                __threadfence(); atomicExch(w, 0);"
+                .to_owned(),
+        };
+        format!("__device__ __noinline__ void f{level}(int *w, int *out) {{ {body} }}\n")
+    };
+    let functions: String = (0..=levels).map(function).collect();
+    let kernel = format!("__global__ void k(int *w, int *out) {{ f{levels}(w, out); }}");
+    Source::cuda(format!("tree{levels}"), functions + &kernel)
 }
 
 /// Prints the ratio of two commands' best times. They take turns, so that noise falls on both alike.

@@ -1,6 +1,7 @@
 //! The time and memory that a command takes, with all that it starts.
 
 use std::{
+    fmt,
     io::{Read, Seek},
     process::Command,
     thread,
@@ -25,6 +26,10 @@ pub(super) struct Usage {
 impl Usage {
     /// Runs `command`, which may exit with 1 as `check` does for a finding.
     pub(super) fn of(command: impl Into<Command>) -> Result<Self> {
+        Self::ending_with(&[0, 1], command)
+    }
+
+    pub(super) fn ending_with(statuses: &[i32], command: impl Into<Command>) -> Result<Self> {
         let (mut command, mut output) = (command.into(), tempfile::tempfile()?);
         let (started, cpu_before) = (Instant::now(), cpu_seconds_of_children()?);
         let mut child = command.stdout(output.try_clone()?).spawn()?;
@@ -38,12 +43,22 @@ impl Usage {
         };
         let (seconds, cpu_seconds) =
             (started.elapsed().as_secs_f64(), cpu_seconds_of_children()? - cpu_before);
-        ensure!(matches!(status.code(), Some(0 | 1)), "{command:?} ended with {status}");
+        ensure!(
+            status.code().is_some_and(|it| statuses.contains(&it)),
+            "{command:?} ended with {status}"
+        );
 
         let mut stdout = String::new();
         output.rewind()?;
         output.read_to_string(&mut stdout)?;
         Ok(Self { seconds, cpu_seconds, peak_megabytes: peak_kilobytes * 1024 / 1_000_000, stdout })
+    }
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { seconds, cpu_seconds, peak_megabytes, .. } = self;
+        write!(f, "{seconds:.1} s, {cpu_seconds:.1} s of CPU, {peak_megabytes} MB at most")
     }
 }
 
