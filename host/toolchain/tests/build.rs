@@ -158,7 +158,7 @@ fn ptx_for_a_gpu_that_the_tools_have_dropped_still_assembles() {
 #[test]
 fn ptx_from_the_future_asks_for_newer_tools_if_it_needs_them() {
     let module = |version, instruction| {
-        let header = format!(".version {version}\n.target sm_75\n.address_size 64\n");
+        let header = format!(".version {version}\n.target sm_52\n.address_size 64\n");
         listing(&Source::ptx("k", format!("{header}.visible .entry k() {{ {instruction}; }}")))
     };
     assert!(module("9.9", "ret").unwrap().contains("EXIT"));
