@@ -17,7 +17,8 @@ const TRAP: u32 = 2;
 /// when this is dropped.
 ///
 /// While it runs, whatever waits for the whole GPU waits for its deadline: loading code, and freeing memory.
-/// It also takes the room of one warp, so a grid that fills the GPU is no longer resident at once.
+/// It also takes the room of one warp, so a grid that fills the GPU is no longer resident at once, and it fixes
+/// the size of the heap, as a kernel that calls `malloc` does.
 #[derive(Debug)]
 #[must_use = "it stands down when it is dropped"]
 pub struct Watchdog {
