@@ -18,6 +18,12 @@ pub fn is_cubin(head: &[u8]) -> bool {
     head.starts_with(ELF_MAGIC) && head.get(18..20) == Some(&EM_CUDA.to_le_bytes())
 }
 
+/// Whether `head` starts a core dump of those GPUs.
+pub fn is_core_dump(head: &[u8]) -> bool {
+    const ET_CORE: u16 = 4;
+    is_cubin(head) && head.get(16..18) == Some(&ET_CORE.to_le_bytes())
+}
+
 /// The length of the cubin that `bytes` start with, if all of it is there.
 pub fn length(bytes: &[u8]) -> Option<usize> {
     /// Global, local and shared memory in relocatable code, which have a size and no contents.
@@ -85,16 +91,17 @@ fn is_kernel<'a>(symbol: &impl ObjectSymbol<'a>) -> bool {
         && matches!(symbol.flags(), SymbolFlags::Elf { st_other, .. } if st_other.0 & ENTRY != 0)
 }
 
-/// The symbol numbers of `kernels` and of every function that their code names, at any remove.
+/// The symbol numbers of `functions` and of every function that their code names, at any remove.
 ///
 /// # Errors
 ///
 /// If `data` is not a whole ELF file.
-pub fn with_callees<'a>(data: impl ReadRef<'a>, kernels: &[&str]) -> object::Result<Vec<usize>> {
+pub fn with_callees<'a>(data: impl ReadRef<'a>, functions: &[&str]) -> object::Result<Vec<usize>> {
     let file = File::parse(data)?;
-    let kernels: HashSet<_> = kernels.iter().copied().collect();
+    let functions: HashSet<_> = functions.iter().copied().collect();
     let is_named = |symbol: &object::Symbol<'a, '_, _>| {
-        is_kernel(symbol) && symbol.name().is_ok_and(|name| kernels.contains(name))
+        symbol.kind() == SymbolKind::Text
+            && symbol.name().is_ok_and(|name| functions.contains(name))
     };
     let mut pending: Vec<_> = file.symbols().filter(is_named).collect();
     let (mut numbers, mut sections) = (Vec::new(), HashSet::new());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::demangle;
-use crate::isa::Class;
+use crate::isa::{Class, Decoded};
 
 /// One kernel for one architecture.
 #[derive(Clone, Debug)]
@@ -66,6 +66,19 @@ impl Kernel {
         &self.instructions
     }
 
+    /// The index of the instruction at an offset of the kernel, or of a callee that has a section of its own.
+    pub(crate) fn instruction_at(&self, symbol: &str, offset: u32) -> Option<usize> {
+        let mut sections = self.instructions.split_inclusive(|instruction| instruction.is_last);
+        let mut start = 0;
+        let section = sections.find(|section| {
+            let is_it = section[0].starts_function().unwrap_or(&self.symbol) == symbol;
+            start += if is_it { 0 } else { section.len() };
+            is_it
+        })?;
+        let index = section.partition_point(|instruction| instruction.address < offset);
+        (index < section.len()).then_some(start + index)
+    }
+
     /// The instruction that runs after `index` when it does not jump.
     pub(crate) fn after(&self, index: usize) -> Option<usize> {
         (!self.instructions[index].is_last).then_some(index + 1)
@@ -108,15 +121,19 @@ impl Instruction {
             matches!(word.as_bytes(), [b'P', b'0'..=b'9'] | [b'C', b'C', b'.', ..])
         };
         if self.class.is_control() {
-            words.any(|word| {
-                is_test(word)
-                    || word == "@!PT"
-                    || word.starts_with("BRA.DIV")
-                    || word.starts_with("BRA.CONV")
-            })
+            words.any(|word| is_test(word) || word == "@!PT") || self.tests_convergence()
         } else {
             words.next().is_some_and(|word| word.starts_with('@'))
         }
+    }
+
+    pub(crate) fn calls_through_pointer(&self) -> bool {
+        self.class == Class::Call && Decoded::new(self).source(0).is_register()
+    }
+
+    /// Whether it is a branch on whether the warp has diverged.
+    pub(crate) fn tests_convergence(&self) -> bool {
+        self.text.contains("BRA.DIV") || self.text.contains("BRA.CONV")
     }
 
     /// Whether the next instruction can run after it.

@@ -28,8 +28,10 @@
 mod analysis;
 mod attributes;
 mod blocks;
+mod core_dump;
 mod finding;
 mod flow;
+mod hang;
 mod hash;
 mod ids;
 mod isa;
@@ -60,7 +62,11 @@ mod words;
 pub use analysis::{Analysis, Verdict};
 pub use attributes::Attributes;
 pub use blocks::{Block, Edge, EdgeKind};
+#[doc(hidden)]
+pub use core_dump::{CoreDump, DumpError, Grid};
 pub use finding::{Finding, Label};
+#[doc(hidden)]
+pub use hang::{CallPath, Hang, Signal, ThreadGroup};
 pub use kernel::{Instruction, Kernel, SourceLine};
 pub use launch::{Argument, Launch};
 #[doc(hidden)]

@@ -5,7 +5,7 @@ use std::fmt;
 
 use crate::Kernel;
 use crate::isa::Class;
-use crate::rules::{Context, numbered, reconvergence_points};
+use crate::rules::{Context, reconvergence_points, wording::numbered};
 use crate::values::{EventKind, Operation};
 
 /// The part that an instruction plays in synchronisation.

@@ -51,6 +51,12 @@ impl BlockShape {
     pub(crate) fn threads(self) -> u32 {
         self.0.iter().product()
     }
+
+    /// A thread's place in the block's order, if the block has that thread.
+    pub(crate) fn place_of(self, [x, y, z]: [u32; 3]) -> Option<u32> {
+        let [width, height, depth] = self.0;
+        (x < width && y < height && z < depth).then(|| x + width * (y + height * z))
+    }
 }
 
 impl FromStr for BlockShape {

@@ -27,7 +27,11 @@ pub(crate) struct Program<'a> {
 
 impl<'a> Program<'a> {
     pub(crate) fn new(kernel: &'a Kernel, flow: Flow) -> Self {
-        let values = Values::new(kernel, &flow);
+        let values = Values::new(kernel, &flow, &FxHashSet::default());
+        Self::with_values(kernel, flow, values)
+    }
+
+    pub(crate) fn with_values(kernel: &'a Kernel, flow: Flow, values: Values) -> Self {
         let summaries = Summaries::new(&flow, &values);
         let size: usize = flow.blocks.iter().map(|block| block.code.len()).sum();
         let undecided = flow.undecided.clone().or_else(|| values.undecided.clone());

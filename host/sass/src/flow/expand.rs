@@ -155,7 +155,13 @@ impl<'a> Expander<'a> {
             {
                 self.flow.calls.push(Call { caller: copy, instruction: index });
                 self.flow.blocks[block].enters_callee = true;
-                return self.connect(block, self.flow.calls.len() - 1, Some(callee));
+                self.connect(block, self.flow.calls.len() - 1, Some(callee));
+                // Other threads may have another callee.
+                let next = self.kernel.after(index);
+                if next.is_some() && self.kernel.instructions[index].calls_through_pointer() {
+                    self.connect(block, copy, next);
+                }
+                return;
             }
             if self.worth_copying.get_or_insert_with(|| synchronising_code(self.kernel))[callee] {
                 self.give_up(
@@ -204,8 +210,7 @@ fn first_target(instruction: &Instruction) -> Option<usize> {
 fn needs_branch(instruction: &Instruction) -> bool {
     !matches!(instruction.class, Class::Compute | Class::External | Class::Unknown | Class::Idle)
         && instruction.is_conditional()
-        && !instruction.text.contains("BRA.DIV")
-        && !instruction.text.contains("BRA.CONV")
+        && !instruction.tests_convergence()
 }
 
 /// For each instruction, whether an atomic, a fence, a sync or an ordered access can be reached from it.

@@ -6,7 +6,7 @@ mod operand;
 
 pub(crate) use class::{Class, classify};
 pub(crate) use decoded::Decoded;
-pub(crate) use operand::{Address, Kind, Operand, Register};
+pub(crate) use operand::{Address, File, Kind, Operand, Register};
 
 /// An instruction's predicate, its opcode with the modifiers, and its operands.
 pub(crate) fn split(text: &str) -> (Option<&str>, &str, &str) {

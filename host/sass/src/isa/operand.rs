@@ -6,6 +6,14 @@ use crate::hash::scramble;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Register(u16);
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum File {
+    General,
+    Uniform,
+    Predicate,
+    UniformPredicate,
+}
+
 impl Register {
     const UNIFORM: u16 = 256;
     const PREDICATE: u16 = 336;
@@ -17,6 +25,22 @@ impl Register {
     /// Where a barrier leaves what it has reduced.
     pub(crate) const REDUCED: Self = Self(354);
     pub(crate) const COUNT: usize = 355;
+
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        (0..Self::COUNT as u16).map(Self)
+    }
+
+    /// Its file and its number there, unless it is a flag.
+    pub(crate) fn place(self) -> Option<(File, usize)> {
+        let (file, first) = match self.0 {
+            ..Self::UNIFORM => (File::General, 0),
+            Self::UNIFORM..Self::PREDICATE => (File::Uniform, Self::UNIFORM),
+            Self::PREDICATE..Self::UNIFORM_PREDICATE => (File::Predicate, Self::PREDICATE),
+            _ if self.0 < Self::CARRY.0 => (File::UniformPredicate, Self::UNIFORM_PREDICATE),
+            _ => return None,
+        };
+        Some((file, (self.0 - first).into()))
+    }
 
     pub(crate) fn general(number: u8) -> Self {
         Self(number.into())

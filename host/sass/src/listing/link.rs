@@ -7,13 +7,15 @@ use crate::Instruction;
 use crate::isa::{self, Class};
 use crate::limits;
 
-/// The instructions of `kernel`, followed by those of every function that it calls by name.
+/// The instructions of `kernel`, followed by those of `functions` and of every function that is called by name.
 pub(super) fn link<'a>(
     kernel: &Section<'_>,
+    functions: &[&str],
     callee: impl Fn(&str) -> Option<&'a Section<'a>>,
 ) -> Vec<Instruction> {
     let mut code = prepare(kernel);
-    let mut starts = FxHashMap::default();
+    let named = functions.iter().filter_map(|symbol| callee(symbol));
+    let mut starts: FxHashMap<_, _> = named.map(|it| (it.symbol, append(&mut code, it))).collect();
     let mut next = 0;
     while let Some(instruction) = code.get(next) {
         if instruction.class == Class::Call
@@ -51,6 +53,7 @@ fn prepare(section: &Section<'_>) -> Vec<Instruction> {
         }
     }
     resolve_token_stack(&mut code);
+    place_retries(&mut code);
     code
 }
 
@@ -83,6 +86,31 @@ fn is_call_in_name_only(code: &[Instruction], index: usize) -> bool {
             .get(index + 1)
             .is_some_and(|next| next.class == Class::Branch && !next.is_conditional())
         && (call.named_target().is_some() || call.targets[0] as usize == index + 2)
+}
+
+/// ptxas puts the loops that retry waits on mbarriers at the function's end, and records a line for the first
+/// alone. Each gets that of its first try, which branches to it.
+fn place_retries(code: &mut [Instruction]) {
+    let is_try = |instruction: &Instruction| instruction.text.contains("SYNCS.PHASECHK");
+    let mut first_try = None;
+    for index in 0..code.len() {
+        first_try = is_try(&code[index]).then_some(index).or(first_try);
+        let (&[start], Some(first_try)) = (&code[index].targets[..], first_try) else { continue };
+        let start = start as usize;
+        if start <= index || code[index].class != Class::Branch || code[start - 1].falls_through() {
+            continue;
+        }
+        let branch = code[start..].iter().position(|it| it.class.is_control()).map(|it| start + it);
+        let is_retry = |&end: &usize| {
+            code[end].targets[..] == [start as u32] && code[start..end].iter().any(is_try)
+        };
+        if let Some(end) = branch.filter(is_retry) {
+            let source = code[first_try].source.clone();
+            code[start..=end]
+                .iter_mut()
+                .for_each(|instruction| instruction.source.clone_from(&source));
+        }
+    }
 }
 
 /// Before Volta, `SYNC`, `BRK` and `CONT` go where the innermost `SSY`, `PBK` or `PCNT` said.

@@ -162,6 +162,12 @@ impl<'a> KernelEntry<'a> {
 
     /// Reads its instructions and those of its callees.
     pub fn read(&self) -> Kernel {
+        self.read_with(&[])
+    }
+
+    /// The same, with functions that it calls through pointers.
+    #[doc(hidden)]
+    pub fn read_with(&self, functions: &[&str]) -> Kernel {
         let cubin = self.section().header.cubin;
         let callee = |symbol: &str| {
             let index = self.listing.by_symbol.get(&(cubin, symbol))?;
@@ -171,7 +177,7 @@ impl<'a> KernelEntry<'a> {
             symbol: self.symbol().to_owned(),
             architecture: self.architecture(),
             ptx_target: self.ptx_target(),
-            instructions: link::link(self.section(), callee),
+            instructions: link::link(self.section(), functions, callee),
         }
     }
 }

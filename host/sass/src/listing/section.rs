@@ -8,18 +8,21 @@ use smallvec::SmallVec;
 use crate::isa::{self, Class};
 use crate::{Instruction, SourceLine};
 
+/// A function starts at a multiple of this. Maxwell's first word is for the scheduler.
+const ALIGNMENT: u32 = 32;
+
 /// A function's instructions, with the jumps inside it resolved.
 pub(super) fn read(body: &str) -> Vec<Instruction> {
     let mut instructions = Vec::new();
     let mut labels = FxHashMap::default();
     let mut tables = Vec::new();
     let mut source = SourceTracker::default();
-    let mut function = None;
+    let (mut function, mut start) = (None, None);
     for line in body.lines().map(str::trim_ascii) {
         if let Some((address, text, table)) = instruction_line(line) {
             tables.extend(table.map(|table| (instructions.len(), table)));
             instructions.push(Instruction {
-                address,
+                address: address.wrapping_sub(*start.get_or_insert(address - address % ALIGNMENT)),
                 class: isa::classify(text),
                 text: text.into(),
                 targets: SmallVec::new(),
@@ -58,7 +61,8 @@ pub(super) fn read(body: &str) -> Vec<Instruction> {
 /// The address, the text and nvdisasm's list of branch targets.
 pub(super) fn instruction_line(line: &str) -> Option<(u32, &str, Option<&str>)> {
     let (address, rest) = line.strip_prefix("/*")?.split_once("*/")?;
-    let address = u32::from_str_radix(address, 16).ok()?;
+    // Code from a core dump may have the addresses that it was loaded at.
+    let address = u64::from_str_radix(address, 16).ok()? as u32;
     // Maxwell's dual issue is written as a pair in braces.
     let text = rest.split([';', '}', '/']).next()?.trim_ascii().trim_start_matches(['{', ' ']);
     let (text, note) = text.split_once("(*").unwrap_or((text, ""));

@@ -86,3 +86,20 @@ fn refuses_other_text() {
     let headless = "Function : k\n/*0000*/ EXIT ;";
     assert_eq!(Listing::parse(headless).unwrap_err(), ParseError::NoArchitecture);
 }
+
+#[test]
+fn the_loop_that_retries_a_wait_has_the_line_of_its_first_try() {
+    let text = r#"code for sm_90
+        Function : waits
+        //## File "k.cu", line 1
+        /*0000*/ SYNCS.PHASECHK.TRANS64.TRYWAIT P0, [UR4], RZ ;
+        /*0010*/ @!P0 BRA 0x30 ;
+        //## File "k.cu", line 2
+        /*0020*/ EXIT ;
+        /*0030*/ SYNCS.PHASECHK.TRANS64.TRYWAIT P0, [UR4], RZ ;
+        /*0040*/ @!P0 BRA 0x30 ;
+        /*0050*/ BRA 0x20 ;"#;
+    let kernel = Listing::parse(text).unwrap().kernels().next().unwrap().read();
+    let lines = [0, 2, 3].map(|index| kernel.instructions()[index].source()[0].line());
+    assert_eq!(lines, [1, 2, 1]);
+}

@@ -119,11 +119,7 @@ fn mbarrier(shape: Shape, phase: &Phase) -> String {
     } else {
         format!(" (from {})", wording::warps(shape, &warps))
     };
-    let bytes = match owed {
-        0 => String::new(),
-        1.. => format!(" and is owed {owed} bytes"),
-        _ => format!(" and {} bytes more than it expects", owed.unsigned_abs()),
-    };
+    let bytes = wording::owed(*owed);
     format!(
         "on phase {number} of the mbarrier at {offset:#x}, which has {arrived} of {expected} arrivals{from}{bytes}"
     )

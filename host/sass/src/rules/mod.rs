@@ -15,7 +15,7 @@ mod stale_expected;
 mod sync_while_held;
 mod wait_removed;
 mod warp_deadlock;
-mod wording;
+pub(crate) mod wording;
 
 use itertools::Itertools;
 
@@ -29,7 +29,6 @@ use crate::waits::{Wait, WaitIndex, Waits};
 use crate::{Finding, Label, Level, Options, Rule};
 
 pub(crate) use warp_deadlock::reconvergence_points;
-pub(crate) use wording::numbered;
 
 /// Everything that the layers found out about one kernel.
 pub(crate) struct Context<'a> {

@@ -19,7 +19,21 @@ pub(crate) fn numbered(noun: &str, numbers: impl IntoIterator<Item = usize>) -> 
     format!("{noun}{} {}", if numbers.len() == 1 { "" } else { "s" }, listed(&runs.collect_vec()))
 }
 
-pub(super) fn listed(items: &[String]) -> String {
+/// `1 block`, `2 blocks`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// What follows the arrivals of an mbarrier that lacks so many bytes.
+pub(crate) fn owed(bytes: i32) -> String {
+    match bytes {
+        0 => String::new(),
+        1.. => format!(" and is owed {bytes} bytes"),
+        _ => format!(" and {} bytes more than it expects", bytes.unsigned_abs()),
+    }
+}
+
+pub(crate) fn listed(items: &[String]) -> String {
     match items {
         [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
         _ => items.concat(),
@@ -27,7 +41,7 @@ pub(super) fn listed(items: &[String]) -> String {
 }
 
 /// A mask is clearer than a list of many scattered lanes.
-pub(super) fn lanes(mask: u32) -> String {
+pub(crate) fn lanes(mask: u32) -> String {
     if (mask & !(mask << 1)).count_ones() > 3 {
         return format!("lanes {mask:#010x}");
     }

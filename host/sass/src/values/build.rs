@@ -23,6 +23,7 @@ type State = Rc<Vec<Value>>;
 
 struct Builder<'a> {
     flow: &'a Flow,
+    watched: &'a FxHashSet<usize>,
     code: Vec<Option<Decoded<'a>>>,
     lowering: Lowering<'a>,
     /// By loop header, the places in the state that the loop changes.
@@ -33,13 +34,15 @@ struct Builder<'a> {
 }
 
 impl Values {
-    pub(crate) fn new(kernel: &Kernel, flow: &Flow) -> Self {
+    /// Keeps the [registers](Self::registers) at the `watched` instructions.
+    pub(crate) fn new(kernel: &Kernel, flow: &Flow, watched: &FxHashSet<usize>) -> Self {
         let mut code = vec![None; kernel.instructions.len()];
         for index in flow.blocks.iter().flat_map(|block| block.code.clone().chain(block.test)) {
             code[index].get_or_insert_with(|| Decoded::new(&kernel.instructions[index]));
         }
         let mut builder = Builder {
             flow,
+            watched,
             code,
             lowering: Lowering::new(kernel, flow),
             changed: FxHashMap::default(),
@@ -81,8 +84,10 @@ impl Builder<'_> {
                 continue;
             }
             for index in block.code.clone() {
+                self.watch(index);
                 self.code[index].iter().for_each(|decoded| self.lowering.run(index, decoded));
             }
+            block.test.into_iter().for_each(|index| self.watch(index));
             let test = block.test.and_then(|index| self.code[index].as_ref());
             let condition = test.map(|decoded| self.lowering.condition(decoded));
             let last = block.code.clone().last().and_then(|index| self.code[index].as_ref());
@@ -100,6 +105,14 @@ impl Builder<'_> {
             }
         }
         is_settled
+    }
+
+    /// A thread that has yet to run a predicated instruction is in the block that tests for it.
+    fn watch(&mut self, index: usize) {
+        let Lowering { block, state, values, .. } = &mut self.lowering;
+        if self.watched.contains(&index) && !self.flow.blocks[*block].is_predicated {
+            values.registers.insert((*block, index), state[..Register::COUNT].into());
+        }
     }
 
     /// Returns whether any thread gets to `block`.

@@ -76,6 +76,8 @@ pub(crate) struct Access {
     pub space: Space,
     /// The low word, which is enough to tell addresses apart.
     pub address: Value,
+    /// The high word, where one pair of registers holds the address.
+    pub high_address: Option<Value>,
     /// In bytes.
     pub size: u32,
     /// [`Scope::Thread`] for a weak access. Volatile accesses to shared memory look weak too.

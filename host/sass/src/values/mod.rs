@@ -12,6 +12,7 @@ mod sync_event;
 use std::ops::Range;
 
 use index_vec::IndexVec;
+use rustc_hash::FxHashMap;
 
 use crate::flow::BlockId;
 pub(crate) use crate::ids::EventId;
@@ -31,6 +32,8 @@ pub(crate) struct Values {
     pub graph: Graph,
     pub events: IndexVec<EventId, Event>,
     pub blocks: IndexVec<BlockId, BlockValues>,
+    /// What the registers hold before some instructions, in each block that has them.
+    pub registers: FxHashMap<(BlockId, usize), Box<[Value]>>,
     /// The first thing met that could not be modelled.
     pub undecided: Option<Undecided>,
 }

@@ -9,7 +9,7 @@ use crate::values::{Access, Action, EventKind, Graph, Node, Op, Scope, Space, Va
 
 impl Lowering<'_> {
     pub(super) fn access(&mut self, decoded: &Decoded<'_>) {
-        let Some((address, generic)) = self.locate(decoded) else {
+        let Some((address, high_address, generic)) = self.locate(decoded) else {
             return self.write_unmodelled(decoded, true);
         };
         let space = match decoded.mnemonic {
@@ -47,6 +47,7 @@ impl Lowering<'_> {
             action,
             space,
             address,
+            high_address,
             size,
             rest: rest.collect(),
             scope: scope(decoded),
@@ -58,8 +59,8 @@ impl Lowering<'_> {
         self.emit(EventKind::Access(access));
     }
 
-    /// An instruction's address, and the space that it is in if it is generic.
-    fn locate(&mut self, decoded: &Decoded<'_>) -> Option<(Value, Space)> {
+    /// An instruction's address, its high word, and the space that it is in if it is generic.
+    fn locate(&mut self, decoded: &Decoded<'_>) -> Option<(Value, Option<Value>, Space)> {
         let Kind::Memory(operand) = decoded.source(0).kind else { return None };
         let address = self.address(operand);
         let high = operand
@@ -69,6 +70,7 @@ impl Lowering<'_> {
         let is_shared = self.values.graph[high].window == Some(Space::Shared);
         Some((
             address,
+            operand.base.xor(operand.uniform).map(|_| high),
             if is_shared { Space::Shared } else { space_of(&self.values.graph, address) },
         ))
     }
@@ -76,7 +78,7 @@ impl Lowering<'_> {
     /// `QSPC` picks between versions of one access for each space. Following one of them is enough.
     pub(super) fn query_space(&mut self, decoded: &Decoded<'_>) {
         self.write_unmodelled(decoded, false);
-        if let Some((_, space)) = self.locate(decoded) {
+        if let Some((.., space)) = self.locate(decoded) {
             let is_in = match space {
                 Space::Global => decoded.has("G"),
                 // `D` is the shared memory of the whole cluster.
@@ -221,6 +223,7 @@ fn private(action: Action, address: Value, size: u32) -> Access {
         action,
         space,
         address,
+        high_address: None,
         size,
         scope,
         is_constant: false,

@@ -56,6 +56,7 @@ impl<'a> Lowering<'a> {
         self.values.graph.reset();
         self.values.events.clear();
         self.values.blocks.clear();
+        self.values.registers.clear();
         self.values.undecided = None;
     }
 

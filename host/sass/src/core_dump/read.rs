@@ -1,0 +1,167 @@
+//! Walks the tables from the devices down to the lanes. Each constant is the offset of a field in its row.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use itertools::Itertools;
+use object::{Object, ObjectSection};
+use rustc_hash::FxHashMap;
+
+use super::sections::{Kind, Row, Sections};
+use super::{CoreDump, DumpError, Grid, Lane, Registers, ResidentBlock, Warp};
+use crate::BlockShape;
+
+type Result<T> = std::result::Result<T, DumpError>;
+
+/// The first field of a context, a module or a grid, and of a block for its grid.
+const ID: usize = 0;
+
+impl<'a> CoreDump<'a> {
+    /// Reads the tables, and none of the memory.
+    ///
+    /// # Errors
+    /// If `file` is not a whole GPU core dump.
+    pub fn parse(file: &'a [u8]) -> Result<Self> {
+        let sections = Sections::parse(file)?;
+        let memory = [Kind::GlobalMemory, Kind::ManagedMemory].map(|kind| sections.memory(kind));
+        let global_memory = memory.into_iter().flatten().sorted_by_key(|it| it.0).collect();
+        let reader = Reader { sections, global_memory };
+        let devices = reader.sections.rows(Row::ROOT, Kind::Devices).collect_vec();
+        if devices.is_empty() {
+            return Err(DumpError::Damaged("it names no GPU"));
+        }
+        let grids = devices.into_iter().map(|device| reader.grids(device));
+        Ok(Self { grids: grids.flatten_ok().try_collect()? })
+    }
+}
+
+struct Reader<'a> {
+    sections: Sections<'a>,
+    global_memory: Rc<[(u64, &'a [u8])]>,
+}
+
+impl<'a> Reader<'a> {
+    fn grids(&self, device: Row<'a>) -> Result<Vec<Grid<'a>>> {
+        let mut resident = FxHashMap::<u64, Vec<_>>::default();
+        let mut is_full = true;
+        for multiprocessor in self.sections.rows(device, Kind::Multiprocessors) {
+            let mut blocks = self.sections.rows(multiprocessor, Kind::Blocks).peekable();
+            is_full &= blocks.peek().is_some();
+            for block in blocks {
+                resident.entry(block.u64(ID)?).or_default().push(block);
+            }
+        }
+        let mut grids = Vec::new();
+        for row in self.sections.rows(device, Kind::Grids) {
+            let Some(blocks) = resident.remove(&row.u64(ID)?) else { continue };
+            let mut grid = self.grid(device, row)?;
+            grid.is_gpu_full = is_full;
+            grid.blocks = blocks.into_iter().map(|it| self.block(it, grid.block)).try_collect()?;
+            grid.blocks.retain(|block| !block.warps.is_empty());
+            grid.blocks.sort_by_key(|ResidentBlock { index: [x, y, z], .. }| [*z, *y, *x]);
+            grids.extend((!grid.blocks.is_empty()).then_some(grid));
+        }
+        resident.is_empty().then_some(grids).ok_or(DumpError::Damaged("a block has no launch"))
+    }
+
+    fn grid(&self, device: Row<'a>, row: Row<'a>) -> Result<Grid<'a>> {
+        const ENTRY: usize = 24;
+        const MODULE: usize = 32;
+        const PARAMETERS: usize = 48;
+        const SIZE: usize = 72;
+        const BLOCK: usize = 84;
+        const CLUSTER: usize = 104;
+        const CONTEXT_SHARED_WINDOW: usize = 8;
+        const BANK_ADDRESS: usize = 0;
+        const BANK_NUMBER: usize = 12;
+
+        let no_code = DumpError::Damaged("it lacks the code of a kernel");
+        let (entry, handle) = (row.u64(ENTRY)?, row.u64(MODULE)?);
+        let mut modules = self.sections.rows(device, Kind::Contexts).flat_map(|context| {
+            self.sections.rows(context, Kind::Modules).map(move |module| (context, module))
+        });
+        let (context, module) = modules.find(|(_, it)| it.u64(ID) == Ok(handle)).ok_or(no_code)?;
+        let [built, relocated] =
+            [Kind::Cubin, Kind::RelocatedCubin].map(|kind| self.sections.bytes(module, kind));
+        let code = code(relocated).ok_or(no_code)?;
+        let [x, y, z] = row.xyz(BLOCK)?;
+        let banks = self.sections.rows(row, Kind::ConstantBanks);
+        let banks = banks.map(|bank| Ok((bank.u32(BANK_NUMBER)?, bank.u64(BANK_ADDRESS)?)));
+        Ok(Grid {
+            symbol: code.iter().find(|(range, _)| range.contains(&entry)).ok_or(no_code)?.1,
+            cubin: if built.is_empty() { relocated } else { built },
+            block: BlockShape::new(x, y, z).map_err(|_| MISFIT)?,
+            size: row.xyz(SIZE)?,
+            // A launch without clusters has zeros here, and an old driver nothing.
+            cluster: row.xyz(CLUSTER).unwrap_or_default().map(|side| side.max(1)),
+            blocks: Vec::new(),
+            is_gpu_full: false,
+            code,
+            parameters: (row.u32(PARAMETERS)?, self.sections.bytes(row, Kind::Parameters)),
+            banks: banks.try_collect()?,
+            shared_window: Some(context.u64(CONTEXT_SHARED_WINDOW)?).filter(|&start| start != 0),
+            global_memory: Rc::clone(&self.global_memory),
+        })
+    }
+
+    fn block(&self, row: Row<'a>, shape: BlockShape) -> Result<ResidentBlock<'a>> {
+        const INDEX: usize = 8;
+        let warps = self.sections.rows(row, Kind::Warps).map(|warp| self.warp(warp, shape));
+        let mut warps: Vec<_> = warps.flatten_ok().try_collect()?;
+        warps.sort_by_key(|warp| warp.number);
+        if warps.iter().tuple_windows().any(|(a, b)| a.number == b.number) {
+            return Err(MISFIT);
+        }
+        let shared_memory = self.sections.bytes(row, Kind::SharedMemory);
+        Ok(ResidentBlock { index: row.xyz(INDEX)?, shared_memory, warps })
+    }
+
+    /// `None` if all its lanes have exited.
+    fn warp(&self, row: Row<'a>, shape: BlockShape) -> Result<Option<Warp<'a>>> {
+        const ACTIVE: usize = 16;
+        const REGISTER_COUNT: usize = 32;
+        let lanes: Vec<_> =
+            self.sections.rows(row, Kind::Lanes).map(|lane| self.lane(lane)).try_collect()?;
+        let Some(first) = lanes.first() else { return Ok(None) };
+        let warp = Warp {
+            number: shape.place_of(first.thread).ok_or(MISFIT)? / 32,
+            active: row.u32(ACTIVE)?,
+            register_count: row.u32(REGISTER_COUNT).ok(),
+            registers: self.registers(row, [Kind::UniformRegisters, Kind::UniformPredicates]),
+            lanes,
+        };
+        (warp.live().count_ones() as usize == warp.lanes.len()).then_some(Some(warp)).ok_or(MISFIT)
+    }
+
+    fn lane(&self, row: Row<'a>) -> Result<Lane<'a>> {
+        const NEXT_INSTRUCTION: usize = 0;
+        const NUMBER: usize = 16;
+        const THREAD: usize = 20;
+        const FRAME_RETURN: usize = 8;
+        let returns = self.sections.rows(row, Kind::Frames).map(|frame| frame.u64(FRAME_RETURN));
+        Ok(Lane {
+            number: Some(row.u32(NUMBER)?).filter(|&number| number < 32).ok_or(MISFIT)?,
+            thread: row.xyz(THREAD)?,
+            stack: std::iter::once(row.u64(NEXT_INSTRUCTION)).chain(returns).try_collect()?,
+            registers: self.registers(row, [Kind::Registers, Kind::Predicates]),
+        })
+    }
+
+    fn registers(&self, owner: Row<'a>, kinds: [Kind; 2]) -> Registers<'a> {
+        let [general, predicates] = kinds.map(|kind| self.sections.bytes(owner, kind));
+        Registers { general, predicates }
+    }
+}
+
+const MISFIT: DumpError = DumpError::Damaged("its threads do not fit their blocks");
+
+/// Where the driver has put each function of a cubin. It may have loaded only some.
+fn code(relocated: &[u8]) -> Option<Vec<(Range<u64>, &str)>> {
+    let file = object::File::parse(relocated).ok()?;
+    let functions =
+        file.sections().filter(|section| section.address() != 0).filter_map(|section| {
+            let end = section.address().checked_add(section.size())?;
+            Some((section.address()..end, section.name().ok()?.strip_prefix(".text.")?))
+        });
+    Some(functions.sorted_by_key(|(range, _)| range.start).collect())
+}

@@ -1,0 +1,278 @@
+//! What each thread waits for. A dump has no state of named barriers, so that follows from where its block stands.
+
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::mbarrier::MbarrierState;
+use super::polls::Poll;
+use super::position::{Position, Positions};
+use super::thread::{Location, Thread, Time, shared_offset};
+use crate::core_dump::Grid;
+use crate::program::Program;
+use crate::values::{Access, Action, EventId, EventKind, Mbarrier, Operation};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Standing<'a> {
+    pub thread: Thread<'a>,
+    /// `None` while it runs.
+    pub wait: Option<Wait>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Wait {
+    pub awaited: Awaited,
+    pub event: Option<EventId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Awaited {
+    /// `is_counted` if the instruction names the threads to expect.
+    Barrier {
+        id: Option<u32>,
+        is_counted: bool,
+        arrivals: Option<Arrivals>,
+    },
+    Mbarrier {
+        offset: Option<u32>,
+        state: Option<MbarrierState>,
+    },
+    Cluster(Option<Arrivals>),
+    /// The lanes that a warp sync, vote or shuffle lacks.
+    Lanes(u32),
+    /// The warp's other lanes, which wait themselves.
+    Reconvergence,
+    /// The other warps of a matrix instruction, which do too.
+    Warpgroup,
+    /// For each thread.
+    Registers {
+        wanted: Option<u32>,
+        owned: Option<u32>,
+    },
+    TensorMemory,
+    Word {
+        location: Option<Location>,
+        contents: Option<Contents>,
+        is_bounded: bool,
+    },
+    /// The loop cannot end.
+    Nothing,
+}
+
+/// In threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Arrivals {
+    pub arrived: u32,
+    pub expected: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Contents {
+    InMemory(u64),
+    /// What the thread got from it last.
+    InRegister(u64),
+}
+
+/// Every resident thread, block by block and warp by warp.
+pub(super) fn standings<'a>(
+    program: &'a Program<'a>,
+    grid: &'a Grid<'a>,
+    positions: &'a Positions<'a>,
+) -> Vec<Standing<'a>> {
+    let mut all = Vec::new();
+    for block in &grid.blocks {
+        let first = all.len();
+        for (warp, lane) in
+            block.warps.iter().flat_map(|it| it.lanes.iter().map(move |lane| (it, lane)))
+        {
+            let thread = Thread { grid, block, warp, lane, position: positions.of(lane) };
+            all.push(Standing { thread, wait: own_wait(program, thread) });
+        }
+        stop_at_barriers(program, &mut all[first..]);
+    }
+    count_clusters(&mut all);
+    all.chunk_by_mut(|a, b| a.thread.shares_warpgroup(b.thread)).for_each(hold_warpgroup);
+    all.chunk_by_mut(|a, b| std::ptr::eq(a.thread.warp, b.thread.warp))
+        .for_each(|warp| park_lanes(program, warp));
+    // One thread that polls until a deadline is a watchdog, which ends by itself.
+    if let [only] = &mut all[..]
+        && grid.size == [1; 3]
+        && grid.block.threads() == 1
+    {
+        only.wait.take_if(|it| matches!(it.awaited, Awaited::Word { is_bounded: true, .. }));
+    }
+    all
+}
+
+/// The wait of a thread that is at no named barrier.
+fn own_wait<'a>(program: &'a Program<'a>, thread: Thread<'a>) -> Option<Wait> {
+    let Position { event, poll, .. } = *thread.position?;
+    let awaited = event.and_then(|event| match program.event(event).kind {
+        EventKind::ClusterWait => Some(Awaited::Cluster(None)),
+        EventKind::WarpSync { mask, .. } => {
+            let named = thread.values(program, Time::Now).of(mask)?;
+            let elsewhere =
+                thread.warp.lanes.iter().filter(|it| it.stack[0] != thread.lane.stack[0]);
+            let missing = elsewhere.fold(0, |lanes, it| lanes | 1 << it.number) & named;
+            (missing != 0).then_some(Awaited::Lanes(missing))
+        }
+        _ => None,
+    });
+    match (awaited, poll) {
+        (Some(awaited), _) => Some(Wait { awaited, event }),
+        (_, Some(Poll::Dead(_))) => Some(Wait { awaited: Awaited::Nothing, event: None }),
+        (_, Some(poll @ (Poll::Endless(event) | Poll::Bounded(event)))) => {
+            let awaited = polled(program, thread, event, matches!(poll, Poll::Bounded(_)))?;
+            Some(Wait { awaited, event: Some(event) })
+        }
+        (None, None) => None,
+    }
+}
+
+/// `None` if the next try will succeed.
+fn polled<'a>(
+    program: &'a Program<'a>,
+    thread: Thread<'a>,
+    event: EventId,
+    is_bounded: bool,
+) -> Option<Awaited> {
+    let mut now = thread.values(program, Time::Now);
+    Some(match program.event(event).kind {
+        EventKind::Mbarrier(Mbarrier {
+            address,
+            operation: Operation::Test { parity, .. },
+            ..
+        }) => {
+            let offset = now.of(address).map(shared_offset);
+            let word = offset.and_then(|offset| thread.block.shared(offset, 8));
+            let state =
+                word.and_then(|word| MbarrierState::decode(word, program.kernel.architecture));
+            if let Some(MbarrierState::InPhase { parity: current, .. }) = state
+                && now.of(parity).is_some_and(|awaited| awaited >> 31 != current)
+            {
+                return None;
+            }
+            Awaited::Mbarrier { offset, state }
+        }
+        EventKind::SetRegisters { count } => {
+            Awaited::Registers { wanted: now.of(count), owned: thread.warp.register_count }
+        }
+        EventKind::Access(ref access @ Access { size, results: [low, high], action, .. }) => {
+            let location = now.location(access);
+            let in_memory = location.and_then(|location| thread.read(location, size));
+            let gives_contents =
+                !matches!(action, Action::CompareAndSwap { reports_success: true, .. });
+            let last_read = now.of(low).zip(now.of(high)).filter(|_| gives_contents);
+            let last_read = last_read.map(|(low, high)| u64::from(high) << 32 | u64::from(low));
+            let contents =
+                in_memory.map(Contents::InMemory).or(last_read.map(Contents::InRegister));
+            Awaited::Word { location, contents, is_bounded }
+        }
+        _ => Awaited::TensorMemory,
+    })
+}
+
+/// A thread that may be at a named barrier.
+struct Arrival {
+    /// Its index in the block's standings.
+    standing: usize,
+    event: EventId,
+    /// `None` for a barrier of the whole block, and within that if it could not be computed.
+    count: Option<Option<u32>>,
+}
+
+fn stop_at_barriers<'a>(program: &'a Program<'a>, block: &mut [Standing<'a>]) {
+    let positions = || block.iter().filter_map(|it| it.thread.position);
+    // A loop may start right behind a barrier. If some thread is further into it, that barrier is over.
+    let entered = positions().filter(|it| it.barrier.is_none()).filter_map(|it| it.poll).dedup();
+    let entered = entered.collect_vec();
+    let arrivals = block.iter().enumerate().filter_map(|(standing, &Standing { thread, .. })| {
+        let position = thread.position.filter(|_| thread.is_active())?;
+        let event =
+            position.barrier.filter(|_| position.poll.is_none_or(|it| !entered.contains(&it)))?;
+        let EventKind::Barrier(barrier) = program.event(event).kind else { return None };
+        let mut now = thread.values(program, Time::Now);
+        let count = barrier.count.map(|count| now.of(count));
+        now.allow(program.block_of(event))
+            .then(|| (now.of(barrier.id), Arrival { standing, event, count }))
+    });
+    for (id, mut arrivals) in arrivals.into_group_map() {
+        let is_over = |arrivals: &[Arrival]| {
+            count(block, arrivals).is_some_and(|it| it.arrived >= it.expected)
+        };
+        // A barrier that everyone has come to is over, so those that can be waiting for something else are.
+        if id.is_some() && is_over(&arrivals) {
+            arrivals.retain(|it| block[it.standing].wait.is_none());
+            if is_over(&arrivals) {
+                continue;
+            }
+        }
+        let counted = id.and_then(|_| count(block, &arrivals));
+        for Arrival { standing, event, count } in arrivals {
+            let awaited = Awaited::Barrier { id, is_counted: count.is_some(), arrivals: counted };
+            block[standing].wait = Some(Wait { awaited, event: Some(event) });
+        }
+    }
+}
+
+/// A warp counts whole, however many of its lanes come.
+fn count(block: &[Standing<'_>], arrivals: &[Arrival]) -> Option<Arrivals> {
+    let warps = arrivals
+        .iter()
+        .map(|it| block[it.standing].thread.warp)
+        .dedup_by(|a, b| a.number == b.number);
+    let (arrived, expected) = match arrivals.first()?.count {
+        Some(count) => (32 * warps.count(), count? as usize),
+        None => (warps.map(|warp| warp.lanes.len()).sum(), block.len()),
+    };
+    Some(Arrivals { arrived: arrived as u32, expected: expected as u32 })
+}
+
+fn count_clusters(all: &mut [Standing<'_>]) {
+    let is_there =
+        |it: &Standing<'_>| matches!(it.wait, Some(Wait { awaited: Awaited::Cluster(_), .. }));
+    let waiting: FxHashSet<_> =
+        all.iter().filter(|it| is_there(it)).map(|it| it.thread.cluster()).collect();
+    let mut clusters = FxHashMap::default();
+    for standing in all.iter().filter(|it| waiting.contains(&it.thread.cluster())) {
+        let count = clusters
+            .entry(standing.thread.cluster())
+            .or_insert(Arrivals { arrived: 0, expected: 0 });
+        count.arrived += u32::from(is_there(standing));
+        count.expected += 1;
+    }
+    for standing in all.iter_mut().filter(|it| is_there(it)) {
+        let count = clusters[&standing.thread.cluster()];
+        let wait = standing.wait.filter(|_| count.arrived < count.expected);
+        standing.wait = wait.map(|wait| Wait { awaited: Awaited::Cluster(Some(count)), ..wait });
+    }
+}
+
+fn hold_warpgroup(warps: &mut [Standing<'_>]) {
+    let waiting = warps.iter().filter(|it| it.wait.is_some()).filter_map(|it| it.thread.position);
+    let blocks = waiting.map(|it| it.block).dedup().collect_vec();
+    // Warps at a barrier just before it have been let through as well, and have yet to move.
+    let is_held =
+        |it: &Position| it.needs_warpgroup && blocks.iter().any(|&block| block != it.block);
+    for standing in warps.iter_mut().filter(|it| it.thread.position.is_some_and(is_held)) {
+        standing.wait.get_or_insert(Wait { awaited: Awaited::Warpgroup, event: None });
+    }
+}
+
+/// Lanes take turns, so those that stand by are waiting only if the others are.
+fn park_lanes(program: &Program<'_>, warp: &mut [Standing<'_>]) {
+    let join = |it: &Standing<'_>| {
+        it.thread.position?.event.filter(|&id| matches!(program.event(id).kind, EventKind::Join(_)))
+    };
+    let awaited = || warp.iter().filter_map(|it| Some(it.wait?.awaited));
+    let runs = |it: &Standing<'_>| it.wait.is_none() && it.thread.is_active() && join(it).is_none();
+    if awaited().next().is_none() || warp.iter().any(runs) {
+        return;
+    }
+    // Lanes at a warp sync give up their turn.
+    let is_held = awaited().any(|it| !matches!(it, Awaited::Lanes(_)));
+    for standing in
+        warp.iter_mut().filter(|it| it.wait.is_none() && (is_held || join(it).is_some()))
+    {
+        standing.wait = Some(Wait { awaited: Awaited::Reconvergence, event: join(standing) });
+    }
+}

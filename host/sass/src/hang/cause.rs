@@ -1,0 +1,140 @@
+//! Follows who needs whom to its end: a wait that nobody can end, threads that are behind, or a cycle.
+
+use itertools::Itertools;
+
+use super::awaited::Awaited;
+use super::groups::Group;
+use super::mbarrier::MbarrierState;
+use super::signals::Needs;
+use super::thread::Location;
+use crate::core_dump::{Grid, ResidentBlock};
+use crate::rules::wording::{counted, listed, numbered};
+
+pub(super) fn causes(grid: &Grid<'_>, groups: &[Group<'_>], needs: &[Needs]) -> Vec<String> {
+    let waits = |index: &usize| groups[*index].awaited().is_some();
+    let needed = |index: usize| needs[index].groups.iter().map(|&(group, _)| group);
+    let waiting = (0..groups.len()).filter(waits).collect_vec();
+    if waiting.is_empty() {
+        return vec![
+            "no thread waits: the kernel is busy, and is slow or in an endless loop".to_owned(),
+        ];
+    }
+
+    let forsaken = waiting.iter().filter(|&&index| needed(index).next().is_none());
+    let reasons = forsaken.map(|&index| (why_forsaken(grid, &groups[index], &needs[index]), index));
+    let reasons = reasons.into_group_map().into_iter().sorted_by_key(|(_, indices)| indices[0]);
+    let mut causes = reasons
+        .map(|(reason, indices)| {
+            format!("no thread that is left can end {}: {reason}", names(indices))
+        })
+        .collect_vec();
+
+    // A wait is explained once it leads to one of those, or to threads that run.
+    let mut is_explained =
+        (0..groups.len()).map(|index| needed(index).next().is_none()).collect_vec();
+    loop {
+        while let Some(&index) = waiting
+            .iter()
+            .find(|&&it| !is_explained[it] && needed(it).any(|other| is_explained[other]))
+        {
+            is_explained[index] = true;
+        }
+        let Some(&start) = waiting.iter().find(|&&index| !is_explained[index]) else { break };
+        let next = |&index: &usize| needed(index).min_by_key(|&other| other == index);
+        let path = std::iter::successors(Some(start), next).take(2 * groups.len()).collect_vec();
+        let cycle = path[groups.len()..].iter().copied().unique().collect_vec();
+        cycle.iter().for_each(|&index| is_explained[index] = true);
+        causes.push(tell_cycle(cycle));
+    }
+
+    let behind =
+        waiting.iter().flat_map(|&index| needed(index)).filter(|it| !waits(it)).sorted().dedup();
+    let behind = behind.collect_vec();
+    causes.extend((!behind.is_empty()).then(|| {
+        format!(
+            "the threads of {} are behind: the kernel is at work, or they are in an endless loop",
+            names(behind)
+        )
+    }));
+    causes
+}
+
+fn names(groups: Vec<usize>) -> String {
+    listed(&groups.into_iter().map(|index| format!("[{}]", index + 1)).collect_vec())
+}
+
+fn tell_cycle(mut cycle: Vec<usize>) -> String {
+    let first = cycle.iter().position_min().unwrap_or_default();
+    cycle.rotate_left(first);
+    match cycle[..] {
+        [only] => format!("a cycle: the threads of [{}] wait for each other", only + 1),
+        _ => {
+            let rest = cycle[1..].iter().chain(&cycle[..1]).map(|index| format!("[{}]", index + 1));
+            format!("a cycle: [{}] waits for {}", cycle[0] + 1, rest.format(", which waits for "))
+        }
+    }
+}
+
+fn why_forsaken(grid: &Grid<'_>, group: &Group<'_>, needs: &Needs) -> String {
+    let absent = grid.block_count().saturating_sub(grid.blocks.len() as u64);
+    let is_global = |location| !matches!(location, Some(Location::Shared(_)));
+    let is_written = !needs.unreached.is_empty();
+    match (group.awaited(), exited(grid, group.first().thread.block)) {
+        (Some(Awaited::Nothing), _) => "the compiler took the load out of its loop, so make that atomic or volatile".to_owned(),
+        (Some(Awaited::Registers { .. }), _) => "the block's pool has too few, and exiting gives none back".to_owned(),
+        (Some(Awaited::Mbarrier { state: Some(MbarrierState::InPhase { arrived, expected, .. }), .. }), _)
+            if arrived == expected =>
+        {
+            "the copies have not brought exactly the bytes that were expected".to_owned()
+        }
+        (Some(Awaited::Word { .. }), _) if needs.poll_writes && !is_written => {
+            "only that atomic writes the word, so a lock is never given back, or the value that it expects is stale".to_owned()
+        }
+        (Some(Awaited::Word { location, .. }), _) if is_global(location) && !is_written => {
+            "this kernel does not write the word, so look at the kernel, the GPU or the host that should".to_owned()
+        }
+        (Some(Awaited::Word { location, .. }), _) if is_global(location) && absent > 0 && grid.is_gpu_full => format!(
+            "the GPU is full, and the {} not resident cannot start until others exit; launch at most {}, or cooperatively",
+            counted(absent, "block"),
+            grid.blocks.len()
+        ),
+        (Some(Awaited::Word { location, .. }), _) if is_global(location) => {
+            "the thread that should write the word has exited, is past that or waits for it too, or the launch began with a wrong value in it".to_owned()
+        }
+        (Some(Awaited::Mbarrier { .. } | Awaited::Word { .. }), _) if !is_written => {
+            "no instruction of the kernel gives what it lacks".to_owned()
+        }
+        (_, Some(exited)) => exited,
+        _ if has_lost_peer(grid, group) => "a block of its cluster has exited".to_owned(),
+        _ => "it expects more than the threads give, or they have given their last".to_owned(),
+    }
+}
+
+/// Roles often leave some lanes of a warp idle, so only whole warps are told of.
+fn exited(grid: &Grid<'_>, block: &ResidentBlock<'_>) -> Option<String> {
+    let is_gone = |&warp: &u32| block.warps.iter().all(|it| it.number != warp);
+    let gone = (0..grid.block.threads().div_ceil(32))
+        .filter(is_gone)
+        .map(|warp| warp as usize)
+        .collect_vec();
+    let verb = match gone.len() {
+        0 => return None,
+        1 => "has",
+        _ => "have",
+    };
+    let of_block = (grid.block_count() > 1).then(|| format!(" of {}", block_name(grid, block)));
+    Some(format!("{}{} {verb} exited", numbered("warp", gone), of_block.unwrap_or_default()))
+}
+
+fn has_lost_peer(grid: &Grid<'_>, group: &Group<'_>) -> bool {
+    let own = grid.cluster_of(group.first().thread.block);
+    let peers = grid.blocks.iter().filter(|block| grid.cluster_of(block) == own);
+    peers.count() < grid.cluster_size() as usize
+}
+
+pub(super) fn block_name(grid: &Grid<'_>, block: &ResidentBlock<'_>) -> String {
+    match (grid.size, block.index) {
+        ([_, 1, 1], [x, ..]) => format!("block {x}"),
+        (_, [x, y, z]) => format!("block ({x}, {y}, {z})"),
+    }
+}

@@ -1,0 +1,148 @@
+//! The loops in which a thread waits.
+//!
+//! They are the checker's [`Waits`], and the loops that it leaves to its machine or takes to end by themselves:
+//! a thread that polls for a minute before it gives up is waiting all the same.
+
+use itertools::Itertools;
+
+use crate::flow::{BlockId, LoopId};
+use crate::program::Program;
+use crate::values::{Access, Action, Event, EventId, EventKind, Op, Scope, Space, Value};
+use crate::waits::Waits;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Poll {
+    /// It tries this event until it succeeds.
+    Endless(EventId),
+    /// It tries this read until then, or until a clock or a count runs out.
+    Bounded(EventId),
+    /// The loop with this header reads nothing and changes nothing.
+    Dead(BlockId),
+}
+
+pub(super) struct Polls<'a> {
+    program: &'a Program<'a>,
+    waits: Waits,
+}
+
+impl<'a> Polls<'a> {
+    pub(super) fn new(program: &'a Program<'a>) -> Self {
+        Self { program, waits: Waits::new(program) }
+    }
+
+    pub(super) fn around(&self, block: BlockId) -> Option<Poll> {
+        self.program.flow.loops_around(block).find_map(|within| {
+            let mut waits = self.waits.waits.iter().filter(|wait| wait.poll.within == within);
+            let wait = waits.find(|wait| wait.losers().contains(&block));
+            self.retry(within)
+                .or(wait.map(|wait| wait.poll.event))
+                .map(Poll::Endless)
+                .or_else(|| self.spin(within))
+                .or_else(|| self.dead(within))
+        })
+    }
+
+    fn events(&self, within: LoopId) -> impl Iterator<Item = (EventId, &Event)> {
+        let blocks = self.program.flow.loops[within].blocks.iter();
+        blocks.flat_map(|&block| self.program.events_in(block))
+    }
+
+    fn is_invariant(&self, value: Value, within: LoopId) -> bool {
+        self.program.graph()[value].defined_in < self.program.flow.loops[within].header
+    }
+
+    /// Whether a round that fails leaves nothing that other threads can see, but for the `relays`.
+    fn is_idle(&self, within: LoopId, relays: &[EventId]) -> bool {
+        self.events(within).filter(|(id, _)| !relays.contains(id)).all(|(_, event)| {
+            match &event.kind {
+                // A lock-free retry offers something new each time.
+                EventKind::Access(access) if access.writes() => {
+                    matches!(access.action, Action::Exchange | Action::CompareAndSwap { .. })
+                        && access.operands().all(|operand| self.is_invariant(operand, within))
+                }
+                EventKind::Mbarrier(_) => event.kind.is_mbarrier_test(),
+                EventKind::Barrier(_) => !relays.is_empty(),
+                EventKind::ClusterArrive | EventKind::WarpgroupSync => false,
+                _ => true,
+            }
+        })
+    }
+
+    /// The test of an mbarrier, or the request for registers or tensor memory, that the loop repeats.
+    fn retry(&self, within: LoopId) -> Option<EventId> {
+        let tries = self.events(within).filter(|(_, event)| {
+            event.kind.is_mbarrier_test()
+                || matches!(event.kind, EventKind::SetRegisters { .. } | EventKind::TensorMemory)
+        });
+        let tries = tries.collect_vec();
+        // A loop round several waits has the first try of each.
+        let is_own = |(_, it): &(_, &Event)| {
+            self.program.flow.blocks[it.block].innermost_loop == Some(within)
+        };
+        tries
+            .first()
+            .filter(|_| tries.iter().all(is_own) && self.is_idle(within, &[]))
+            .map(|it| it.0)
+    }
+
+    /// A read of a fixed word that the loop's exits depend on.
+    fn spin(&self, within: LoopId) -> Option<Poll> {
+        let (program, graph) = (self.program, self.program.graph());
+        let made_from = |roots: Vec<Value>| {
+            let mut parts = program.slice(roots, |value| !self.is_invariant(value, within));
+            parts.retain(|&value| !self.is_invariant(value, within));
+            parts
+        };
+        let reads =
+            |parts: &[Value]| parts.iter().filter_map(|&it| program.reader(it)).collect_vec();
+        // A volatile access to shared memory looks weak, but one that stayed in the loop is not.
+        let is_shared = |read: &EventId| program.access(*read).space == Space::Shared;
+        let is_strong = |read: &EventId| program.access(*read).scope != Scope::Thread;
+        let leaves = |&&block: &&BlockId| {
+            program.flow.blocks[block]
+                .successors
+                .iter()
+                .any(|&to| !program.flow.is_inside(to, within))
+        };
+        let exits = program.flow.loops[within].blocks.iter().filter(leaves);
+        let tested = made_from(exits.filter_map(|&block| program.condition(block)).collect());
+
+        // One thread may poll for its block, and tell the others through shared memory or a barrier.
+        let relayed = self.events(within).filter_map(|(id, event)| {
+            let told = match event.kind {
+                EventKind::Access(Access {
+                    action: Action::Store,
+                    space: Space::Shared,
+                    data,
+                    ..
+                }) => data[0],
+                EventKind::Barrier(barrier) => barrier.reduction?.predicate,
+                _ => return None,
+            };
+            Some((id, reads(&made_from(vec![told])).into_iter().find(is_strong)?))
+        });
+        let (relays, relayed): (Vec<_>, Vec<_>) = relayed.unzip();
+        let is_heard = reads(&tested).iter().any(is_shared)
+            || tested.iter().any(|&it| graph[it].op == Op::Outcome);
+        let own = || reads(&tested).into_iter().find(|read| is_strong(read) || is_shared(read));
+        let poll = relayed.first().copied().filter(|_| is_heard).or_else(own)?;
+
+        let mut accesses = self.events(within).filter_map(|(_, event)| event.access());
+        let stands_still = accesses.all(|access| self.is_invariant(access.address, within));
+        let runs_out = |&value: &Value| {
+            graph[value].op == Op::Clock
+                || graph.phi(value).is_some()
+                    && graph.inputs(value).any(|it| graph[it].op == Op::Add)
+        };
+        let kind = if tested.iter().any(runs_out) { Poll::Bounded } else { Poll::Endless };
+        (stands_still && self.is_idle(within, &relays)).then(|| kind(poll))
+    }
+
+    fn dead(&self, within: LoopId) -> Option<Poll> {
+        let header = self.program.flow.loops[within].header;
+        let only_yields =
+            self.events(within).all(|(_, it)| matches!(it.kind, EventKind::Yield { .. }));
+        (only_yields && self.program.values.blocks[header].phis.is_empty())
+            .then_some(Poll::Dead(header))
+    }
+}

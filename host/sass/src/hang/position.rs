@@ -1,0 +1,151 @@
+//! Where in the kernel's control flow a thread stands.
+
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::CallPath;
+use super::polls::{Poll, Polls};
+use crate::Kernel;
+use crate::core_dump::{Grid, Lane};
+use crate::flow::BlockId;
+use crate::isa::{self, Class, Register};
+use crate::program::Program;
+use crate::values::{Barrier, EventId, EventKind, Value};
+
+/// Each different call stack of a grid, as instructions. One that is outside the kernel's code is left out.
+pub(super) struct Stacks<'a>(Vec<(&'a [u64], CallPath)>);
+
+impl<'a> Stacks<'a> {
+    pub(super) fn new(kernel: &Kernel, grid: &'a Grid<'_>) -> Self {
+        let index = |address| {
+            let (symbol, offset) = grid.locate(address)?;
+            kernel.instruction_at(symbol, offset)
+        };
+        let path = |stack: &[u64]| {
+            let calls = stack[1..].iter().map_while(|&next| index(next)?.checked_sub(1));
+            Some(std::iter::once(index(stack[0])?).chain(calls).collect())
+        };
+        let stacks = grid.lanes().map(|lane| &lane.stack[..]).dedup().unique();
+        Self(stacks.filter_map(|stack| Some((stack, path(stack)?))).collect())
+    }
+
+    pub(super) fn instructions(&self) -> FxHashSet<usize> {
+        self.0.iter().map(|(_, path)| path[0]).collect()
+    }
+
+    /// The kernel with the ways that the checker does not take, and threads did.
+    pub(super) fn as_run(&self, kernel: &Kernel) -> Kernel {
+        let mut kernel = kernel.clone();
+        let code = &mut kernel.instructions;
+        // A call through a pointer goes where a stack says that it went. Its label is only the pointer's base.
+        let calls = self.0.iter().flat_map(|(_, path)| path.iter().copied().tuple_windows());
+        let inside: FxHashMap<_, _> = calls.map(|(inner, call)| (call, inner)).collect();
+        for call in 0..code.len() {
+            if code[call].calls_through_pointer() {
+                let start =
+                    |&inner: &usize| code[..=inner].iter().rposition(|it| it.function.is_some());
+                code[call].targets =
+                    inside.get(&call).and_then(start).map(|it| it as u32).into_iter().collect();
+            }
+        }
+        // The checker follows only the arm for lanes that have diverged.
+        let count = code.len() as u32;
+        for (next, instruction) in (1..count).zip(code) {
+            if instruction.tests_convergence() {
+                instruction.class = Class::Table;
+                instruction.targets.push(next);
+            }
+        }
+        kernel
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Position {
+    /// The instruction that runs next.
+    pub instruction: usize,
+    pub block: BlockId,
+    /// Each value that is a register's contents less a constant.
+    pub registers: FxHashMap<Value, (Register, u32)>,
+    /// The header of the outermost loop round it. Values from there on may yet change.
+    pub horizon: Option<BlockId>,
+    /// What that instruction does.
+    pub event: Option<EventId>,
+    /// A barrier that the thread may not be through: a warp runs on past one, up to more than arithmetic.
+    pub barrier: Option<EventId>,
+    /// Whether it is at the first of some matrix instructions, which four warps run together.
+    pub needs_warpgroup: bool,
+    /// What the loop round it waits for.
+    pub poll: Option<Poll>,
+}
+
+pub(super) struct Positions<'a>(FxHashMap<&'a [u64], Position>);
+
+impl<'a> Positions<'a> {
+    pub(super) fn new(program: &Program<'_>, stacks: &Stacks<'a>) -> Self {
+        let (flow, polls) = (&program.flow, Polls::new(program));
+        let copies = program.values.registers.keys().map(|&(block, at)| (at, block));
+        let copies = copies.sorted().into_group_map();
+        let events =
+            program.events().map(|(id, it)| ((flow.blocks[it.block].copy, it.instruction), id));
+        let events: FxHashMap<_, _> = events.collect();
+        let position = |path: &CallPath| {
+            let (instruction, blocks) = (path[0], copies.get(&path[0])?);
+            let is_called_so =
+                |&&block: &&BlockId| flow.call_sites(block).eq(path[1..].iter().copied());
+            let &block = blocks.iter().find(is_called_so).or(blocks.first())?;
+            let event_at = |index| events.get(&(flow.blocks[block].copy, index)).copied();
+            let waits = |&id: &EventId| {
+                matches!(program.event(id).kind, EventKind::Barrier(Barrier { waits: true, .. }))
+            };
+            let code = &program.kernel.instructions;
+            let is_matrix = |index: usize| isa::mnemonic(&code[index].text).ends_with("GMMA");
+            let is_arithmetic = |&index: &usize| {
+                matches!(code[index].class, Class::Compute | Class::Idle | Class::Open)
+                    && !is_matrix(index)
+            };
+            let last_issued =
+                (0..instruction).rfind(|index| !is_arithmetic(index)).and_then(event_at);
+            let joins_warpgroup = |id| matches!(program.event(id).kind, EventKind::WarpgroupSync);
+            Some(Position {
+                instruction,
+                block,
+                registers: registers(program, &program.values.registers[&(block, instruction)]),
+                horizon: flow.loops_around(block).last().map(|around| flow.loops[around].header),
+                event: event_at(instruction),
+                barrier: last_issued.filter(waits),
+                needs_warpgroup: is_matrix(instruction) && last_issued.is_some_and(joins_warpgroup),
+                poll: polls.around(block),
+            })
+        };
+        Self(stacks.0.iter().filter_map(|(stack, path)| Some((*stack, position(path)?))).collect())
+    }
+
+    pub(super) fn of(&self, lane: &'a Lane<'_>) -> Option<&Position> {
+        self.0.get(&lane.stack[..])
+    }
+}
+
+impl Position {
+    /// Whether some path leads from here to an event.
+    pub(super) fn leads_to(&self, program: &Program<'_>, id: EventId) -> bool {
+        let event = program.event(id);
+        let is_behind = event.block == self.block && event.instruction < self.instruction;
+        program.flow.can_reach(self.block, event.block) && (!is_behind || self.horizon.is_some())
+    }
+}
+
+fn registers(program: &Program<'_>, contents: &[Value]) -> FxHashMap<Value, (Register, u32)> {
+    let graph = program.graph();
+    let held =
+        || Register::all().zip(contents).filter(|(_, value)| graph.as_const(**value).is_none());
+    let bases = held().map(|(register, &value)| {
+        let (base, offset) = graph.without_offset(value);
+        (base, (register, offset))
+    });
+    bases.chain(held().map(|(register, &value)| (value, (register, 0)))).collect()
+}
+
+pub(super) fn call_path(program: &Program<'_>, instruction: usize, block: BlockId) -> CallPath {
+    std::iter::once(instruction).chain(program.flow.call_sites(block)).collect()
+}

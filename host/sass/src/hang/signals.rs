@@ -1,0 +1,229 @@
+//! The instructions that could end a wait, and the threads that can still come to them.
+
+use std::ptr;
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::awaited::{Awaited, Standing, Wait};
+use super::groups::Group;
+use super::mbarrier::MbarrierState;
+use super::thread::{Location, Numbers, RANK_SHIFT, Thread, Time, shared_offset};
+use crate::program::Program;
+use crate::values::{Access, Blocks, EventId, EventKind, Mbarrier, Operation, Value};
+use crate::words::{Overlap, Word};
+
+/// Whom a wait depends on.
+#[derive(Debug, Default)]
+pub(super) struct Needs {
+    /// Each group that could end it, with the signal that it would give, unless its coming is enough.
+    pub groups: Vec<(usize, Option<EventId>)>,
+    /// If there is no such group, the instructions that other threads could have ended it with.
+    pub unreached: Vec<EventId>,
+    /// Whether the wait is a spin on an atomic that can change its word.
+    pub poll_writes: bool,
+}
+
+pub(super) fn needs<'a>(
+    program: &'a Program<'a>,
+    groups: &[Group<'a>],
+    waiter: &'a Standing<'a>,
+) -> Needs {
+    let Some(wait) = waiter.wait else { return Needs::default() };
+    let search = Search::new(program, waiter.thread, wait);
+    let mut own = waiter.thread.values(program, Time::Later);
+    let signals =
+        program.events().map(|(id, _)| id).filter(|&id| search.is_of_kind(id)).collect_vec();
+    let mut ahead = FxHashMap::default();
+    let mut signal_of = |other: &Standing<'a>| {
+        let position = other.thread.position?;
+        let ahead = ahead.entry(ptr::from_ref(position)).or_insert_with(|| {
+            let ahead = signals.iter().copied().filter(|&id| position.leads_to(program, id));
+            // The nearest comes first, and what only a loop leads back to last.
+            ahead.sorted_by_key(|&id| program.block_of(id) < position.block).collect_vec()
+        });
+        let mut later = other.thread.values(program, Time::Later);
+        ahead.iter().copied().find(|&id| {
+            search.is_ended_by(id, other.thread, &mut later)
+                && search.reaches_block(id, other.thread, &mut later)
+                && later.allow(program.block_of(id))
+        })
+    };
+    let groups = groups.iter().enumerate().filter_map(|(index, group)| {
+        let mut others = group.members.iter().filter(|it| search.may_depend_on(it)).peekable();
+        let first = others.peek().copied()?;
+        // Of a thread outside the kernel's code, nothing can be ruled out.
+        let is_enough = search.needs_all() || first.thread.position.is_none();
+        let signal = others.find_map(|other| signal_of(other));
+        (is_enough || signal.is_some()).then_some((index, signal))
+    });
+    let groups = groups.collect_vec();
+    let unreached =
+        signals.iter().copied().filter(|&id| groups.is_empty() && Some(id) != wait.event);
+    let unreached = unreached.filter(|&id| search.is_ended_by(id, waiter.thread, &mut own));
+    let poll = wait.event.and_then(|id| program.event(id).access());
+    Needs {
+        poll_writes: poll.is_some_and(Access::writes),
+        unreached: unreached.unique_by(|&id| program.event(id).instruction).collect(),
+        groups,
+    }
+}
+
+struct Search<'a> {
+    program: &'a Program<'a>,
+    waiter: Thread<'a>,
+    wait: Wait,
+    /// The offset of the array of mbarriers that the awaited one is in.
+    array: Option<u32>,
+}
+
+impl<'a> Search<'a> {
+    fn new(program: &'a Program<'a>, waiter: Thread<'a>, wait: Wait) -> Self {
+        let (mut later, mut first) =
+            [Time::Later, Time::FirstRound].map(|it| waiter.values(program, it)).into();
+        let starts = program.events().filter_map(|(_, event)| match event.kind {
+            EventKind::Mbarrier(it) if later.of(it.address).is_none() => first.of(it.address),
+            _ => None,
+        });
+        let array = match wait.awaited {
+            Awaited::Mbarrier { offset: Some(offset), .. } => {
+                starts.map(shared_offset).filter(|&start| start <= offset).max()
+            }
+            _ => None,
+        };
+        Self { program, waiter, wait, array }
+    }
+
+    /// Whether every thread that it may depend on must come, or exit.
+    fn needs_all(&self) -> bool {
+        matches!(
+            self.wait.awaited,
+            Awaited::Barrier { is_counted: false, .. }
+                | Awaited::Lanes(_)
+                | Awaited::Reconvergence
+                | Awaited::Warpgroup
+        )
+    }
+
+    /// Whether `other` is near enough to end the wait, and is not held by the same thing.
+    fn may_depend_on(&self, other: &Standing<'_>) -> bool {
+        let (own, thread) = (self.waiter, other.thread);
+        let (in_warp, in_block) =
+            (ptr::eq(own.warp, thread.warp), ptr::eq(own.block, thread.block));
+        let in_cluster = own.cluster() == thread.cluster();
+        match (self.wait.awaited, other.wait.map(|it| it.awaited)) {
+            (Awaited::Nothing, _)
+            | (Awaited::Cluster(_), Some(Awaited::Cluster(_)))
+            | (Awaited::Reconvergence, Some(Awaited::Reconvergence)) => false,
+            (Awaited::Lanes(missing), _) => in_warp && missing >> thread.lane.number & 1 == 1,
+            (Awaited::Reconvergence, _) => in_warp,
+            (Awaited::Warpgroup, theirs) => {
+                own.shares_warpgroup(thread) && theirs != Some(Awaited::Warpgroup)
+            }
+            (Awaited::Barrier { id, .. }, theirs) => {
+                in_block
+                    && !in_warp
+                    && !matches!(theirs, Some(Awaited::Barrier { id: same, .. }) if same == id)
+            }
+            (own @ Awaited::Mbarrier { .. }, theirs) => {
+                in_cluster && !(in_block && theirs == Some(own))
+            }
+            (Awaited::Cluster(_), _) => in_cluster,
+            (Awaited::Registers { .. } | Awaited::TensorMemory, _) => in_block,
+            (Awaited::Word { location, .. }, theirs) => {
+                let is_near = in_block || !matches!(location, Some(Location::Shared(_)));
+                is_near
+                    && !matches!(theirs, Some(Awaited::Word { location: same, .. }) if same == location)
+            }
+        }
+    }
+
+    /// Whether an event could end a wait of this kind, whatever its operands.
+    fn is_of_kind(&self, id: EventId) -> bool {
+        match (self.wait.awaited, &self.program.event(id).kind) {
+            (Awaited::Barrier { .. }, EventKind::Barrier(_))
+            | (Awaited::Cluster(_), EventKind::ClusterArrive | EventKind::Exit)
+            | (Awaited::Registers { .. }, EventKind::SetRegisters { .. })
+            | (Awaited::TensorMemory, EventKind::TensorMemory) => true,
+            (Awaited::Mbarrier { state, .. }, EventKind::Mbarrier(signal)) => {
+                gives_what_lacks(signal, state)
+            }
+            // Another thread's try at a lock does not free it.
+            (Awaited::Word { .. }, EventKind::Access(access)) => {
+                let is_poll = |poll| {
+                    self.program.event(poll).instruction == self.program.event(id).instruction
+                };
+                access.writes() && !self.wait.event.is_some_and(is_poll)
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether `thread` could end the wait by an event of the right kind.
+    fn is_ended_by(&self, id: EventId, thread: Thread<'a>, later: &mut Numbers<'_>) -> bool {
+        match (self.wait.awaited, &self.program.event(id).kind) {
+            (Awaited::Barrier { id: Some(awaited), .. }, EventKind::Barrier(barrier)) => {
+                later.of(barrier.id).is_none_or(|id| id == awaited)
+            }
+            (Awaited::Registers { .. }, &EventKind::SetRegisters { count }) => later
+                .of(count)
+                .zip(thread.warp.register_count)
+                .is_none_or(|(kept, owned)| kept < owned),
+            (Awaited::Mbarrier { offset: Some(offset), .. }, EventKind::Mbarrier(signal)) => {
+                match later.of(signal.address) {
+                    Some(address) => shared_offset(address) == offset,
+                    None => {
+                        let start =
+                            thread.values(self.program, Time::FirstRound).of(signal.address);
+                        start.map(shared_offset) == self.array
+                    }
+                }
+            }
+            (Awaited::Word { location, .. }, EventKind::Access(write)) => {
+                let Some(poll) = self.wait.event.map(|poll| self.program.access(poll)) else {
+                    return false;
+                };
+                let overlap = |start: u64, other: u64| {
+                    other.wrapping_sub(start) < poll.size.into()
+                        || start.wrapping_sub(other) < write.size.into()
+                };
+                match (location, later.location(write)) {
+                    (Some(Location::Global(a)), Some(Location::Global(b))) => overlap(a, b),
+                    (Some(Location::Shared(a)), Some(Location::Shared(b))) => {
+                        overlap(a.into(), b.into())
+                    }
+                    (Some(_), Some(_)) => false,
+                    _ => matches!(
+                        Word::of(self.program, poll).overlap(self.program, write),
+                        Overlap::Certain | Overlap::Possible
+                    ),
+                }
+            }
+            _ => true,
+        }
+    }
+
+    fn reaches_block(&self, id: EventId, from: Thread<'_>, later: &mut Numbers<'_>) -> bool {
+        let EventKind::Mbarrier(signal) = self.program.event(id).kind else { return true };
+        let rank = self.waiter.rank();
+        match signal.blocks {
+            Blocks::Own => ptr::eq(from.block, self.waiter.block),
+            Blocks::Addressed => later.of(signal.address).is_none_or(|it| it >> RANK_SHIFT == rank),
+            Blocks::Mask(mask) => later.of(mask).is_none_or(|it| it.unbounded_shr(rank) & 1 == 1),
+            Blocks::Pairs(_) => true,
+        }
+    }
+}
+
+/// A phase lacks arrivals or, once it has those, bytes.
+fn gives_what_lacks(signal: &Mbarrier, state: Option<MbarrierState>) -> bool {
+    let arrives = match signal.operation {
+        Operation::Init { .. } => return state == Some(MbarrierState::Uninitialised),
+        Operation::Invalidate | Operation::Test { .. } => return false,
+        Operation::Update { arrivals, .. } => arrivals != Value::ZERO,
+        Operation::TensorCopy | Operation::TakeWork { .. } => false,
+    };
+    state.is_none_or(|state| {
+        matches!(state, MbarrierState::InPhase { arrived, expected, .. } if arrives == (arrived < expected))
+    })
+}

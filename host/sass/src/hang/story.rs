@@ -1,0 +1,211 @@
+//! Puts the groups and their waits into words.
+
+use std::ptr;
+
+use itertools::Itertools;
+
+use super::awaited::{Arrivals, Awaited, Contents};
+use super::groups::Group;
+use super::mbarrier::MbarrierState;
+use super::position::call_path;
+use super::signals::{self, Needs};
+use super::thread::Location;
+use super::{Hang, Signal, ThreadGroup, cause};
+use crate::core_dump::Grid;
+use crate::program::Program;
+use crate::rules::wording::{self, counted, numbered};
+
+pub(super) fn tell<'a>(program: &'a Program<'a>, grid: &Grid<'_>, groups: &[Group<'a>]) -> Hang {
+    let needs = groups.iter().map(|it| signals::needs(program, groups, it.first())).collect_vec();
+    let tell = |(group, needs): (&Group<'_>, &Needs)| {
+        let (subject, is_one) = subject(grid, group);
+        let verb = if is_one { ["waits", "is running"] } else { ["wait", "are running"] };
+        let message = match group.awaited() {
+            Some(awaited) => format!("{subject} {} {}", verb[0], object(group, awaited)),
+            None if group.place.is_empty() => {
+                format!("{subject} {} code that is not followed", verb[1])
+            }
+            None => format!("{subject} {}", verb[1]),
+        };
+        ThreadGroup {
+            kind: group.awaited().map(kind),
+            threads: group.members.len(),
+            message,
+            place: group.place.clone(),
+            figures: group.awaited().map(figures).unwrap_or_default(),
+            signals: signals(program, needs),
+        }
+    };
+    Hang {
+        launch: launch(grid),
+        groups: groups.iter().zip(&needs).map(tell).collect(),
+        causes: cause::causes(grid, groups, &needs),
+    }
+}
+
+fn signals(program: &Program<'_>, needs: &Needs) -> Vec<Signal> {
+    let given = needs.groups.iter().map(|&(group, signal)| (signal, group));
+    let unreached = needs.unreached.iter().map(|&id| (Some(id), Vec::new()));
+    let all = given.into_group_map().into_iter().chain(unreached).sorted();
+    let place = |id| call_path(program, program.event(id).instruction, program.block_of(id));
+    all.map(|(id, groups)| Signal { place: id.map(place).unwrap_or_default(), groups }).collect()
+}
+
+fn launch(grid: &Grid<'_>) -> String {
+    let (resident, threads) = (grid.blocks.len() as u64, u64::from(grid.block.threads()));
+    let exited = (resident * threads).saturating_sub(grid.lanes().count() as u64);
+    let parts = [
+        Some(format!("{} of {}", counted(grid.block_count(), "block"), counted(threads, "thread"))),
+        (grid.cluster_size() > 1).then(|| format!("in clusters of {}", grid.cluster_size())),
+        (resident < grid.block_count()).then(|| format!("{resident} of them resident")),
+        (exited > 0).then(|| format!("with {} exited", counted(exited, "thread"))),
+    ];
+    parts.into_iter().flatten().join(", ")
+}
+
+/// `lane 0 of warps 0 and 1`, and whether that is singular.
+fn subject(grid: &Grid<'_>, group: &Group<'_>) -> (String, bool) {
+    let blocks =
+        group.members.chunk_by(|a, b| ptr::eq(a.thread.block, b.thread.block)).collect_vec();
+    let warps = blocks[0].chunk_by(|a, b| ptr::eq(a.thread.warp, b.thread.warp)).map(|lanes| {
+        let mask = lanes.iter().fold(0, |mask, it| mask | 1 << it.thread.lane.number);
+        (lanes[0].thread.warp.number, mask)
+    });
+    let warps = warps.collect_vec();
+    let is_whole = |&(warp, mask): &(u32, u32)| {
+        mask.count_ones() == (grid.block.threads() - 32 * warp).min(32)
+    };
+    let names = numbered("warp", warps.iter().map(|&(warp, _)| warp as usize));
+    let (own, is_one) = match warps.iter().map(|&(_, mask)| mask).all_equal_value() {
+        _ if warps.iter().all(is_whole) => (names, warps.len() == 1),
+        Ok(mask) => (format!("{} of {names}", wording::lanes(mask)), blocks[0].len() == 1),
+        Err(_) => (format!("{} threads of {names}", blocks[0].len()), false),
+    };
+    let block = cause::block_name(grid, group.first().thread.block);
+    match blocks.len() {
+        _ if grid.block_count() == 1 => (own, is_one),
+        1 => (format!("{own} of {block}"), is_one),
+        count => (
+            format!("{} threads of {count} blocks, such as {own} of {block},", group.members.len()),
+            false,
+        ),
+    }
+}
+
+fn kind(awaited: Awaited) -> &'static str {
+    match awaited {
+        Awaited::Barrier { .. } => "barrier",
+        Awaited::Mbarrier { .. } => "mbarrier",
+        Awaited::Cluster(_) => "cluster",
+        Awaited::Lanes(_) | Awaited::Reconvergence | Awaited::Warpgroup => "warp",
+        Awaited::Registers { .. } => "registers",
+        Awaited::Word { .. } | Awaited::TensorMemory | Awaited::Nothing => "spin",
+    }
+}
+
+fn object(group: &Group<'_>, awaited: Awaited) -> String {
+    let so_far = |arrivals: Option<Arrivals>| {
+        arrivals
+            .map(|it| format!(", which has {} of {} threads", it.arrived, it.expected))
+            .unwrap_or_default()
+    };
+    match awaited {
+        Awaited::Barrier { id: Some(id), arrivals, .. } => {
+            format!("at barrier {id}{}", so_far(arrivals))
+        }
+        Awaited::Barrier { id: None, .. } => "at a named barrier".to_owned(),
+        Awaited::Mbarrier { offset: Some(offset), state } => {
+            format!("on the mbarrier at {offset:#x}{}", state.map(phase).unwrap_or_default())
+        }
+        Awaited::Mbarrier { offset: None, .. } => "on an mbarrier".to_owned(),
+        Awaited::Cluster(arrivals) => format!("at the cluster's barrier{}", so_far(arrivals)),
+        Awaited::Lanes(missing) => {
+            format!("at a warp sync, vote or shuffle for {}", wording::lanes(missing))
+        }
+        Awaited::Warpgroup => "at a matrix instruction for the rest of the warpgroup".to_owned(),
+        Awaited::Reconvergence => "for the warp's other lanes".to_owned(),
+        Awaited::Registers { wanted: Some(wanted), owned: Some(owned) } => {
+            format!("to go from {owned} registers a thread to {wanted}")
+        }
+        Awaited::Registers { .. } => "for registers".to_owned(),
+        Awaited::TensorMemory => "for tensor memory".to_owned(),
+        Awaited::Word { location, contents, is_bounded } => {
+            let limit = if is_bounded { ", up to a limit," } else { "" };
+            let others = match words(group) {
+                1 => String::new(),
+                count => format!("; they poll {count} words in all"),
+            };
+            format!("in a spin{limit} on {}{others}", word(location, contents))
+        }
+        Awaited::Nothing => "in a loop that reads nothing".to_owned(),
+    }
+}
+
+fn words(group: &Group<'_>) -> usize {
+    let words = group.members.iter().filter_map(|it| match it.wait?.awaited {
+        Awaited::Word { location: shared @ Some(Location::Shared(_)), .. } => {
+            Some((shared, it.thread.block.index))
+        }
+        Awaited::Word { location, .. } => Some((location, [0; 3])),
+        _ => None,
+    });
+    words.dedup().unique().count()
+}
+
+fn word(location: Option<Location>, contents: Option<Contents>) -> String {
+    let shown =
+        |number: u64| if number < 1 << 16 { number.to_string() } else { format!("{number:#x}") };
+    let word = match location {
+        Some(Location::Global(address)) => format!("the word at {address:#x}"),
+        Some(Location::Shared(offset)) => format!("the word at {offset:#x} of shared memory"),
+        None => "a word".to_owned(),
+    };
+    match contents {
+        Some(Contents::InMemory(number)) => format!("{word}, which holds {}", shown(number)),
+        Some(Contents::InRegister(number)) => format!("{word}, last read as {}", shown(number)),
+        None => word,
+    }
+}
+
+fn phase(state: MbarrierState) -> String {
+    let MbarrierState::InPhase { parity, arrived, expected, owed } = state else {
+        return ", which is not initialised".to_owned();
+    };
+    let parity = if parity == 0 { "even" } else { "odd" };
+    format!(", whose {parity} phase has {arrived} of {expected} arrivals{}", wording::owed(owed))
+}
+
+fn figures(awaited: Awaited) -> Vec<(&'static str, i128)> {
+    let figure = |name, number: Option<u32>| Some((name, number?.into()));
+    let count = |it: Option<Arrivals>| {
+        [figure("arrived", it.map(|it| it.arrived)), figure("expected", it.map(|it| it.expected))]
+    };
+    let figures = match awaited {
+        Awaited::Barrier { id, arrivals, .. } => {
+            [&count(arrivals)[..], &[figure("barrier", id)]].concat()
+        }
+        Awaited::Cluster(arrivals) => count(arrivals).to_vec(),
+        Awaited::Mbarrier {
+            offset,
+            state: Some(MbarrierState::InPhase { parity, arrived, expected, owed }),
+        } => {
+            let own = [
+                figure("offset", offset),
+                figure("parity", Some(parity)),
+                Some(("owed", owed.into())),
+            ];
+            [&count(Some(Arrivals { arrived, expected }))[..], &own].concat()
+        }
+        Awaited::Mbarrier { offset, .. } => vec![figure("offset", offset)],
+        Awaited::Word { location, contents, .. } => vec![
+            location.map(|location| match location {
+                Location::Global(address) => ("word", address.into()),
+                Location::Shared(offset) => ("offset", offset.into()),
+            }),
+            contents
+                .map(|(Contents::InMemory(it) | Contents::InRegister(it))| ("value", it.into())),
+        ],
+        _ => Vec::new(),
+    };
+    figures.into_iter().flatten().collect()
+}

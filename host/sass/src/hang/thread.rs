@@ -1,0 +1,162 @@
+//! The numbers that the kernel's values have in one thread, from its registers and its launch.
+
+use rustc_hash::FxHashMap;
+
+use super::position::Position;
+use crate::core_dump::{Grid, Lane, ResidentBlock, Warp};
+use crate::flow::BlockId;
+use crate::limits;
+use crate::program::Program;
+use crate::values::{Access, Node, Op, Space, Value};
+
+/// A shared address has its block's rank in the cluster above this many bits.
+pub(super) const RANK_SHIFT: u32 = 24;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Thread<'a> {
+    pub grid: &'a Grid<'a>,
+    pub block: &'a ResidentBlock<'a>,
+    pub warp: &'a Warp<'a>,
+    pub lane: &'a Lane<'a>,
+    /// `None` in code that the kernel's flow lacks, such as the driver's `printf`.
+    pub position: Option<&'a Position>,
+}
+
+/// When a value is wanted for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Time {
+    Now,
+    /// Whenever the thread comes to it, so what a loop changes is not known.
+    Later,
+    /// The same, but with each loop in its first round and zero for what is not known. An address is then that
+    /// of its array.
+    FirstRound,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Location {
+    Global(u64),
+    /// An offset in the thread's own block.
+    Shared(u32),
+}
+
+impl<'a> Thread<'a> {
+    pub(super) fn is_active(&self) -> bool {
+        self.warp.active >> self.lane.number & 1 == 1
+    }
+
+    pub(super) fn shares_warpgroup(&self, other: Self) -> bool {
+        std::ptr::eq(self.block, other.block) && self.warp.number / 4 == other.warp.number / 4
+    }
+
+    pub(super) fn cluster(&self) -> [u32; 3] {
+        self.grid.cluster_of(self.block)
+    }
+
+    /// Its block's place in the cluster.
+    pub(super) fn rank(&self) -> u32 {
+        let axes = self.block.index.into_iter().zip(self.grid.cluster);
+        axes.rfold(0, |rank: u32, (index, side)| rank.wrapping_mul(side).wrapping_add(index % side))
+    }
+
+    pub(super) fn values(self, program: &'a Program<'a>, time: Time) -> Numbers<'a> {
+        Numbers { program, thread: self, time, known: FxHashMap::default() }
+    }
+
+    pub(super) fn read(&self, location: Location, size: u32) -> Option<u64> {
+        match location {
+            Location::Global(address) => self.grid.global(address, size),
+            Location::Shared(offset) => self.block.shared(offset, size),
+        }
+    }
+}
+
+pub(super) fn shared_offset(address: u32) -> u32 {
+    address % (1 << RANK_SHIFT)
+}
+
+pub(super) struct Numbers<'a> {
+    program: &'a Program<'a>,
+    thread: Thread<'a>,
+    time: Time,
+    known: FxHashMap<Value, Option<u32>>,
+}
+
+impl Numbers<'_> {
+    pub(super) fn of(&mut self, value: Value) -> Option<u32> {
+        self.at_depth(value, 0)
+    }
+
+    /// Whether no branch on the way to `block` is known to go the other way.
+    pub(super) fn allow(&mut self, block: BlockId) -> bool {
+        let mut conditions = self.program.conditions_met(block);
+        conditions.all(|(condition, truth)| self.of(condition).is_none_or(|it| (it != 0) == truth))
+    }
+
+    pub(super) fn location(&mut self, access: &Access) -> Option<Location> {
+        let low = self.of(access.address)?;
+        if access.space == Space::Shared {
+            return Some(Location::Shared(shared_offset(low)));
+        }
+        let address = u64::from(self.of(access.high_address?)?) << 32 | u64::from(low);
+        let is_shared =
+            self.thread.grid.shared_window.is_some_and(|start| start >> 32 == address >> 32);
+        Some(match is_shared && access.is_generic {
+            true => Location::Shared(shared_offset(low)),
+            false => Location::Global(address),
+        })
+    }
+
+    fn at_depth(&mut self, value: Value, depth: u32) -> Option<u32> {
+        if let Some(number) =
+            self.program.graph().as_const(value).or_else(|| self.in_register(value))
+        {
+            return Some(number);
+        }
+        if let Some(&known) = self.known.get(&value) {
+            return known;
+        }
+        let number = (depth < limits::EXPRESSION_DEPTH).then(|| self.compute(value, depth + 1));
+        let number = number.flatten().or((self.time == Time::FirstRound).then_some(0));
+        self.known.insert(value, number);
+        number
+    }
+
+    fn in_register(&self, value: Value) -> Option<u32> {
+        let position = self.thread.position?;
+        let &(register, offset) = position.registers.get(&value)?;
+        let may_change =
+            position.horizon.is_some_and(|it| self.program.graph()[value].defined_in >= it);
+        if may_change && self.time != Time::Now {
+            return None;
+        }
+        Some(self.thread.warp.read(self.thread.lane, register)?.wrapping_sub(offset))
+    }
+
+    fn compute(&mut self, value: Value, depth: u32) -> Option<u32> {
+        let Thread { grid, block, lane, .. } = self.thread;
+        let Node { op, args: [a, b, c], is_boolean, .. } = self.program.graph()[value];
+        let (graph, time, rank) = (self.program.graph(), self.time, self.thread.rank());
+        let mut of = |value| self.at_depth(value, depth);
+        match op {
+            Op::Thread(axis) => Some(lane.thread[usize::from(axis)]),
+            Op::Lane => Some(lane.number),
+            Op::BlockIndex(axis) => Some(block.index[usize::from(axis)]),
+            Op::ClusterRank => Some(rank),
+            Op::BlockSize(axis) => Some(grid.block.dimensions()[usize::from(axis)]),
+            Op::GridSize(axis) => Some(grid.size[usize::from(axis)]),
+            Op::Parameter { bank, offset } => grid.constant(bank.into(), offset),
+            Op::IndexedParameter { bank } => grid.constant(bank.into(), of(a)?),
+            Op::Phi(_) if time == Time::FirstRound => of(graph.inputs(value).next()?),
+            Op::Select => {
+                let chosen = if of(a)? == 0 { c } else { b };
+                of(chosen)
+            }
+            // One side can settle these.
+            Op::And if [of(a), of(b)].contains(&Some(0)) => Some(0),
+            Op::Or if is_boolean && [of(a), of(b)].contains(&Some(1)) => Some(1),
+            _ if op.is_exact() => op.apply([of(a)?, of(b)?, of(c)?]),
+            _ => None,
+        }
+    }
+}
