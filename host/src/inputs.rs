@@ -16,7 +16,7 @@ use crate::{
 
 pub(crate) const INPUT_HELP: &str = "\
 An input is told by its content: a Rust file, a cargo package, CUDA C++, PTX, a cubin, a fatbin, an object, \
-a library, an executable, or saved output of nvdisasm or cuobjdump. Folders, wheels and archives are searched \
+a library, an executable, a GPU core dump, or saved output of nvdisasm or cuobjdump. Folders, wheels and archives are searched \
 for built code, and `-` is the standard input. A name from `warplock list` works too.";
 
 #[derive(Debug, Default, clap::Args)]
@@ -74,7 +74,7 @@ impl From<Kind> for Form {
             Kind::Rust => Self::Source(Language::Rust),
             Kind::Cuda => Self::Source(Language::Cuda),
             Kind::Ptx => Self::Source(Language::Ptx),
-            Kind::Listing => Self::Dump,
+            Kind::Listing => Self::Printout,
             Kind::Binary => Self::Binary,
         }
     }

@@ -21,6 +21,7 @@ mod prebuild;
 mod run;
 mod sass;
 mod scratch;
+mod why;
 
 use std::process::ExitCode;
 
@@ -35,10 +36,11 @@ Examples:
   warplock new lock         start an experiment in lock.rs
   warplock sass lock.rs     show its machine code beside its lines
   warplock run spin         watch the textbook lock stall on a GPU, and free it
+  warplock why -- ./app     run a program until Ctrl-C, and say what its kernels wait for
 
 Exit status:
   0  all is well
-  1  a finding of level error, or an unexpected result
+  1  a finding of level error, a thread that waits, or an unexpected result
   2  the job could not be done";
 
 #[derive(Debug, Parser)]
@@ -55,6 +57,7 @@ enum Command {
     Build(build::Args),
     New(new::Args),
     Run(run::Args),
+    Why(why::Args),
     Bench(bench::Args),
     List(list::Args),
     Explain(explain::Args),
@@ -73,6 +76,7 @@ fn main() -> ExitCode {
         Command::Build(args) => scratch::with_folder(|| args.run()),
         Command::New(args) => args.run(),
         Command::Run(args) => args.run(),
+        Command::Why(args) => args.run(),
         Command::Bench(args) => args.run(),
         Command::List(args) => scratch::with_folder(|| args.run()),
         Command::Explain(args) => args.run(),

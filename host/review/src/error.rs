@@ -36,6 +36,12 @@ pub enum Error {
     #[error("{} {reason}", .file.display())]
     Unopened { file: PathBuf, reason: String },
 
+    #[error("{} {reason}", .file.display())]
+    BadDump { file: PathBuf, reason: String },
+
+    #[error("no kernel was running when {} was taken; if the program is stuck, look at its host threads", .0.display())]
+    NothingRunning(PathBuf),
+
     #[error("{} takes the input past the limit of {} GiB unpacked; unpack it and name its parts", .0.display(), MAX_UNPACKED_BYTES >> 30)]
     UnpacksTooLarge(PathBuf),
 

@@ -27,6 +27,7 @@
 //! [`report`] has the forms that people and programs read.
 
 mod code;
+mod core_dump;
 mod error;
 mod input;
 mod names;
@@ -37,6 +38,8 @@ mod reviewer;
 mod snapshot;
 mod sources;
 
+#[doc(hidden)]
+pub use core_dump::DumpFile;
 pub use error::Error;
 pub use input::Input;
 #[doc(hidden)]

@@ -7,7 +7,7 @@ use std::{
 };
 
 use itertools::Itertools;
-use warplock_sass::{Analysis, Finding, Instruction, Kernel, PtxModule, Rule, Verdict};
+use warplock_sass::{Analysis, Finding, Hang, Instruction, Kernel, PtxModule, Rule, Verdict};
 use warplock_toolchain::{Ptx, Source, Target};
 
 use crate::names::is_called;
@@ -37,6 +37,8 @@ pub struct KernelReview {
     pub(crate) target: Option<Target>,
     pub(crate) assembler: Arc<str>,
     pub(crate) analysis: Analysis,
+    /// What it waited for, where that was asked of a core dump in place of a verdict.
+    pub(crate) hang: Option<Hang>,
     pub(crate) code: Option<Kernel>,
     pub(crate) cubin: Option<Arc<[u8]>>,
     pub(crate) module: Option<Arc<Module>>,
@@ -168,6 +170,12 @@ impl KernelReview {
     /// The module that it was assembled from, if that is at hand and the [`Reviewer`](crate::Reviewer) kept it.
     pub fn ptx(&self) -> Option<&Ptx> {
         self.module.as_ref()?.ptx.as_ref()
+    }
+
+    /// What its threads waited for, if it is from [`Reviewer::explain`](crate::Reviewer::explain).
+    #[doc(hidden)]
+    pub fn hang(&self) -> Option<&Hang> {
+        self.hang.as_ref()
     }
 
     pub(crate) fn target_name(&self) -> String {

@@ -2,11 +2,11 @@
 
 use anyhow::{Context, bail};
 use itertools::Itertools;
-use warplock_review::{Input, KernelReview, Review, Reviewer};
-use warplock_sass::{BlockShape, Launch, Rule};
+use warplock_review::{DumpFile, Input, KernelReview, Review, Reviewer};
+use warplock_sass::{BlockShape, Hang, Launch, Rule};
 use warplock_toolchain::{Target, Toolchain};
 
-use super::{job::Job, observation::Behaviour};
+use super::{job::Job, observation::Behaviour, sandbox};
 
 /// The review of exactly one kernel on one target.
 #[derive(Debug)]
@@ -43,6 +43,14 @@ impl Checked {
         self.kernel().cubin().with_context(|| {
             format!("{file} has no machine code to launch: name its source or its cubin")
         })
+    }
+
+    /// What its threads wait for, given that it stalls in `job`.
+    pub(super) fn hang(&self, job: &Job) -> anyhow::Result<Hang> {
+        let dumps = sandbox::take_dump(self.cubin()?, job)?;
+        let file = dumps.files().pop().context("this machine cannot take core dumps")?;
+        let hang = DumpFile::open(&file, "its dump".as_ref())?.hang_of(self.kernel())?;
+        hang.context("it was not running when the dump was taken")
     }
 
     /// What the findings say that the kernel will do, if they say that it will not end well.

@@ -147,6 +147,7 @@ impl Experiment {
             (Behaviour::Unordered, Behaviour::Finished | Behaviour::StaleReads) => true,
             (expected, observed) => expected == observed,
         };
-        Ok(Trial { name: name.into(), checked, expected, observed, printed, is_ok })
+        let hang = (observed.behaviour == Behaviour::Stalled).then(|| checked.hang(&job));
+        Ok(Trial { name: name.into(), checked, expected, observed, printed, hang, is_ok })
     }
 }

@@ -1,6 +1,6 @@
 //! What the command asks of its child process, and what it hears back.
 
-use std::{ops::RangeInclusive, time::Duration};
+use std::{ops::RangeInclusive, path::PathBuf, time::Duration};
 
 use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,8 @@ pub(super) struct Job {
     pub(super) rescue: Option<Rescue>,
     /// Whether a watchdog ends it if it stalls, in place of a rescue.
     pub(super) watchdog: bool,
+    /// Where to ask for a core dump if it stalls, which ends the process.
+    pub(super) dump_pipes: Option<PathBuf>,
     /// A kernel to launch in the same way once the first has finished, to sum its work up.
     pub(super) then: Option<String>,
 }
@@ -45,6 +47,7 @@ impl Job {
             deadline: Duration::from_secs(2),
             rescue: None,
             watchdog: false,
+            dump_pipes: None,
             then: None,
         }
     }

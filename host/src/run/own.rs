@@ -106,6 +106,7 @@ impl Options {
         let trial = Trial {
             name: kernel.into(),
             is_ok: observed.behaviour == expected,
+            hang: (observed.behaviour == Behaviour::Stalled).then(|| checked.hang(&job)),
             checked,
             expected,
             observed,

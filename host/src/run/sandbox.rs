@@ -5,14 +5,15 @@ use std::{
     fs::File,
     io::{BufReader, Read, Seek, Write},
     os::{fd::OwnedFd, unix::net::UnixStream},
-    process::{self, Command},
+    process::{self, Command, Stdio},
     time::Duration,
 };
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use serde_bytes::Bytes;
 
 use super::job::{Ending, Job, RESCUE_PATIENCE, Report};
+use crate::why::dumps::Dumps;
 
 /// The time that a child is allowed for starting the driver and copying buffers.
 const OVERHEAD: Duration = Duration::from_secs(60);
@@ -29,7 +30,7 @@ impl Sandbox {
         // The heap's size is fixed once a kernel has used it.
         let mut child = match self.child.take().filter(|_| job.heap_size.is_none()) {
             Some(child) => child,
-            None => Child::spawn().context("cannot start a process to run the kernel in")?,
+            None => Child::spawn(worker()?)?,
         };
         let report = child.run(cubin, job)?;
         if matches!(report.ending, Ending::Finished(_) | Ending::Freed { .. }) {
@@ -37,6 +38,26 @@ impl Sandbox {
         }
         Ok(report)
     }
+}
+
+/// Launches a kernel that has stalled once more, for its core dump. The first launch cannot give one: a dump
+/// leaves nothing to rescue, and not every machine can run a process that is ready to take one.
+pub(super) fn take_dump(cubin: &[u8], job: &Job) -> anyhow::Result<Dumps> {
+    let (dumps, mut worker) = (Dumps::new()?, worker()?);
+    // The driver announces the dump there.
+    dumps.switch_on(worker.stderr(Stdio::null()));
+    let job =
+        Job { rescue: None, watchdog: true, dump_pipes: Some(dumps.pipes().into()), ..job.clone() };
+    if let Ok(report) = Child::spawn(worker)?.run(cubin, &job) {
+        ensure!(!matches!(report.ending, Ending::Finished(_)), "it did not stall again");
+    }
+    Ok(dumps)
+}
+
+fn worker() -> anyhow::Result<Command> {
+    let mut command = Command::new(env::current_exe()?);
+    command.args(["worker", &process::id().to_string()]);
+    Ok(command)
 }
 
 /// A `warplock worker`, which is killed when this is dropped.
@@ -48,14 +69,11 @@ struct Child {
 }
 
 impl Child {
-    fn spawn() -> anyhow::Result<Self> {
+    fn spawn(mut worker: Command) -> anyhow::Result<Self> {
         let (socket, its_end) = UnixStream::pair()?;
         let stdout = tempfile::tempfile()?;
-        let process = Command::new(env::current_exe()?)
-            .args(["worker", &process::id().to_string()])
-            .stdin(OwnedFd::from(its_end))
-            .stdout(stdout.try_clone()?)
-            .spawn()?;
+        let process = worker.stdin(OwnedFd::from(its_end)).stdout(stdout.try_clone()?).spawn();
+        let process = process.context("cannot start a process to run the kernel in")?;
         Ok(Self { process, socket, stdout })
     }
 

@@ -6,6 +6,8 @@ use anstyle::{AnsiColor, Style};
 use comfy_table::{Table, presets};
 use itertools::Itertools;
 use serde_json::{Value, json};
+use warplock_review::report::HangReport;
+use warplock_sass::Hang;
 
 use super::{
     checked::Checked,
@@ -22,6 +24,8 @@ pub(super) struct Trial {
     pub(super) expected: Behaviour,
     pub(super) observed: Observation,
     pub(super) printed: String,
+    /// If it stalled, what it waited for or why that is not known.
+    pub(super) hang: Option<anyhow::Result<Hang>>,
     /// Whether the prediction was met.
     pub(super) is_ok: bool,
 }
@@ -29,6 +33,11 @@ pub(super) struct Trial {
 impl Trial {
     fn target(&self) -> String {
         self.checked.kernel().target().map(|target| target.to_string()).unwrap_or_default()
+    }
+
+    fn hang_report(&self) -> Option<Result<HangReport<'_>, &anyhow::Error>> {
+        let report = |hang| HangReport::new(self.checked.review(), self.checked.kernel(), hang);
+        Some(self.hang.as_ref()?.as_ref().map(report))
     }
 
     pub(super) fn json(&self) -> Value {
@@ -50,6 +59,7 @@ impl Trial {
             "observed": self.observed.summary,
             "details": self.observed.details,
             "printed": self.printed,
+            "why": self.hang_report().and_then(Result::ok).map(|report| report.json()),
             "ok": self.is_ok,
         })
     }
@@ -95,6 +105,15 @@ impl fmt::Display for Trial {
         writeln!(f, "    GPU      {}", self.observed.summary)?;
         for detail in &self.observed.details {
             writeln!(f, "             {detail}")?;
+        }
+        match self.hang_report() {
+            Some(Ok(report)) => writeln!(
+                f,
+                "    why      {}",
+                report.to_string().lines().format("\n             ")
+            )?,
+            Some(Err(reason)) => writeln!(f, "    why      not known: {reason:#}")?,
+            None => {}
         }
         if self.observed.behaviour == Behaviour::Stalled && !self.printed.is_empty() {
             writeln!(f, "    printed  (by its end, so also during the rescue)")?;

@@ -10,7 +10,8 @@ use std::{
         unix::{net::UnixStream, process::parent_id},
     },
     process::ExitCode,
-    ptr,
+    ptr, thread,
+    time::Duration,
 };
 
 use anyhow::{Context, ensure};
@@ -18,9 +19,13 @@ use serde_bytes::ByteBuf;
 use warplock_gpu::{Buffer, Error, Gpu, Kernel, Launch, Outcome, Stall};
 
 use super::job::{Argument, Ending, Job, RESCUE_PATIENCE, Report};
+use crate::why::dumps;
 
 /// The size of a parameter that is an address and a length.
 const SLICE_SIZE: usize = 16;
+
+/// How long the driver is given to write a dump and abort this process.
+const DUMP_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Launch kernels for `warplock run`
 #[derive(Debug, clap::Args)]
@@ -92,6 +97,9 @@ fn work(gpu: &Gpu, cubin: &[u8], job: &Job) -> anyhow::Result<Report> {
         }
         Ok(Outcome::Stalled(stall)) => {
             let at_deadline = read_all(job, &buffers, |buffer| stall.peek(buffer))?;
+            if job.dump_pipes.as_deref().is_some_and(|pipes| !dumps::request(pipes).is_empty()) {
+                thread::sleep(DUMP_PATIENCE);
+            }
             let ending = match watchdog {
                 Some(watchdog) => watchdog.fire().map(|()| Ending::Trapped)?,
                 None => rescue(&stall, job, &buffers)?,

@@ -202,7 +202,7 @@ impl Search {
         if form.is_none() && text::decode(head).contains('\0') {
             return Err(Error::Foreign(item.name.to_owned()));
         }
-        let (path, scratch) = save(item, file, form.unwrap_or(Form::Dump).limit())?;
+        let (path, scratch) = save(item, file, form.unwrap_or(Form::Printout).limit())?;
         if scratch.is_some() && item.size.is_none() {
             self.spend(item, fs::metadata(&path)?.len())?;
         }

@@ -14,7 +14,7 @@ pub enum Form {
     /// It is compiled or assembled.
     Source(Language),
     /// As what nvdisasm or cuobjdump printed: a listing, PTX modules or both.
-    Dump,
+    Printout,
     /// It is a cubin, or is searched for GPU code.
     Binary,
 }
@@ -26,18 +26,20 @@ impl Form {
             return Some(Self::Binary);
         }
         let text = text::decode(head);
-        let dump = text::tidy(text.to_string());
+        let printout = text::tidy(text.to_string());
         let source = |language: Language| language.fits(&text).then_some(Self::Source(language));
-        let dump_if = |is_one: bool| is_one.then_some(Self::Dump);
+        let printout_if = |is_one: bool| is_one.then_some(Self::Printout);
         // Source may quote a listing or PTX, and a log may quote source.
         (Language::of_name(name).and_then(source))
             .or_else(|| source(Language::Ptx))
-            .or_else(|| dump_if(starts_as_dump(&dump)))
+            .or_else(|| printout_if(starts_as_printout(&printout)))
             .or_else(|| source(Language::Rust))
-            .or_else(|| dump_if(is_listing(&dump) && has_instructions(&dump)))
+            .or_else(|| printout_if(is_listing(&printout) && has_instructions(&printout)))
             .or_else(|| source(Language::Cargo))
             .or_else(|| source(Language::Cuda))
-            .or_else(|| dump_if(is_listing(&dump) || !ptx::modules(dump.as_bytes()).is_empty()))
+            .or_else(|| {
+                printout_if(is_listing(&printout) || !ptx::modules(printout.as_bytes()).is_empty())
+            })
     }
 
     /// That of a file in a folder or an archive, if it is built code. A text that merely quotes some is not.
@@ -46,8 +48,8 @@ impl Form {
         let claims_code =
             ["cubin", "fatbin", "ptx"].iter().any(|it| name.extension() == Some(it.as_ref()));
         let text = text::decode(head);
-        let is_dump = || claims_code || ptx::is_module(&text) || starts_as_dump(&text);
-        if is_binary(head) { Some(Self::Binary) } else { is_dump().then_some(Self::Dump) }
+        let is_printout = || claims_code || ptx::is_module(&text) || starts_as_printout(&text);
+        if is_binary(head) { Some(Self::Binary) } else { is_printout().then_some(Self::Printout) }
     }
 
     pub(super) fn limit(self) -> u64 {
@@ -63,7 +65,7 @@ fn is_binary(head: &[u8]) -> bool {
 }
 
 /// Whether its first line is one that nvdisasm or cuobjdump starts with.
-fn starts_as_dump(text: &str) -> bool {
+fn starts_as_printout(text: &str) -> bool {
     const STARTS: [&str; 5] =
         [".headerflags", ".target\tsm_", "code for sm_", "Fatbin elf code", "Fatbin ptx code"];
     let mut lines = text.lines().map(str::trim);
@@ -125,7 +127,10 @@ mod tests {
         let kernel = "__global__ void k() {}\n";
         assert_eq!(form("k", &format!("/*\nFunction : spin\n*/\n{kernel}")), CUDA);
         assert_eq!(form("k", &format!("R\"(\n.version 8.0\n.target sm_75\n)\";\n{kernel}")), CUDA);
-        assert_eq!(form("log", &format!("warning: unused\n  {kernel}{LISTING}")), Some(Form::Dump));
+        assert_eq!(
+            form("log", &format!("warning: unused\n  {kernel}{LISTING}")),
+            Some(Form::Printout)
+        );
     }
 
     #[test]
@@ -134,7 +139,7 @@ mod tests {
             form("k.cu", &format!("#if 0\n{LISTING}#endif\n__global__ void k() {{}}")),
             CUDA
         );
-        assert_eq!(form("k.cu", LISTING), Some(Form::Dump));
+        assert_eq!(form("k.cu", LISTING), Some(Form::Printout));
     }
 
     #[test]
@@ -142,7 +147,7 @@ mod tests {
         let found = |text: &str| Form::of_found("page.md".as_ref(), text.as_bytes());
         assert_eq!(
             (found(LISTING), found(&format!("# Example\n{LISTING}"))),
-            (Some(Form::Dump), None)
+            (Some(Form::Printout), None)
         );
     }
 }

@@ -16,7 +16,7 @@ pub(crate) use contents::{MAX_DEPTH, MAX_UNPACKED_BYTES};
 pub use form::Form;
 use fs_err as fs;
 use tempfile::TempDir;
-pub(crate) use text::{read_dump, read_text};
+pub(crate) use text::{read_printout, read_text};
 use warplock_toolchain::Source;
 
 use crate::{Error, Result};
@@ -50,13 +50,14 @@ pub(crate) enum Kind {
         repeats: Vec<usize>,
     },
     /// A listing, PTX modules or both.
-    Dump(PathBuf),
+    Printout(PathBuf),
+    CoreDump(PathBuf),
     /// What may hold GPU code, and why it was not read.
     Unread(String),
 }
 
 impl Input {
-    /// Opens a cubin; a fatbin, object, library or executable; saved output of nvdisasm or cuobjdump; PTX,
+    /// Opens a cubin; a GPU core dump; a fatbin, object, library or executable; saved output of nvdisasm or cuobjdump; PTX,
     /// CUDA C++ or a Rust file; or the folder of a cargo package.
     ///
     /// # Errors
@@ -82,6 +83,10 @@ impl Input {
         if text::decode(head).trim().is_empty() {
             return Err(Error::Empty(file));
         }
+        // Any size will do, since little of it is read.
+        if warplock_formats::cubin::is_core_dump(head) {
+            return Ok(Self { file, ..Self::core_dump(path) });
+        }
         if elf_section_table(head).is_some_and(|offset| offset >= length) {
             let reason = "it ends before its section table".to_owned();
             return Err(Error::Damaged { file, reason });
@@ -100,12 +105,17 @@ impl Input {
                 Kind::Cubin(path.to_owned())
             }
             Some(Form::Binary) => Kind::Binary { path: path.to_owned(), repeats: Vec::new() },
-            Some(Form::Dump) => Kind::Dump(path.to_owned()),
+            Some(Form::Printout) => Kind::Printout(path.to_owned()),
             Some(Form::Source(language)) => Kind::Source(source(Some(language))?),
             // What marks source may lie beyond its head.
             None => Kind::Source(source(None)?),
         };
         Ok(Self { kind, file, is_found: false, scratch: None })
+    }
+
+    pub(crate) fn core_dump(path: &Path) -> Self {
+        let (kind, file) = (Kind::CoreDump(path.to_owned()), path.to_owned());
+        Self { kind, file, is_found: false, scratch: None }
     }
 
     /// Changes how it is built, if it is source code.
@@ -131,7 +141,7 @@ impl Input {
         &self.file
     }
 
-    /// The bytes of its file, unless that is source.
+    /// The bytes of its file, unless that is source or a core dump.
     #[doc(hidden)]
     pub fn size(&self) -> u64 {
         self.path().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len())
@@ -139,8 +149,8 @@ impl Input {
 
     fn path(&self) -> Option<&Path> {
         match &self.kind {
-            Kind::Cubin(path) | Kind::Binary { path, .. } | Kind::Dump(path) => Some(path),
-            Kind::Source(_) | Kind::Unread(_) => None,
+            Kind::Cubin(path) | Kind::Binary { path, .. } | Kind::Printout(path) => Some(path),
+            Kind::Source(_) | Kind::CoreDump(_) | Kind::Unread(_) => None,
         }
     }
 }

@@ -16,7 +16,7 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
 }
 
 /// Saved output of nvdisasm or cuobjdump.
-pub(crate) fn read_dump(path: &Path) -> io::Result<String> {
+pub(crate) fn read_printout(path: &Path) -> io::Result<String> {
     read_text(path).map(tidy)
 }
 

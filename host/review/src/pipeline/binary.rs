@@ -114,7 +114,7 @@ impl Pipeline<'_> {
             Err(Error::Toolchain(ToolchainError::PtxCutShort(_))) => "it ends early".to_owned(),
             kernels => return kernels,
         };
-        if matches!(self.input.kind, Kind::Dump(_)) {
+        if matches!(self.input.kind, Kind::Printout(_)) {
             let reason = format!("ptxas rejected it: {reason}");
             return Err(Error::Damaged { file: self.input.file.clone(), reason });
         }

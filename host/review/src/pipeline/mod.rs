@@ -2,8 +2,9 @@
 
 mod account;
 mod binary;
+mod core_dump;
 mod cubin;
-mod dump;
+mod printout;
 mod ration;
 mod source;
 
@@ -47,6 +48,8 @@ pub(crate) struct Pipeline<'a> {
 pub(crate) enum Goal {
     Names,
     Verdicts,
+    /// What the threads of a core dump wait for.
+    Waits,
 }
 
 /// What a pipeline ends with.
@@ -96,7 +99,8 @@ impl<'a> Pipeline<'a> {
             Kind::Source(source) => self.source(source)?,
             Kind::Binary { path, repeats } => self.binary(&self.extract(path, repeats)?)?,
             Kind::Cubin(path) => self.lone_cubin(Cubin::at(path))?,
-            Kind::Dump(path) => self.dump(path)?,
+            Kind::Printout(path) => self.printout(path)?,
+            Kind::CoreDump(path) => self.core_dump(path)?,
             Kind::Unread(reason) => vec![unread("packed code", reason)],
         };
         kernels.sort_by(|a, b| (&a.name, &a.symbol, a.target).cmp(&(&b.name, &b.symbol, b.target)));
@@ -142,7 +146,7 @@ impl<'a> Pipeline<'a> {
         let language = self.input.source().map(Source::language);
         let is_rust = matches!(language, Some(Language::Rust | Language::Cargo));
         Ok(match &self.input.kind {
-            Kind::Dump(_) => "a saved listing".to_owned(),
+            Kind::Printout(_) => "a saved listing".to_owned(),
             _ => {
                 // Code from a bundle is reviewed where there is no compiler.
                 let rustc = is_rust.then(|| toolchain.rustc().ok()).flatten();
@@ -284,8 +288,7 @@ impl<'a> Pipeline<'a> {
             }
             Origin::Given { modules } => {
                 let ptx_target = entry.ptx_target().unwrap_or(entry.architecture());
-                let sass = entry.architecture_name().parse().ok();
-                let target = sass.and_then(|sass| target_of(entry.ptx_target(), sass));
+                let target = target_of_entry(entry);
                 if let Some(target) = target.filter(|&target| !self.wants_cubin(target)) {
                     self.note(|notes| _ = notes.other_targets.insert(target));
                     self.wanted_name(entry.symbol());
@@ -316,6 +319,7 @@ impl<'a> Pipeline<'a> {
             target,
             assembler,
             analysis,
+            hang: None,
             code,
             cubin: None,
             module: module.cloned(),
@@ -335,7 +339,7 @@ impl<'a> Pipeline<'a> {
         let name = demangle(symbol);
         if self.reviewer.kernel.as_ref().is_none_or(|wanted| is_called(symbol, &name, wanted)) {
             self.note(|notes| _ = notes.symbols.insert(symbol.to_owned()));
-            return (self.goal == Goal::Verdicts).then_some(name);
+            return (self.goal != Goal::Names).then_some(name);
         }
         self.note(|notes| _ = notes.other_kernels.insert(name));
         None
@@ -382,6 +386,10 @@ fn target_of(ptx_target: Option<u32>, sass: Arch) -> Option<Target> {
     Target::new(ptx, sass).ok()
 }
 
+fn target_of_entry(entry: &KernelEntry<'_>) -> Option<Target> {
+    target_of(entry.ptx_target(), entry.architecture_name().parse().ok()?)
+}
+
 /// A plain `sm_90` names a GPU and takes whatever PTX there is. `compute_52:sm_90` insists.
 fn accepts_ptx(wanted: Target, ptx: Arch) -> bool {
     wanted.ptx() == wanted.sass() || wanted.ptx() == ptx
@@ -400,6 +408,7 @@ fn unknown(symbol: &str, name: String, target: Option<Target>, reason: String) -
         target,
         assembler: "none".into(),
         analysis,
+        hang: None,
         code: None,
         cubin: None,
         module: None,

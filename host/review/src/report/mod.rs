@@ -4,6 +4,7 @@
 
 mod annotated;
 mod findings;
+mod hang;
 mod html;
 mod json;
 mod sarif;
@@ -13,6 +14,8 @@ mod summary;
 pub use crate::code::Detail;
 pub use annotated::{annotated, around};
 pub use findings::findings;
+#[doc(hidden)]
+pub use hang::HangReport;
 pub use html::HtmlFile;
 pub use json::json;
 pub use sarif::sarif;

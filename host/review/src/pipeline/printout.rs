@@ -7,11 +7,11 @@ use warplock_sass::{Attributes, has_instructions, is_listing};
 use warplock_toolchain::Embedded;
 
 use super::{Origin, Pipeline, Threads};
-use crate::{Error, KernelReview, Result, input::read_dump};
+use crate::{Error, KernelReview, Result, input::read_printout};
 
 impl Pipeline<'_> {
-    pub(super) fn dump(&self, path: &Path) -> Result<Vec<KernelReview>> {
-        let text = read_dump(path)?;
+    pub(super) fn printout(&self, path: &Path) -> Result<Vec<KernelReview>> {
+        let text = read_printout(path)?;
         let modules = Embedded::in_text(&text)?;
         let count = modules.ptx_files().len();
         // `cuobjdump -sass` prints these headings too, with no module under any.
