@@ -78,7 +78,7 @@ impl BarrierSuite {
         Self {
             source: Source::cuda(
                 "generated",
-                fixture::with_headers(&format!("#include \"sync.cuh\"\n{code}")),
+                fixture::with_headers("generated.cu", &format!("#include \"sync.cuh\"\n{code}")),
             ),
             cases,
         }

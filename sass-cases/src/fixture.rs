@@ -38,6 +38,9 @@ const BARRIER_BUILDS: &[Build] = &[
     ("machine", "machine.cu", &[], &["sm_90a"]),
 ];
 
+const HUNG_BUILDS: &[Build] = &[("hung", "hung.cu", &[KEEP_LINES], &["sm_90a"])];
+const KEEP_LINES: &str = "-lineinfo";
+
 /// One file of `kernels/`, built in one way for one PTX target.
 #[derive(Clone, Copy, Debug)]
 pub struct Fixture {
@@ -56,6 +59,11 @@ impl Fixture {
     /// Those of `barriers.tsv`.
     pub fn on_barriers() -> Vec<Self> {
         Self::of(BARRIER_BUILDS)
+    }
+
+    /// Those, and the one that only `hung.tsv` has.
+    pub fn every() -> Vec<Self> {
+        Self::of(&[BUILDS, BARRIER_BUILDS, HUNG_BUILDS].concat())
     }
 
     fn of(builds: &[Build]) -> Vec<Self> {
@@ -99,12 +107,12 @@ impl Fixture {
 
     /// The code that it is made from.
     pub fn source(&self) -> Source {
-        let whole = with_headers(text(&KERNELS, self.file));
+        let whole = with_headers(self.file, text(&KERNELS, self.file));
         let source = if self.file.ends_with(".rs") { Source::rust } else { Source::cuda };
         source(self.build, whole).with_flags(self.flags.iter().copied())
     }
 
-    /// Makes the PTX afresh, without line tables or anything else that names a path.
+    /// Makes the PTX afresh, with nothing that names a path, and with line tables only if it asks for them.
     ///
     /// # Errors
     ///
@@ -113,6 +121,10 @@ impl Fixture {
         let ptx = toolchain.compile(&self.source(), Target::native(self.arch))?;
         let lines =
             ptx.text().lines().map(|line| without_comment(line).split_whitespace().join(" "));
+        if self.flags.contains(&KEEP_LINES) {
+            let lines = lines.filter(|line| !line.is_empty());
+            return Ok(lines.map(|line| without_folder(&line) + "\n").collect());
+        }
         let lines = lines.take_while(|line| !line.starts_with(".section"));
         let lines = lines.filter(|line| !line.is_empty() && !is_line_table(line)).collect_vec();
         let operands: HashSet<_> =
@@ -131,11 +143,22 @@ impl Fixture {
 }
 
 /// A source in memory has no folder to include from.
-pub(crate) fn with_headers(code: &str) -> String {
-    let include = |code: String, header| {
-        code.replace(&format!("#include \"{header}\""), text(&KERNELS, header))
+pub(crate) fn with_headers(file: &str, code: &str) -> String {
+    let line = |(next, line): (usize, &str)| match line.strip_prefix("#include \"") {
+        Some(rest) => {
+            let header = rest.trim_end_matches('"');
+            format!("#line 1 \"{header}\"\n{}#line {next} \"{file}\"\n", text(&KERNELS, header))
+        }
+        None => format!("{line}\n"),
     };
-    ["prelude.cuh", "sync.cuh"].into_iter().fold(code.to_owned(), include)
+    (2..).zip(code.lines()).map(line).collect()
+}
+
+fn without_folder(line: &str) -> String {
+    match line.split_once('"').zip(line.rsplit_once('/')).filter(|_| line.starts_with(".file ")) {
+        Some(((directive, _), (_, name))) => format!("{directive}\"{name}"),
+        None => line.to_owned(),
+    }
 }
 
 /// The checker reads two comments, to tell a trap of nvcc's from one of the programmer's.

@@ -10,7 +10,7 @@ use anyhow::{Context, ensure};
 use cargo_metadata::Message;
 use itertools::{Itertools, iproduct};
 use rayon::prelude::*;
-use sass_cases::BarrierSuite;
+use sass_cases::{BarrierSuite, HungCase};
 use warplock_toolchain::{Arch, Bundle, Target, Toolchain};
 use xshell::{Shell, cmd};
 
@@ -67,6 +67,7 @@ impl Args {
         self.add_test_kernels(&bundle, &tested)?;
         self.add_checker_cases(&bundle, &tested)?;
         self.add_barrier_cases(&bundle)?;
+        self.add_hung_cases(&bundle)?;
         println!("{} is ready for {}", self.dir.display(), self.gpu.iter().join(", "));
         Ok(ExitCode::SUCCESS)
     }
@@ -104,6 +105,14 @@ impl Args {
         Ok(wanted
             .par_iter()
             .try_for_each(|suite| bundle.add_with_listing(&toolchain, &suite.source, target))?)
+    }
+
+    fn add_hung_cases(&self, bundle: &Bundle) -> anyhow::Result<()> {
+        let toolchain = Toolchain::new()?;
+        let cases = HungCase::all().into_iter().filter(|_| self.wants("hung"));
+        let mut builds = cases.unique_by(|case| case.fixture.build());
+        Ok(builds
+            .try_for_each(|case| bundle.add(&toolchain, &case.fixture.ptx(), case.target()))?)
     }
 
     fn wants(&self, stem: &str) -> bool {

@@ -18,7 +18,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> Result<ExitCode> {
-        let mut fixtures = [Fixture::all(), Fixture::on_barriers()].concat();
+        let mut fixtures = Fixture::every();
         for name in &self.builds {
             let is_known = fixtures.iter().any(|fixture| fixture.build() == name);
             anyhow::ensure!(

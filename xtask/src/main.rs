@@ -3,6 +3,7 @@
 mod api;
 mod bundle;
 mod corpus;
+mod dumps;
 mod fixtures;
 mod lint;
 mod sass;
@@ -21,6 +22,7 @@ enum Task {
     Lint(lint::Args),
     Api(api::Args),
     Fixtures(fixtures::Args),
+    Dumps(dumps::Args),
     Corpus(corpus::Args),
 }
 
@@ -31,6 +33,7 @@ fn main() -> ExitCode {
         Task::Lint(args) => args.run(),
         Task::Api(args) => args.run(),
         Task::Fixtures(args) => args.run(),
+        Task::Dumps(args) => args.run(),
         Task::Corpus(args) => args.run(),
     };
     outcome.unwrap_or_else(|error| {

@@ -13,3 +13,4 @@ mod mutex_stress;
 mod own;
 mod run;
 mod sync;
+mod why;

@@ -124,6 +124,32 @@ fn a_stall_on_an_mbarrier_is_predicted_from_the_arguments_and_ended() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn a_kernel_that_prints_runs_beside_the_watchdog() {
+    let options =
+        "--kernel four_threads --block 128 --arg u32[1] --arg u32[1024] --deadline 1 --format json";
+    let (status, result) =
+        result(run_text(include_str!("../../../device/kernels/four_threads.rs"), options));
+    assert_eq!((status, &result["observed"]), (0, &json!("finished")), "{result:#}");
+    assert!(result["printed"].as_str().unwrap().contains("thread 57 has the lock"));
+}
+
+#[test]
+#[ignore = "needs a GPU that takes core dumps"]
+fn a_stall_is_explained() {
+    let suites = sass_cases::BarrierSuite::known();
+    let options = "--target sm_90a --kernel mbar_count_bad --block 128 --arg i32[1] --arg i32[128] --arg i32=0 \
+        --force --deadline 0.2 --format json";
+    let (_, result) = result(run_text(suites[0].source.text(), options));
+    let wait = &result["why"]["waits"][0];
+    assert_eq!(
+        json!([wait["kind"], wait["arrived"], wait["expected"]]),
+        json!(["mbarrier", 4, 128]),
+        "{result:#}"
+    );
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn the_child_dies_with_its_parent() {
     let _gpu = harness::gpu();
     let file = saved(harness::source(gpu_tests::RUN_AS_A_FILE).text());

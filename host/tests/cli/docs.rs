@@ -62,6 +62,10 @@ fn follow(page: &Path, is_wanted: impl Fn(&str) -> bool) {
     crate::fetch_tools();
     let files = Files::new().with_binaries();
     fs::copy(fixture("locks.cu"), files.path("locks.cu")).unwrap();
+    crate::why::unpack("in_a_callee", &files.path("hung.nvcudmp"));
+    for source in ["hung.cu", "sync.cuh"] {
+        fs::copy(crate::why::kernels().join(source), files.path(source)).unwrap();
+    }
     for (language, text) in blocks(&fs::read_to_string(page).unwrap()) {
         match language.as_str() {
             "rs" | "rs faulty" => {

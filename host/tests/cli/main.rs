@@ -16,6 +16,7 @@ mod released;
 mod run;
 mod sass;
 mod unread;
+mod why;
 
 use assert_cmd::Command;
 use warplock_toolchain::{Source, Target, Toolchain};
