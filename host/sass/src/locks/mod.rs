@@ -182,11 +182,12 @@ impl<'a> Lock<'a> {
     /// A block before every access to the lock, and outside every loop round them.
     fn first_block(&self, program: &Program<'_>) -> BlockId {
         let flow = &program.flow;
+        // The test saves a walk up the tree for each access, which would be quadratic.
         let first = self
             .accesses
             .iter()
             .map(|&id| program.block_of(id))
-            .reduce(|a, b| flow.common_dominator(a, b))
+            .reduce(|a, b| if flow.dominates(a, b) { a } else { flow.common_dominator(a, b) })
             .unwrap_or_default();
         flow.loops_around(first)
             .last()
