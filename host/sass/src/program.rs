@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::HashMap;
 
+use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use crate::flow::{BlockId, Flow};
@@ -10,7 +12,9 @@ use crate::ids::ids;
 use crate::limits;
 use crate::paths::Memo;
 use crate::undecided::Undecided;
-use crate::values::{Access, Event, EventId, EventKind, Graph, Op, Summaries, Value, Values};
+use crate::values::{
+    Access, Event, EventId, EventKind, Graph, Op, ReconvergencePoint, Summaries, Value, Values,
+};
 use crate::{Kernel, Label};
 
 #[derive(Debug)]
@@ -22,6 +26,7 @@ pub(crate) struct Program<'a> {
     pub memo: RefCell<Memo>,
     /// The first thing that could not be settled.
     pub undecided: OnceCell<Undecided>,
+    openings: OnceCell<HashMap<ReconvergencePoint, Vec<EventId>>>,
     budget: Cell<usize>,
 }
 
@@ -42,6 +47,7 @@ impl<'a> Program<'a> {
             values,
             summaries,
             memo: RefCell::default(),
+            openings: OnceCell::new(),
             budget: Cell::new(limits::PATH_STEPS.0 + limits::PATH_STEPS.1 * size),
         }
     }
@@ -83,6 +89,16 @@ impl<'a> Program<'a> {
 
     pub(crate) fn accesses_in(&self, block: BlockId) -> impl Iterator<Item = (EventId, &Access)> {
         self.events_in(block).filter_map(|(id, event)| Some((id, event.access()?)))
+    }
+
+    /// The events that name a reconvergence point.
+    pub(crate) fn openings(&self, point: ReconvergencePoint) -> &[EventId] {
+        let opening = |(id, event): (_, &Event)| match event.kind {
+            EventKind::Open(point) => Some((point, id)),
+            _ => None,
+        };
+        let all = self.openings.get_or_init(|| self.events().filter_map(opening).into_group_map());
+        all.get(&point).map_or(&[], Vec::as_slice)
     }
 
     /// The access that an event is known to be.

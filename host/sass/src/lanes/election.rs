@@ -31,21 +31,34 @@ impl Crowd {
 
 impl Lanes<'_> {
     pub(crate) fn crowd(&self, block: BlockId) -> Crowd {
-        let flow = &self.program.flow;
         let threads = self.threads(block);
-        let mut crowd = count(threads.ones());
-        for (from, to) in flow.branches_taken(block) {
-            // Lanes that leave a loop one at a time meet again after it, unless the rest sync.
-            let leaves_loop = flow.blocks[from]
-                .innermost_loop
-                .is_some_and(|around| !flow.is_inside(to, around) && !self.syncs_in(around));
-            if let Some((condition, truth)) =
-                self.program.edge_condition(from, to).filter(|_| !leaves_loop && crowd.is_several())
-            {
-                crowd = crowd.and(self.passes(condition, truth, threads, 0));
-            }
-        }
-        crowd
+        let crowd = count(threads.ones());
+        if crowd.is_several() { crowd.and(self.let_through(block, threads)) } else { crowd }
+    }
+
+    /// Who among `threads` can get through the branches on the way to `block`. Later blocks have the same ones.
+    fn let_through(&self, block: BlockId, threads: &FixedBitSet) -> Crowd {
+        let flow = &self.program.flow;
+        let known = &mut *self.let_through.borrow_mut();
+        let key = |to| (to, std::ptr::from_ref(threads).addr());
+        let new = flow
+            .branches_taken(block)
+            .take_while_inclusive(|&(_, to)| !known.contains_key(&key(to)));
+        new.collect_vec().into_iter().rfold(Crowd::ANY, |before, (from, to)| {
+            *known.entry(key(to)).or_insert_with(|| {
+                // Lanes that leave a loop one at a time meet again after it, unless the rest sync.
+                let leaves_loop = flow.blocks[from]
+                    .innermost_loop
+                    .is_some_and(|around| !flow.is_inside(to, around) && !self.syncs_in(around));
+                let test = self
+                    .program
+                    .edge_condition(from, to)
+                    .filter(|_| !leaves_loop && before.is_several());
+                test.map_or(before, |(condition, truth)| {
+                    before.and(self.passes(condition, truth, threads, 0))
+                })
+            })
+        })
     }
 
     fn syncs_in(&self, of_loop: LoopId) -> bool {

@@ -6,11 +6,12 @@ mod election;
 mod thread_values;
 mod uniformity;
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
 use index_vec::{IndexVec, index_vec};
+use rustc_hash::FxHashMap;
 use rustc_hash::FxHashSet;
 
 use thread_values::GRID_SIZE;
@@ -59,6 +60,8 @@ pub(crate) struct Lanes<'a> {
     /// What a condition may depend on for its per-thread values to be the truth.
     exact: Sources,
     threads: OnceCell<IndexVec<BlockId, Rc<FixedBitSet>>>,
+    /// By block, and by the address of one of those sets.
+    let_through: RefCell<FxHashMap<(BlockId, usize), election::Crowd>>,
 }
 
 impl<'a> Lanes<'a> {
@@ -75,7 +78,14 @@ impl<'a> Lanes<'a> {
 
     fn build(program: &'a Program<'a>, shape: Shape, index: u32, exact: Sources) -> Self {
         let thread_values = ThreadValues::new(program, shape.sizes, index);
-        Self { program, shape, thread_values, exact, threads: OnceCell::new() }
+        Self {
+            program,
+            shape,
+            thread_values,
+            exact,
+            threads: OnceCell::new(),
+            let_through: RefCell::default(),
+        }
     }
 
     fn find_threads(&self) -> IndexVec<BlockId, Rc<FixedBitSet>> {

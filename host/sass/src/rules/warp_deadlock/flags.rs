@@ -30,11 +30,14 @@ pub(super) fn stuck_write(context: &Context<'_>, wait: &Wait) -> Option<EventId>
     let program = context.program;
     let is_uneven = context.is_uneven(wait);
     let yields = wait.yields(program);
-    program.spend(program.values.events.len() / 16);
+    // Each write takes a walk of the code.
+    let is_affordable = |_: &_| program.spend(program.values.events.len() / 256);
+    program.spend(program.values.events.len() / 16).then_some(())?;
     let writes = program
         .accesses()
         .filter(|&(id, access)| id != wait.entry() && can_end(context, wait, access, is_uneven));
     let writes: Vec<_> = writes
+        .take_while(is_affordable)
         .filter_map(|(id, _)| Some((id, timing(context, wait, id, yields, is_uneven)?)))
         .collect();
     if writes.iter().all(|&(_, timing)| timing == Timing::InTime) {

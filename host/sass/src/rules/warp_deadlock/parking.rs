@@ -22,15 +22,8 @@ fn joins<'a>(
 
 /// Whether every path to `event` has opened `point`.
 fn is_opened_before(program: &Program<'_>, point: ReconvergencePoint, event: EventId) -> bool {
-    let block = program.block_of(event);
-    let mut dominators = std::iter::successors(Some(block), |&at| {
-        (at != 0).then(|| program.flow.blocks[at].dominator)
-    });
-    dominators.any(|at| {
-        program.spend(1)
-            && program.events_in(at).any(|(id, other)| {
-                id < event && matches!(other.kind, EventKind::Open(opened) if opened == point)
-            })
+    program.openings(point).iter().any(|&open| {
+        open < event && program.flow.dominates(program.block_of(open), program.block_of(event))
     })
 }
 
