@@ -5,6 +5,8 @@
 
 mod read;
 mod sections;
+#[cfg(test)]
+mod testing;
 
 use std::ops::Range;
 use std::rc::Rc;

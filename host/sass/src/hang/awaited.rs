@@ -1,8 +1,9 @@
-//! What each thread waits for. A dump has no state of named barriers, so that follows from where its block stands.
+//! What each thread waits for.
 
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::barriers::stop_at_barriers;
 use super::mbarrier::MbarrierState;
 use super::polls::Poll;
 use super::position::{Position, Positions};
@@ -169,62 +170,6 @@ fn polled<'a>(
         }
         _ => Awaited::TensorMemory,
     })
-}
-
-/// A thread that may be at a named barrier.
-struct Arrival {
-    /// Its index in the block's standings.
-    standing: usize,
-    event: EventId,
-    /// `None` for a barrier of the whole block, and within that if it could not be computed.
-    count: Option<Option<u32>>,
-}
-
-fn stop_at_barriers<'a>(program: &'a Program<'a>, block: &mut [Standing<'a>]) {
-    let positions = || block.iter().filter_map(|it| it.thread.position);
-    // A loop may start right behind a barrier. If some thread is further into it, that barrier is over.
-    let entered = positions().filter(|it| it.barrier.is_none()).filter_map(|it| it.poll).dedup();
-    let entered = entered.collect_vec();
-    let arrivals = block.iter().enumerate().filter_map(|(standing, &Standing { thread, .. })| {
-        let position = thread.position.filter(|_| thread.is_active())?;
-        let event =
-            position.barrier.filter(|_| position.poll.is_none_or(|it| !entered.contains(&it)))?;
-        let EventKind::Barrier(barrier) = program.event(event).kind else { return None };
-        let mut now = thread.values(program, Time::Now);
-        let count = barrier.count.map(|count| now.of(count));
-        now.allow(program.block_of(event))
-            .then(|| (now.of(barrier.id), Arrival { standing, event, count }))
-    });
-    for (id, mut arrivals) in arrivals.into_group_map() {
-        let is_over = |arrivals: &[Arrival]| {
-            count(block, arrivals).is_some_and(|it| it.arrived >= it.expected)
-        };
-        // A barrier that everyone has come to is over, so those that can be waiting for something else are.
-        if id.is_some() && is_over(&arrivals) {
-            arrivals.retain(|it| block[it.standing].wait.is_none());
-            if is_over(&arrivals) {
-                continue;
-            }
-        }
-        let counted = id.and_then(|_| count(block, &arrivals));
-        for Arrival { standing, event, count } in arrivals {
-            let awaited = Awaited::Barrier { id, is_counted: count.is_some(), arrivals: counted };
-            block[standing].wait = Some(Wait { awaited, event: Some(event) });
-        }
-    }
-}
-
-/// A warp counts whole, however many of its lanes come.
-fn count(block: &[Standing<'_>], arrivals: &[Arrival]) -> Option<Arrivals> {
-    let warps = arrivals
-        .iter()
-        .map(|it| block[it.standing].thread.warp)
-        .dedup_by(|a, b| a.number == b.number);
-    let (arrived, expected) = match arrivals.first()?.count {
-        Some(count) => (32 * warps.count(), count? as usize),
-        None => (warps.map(|warp| warp.lanes.len()).sum(), block.len()),
-    };
-    Some(Arrivals { arrived: arrived as u32, expected: expected as u32 })
 }
 
 fn count_clusters(all: &mut [Standing<'_>]) {

@@ -5,6 +5,7 @@
 //! [`story`] and [`cause`] tell it. `docs/hung.md` says what a dump cannot show.
 
 mod awaited;
+mod barriers;
 mod cause;
 mod groups;
 mod mbarrier;
@@ -77,3 +78,6 @@ impl Kernel {
         story::tell(&program, grid, &groups)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,44 @@
+//! Small grids for the unit tests.
+
+use super::{Grid, Lane, Registers, ResidentBlock, Warp};
+use crate::BlockShape;
+
+impl<'a> Grid<'a> {
+    /// One block of the kernel `test`. Each warp has the index of its next instruction, and its lanes' registers.
+    pub(crate) fn of_warps(warps: &[(u64, &'a [u8])]) -> Self {
+        let warp = |(number, &(next, general)): (u32, &(u64, &'a [u8]))| {
+            let registers = Registers { general, predicates: &[] };
+            let lane = |lane| Lane {
+                number: lane,
+                thread: [32 * number + lane, 0, 0],
+                stack: [16 * next].into_iter().collect(),
+                registers,
+            };
+            Warp {
+                number,
+                active: u32::MAX,
+                register_count: None,
+                registers,
+                lanes: (0..32).map(lane).collect(),
+            }
+        };
+        Self {
+            symbol: "test",
+            cubin: &[],
+            block: BlockShape::new(32 * warps.len() as u32, 1, 1).unwrap(),
+            size: [1; 3],
+            cluster: [1; 3],
+            blocks: vec![ResidentBlock {
+                index: [0; 3],
+                shared_memory: &[],
+                warps: (0..).zip(warps).map(warp).collect(),
+            }],
+            is_gpu_full: false,
+            code: vec![(0..u64::MAX, "test")],
+            parameters: (0, &[]),
+            banks: Vec::new(),
+            shared_window: None,
+            global_memory: [].into(),
+        }
+    }
+}
