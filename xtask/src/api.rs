@@ -44,7 +44,7 @@ impl Args {
                 let release = release?;
                 if release.file_type()?.is_dir() {
                     let released = fs::read_to_string(release.path().join(&file))?;
-                    for lost in released.lines().filter(|&line| !items.contains(line)) {
+                    for lost in released.lines().filter(|line| !is_among(line, &items)) {
                         eprintln!("error: {} had `{lost}`", release.file_name().display());
                         is_kept = false;
                     }
@@ -58,6 +58,12 @@ impl Args {
         }
         Ok(if is_kept { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
+}
+
+/// No program can tell that a struct's one private field had no name, so that may change.
+fn is_among(released: &str, items: &BTreeSet<String>) -> bool {
+    let opaque = released.strip_suffix("(_)").filter(|_| released.starts_with("pub struct "));
+    items.contains(released) || opaque.is_some_and(|name| items.contains(name))
 }
 
 /// Runs rustdoc, and returns each listing's name with the JSON that it is made from.
@@ -127,4 +133,17 @@ fn closed_members(documented: &Crate, id: Id) -> Option<String> {
         _ => return None,
     };
     Some(members.iter().filter_map(|id| documented.index[id].name.as_ref()).sorted().join(", "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_private_field_may_gain_a_name() {
+        let is_kept = |released, today: &str| is_among(released, &[today.to_owned()].into());
+        assert!(is_kept("pub struct a::B(_)", "pub struct a::B"));
+        assert!(!is_kept("pub struct a::B(pub u32)", "pub struct a::B"));
+        assert!(!is_kept("pub struct a::B", "pub struct a::B(_)"));
+    }
 }
