@@ -10,7 +10,7 @@ use super::groups::Group;
 use super::mbarrier::MbarrierState;
 use super::thread::{Location, Numbers, RANK_SHIFT, Thread, Time, shared_offset};
 use crate::program::Program;
-use crate::values::{Access, Blocks, EventId, EventKind, Mbarrier, Operation, Value};
+use crate::values::{Access, Blocks, EventId, EventKind, Mbarrier, Operation, Sources, Value};
 use crate::words::{Overlap, Word};
 
 /// Whom a wait depends on.
@@ -24,11 +24,18 @@ pub(super) struct Needs {
     pub poll_writes: bool,
 }
 
-pub(super) fn needs<'a>(
-    program: &'a Program<'a>,
-    groups: &[Group<'a>],
-    waiter: &'a Standing<'a>,
-) -> Needs {
+/// The needs of the group with this index.
+pub(super) fn needs<'a>(program: &'a Program<'a>, groups: &[Group<'a>], index: usize) -> Needs {
+    let members = &groups[index].members;
+    let first = needs_of(program, groups, members[0]);
+    // Where each thread waits for the next, it is the last that tells a chain from a cycle.
+    match (&first.groups[..], members.last()) {
+        (&[(only, _)], Some(last)) if only == index => needs_of(program, groups, last),
+        _ => first,
+    }
+}
+
+fn needs_of<'a>(program: &'a Program<'a>, groups: &[Group<'a>], waiter: &'a Standing<'a>) -> Needs {
     let Some(wait) = waiter.wait else { return Needs::default() };
     let search = Search::new(program, waiter.thread, wait);
     let mut own = waiter.thread.values(program, Time::Later);
@@ -60,7 +67,9 @@ pub(super) fn needs<'a>(
     let groups = groups.collect_vec();
     let unreached =
         signals.iter().copied().filter(|&id| groups.is_empty() && Some(id) != wait.event);
-    let unreached = unreached.filter(|&id| search.is_ended_by(id, waiter.thread, &mut own));
+    let unreached = unreached.filter(|&id| {
+        search.is_ended_by(id, waiter.thread, &mut own) || search.is_a_neighbours(id)
+    });
     let poll = wait.event.and_then(|id| program.event(id).access());
     Needs {
         poll_writes: poll.is_some_and(Access::writes),
@@ -200,6 +209,22 @@ impl<'a> Search<'a> {
                 }
             }
             _ => true,
+        }
+    }
+
+    /// Whether a signal goes to each thread's or block's own element of what may be the awaited array.
+    fn is_a_neighbours(&self, id: EventId) -> bool {
+        let program = self.program;
+        let is_indexed = |address| {
+            program.summaries.sources(address).has(Sources::THREAD.and(Sources::BLOCK_INDEX))
+        };
+        match (self.wait.event.map(|poll| &program.event(poll).kind), &program.event(id).kind) {
+            (_, EventKind::Mbarrier(signal)) => is_indexed(signal.address),
+            (Some(EventKind::Access(poll)), EventKind::Access(write)) => {
+                is_indexed(write.address)
+                    && Word::of(program, poll).shares_array_with(program, write)
+            }
+            _ => false,
         }
     }
 

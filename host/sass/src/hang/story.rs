@@ -16,7 +16,7 @@ use crate::program::Program;
 use crate::rules::wording::{self, counted, numbered};
 
 pub(super) fn tell<'a>(program: &'a Program<'a>, grid: &Grid<'_>, groups: &[Group<'a>]) -> Hang {
-    let needs = groups.iter().map(|it| signals::needs(program, groups, it.first())).collect_vec();
+    let needs = (0..groups.len()).map(|index| signals::needs(program, groups, index)).collect_vec();
     let tell = |(group, needs): (&Group<'_>, &Needs)| {
         let (subject, is_one) = subject(grid, group);
         let verb = if is_one { ["waits", "is running"] } else { ["wait", "are running"] };

@@ -1,19 +1,19 @@
 //! Instants that are hard to catch on a GPU. The command's tests have real dumps.
 
+use super::Hang;
 use crate::core_dump::Grid;
 use crate::testing::kernel;
 
-/// What each group does, given each warp's next instruction and `R0`.
-fn messages(code: &str, warps: &[(u64, u32)]) -> Vec<String> {
+/// Takes each warp's next instruction and `R0`.
+fn explain(code: &str, warps: &[(u64, u32)]) -> Hang {
     let registers: Vec<_> = warps.iter().map(|(_, r0)| r0.to_le_bytes()).collect();
     let warps: Vec<_> =
         warps.iter().zip(&registers).map(|((next, _), r0)| (*next, &r0[..])).collect();
-    kernel(90, code)
-        .explain(&Grid::of_warps(&warps))
-        .groups
-        .into_iter()
-        .map(|it| it.message)
-        .collect()
+    kernel(90, code).explain(&Grid::of_warps(&warps))
+}
+
+fn messages(code: &str, warps: &[(u64, u32)]) -> Vec<String> {
+    explain(code, warps).groups.into_iter().map(|group| group.message).collect()
 }
 
 #[test]
@@ -62,4 +62,17 @@ fn a_lock_free_retry_and_a_search_with_a_stop_flag_are_no_waits() {
     for code in [retry, search] {
         assert_eq!(messages(code, &[(3, 0)]), ["warp 0 is running"], "{code}");
     }
+}
+
+#[test]
+fn threads_that_each_wait_for_the_next_are_a_cycle_only_if_the_last_waits_for_the_first() {
+    let causes = |mask| {
+        let code = format!(
+            "S2R R1, SR_TID.X; IMAD.SHL.U32 R2, R1, 0x4, RZ; IADD3 R3, R2, 0x4, RZ; LOP3.LUT R3, R3, {mask}, RZ, 0xc0, !PT;
+            a: LDS R4, [R3]; ISETP.EQ.AND P0, PT, R4, RZ, PT; @P0 BRA ->a; MOV R5, 0x1; STS [R2], R5; EXIT"
+        );
+        explain(&code, &[(5, 0)]).causes.concat()
+    };
+    assert!(causes("0x7f").contains("wait for each other"), "{}", causes("0x7f"));
+    assert!(causes("0xff").contains("expects more than the threads give"), "{}", causes("0xff"));
 }
