@@ -67,8 +67,7 @@ impl Args {
                 format!("{:#}\n", json!({ "schema": 1, "kernels": entries.collect_vec() }))
             }
         })?;
-        errors.iter().for_each(output::print_error);
-        Ok(if errors.is_empty() { ExitCode::SUCCESS } else { crate::NOT_DONE.into() })
+        Ok(output::conclude(&errors, true))
     }
 }
 

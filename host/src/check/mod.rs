@@ -77,12 +77,7 @@ impl Args {
         if !reviews.is_empty() {
             self.report(&mut reviews)?;
         }
-        errors.iter().for_each(output::print_error);
-        Ok(match (errors.is_empty(), self.policy.passes(&reviews)) {
-            (false, _) => ExitCode::from(crate::NOT_DONE),
-            (true, false) => ExitCode::FAILURE,
-            (true, true) => ExitCode::SUCCESS,
-        })
+        Ok(output::conclude(&errors, self.policy.passes(&reviews)))
     }
 
     fn report(&self, reviews: &mut [Review]) -> Result<()> {

@@ -9,8 +9,7 @@ use std::{ffi::OsString, path::PathBuf, process::ExitCode, time::Duration};
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use serde_json::json;
-use warplock_review::report::HangReport;
-use warplock_review::{Reviewer, printable};
+use warplock_review::{Reviewer, printable, report::HangReport};
 use warplock_toolchain::Toolchain;
 
 use crate::{
@@ -72,12 +71,7 @@ fn explain(dumps: &[PathBuf], format: Format) -> Result<ExitCode> {
             }
         })?;
     }
-    errors.iter().for_each(output::print_error);
-    Ok(match (errors.is_empty(), reports.iter().any(HangReport::has_waits)) {
-        (false, _) => ExitCode::from(crate::NOT_DONE),
-        (true, true) => ExitCode::FAILURE,
-        (true, false) => ExitCode::SUCCESS,
-    })
+    Ok(output::conclude(&errors, !reports.iter().any(HangReport::has_waits)))
 }
 
 fn seconds(text: &str) -> Result<Duration> {
