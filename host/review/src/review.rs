@@ -172,12 +172,6 @@ impl KernelReview {
         self.module.as_ref()?.ptx.as_ref()
     }
 
-    /// What its threads waited for, if it is from [`Reviewer::explain`](crate::Reviewer::explain).
-    #[doc(hidden)]
-    pub fn hang(&self) -> Option<&Hang> {
-        self.hang.as_ref()
-    }
-
     pub(crate) fn target_name(&self) -> String {
         self.target.map_or_else(|| "unknown".to_owned(), |target| target.to_string())
     }

@@ -165,7 +165,7 @@ impl Reviewer {
         Ok(self.run(inputs, Goal::Names)?.into_iter().map_ok(symbols).collect())
     }
 
-    /// The kernels of a core dump, each with its [waits](crate::KernelReview::hang) and no verdict.
+    /// The kernels of a core dump, each with its waits for a `HangReport`, and no verdict.
     #[doc(hidden)]
     pub fn explain(&self, dump: &Path) -> Result<Review> {
         self.run(&[Input::core_dump(dump)], Goal::Waits)?.swap_remove(0).map(|it| it.review)

@@ -3,10 +3,10 @@
 use std::{io::Write, path::Path};
 
 use itertools::Itertools;
-use warplock_sass::{Analysis, Attributes, Grid, Options};
+use warplock_sass::{Analysis, Attributes, Grid, Kernel, Options};
 use warplock_toolchain::{Cubin, Error as ToolchainError};
 
-use super::{AS_BUILT, Goal, Pipeline, target_of_entry, unknown};
+use super::{AS_BUILT, Goal, Pipeline, target_of_entry};
 use crate::{DumpFile, Error, KernelReview, Result};
 
 impl Pipeline<'_> {
@@ -41,21 +41,30 @@ impl Pipeline<'_> {
             return Ok(None);
         }
         let code = entry.read_with(&functions);
-        let attributes = Attributes::of_cubin(grid.cubin);
-        let launch = grid.launch(&attributes);
-        let mut options = Options::default();
-        (options.block, options.launch, options.attributes) =
-            (Some(grid.block), Some(&launch), Some(&attributes));
         let (analysis, hang) = match self.goal {
             Goal::Waits => (Analysis::default(), Some(code.explain(grid))),
-            _ => (code.analyse(&options), None),
+            _ => (analyse_as_launched(&code, grid), None),
         };
         Ok(Some(KernelReview {
+            symbol: grid.symbol.to_owned(),
+            name,
+            target,
             assembler: AS_BUILT.into(),
             analysis,
             hang,
             code: Some(code),
-            ..unknown(grid.symbol, name, target, String::new())
+            cubin: None,
+            module: None,
         }))
     }
+}
+
+fn analyse_as_launched(code: &Kernel, grid: &Grid<'_>) -> Analysis {
+    let attributes = Attributes::of_cubin(grid.cubin);
+    let launch = grid.launch(&attributes);
+    let mut options = Options::default();
+    options.block = Some(grid.block);
+    options.launch = Some(&launch);
+    options.attributes = Some(&attributes);
+    code.analyse(&options)
 }
