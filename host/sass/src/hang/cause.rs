@@ -76,37 +76,56 @@ fn tell_cycle(mut cycle: Vec<usize>) -> String {
 }
 
 fn why_forsaken(grid: &Grid<'_>, group: &Group<'_>, needs: &Needs) -> String {
-    let absent = grid.block_count().saturating_sub(grid.blocks.len() as u64);
-    let is_global = |location| !matches!(location, Some(Location::Shared(_)));
-    let is_written = !needs.unreached.is_empty();
-    match (group.awaited(), exited(grid, group.first().thread.block)) {
-        (Some(Awaited::Nothing), _) => "the compiler took the load out of its loop, so make that atomic or volatile".to_owned(),
-        (Some(Awaited::Registers { .. }), _) => "the block's pool has too few, and exiting gives none back".to_owned(),
-        (Some(Awaited::Mbarrier { state: Some(MbarrierState::InPhase { arrived, expected, .. }), .. }), _)
-            if arrived == expected =>
-        {
-            "the copies have not brought exactly the bytes that were expected".to_owned()
+    let has_signal = !needs.unreached.is_empty();
+    let reason = match group.awaited() {
+        Some(Awaited::Nothing) => {
+            "the compiler took the load out of its loop, so make that atomic or volatile"
         }
-        (Some(Awaited::Word { .. }), _) if needs.poll_writes && !is_written => {
-            "only that atomic writes the word, so a lock is never given back, or the value that it expects is stale".to_owned()
+        Some(Awaited::Registers { .. }) => {
+            "the block's pool has too few, and exiting gives none back"
         }
-        (Some(Awaited::Word { location, .. }), _) if is_global(location) && !is_written => {
-            "this kernel does not write the word, so look at the kernel, the GPU or the host that should".to_owned()
+        Some(Awaited::Mbarrier {
+            state: Some(MbarrierState::InPhase { arrived, expected, .. }),
+            ..
+        }) if arrived == expected => {
+            "the copies have not brought exactly the bytes that were expected"
         }
-        (Some(Awaited::Word { location, .. }), _) if is_global(location) && absent > 0 && grid.is_gpu_full => format!(
-            "the GPU is full, and the {} not resident cannot start until others exit; launch at most {}, or cooperatively",
-            counted(absent, "block"),
-            grid.blocks.len()
-        ),
-        (Some(Awaited::Word { location, .. }), _) if is_global(location) => {
-            "the thread that should write the word has exited, is past that or waits for it too, or the launch began with a wrong value in it".to_owned()
+        Some(Awaited::Word { .. }) if needs.poll_writes && !has_signal => {
+            "only that atomic writes the word, so a lock is never given back, \
+             or the value that it expects is stale"
         }
-        (Some(Awaited::Mbarrier { .. } | Awaited::Word { .. }), _) if !is_written => {
-            "no instruction of the kernel gives what it lacks".to_owned()
+        Some(Awaited::Word { location: None | Some(Location::Global(_)), .. }) => {
+            return why_unwritten(grid, has_signal);
         }
-        (_, Some(exited)) => exited,
-        _ if has_lost_peer(grid, group) => "a block of its cluster has exited".to_owned(),
-        _ => "it expects more than the threads give, or they have given their last".to_owned(),
+        Some(Awaited::Mbarrier { .. } | Awaited::Word { .. }) if !has_signal => {
+            "no instruction of the kernel gives what it lacks"
+        }
+        _ => match exited(grid, group.first().thread.block) {
+            Some(exited) => return exited,
+            None if has_lost_peer(grid, group) => "a block of its cluster has exited",
+            None => "it expects more than the threads give, or they have given their last",
+        },
+    };
+    reason.to_owned()
+}
+
+/// Why nobody writes a word of global memory.
+fn why_unwritten(grid: &Grid<'_>, has_write: bool) -> String {
+    let resident = grid.blocks.len();
+    let absent = grid.block_count().saturating_sub(resident as u64);
+    if !has_write {
+        "this kernel does not write the word, so look at the kernel, the GPU or the host that should"
+            .to_owned()
+    } else if absent > 0 && grid.is_gpu_full {
+        format!(
+            "the GPU is full, and the {} not resident cannot start until others exit; \
+             launch at most {resident}, or cooperatively",
+            counted(absent, "block")
+        )
+    } else {
+        "the thread that should write the word has exited, is past that or waits for it too, \
+         or the launch began with a wrong value in it"
+            .to_owned()
     }
 }
 
