@@ -114,6 +114,11 @@ impl Flow {
             .any(|around| around == of_loop)
     }
 
+    /// Whether an edge leads from `block` out of a loop.
+    pub(crate) fn leaves(&self, block: BlockId, of_loop: LoopId) -> bool {
+        self.blocks[block].successors.iter().any(|&to| !self.is_inside(to, of_loop))
+    }
+
     /// Whether a thread can get from one block to the other, going round loops if need be.
     pub(crate) fn can_reach(&self, from: BlockId, to: BlockId) -> bool {
         let outermost = self.loops_around(from).last();

@@ -98,12 +98,7 @@ impl<'a> Polls<'a> {
         // A volatile access to shared memory looks weak, but one that stayed in the loop is not.
         let is_shared = |read: &EventId| program.access(*read).space == Space::Shared;
         let is_strong = |read: &EventId| program.access(*read).scope != Scope::Thread;
-        let leaves = |&&block: &&BlockId| {
-            program.flow.blocks[block]
-                .successors
-                .iter()
-                .any(|&to| !program.flow.is_inside(to, within))
-        };
+        let leaves = |&&block: &&BlockId| program.flow.leaves(block, within);
         let exits = program.flow.loops[within].blocks.iter().filter(leaves);
         let tested = made_from(exits.filter_map(|&block| program.condition(block)).collect());
 

@@ -11,8 +11,7 @@ use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
 use index_vec::{IndexVec, index_vec};
-use rustc_hash::FxHashMap;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use thread_values::GRID_SIZE;
 pub(crate) use thread_values::ThreadValues;

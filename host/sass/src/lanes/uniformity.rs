@@ -121,11 +121,9 @@ impl Lanes<'_> {
         let left = flow
             .loops_around(node.defined_in)
             .take_while(move |&it| is_source && !flow.is_inside(block, it));
-        let leaves = move |at: BlockId, of_loop| {
-            flow.blocks[at].successors.iter().any(|&to| !flow.is_inside(to, of_loop))
-        };
-        let exits = left
-            .flat_map(move |it| flow.loops[it].blocks.iter().filter(move |&&at| leaves(at, it)));
+        let exits = left.flat_map(move |it| {
+            flow.loops[it].blocks.iter().filter(move |&&at| flow.leaves(at, it))
+        });
         exits.filter_map(|&at| self.program.condition(at))
     }
 

@@ -171,9 +171,7 @@ impl<'a> Slice<'a> {
     pub(super) fn timers(&self) -> FxHashSet<EventId> {
         let (program, flow) = (self.program, &self.program.flow);
         let can_end = |result: Value, of_loop: LoopId| {
-            let leaves = |&&block: &&BlockId| {
-                flow.blocks[block].successors.iter().any(|&to| !flow.is_inside(to, of_loop))
-            };
+            let leaves = |&&block: &&BlockId| flow.leaves(block, of_loop);
             let around = &flow.loops[of_loop];
             // Whether an exit is come to may itself be up to the clock.
             let exits = around

@@ -233,8 +233,7 @@ pub(super) fn is_counted(program: &Program<'_>, of_loop: LoopId) -> bool {
     let last = latches.reduce(|a, b| flow.common_dominator(a, b));
     let dominators =
         std::iter::successors(last, |&at| (at > header).then(|| flow.blocks[at].dominator));
-    let mut exits = dominators
-        .filter(|&at| flow.blocks[at].successors.iter().any(|&to| !flow.is_inside(to, of_loop)));
+    let mut exits = dominators.filter(|&at| flow.leaves(at, of_loop));
     exits.any(|exit| {
         program.condition(exit).is_some_and(|condition| always_changes(program, condition, of_loop))
     })
