@@ -11,9 +11,10 @@
         asm_experimental_arch,
         link_llvm_intrinsics,
         rustc_attrs,
+        specialization,
         stdarch_nvptx
     ),
-    allow(internal_features, reason = "the compiler is pinned")
+    allow(incomplete_features, internal_features, reason = "the compiler is pinned")
 )]
 
 #[cfg(not(target_arch = "nvptx64"))]

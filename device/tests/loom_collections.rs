@@ -11,7 +11,8 @@ use std::sync::Arc;
 
 use loom::{cell::UnsafeCell, thread};
 use warplock_device::{
-    collections::{HashMap, List, Pool, Queue, Stack},
+    atomic::Sum,
+    collections::{AppendBuffer, HashMap, List, Pool, Queue, Set, Stack, Table},
     ptx::cpu::model,
 };
 
@@ -132,4 +133,50 @@ fn a_map_gives_each_old_value_to_one_thread() {
     };
     let left = |map: Map| numbers(map.into_iter().map(|(_, token)| token));
     race(|| Map::with_capacity(2), [replace, replace_and_remove], left, &[1, 2]);
+}
+
+/// The keys share their first word, and there are so few slots that they meet in one.
+#[test]
+fn a_wide_key_is_new_to_one_thread_and_is_never_mixed_with_another() {
+    fn add(set: &Set<[u64; 2]>, seconds: [u32; 2]) -> Vec<u32> {
+        let is_new = |&second: &u32| {
+            let key = [9, second.into()];
+            let is_new = set.insert(key).unwrap();
+            assert!(set.contains_key(&key));
+            is_new
+        };
+        seconds.into_iter().filter(is_new).collect()
+    }
+    let threads: [fn(&_) -> _; 2] = [|set| add(set, [10, 11]), |set| add(set, [11, 10])];
+    let left = |set: Set<[u64; 2]>| {
+        set.into_iter().map(|([first, second], ())| (first + second) as u32).collect()
+    };
+    race(|| Set::with_capacity(0), threads, left, &[10, 11, 19, 20]);
+}
+
+#[test]
+fn merges_into_a_new_key_are_both_kept() {
+    fn add(table: &Table<u32, Sum<u32>>, amount: u32) -> Vec<u32> {
+        table.merge(7, Sum::new(amount)).unwrap();
+        Vec::new()
+    }
+    let left = |table: Table<u32, Sum<u32>>| table.iter().map(|(_, sum)| sum.get()).collect();
+    race(|| Table::with_capacity(1), [|table| add(table, 1), |table| add(table, 2)], left, &[3]);
+}
+
+#[test]
+fn an_append_buffer_takes_or_refuses_each_value() {
+    fn push(buffer: &AppendBuffer<Token>, first: u32) -> Vec<u32> {
+        numbers(
+            [first, first + 1]
+                .into_iter()
+                .filter_map(|number| Some(buffer.push(Token::new(number)).err()?.0)),
+        )
+    }
+    race(
+        || AppendBuffer::with_capacity(3),
+        [|it| push(it, 1), |it| push(it, 3)],
+        numbers,
+        &[1, 2, 3, 4],
+    );
 }

@@ -48,6 +48,11 @@ macro_rules! candidates {
                 let bits: u128 = convert(self.0);
                 (bits != 0).then(|| (from_rank(bits >> 32 ^ $flip), !(bits as u32)))
             }
+
+            #[inline(always)]
+            pub(super) fn better(self, other: Self) -> Self {
+                Self(self.0.max(other.0))
+            }
         }
 
         impl<T: Number> Default for $Arg<T> {
@@ -75,7 +80,7 @@ macro_rules! candidates {
             /// If that changes nothing it is only a load, unless `order` releases.
             #[inline(always)]
             pub fn $fetch(&self, candidate: $Arg<T>, order: Ordering) -> $Arg<T> {
-                let better = |old: $Arg<T>| $Arg(old.0.max(candidate.0));
+                let better = |old: $Arg<T>| old.better(candidate);
                 if self.is_private() {
                     return self.update_private(better);
                 }

@@ -7,7 +7,7 @@ use super::order::{self, Orders};
 use super::update::{Merged, Replayed, Update};
 use super::word::{Word, convert};
 use super::{Atomic, Integer, Layout, Number, Ordering, Scope};
-use crate::ptx::op;
+use crate::ptx::{self, op};
 
 /// # Arithmetic
 ///
@@ -60,6 +60,15 @@ impl<T: Number, S: Scope, L: Layout> Atomic<T, S, L> {
     #[inline(always)]
     fn add<R: Reply<T>>(&self, value: T, order: Ordering) -> R {
         let plus = |old: T| old.plus(value);
+        if const { size_of::<T>() == 8 && !T::KIND.is_float() && !S::IS_NARROW }
+            && ptx::is_global(self)
+        {
+            let word = ptx::to_global(self.word());
+            // SAFETY: the word is in global memory, and only accessed atomically.
+            return unsafe {
+                R::issue::<op::AddInGlobal, u64, S>(word, convert(value), order, convert)
+            };
+        }
         if self.is_private() {
             return R::from_old(self.update_private(plus));
         }

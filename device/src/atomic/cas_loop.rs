@@ -42,6 +42,10 @@ pub(super) unsafe fn run<W: Word, S: Scope, U: Update<W>>(
                 lane.try_alone::<S>(ptr, orders, &mut update);
             }
             tries -= 1;
+            // In shared memory a vote takes longer than the tries that it could spare.
+            if const { matches!(S::LEVEL, Level::Block) } && tries != 0 {
+                continue;
+            }
             if !lanes.any(lane.pending) {
                 break;
             }

@@ -17,13 +17,23 @@ impl<T: Value, S: Scope, L: Layout> Atomic<T, S, L> {
     /// If `order` is `Release` or `AcqRel`.
     #[inline(always)]
     pub fn load(&self, order: Ordering) -> T {
-        let order = order::for_load(order);
+        self.load_within(order::for_load(order), S::default())
+    }
+
+    /// A relaxed load that L1 may answer, with a value as old as this thread's last acquire.
+    #[inline(always)]
+    pub(crate) fn load_cached(&self) -> T {
+        self.load_within(Ordering::Relaxed, ptx::Block)
+    }
+
+    #[inline(always)]
+    fn load_within(&self, order: Ordering, scope: impl Scope) -> T {
         // SAFETY: the word is allocated, and is either private or only accessed atomically.
         unsafe {
             if self.is_private() {
                 return *self.as_ptr();
             }
-            with_word!(T, W => self.extract(ptx::ld(self.word::<W>(), order, S::default())))
+            with_word!(T, W => self.extract(ptx::ld(self.word::<W>(), order, scope)))
         }
     }
 

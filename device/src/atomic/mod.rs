@@ -44,6 +44,7 @@ mod cas_loop;
 mod cell;
 mod exchange;
 mod extremes;
+mod merge;
 mod native;
 mod number;
 mod order;
@@ -52,6 +53,7 @@ mod pause;
 mod pointer;
 mod tagged;
 mod team;
+mod totals;
 mod update;
 mod word;
 
@@ -59,10 +61,17 @@ pub use core::sync::atomic::Ordering;
 
 pub use arg::{ArgMax, ArgMin};
 pub use cell::{Atomic, Layout, Packed, Padded, Value};
+pub use merge::Merge;
 pub use number::{Bitwise, Integer, Number};
 pub use packed::{PackedArray, PackedAtomic};
 pub use pointer::AtomicPtr;
 pub use tagged::Tagged;
-pub(crate) use {team::Team, update::Update};
+pub use totals::{Max, Min, Sum};
+pub(crate) use {
+    merge::merge_in_warp,
+    team::{Lanes, Team},
+    update::Update,
+    word::{Word, convert, recast},
+};
 
 pub use crate::ptx::{Block, Cluster, Device, Scope, System, fence};

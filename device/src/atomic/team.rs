@@ -1,5 +1,7 @@
 //! The lanes of a warp that want the same word.
 
+use core::mem::MaybeUninit;
+
 use crate::ptx;
 
 /// Lanes that run together.
@@ -9,8 +11,14 @@ pub(crate) struct Lanes(u32);
 impl Lanes {
     /// The lanes that are here. `K` is what the calling code is generic over.
     #[inline(always)]
-    pub(super) fn here<K>() -> Self {
+    #[cfg_attr(not(target_arch = "nvptx64"), track_caller)]
+    pub(crate) fn here<K>() -> Self {
         Self(ptx::activemask_for::<K>())
+    }
+
+    #[inline(always)]
+    pub(super) fn includes(self, lane: u32) -> bool {
+        self.0 >> lane & 1 == 1
     }
 
     /// The team of the lanes that are `willing` and have this one's `key`. For a lane that is not
@@ -25,6 +33,18 @@ impl Lanes {
         // SAFETY: the caller's promise.
         let members = unsafe { lanes_with(self.0, if willing { key } else { 0 }) };
         Team { lanes: self, members: if willing { members } else { 0 } }
+    }
+
+    /// Whether several lanes have the first one's `key`: a quick guess at whether the teams would be large.
+    ///
+    /// # Safety
+    ///
+    /// As for [`ballot`](Self::ballot).
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
+    pub(crate) unsafe fn is_crowded(self, key: u32) -> bool {
+        // SAFETY: the caller's promise.
+        let alike = unsafe { self.ballot(self.read(key, self.0.trailing_zeros()) == key) };
+        alike.count_ones() >= 4
     }
 
     /// The lanes for which `predicate` holds.
@@ -60,13 +80,24 @@ impl Lanes {
         unsafe { ptx::shfl_idx(self.0, value, lane) }
     }
 
+    /// The bytes of the `value` of `lane`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`ballot`](Self::ballot).
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
+    pub(super) unsafe fn read_bytes<T>(self, value: &MaybeUninit<T>, lane: u32) -> MaybeUninit<T> {
+        // SAFETY: the caller's promise.
+        unsafe { ptx::shfl_bytes(self.0, value, lane) }
+    }
+
     /// Orders the lanes' accesses, so that one lane's acquire or release serves all.
     ///
     /// # Safety
     ///
     /// As for [`ballot`](Self::ballot).
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
-    pub(super) unsafe fn sync(self) {
+    pub(crate) unsafe fn sync(self) {
         // SAFETY: the caller's promise.
         unsafe { ptx::sync_warp(self.0) }
     }

@@ -7,7 +7,7 @@ use bytemuck::{NoUninit, Pod};
 use crate::ptx::{Exchange, Transfer};
 
 /// An integer with a load, a store and a CAS.
-pub(super) trait Word:
+pub(crate) trait Word:
     Pod
     + Eq
     + Transfer
@@ -47,7 +47,7 @@ cfg_select! {
 ///
 /// Those bits are a valid `To`.
 #[inline(always)]
-pub(super) unsafe fn recast<From: NoUninit, To: Copy>(from: From) -> To {
+pub(crate) unsafe fn recast<From: NoUninit, To: Copy>(from: From) -> To {
     #[repr(C)]
     union Bytes<From: Copy, To: Copy> {
         from: From,
@@ -63,7 +63,7 @@ pub(super) unsafe fn recast<From: NoUninit, To: Copy>(from: From) -> To {
 
 /// [`recast`] to a type for which all bits are valid.
 #[inline(always)]
-pub(super) fn convert<From: NoUninit, To: Pod>(from: From) -> To {
+pub(crate) fn convert<From: NoUninit, To: Pod>(from: From) -> To {
     // SAFETY: any bits are a `Pod`.
     unsafe { recast(from) }
 }

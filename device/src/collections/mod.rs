@@ -1,12 +1,14 @@
 //! Collections that all threads of a GPU may use at once.
 //!
-//! | Type | Is | Built on |
+//! | To | Use | Built on |
 //! |---|---|---|
-//! | [`List`] | first in, first out, with a length and iteration | one mutex |
-//! | [`Queue`] | first in, first out, and able to wait | a ring of slots |
-//! | [`Stack`] | last in, first out | one tagged pointer, lock-free |
-//! | [`HashMap`] | values of any size, by key | a mutex for each bucket |
-//! | [`Pool`] | an allocator for one type | lock-free free lists |
+//! | count, sum or look up by key | [`Table`], or [`Set`] for keys alone | open addressing, lock-free |
+//! | collect values for the next launch | [`AppendBuffer`] | one atomic for each warp |
+//! | run any closure on a key's value, or remove keys | [`HashMap`] | a lock for each bucket |
+//! | pass values between running threads | [`Queue`], first in and first out, and able to wait | a ring of slots |
+//! | the same, last in and first out | [`Stack`] | one tagged pointer, lock-free |
+//! | the same, with a length and iteration | [`List`] | one mutex |
+//! | allocate values of one type | [`Pool`] | lock-free free lists |
 //!
 //! Any set of lanes may call any method, on every target. The one exception is the queue's blocking
 //! forms, which need `sm_70`. A collection has a fixed capacity, and hands a
@@ -17,6 +19,7 @@
 //! takes it as a shared reference, such as `list: &List<u32>`. Values cross as bytes, so their types need
 //! the same layout on both sides, as `#[repr(C)]` gives, and must not point to the other side's memory.
 
+mod append_buffer;
 mod counter;
 mod full;
 pub mod hash_map;
@@ -26,7 +29,9 @@ mod pool;
 pub mod queue;
 mod region;
 pub mod stack;
+pub mod table;
 
+pub use append_buffer::AppendBuffer;
 pub use full::Full;
 pub use pool::{Pool, Pooled};
 #[cfg(not(target_arch = "nvptx64"))]
@@ -37,4 +42,5 @@ pub use {
     list::{Heap, List},
     queue::Queue,
     stack::Stack,
+    table::{Set, Table},
 };

@@ -107,14 +107,16 @@ impl<T> Pool<T> {
 
     /// Searches the free lists until one has a node, or two searches find them all empty and unchanged.
     /// Then they were all empty at once, in between.
+    ///
+    /// Inlined, it takes 7 fewer registers and halves the speed of a map.
     #[inline(never)]
     fn freed_node(&self) -> Option<Link> {
-        let (mut step, mut tags, mut earlier_tags) = (0, 0, None);
+        let (mut step, mut tags, mut earlier_tags) = (0, 0_u32, None);
         loop {
             // SAFETY: the free lists hold this pool's nodes.
             match self.free_list(step).pop(|link| unsafe { self.node(link) }.peek_next()) {
                 Ok(link) => return Some(link),
-                Err(Empty { tag }) => tags += u64::from(tag),
+                Err(Empty { tag }) => tags = tags.wrapping_add(tag),
             }
             step = ptx::opaque(step + 1);
             if step == self.free_lists.len() {
@@ -129,7 +131,7 @@ impl<T> Pool<T> {
     /// The free list that is `step` after this warp's own.
     #[inline(always)]
     fn free_list(&self, step: u32) -> &Pile {
-        let warp = (ptx::grid_thread_rank() / WARP_SIZE as usize) as u32;
+        let warp = ptx::grid_thread_rank() as u32 / WARP_SIZE;
         // SAFETY: the mask keeps the index below the length, which is not zero.
         unsafe { self.free_lists.item(warp.wrapping_add(step) & (self.free_lists.len() - 1)) }
     }

@@ -41,7 +41,7 @@ impl<Header, Item> Region<Header, Item> {
     #[inline(always)]
     pub(super) fn header(&self) -> &Header {
         // SAFETY: the region begins with a header.
-        unsafe { &*self.start.cast() }
+        unsafe { &*self.start().cast() }
     }
 
     pub(super) fn header_mut(&mut self) -> &mut Header {
@@ -65,9 +65,15 @@ impl<Header, Item> Region<Header, Item> {
     }
 
     #[inline(always)]
-    fn first_item(&self) -> *mut Item {
+    pub(super) fn first_item(&self) -> *mut Item {
         // SAFETY: the items follow the header in one allocation.
-        unsafe { self.start.add(core::mem::offset_of!(Contents<Header, Item>, items)).cast() }
+        unsafe { self.start().add(core::mem::offset_of!(Contents<Header, Item>, items)).cast() }
+    }
+
+    #[inline(always)]
+    fn start(&self) -> *mut u8 {
+        // SAFETY: the host allocated it.
+        unsafe { crate::ptx::assume_global(self.start) }
     }
 }
 
@@ -139,9 +145,9 @@ pub trait Collection: Sealed {
 #[cfg(not(target_arch = "nvptx64"))]
 pub trait Sealed {}
 
-/// Implements [`Collection`] for a type whose memory is that of some regions and maybe a pool.
+/// Implements [`Collection`] for a type whose memory is that of some regions, or of a collection within it.
 macro_rules! collection {
-    (<$($T:ident),*> $Type:ty { $(regions: $($region:ident),+;)? $(pool: $pool:ident;)? }) => {
+    (<$($T:ident),*> $Type:ty { $(regions: $($region:ident),+;)? $(inner: $inner:ident;)? }) => {
         #[cfg(not(target_arch = "nvptx64"))]
         const _: () = {
             use $crate::collections::region::{Allocation, Collection, Sealed};
@@ -152,8 +158,8 @@ macro_rules! collection {
                 unsafe fn allocations(&mut self) -> std::vec::Vec<Allocation<'_>> {
                     [
                         $(std::vec![$(self.$region.allocation()),+],)?
-                        // SAFETY: the caller's promise covers the pool.
-                        $(unsafe { self.$pool.allocations() },)?
+                        // SAFETY: the caller's promise covers it.
+                        $(unsafe { self.$inner.allocations() },)?
                     ]
                     .into_iter()
                     .flatten()

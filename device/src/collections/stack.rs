@@ -31,7 +31,7 @@ pub struct Stack<T> {
     pool: Pool<T>,
 }
 
-collection!(<T> Stack<T> { regions: top; pool: pool; });
+collection!(<T> Stack<T> { regions: top; inner: pool; });
 
 impl<T> Stack<T> {
     /// An empty stack with room for `capacity` values. Only the host can make one.

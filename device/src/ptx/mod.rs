@@ -82,9 +82,9 @@ pub use scope::{Block, Cluster, Device, Scope, System};
 pub use shuffle::{shfl_bfly, shfl_down, shfl_idx, shfl_up};
 pub use space::{is_global, is_local, is_shared};
 pub use thread::{
-    Dim3, block_dim, block_idx, block_rank, grid_dim, grid_thread_rank, lane_id, lanemask_eq,
-    lanemask_ge, lanemask_gt, lanemask_le, lanemask_lt, sm_id, sync_threads, thread_idx,
-    thread_rank, trap,
+    Dim3, block_dim, block_idx, block_rank, grid_dim, grid_stride, grid_thread_rank, lane_id,
+    lanemask_eq, lanemask_ge, lanemask_gt, lanemask_le, lanemask_lt, sm_id, sync_threads,
+    thread_idx, thread_rank, trap,
 };
 pub use time::{clock, clock64, global_timer, nanosleep};
 pub use warp::{
@@ -98,7 +98,8 @@ pub(crate) use {
     convert::{f16_to_f32, f32_to_f16},
     outcome::{keep_warp_waits_below, settled},
     scope::Level,
-    space::to_global,
+    shuffle::shfl_bytes,
+    space::{assume_global, to_global},
     target::{HAS_WIDE_ATOMICS, IS_LEGACY},
     warp::{activemask_for, vote_any_here},
 };
@@ -110,5 +111,5 @@ pub use crate::{__print as print, __shared as shared, __shared_kernel as shared_
 #[doc(hidden)]
 pub mod __private {
     pub use super::print::{Argument, Format, print};
-    pub use super::shared::{Variable, address, zero};
+    pub use super::shared::{Staged, Variable, address, zero};
 }

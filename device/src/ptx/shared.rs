@@ -91,25 +91,33 @@ macro_rules! __shared_address {
 /// assert_eq!(blocks.into_inner(), 3);
 /// ```
 ///
+/// A variable that ends in `=> parameter` stands in front of that parameter, and is written back to it when all
+/// the block's threads have left the body. A table's [`Cache`](crate::collections::table::Cache) is one.
+///
 /// On the GPU it defines an unmangled `extern "ptx-kernel"` function. On the CPU test bed it defines an
-/// `unsafe fn`, which every thread of a launch must call once.
+/// `unsafe fn`, which every thread of a launch must call once, with the same arguments.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __shared_kernel {
     ($(#[$meta:meta])* $vis:vis fn $name:ident($($parameter:ident: $P:ty),* $(,)?) { $($body:tt)* }) => {
         $crate::__shared_kernel!(@split [$(#[$meta])* $vis fn $name($($parameter: $P),*)] [] $($body)*);
     };
-    (@split $head:tt [$($found:tt)*] shared $variable:ident: $T:ty; $($body:tt)*) => {
-        $crate::__shared_kernel!(@split $head [$($found)* $variable: $T,] $($body)*);
+    (@split $head:tt [$($found:tt)*] shared $variable:ident: $T:ty $(=> $behind:ident)?; $($body:tt)*) => {
+        $crate::__shared_kernel!(@split $head [$($found)* $variable: $T $(=> $behind)?,] $($body)*);
     };
     (@split [$(#[$meta:meta])* $vis:vis fn $name:ident($($parameter:ident: $P:ty),*)]
-        [$($variable:ident: $T:ty,)*] $($body:tt)*
+        [$($variable:ident: $T:ty $(=> $behind:ident)?,)*] $($body:tt)*
     ) => {
         $crate::__kernel_entry! {
             $(#[$meta])* $vis fn $name($($parameter: $P),*) {
                 // A function of its own, so that no reference to shared memory outlives the call.
                 #[inline(always)]
                 fn __body($($parameter: $P,)* $($variable: &$T),*) {
+                    $($(
+                        let pair = ($variable, $behind);
+                        // SAFETY: every thread pairs the variable with the same parameter.
+                        let $variable = unsafe { $crate::ptx::__private::Staged::open(pair) };
+                    )?)*
                     $($body)*
                 }
                 $(let $variable = $crate::__shared_address!($T, stringify!($name), stringify!($variable));)*
@@ -119,7 +127,13 @@ macro_rules! __shared_kernel {
                     $crate::ptx::sync_threads();
                 }
                 // SAFETY: zeroes are a value of each type, and the block outlives the call.
-                __body($($parameter,)* $(unsafe { &*$variable }),*);
+                $(let $variable = unsafe { &*$variable };)*
+                __body($($parameter,)* $($variable),*);
+                $($(
+                    let pair = ($variable, $behind);
+                    // SAFETY: every thread is here, with the pair that it opened and no longer uses.
+                    unsafe { $crate::ptx::__private::Staged::close(pair) };
+                )?)*
             }
         }
     };
@@ -146,9 +160,31 @@ macro_rules! __kernel_entry {
         ///
         /// # Safety
         ///
-        /// Every thread of a launch calls this once.
+        /// Every thread of a launch calls this once, with the same arguments.
         $vis unsafe fn $($rest)*
     };
+}
+
+/// A shared variable, and the kernel's parameter that it stands in front of.
+#[diagnostic::on_unimplemented(
+    message = "this shared variable cannot stand in front of that parameter",
+    note = "`=>` takes a `Cache<V, N>` on its left, and on its right a parameter that is a `&Table<K, V>`"
+)]
+pub trait Staged {
+    /// What the kernel's body gets in place of the variable.
+    type Handle;
+
+    /// # Safety
+    ///
+    /// The variable began as zeroes, and every thread of the block opens it with the same parameter.
+    unsafe fn open(self) -> Self::Handle;
+
+    /// Waits for the block, and writes this thread's share of the variable back.
+    ///
+    /// # Safety
+    ///
+    /// Every thread of the block reaches this same call, once, and has dropped its handle.
+    unsafe fn close(self);
 }
 
 /// A variable in shared memory.
@@ -191,13 +227,8 @@ pub fn address<V: Variable>() -> *mut V::Value {
             unsafe {
                 core::arch::asm!("cvta.shared.u64 {address}, warplock_shared_{id};",
                     address = out(reg64) address, id = const V::ID, options(pure, nomem, nostack));
-                let is_shared = super::is_shared(address);
-                // Without another use, LLVM drops the hint before it infers spaces. ptxas drops this one.
-                let _ = super::opaque(is_shared);
-                core::hint::assert_unchecked(is_shared);
+                super::space::assume_space(address, super::is_shared)
             }
-            // LLVM applies the hint only to an address that it sees being derived.
-            address.wrapping_byte_add(super::opaque(0_u64) as usize)
         }
         _ => super::cpu::space::shared_variable(V::ID, V::LAYOUT).cast(),
     }

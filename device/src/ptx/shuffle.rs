@@ -79,3 +79,19 @@ shuffles! {
     /// `shfl.sync.bfly`: the `value` of the lane whose number differs from this one's in `bits`.
     shfl_bfly(bits): "bfly", "31", |lane, bits| lane ^ bits;
 }
+
+/// [`shfl_idx`] for a value that need not be `Copy`. At most one lane may go on to use the bytes as a `T`.
+///
+/// # Safety
+///
+/// As for [`sync_warp`](super::sync_warp).
+#[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
+pub(crate) unsafe fn shfl_bytes<T>(
+    mask: u32,
+    value: &MaybeUninit<T>,
+    source: u32,
+) -> MaybeUninit<T> {
+    pin_lanes!();
+    // SAFETY: a `MaybeUninit` may be copied and may hold any bytes, and the caller does the rest.
+    unsafe { by_words(core::ptr::read(value), |word| shfl_idx(mask, word, source)).assume_init() }
+}

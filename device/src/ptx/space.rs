@@ -34,6 +34,42 @@ pub fn is_shared<T: ?Sized>(ptr: *const T) -> bool {
     shared(ptr.cast())
 }
 
+/// Returns `ptr`, and tells LLVM that it is in global memory, so that the tests for a space fold away.
+///
+/// # Safety
+///
+/// It is in global memory.
+#[inline(always)]
+pub(crate) unsafe fn assume_global<T>(ptr: *mut T) -> *mut T {
+    // LLVM keeps one hint for each value, and may lose that. So each use gets a value of its own.
+    #[cfg(target_arch = "nvptx64")]
+    let ptr = core::ptr::with_exposed_provenance_mut(
+        super::opaque(ptr.expose_provenance() as u64) as usize
+    );
+    // SAFETY: the caller's promise.
+    unsafe { assume_space(ptr, is_global) }
+}
+
+/// # Safety
+///
+/// `is_in_space` holds of `ptr`.
+#[inline(always)]
+pub(super) unsafe fn assume_space<T>(
+    ptr: *mut T,
+    is_in_space: impl FnOnce(*const T) -> bool,
+) -> *mut T {
+    if cfg!(not(target_arch = "nvptx64")) {
+        return ptr;
+    }
+    let hint = is_in_space(ptr);
+    // Without another use, LLVM drops the hint before it infers spaces. ptxas drops this one.
+    let _ = super::opaque(hint);
+    // SAFETY: the caller's promise.
+    unsafe { core::hint::assert_unchecked(hint) };
+    // LLVM applies the hint only to an address that it sees being derived.
+    ptr.wrapping_byte_add(super::opaque(0_u64) as usize)
+}
+
 /// `cvta.to.global`: the address for an instruction that names global memory, if `ptr` is there.
 #[inline(always)]
 pub(crate) fn to_global<T>(ptr: *mut T) -> *mut T {

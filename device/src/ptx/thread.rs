@@ -89,6 +89,27 @@ pub fn grid_thread_rank() -> usize {
     block_rank() * block_dim().count() + thread_rank() as usize
 }
 
+/// This thread's share of the indices below `len`: its rank in the grid, and on in steps of the grid's size.
+///
+/// ```
+/// use warplock_device::ptx;
+///
+/// ptx::cpu::launch(2, 2, || {
+///     let rank = ptx::grid_thread_rank();
+///     assert!(ptx::grid_stride(8).eq([rank, rank + 4]));
+/// });
+/// ```
+#[inline(always)]
+pub fn grid_stride(len: usize) -> impl Iterator<Item = usize> {
+    let (mut next, threads) = (grid_thread_rank(), grid_dim().count() * block_dim().count());
+    // `step_by` would divide.
+    core::iter::from_fn(move || {
+        let index = Some(next).filter(|&index| index < len)?;
+        next = index.saturating_add(threads);
+        Some(index)
+    })
+}
+
 macro_rules! registers {
     ($($(#[$doc:meta])* $name:ident: $register:literal $(is $pure:ident)?, $on_cpu:expr;)*) => {$(
         $(#[$doc])*

@@ -19,11 +19,8 @@ pub(super) unsafe trait Queue: Sized {
     /// How many places the ticket is from the front, read with the ordering [`POLL`](super::word::POLL).
     fn places(&self, ticket: u64) -> u32;
 
-    /// As [`places`](Self::places), for a ticket that was just drawn, which may say so itself.
-    #[inline(always)]
-    fn places_on_joining(&self, ticket: u64) -> u32 {
-        self.places(ticket)
-    }
+    /// Has `draw` join the queue. Returns the ticket and, with no second trip to memory, at least its places.
+    fn line_up(&self, draw: impl FnOnce() -> u64) -> (u64, u32);
 
     /// Acquires, once the ticket is at the front.
     fn enter(&self);
@@ -79,11 +76,9 @@ pub(super) unsafe fn with<Q: Queue, T, R, F: FnOnce(&mut T) -> R>(
     }
 
     // SAFETY: every arrival is here.
-    let (group, ticket) = unsafe {
-        let group = arrivals.wanting(queue);
-        (group, arrivals.join(queue, group))
-    };
-    let places = queue.places_on_joining(ticket);
+    let group = unsafe { arrivals.wanting(queue) };
+    // SAFETY: likewise.
+    let (ticket, places) = queue.line_up(|| unsafe { arrivals.join(queue, group) });
     let finish = |result| {
         if group.is_leader() {
             // SAFETY: the ticket is at the front, and every lane has had its turn.

@@ -35,6 +35,12 @@ impl<S: Scope> Requests<S> {
     }
 }
 
+/// The readers ahead of a writer count as one place.
+#[inline(always)]
+fn places(ticket: u64, gone: u64) -> u32 {
+    ticket.wrapping_sub(gone).div_ceil(WRITER) as u32
+}
+
 // SAFETY: nobody behind a writer enters before it leaves, so the sums are equal just when all ahead of it
 // have gone. Every write is a read-modify-write, so each of their releases reaches the writer.
 unsafe impl<S: Scope> Queue for Requests<S> {
@@ -46,7 +52,15 @@ unsafe impl<S: Scope> Queue for Requests<S> {
 
     #[inline(always)]
     fn places(&self, ticket: u64) -> u32 {
-        ticket.wrapping_sub(self.gone.load(POLL)).div_ceil(WRITER) as u32
+        places(ticket, self.gone.load(POLL))
+    }
+
+    #[inline(always)]
+    fn line_up(&self, draw: impl FnOnce() -> u64) -> (u64, u32) {
+        // The load overlaps the draw.
+        let gone = self.gone.load(POLL);
+        let ticket = draw();
+        (ticket, places(ticket, gone))
     }
 
     #[inline(always)]

@@ -99,7 +99,7 @@ unsafe impl<S: Scope> Queue for Tickets<S> {
     #[inline(always)]
     fn join(&self, order: Ordering) -> u64 {
         match self.0.halves() {
-            Some([_, next]) => numbered(next.fetch_add(1, order)),
+            Some([_, next]) => numbered(next.increment(order)),
             None => self.0.fetch_add(ONE_TICKET, order),
         }
     }
@@ -114,8 +114,9 @@ unsafe impl<S: Scope> Queue for Tickets<S> {
     }
 
     #[inline(always)]
-    fn places_on_joining(&self, ticket: u64) -> u32 {
-        if self.0.halves().is_some() { self.places(ticket) } else { places(ticket) }
+    fn line_up(&self, draw: impl FnOnce() -> u64) -> (u64, u32) {
+        let ticket = draw();
+        (ticket, if self.0.halves().is_some() { self.places(ticket) } else { places(ticket) })
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 use core::sync::atomic::Ordering::{self, Acquire, Relaxed};
 
 use crate::atomic::{self, Atomic};
-use crate::ptx::{self, Block, Device, Scope, op::AddInGlobal};
+use crate::ptx::{self, Block, Device, Scope};
 
 /// Whether one fence after a wait is cheaper than an acquiring load in each turn of it.
 ///
@@ -39,6 +39,11 @@ macro_rules! word {
             #[inline(always)]
             pub(super) fn load(&self, order: Ordering) -> $T {
                 in_scope!(self.load(order))
+            }
+
+            #[inline(always)]
+            pub(super) fn fetch_add(&self, amount: $T, order: Ordering) -> $T {
+                in_scope!(self.fetch_add(amount, order))
             }
 
             /// Stores `new` if the word holds `old`, with `order` if it does.
@@ -84,33 +89,6 @@ impl<S: Scope> Word32<S> {
     pub(super) fn store(&self, value: u32, order: Ordering) {
         in_scope!(self.store(value, order));
     }
-
-    #[inline(always)]
-    pub(super) fn fetch_add(&self, amount: u32, order: Ordering) -> u32 {
-        in_scope!(self.fetch_add(amount, order))
-    }
-}
-
-// A generic 64-bit addition waits for its result, to see whether it must fall back to a loop in shared
-// memory. So these name global memory, at the cost of a test that LLVM folds where it knows the space.
-macro_rules! additions {
-    ($($name:ident -> $Result:ty = $instruction:ident;)*) => {$(
-        #[inline(always)]
-        pub(super) fn $name(&self, amount: u64, order: Ordering) -> $Result {
-            if !ptx::is_global(self) {
-                return in_scope!(self.$name(amount, order));
-            }
-            let word = ptx::to_global(self.0.as_ptr());
-            // SAFETY: the word is in global memory, and only accessed atomically.
-            unsafe {
-                if S::IS_NARROW {
-                    ptx::$instruction::<AddInGlobal, _, Device>(word, amount, order)
-                } else {
-                    ptx::$instruction::<AddInGlobal, _, S>(word, amount, order)
-                }
-            }
-        }
-    )*};
 }
 
 impl<S: Scope> Word64<S> {
@@ -125,36 +103,41 @@ impl<S: Scope> Word64<S> {
         is_private.then_some([Half(low, PhantomData), Half(low.wrapping_add(1), PhantomData)])
     }
 
-    additions! {
-        fetch_add -> u64 = atom;
-        store_add -> () = red;
+    #[inline(always)]
+    pub(super) fn store_add(&self, amount: u64, order: Ordering) {
+        in_scope!(self.store_add(amount, order));
     }
 }
 
 /// Half of a [`Word64`] in shared memory. It goes straight to `ptx`, to spare the tests for other memory.
+///
+/// It stores its number negated. ptxas gathers the warp for every `add` and `inc`, which takes longer than the
+/// atomic itself, and leaves `dec` alone.
 pub(super) struct Half<'a>(*mut u32, PhantomData<&'a Atomic<u64>>);
 
 impl Half<'_> {
     #[inline(always)]
     pub(super) fn load(&self, order: Ordering) -> u32 {
         // SAFETY: the half is borrowed, in shared memory, and only accessed atomically.
-        unsafe { ptx::ld(self.0, order, Block) }
+        unsafe { ptx::ld(self.0, order, Block) }.wrapping_neg()
     }
 
     #[inline(always)]
     pub(super) fn store(&self, value: u32, order: Ordering) {
         // SAFETY: as in `load`.
-        unsafe { ptx::st(self.0, value, order, Block) }
+        unsafe { ptx::st(self.0, value.wrapping_neg(), order, Block) }
     }
 
+    /// Adds one, and returns the old number.
     #[inline(always)]
-    pub(super) fn fetch_add(&self, amount: u32, order: Ordering) -> u32 {
+    pub(super) fn increment(&self, order: Ordering) -> u32 {
         // SAFETY: as in `load`.
-        unsafe { ptx::atom_add(self.0, amount, order, Block) }
+        unsafe { ptx::atom_dec(self.0, u32::MAX, order, Block) }.wrapping_neg()
     }
 
     #[inline(always)]
     pub(super) fn replace(&self, old: u32, new: u32, order: Ordering) -> bool {
+        let (old, new) = (old.wrapping_neg(), new.wrapping_neg());
         // SAFETY: as in `load`.
         unsafe { ptx::atom_cas(self.0, old, new, order, Block) == old }
     }

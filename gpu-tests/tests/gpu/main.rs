@@ -13,4 +13,5 @@ mod mutex_stress;
 mod own;
 mod run;
 mod sync;
+mod table;
 mod why;

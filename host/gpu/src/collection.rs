@@ -34,7 +34,9 @@ pub struct OnGpu<C> {
     gpu: Gpu,
     /// The collection itself, whose pointers lead to `memory`.
     handle: Buffer<ManuallyDrop<C>>,
-    memory: Vec<Buffer<u8>>,
+    /// The handle as it was uploaded. Its pointers lead nowhere on the host.
+    pub(crate) twin: ManuallyDrop<C>,
+    pub(crate) memory: Vec<Buffer<u8>>,
 }
 
 /// A list on the heap of in-kernel `malloc`. [`Launch::buffer`](crate::Launch::buffer) passes it as a
@@ -47,7 +49,7 @@ pub struct HeapList<T> {
 }
 
 impl Gpu {
-    /// Moves a list, stack, map, queue or pool to the GPU, with whatever it holds.
+    /// Moves a collection to the GPU, with whatever it holds.
     ///
     /// # Errors
     ///
@@ -74,7 +76,9 @@ impl Gpu {
             // SAFETY: it is from the global allocator, and this was the only pointer to it.
             unsafe { alloc::dealloc(mem::replace(allocation.start, on_gpu), allocation.layout) };
         }
-        Ok(OnGpu { gpu: self.clone(), handle: self.upload([collection])?, memory })
+        // SAFETY: neither copy is dropped, and this one is only asked for its capacity.
+        let twin = unsafe { ptr::read(&raw const collection) };
+        Ok(OnGpu { gpu: self.clone(), handle: self.upload([collection])?, twin, memory })
     }
 
     /// An empty list whose nodes will come from `malloc`. [`set_heap_size`](Self::set_heap_size) says how

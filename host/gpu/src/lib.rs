@@ -30,6 +30,7 @@ mod gpu;
 mod image;
 mod kernel;
 mod launch;
+mod phases;
 mod stall;
 mod watchdog;
 
@@ -43,6 +44,7 @@ pub use crate::{
     gpu::Gpu,
     kernel::{Kernel, Module},
     launch::{Launch, Outcome},
+    phases::Appended,
     stall::Stall,
     watchdog::Watchdog,
 };

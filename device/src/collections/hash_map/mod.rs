@@ -1,13 +1,14 @@
-//! A hash map with a mutex for each bucket.
+//! A hash map with a lock for each bucket.
 
 mod hasher;
+mod sharing;
 
 use core::{fmt, hash::Hash, mem};
 
 use super::pile::Link;
 use super::region::{Region, collection};
 use super::{Full, Pool};
-use crate::{ptx, sync::Mutex};
+use crate::{ptx, sync::RwLock};
 
 /// A map whose values may be of any size, and are changed in place under the lock of their key's bucket.
 ///
@@ -23,6 +24,9 @@ use crate::{ptx, sync::Mutex};
 /// assert_eq!(sums.get(&1), Some((16, 256)));
 /// ```
 ///
+/// To count, sum or look up by key, a [`Table`](super::Table) is many times faster. This is the map for any
+/// closure, any key, and removal.
+///
 /// It has as many buckets as it has room for entries, and never grows. The hash function is fixed and
 /// quick, and does not resist keys that were chosen to collide.
 ///
@@ -30,10 +34,17 @@ use crate::{ptx, sync::Mutex};
 /// be in the same bucket. It may take other locks as [`sync`](crate::sync#nesting) describes.
 #[repr(C)]
 pub struct HashMap<K, V> {
-    /// The first node of each chain. A bucket's mutex also guards the nodes of its chain.
-    buckets: Region<(), Mutex<Option<Link>>>,
+    /// The first node of each chain. A bucket's lock also guards the nodes of its chain.
+    buckets: Region<(), Bucket>,
     pool: Pool<Entry<K, V>>,
 }
+
+/// In a sector of its own.
+#[repr(C, align(32))]
+struct Bucket(RwLock<Option<Link>>);
+
+// SAFETY: a zero lock is free, and a zero link is none.
+unsafe impl bytemuck::Zeroable for Bucket {}
 
 #[repr(C)]
 struct Entry<K, V> {
@@ -48,7 +59,7 @@ struct Place {
     next: Option<Link>,
 }
 
-collection!(<K, V> HashMap<K, V> { regions: buckets; pool: pool; });
+collection!(<K, V> HashMap<K, V> { regions: buckets; inner: pool; });
 
 impl<K, V> HashMap<K, V> {
     /// An empty map with room for `capacity` entries. Only the host can make one.
@@ -66,7 +77,7 @@ impl<K, V> HashMap<K, V> {
     /// Takes an entry from a map that is not added to again. The buckets before `*bucket` are empty.
     fn dismantle_entry(&mut self, bucket: &mut usize) -> Option<(K, V)> {
         loop {
-            let first = self.buckets.items_mut().get_mut(*bucket)?.get_mut();
+            let first = self.buckets.items_mut().get_mut(*bucket)?.0.get_mut();
             if let Some(link) = *first {
                 // SAFETY: chains hold this pool's nodes, with entries, and this one leaves its chain.
                 let Entry { key, value } = unsafe {
@@ -113,27 +124,29 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
     #[cfg_attr(feature = "checked", track_caller)]
     pub fn update<R>(&self, key: &K, change: impl FnOnce(&mut V) -> R) -> Option<R> {
         // SAFETY: the bucket is locked for as long as the value is borrowed.
-        self.bucket(key).with(|first| unsafe {
+        self.bucket(key).with_write(|first| unsafe {
             let Place { link, .. } = self.find(*first, key)?;
             Some(change(&mut (*self.pool.node(link).value()).value))
         })
     }
 
-    /// A copy of the value of `key`.
+    /// A copy of the value of `key`. Look-ups do not wait for each other, if `K` is `Sync`.
     #[inline(always)]
     #[cfg_attr(feature = "checked", track_caller)]
     pub fn get(&self, key: &K) -> Option<V>
     where
         V: Copy,
     {
-        self.update(key, |value| *value)
+        // SAFETY: a `Copy` type has no interior mutability, so any number of threads may copy it.
+        unsafe { self.look_up(key, |value| *value) }
     }
 
     /// Whether `key` has a value.
     #[inline(always)]
     #[cfg_attr(feature = "checked", track_caller)]
     pub fn contains_key(&self, key: &K) -> bool {
-        self.update(key, |_| ()).is_some()
+        // SAFETY: the value is not touched.
+        unsafe { self.look_up(key, |_| ()) }.is_some()
     }
 
     /// Takes the value of `key` out.
@@ -141,7 +154,7 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
     #[cfg_attr(feature = "checked", track_caller)]
     pub fn remove(&self, key: &K) -> Option<V> {
         // SAFETY: the bucket is locked.
-        let link = self.bucket(key).with(|first| unsafe {
+        let link = self.bucket(key).with_write(|first| unsafe {
             let Place { link, previous, next } = self.find(*first, key)?;
             match previous {
                 Some(previous) => self.pool.node(previous).set_next(next),
@@ -151,6 +164,24 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
         });
         // SAFETY: the node has left its chain, so it is this thread's.
         ptx::settled(link.map(|link| unsafe { self.pool.remove(link) }.value))
+    }
+
+    /// Runs `read` on the value of `key`, beside other look-ups where the keys allow it.
+    ///
+    /// # Safety
+    ///
+    /// Several threads may run `read` on one value at once.
+    #[inline(always)]
+    #[cfg_attr(feature = "checked", track_caller)]
+    unsafe fn look_up<R>(&self, key: &K, read: impl FnOnce(&V) -> R) -> Option<R> {
+        if !sharing::is_sync::<K>() {
+            return self.update(key, |value| read(value));
+        }
+        // SAFETY: no writer has the bucket while the value is borrowed, and readers may share its keys.
+        self.bucket(key).with_read(|first| unsafe {
+            let Place { link, .. } = self.find(*first, key)?;
+            Some(read(&(*self.pool.node(link).value()).value))
+        })
     }
 
     /// Adds the entry if its key is new. Then runs `section` on the key's value, and on `value` if that was
@@ -164,7 +195,7 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
         section: impl FnOnce(&mut V, Option<V>) -> R,
     ) -> Result<R, Full<(K, V)>> {
         // SAFETY: the bucket is locked for as long as the value is borrowed, and the links are the pool's.
-        self.bucket(&key).with(|first| unsafe {
+        self.bucket(&key).with_write(|first| unsafe {
             let (link, unused) = if let Some(place) = self.find(*first, &key) {
                 (place.link, Some(value))
             } else {
@@ -178,9 +209,9 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
     }
 
     #[inline(always)]
-    fn bucket(&self, key: &K) -> &Mutex<Option<Link>> {
+    fn bucket(&self, key: &K) -> &RwLock<Option<Link>> {
         // SAFETY: there is at least one bucket, and the index is below their number.
-        unsafe { self.buckets.item(hasher::bucket_of(key, self.buckets.len())) }
+        unsafe { &self.buckets.item(hasher::bucket_of(key, self.buckets.len())).0 }
     }
 
     /// # Safety

@@ -55,7 +55,7 @@ unsafe impl<T: Send, S: Storage<T>> Sync for List<T, S> {}
 // SAFETY: a zero mutex is unlocked, and a zero link is none.
 unsafe impl<T> Zeroable for List<T, Heap> {}
 
-collection!(<T> List<T> { pool: storage; });
+collection!(<T> List<T> { inner: storage; });
 
 impl<T> List<T> {
     /// An empty list with room for `capacity` values. Only the host can make one.

@@ -74,7 +74,7 @@ impl<T, S: Scope> Mutex<T, S> {
 
         // One loop waits for both: on a legacy target, a loop within a loop would leave other lanes'
         // tickets unattended.
-        let first_ticket = group.join(first);
+        let (first_ticket, first_places) = first.line_up(|| group.join(first));
         let current = Cell::new((first, first_ticket));
         let advance = |places| {
             if !ptr::eq(current.get().0, first) {
@@ -87,15 +87,15 @@ impl<T, S: Scope> Mutex<T, S> {
             if group.is_leader() {
                 first_watch.acquired();
             }
-            let ticket = group.join(second);
+            let (ticket, places) = second.line_up(|| group.join(second));
             current.set((second, ticket));
-            second.places_on_joining(ticket)
+            places
         };
         let poll = || {
             let (queue, ticket) = current.get();
             advance(queue.places(ticket))
         };
-        let places = advance(first.places_on_joining(first_ticket));
+        let places = advance(first_places);
         Ok(wait::in_turn(places, Pace::of(first), poll, || {
             second.enter();
             if group.is_leader() {

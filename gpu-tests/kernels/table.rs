@@ -1,0 +1,155 @@
+//! The kernels of `tests/gpu/table.rs`. Each thread takes its share of the rows, and notes what each gave.
+
+#![no_std]
+#![feature(abi_ptx)]
+
+use warplock_device::{
+    atomic::{ArgMax, Atomic, Max, Merge, Min, Ordering::Relaxed, Sum},
+    collections::{AppendBuffer, Full, HashMap, Set, Table, table::Cache, table::Key},
+    ptx,
+    sync::GridBarrier,
+};
+
+const SKIPPED: u32 = 0;
+const TAKEN: u32 = 1;
+const NEW: u32 = 2;
+const FULL: u32 = 3;
+
+/// Every kind of field, with a product that takes a CAS loop.
+#[derive(Debug, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Totals {
+    sums: [Sum<u64>; 3],
+    least: Min<i32>,
+    greatest: Max<f64>,
+    best: Atomic<ArgMax<u32>>,
+    product_less_one: Atomic<u32>,
+}
+
+impl Merge for Totals {
+    #[inline(always)]
+    fn merge(&self, part: Self) {
+        self.sums.merge(part.sums);
+        self.least.merge(part.least);
+        self.greatest.merge(part.greatest);
+        self.best.merge(part.best);
+        let factor = part.product_less_one.into_inner().wrapping_add(1);
+        let times = |old: u32| old.wrapping_add(1).wrapping_mul(factor).wrapping_sub(1);
+        self.product_less_one.update(Relaxed, Relaxed, times);
+    }
+}
+
+/// Replaces each of this thread's numbers by what `step` makes of it. One in eight is skipped, so lanes diverge.
+#[inline(always)]
+fn each_row(numbers: &[Atomic<u32>], step: impl Fn(usize, u32) -> u32) {
+    for row in ptx::grid_stride(numbers.len()) {
+        let number = numbers[row].load(Relaxed);
+        numbers[row].store(if number % 8 == 0 { SKIPPED } else { step(row, number) }, Relaxed);
+    }
+}
+
+#[inline(always)]
+fn merge_rows(keys: &[u64], numbers: &[Atomic<u32>], merge: impl Fn(u64, Totals) -> Result<(), Full<(u64, Totals)>>) {
+    each_row(numbers, |row, number| {
+        let part = Totals {
+            sums: [1, number.into(), u64::from(number).wrapping_neg()].map(Sum::new),
+            least: Min::new(number.cast_signed()),
+            greatest: Max::new(number.cast_signed().into()),
+            best: Atomic::new(ArgMax::new(number, row as u32)),
+            product_less_one: Atomic::new(number & !1),
+        };
+        match merge(keys[row], part) {
+            Ok(()) => TAKEN,
+            Err(Full((key, back))) if key == keys[row] && back.sums[1].get() == number.into() => FULL,
+            Err(_) => u32::MAX,
+        }
+    });
+}
+
+/// Merges each row into its key's totals.
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn merge(table: &Table<u64, Totals>, keys: &[u64], numbers: &[Atomic<u32>]) {
+    merge_rows(keys, numbers, |key, part| table.merge(key, part));
+}
+
+ptx::shared_kernel! {
+    /// The same, behind a cache that is too small for most tests' keys.
+    pub fn merge_cached(table: &Table<u64, Totals>, keys: &[u64], numbers: &[Atomic<u32>]) {
+        shared cache: Cache<Totals, 50> => table;
+
+        merge_rows(keys, numbers, |key, part| cache.merge(key, part));
+    }
+}
+
+#[inline(always)]
+fn insert_rows<K: Key>(set: &Set<K>, keys: &[K], numbers: &[Atomic<u32>]) {
+    each_row(numbers, |row, _| match (set.insert(keys[row]), set.contains_key(&keys[row])) {
+        (Ok(true), true) => NEW,
+        (Ok(false), true) => TAKEN,
+        (Err(_), false) => FULL,
+        _ => u32::MAX,
+    });
+}
+
+/// Inserts each row's key, and looks it up.
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn insert_narrow(set: &Set<u32>, keys: &[u32], numbers: &[Atomic<u32>]) {
+    insert_rows(set, keys, numbers);
+}
+
+/// The same, for keys of two words.
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn insert_wide(set: &Set<[u64; 2]>, keys: &[[u64; 2]], numbers: &[Atomic<u32>]) {
+    insert_rows(set, keys, numbers);
+}
+
+/// Appends the sum of each entry's key and value.
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn list_entries(table: &Table<u64, u64>, out: &AppendBuffer<u64>) {
+    for (key, value) in table.grid_stride() {
+        let _ = out.push(key + value);
+    }
+}
+
+/// Appends the children of each node of a binary tree, up to `nodes`.
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn expand(frontier: &[u64], nodes: u64, next: &AppendBuffer<u64>) {
+    for index in ptx::grid_stride(frontier.len()) {
+        for child in [2 * frontier[index], 2 * frontier[index] + 1] {
+            if child <= nodes {
+                let _ = next.push(child);
+            }
+        }
+    }
+}
+
+/// Appends each thread's rank, and after a barrier has each thread add up all of them.
+///
+/// # Safety
+///
+/// The grid is resident.
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn two_phases(ranks: &AppendBuffer<u64>, barrier: &GridBarrier, total: &Sum<u64>) {
+    let _ = ranks.push(ptx::grid_thread_rank() as u64);
+    // SAFETY: every thread waits twice, and the barriers divide the pushes, the reads and the reset.
+    unsafe {
+        barrier.wait();
+        total.merge(Sum::new(ranks.as_slice().iter().sum()));
+        barrier.wait();
+        ranks.reset();
+    }
+}
+
+/// One row in sixteen changes or removes its key's pair, and the others read it.
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn read_mostly(map: &HashMap<u64, [u64; 2]>, keys: &[u64], numbers: &[Atomic<u32>]) {
+    each_row(numbers, |row, number| {
+        let (key, number) = (keys[row], u64::from(number));
+        let seen = match number % 32 {
+            1 => map.insert(key, [number, key ^ number]).unwrap_or(None),
+            2 => map.remove(&key),
+            _ => map.get(&key),
+        };
+        seen.map_or(NEW, |[first, second]| if first ^ second == key { TAKEN } else { u32::MAX })
+    });
+}
