@@ -5,7 +5,11 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use warplock_device::ptx::{self, Device};
+use warplock_device::{
+    atomic::Sum,
+    collections::{AppendBuffer, HashMap, List, Pool, Queue, Set, Stack, Table},
+    ptx::{self, Device},
+};
 
 /// Takes one parameter of each kind.
 ///
@@ -52,4 +56,21 @@ pub extern "ptx-kernel" fn allocate(bytes: usize, address: &mut *mut u8) {
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn fail() {
     ptx::trap();
+}
+
+/// Puts something in one collection of each kind.
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn fill_each(
+    buffer: &AppendBuffer<u32>,
+    list: &List<u32>,
+    stack: &Stack<u32>,
+    queue: &Queue<u32>,
+    pool: &Pool<u32>,
+    set: &Set<u64>,
+    map: &HashMap<u32, [u64; 2]>,
+    table: &Table<u32, Sum<u64>>,
+) {
+    let rank = ptx::thread_rank();
+    let _ = (buffer.push(1), list.push_back(2), stack.push(3), queue.try_push(4), pool.alloc(5));
+    let _ = (set.insert(rank.into()), map.insert(rank, [6, 7]), table.merge(8, Sum::new(9)));
 }

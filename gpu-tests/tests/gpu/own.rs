@@ -202,3 +202,23 @@ fn the_drivers_own_code_for_old_ptx_has_the_deadlock() {
     );
     assert!(every_thread["assembler"].as_str().unwrap().contains("JIT"));
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn collections_are_passed_empty_and_printed_afterwards() {
+    let types = "AppendBuffer<u32> List<u32> Stack<u32> Queue<u32> Pool<u32> Set<u64> HashMap<u32,[u64;2]> Table<u32,u64>";
+    let arguments: String = types.split(' ').flat_map(|name| [" --arg ", name, "[8]"]).collect();
+    let (status, printed) = run(&format!("--kernel fill_each --block 2{arguments}"));
+    assert_eq!(status, 0, "{printed}");
+    let expected = "\
+argument 1: AppendBuffer<u32> [1, 1]
+argument 2: List<u32> [2, 2]
+argument 3: Stack<u32> [3, 3]
+argument 4: Queue<u32> [4, 4]
+argument 5: Pool<u32> []
+argument 6: Set<u64> [0, 1]
+argument 7: HashMap<u32, [u64; 2]> [0: [6, 7], 1: [6, 7]]
+argument 8: Table<u32, u64> [8: 18]
+";
+    assert!(printed.ends_with(expected), "{printed}");
+}

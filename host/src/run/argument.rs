@@ -8,10 +8,13 @@ use half::{bf16, f16};
 use itertools::Itertools;
 use serde_bytes::ByteBuf;
 
-use super::job::{Argument, Rescue};
+use super::{
+    collection::CollectionType,
+    job::{Argument, Rescue},
+};
 
-pub(crate) const ARGUMENT_HELP: &str = "The next argument: a scalar such as u32=5, or a buffer such as \
-    u32[4] (zeros), f32[100]=0.5 (filled) or i16[]=1,2,3";
+pub(crate) const ARGUMENT_HELP: &str = "The next argument: a scalar such as u32=5, a buffer such as \
+    u32[4] (zeros), f32[100]=0.5 (filled) or i16[]=1,2,3, or an empty collection such as Queue<u32>[100]";
 
 const LARGEST_BUFFER_MIB: usize = 256;
 
@@ -19,9 +22,9 @@ const LARGEST_BUFFER_MIB: usize = 256;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Element {
     pub(super) name: &'static str,
-    size: usize,
+    pub(super) size: usize,
     parse: fn(&str) -> Option<Vec<u8>>,
-    show: fn(&[u8]) -> String,
+    pub(super) show: fn(&[u8]) -> String,
 }
 
 const ELEMENTS: [Element; 14] = [
@@ -51,7 +54,7 @@ impl Element {
         }
     }
 
-    fn named(name: &str) -> anyhow::Result<Self> {
+    pub(super) fn named(name: &str) -> anyhow::Result<Self> {
         let found = ELEMENTS.into_iter().find(|element| element.name == name);
         found.with_context(|| {
             let known = ELEMENTS.map(|element| element.name).join(" ");
@@ -75,17 +78,32 @@ impl Element {
     }
 }
 
-/// `TYPE=VALUE` for a scalar, or `TYPE[LEN]`, `TYPE[LEN]=FILL` or `TYPE[]=A,B,C` for a buffer.
+/// `TYPE=VALUE` for a scalar, or `TYPE[LEN]`, `TYPE[LEN]=FILL` or `TYPE[]=A,B,C` for a buffer, or
+/// `NAME<TYPES>[CAPACITY]` for a collection.
 #[derive(Clone, Debug)]
 pub(crate) struct Typed {
-    pub(super) element: Element,
+    pub(super) holds: Holds,
     pub(crate) argument: Argument,
+}
+
+/// How an argument's bytes are to be shown.
+#[derive(Clone, Debug)]
+pub(super) enum Holds {
+    Elements(Element),
+    Entries(CollectionType),
 }
 
 impl FromStr for Typed {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
+        if text.contains('<') {
+            let (written, recipe) = CollectionType::parse(text)?;
+            return Ok(Self {
+                holds: Holds::Entries(written),
+                argument: Argument::Collection(recipe),
+            });
+        }
         let (head, values) = split(text, '=');
         let (name, len) = split(head, '[');
         let element = Element::named(name)?;
@@ -99,7 +117,7 @@ impl FromStr for Typed {
                 Argument::Value(ByteBuf::from(element.encode(value)?))
             }
         };
-        Ok(Self { element, argument })
+        Ok(Self { holds: Holds::Elements(element), argument })
     }
 }
 

@@ -6,6 +6,8 @@ use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::collection::Recipe;
+
 /// How long a rescue goes on before the kernel is given up for lost.
 pub(super) const RESCUE_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -65,6 +67,7 @@ pub(crate) enum Argument {
     Scratch {
         size: usize,
     },
+    Collection(Recipe),
 }
 
 impl Argument {
@@ -87,6 +90,8 @@ impl From<&Argument> for warplock_sass::Argument {
             Argument::Value(ref bytes) => Self::Value(bytes.to_vec()),
             Argument::Buffer { ref bytes, len } => Self::Buffer { bytes: bytes.to_vec(), len },
             Argument::Scratch { size } => Self::Buffer { bytes: vec![0; size], len: size },
+            // The checker makes up what lies past a buffer's end.
+            Argument::Collection(_) => Self::Buffer { bytes: Vec::new(), len: 1 },
         }
     }
 }
@@ -120,7 +125,8 @@ pub(super) enum Ending {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Report {
     pub(super) ending: Ending,
-    /// For each argument that is a buffer, its bytes at the kernel's end or deadline. A failure leaves none.
+    /// For each argument that is a buffer, its bytes at the kernel's end or deadline, and for a collection its
+    /// entries at the end. A failure leaves none.
     pub(super) buffers: Vec<Option<ByteBuf>>,
     pub(super) printed: String,
 }

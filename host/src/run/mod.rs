@@ -3,6 +3,8 @@
 mod argument;
 pub(crate) mod catalogue;
 mod checked;
+mod collection;
+mod contents;
 mod experiment;
 mod job;
 mod observation;

@@ -4,8 +4,6 @@ use std::{process::ExitCode, time::Duration};
 
 use anstream::{print, println};
 use anyhow::{Context, ensure};
-use itertools::Itertools;
-use serde_json::{Value, json};
 use warplock_review::{Input, report};
 use warplock_sass::Verdict;
 use warplock_toolchain::Target;
@@ -13,6 +11,7 @@ use warplock_toolchain::Target;
 use super::{
     argument::{ARGUMENT_HELP, Typed, sides},
     checked::Checked,
+    contents,
     job::{Argument, Ending, Job, Report, Rescue},
     observation::{Behaviour, Observation},
     sandbox::Sandbox,
@@ -25,9 +24,6 @@ use crate::{
 };
 
 const LONGEST_DEADLINE: Duration = Duration::from_secs(3600);
-
-/// Text shows this many runs of equal values from a buffer. JSON has them all.
-const RUNS_SHOWN: usize = 256;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "A kernel of your own")]
@@ -152,22 +148,21 @@ impl Options {
         let contents = report.into_iter().flat_map(|report| &report.buffers);
         let buffers = (1..).zip(self.arguments.iter().zip(contents));
         let buffers = buffers.filter_map(|(position, (typed, bytes))| {
-            Some((position, typed.element, bytes.as_ref()?))
+            Some((position, &typed.holds, bytes.as_ref()?))
         });
         match format {
             Format::Text => {
                 print!("{}", report::findings(std::slice::from_ref(trial.checked.review())));
                 print!("{} on {device}\n{trial}", trial.name);
-                for (position, element, bytes) in buffers {
-                    println!("argument {position}: {} {}", element.name, list(element.runs(bytes)));
+                for (position, holds, bytes) in buffers {
+                    println!("argument {position}: {}", contents::text(holds, bytes));
                 }
             }
             Format::Json => {
                 let mut result = trial.json();
-                result["buffers"] = Value::from_iter(buffers.map(|(position, element, bytes)| {
-                    let values = element.runs(bytes).flat_map(|(count, value)| std::iter::repeat_n(number(value), count));
-                    json!({ "argument": position, "type": element.name, "values": Value::from_iter(values) })
-                }));
+                result["buffers"] = (buffers
+                    .map(|(position, holds, bytes)| contents::json(position, holds, bytes)))
+                .collect();
                 println!("{}", trial::document(device, [result]));
             }
         }
@@ -182,45 +177,9 @@ fn elapsed(report: &Report) -> Observation {
     }
 }
 
-/// JSON has no NaN and no infinity, so those stay text.
-fn number(value: String) -> Value {
-    value.parse().map_or(Value::String(value), Value::Number)
-}
-
-/// `[1, 2, 0 × 30]`
-fn list(mut runs: impl Iterator<Item = (usize, String)>) -> String {
-    let show = |(count, value): (usize, String)| match count {
-        ..=4 => vec![value; count].join(", "),
-        _ => format!("{value} × {count}"),
-    };
-    let shown = runs.by_ref().take(RUNS_SHOWN).map(show).join(", ");
-    match runs.map(|(count, _)| count).sum::<usize>() {
-        0 => format!("[{shown}]"),
-        rest => format!("[{shown}, and {rest} more, which --format json shows]"),
-    }
-}
-
 fn deadline(text: &str) -> anyhow::Result<Duration> {
     let deadline = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     deadline.filter(|deadline| !deadline.is_zero() && *deadline <= LONGEST_DEADLINE).with_context(
         || format!("write a number of seconds above 0 and up to {}", LONGEST_DEADLINE.as_secs()),
     )
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_long_run_is_folded_and_a_long_list_is_cut() {
-        assert_eq!(list([(2, "7".into()), (30, "0".into())].into_iter()), "[7, 7, 0 × 30]");
-        assert!(list((0..300).map(|value| (1, value.to_string()))).contains(", 255, and 44 more"));
-    }
-
-    #[test]
-    fn values_that_json_lacks_stay_text() {
-        let values =
-            ["18446744073709551615", "-0.5", "NaN", "inf"].map(|value| number(value.into()));
-        assert_eq!(json!(values), json!([u64::MAX, -0.5, "NaN", "inf"]));
-    }
 }

@@ -14,11 +14,15 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
+use itertools::Itertools;
 use serde_bytes::ByteBuf;
 use warplock_gpu::{Buffer, Error, Gpu, Kernel, Launch, Outcome, Stall};
 
-use super::job::{Argument, Ending, Job, RESCUE_PATIENCE, Report};
+use super::{
+    collection::Passed,
+    job::{Argument, Ending, Job, RESCUE_PATIENCE, Report},
+};
 use crate::why::dumps;
 
 /// The size of a parameter that is an address and a length.
@@ -70,12 +74,9 @@ fn work(gpu: &Gpu, cubin: &[u8], job: &Job) -> anyhow::Result<Report> {
     }
     let module = gpu.load(cubin)?;
     let kernel = module.kernel(&job.kernel)?;
-    let allocate = |argument: &Argument| match argument {
-        Argument::Value(_) => Ok(None),
-        Argument::Buffer { bytes, .. } => gpu.upload(bytes.as_slice()).map(Some),
-        Argument::Scratch { size } => gpu.zeroed(*size).map(Some),
-    };
-    let buffers = job.arguments.iter().map(allocate).collect::<Result<Vec<_>, _>>()?;
+    let memory = job.arguments.iter().map(|argument| Memory::of(gpu, argument));
+    let memory = memory.collect::<anyhow::Result<Vec<_>>>()?;
+    let addresses: Vec<_> = memory.iter().map(|memory| memory.address(gpu)).collect();
     // A cooperative grid may need the room that the watchdog would take.
     let is_watched = job.watchdog && !job.cooperative;
     let patience = job.deadline + RESCUE_PATIENCE;
@@ -86,23 +87,27 @@ fn work(gpu: &Gpu, cubin: &[u8], job: &Job) -> anyhow::Result<Report> {
 
     // SAFETY: the buffers hold plain bytes, and all else that a wrong kernel could damage belongs to this
     // process, which exists to be lost.
-    let (ending, buffers) = match unsafe { describe(&kernel, job, &buffers).watch() } {
+    let (ending, buffers) = match unsafe { describe(&kernel, job, &addresses).watch() } {
         Ok(Outcome::Finished(elapsed)) => {
             drop(watchdog);
             if let Some(then) = &job.then {
                 // SAFETY: likewise.
-                unsafe { describe(&module.kernel(then)?, job, &buffers).run() }?;
+                unsafe { describe(&module.kernel(then)?, job, &addresses).run() }?;
             }
-            (Ending::Finished(elapsed), read_all(job, &buffers, Buffer::to_vec)?)
+            (Ending::Finished(elapsed), memory.into_iter().map(Memory::contents).try_collect()?)
         }
         Ok(Outcome::Stalled(stall)) => {
-            let at_deadline = read_all(job, &buffers, |buffer| stall.peek(buffer))?;
+            let peek = |memory: &Memory| match memory {
+                Memory::Buffer(buffer) => stall.peek(buffer).map(|bytes| Some(bytes.into())),
+                _ => Ok(None),
+            };
+            let at_deadline = memory.iter().map(peek).try_collect()?;
             if job.dump_pipes.as_deref().is_some_and(|pipes| !dumps::request(pipes).is_empty()) {
                 thread::sleep(DUMP_PATIENCE);
             }
             let ending = match watchdog {
                 Some(watchdog) => watchdog.fire().map(|()| Ending::Trapped)?,
-                None => rescue(&stall, job, &buffers)?,
+                None => rescue(&stall, job, &memory)?,
             };
             (ending, at_deadline)
         }
@@ -112,14 +117,13 @@ fn work(gpu: &Gpu, cubin: &[u8], job: &Job) -> anyhow::Result<Report> {
     Ok(Report { ending, buffers, printed: String::new() })
 }
 
-fn describe<'a>(kernel: &'a Kernel, job: &Job, buffers: &[Option<Buffer<u8>>]) -> Launch<'a> {
+fn describe<'a>(kernel: &'a Kernel, job: &Job, addresses: &[u64]) -> Launch<'a> {
     let mut launch =
         kernel.launch(job.grid, job.block).shared_memory(job.shared_memory).deadline(job.deadline);
     if job.cooperative {
         launch = launch.cooperative();
     }
-    for (index, argument) in job.arguments.iter().enumerate() {
-        let address = buffers[index].as_ref().map_or(0, Buffer::address);
+    for (index, (argument, &address)) in job.arguments.iter().zip(addresses).enumerate() {
         launch = match (argument, kernel.parameter_sizes().get(index)) {
             (Argument::Value(bytes), _) => launch.bytes(bytes),
             (Argument::Buffer { len, .. }, Some(&SLICE_SIZE)) => {
@@ -131,14 +135,13 @@ fn describe<'a>(kernel: &'a Kernel, job: &Job, buffers: &[Option<Buffer<u8>>]) -
     launch
 }
 
-fn rescue(stall: &Stall<'_>, job: &Job, buffers: &[Option<Buffer<u8>>]) -> anyhow::Result<Ending> {
+fn rescue(stall: &Stall<'_>, job: &Job, memory: &[Memory]) -> anyhow::Result<Ending> {
     let Some(rescue) = &job.rescue else {
         return Ok(Ending::Killed);
     };
-    let buffer = buffers
-        .get(rescue.argument)
-        .and_then(Option::as_ref)
-        .context("the rescue word is in no buffer")?;
+    let Some(Memory::Buffer(buffer)) = memory.get(rescue.argument) else {
+        bail!("the rescue word is in no buffer");
+    };
     // SAFETY: as for the launch.
     match unsafe {
         stall.rescue(buffer, rescue.offset, rescue.values.clone().cycle(), RESCUE_PATIENCE)
@@ -152,14 +155,38 @@ fn rescue(stall: &Stall<'_>, job: &Job, buffers: &[Option<Buffer<u8>>]) -> anyho
     }
 }
 
-fn read_all(
-    job: &Job,
-    buffers: &[Option<Buffer<u8>>],
-    read: impl Fn(&Buffer<u8>) -> Result<Vec<u8>, Error>,
-) -> Result<Vec<Option<ByteBuf>>, Error> {
-    let read = |pair: (&Argument, &Option<Buffer<u8>>)| match pair {
-        (Argument::Buffer { .. }, Some(buffer)) => Ok(Some(read(buffer)?.into())),
-        _ => Ok(None),
-    };
-    job.arguments.iter().zip(buffers).map(read).collect()
+/// What an argument has on the GPU.
+enum Memory {
+    Nothing,
+    Buffer(Buffer<u8>),
+    Scratch(Buffer<u8>),
+    Collection(Box<dyn Passed>),
+}
+
+impl Memory {
+    fn of(gpu: &Gpu, argument: &Argument) -> anyhow::Result<Self> {
+        Ok(match argument {
+            Argument::Value(_) => Self::Nothing,
+            Argument::Buffer { bytes, .. } => Self::Buffer(gpu.upload(bytes.as_slice())?),
+            Argument::Scratch { size } => Self::Scratch(gpu.zeroed(*size)?),
+            Argument::Collection(recipe) => Self::Collection(recipe.upload(gpu)?),
+        })
+    }
+
+    fn address(&self, gpu: &Gpu) -> u64 {
+        match self {
+            Self::Nothing => 0,
+            Self::Buffer(buffer) | Self::Scratch(buffer) => buffer.address(),
+            Self::Collection(collection) => collection.address(gpu),
+        }
+    }
+
+    /// What is reported of it, once the kernel has ended.
+    fn contents(self) -> Result<Option<ByteBuf>, Error> {
+        Ok(match self {
+            Self::Nothing | Self::Scratch(_) => None,
+            Self::Buffer(buffer) => Some(buffer.into_vec()?.into()),
+            Self::Collection(collection) => Some(collection.contents()?.into()),
+        })
+    }
 }
