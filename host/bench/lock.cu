@@ -39,6 +39,12 @@ struct Ticket {
   __device__ void release() { serving.fetch_add(1, cuda::memory_order_release); }
 };
 
+// A ticket lock that the lanes of a warp take once, if they want the same one.
+struct WarpTicket : Ticket {};
+
+// A ticket lock that a block takes once. All its threads want the same one.
+struct BlockTicket : Ticket {};
+
 // Two words and their lock, in one 32-byte sector of memory.
 template <typename Lock>
 struct alignas(32) Slot {
@@ -62,6 +68,36 @@ __device__ void with(Slot<Lock>& slot, Section section) {
   slot.lock.acquire();
   section(slot);
   slot.lock.release();
+}
+
+// The lanes run their sections from the lowest up.
+template <typename Lock, typename Section>
+__device__ void take_turns(uint32_t lanes, Slot<Lock>& slot, Section section) {
+  for (uint32_t to_come = lanes; to_come != 0; to_come &= to_come - 1) {
+    if (__ffs(to_come) - 1 == threadIdx.x % 32) section(slot);
+    __syncwarp(lanes);
+  }
+}
+
+template <typename Section>
+__device__ void with(Slot<WarpTicket>& slot, Section section) {
+  uint32_t lanes = __match_any_sync(__activemask(), reinterpret_cast<uintptr_t>(&slot));
+  bool leads = __ffs(lanes) - 1 == threadIdx.x % 32;
+  if (leads) slot.lock.acquire();
+  __syncwarp(lanes);
+  take_turns(lanes, slot, section);
+  if (leads) slot.lock.release();
+}
+
+template <typename Section>
+__device__ void with(Slot<BlockTicket>& slot, Section section) {
+  if (threadIdx.x == 0) slot.lock.acquire();
+  __syncthreads();
+  for (uint32_t warp = 0; warp < blockDim.x / 32; warp++) {
+    if (warp == threadIdx.x / 32) take_turns(~0u, slot, section);
+    __syncthreads();
+  }
+  if (threadIdx.x == 0) slot.lock.release();
 }
 
 template <typename Lock>
@@ -134,17 +170,22 @@ __device__ void read_mostly(Slot<Lock>* slots, uint32_t mask, uint32_t rounds, u
 #define KERNEL(Lock, name, ...) \
   extern "C" __global__ void Lock##_##name(Slot<Lock>* slots, uint32_t mask, uint32_t rounds, ##__VA_ARGS__)
 
-#define KERNELS(Lock)                                                                                 \
+#define SHORT_KERNELS(Lock)                                                                           \
   extern "C" __global__ void Lock##_init(Slot<Lock>* slots) { new (&slots[blockIdx.x].lock) Lock(); } \
-  KERNEL(Lock, short) { short_(slots, mask, rounds); }                                                \
-  KERNEL(Lock, lengthy, uint32_t steps) { lengthy(slots, mask, rounds, steps); }                      \
-  KERNEL(Lock, timed, unsigned long long* longest) { timed(slots, mask, rounds, longest); }           \
-  KERNEL(Lock, transfer) { transfer(slots, mask, rounds); }                                           \
+  KERNEL(Lock, short) { short_(slots, mask, rounds); }
+
+#define KERNELS(Lock)                                                                       \
+  SHORT_KERNELS(Lock)                                                                       \
+  KERNEL(Lock, lengthy, uint32_t steps) { lengthy(slots, mask, rounds, steps); }            \
+  KERNEL(Lock, timed, unsigned long long* longest) { timed(slots, mask, rounds, longest); } \
+  KERNEL(Lock, transfer) { transfer(slots, mask, rounds); }                                 \
   KERNEL(Lock, read_mostly, uint32_t period) { read_mostly(slots, mask, rounds, period); }
 
 KERNELS(BinarySemaphore)
-KERNELS(Cas)
 KERNELS(Ticket)
+SHORT_KERNELS(Cas)
+SHORT_KERNELS(WarpTicket)
+SHORT_KERNELS(BlockTicket)
 
 extern "C" __global__ void BinarySemaphore_in_shared(Slot<BinarySemaphore>* slots, uint32_t,
                                                      uint32_t rounds) {

@@ -7,7 +7,7 @@ use std::{
 
 use itertools::Itertools;
 
-use super::workload::Sample;
+use super::workload::{ADDRESSES, Sample};
 
 const FEWEST_SAMPLES: usize = 3;
 const MOST_SAMPLES: usize = 21;
@@ -23,14 +23,13 @@ pub(super) fn interleave(
     count: usize,
     mut trial: impl FnMut(usize) -> anyhow::Result<Sample>,
 ) -> anyhow::Result<Vec<Vec<Sample>>> {
-    for index in 0..count {
-        trial(index)?;
-    }
+    let fewest = |warm_up: Sample| if warm_up.is_by_address { ADDRESSES } else { FEWEST_SAMPLES };
+    let fewest: Vec<_> = (0..count).map(|index| trial(index).map(fewest)).try_collect()?;
     let mut samples = vec![Vec::new(); count];
     let mut spent = vec![Duration::ZERO; count];
     for round in 0..MOST_SAMPLES {
         for index in (round..round + count).map(|turn| turn % count) {
-            if round < FEWEST_SAMPLES || spent[index] < BUDGET {
+            if round < fewest[index] || spent[index] < BUDGET {
                 let started = Instant::now();
                 samples[index].push(trial(index)?);
                 spent[index] += started.elapsed();
@@ -55,8 +54,17 @@ pub(super) struct Summary {
 impl Summary {
     pub(super) fn of(samples: &[Sample]) -> Self {
         let times: Vec<_> = samples.iter().map(|sample| sample.ns).collect();
-        let figures =
+        let mut figures =
             samples.iter().flat_map(|sample| sample.figures.iter().copied()).into_group_map();
+        if samples[0].is_by_address {
+            // Sample `n` and sample `n + ADDRESSES` had the same address.
+            let at = |first| {
+                quantile(&times[first..].iter().copied().step_by(ADDRESSES).collect_vec(), 0.5)
+            };
+            let by_address = (0..ADDRESSES).map(at).collect_vec();
+            figures.insert("best_address_ns", vec![quantile(&by_address, 0.0)]);
+            figures.insert("worst_address_ns", vec![quantile(&by_address, 1.0)]);
+        }
         let ns = quantile(&times, 0.5);
         Self {
             ns,
@@ -117,6 +125,14 @@ mod tests {
         let expected =
             Summary { ns: 10.0, spread: 0.2, samples: 5, figures: [("wait", 20.0)].into() };
         assert_eq!(Summary::of(&samples), expected);
+    }
+
+    #[test]
+    fn a_hot_word_is_summed_up_by_its_best_and_worst_address() {
+        let times = [[5, 9, 5, 5, 2, 5, 5], [5, 9, 5, 5, 2, 5, 5], [70, 9, 5, 1, 2, 5, 5]];
+        let samples = times.as_flattened().iter().map(|&ns| sample(ns).by_address()).collect_vec();
+        let expected = [("best_address_ns", 2.0), ("worst_address_ns", 9.0)];
+        assert_eq!(Summary::of(&samples).figures, expected.into());
     }
 
     #[test]

@@ -1,12 +1,21 @@
 //! What a benchmark is made of.
 
-use std::{fmt, time::Duration};
+use std::{
+    cell::{Cell, RefCell, RefMut},
+    fmt,
+    time::Duration,
+};
 
-use warplock_gpu::{Dim, Gpu, Kernel, Launch, Module};
+use bytemuck::Pod;
+use warplock_gpu::{Buffer, Dim, Gpu, Kernel, Launch, Module};
 use warplock_toolchain::{Arch, Source, Target};
 
 /// No launch of a benchmark should come near this.
 const DEADLINE: Duration = Duration::from_secs(20);
+
+/// How many addresses a hot word is measured at, and the bytes between them: another page, and another line of it.
+pub(super) const ADDRESSES: usize = 7;
+const ADDRESS_STEP: usize = 4096 + 256;
 
 /// A file of kernels in `host/bench`: Rust for ours, CUDA C++ for the peers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -106,12 +115,61 @@ pub(super) struct Rig {
     /// All of the entry's file, for kernels that set data up or copy it out.
     pub(super) module: Module,
     pub(super) kernel: Kernel,
+    /// How many times it has [placed](Self::place) data.
+    pub(super) placings: Cell<usize>,
 }
 
 impl Rig {
     /// A launch of the entry's kernel, with a deadline.
     pub(super) fn launch(&self, grid: impl Into<Dim>, block: impl Into<Dim>) -> Launch<'_> {
         self.kernel.launch(grid, block).deadline(DEADLINE)
+    }
+
+    /// Uploads `values` to the next of several addresses, which each kernel gets in the same order. What a hot
+    /// word costs depends on the slice of L2 that has it.
+    pub(super) fn place<T: Pod>(&self, values: Vec<T>) -> anyhow::Result<Placed<T>> {
+        let turn = self.placings.replace(self.placings.get() + 1) % ADDRESSES;
+        let skipped = turn * ADDRESS_STEP / size_of::<T>();
+        Ok(Placed {
+            buffer: self.gpu.upload([vec![T::zeroed(); skipped], values].concat())?,
+            skipped,
+        })
+    }
+}
+
+/// Values at some distance from the start of their buffer.
+pub(super) struct Placed<T> {
+    buffer: Buffer<T>,
+    skipped: usize,
+}
+
+impl<T> Placed<T> {
+    pub(super) fn address(&self) -> u64 {
+        self.buffer.address() + (self.skipped * size_of::<T>()) as u64
+    }
+
+    pub(super) fn into_vec(self) -> anyhow::Result<Vec<T>> {
+        Ok(self.buffer.into_vec()?.split_off(self.skipped))
+    }
+}
+
+type Make<T> = dyn Fn(&Rig) -> anyhow::Result<T>;
+
+/// What the trials of a workload share, because it is slow to make. The first that needs it makes it.
+pub(super) struct Kept<T> {
+    make: Box<Make<T>>,
+    value: RefCell<Option<T>>,
+}
+
+impl<T> Kept<T> {
+    pub(super) fn new(make: impl Fn(&Rig) -> anyhow::Result<T> + 'static) -> Self {
+        Self { make: Box::new(make), value: RefCell::new(None) }
+    }
+
+    pub(super) fn get(&self, rig: &Rig) -> anyhow::Result<RefMut<'_, T>> {
+        let mut kept = self.value.borrow_mut();
+        let value = kept.take().map_or_else(|| (self.make)(rig), Ok)?;
+        Ok(RefMut::map(kept, |kept| kept.insert(value)))
     }
 }
 
@@ -120,12 +178,22 @@ impl Rig {
 pub(super) struct Sample {
     pub(super) ns: f64,
     pub(super) figures: Vec<(&'static str, f64)>,
+    pub(super) is_by_address: bool,
 }
 
 impl Sample {
     /// A launch that did this many operations in all. A slow peer may be given fewer than ours.
     pub(super) fn new(elapsed: Duration, operations: u64) -> Self {
-        Self { ns: elapsed.as_secs_f64() * 1e9 / operations as f64, figures: Vec::new() }
+        Self {
+            ns: elapsed.as_secs_f64() * 1e9 / operations as f64,
+            figures: Vec::new(),
+            is_by_address: false,
+        }
+    }
+
+    /// Marks it as one of a hot word that was [placed](Rig::place), whose best and worst address are to be shown.
+    pub(super) fn by_address(self) -> Self {
+        Self { is_by_address: true, ..self }
     }
 
     /// Adds a further figure, whose name ends in its unit: `longest_wait_us`.

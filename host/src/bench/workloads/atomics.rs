@@ -114,15 +114,18 @@ fn trial<T: Pod>(
         words
     }));
     move |rig| {
-        let (words, sink) = (rig.gpu.upload(fresh())?, rig.gpu.zeroed::<u32>(1)?);
-        let launch = rig.launch(shape.grid, BLOCK).buffer(&words).value(mask).value(shape.rounds);
+        let (words, sink) = (rig.place(fresh())?, rig.gpu.zeroed::<u32>(1)?);
+        let launch =
+            rig.launch(shape.grid, BLOCK).value(words.address()).value(mask).value(shape.rounds);
         // SAFETY: every kernel takes its words, a mask that keeps an index among them, a count and a sink.
         let elapsed = unsafe { launch.buffer(&sink).run() }?;
         ensure!(
-            words.read_as::<u8>()? == bytemuck::cast_slice::<T, u8>(&expected),
+            bytemuck::cast_slice::<T, u8>(&words.into_vec()?)
+                == bytemuck::cast_slice::<T, u8>(&expected),
             "the words differ from the CPU's"
         );
-        Ok(Sample::new(elapsed, shape.steps().into()))
+        let sample = Sample::new(elapsed, shape.steps().into());
+        Ok(if shape.words == 1 { sample.by_address() } else { sample })
     }
 }
 

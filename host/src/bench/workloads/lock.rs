@@ -13,6 +13,8 @@ type Peer = (&'static str, &'static str);
 
 const SEMAPHORE: Peer = ("cuda::binary_semaphore", "BinarySemaphore");
 const TICKET: Peer = ("ticket lock", "Ticket");
+const WARP_TICKET: Peer = ("ticket lock, once a warp", "WarpTicket");
+const BLOCK_TICKET: Peer = ("ticket lock, once a block", "BlockTicket");
 const CAS: Peer = ("CAS and __threadfence", "Cas");
 
 /// Dependent multiplications in the long critical section.
@@ -89,7 +91,8 @@ impl Job {
         let Self { section, grid, block, locks, .. } = self;
         let (family, ours, theirs) = section.names();
         let peers: &[_] = match section {
-            Section::Short => &[SEMAPHORE, TICKET, CAS],
+            Section::Short => &[SEMAPHORE, TICKET, WARP_TICKET, CAS],
+            Section::WholeBlock => &[SEMAPHORE, TICKET, BLOCK_TICKET],
             Section::InShared => &[SEMAPHORE],
             // Under contention a launch of the CAS lock takes seconds.
             _ => &[SEMAPHORE, TICKET],
@@ -109,7 +112,7 @@ impl Job {
     }
 
     fn trial(self, rig: &Rig, peer: Option<&str>) -> anyhow::Result<Sample> {
-        let slots = rig.gpu.zeroed::<[u64; 4]>(self.locks as usize)?;
+        let slots = rig.place(vec![[0_u64; 4]; self.locks as usize])?;
         let longest_wait = rig.gpu.zeroed::<u64>(1)?;
         if let Some(lock) = peer {
             // SAFETY: each block constructs one slot's lock, and there is a block for each.
@@ -117,13 +120,13 @@ impl Job {
                 rig.module
                     .kernel(&format!("{lock}_init"))?
                     .launch(self.locks, 1)
-                    .buffer(&slots)
+                    .value(slots.address())
                     .run()
             }?;
         }
         let launch = rig
             .launch(self.grid, self.block)
-            .buffer(&slots)
+            .value(slots.address())
             .value(self.locks - 1)
             .value(self.rounds);
         let launch = match self.section {
@@ -138,6 +141,11 @@ impl Job {
         // A peer's words come before its lock, and ours after.
         let first = if peer.is_some() { 0 } else { 2 };
         self.check(slots.into_vec()?.iter().map(|slot| (slot[first], slot[first + 1])))?;
+        let sample = if self.locks == 1 && self.section != Section::InShared {
+            sample.by_address()
+        } else {
+            sample
+        };
         Ok(match self.section {
             Section::Timed => {
                 sample.figure("longest_wait_us", longest_wait.to_vec()?[0] as f64 / 1e3)

@@ -3,8 +3,11 @@
 mod atomics;
 mod barrier;
 mod collections;
+mod frontier;
 mod lock;
+mod rows;
 mod semaphore;
+mod table;
 
 use super::workload::Workload;
 
@@ -16,6 +19,8 @@ pub(super) fn all() -> Vec<Workload> {
         semaphore::workloads,
         barrier::workloads,
         atomics::workloads,
+        table::workloads,
+        frontier::workloads,
         collections::workloads,
     ];
     families.into_iter().flat_map(|family| family()).collect()
