@@ -148,10 +148,7 @@ impl Bench {
                 .build(&code.source(), target)
                 .with_context(|| format!("cannot build {}", code.file))?;
             bar.inc(1);
-            let tmp = std::env::var("WL_DIR")
-                .ok()
-                .and_then(|d| std::fs::read(format!("{d}/{}.{target}", code.file)).ok()); // TEMP
-            anyhow::Ok(((code, target), gpu.load(&tmp.unwrap_or(cubin.read()?))?))
+            anyhow::Ok(((code, target), gpu.load(&cubin.read()?)?))
         };
         let modules = builds.into_par_iter().map(load).collect::<Result<_, _>>()?;
         Ok(Self { gpu, arch, modules })

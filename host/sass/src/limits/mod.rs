@@ -47,6 +47,8 @@ pub(crate) const RUN_STEPS: u64 = 4_000_000;
 pub(crate) const TERMS: usize = 2_000_000;
 /// The rounds of a loop whose count is made up.
 pub(crate) const MADE_UP_TRIPS: u32 = 70;
+/// The same for an outermost loop of a kernel with only plain syncs, once its run has taken so many steps: the rest are for a shorter one.
+pub(crate) const COSTLY_TRIPS: (u32, u64) = (4, 400_000);
 /// The period of a remainder whose branch is tried for every value.
 pub(crate) const PERIOD: u32 = 32;
 /// A made-up size. Only a float, or a constant that the code itself compares with, is larger.

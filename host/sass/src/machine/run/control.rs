@@ -90,7 +90,12 @@ impl Run<'_> {
             let trips = self.warps[active.warp].trips.entry(block).or_default();
             std::mem::replace(trips, if leaving == active.lanes { 0 } else { *trips + 1 })
         });
-        if trips > limits::MADE_UP_TRIPS {
+        let (few_trips, steps) = limits::COSTLY_TRIPS;
+        let is_costly = self.setup.is_brief
+            && trips > few_trips
+            && self.world.steps > steps
+            && self.setup.slice.program.flow.loops_around(block).count() == 1;
+        if trips > limits::MADE_UP_TRIPS || is_costly {
             self.trace.runaway = Some(block);
             self.ending = Some(Ending::Cut);
         }
