@@ -152,6 +152,7 @@ impl Kernel {
             .then(|| machine::examine(&program, &lanes, &waits.waits, block, launch, attributes));
         let context = Context::new(&program, &lanes, &waits, outcome.unwrap_or_default(), options);
         let findings = context.check();
+        let assumptions = context.assumptions();
         if !program.spend(0) {
             let reason = "it has too many paths through its locks and waits to follow";
             return Analysis { undecided: Some(Undecided::everywhere(reason)), ..analysis };
@@ -163,7 +164,7 @@ impl Kernel {
             findings,
             undecided: program.undecided.get().cloned(),
             roles: marks::roles(&context),
-            assumptions: context.machine.assumptions,
+            assumptions,
             undecided_barrier: context.machine.undecided,
             ..analysis
         }
@@ -178,6 +179,7 @@ impl Kernel {
             | Class::WarpSync
             | Class::Trap
             | Class::Unknown => true,
+            Class::Load => instruction.text.contains(".STRONG"),
             class => class == Class::Call && instruction.targets.is_empty(),
         };
         let hazards = options.ptx.and_then(|ptx| ptx.hazards(&self.symbol));

@@ -30,6 +30,8 @@ pub(crate) struct KernelAttributes {
     pub cluster: Option<[u32; 3]>,
     /// For each thread, at the kernel's start.
     pub registers: Option<u32>,
+    /// What it declares of shared memory. Listings do not say.
+    pub shared_bytes: u32,
     /// In order.
     pub parameters: Vec<Parameter>,
     /// The words of constant bank 2, which has its jump tables and other numbers.
@@ -55,6 +57,10 @@ impl Attributes {
                 (section.name().unwrap_or_default(), section.data().unwrap_or_default());
             if let Some(kernel) = name.strip_prefix(".nv.constant2.") {
                 attributes.0.entry(kernel.to_owned()).or_default().literals = words(rest);
+            }
+            if let Some(kernel) = name.strip_prefix(".nv.shared.") {
+                attributes.0.entry(kernel.to_owned()).or_default().shared_bytes =
+                    section.size() as u32;
             }
             let Some(kernel) = owner(name) else { continue };
             while let Some((&[format, attribute, low, high], after)) = rest.split_first_chunk() {

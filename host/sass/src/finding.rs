@@ -49,6 +49,15 @@ impl Finding {
         self
     }
 
+    /// Makes a hang at a lock that several can hold into one that needs the others to be shut out.
+    pub(crate) fn conditional_unless(self, is_exclusive: bool) -> Self {
+        if is_exclusive {
+            return self;
+        }
+        let condition = "several threads can hold this lock, so it hangs only once its permits run out or a writer is waiting";
+        Self { rule: Rule::ConditionalDeadlock, ..self }.note(condition)
+    }
+
     /// The rule that found it.
     pub fn rule(&self) -> Rule {
         self.rule

@@ -13,7 +13,8 @@ use crate::limits;
 use crate::paths::Memo;
 use crate::undecided::Undecided;
 use crate::values::{
-    Access, Event, EventId, EventKind, Graph, Op, ReconvergencePoint, Summaries, Value, Values,
+    Access, Event, EventId, EventKind, Graph, Op, ReconvergencePoint, Relays, Summaries, Value,
+    Values,
 };
 use crate::{Kernel, Label};
 
@@ -32,8 +33,13 @@ pub(crate) struct Program<'a> {
 
 impl<'a> Program<'a> {
     pub(crate) fn new(kernel: &'a Kernel, flow: Flow) -> Self {
-        let values = Values::new(kernel, &flow, &FxHashSet::default());
-        Self::with_values(kernel, flow, values)
+        let follow = |flow, relays: &Relays| {
+            let values = Values::new(kernel, &flow, relays, &FxHashSet::default());
+            Self::with_values(kernel, flow, values)
+        };
+        let plain = follow(flow, &Relays::default());
+        let relays = Relays::find(&plain.flow, &plain.values, &plain.summaries);
+        if relays.is_empty() { plain } else { follow(plain.flow, &relays) }
     }
 
     pub(crate) fn with_values(kernel: &'a Kernel, flow: Flow, values: Values) -> Self {
@@ -132,6 +138,25 @@ impl<'a> Program<'a> {
         self.flow.branches_taken(block).filter_map(|(from, to)| self.edge_condition(from, to))
     }
 
+    /// Whether a branch depends on what an access reads.
+    pub(crate) fn is_tested(&self, access: &Access) -> bool {
+        access.results().any(|result| self.summaries.is_tested(result))
+    }
+
+    /// A block before all of `events`, and outside every loop round them.
+    pub(crate) fn block_before(&self, events: &[EventId]) -> BlockId {
+        let flow = &self.flow;
+        // The test saves a walk up the tree for each event, which would be quadratic.
+        let first = events
+            .iter()
+            .map(|&id| self.block_of(id))
+            .reduce(|a, b| if flow.dominates(a, b) { a } else { flow.common_dominator(a, b) })
+            .unwrap_or_default();
+        flow.loops_around(first)
+            .last()
+            .map_or(first, |outermost| flow.blocks[flow.loops[outermost].header].dominator)
+    }
+
     /// Whether a thread can meet one event and then the other without going round a loop.
     pub(crate) fn precedes(&self, first: EventId, second: EventId) -> bool {
         let (from, to) = (self.block_of(first), self.block_of(second));
@@ -144,13 +169,31 @@ impl<'a> Program<'a> {
     pub(crate) fn slice(
         &self,
         roots: impl IntoIterator<Item = Value>,
+        expand: impl FnMut(Value) -> bool,
+    ) -> Vec<Value> {
+        self.slice_with(roots, expand, |_| None)
+    }
+
+    /// The same, and on through relays to what was told.
+    pub(crate) fn slice_through_relays(
+        &self,
+        roots: impl IntoIterator<Item = Value>,
+        expand: impl FnMut(Value) -> bool,
+    ) -> Vec<Value> {
+        self.slice_with(roots, expand, |value| self.graph().told(value))
+    }
+
+    fn slice_with(
+        &self,
+        roots: impl IntoIterator<Item = Value>,
         mut expand: impl FnMut(Value) -> bool,
+        further: impl Fn(Value) -> Option<Value>,
     ) -> Vec<Value> {
         let mut seen = FxHashSet::default();
         let mut pending: Vec<Value> = roots.into_iter().collect();
         while let Some(value) = pending.pop() {
             if seen.insert(value) && expand(value) && self.spend(1) {
-                pending.extend(self.graph().inputs(value));
+                pending.extend(self.graph().inputs(value).chain(further(value)));
             }
         }
         let mut slice: Vec<Value> = seen.into_iter().collect();

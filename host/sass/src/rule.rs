@@ -88,13 +88,17 @@ rules! {
     StaleExpected "stale-expected" Error "a CAS loop retries a value that it read once and never refreshes",
     WaitRemoved "wait-removed" Error "the PTX waits on a weak load and the SASS does not",
     LocalAtomic "local-atomic" Error "an unguarded atomic on local memory",
-    MissingFence "missing-fence" Warning "guarded data without acquire after the lock or release before the unlock",
-    NarrowScope "narrow-scope" Warning "a lock in global memory whose atomic or fence reaches one block",
+    MissingFence "missing-fence" Warning "data under a lock or behind a signal, without acquire after reading that or release before writing it",
+    NarrowScope "narrow-scope" Warning "a lock, signal or counter that blocks share, whose atomic or fence reaches one block",
     FloatCompare "float-compare" Warning "a CAS loop that ends on float equality, so NaN hangs it",
     LockOrder "lock-order" Warning "two locks taken in both orders",
     BarrierDeadlock "barrier-deadlock" Error "threads of a block or cluster wait on barriers, mbarriers, warp collectives, flags or registers, and none can go on",
-    ConditionalDeadlock "conditional-deadlock" Warning "a barrier deadlock for some arguments or data only",
+    ConditionalDeadlock "conditional-deadlock" Warning "a deadlock for some arguments or data only",
     BarrierMisuse "barrier-misuse" Warning "a use of a barrier that is undefined or depends on the schedule, though it may finish",
+    EarlyRelease "early-release" Warning "one thread unlocks or signals for others that may still be using the data",
+    UnguardedAccess "unguarded-access" Warning "data that a lock guards is read before the acquire or written after the release",
+    MissedSignal "missed-signal" Warning "blocks wait for a value that can come and go before a slow one looks",
+    NotResident "not-resident" Error "all blocks wait for each other, and the grid has more than a GPU can hold at once",
 }
 
 /// A name that is no rule's. Its message lists the rules.

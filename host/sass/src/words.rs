@@ -3,9 +3,10 @@
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
+use crate::flow::BlockId;
 use crate::paths::{Facts, KnownBits};
 use crate::program::Program;
-use crate::values::{Access, Action, Node, Op, Pair, Space, Value};
+use crate::values::{Access, Action, Node, Op, Pair, Scope, Space, Value};
 
 /// Fingerprints that are closer than this differ by a constant.
 const FIELD_DISTANCE: u32 = 1 << 16;
@@ -74,6 +75,19 @@ impl Word {
         self.space == access.space && (self.space == Space::Shared || share_a_base())
     }
 
+    /// Whether the address names another word in each round of the loop that starts at `header`.
+    pub(crate) fn moves_in(&self, program: &Program<'_>, header: BlockId) -> bool {
+        let graph = program.graph();
+        let is_inside = |value| graph[value].defined_in >= header;
+        let is_plain_load = |value| {
+            program.reader(value).is_some_and(|event| program.access(event).scope == Scope::Thread)
+        };
+        let slice = program.slice([self.address], is_inside);
+        slice.into_iter().any(|value| {
+            is_inside(value) && graph[value].op.apply([0; 3]).is_none() && !is_plain_load(value)
+        })
+    }
+
     /// Runs an access that touches this word while it holds `contents`, and notes what it read.
     /// Returns the new contents. `None` stands for contents that are not known.
     pub(crate) fn execute(
@@ -84,7 +98,7 @@ impl Word {
         facts: &mut Facts,
     ) -> Option<u64> {
         let offset = program.summaries.fingerprint(access.address).wrapping_sub(self.fingerprint);
-        let is_whole = offset == 0 && access.size == self.size && self.size <= 8;
+        let is_whole = offset == 0 && access.size == self.size && self.size <= 16;
         let is_inside = offset < 8 && offset + access.size <= self.size;
         let Some(old) =
             contents.filter(|_| is_inside).map(|old| truncate(old >> (8 * offset), access.size))
@@ -107,6 +121,9 @@ impl Word {
         };
         facts.pin(program, access.results[0], KnownBits::witness(result as u32));
         facts.pin(program, access.results[1], KnownBits::witness((result >> 32) as u32));
+        if access.is_atomic() {
+            access.rest.iter().for_each(|&upper| facts.pin(program, upper, KnownBits::witness(0)));
+        }
         new.filter(|_| is_whole || !access.writes()).map(|new| truncate(new, self.size))
     }
 }

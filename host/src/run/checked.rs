@@ -62,6 +62,7 @@ impl Checked {
             | Rule::LockLeak
             | Rule::DeadSpin
             | Rule::BarrierDeadlock
+            | Rule::NotResident
             | Rule::StaleExpected => Some(Behaviour::Stalled),
             Rule::LocalAtomic => Some(Behaviour::Failed),
             _ => None,

@@ -19,7 +19,7 @@ use crate::Kernel;
 use crate::core_dump::Grid;
 use crate::flow::Flow;
 use crate::program::Program;
-use crate::values::Values;
+use crate::values::{Relays, Values};
 
 use position::{Positions, Stacks};
 
@@ -70,7 +70,7 @@ impl Kernel {
         let stacks = Stacks::new(self, grid);
         let kernel = stacks.as_run(self);
         let flow = Flow::new(&kernel);
-        let values = Values::new(&kernel, &flow, &stacks.instructions());
+        let values = Values::new(&kernel, &flow, &Relays::default(), &stacks.instructions());
         let program = Program::with_values(&kernel, flow, values);
         let positions = Positions::new(&program, &stacks);
         let standings = awaited::standings(&program, grid, &positions);

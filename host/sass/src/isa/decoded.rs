@@ -1,6 +1,6 @@
 //! An instruction's operands, divided into those that it writes and those that it reads.
 
-use super::{Class, Operand};
+use super::{Class, Kind, Operand};
 use crate::Instruction;
 
 #[derive(Clone, Debug)]
@@ -131,6 +131,9 @@ fn result_count(class: Class, mnemonic: &str, operands: &[Operand<'_>]) -> usize
         "FCHK" | "PSET" | "R2P" | "R2UP" => 1,
         name if name == "PLOP3" || name.ends_with("SETP") || name.ends_with("SETP2") => 2,
         name if is_texture(name) => leading + 2,
+        _ if class == Class::Load => {
+            operands.iter().position(|it| matches!(it.kind, Kind::Memory(_))).unwrap_or(leading + 1)
+        }
         _ if !operands.get(leading).is_some_and(Operand::is_register) => leading,
         "ELECT" => leading + 1,
         _ => leading + 1 + predicates_from(leading + 1),

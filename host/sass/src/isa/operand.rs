@@ -1,6 +1,7 @@
 //! Reads one operand.
 
 use crate::hash::scramble;
+use crate::limits;
 
 /// A general, uniform or predicate register, or a condition code, numbered in one range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,10 +25,16 @@ impl Register {
     pub(crate) const ZERO: Self = Self(353);
     /// Where a barrier leaves what it has reduced.
     pub(crate) const REDUCED: Self = Self(354);
-    pub(crate) const COUNT: usize = 355;
+    const RELAY: u16 = 355;
+    pub(crate) const COUNT: usize = Self::RELAY as usize + limits::RELAYS;
 
     pub(crate) fn all() -> impl Iterator<Item = Self> {
         (0..Self::COUNT as u16).map(Self)
+    }
+
+    /// Those that stand for words of shared memory.
+    pub(crate) fn relays() -> impl Iterator<Item = Self> {
+        Self::all().skip(Self::RELAY.into())
     }
 
     /// Its file and its number there, unless it is a flag.

@@ -3,6 +3,7 @@
 //! A test of the thread index is simply computed for every thread, so its spelling does not matter.
 
 mod election;
+mod footprints;
 mod thread_values;
 mod uniformity;
 
@@ -11,9 +12,10 @@ use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
 use index_vec::{IndexVec, index_vec};
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use thread_values::GRID_SIZE;
+pub(crate) use footprints::Footprints;
 pub(crate) use thread_values::ThreadValues;
 pub(crate) use uniformity::Uniformity;
 
@@ -22,6 +24,9 @@ use crate::flow::BlockId;
 use crate::limits;
 use crate::program::Program;
 use crate::values::{Node, Op, Sources, Value};
+
+/// Blocks far enough apart to show up an index that wraps round.
+const DISTANT_BLOCKS: [u32; 6] = [0, 1, 2, 1 << 4, 1 << 8, 105 << 14];
 
 /// The launch shape, given or assumed.
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +63,7 @@ pub(crate) struct Lanes<'a> {
     pub thread_values: ThreadValues<'a>,
     /// What a condition may depend on for its per-thread values to be the truth.
     exact: Sources,
+    distant_blocks: [ThreadValues<'a>; DISTANT_BLOCKS.len()],
     threads: OnceCell<IndexVec<BlockId, Rc<FixedBitSet>>>,
     /// By block, and by the address of one of those sets.
     let_through: RefCell<FxHashMap<(BlockId, usize), election::Crowd>>,
@@ -69,12 +75,6 @@ impl<'a> Lanes<'a> {
         Self::build(program, shape, 1, Sources::SHAPE)
     }
 
-    /// For the first, second and last blocks of a small grid.
-    pub(crate) fn sample_blocks(&self) -> [Self; 3] {
-        let exact = Sources::SHAPE.and(Sources::BLOCK_INDEX).and(Sources::GRID_SIZE);
-        [0, 1, GRID_SIZE - 1].map(|index| Self::build(self.program, self.shape, index, exact))
-    }
-
     fn build(program: &'a Program<'a>, shape: Shape, index: u32, exact: Sources) -> Self {
         let thread_values = ThreadValues::new(program, shape.sizes, index);
         Self {
@@ -82,6 +82,8 @@ impl<'a> Lanes<'a> {
             shape,
             thread_values,
             exact,
+            distant_blocks: DISTANT_BLOCKS
+                .map(|index| ThreadValues::new(program, shape.sizes, index)),
             threads: OnceCell::new(),
             let_through: RefCell::default(),
         }
@@ -122,7 +124,7 @@ impl<'a> Lanes<'a> {
         let rests_on_assumption = !self.shape.is_given
             && sources.has(Sources::BLOCK_SIZE)
             && !sources.has(Sources::THREAD);
-        if sources.is_within(self.exact) && !rests_on_assumption {
+        if sources.is_within(self.exact) && !rests_on_assumption || self.picks_alike(condition) {
             let numbers = self.thread_values.of(condition);
             let mut allowed = FixedBitSet::with_capacity(numbers.len());
             allowed.extend((0..numbers.len()).filter(|&thread| (numbers[thread] != 0) == truth));
@@ -157,13 +159,41 @@ impl<'a> Lanes<'a> {
         {
             return false;
         }
-        // Blocks a power of two apart show up a mask that wraps the index round.
-        let indices = if is_global { &[0, 1, 2, 1 << 4, 1 << 8, 1 << 14][..] } else { &[0] };
         let mut seen = FxHashSet::default();
-        indices.iter().all(|&index| {
-            let numbers = ThreadValues::new(self.program, self.shape.sizes, index).of(address);
+        self.distant_blocks.iter().take(if is_global { usize::MAX } else { 1 }).all(|values| {
+            let numbers = values.of(address);
             self.threads(block).ones().all(|thread| seen.insert(numbers[thread]))
         })
+    }
+
+    /// Whether the lanes of each warp that reach `block` all have different addresses.
+    pub(crate) fn parts_lanes(&self, address: Value, block: BlockId) -> bool {
+        self.hidden_uniformity(address) == Uniformity::Block
+            && self.keeps_apart_in_loops(address)
+            && {
+                let numbers = self.thread_values.of(address);
+                self.threads(block).ones().map(|thread| (thread / 32, numbers[thread])).all_unique()
+            }
+    }
+
+    /// Whether the block's index picks `address`, so that no other block has it.
+    pub(crate) fn is_own_to_block(&self, address: Value) -> bool {
+        let sources = self.program.summaries.sources(address);
+        sources.has(Sources::BLOCK_INDEX)
+            && sources.is_within(Sources::LAUNCH.and(Sources::PHI))
+            && self.distant_blocks.iter().map(|values| values.of(address)[0]).all_unique()
+    }
+
+    /// Whether a test of the index in the grid picks the same few threads of every block, as `index % 4 == 0` does.
+    fn picks_alike(&self, test: Value) -> bool {
+        let (graph, sources) = (self.program.graph(), self.program.summaries.sources(test));
+        let Node { op, args: [remainder, ..], .. } = graph[test];
+        op == Op::Equal
+            && graph[remainder].op == Op::And
+            && sources.has(Sources::THREAD)
+            && sources.is_within(Sources::SHAPE.and(Sources::BLOCK_INDEX))
+            && (self.distant_blocks.iter().map(|values| values.of(test)).all_equal_value())
+                .is_ok_and(|picked| !picked.iter().all_equal())
     }
 
     /// Whether every loop that changes `address` strides by the size of the launch.

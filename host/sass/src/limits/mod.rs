@@ -74,6 +74,8 @@ pub(crate) const FACTS: usize = 64;
 pub(crate) const REMEMBERED_READS: usize = 12;
 /// The facts that are learnt from one branch.
 pub(crate) const FACTS_PER_BRANCH: usize = 32;
+/// The words of shared memory through which a thread tells its group what it has read.
+pub(crate) const RELAYS: usize = 16;
 /// The depth of a condition that keeps some threads out.
 pub(crate) const GUARD_DEPTH: u32 = 6;
 
@@ -83,6 +85,8 @@ pub(crate) const GUARD_DEPTH: u32 = 6;
 pub(crate) const STALLS: usize = 96;
 /// The blocks of the grid whose lock addresses are compared.
 pub(crate) const SAMPLE_BLOCKS: u32 = 8;
+/// The accesses on each side of a signal that are tried as the data that it hands over.
+pub(crate) const PAYLOADS: usize = 32;
 /// The statements of a wait on a weak load in PTX.
 pub(crate) const PTX_LOOP: usize = 256;
 

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashSet;
 
+use crate::fences::Fences;
 use crate::flow::BlockId;
 use crate::lanes::Lanes;
 use crate::paths::Facts;
@@ -25,7 +26,7 @@ pub(crate) struct Lock<'a> {
     /// Whether any of them waits for its turn.
     has_turns: bool,
     /// Every access to the word, in order.
-    accesses: Vec<EventId>,
+    pub accesses: Vec<EventId>,
     pub usage: Usage,
 }
 
@@ -33,8 +34,8 @@ pub(crate) struct Lock<'a> {
 #[derive(Debug, Default)]
 pub(crate) struct Usage {
     pub acquires: BTreeSet<EventId>,
-    /// Each with how far the fences after the guarded stores reach, at the least.
-    pub releases: BTreeMap<EventId, (EventId, Scope)>,
+    /// Each with what is ordered on every way to it.
+    pub releases: BTreeMap<EventId, (EventId, Fences)>,
     /// Whether a holder writes "free" to an address that may be the lock's.
     pub may_release_elsewhere: bool,
     pub held: BTreeMap<EventId, EventId>,
@@ -42,6 +43,8 @@ pub(crate) struct Usage {
     pub relocks: BTreeMap<EventId, EventId>,
     /// Weak loads of guarded data, each with how far the fences before it reach, at the least.
     pub loads: BTreeMap<EventId, (EventId, Scope)>,
+    /// Where other warps use the data, if one takes the lock for its block.
+    pub group_accesses: BTreeSet<EventId>,
     pub first_store: Option<EventId>,
     idle_writes: BTreeSet<EventId>,
 }
@@ -61,10 +64,18 @@ pub(crate) fn find<'a>(
 ) -> Vec<Lock<'a>> {
     let mut locks: Vec<Lock<'a>> = Vec::new();
     let mut words = FxHashSet::default();
-    let contended = waits
-        .iter()
-        .filter(|wait| wait.is_exclusive || wait.turn.is_some())
-        .map(|wait| wait.poll.word);
+    // A lock's readers may poll only a part of the word that its writers do.
+    let taken = waits.iter().filter(|wait| wait.takes());
+    let whole = |wait: &Wait| {
+        let word = wait.poll.word;
+        let mut wider = taken.clone().filter(|it| it.turn.is_some()).map(|it| it.poll.word);
+        let holds = |it: &Word| {
+            it.size > word.size && it.is_touched_by(program, program.access(wait.poll.event))
+        };
+        wait.turn.and_then(|_| wider.find(holds)).unwrap_or(word)
+    };
+    let polled: Vec<_> = waits.iter().map(|wait| (wait, whole(wait))).collect();
+    let contended = polled.iter().filter(|(wait, _)| wait.takes()).map(|&(_, word)| word);
     let tried = program
         .accesses()
         .filter(|(_, access)| is_try_lock(program, access))
@@ -75,10 +86,9 @@ pub(crate) fn find<'a>(
             .filter(|(_, access)| word.is_touched_by(program, access))
             .map(|(id, _)| id)
             .collect();
-        let waits: Vec<_> = waits
-            .iter()
-            .filter(|wait| wait.poll.word.key() == word.key() && wait.free.is_some())
-            .collect();
+        let waits =
+            polled.iter().filter(|(wait, it)| it.key() == word.key() && wait.free.is_some());
+        let waits: Vec<_> = waits.map(|&(wait, _)| wait).collect();
         if program.spend(program.values.events.len() / 8)
             && (accesses.len() > 1 || !waits.is_empty())
         {
@@ -155,6 +165,11 @@ impl<'a> Lock<'a> {
         })
     }
 
+    /// Whether its holder shuts out a thread that comes to `event`, whatever the count of permits or of writers.
+    pub(crate) fn is_exclusive_at(&self, event: EventId) -> bool {
+        self.wait_for(event).is_none_or(|wait| wait.is_exclusive)
+    }
+
     /// The wait that an access is part of, or that it is an early try for.
     pub(crate) fn wait_for(&self, event: EventId) -> Option<&'a Wait> {
         let next = self.waits.get(self.horizons.partition_point(|&horizon| horizon < event));
@@ -179,21 +194,6 @@ impl<'a> Lock<'a> {
         })
     }
 
-    /// A block before every access to the lock, and outside every loop round them.
-    fn first_block(&self, program: &Program<'_>) -> BlockId {
-        let flow = &program.flow;
-        // The test saves a walk up the tree for each access, which would be quadratic.
-        let first = self
-            .accesses
-            .iter()
-            .map(|&id| program.block_of(id))
-            .reduce(|a, b| if flow.dominates(a, b) { a } else { flow.common_dominator(a, b) })
-            .unwrap_or_default();
-        flow.loops_around(first)
-            .last()
-            .map_or(first, |outermost| flow.blocks[flow.loops[outermost].header].dominator)
-    }
-
     /// Whether a thread in `block` may still come to an access to the lock.
     fn is_ahead_of(&self, program: &Program<'_>, block: BlockId) -> bool {
         let flow = &program.flow;
@@ -201,19 +201,6 @@ impl<'a> Lock<'a> {
             flow.loops_around(block).last().map_or(block, |outermost| flow.loops[outermost].header);
         self.accesses.last().is_some_and(|&last| earliest <= program.block_of(last))
             || self.index.near(block).any(|wait| wait.exits.iter().any(|exit| exit.1 == block))
-    }
-
-    /// Whether the address names another word in each round of the loop that starts at `header`.
-    fn moves_in(&self, program: &Program<'_>, header: BlockId) -> bool {
-        let graph = program.graph();
-        let is_inside = |value| graph[value].defined_in >= header;
-        let is_plain_load = |value| {
-            program.reader(value).is_some_and(|event| program.access(event).scope == Scope::Thread)
-        };
-        let slice = program.slice([self.word.address], is_inside);
-        slice.into_iter().any(|value| {
-            is_inside(value) && graph[value].op.apply([0; 3]).is_none() && !is_plain_load(value)
-        })
     }
 
     /// Whether the lock or an access is reached through a pointer whose target is not known.

@@ -1,6 +1,7 @@
 //! Follows a thread through the kernel, keeping the state of one lock.
 
 use super::{Lock, Usage};
+use crate::fences::{Fences, Others};
 use crate::flow::BlockId;
 use crate::paths::{self, Facts, Observer, Path};
 use crate::program::Program;
@@ -21,10 +22,7 @@ struct Hold {
     contents: Option<u64>,
     /// What the read before the winning one found, on which the test of that one may depend.
     last_read: Option<bool>,
-    /// How far the fences since the lock was taken reach.
-    acquired: Scope,
-    /// How far the fences since the last guarded store reach.
-    published: Scope,
+    fences: Fences,
 }
 
 struct Tracker<'a> {
@@ -37,7 +35,7 @@ struct Tracker<'a> {
 pub(super) fn track<'a>(context: &'a super::Context<'a>, lock: &'a Lock<'a>) -> Usage {
     let program = context.program;
     let mut tracker = Tracker { context, program, lock, usage: Usage::default() };
-    let start = lock.first_block(program);
+    let start = program.block_before(&lock.accesses);
     paths::explore(
         program,
         start,
@@ -83,13 +81,15 @@ impl Observer for Tracker<'_> {
                         wait.cycle.blocks.iter().flat_map(|&block| self.program.events_in(block));
                     let rest = round.filter(|&(id, _)| id > wait.poll.event);
                     if let State::Held(hold) = &mut path.state {
-                        rest.for_each(|(_, event)| note_fence(&event.kind, hold));
+                        rest.for_each(|(id, _)| {
+                            hold.fences.pass(self.program, self.context.lanes, id);
+                        });
                     }
                 }
                 self.lock.is_ahead_of(self.program, to)
             }
             State::Held(hold) => {
-                if to <= from && self.lock.moves_in(self.program, to) {
+                if to <= from && self.lock.word.moves_in(self.program, to) {
                     path.state = State::Idle(None);
                 }
                 let lanes = self.context.lanes;
@@ -110,8 +110,24 @@ impl Tracker<'_> {
     ) {
         let (program, word) = (self.program, self.lock.word);
         let wait = self.lock.wait_for(id);
-        let is_tested = access.results.iter().any(|&result| program.summaries.is_tested(result));
-        if !is_tested || wait.is_some_and(|wait| wait.turn.is_some()) {
+        let has_turns = wait.is_some_and(|wait| wait.turn.is_some());
+        if let Some(expected) = access.expected().filter(|_| has_turns && program.is_tested(access))
+        {
+            // A try draws its ticket only from an empty queue.
+            let empty = path.facts.number(program, expected).unwrap_or_default();
+            for (contents, wins) in [(empty, true), (!empty, false)] {
+                let mut facts = path.facts.clone();
+                word.execute(program, access, Some(contents), &mut facts);
+                let state = if wins {
+                    self.acquire(id, None, path.state)
+                } else {
+                    State::Idle(Some(false))
+                };
+                next.push(Path { state, facts });
+            }
+            return;
+        }
+        if !program.is_tested(access) || has_turns {
             self.usage.idle_writes.extend(access.writes().then_some(id));
             return next.push(path);
         }
@@ -142,13 +158,7 @@ impl Tracker<'_> {
     fn acquire(&mut self, since: EventId, contents: Option<u64>, before: State) -> State {
         let last_read = if let State::Idle(last_read) = before { last_read } else { None };
         self.usage.acquires.insert(since);
-        State::Held(Hold {
-            since,
-            contents,
-            last_read,
-            acquired: Scope::Thread,
-            published: Scope::Device,
-        })
+        State::Held(Hold { since, contents, last_read, fences: Fences::START })
     }
 
     /// An access to the lock by its holder. `None` if the thread gets no further.
@@ -181,8 +191,7 @@ impl Tracker<'_> {
             // A word that moves on to a third state is not a lock.
             return Some(State::Idle(None));
         }
-        let published = self.usage.releases.entry(id).or_insert((hold.since, hold.published));
-        published.1 = published.1.min(hold.published);
+        self.usage.releases.entry(id).or_insert((hold.since, hold.fences)).1.meet(hold.fences);
         Some(State::Idle(None))
     }
 
@@ -193,20 +202,27 @@ impl Tracker<'_> {
             return None;
         }
         let kind = &self.program.event(id).kind;
-        note_fence(kind, &mut hold);
+        hold.fences.pass(self.program, self.context.lanes, id);
         match kind {
             EventKind::Access(access) if self.may_release(access) => {
                 self.usage.may_release_elsewhere = true;
                 return Some(State::Idle(None));
             }
             EventKind::Access(access) if self.is_guarded(access) => {
-                if access.action == Action::Store {
-                    hold.published = Scope::Thread;
+                let is_store = access.action == Action::Store;
+                let is_written = || is_store || self.context.is_written(access);
+                if hold.fences.others != Others::Apart && self.is_of_group(id, hold) && is_written()
+                {
+                    hold.fences.others = Others::AtWork;
+                    self.usage.group_accesses.insert(id);
+                }
+                if is_store {
+                    hold.fences.published = Scope::Thread;
                     self.usage.first_store.get_or_insert(id);
-                } else if access.scope == Scope::Thread && self.context.is_written(access) {
-                    let acquired =
-                        self.usage.loads.entry(id).or_insert((hold.since, hold.acquired));
-                    acquired.1 = acquired.1.min(hold.acquired);
+                } else if access.scope == Scope::Thread && is_written() {
+                    let own = (hold.since, hold.fences.acquired);
+                    let least = self.usage.loads.entry(id).or_insert(own);
+                    least.1 = least.1.min(own.1);
                 }
             }
             _ => {}
@@ -220,6 +236,15 @@ impl Tracker<'_> {
         !access.is_atomic()
             && !access.is_constant
             && (access.space == Space::Global || self.lock.word.space == Space::Shared)
+    }
+
+    /// Whether warps that did not take the lock make an access too, to what other blocks may use.
+    fn is_of_group(&self, id: EventId, hold: Hold) -> bool {
+        let (program, lanes) = (self.program, self.context.lanes);
+        let has_warps = |event| lanes.crowd(program.block_of(event)).warps;
+        has_warps(id)
+            && !has_warps(hold.since)
+            && !lanes.is_own_to_block(program.access(id).address)
     }
 
     /// Whether an access looks like a release, at an address that might be this lock's.
@@ -254,14 +279,4 @@ impl Tracker<'_> {
             && frees()
             && !self.context.words.contains(&Word::of(program, access).key())
     }
-}
-
-fn note_fence(kind: &EventKind, hold: &mut Hold) {
-    let (acquires, publishes) = match *kind {
-        EventKind::Fence(scope) => (scope, scope),
-        EventKind::Invalidate => (Scope::Device, Scope::Thread),
-        _ => return,
-    };
-    hold.acquired = hold.acquired.max(acquires);
-    hold.published = hold.published.max(publishes);
 }

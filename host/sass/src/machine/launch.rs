@@ -172,18 +172,23 @@ pub(crate) struct Arguments<'a> {
     temporaries: Vec<(u32, &'a [u8])>,
 }
 
+/// Its offset in constant bank 0. What lies before is the driver's.
+pub(crate) fn first_parameter(architecture: u32) -> u32 {
+    match architecture {
+        ..70 => 0x140,
+        70..90 => 0x160,
+        90..100 => 0x210,
+        _ => 0x380,
+    }
+}
+
 impl<'a> Arguments<'a> {
     pub(super) fn new(
         program: &Program<'_>,
         launch: &'a Launch,
         attributes: Option<&'a KernelAttributes>,
     ) -> Result<Self, Undecided> {
-        let start = match program.kernel.architecture {
-            ..70 => 0x140,
-            70..90 => 0x160,
-            90..100 => 0x210,
-            _ => 0x380,
-        };
+        let start = first_parameter(program.kernel.architecture);
         let given = &launch.arguments;
         let parameters = attributes.map_or_else(|| lay_out(given), |it| it.parameters.clone());
         let temporaries = attributes.iter().flat_map(|it| it.temporaries.iter());

@@ -21,7 +21,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use fault::{Awaited, Misuse, MisuseKind, Phase, Stall, Waiters};
 use gate::Criteria;
 pub(crate) use input::Input;
-pub(crate) use launch::{Arguments, Shape};
+pub(crate) use launch::{Arguments, Shape, first_parameter};
 use search::Survey;
 use slice::Slice;
 

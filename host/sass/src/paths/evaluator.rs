@@ -68,6 +68,11 @@ impl<'a> Evaluator<'a> {
         depth: u32,
     ) -> KnownBits {
         let unknown = KnownBits::unknown(self.program.summaries.sample(value));
+        if let Some(told) = self.program.graph().told(value) {
+            return Some(self.read(told, depth))
+                .filter(|bits| bits.is_telling())
+                .unwrap_or(unknown);
+        }
         match op {
             Op::Select => match self.read(args[0], depth) {
                 condition if condition.value().is_some() => {

@@ -30,7 +30,8 @@ pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
         let release = lock.usage.releases.keys().next();
         let message = match release {
             Some(_) => "one path releases this lock and another exits holding it",
-            None if is_abandoned(context, lock)
+            None if wait.is_exclusive
+                && is_abandoned(context, lock)
                 && !context.lanes.is_private(
                     lock.word.address,
                     program.block_of(acquire),
@@ -50,8 +51,12 @@ pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
         );
         let release =
             release.map(|&release| program.label(release, "another path releases it here"));
-        findings
-            .push(finding.with([program.label(acquire, "the lock is taken here")]).with(release));
+        findings.push(
+            finding
+                .with([program.label(acquire, "the lock is taken here")])
+                .with(release)
+                .conditional_unless(wait.is_exclusive),
+        );
     }
 }
 
@@ -71,10 +76,16 @@ fn is_abandoned(context: &Context<'_>, lock: &Lock<'_>) -> bool {
         .any(|&acquire| context.lanes.crowd(program.block_of(acquire)).is_several());
     let has_other_writer = program.accesses().any(|(id, access)| {
         let is_own = lock.is_ticket(id) || lock.usage.acquires.contains(&id);
-        access.writes()
-            && !is_own
-            && lock.word.overlap(program, access) == Overlap::Possible
-            && access.scope != Scope::Thread
+        let may_free = || match lock.word.overlap(program, access) {
+            // Another thread of the holder's group may be the one to release it.
+            Overlap::Certain => {
+                lock.usage.acquires.iter().any(|&it| program.precedes(it, id))
+                    && !lock.usage.held.contains_key(&id)
+                    && !lock.usage.relocks.contains_key(&id)
+            }
+            overlap => overlap == Overlap::Possible,
+        };
+        access.writes() && !is_own && may_free() && access.scope != Scope::Thread
     });
     is_usual
         && !has_other_writer

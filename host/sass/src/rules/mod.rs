@@ -4,22 +4,30 @@ mod barrier_deadlock;
 mod barrier_misuse;
 mod conditional_deadlock;
 mod dead_spin;
+mod early_release;
 mod float_compare;
+mod language;
 mod local_atomic;
 mod lock_leak;
 mod lock_order;
+mod missed_signal;
 mod missing_fence;
 mod narrow_scope;
+mod not_resident;
 mod relock;
 mod stale_expected;
 mod sync_while_held;
+mod unguarded_access;
 mod wait_removed;
 mod warp_deadlock;
 pub(crate) mod wording;
 
 use itertools::Itertools;
 
-use crate::lanes::{Lanes, Uniformity};
+use self::language::Language;
+use crate::attributes::KernelAttributes;
+use crate::hand_offs::{self, HandOff};
+use crate::lanes::{Footprints, Lanes, Uniformity};
 use crate::locks::{self, Lock};
 use crate::machine::Outcome;
 use crate::program::Program;
@@ -39,10 +47,13 @@ pub(crate) struct Context<'a> {
     pub locks: Vec<Lock<'a>>,
     pub machine: Outcome<'a>,
     hung_by_nan: &'a [EventId],
-    sample_blocks: [Lanes<'a>; 3],
+    footprints: Footprints<'a>,
+    hand_offs: Vec<HandOff>,
+    grid: Option<[u32; 3]>,
+    attributes: Option<&'a KernelAttributes>,
     ptx: Option<Hazards>,
     ptx_target: Option<u32>,
-    is_from_llvm: bool,
+    language: Language,
 }
 
 impl<'a> Context<'a> {
@@ -51,10 +62,12 @@ impl<'a> Context<'a> {
         lanes: &'a Lanes<'a>,
         waits: &'a Waits,
         machine: Outcome<'a>,
-        options: &Options<'_>,
+        options: &Options<'a>,
     ) -> Self {
         let (kernel, module) = (program.kernel, options.ptx);
         let locks = locks::find(program, lanes, &waits.waits);
+        let footprints = Footprints::new(lanes);
+        let hand_offs = hand_offs::find(program, lanes, &footprints, &waits.waits, &locks);
         Self {
             program,
             lanes,
@@ -63,10 +76,13 @@ impl<'a> Context<'a> {
             locks,
             machine,
             hung_by_nan: &waits.hung_by_nan,
-            sample_blocks: lanes.sample_blocks(),
+            footprints,
+            hand_offs,
+            grid: options.launch.and_then(|launch| launch.grid),
+            attributes: options.attributes.and_then(|all| all.of(&kernel.symbol)),
             ptx: module.and_then(|module| module.hazards(&kernel.symbol)),
             ptx_target: options.ptx_target.or(kernel.ptx_target).or_else(|| module?.target()),
-            is_from_llvm: module.is_some_and(|module| module.is_from_llvm),
+            language: Language::of(kernel, module),
         }
     }
 
@@ -89,6 +105,10 @@ impl<'a> Context<'a> {
                 Rule::NarrowScope => narrow_scope::check,
                 Rule::FloatCompare => float_compare::check,
                 Rule::LockOrder => lock_order::check,
+                Rule::EarlyRelease => early_release::check,
+                Rule::UnguardedAccess => unguarded_access::check,
+                Rule::MissedSignal => missed_signal::check,
+                Rule::NotResident => not_resident::check,
             };
             check(self, &mut findings);
         }
@@ -105,7 +125,28 @@ impl<'a> Context<'a> {
         findings.retain(|finding| !(is_stall(finding) && is_told(finding)));
         // Each copy of a callee finds its fault again.
         let place = |finding: &Finding| (finding.rule(), finding.labels()[0].instruction());
-        findings.into_iter().unique_by(place).collect()
+        let rank = |finding: &Finding| Rule::ALL.iter().position(|&rule| rule == finding.rule());
+        findings.into_iter().unique_by(place).sorted_by_key(rank).collect()
+    }
+
+    /// What the verdict takes to be so.
+    pub(crate) fn assumptions(&self) -> Vec<String> {
+        self.machine.assumptions.iter().cloned().chain(not_resident::assumption(self)).collect()
+    }
+
+    /// Adds to a remedy that the block's shape was guessed, if it was.
+    fn or_give_block(&self, remedy: impl std::fmt::Display) -> String {
+        let [x, y, z] = self.lanes.shape.sizes;
+        let assumed = if y == 1 { format!("{x} threads") } else { format!("{x},{y},{z}") };
+        if self.lanes.shape.is_given {
+            return remedy.to_string();
+        }
+        format!("{remedy} (a block of {assumed} was assumed: give the real one with --block)")
+    }
+
+    /// Whether blocks can share anything.
+    fn has_several_blocks(&self) -> bool {
+        self.grid != Some([1; 3])
     }
 
     /// Whether the lanes of a warp wait for different contents.

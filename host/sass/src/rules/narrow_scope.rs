@@ -1,48 +1,118 @@
-//! `narrow-scope`: a lock in global memory whose atomic or fence reaches one block.
+//! `narrow-scope`: a lock, signal or counter that blocks share, whose atomic or fence reaches one block.
 
 use super::Context;
-use crate::lanes::ThreadValues;
+use crate::fences::is_block_fence;
+use crate::hand_offs::HandOff;
+use crate::lanes::Uniformity;
 use crate::locks::Lock;
-use crate::values::{EventKind, Scope, Sources, Space};
+use crate::values::{Access, EventId, Op, Scope, Sources, Space};
 use crate::{Finding, Rule};
 
 pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
-    let program = context.program;
-    for lock in context.locks.iter().filter(|lock| lock.word.space == Space::Global) {
-        let usage = &lock.usage;
-        let atomic = usage
-            .acquires
-            .iter()
-            .chain(usage.releases.keys())
-            .find(|&&event| program.access(event).scope == Scope::Block);
-        let relies_on_fence = usage
-            .loads
-            .values()
-            .chain(usage.releases.values())
-            .any(|&(_, scope)| scope == Scope::Block);
-        let fence = usage.held.keys().find(|&&event| {
-            relies_on_fence && matches!(program.event(event).kind, EventKind::Fence(Scope::Block))
-        });
-        let atomic = atomic.map(|&atomic| program.label(atomic, "atomic within one block only"));
-        let fence = fence.map(|&fence| program.label(fence, "this fence reaches one block only"));
-        let mut labels = atomic.into_iter().chain(fence);
-        if let Some(primary) = labels.next().filter(|_| !belongs_to_one_block(context, lock)) {
-            let message =
-                "this lock is in global memory, but keeps out only the threads of one block";
-            let remedy =
-                "use device scope, or move the lock to shared memory if only one block takes it";
-            findings.push(Finding::new(Rule::NarrowScope, message, primary, remedy).with(labels));
-        }
+    if !context.has_several_blocks() {
+        return;
     }
+    let locks = context.locks.iter().filter_map(|lock| of_lock(context, lock));
+    let mut found: Vec<_> =
+        locks.chain(context.hand_offs.iter().filter_map(|it| of_hand_off(context, it))).collect();
+    if found.is_empty() {
+        let counter =
+            context.program.accesses().find(|&(id, it)| is_shared_counter(context, id, it));
+        let message =
+            "every block updates this word, but the update is atomic only within one block";
+        found.extend(finding(context, message, counter.map(|(id, _)| id), None));
+    }
+    findings.extend(found);
 }
 
-/// Whether each block has a lock of its own, which the block's index picks.
-fn belongs_to_one_block(context: &Context<'_>, lock: &Lock<'_>) -> bool {
-    let (program, address) = (context.program, lock.word.address);
-    let sources = program.summaries.sources(address);
-    let [first, second] = [0, 1]
-        .map(|index| ThreadValues::new(program, context.lanes.shape.sizes, index).of(address));
-    sources.has(Sources::BLOCK_INDEX)
-        && sources.is_within(Sources::LAUNCH.and(Sources::PHI))
-        && first.iter().all(|word| !second.contains(word))
+fn of_lock(context: &Context<'_>, lock: &Lock<'_>) -> Option<Finding> {
+    let (program, usage) = (context.program, &lock.usage);
+    if lock.word.space != Space::Global || context.lanes.is_own_to_block(lock.word.address) {
+        return None;
+    }
+    let atomic = usage
+        .acquires
+        .iter()
+        .chain(usage.releases.keys())
+        .copied()
+        .find(|&it| is_narrow(context, it));
+    let mut reaches = (usage.loads.values().map(|&(_, scope)| scope))
+        .chain(usage.releases.values().map(|(_, fences)| fences.published));
+    let relies_on_fence = reaches.any(|scope| scope == Scope::Block);
+    let fence =
+        usage.held.keys().copied().find(|&it| relies_on_fence && is_block_fence(program, it));
+    finding(
+        context,
+        "this lock is in global memory, but keeps out only the threads of one block",
+        atomic,
+        fence,
+    )
+}
+
+fn of_hand_off(context: &Context<'_>, hand_off: &HandOff) -> Option<Finding> {
+    let program = context.program;
+    let raises = hand_off.publications.iter().map(|it| it.raise);
+    let atomic = raises.chain([hand_off.signal]).find(|&it| is_narrow(context, it));
+    let before = hand_off
+        .publications
+        .iter()
+        .filter(|it| it.fences.published == Scope::Block)
+        .map(|it| it.store);
+    let after = hand_off.load.filter(|&(_, scope)| scope == Scope::Block).map(|_| hand_off.signal);
+    let fence = before.chain(after).find_map(|from| {
+        program.events().map(|(id, _)| id).find(|&id| id > from && is_block_fence(program, id))
+    });
+    finding(
+        context,
+        "this data goes to another block, but is ordered only within one",
+        atomic,
+        fence,
+    )
+}
+
+fn is_shared_counter(context: &Context<'_>, id: EventId, access: &Access) -> bool {
+    let program = context.program;
+    // Each thread's own data picks a bin of an array that the block's index has no part in.
+    let is_histogram = || {
+        let parts = program.slice([access.address], |value| program.reader(value).is_none());
+        let is_per_block = |&part| match program.graph()[part].op {
+            Op::Read { .. } => context.lanes.uniformity(part) != Uniformity::Divergent,
+            op => matches!(op, Op::BlockIndex(_) | Op::PerWarp(_)),
+        };
+        program.summaries.sources(access.address).has(Sources::BLOCK_INDEX)
+            && !parts.iter().any(is_per_block)
+    };
+    let unknown = Sources::MEMORY.and(Sources::OPAQUE);
+    let may_be_shared = access.is_generic
+        && program.summaries.sources(access.high_address.unwrap_or(access.address)).has(unknown);
+    access.is_atomic()
+        && access.writes()
+        && access.space == Space::Global
+        && !may_be_shared
+        && access.scope == Scope::Block
+        && (!context.footprints.meetings(id, id).is_empty()
+            || context.footprints.is_picked_by_data(id) && is_histogram())
+}
+
+fn is_narrow(context: &Context<'_>, access: EventId) -> bool {
+    context.program.access(access).scope == Scope::Block
+}
+
+fn finding(
+    context: &Context<'_>,
+    message: &str,
+    atomic: Option<EventId>,
+    fence: Option<EventId>,
+) -> Option<Finding> {
+    let atomic = atomic.map(|atomic| context.program.label(atomic, "atomic within one block only"));
+    let fence =
+        fence.map(|fence| context.program.label(fence, "this fence reaches one block only"));
+    let mut labels = atomic.into_iter().chain(fence);
+    let guess = if context.grid.is_none() {
+        "; if the grid has one block, say so with --grid 1"
+    } else {
+        ""
+    };
+    let remedy = format!("use {}{guess}", context.language.device_scope());
+    Some(Finding::new(Rule::NarrowScope, message, labels.next()?, remedy).with(labels))
 }

@@ -21,7 +21,8 @@ pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
             );
             findings.push(
                 finding
-                    .with((first != again).then(|| program.label(first, "it took the lock here"))),
+                    .with((first != again).then(|| program.label(first, "it took the lock here")))
+                    .conditional_unless(lock.is_exclusive_at(first) || lock.is_exclusive_at(again)),
             );
         }
     }
@@ -39,7 +40,10 @@ fn is_mutex(context: &Context<'_>, lock: &Lock<'_>) -> bool {
         access.writes() && lock.word.is_touched_by(program, access) && !is_claim(id)
     });
     let starts_at_zero = lock.waits.iter().all(|wait| wait.free == Some(Witness::number(0)));
-    let has_tickets = lock.waits.iter().any(|wait| matches!(wait.turn, Some(Turn::Ticket(_))));
+    let has_tickets = lock
+        .waits
+        .iter()
+        .any(|wait| wait.is_exclusive && matches!(wait.turn, Some(Turn::Ticket(_))));
     (has_tickets || !lock.is_signal(program))
         && (has_release || starts_at_zero && lock.usage.first_store.is_some())
 }

@@ -19,9 +19,9 @@ pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
             Rule::SyncWhileHeld,
             format!("a {what} inside a lock waits for threads that are waiting for the lock"),
             program.label(sync, "the holder waits here for the others"),
-            format!(
+            context.or_give_block(format!(
                 "move the {what} out of the critical section, or let one thread take the lock for all"
-            ),
+            )),
         );
         let release = lock.usage.releases.keys().find(|&&release| release > sync);
         let release =
@@ -29,7 +29,8 @@ pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
         findings.push(
             finding
                 .with([program.label(acquire, "the others wait here for the lock")])
-                .with(release),
+                .with(release)
+                .conditional_unless(lock.is_exclusive_at(acquire)),
         );
     }
 }

@@ -10,7 +10,7 @@ use index_vec::{IndexVec, index_vec};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lower::Lowering;
-use super::{BlockValues, Op, Phi, Value, Values};
+use super::{BlockValues, Op, Phi, Relays, Value, Values};
 use crate::Kernel;
 use crate::flow::{BlockId, Flow};
 use crate::ids::ids;
@@ -35,7 +35,12 @@ struct Builder<'a> {
 
 impl Values {
     /// Keeps the [registers](Self::registers) at the `watched` instructions.
-    pub(crate) fn new(kernel: &Kernel, flow: &Flow, watched: &FxHashSet<usize>) -> Self {
+    pub(crate) fn new(
+        kernel: &Kernel,
+        flow: &Flow,
+        relays: &Relays,
+        watched: &FxHashSet<usize>,
+    ) -> Self {
         let mut code = vec![None; kernel.instructions.len()];
         for index in flow.blocks.iter().flat_map(|block| block.code.clone().chain(block.test)) {
             code[index].get_or_insert_with(|| Decoded::new(&kernel.instructions[index]));
@@ -44,7 +49,7 @@ impl Values {
             flow,
             watched,
             code,
-            lowering: Lowering::new(kernel, flow),
+            lowering: Lowering::new(kernel, flow, relays),
             changed: FxHashMap::default(),
             after: index_vec![None; flow.blocks.len()],
             at_header: FxHashMap::default(),
@@ -138,6 +143,10 @@ impl Builder<'_> {
             let size = Register::COUNT + self.lowering.stack_size();
             let mut merged = states.first().map(|(_, state)| state.to_vec()).unwrap_or_default();
             merged.resize(size, Value::ZERO);
+            if states.is_empty() && !self.lowering.relays.is_empty() {
+                let untold = self.lowering.values.graph.leaf(Op::Untold);
+                Register::relays().for_each(|relay| merged[relay.index()] = untold);
+            }
             let mut places: Vec<usize> = changed.into_iter().flatten().copied().collect();
             for (_, state) in states.iter().skip(1) {
                 places.extend((0..size).filter(|&place| merged[place] != at(state, place)));

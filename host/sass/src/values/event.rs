@@ -187,6 +187,11 @@ impl Access {
         !matches!(self.action, Action::Load | Action::Store)
     }
 
+    /// Whether it is an atomic or volatile access to global memory, by which blocks can talk.
+    pub(crate) fn is_signal(&self) -> bool {
+        self.space == Space::Global && self.scope != Scope::Thread
+    }
+
     pub(crate) fn reads(&self) -> bool {
         self.action != Action::Store
     }

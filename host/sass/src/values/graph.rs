@@ -47,6 +47,7 @@ pub(crate) struct Graph {
     nodes: Vec<Node>,
     shared: FxHashMap<(Op, [Value; 3]), Value>,
     pub phis: Vec<Phi>,
+    told: FxHashMap<Value, Value>,
 }
 
 impl Index<Value> for Graph {
@@ -63,6 +64,7 @@ impl Graph {
         self.nodes.clear();
         self.shared.clear();
         self.phis.clear();
+        self.told.clear();
         for (value, number) in [(Value::ZERO, 0), (Value::ONE, 1)] {
             self.nodes.push(Node {
                 op: Op::Const(number),
@@ -88,6 +90,16 @@ impl Graph {
         let inputs =
             self.phi(value).into_iter().flat_map(|phi| phi.inputs.iter().map(|&(_, input)| input));
         self[value].args.into_iter().filter(|&arg| arg != Value::ZERO).chain(inputs)
+    }
+
+    /// For what comes out of a [relay](super::Relays), what this thread has put in.
+    pub(crate) fn told(&self, value: Value) -> Option<Value> {
+        let is_heard = matches!(self[value].op, Op::Read { .. } | Op::Outcome);
+        is_heard.then(|| self.told.get(&value).copied()).flatten()
+    }
+
+    pub(super) fn tell(&mut self, heard: Value, told: Value) {
+        self.told.insert(heard, told);
     }
 
     /// Whether the kernel reads an input.

@@ -5,6 +5,7 @@ mod event;
 mod graph;
 mod lower;
 mod op;
+mod relays;
 mod simplify;
 mod summaries;
 mod sync_event;
@@ -21,6 +22,7 @@ use crate::undecided::Undecided;
 pub(crate) use event::{Access, Action, Event, EventKind, Pair, ReconvergencePoint, Scope, Space};
 pub(crate) use graph::{Graph, Node, Phi, Value};
 pub(crate) use op::{Float, Op, Relations};
+pub(crate) use relays::Relays;
 pub(crate) use summaries::{SAMPLE_LANE, Sources, Summaries};
 pub(crate) use sync_event::{
     Barrier, Blocks, Collective, Exchange, Mbarrier, Operation, Reduction, Shuffle, Vote,

@@ -40,6 +40,8 @@ pub(crate) enum Op {
         event: EventId,
         part: u8,
     },
+    /// What a relay holds until this thread stores to it.
+    Untold,
     Clock,
     /// The answer of a barrier or an mbarrier.
     Outcome,

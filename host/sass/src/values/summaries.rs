@@ -199,7 +199,7 @@ fn tested(values: &Values) -> FixedBitSet {
         values.blocks.iter().filter_map(|block| block.condition).collect();
     while let Some(value) = pending.pop() {
         if !tested.put(value.index()) {
-            pending.extend(values.graph.inputs(value));
+            pending.extend(values.graph.inputs(value).chain(values.graph.told(value)));
             if let Op::Read { event, .. } = values.graph[value].op {
                 pending
                     .extend(values.events[event].access().into_iter().flat_map(Access::operands));

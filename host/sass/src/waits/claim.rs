@@ -99,10 +99,8 @@ impl Wait {
         let changes = Run::new(program, poll, outermost, None)
             .start(poll.block, Contents::new(Some(free)))
             .changes;
-        let is_tested = |event| {
-            program.access(event).results.iter().any(|&result| program.summaries.is_tested(result))
-        };
-        let (event, leaves) = changes.into_iter().find(|&(event, _)| is_tested(event))?;
+        let (event, leaves) =
+            changes.into_iter().find(|&(event, _)| program.is_tested(program.access(event)))?;
         let block = program.block_of(event);
         let within = flow
             .loops_around(poll.block)

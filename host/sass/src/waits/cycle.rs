@@ -105,6 +105,7 @@ impl Cycle {
         let graph = program.graph();
         let slice = self.walk(program, [value]);
         slice.iter().any(|&(value, _)| match graph[value].op {
+            _ if graph.told(value).is_some() => false,
             op if op.is_volatile() => !(op.is_unmodelled() && self.is_pessimistic),
             Op::Read { event, .. } => {
                 let access = program.access(event);
@@ -143,6 +144,7 @@ impl Cycle {
             }
             // These leave a flag as it is, however often they are applied.
             let only_moves = node.is_boolean
+                || program.graph().told(value).is_some()
                 || matches!(
                     node.op,
                     Op::Phi(_)
@@ -167,6 +169,9 @@ impl Cycle {
         let graph = program.graph();
         let Node { op, args: [a, b, c], defined_in, is_boolean, .. } = graph[value];
         let truth = |value| self.facts.truth(program, value);
+        if let Some(told) = graph.told(value) {
+            return vec![told];
+        }
         if let Some(phi) = graph.phi(value) {
             let inputs =
                 phi.inputs.iter().filter(|&&(from, _)| self.edges.contains(&(from, defined_in)));
@@ -220,7 +225,9 @@ pub(super) fn always_changes(program: &Program<'_>, value: Value, of_loop: LoopI
                 && phi.inputs.iter().all(|&(from, input)| from < header || steps(term, input))
         }
         None => {
-            matches!(graph[term].op, Op::Clock | Op::Outcome) && graph[term].defined_in >= header
+            matches!(graph[term].op, Op::Clock | Op::Outcome)
+                && graph[term].defined_in >= header
+                && graph.told(term).is_none()
         }
     })
 }

@@ -47,7 +47,7 @@ pub(crate) struct Wait {
     pub exits: BTreeSet<Edge>,
     pub comparands: Vec<Value>,
     pub claim: Option<Claim>,
-    /// Whether every claim shuts the other threads out, as a lock's does and a semaphore's does not.
+    /// Whether threads go through one at a time, as they do at a mutex and not at a semaphore.
     pub is_exclusive: bool,
     pub turn: Option<Turn>,
     /// Whether each poll adds to the word, as in `while (atomicAdd(word, 1) != 0)`.
@@ -158,7 +158,13 @@ impl Wait {
             (None, None) => BTreeSet::new(),
         };
         wait.turn = wait.claim.is_none().then(|| wait.find_turn(program)).flatten();
+        wait.is_exclusive |= wait.turn.is_some() && !wait.overlaps_turns(program);
         Ok(wait)
+    }
+
+    /// Whether a thread that gets through holds something: a lock, a turn or a permit.
+    pub(crate) fn takes(&self) -> bool {
+        self.claim.is_some() || self.turn.is_some()
     }
 
     /// Whether a thread that finds `contents` in the word waits.

@@ -28,8 +28,9 @@ impl Waits {
                 continue;
             }
             let conditions = around.blocks.iter().filter_map(|&block| program.condition(block));
-            let slice = program
-                .slice(conditions, |value| program.graph()[value].defined_in >= around.header);
+            let slice = program.slice_through_relays(conditions, |value| {
+                program.graph()[value].defined_in >= around.header
+            });
             let mut tries = FxHashMap::default();
             for event in tested_reads(program, within, &slice) {
                 let poll = Poll {
@@ -94,7 +95,11 @@ impl Waits {
 
 /// The reads that a loop's branches may depend on. `slice` is what those are made from.
 fn tested_reads(program: &Program<'_>, within: LoopId, slice: &[Value]) -> Vec<EventId> {
-    let direct = slice.iter().filter_map(|&value| program.reader(value));
+    let (graph, header) = (program.graph(), program.flow.loops[within].header);
+    // What the loop itself tells is as good as a register.
+    let is_news =
+        |&&value: &&Value| graph.told(value).is_none_or(|told| graph[told].defined_in < header);
+    let direct = slice.iter().filter(is_news).filter_map(|&value| program.reader(value));
     // A result can also get to them through a part of the stack that is not followed.
     let uses_stack = slice.iter().any(|&value| program.graph()[value].op == Op::Private);
     let blocks = program.flow.loops[within]

@@ -60,6 +60,7 @@ impl Tests {
         // The second pass carries it round the loop.
         for &value in slice.iter().chain(slice) {
             if is_read(value)
+                || graph.told(value).is_some_and(|told| dependent.contains(&told))
                 || program.reader(value).is_none()
                     && graph.inputs(value).any(|input| dependent.contains(&input))
             {

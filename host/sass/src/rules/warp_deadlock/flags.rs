@@ -43,7 +43,7 @@ pub(super) fn stuck_write(context: &Context<'_>, wait: &Wait) -> Option<EventId>
     if writes.iter().all(|&(_, timing)| timing == Timing::InTime) {
         return None;
     }
-    let blocks = &context.sample_blocks;
+    let blocks = &context.footprints.blocks;
     let search = Search { context, wait, writes, is_uneven, blocks };
     // The other blocks differ from the first only if their index plays a part.
     let uses_index = program.graph().has_leaf(Op::BlockIndex(0));
@@ -195,8 +195,12 @@ impl Search<'_> {
         let access = program.access(write);
         word.space == Space::Global
             && word.overlap(program, access) == Overlap::Possible
-            && lanes.hidden_uniformity(word.address) == Uniformity::Divergent
-            && lanes.uniformity(access.address) == Uniformity::Divergent
+            && [self.wait.poll.event, write]
+                .into_iter()
+                .any(|it| self.context.footprints.is_picked_by_data(it))
+            && [word.address, access.address]
+                .into_iter()
+                .all(|it| lanes.uniformity(it) == Uniformity::Divergent)
             && lanes.crowd(program.block_of(write)).lanes
     }
 

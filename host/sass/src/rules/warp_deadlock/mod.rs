@@ -4,9 +4,9 @@ mod flags;
 mod parking;
 mod winner;
 
-use super::{Context, stale_expected};
+use super::{Context, Language, stale_expected};
 use crate::lanes::Uniformity;
-use crate::values::{EventId, EventKind, Space};
+use crate::values::{EventId, EventKind};
 use crate::waits::Wait;
 use crate::{Finding, Rule};
 
@@ -44,7 +44,7 @@ pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
                 "make the write before the barrier, or wait after it".to_owned(),
             )
         } else {
-            (message, remedy(context))
+            (message, context.or_give_block(remedy(context, wait)))
         };
         let finding = Finding::new(
             Rule::WarpDeadlock,
@@ -85,36 +85,33 @@ pub(super) fn parked_release(context: &Context<'_>, wait: &Wait) -> Option<Event
     let (release, _) = releases.find(|&(release, is_parked)| {
         is_parked || !parking::is_sheltered(program, wait, release)
     })?;
-    (!lanes.is_private(word.address, block, word.space == Space::Global)).then_some(release)
+    (!lanes.parts_lanes(word.address, block)).then_some(release)
 }
 
-fn remedy(context: &Context<'_>) -> String {
+fn remedy(context: &Context<'_>, wait: &Wait) -> String {
     const REWRITE: &str =
         "let one lane of each warp wait, or do the work and the write inside the loop";
     let architecture = context.program.kernel.architecture;
-    let mut remedy = match context.ptx_target {
+    let mut round = wait.losers().iter().flat_map(|&block| context.program.events_in(block));
+    let sleeps = round.any(|(_, event)| matches!(event.kind, EventKind::Yield { .. }));
+    match context.ptx_target {
         _ if architecture < 70 => {
             format!("lanes cannot yield to each other before sm_70: {REWRITE}")
         }
-        Some(ptx) if ptx < 70 && context.is_from_llvm => format!(
+        Some(ptx) if ptx < 70 && context.language == Language::Rust => format!(
             "built from PTX for sm_{ptx}: build it for sm_{architecture}, or use `Mutex::with`"
         ),
         Some(ptx) if ptx < 70 => {
             format!("built from PTX for sm_{ptx}: pass -arch=sm_{architecture}")
         }
-        Some(_) => {
+        Some(_) if sleeps => {
             format!("sleep in every round of the loop or in none, so that it yields; or {REWRITE}")
         }
+        Some(_) => format!(
+            "decide the loop by an atomic or volatile read, for which the assembler makes it yield; or {REWRITE}"
+        ),
         None => format!(
             "if this was built from PTX below sm_70, pass -arch=sm_{architecture}; or {REWRITE}"
         ),
-    };
-    let shape = context.lanes.shape;
-    if !shape.is_given && shape.sizes[1] > 1 {
-        let [x, y, z] = shape.sizes;
-        remedy.push_str(&format!(
-            " (a block of {x},{y},{z} was assumed: give the real one with --block)"
-        ));
     }
-    remedy
 }

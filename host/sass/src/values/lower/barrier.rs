@@ -27,6 +27,10 @@ impl Lowering<'_> {
             let is_none = self.graph().binary(Op::Equal, result, Value::ZERO);
             let truth = if counts_false { is_none } else { self.graph().not(is_none) };
             self.set(Register::REDUCED, if decoded.has("POPC") { result } else { truth });
+            if self.relays.has_vote_at((self.block, self.instruction)) && !decoded.has("POPC") {
+                let own = if counts_false { self.graph().not(predicate) } else { predicate };
+                self.graph().tell(result, own);
+            }
             Reduction { predicate, result, counts_false }
         });
         let id = self.graph().with_const(Op::And, id, 0xf);

@@ -23,8 +23,17 @@ impl Lowering<'_> {
         if space == Space::Local && decoded.class != Class::Atomic {
             return self.access_stack(decoded, address, size);
         }
+        let is_wide_atomic = size == 16 && decoded.class == Class::Atomic && space == Space::Global;
         let mut operand = |position| {
-            let [low, high] = self.read_pair(decoded.source(position));
+            let source = decoded.source(position);
+            let [low, high] = self.read_pair(source);
+            if is_wide_atomic {
+                // Only 64 bits of a word are followed, so a change to either half must show in them.
+                return [(low, 2), (high, 3)].map(|(lower, part)| {
+                    let upper = self.read_part(source, part);
+                    self.graph().binary(Op::Or, lower, upper)
+                });
+            }
             [low, if size > 4 { high } else { Value::ZERO }]
         };
         let (action, data) = if decoded.has("CAS") || decoded.has("CAST") {
@@ -40,7 +49,8 @@ impl Lowering<'_> {
         };
         let read = self.write_read(decoded, address, action);
         let rest = (2..size.div_ceil(4) as u16).map(|part| match action {
-            Action::Store => self.read_part(decoded.source(1), part),
+            // A store of 32 bytes has a second group of four registers.
+            Action::Store => self.read_part(decoded.source(1 + usize::from(part / 4)), part % 4),
             _ => read[usize::from(part)],
         });
         let access = Access {
@@ -56,17 +66,51 @@ impl Lowering<'_> {
             data,
             results: [read[0], read[1]],
         };
+        self.relay(&access);
         self.emit(EventKind::Access(access));
+    }
+
+    fn relay(&mut self, access: &Access) {
+        for &(part, register) in self.relays.words_at((self.block, self.instruction)) {
+            let word = access.results().chain(access.written()).nth(part).unwrap_or_default();
+            let stored = match access.action {
+                Action::Load => {
+                    let told = self.get(register);
+                    self.graph().tell(word, told);
+                    continue;
+                }
+                Action::Store => self.extract(word, 0, 8 * access.size.min(4), false),
+                _ => self.graph().leaf(Op::Untold),
+            };
+            self.set(register, stored);
+        }
+    }
+
+    /// The other value of a pointer that is null in some threads, which cannot be those that use it.
+    fn non_null(&self, pointer: Register) -> Option<[Value; 2]> {
+        let graph = &self.values.graph;
+        let [low, high] = [pointer, pointer.part(1)].map(|half| {
+            let value = self.get(half);
+            let arms = match graph[value].op {
+                Op::Select => graph[value].args[1..].to_vec(),
+                _ => graph.phi(value)?.inputs.iter().map(|&(_, input)| input).collect(),
+            };
+            let set = arms.iter().copied().filter(|&arm| arm != Value::ZERO).all_equal_value().ok();
+            set.filter(|_| arms.contains(&Value::ZERO))
+        });
+        Some([low?, high?])
     }
 
     /// An instruction's address, its high word, and the space that it is in if it is generic.
     fn locate(&mut self, decoded: &Decoded<'_>) -> Option<(Value, Option<Value>, Space)> {
         let Kind::Memory(operand) = decoded.source(0).kind else { return None };
-        let address = self.address(operand);
-        let high = operand
-            .base
-            .or(operand.uniform)
-            .map_or(Value::ZERO, |register| self.get(register.part(1)));
+        let pointer = operand.base.filter(|_| operand.uniform.is_none() && decoded.has("E"));
+        let [address, high] = if let Some([low, high]) = pointer.and_then(|it| self.non_null(it)) {
+            [self.graph().with_const(Op::Add, low, operand.offset), high]
+        } else {
+            let register = operand.base.or(operand.uniform);
+            [self.address(operand), register.map_or(Value::ZERO, |it| self.get(it.part(1)))]
+        };
         let is_shared = self.values.graph[high].window == Some(Space::Shared);
         Some((
             address,
@@ -117,7 +161,11 @@ impl Lowering<'_> {
             if decoded.is_signed_part() {
                 extended[0] = self.extract(words[0], 0, 8 * decoded.size(), true);
             }
-            self.write_result(decoded, &extended[..width]);
+            // A load of 32 bytes names two groups of four registers, the upper first.
+            let groups = decoded.results().iter().filter(|result| !result.is_predicate());
+            for (group, words) in groups.rev().zip(extended[..width].chunks(4)) {
+                (0..).zip(words).for_each(|(part, &word)| self.write(group, part, word));
+            }
             // Any other atomic's predicate says that it needed no fallback for shared memory.
             self.write_predicates(decoded, &[if is_flag { words[0] } else { Value::ONE }]);
         }

@@ -9,7 +9,7 @@ mod sync;
 
 use rustc_hash::FxHashMap;
 
-use super::{Event, EventKind, Graph, Node, Op, Pair, Value, Values};
+use super::{Event, EventKind, Graph, Node, Op, Pair, Relays, Value, Values};
 use crate::Kernel;
 use crate::flow::{BlockId, Flow};
 use crate::hash::scramble;
@@ -20,6 +20,7 @@ use crate::undecided::Undecided;
 pub(super) struct Lowering<'a> {
     kernel: &'a Kernel,
     flow: &'a Flow,
+    pub relays: &'a Relays,
     pub values: Values,
     pub block: BlockId,
     /// The registers, followed by the words of the stack that have been met.
@@ -36,11 +37,12 @@ pub(super) struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    pub(super) fn new(kernel: &'a Kernel, flow: &'a Flow) -> Self {
+    pub(super) fn new(kernel: &'a Kernel, flow: &'a Flow, relays: &'a Relays) -> Self {
         let (values, state, stack, written_by) = Default::default();
         Self {
             kernel,
             flow,
+            relays,
             values,
             block: BlockId::ENTRY,
             state,

@@ -1,0 +1,149 @@
+//! Data that goes from block to block by way of a flag or a counter, and not under a lock.
+//!
+//! A signal is a read that lets its thread go on only once another has written. What it hands over is whatever
+//! is read behind it, and written by another block before that write.
+
+mod consumer;
+mod producer;
+mod reordering;
+
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
+
+pub(crate) use producer::Publication;
+
+use crate::lanes::{Footprints, Lanes};
+use crate::limits;
+use crate::locks::Lock;
+use crate::paths::Facts;
+use crate::program::Program;
+use crate::values::{Access, Action, EventId, Scope, Space};
+use crate::waits::Wait;
+use crate::words::{Word, sample};
+
+#[derive(Debug)]
+pub(crate) struct HandOff {
+    /// Where the signal is read.
+    pub signal: EventId,
+    /// The plain load of the data that is least well ordered after it, with how far the fences between reach.
+    pub load: Option<(EventId, Scope)>,
+    pub publications: Vec<Publication>,
+}
+
+struct Context<'a> {
+    program: &'a Program<'a>,
+    lanes: &'a Lanes<'a>,
+    footprints: &'a Footprints<'a>,
+    /// Every read of a word that a wait is for.
+    polls: FxHashSet<EventId>,
+}
+
+pub(crate) fn find<'a>(
+    program: &'a Program<'a>,
+    lanes: &'a Lanes<'a>,
+    footprints: &'a Footprints<'a>,
+    waits: &[Wait],
+    locks: &[Lock<'_>],
+) -> Vec<HandOff> {
+    let mutexes = locks.iter().filter(|lock| {
+        !lock.usage.relocks.is_empty()
+            || !lock.usage.releases.is_empty() && !lock.is_signal(program)
+    });
+    let of_mutexes: FxHashSet<_> = mutexes.flat_map(|lock| &lock.accesses).collect();
+    let waits = waits.iter().filter(|wait| wait.poll.word.space == Space::Global).collect_vec();
+    let polls = waits.iter().flat_map(|wait| {
+        let round = wait.losers().iter().flat_map(|&block| program.accesses_in(block));
+        round
+            .filter(|(_, it)| it.reads() && wait.poll.word.is_touched_by(program, it))
+            .map(|(id, _)| id)
+    });
+    let context = Context { program, lanes, footprints, polls: polls.collect() };
+
+    let strong = program
+        .accesses()
+        .filter(|(id, it)| it.is_signal() && !of_mutexes.contains(id))
+        .collect_vec();
+    let tests =
+        strong.iter().filter(|(id, it)| program.is_tested(it) && !context.polls.contains(id));
+    let signals = (waits.iter().map(|&wait| (wait.poll.event, Some(wait))))
+        .filter(|(poll, _)| !of_mutexes.contains(poll))
+        .chain(tests.map(|&(id, _)| (id, None)));
+    let hand_offs = signals.filter_map(|(signal, wait)| context.hand_off(signal, wait, &strong));
+    hand_offs.chain(reordering::find(&context, &strong)).collect()
+}
+
+impl Context<'_> {
+    fn hand_off(
+        &self,
+        signal: EventId,
+        wait: Option<&Wait>,
+        strong: &[(EventId, &Access)],
+    ) -> Option<HandOff> {
+        let (program, footprints) = (self.program, self.footprints);
+        let is_of_signal = |id| id == signal || footprints.may_meet(signal, id);
+        let raises = strong
+            .iter()
+            .filter(|&&(id, it)| it.writes() && is_of_signal(id) && self.can_raise(it, wait));
+        let raises = raises.map(|&(id, _)| id).take(limits::PAYLOADS).collect_vec();
+        let last = *raises.last()?;
+
+        // A tree is climbed in a loop, which stores a node and goes round to count its parent.
+        let leads_to = |store, raise| {
+            let goes_round = || {
+                !program.access(store).is_atomic()
+                    && program.access(raise).is_atomic()
+                    && program.flow.can_reach(program.block_of(store), program.block_of(raise))
+                    && program.flow.blocks[program.block_of(store)].innermost_loop.is_some()
+            };
+            program.precedes(store, raise) || goes_round()
+        };
+        let is_data = |id, access: &Access| {
+            access.space == Space::Global
+                && !(access.is_signal() && is_of_signal(id))
+                && !Word::of(program, program.access(signal)).is_touched_by(program, access)
+        };
+        program.spend(program.values.events.len() / 16).then_some(())?;
+        let stores = program.accesses().filter(|&(id, it)| {
+            it.writes() && is_data(id, it) && raises.iter().any(|&raise| leads_to(id, raise))
+        });
+        let stores = stores
+            .map(|(id, _)| id)
+            .k_smallest_by_key(limits::PAYLOADS, |id| id.index().abs_diff(last.index()))
+            .collect_vec();
+        if stores.is_empty() {
+            return None;
+        }
+
+        let loads = consumer::loads_behind(self, signal, wait).into_iter().filter(|&(load, _)| {
+            let (access, word) = (program.access(load), Word::of(program, program.access(load)));
+            is_data(load, access)
+                && stores.iter().any(|&it| word.shares_array_with(program, program.access(it)))
+        });
+        let loads = loads.take(limits::PAYLOADS).collect_vec();
+        let pairs = loads
+            .iter()
+            .cartesian_product(&stores)
+            .filter(|&(&(load, _), &store)| footprints.may_meet(load, store));
+        let (loads, stores): (Vec<_>, Vec<_>) = pairs.map(|(&load, &store)| (load, store)).unzip();
+        let plain =
+            loads.into_iter().filter(|&(load, _)| program.access(load).scope == Scope::Thread);
+        (!stores.is_empty()).then(|| HandOff {
+            signal,
+            load: plain.min_by_key(|&(_, scope)| scope),
+            publications: producer::follow(self, &stores, &raises),
+        })
+    }
+
+    /// Whether a write can be the one that lets a reader go on. One that resets the word cannot.
+    fn can_raise(&self, write: &Access, wait: Option<&Wait>) -> bool {
+        let program = self.program;
+        let is_constant = write.data.iter().all(|&it| program.graph().as_const(it).is_some());
+        match wait {
+            _ if !is_constant || !matches!(write.action, Action::Store | Action::Exchange) => true,
+            Some(wait) => Word::of(program, write)
+                .execute(program, write, Some(wait.busy), &mut Facts::default())
+                .is_none_or(|after| !wait.is_blocked_by(program, after)),
+            None => sample(program, write.data) != 0,
+        }
+    }
+}

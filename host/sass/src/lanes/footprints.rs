@@ -1,0 +1,132 @@
+//! Which accesses of different blocks are to the same memory.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use itertools::{EitherOrBoth, Itertools, iproduct};
+use rustc_hash::FxHashMap;
+
+use super::Lanes;
+use super::thread_values::GRID_SIZE;
+use crate::program::Program;
+use crate::values::{EventId, Node, Op, Sources, Space, Value};
+use crate::words::Word;
+
+/// The first, second and last blocks of a small grid.
+const BLOCKS: [u32; 3] = [0, 1, GRID_SIZE - 1];
+
+/// The addresses of an access in each of those, in ascending order.
+type Footprint = Rc<[Vec<u32>; BLOCKS.len()]>;
+
+#[derive(Debug)]
+pub(crate) struct Footprints<'a> {
+    program: &'a Program<'a>,
+    pub blocks: [Lanes<'a>; BLOCKS.len()],
+    known: RefCell<FxHashMap<EventId, Footprint>>,
+}
+
+impl<'a> Footprints<'a> {
+    pub(crate) fn new(lanes: &Lanes<'a>) -> Self {
+        let exact = Sources::SHAPE.and(Sources::BLOCK_INDEX).and(Sources::GRID_SIZE);
+        let blocks = BLOCKS.map(|index| Lanes::build(lanes.program, lanes.shape, index, exact));
+        Self { program: lanes.program, blocks, known: RefCell::default() }
+    }
+
+    /// Whether the sample block in this position comes to an event.
+    pub(crate) fn reaches(&self, block: usize, event: EventId) -> bool {
+        !self.blocks[block].threads(self.program.block_of(event)).is_clear()
+    }
+
+    /// The pairs of sample blocks, by position, whose `first` and `second` are surely to the same memory.
+    pub(crate) fn meetings(&self, first: EventId, second: EventId) -> Vec<(usize, usize)> {
+        let program = self.program;
+        let [a, b] = [first, second].map(|event| program.access(event));
+        if self.is_picked_by_data(first)
+            || self.is_picked_by_data(second)
+            || !Word::of(program, a).shares_array_with(program, b)
+        {
+            return Vec::new();
+        }
+        let (size, [a, b]) = (a.size.max(b.size), [first, second].map(|event| self.of(event)));
+        let meet = |&(one, other): &(usize, usize)| {
+            let mut merged =
+                a[one].iter().merge_join_by(&b[other], |a, b| (*a / size).cmp(&(*b / size)));
+            one != other && merged.any(|it| matches!(it, EitherOrBoth::Both(..)))
+        };
+        program.spend(8);
+        iproduct!(0..BLOCKS.len(), 0..BLOCKS.len()).filter(meet).collect()
+    }
+
+    /// Whether one block's `first` may be to the memory of another's `second`. An element that data picks may be
+    /// anyone's, but one that a thread picks twice is taken for its own unless it is used atomically.
+    pub(crate) fn may_meet(&self, first: EventId, second: EventId) -> bool {
+        if !self.is_picked_by_data(first) && !self.is_picked_by_data(second) {
+            return !self.meetings(first, second).is_empty();
+        }
+        let program = self.program;
+        let [a, b] = [first, second].map(|event| program.access(event));
+        let word = Word::of(program, a);
+        if word.is_touched_by(program, b) {
+            return a.is_atomic() || b.is_atomic();
+        }
+        let [(stride, offset), (other_stride, other_offset)] =
+            [a, b].map(|it| field(program, it.address));
+        let stride = i64::from(gcd(stride, other_stride).max(1));
+        let ahead = (i64::from(other_offset) - i64::from(offset)).rem_euclid(stride);
+        word.shares_array_with(program, b)
+            && (ahead < a.size.into() || stride - ahead < b.size.into())
+    }
+
+    pub(crate) fn is_picked_by_data(&self, event: EventId) -> bool {
+        let (program, address) = (self.program, self.program.access(event).address);
+        // A pointer that every thread loads from one place is as good as an argument.
+        let varies = Sources::THREAD.and(Sources::BLOCK_INDEX).and(Sources::PHI);
+        let is_data = |&part: &Value| {
+            program.reader(part).is_some_and(|read| {
+                let access = program.access(read);
+                access.is_atomic()
+                    || access.space != Space::Global
+                    || program.summaries.sources(access.address).has(varies)
+            })
+        };
+        program.summaries.sources(address).has(Sources::MEMORY)
+            && program.slice([address], |_| true).iter().any(is_data)
+    }
+
+    fn of(&self, event: EventId) -> Footprint {
+        let (address, block) = (self.program.access(event).address, self.program.block_of(event));
+        let in_block = |lanes: &Lanes<'_>| {
+            let numbers = lanes.thread_values.of(address);
+            lanes
+                .threads(block)
+                .ones()
+                .map(|thread| numbers[thread])
+                .sorted_unstable()
+                .dedup()
+                .collect()
+        };
+        let mut known = self.known.borrow_mut();
+        known.entry(event).or_insert_with(|| Rc::new(self.blocks.each_ref().map(in_block))).clone()
+    }
+}
+
+/// The size of the elements that an address picks from, or zero for one element, and its constant offset.
+fn field(program: &Program<'_>, address: Value) -> (u32, i32) {
+    let graph = program.graph();
+    let (mut stride, mut offset, mut pending) = (0, 0_i32, vec![address]);
+    while let Some(value) = pending.pop().filter(|_| program.spend(1)) {
+        let Node { op, args: [a, b, _], .. } = graph[value];
+        match (op, graph.as_const(b)) {
+            (Op::Const(number), _) => offset = offset.wrapping_add(number.cast_signed()),
+            (Op::Add, _) => pending.extend([a, b]),
+            (Op::Mul, Some(factor)) => stride = gcd(stride, factor.cast_signed().unsigned_abs()),
+            (Op::Phi(_), _) => pending.extend(graph.inputs(value).find(|&input| input < value)),
+            _ => {}
+        }
+    }
+    (stride, offset)
+}
+
+fn gcd(a: u32, b: u32) -> u32 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
