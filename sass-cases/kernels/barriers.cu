@@ -242,3 +242,13 @@ BODY(cluster_exit) {
   if (!BAD) cluster_sync();
 }
 TWINS(CLUSTER_CASE, 32, cluster_exit)
+
+// It ends only if the whole grid is resident.
+CASE(1024, hand_made_grid_barrier) {
+  if (TID == 0) {
+    atomicAdd(out, 1);
+    while (*(volatile int *)out < gridDim.x) {
+    }
+  }
+  __syncthreads();
+}

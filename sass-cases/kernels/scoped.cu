@@ -119,3 +119,7 @@ KERNEL(grid_sync) {
   cg::this_grid().sync();
   w[global_id()] = out[threadIdx.x];
 }
+
+TWINS(counter_for_the_grid) { BAD ? atomicAdd_block(out, 1) : atomicAdd(out, 1); }
+
+KERNEL(counter_for_each_block) { atomicAdd_block(out + blockIdx.x, 1); }

@@ -1,10 +1,10 @@
 //! The committed PTX, and how it is made.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, path::Path};
 
 use include_dir::{Dir, include_dir};
 use itertools::Itertools;
-use warplock_toolchain::{Arch, Error, Source, Target, Toolchain};
+use warplock_toolchain::{Arch, Source, Target};
 
 use crate::{Case, Expectation, table};
 
@@ -23,13 +23,19 @@ const BUILDS: &[Build] = &[
     ("elections", "elections.cu", &[], BOTH),
     ("faults", "faults.cu", &[], BOTH),
     ("flags", "flags.cu", &[], BOTH),
+    ("groups", "groups.cu", &[], BOTH),
+    ("hand_offs", "hand_offs.cu", &[], BOTH),
     ("in_loop", "in_loop.cu", &[], BOTH),
+    ("library", "library.rs", &[], &["sm_90"]),
     ("lock_free", "lock_free.cu", &[], BOTH),
     ("rust", "rust.rs", &[], BOTH),
     ("scoped", "scoped.cu", &[], &["sm_60", "sm_75"]),
     ("spins", "spins.cu", &[], BOTH),
     ("structures", "structures.cu", &[], BOTH),
+    ("triton", "triton_cases.py", &[KEEP_LINES], &["sm_75"]),
     ("volta", "volta.cu", &[], &["sm_75"]),
+    ("wide", "wide.cu", &[], &["sm_90"]),
+    ("widest", "widest.cu", &[], &["sm_100"]),
 ];
 
 const BARRIER_BUILDS: &[Build] = &[
@@ -88,6 +94,11 @@ impl Fixture {
         format!("{}.{}.ptx", self.build, self.arch)
     }
 
+    /// The target of its PTX.
+    pub fn native(&self) -> Target {
+        Target::native(self.arch)
+    }
+
     /// What it is on this GPU, if that can run it.
     pub fn target(&self, gpu: Arch) -> Option<Target> {
         Target::new(self.arch, gpu).ok()
@@ -95,7 +106,7 @@ impl Fixture {
 
     /// Its kernels, each with what is expected of it from this PTX target.
     pub fn cases(&self) -> impl Iterator<Item = (&'static Case, &'static Expectation)> {
-        let is_legacy = Target::native(self.arch).is_legacy();
+        let is_legacy = self.native().is_legacy();
         let cases = table::CASES.iter().filter(|case| case.build == self.build);
         cases.map(move |case| (case, if is_legacy { &case.legacy } else { &case.native }))
     }
@@ -112,18 +123,17 @@ impl Fixture {
         source(self.build, whole).with_flags(self.flags.iter().copied())
     }
 
-    /// Makes the PTX afresh, with nothing that names a path, and with line tables only if it asks for them.
-    ///
-    /// # Errors
-    ///
-    /// As [`Toolchain::compile`].
-    pub fn compile(&self, toolchain: &Toolchain) -> Result<String, Error> {
-        let ptx = toolchain.compile(&self.source(), Target::native(self.arch))?;
-        let lines =
-            ptx.text().lines().map(|line| without_comment(line).split_whitespace().join(" "));
+    /// Its file in `kernels/`, if that is a script of Triton's which prints the PTX.
+    pub fn script(&self) -> Option<&'static str> {
+        Some(self.file).filter(|file| Path::new(file).extension() == Some("py".as_ref()))
+    }
+
+    /// Fresh PTX as it is committed: with nothing that names a path, and with line tables only if it asks for them.
+    pub fn tidy(&self, ptx: &str) -> String {
+        let lines = ptx.lines().map(|line| without_comment(line).split_whitespace().join(" "));
         if self.flags.contains(&KEEP_LINES) {
             let lines = lines.filter(|line| !line.is_empty());
-            return Ok(lines.map(|line| without_folder(&line) + "\n").collect());
+            return lines.map(|line| without_folder(&line) + "\n").collect();
         }
         let lines = lines.take_while(|line| !line.starts_with(".section"));
         let lines = lines.filter(|line| !line.is_empty() && !is_line_table(line)).collect_vec();
@@ -138,7 +148,7 @@ impl Fixture {
             // ptxas will not make a debug build without one.
             text += "\n.section .debug_info { }";
         }
-        Ok(text + "\n")
+        text + "\n"
     }
 }
 

@@ -26,7 +26,7 @@ pub struct Case {
     pub grid: u32,
     /// The threads of each.
     pub block: BlockShape,
-    /// What frees it if it stalls.
+    /// What frees it if it stalls. Without one, the watchdog must end it.
     pub rescue: Option<Rescue>,
     pub(crate) legacy: Expectation,
     pub(crate) native: Expectation,
@@ -49,6 +49,8 @@ pub struct Expectation {
 pub enum Fate {
     /// It ends.
     Finishes,
+    /// It ends, and in some runs leaves other data than its mended twin does.
+    Miscounts,
     /// It runs until it is rescued, or the watchdog ends it.
     Stalls,
     /// The GPU ends it with an error.
@@ -60,6 +62,7 @@ impl Fate {
     pub(crate) fn parse(text: &str) -> Option<Option<Self>> {
         Some(match text {
             "finishes" => Some(Self::Finishes),
+            "miscounts" => Some(Self::Miscounts),
             "stalls" => Some(Self::Stalls),
             "fails" => Some(Self::Fails),
             "-" => None,

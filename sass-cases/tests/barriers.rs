@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use sass_cases::{BarrierCase, BarrierSuite, Fate, Fixture};
 use warplock_review::{Input, Review, Reviewer};
-use warplock_sass::{Finding, PtxModule, Rule, Verdict};
+use warplock_sass::{Finding, Level, PtxModule, Rule, Verdict};
 use warplock_toolchain::{Source, Target, Toolchain};
 
 fn review(source: &Source, target: Target, case: &BarrierCase, is_launch_given: bool) -> Review {
@@ -69,12 +69,12 @@ fn the_table_has_a_row_for_every_kernel_and_agrees_with_the_gpu() {
         assert_eq!(PtxModule::parse(source.text()).kernels().sorted().collect_vec(), rows);
         for BarrierCase { kernel, fate, rules, .. } in cases {
             let [given, _] = rules.unwrap();
-            let [hangs, is_misuse] =
-                [Rule::BarrierDeadlock, Rule::BarrierMisuse].map(|rule| given.contains(&rule));
+            let hangs = given.iter().any(|rule| rule.level() == Level::Error);
+            let is_misuse = given.contains(&Rule::BarrierMisuse);
             let agrees = match fate {
                 Some(Fate::Stalls) => hangs,
                 Some(Fate::Finishes) => !hangs,
-                Some(Fate::Fails) => is_misuse,
+                Some(Fate::Fails | Fate::Miscounts) => is_misuse,
                 None => hangs || is_misuse,
             };
             assert!(agrees, "{kernel}");

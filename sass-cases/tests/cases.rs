@@ -112,10 +112,15 @@ fn the_table_has_every_rule_and_agrees_with_the_gpu() {
     for (case, expected) in cases {
         // A kernel whose wait was removed ends, and that is its fault.
         let hangs = |rule: &Rule| rule.level() == Level::Error && *rule != Rule::WaitRemoved;
-        let should_stall = expected.rules(gpu).iter().any(hangs);
+        let rules = expected.rules(gpu);
+        let may_hang =
+            |rule| hangs(rule) || [Rule::ConditionalDeadlock, Rule::MissedSignal].contains(rule);
         match expected.fate {
-            Some(Fate::Stalls) => assert!(should_stall && case.rescue.is_some(), "{}", case.kernel),
-            Some(Fate::Finishes) => assert!(!should_stall, "{}", case.kernel),
+            Some(Fate::Stalls) => assert!(rules.iter().any(may_hang), "{}", case.kernel),
+            Some(Fate::Finishes) => assert!(!rules.iter().any(hangs), "{}", case.kernel),
+            Some(Fate::Miscounts) => {
+                assert!(!rules.is_empty() && !rules.iter().any(hangs), "{}", case.kernel)
+            }
             Some(Fate::Fails) | None => {}
         }
     }

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use sass_cases::Fixture;
 use warplock_toolchain::Toolchain;
 
-/// Compile the checker's cases to the PTX that its tests read. This needs g++, and fetches nvcc
+/// Compile the checker's cases to the PTX that its tests read. This needs g++ and pip, and fetches nvcc and Triton
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// Only these builds, such as `spins` [default: all]
@@ -33,7 +33,8 @@ impl Args {
         let toolchain = Toolchain::new()?;
         fixtures.par_iter().try_for_each(|fixture| -> Result<()> {
             let name = fixture.file_name();
-            let ptx = fixture.compile(&toolchain).with_context(|| format!("cannot make {name}"))?;
+            let ptx =
+                compile(fixture, &toolchain).with_context(|| format!("cannot make {name}"))?;
             let file = crate::root().join("sass-cases/ptx").join(&name);
             if !fs::read_to_string(&file).is_ok_and(|old| old == ptx) {
                 fs::write(file, ptx)?;
@@ -43,4 +44,12 @@ impl Args {
         })?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn compile(fixture: &Fixture, toolchain: &Toolchain) -> Result<String> {
+    let Some(script) = fixture.script() else {
+        return Ok(fixture.tidy(toolchain.compile(&fixture.source(), fixture.native())?.text()));
+    };
+    let cache = crate::root().join("target/triton-cache");
+    Ok(fixture.tidy(&crate::triton::run(&format!("sass-cases/kernels/{script}"), &[], &cache)?))
 }

@@ -7,6 +7,7 @@ mod dumps;
 mod fixtures;
 mod lint;
 mod sass;
+mod triton;
 
 use std::{path::Path, process::ExitCode};
 

@@ -1,20 +1,11 @@
 //! What `sass-cases/barriers.tsv` and `generated.tsv` say that their kernels do on a GPU.
 
-use std::{env, process, thread, time::Duration};
-
 use itertools::Itertools;
 use sass_cases::{BarrierCase, BarrierSuite, Fate};
-use warplock_gpu::{Error, Gpu, Module, Outcome};
+use warplock_gpu::{Gpu, Module};
 use warplock_toolchain::Toolchain;
 
-use crate::harness;
-
-/// A case that finishes takes well under a millisecond.
-const STALL: Duration = Duration::from_millis(200);
-const PATIENCE: Duration = Duration::from_secs(3);
-/// Tells a child how many cases to skip.
-const FIRST_CASE: &str = "WARPLOCK_TEST_FIRST_CASE";
-const FATE: &str = "fate\t";
+use crate::{harness, watched};
 
 #[test]
 #[ignore = "needs a GPU"]
@@ -28,7 +19,30 @@ fn each_generated_program_does_as_the_table_says() {
     confirm(&[BarrierSuite::generated()]);
 }
 
-/// A stall or a failure takes its process with it, so each child runs the test again from the next case on.
+#[test]
+#[ignore = "needs a GPU, and nvdisasm from CUDA_HOME or the network"]
+fn the_checker_knows_how_many_blocks_an_sm_holds() {
+    let (gpu, folder) = (harness::gpu(), tempfile::tempdir().unwrap());
+    let (source, name) = (BarrierSuite::known().swap_remove(0).source, "hand_made_grid_barrier");
+    let cubin =
+        Toolchain::new().unwrap().build(&source, BarrierSuite::target()).unwrap().read().unwrap();
+    let file = folder.path().join("barriers.cubin");
+    std::fs::write(&file, &cubin).unwrap();
+    let kernel = gpu.load(&cubin).unwrap().kernel(name).unwrap();
+    for threads in [1, 64, 96, 200, 672, 1024] {
+        let per_sm = kernel.largest_resident_grid(threads, 0).unwrap() / gpu.multiprocessors();
+        let mut check = harness::warplock();
+        check.envs(std::env::var_os("CUDA_HOME").map(|home| ("WARPLOCK_CUDA", home)));
+        check.arg("check").arg(&file).args(["--kernel", name, "--block", &threads.to_string()]);
+        let report =
+            String::from_utf8(check.args(["--format", "json"]).output().unwrap().stdout).unwrap();
+        assert!(
+            report.contains(&format!("at most {per_sm} blocks on each SM")),
+            "{threads}: {report}"
+        );
+    }
+}
+
 fn confirm(suites: &[BarrierSuite]) {
     let gpu = harness::gpu();
     let cases = suites
@@ -36,7 +50,7 @@ fn confirm(suites: &[BarrierSuite]) {
         .enumerate()
         .flat_map(|(index, suite)| suite.cases.iter().map(move |case| (index, case)));
     let cases = cases.collect_vec();
-    if let Ok(first) = env::var(FIRST_CASE) {
+    let fates = watched::fates(&cases, || {
         let toolchain = Toolchain::new().unwrap();
         let load = |suite: &BarrierSuite| {
             gpu.load(
@@ -45,23 +59,8 @@ fn confirm(suites: &[BarrierSuite]) {
             .unwrap()
         };
         let modules = suites.iter().map(load).collect_vec();
-        let fates = cases[first.parse().unwrap()..]
-            .iter()
-            .map(|&(suite, case)| observe(&gpu, &modules[suite], case));
-        fates
-            .take_while_inclusive(|&fate| fate == Fate::Finishes)
-            .for_each(|fate| println!("\n{FATE}{fate:?}"));
-        process::exit(0);
-    }
-    let mut fates = Vec::new();
-    while fates.len() < cases.len() {
-        let mut child = process::Command::new(env::current_exe().unwrap());
-        child.args(["--ignored", "--nocapture", "--exact", thread::current().name().unwrap()]);
-        let output = child.env(FIRST_CASE, fates.len().to_string()).output().unwrap();
-        assert!(output.status.success(), "{output:?}");
-        let printed = String::from_utf8(output.stdout).unwrap();
-        fates.extend(printed.lines().filter_map(|line| line.strip_prefix(FATE)).map(str::to_owned));
-    }
+        move |&(suite, case): &(usize, &BarrierCase)| observe(&gpu, &modules[suite], case)
+    });
     let rows = cases
         .iter()
         .zip(fates)
@@ -74,14 +73,8 @@ fn confirm(suites: &[BarrierSuite]) {
 fn observe(gpu: &Gpu, module: &Module, case: &BarrierCase) -> Fate {
     let kernel = module.kernel(&case.kernel).unwrap();
     let [input, output] = [(); 2].map(|()| gpu.zeroed::<u32>(BarrierSuite::WORDS).unwrap());
-    let watchdog = kernel.watchdog(PATIENCE).unwrap();
     let launch =
         kernel.launch(case.grid, case.threads).buffer(&input).buffer(&output).value(case.n);
     // SAFETY: every case takes these arguments, and stays inside the buffers.
-    match unsafe { launch.deadline(STALL).watch() } {
-        Ok(Outcome::Finished(_)) => Fate::Finishes,
-        Ok(Outcome::Stalled(_)) => watchdog.fire().map(|()| Fate::Stalls).unwrap(),
-        Err(Error::Fault { .. }) => Fate::Fails,
-        Err(error) => panic!("{}: {error}", case.kernel),
-    }
+    unsafe { watched::observe(&kernel, launch) }
 }

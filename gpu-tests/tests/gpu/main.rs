@@ -14,4 +14,5 @@ mod own;
 mod run;
 mod sync;
 mod table;
+mod watched;
 mod why;

@@ -67,20 +67,10 @@ fn cutlass(toolchain: &Toolchain, folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 pub(super) fn triton(folder: &Path) -> Result<Vec<PathBuf>> {
-    let (shell, packages) = (Shell::new()?, folder.join("triton"));
-    if !packages.exists() {
-        cmd!(
-            shell,
-            "python3 -m pip install --quiet --only-binary :all: --target {packages} triton==3.9.0"
-        )
-        .run()?;
-    }
-    let (script, cubins) =
-        (crate::root().join("xtask/src/corpus/matmul.py"), folder.join("matmul"));
+    let cubins = folder.join("matmul");
     fs_err::create_dir_all(&cubins)?;
-    let build = cmd!(shell, "python3 {script} {cubins}").env("PYTHONPATH", packages);
-    build.env("TRITON_CACHE_DIR", folder.join(TRITON_CACHE)).run()?;
-    Ok(shell.read_dir(cubins)?)
+    crate::triton::run("xtask/src/corpus/matmul.py", &[&cubins], &folder.join(TRITON_CACHE))?;
+    Ok(Shell::new()?.read_dir(cubins)?)
 }
 
 pub(super) fn flashinfer_wheel(folder: &Path) -> Result<PathBuf> {

@@ -125,7 +125,7 @@ impl<K: Key> Words<K> {
     }
 }
 
-/// MurmurHash3's finaliser, without the last step, which leaves the high bits as they are. Linear probing turns
+/// The finaliser of `MurmurHash3`, without the last step, which leaves the high bits as they are. Linear probing turns
 /// any pattern that a weaker hash lets through into long runs.
 #[inline(always)]
 fn mix(word: u64) -> u64 {

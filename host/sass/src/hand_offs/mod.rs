@@ -36,6 +36,7 @@ struct Context<'a> {
     footprints: &'a Footprints<'a>,
     /// Every read of a word that a wait is for.
     polls: FxHashSet<EventId>,
+    of_mutexes: &'a FxHashSet<EventId>,
 }
 
 pub(crate) fn find<'a>(
@@ -49,7 +50,7 @@ pub(crate) fn find<'a>(
         !lock.usage.relocks.is_empty()
             || !lock.usage.releases.is_empty() && !lock.is_signal(program)
     });
-    let of_mutexes: FxHashSet<_> = mutexes.flat_map(|lock| &lock.accesses).collect();
+    let of_mutexes: FxHashSet<_> = mutexes.flat_map(|lock| lock.own_accesses(program)).collect();
     let waits = waits.iter().filter(|wait| wait.poll.word.space == Space::Global).collect_vec();
     let polls = waits.iter().flat_map(|wait| {
         let round = wait.losers().iter().flat_map(|&block| program.accesses_in(block));
@@ -57,7 +58,8 @@ pub(crate) fn find<'a>(
             .filter(|(_, it)| it.reads() && wait.poll.word.is_touched_by(program, it))
             .map(|(id, _)| id)
     });
-    let context = Context { program, lanes, footprints, polls: polls.collect() };
+    let context =
+        Context { program, lanes, footprints, polls: polls.collect(), of_mutexes: &of_mutexes };
 
     let strong = program
         .accesses()
@@ -97,14 +99,18 @@ impl Context<'_> {
             };
             program.precedes(store, raise) || goes_round()
         };
+        let word = Word::of(program, program.access(signal));
         let is_data = |id, access: &Access| {
-            access.space == Space::Global
-                && !(access.is_signal() && is_of_signal(id))
-                && !Word::of(program, program.access(signal)).is_touched_by(program, access)
+            let is_sync =
+                word.is_touched_by(program, access) || access.is_signal() && is_of_signal(id);
+            access.space == Space::Global && !is_sync && !self.of_mutexes.contains(&id)
         };
         program.spend(program.values.events.len() / 16).then_some(())?;
         let stores = program.accesses().filter(|&(id, it)| {
-            it.writes() && is_data(id, it) && raises.iter().any(|&raise| leads_to(id, raise))
+            it.writes()
+                && !program.is_tested(it)
+                && is_data(id, it)
+                && raises.iter().any(|&raise| leads_to(id, raise))
         });
         let stores = stores
             .map(|(id, _)| id)

@@ -6,7 +6,7 @@ use super::Context;
 use crate::fences::{Fences, Others};
 use crate::flow::BlockId;
 use crate::paths::{self, Facts, Observer, Path};
-use crate::values::{EventId, Scope};
+use crate::values::{EventId, Scope, Sources};
 
 /// A write that tells other blocks of data.
 #[derive(Debug)]
@@ -64,7 +64,9 @@ impl Observer for Producer<'_> {
     ) {
         let Context { program, lanes, .. } = self.context;
         if self.stores.contains(&id) {
-            let is_of_group = self.is_for_block && lanes.crowd(program.block_of(id)).warps;
+            let is_of_group = self.is_for_block
+                && lanes.crowd(program.block_of(id)).warps
+                && program.summaries.sources(program.access(id).address).has(Sources::THREAD);
             let before = path.state.map_or(Others::Apart, |(_, fences)| fences.others);
             let others = if is_of_group { Others::AtWork } else { before };
             path.state = Some((id, Fences { published: Scope::Thread, others, ..Fences::START }));

@@ -57,13 +57,17 @@ impl<'a> Footprints<'a> {
         iproduct!(0..BLOCKS.len(), 0..BLOCKS.len()).filter(meet).collect()
     }
 
-    /// Whether one block's `first` may be to the memory of another's `second`. An element that data picks may be
-    /// anyone's, but one that a thread picks twice is taken for its own unless it is used atomically.
+    /// Whether one block's `first` may be to the memory of another's `second`. An element that data picks, or
+    /// arithmetic that is not modelled, may be anyone's. But one that a thread picks twice is taken for its own unless it is used atomically.
     pub(crate) fn may_meet(&self, first: EventId, second: EventId) -> bool {
-        if !self.is_picked_by_data(first) && !self.is_picked_by_data(second) {
+        let program = self.program;
+        let is_unknown = |event| {
+            self.is_picked_by_data(event)
+                || program.summaries.sources(program.access(event).address).has(Sources::OPAQUE)
+        };
+        if !is_unknown(first) && !is_unknown(second) {
             return !self.meetings(first, second).is_empty();
         }
-        let program = self.program;
         let [a, b] = [first, second].map(|event| program.access(event));
         let word = Word::of(program, a);
         if word.is_touched_by(program, b) {

@@ -1,5 +1,6 @@
 //! Which words are locks, and where each is held.
 
+mod ordered_pair;
 mod track;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -102,6 +103,8 @@ pub(crate) fn find<'a>(
     let context = Context { program, lanes, words, stores: stores.collect() };
     for lock in &mut locks {
         lock.usage = track::track(&context, lock);
+        let relocks = ordered_pair::relocks(program, lock);
+        lock.usage.relocks.extend(relocks);
     }
     locks.retain(|lock| {
         !lock.usage.acquires.is_empty()
@@ -151,6 +154,23 @@ impl<'a> Lock<'a> {
     /// Whether a wait draws its ticket at `event`.
     pub(crate) fn is_ticket(&self, event: EventId) -> bool {
         self.index.at(event).any(|wait| wait.turn == Some(Turn::Ticket(event)))
+    }
+
+    /// Where its waits draw their tickets.
+    pub(crate) fn tickets(&self) -> impl Iterator<Item = EventId> {
+        self.waits.iter().filter_map(|wait| match wait.turn? {
+            Turn::Ticket(ticket) => Some(ticket),
+            Turn::Index => None,
+        })
+    }
+
+    /// The accesses to its word, and to the counter of its tickets.
+    pub(crate) fn own_accesses(&self, program: &Program<'_>) -> Vec<EventId> {
+        let counter = self.tickets().next().map(|ticket| Word::of(program, program.access(ticket)));
+        let draws = counter.iter().flat_map(|counter| {
+            program.accesses().filter(|(_, it)| counter.is_touched_by(program, it))
+        });
+        draws.map(|(id, _)| id).chain(self.accesses.iter().copied()).collect()
     }
 
     /// Whether threads that do not hold it free it too, which makes it a signal between threads.

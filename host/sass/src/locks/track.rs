@@ -3,9 +3,9 @@
 use super::{Lock, Usage};
 use crate::fences::{Fences, Others};
 use crate::flow::BlockId;
-use crate::paths::{self, Facts, Observer, Path};
+use crate::paths::{self, Facts, KnownBits, Observer, Path};
 use crate::program::Program;
-use crate::values::{Access, Action, EventId, EventKind, Scope, Space};
+use crate::values::{Access, Action, EventId, EventKind, Pair, Scope, Space, Value};
 use crate::waits::Wait;
 use crate::words::{Overlap, Word, sample};
 
@@ -111,21 +111,12 @@ impl Tracker<'_> {
         let (program, word) = (self.program, self.lock.word);
         let wait = self.lock.wait_for(id);
         let has_turns = wait.is_some_and(|wait| wait.turn.is_some());
-        if let Some(expected) = access.expected().filter(|_| has_turns && program.is_tested(access))
+        let was_read =
+            |pair: &Pair| pair.iter().all(|&it| it == Value::ZERO || program.reader(it).is_some());
+        if let Some(expected) =
+            access.expected().filter(|it| has_turns && was_read(it) && program.is_tested(access))
         {
-            // A try draws its ticket only from an empty queue.
-            let empty = path.facts.number(program, expected).unwrap_or_default();
-            for (contents, wins) in [(empty, true), (!empty, false)] {
-                let mut facts = path.facts.clone();
-                word.execute(program, access, Some(contents), &mut facts);
-                let state = if wins {
-                    self.acquire(id, None, path.state)
-                } else {
-                    State::Idle(Some(false))
-                };
-                next.push(Path { state, facts });
-            }
-            return;
+            return self.try_for_ticket(id, expected, &path, next);
         }
         if !program.is_tested(access) || has_turns {
             self.usage.idle_writes.extend(access.writes().then_some(id));
@@ -152,6 +143,28 @@ impl Tracker<'_> {
                 },
                 facts,
             });
+        }
+    }
+
+    /// A compare-and-swap that draws a ticket only from a queue that it has seen to be empty.
+    fn try_for_ticket(
+        &mut self,
+        id: EventId,
+        empty: Pair,
+        path: &Path<State>,
+        next: &mut Vec<Path<State>>,
+    ) {
+        let (program, access) = (self.program, self.program.access(id));
+        let number = sample(program, empty);
+        for (contents, wins) in [(number, true), (!number, false)] {
+            let mut facts = path.facts.clone();
+            for half in empty {
+                facts.pin(program, half, KnownBits::witness(program.summaries.sample(half)));
+            }
+            Word::of(program, access).execute(program, access, Some(contents), &mut facts);
+            let state =
+                if wins { self.acquire(id, None, path.state) } else { State::Idle(Some(false)) };
+            next.push(Path { state, facts });
         }
     }
 

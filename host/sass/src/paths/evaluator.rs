@@ -37,10 +37,10 @@ impl<'a> Evaluator<'a> {
         let summaries = &self.program.summaries;
         let can_be_pinned = node.is_boolean || matches!(node.op, Op::Phi(_) | Op::Read { .. });
         let pinned = can_be_pinned.then(|| self.facts.find(summaries.fingerprint(value))).flatten();
-        let is_fixed = node.defined_in == 0 && !summaries.sources(value).has(Sources::COMPARISON)
-            || node.defined_in < self.facts.horizon
-                && !node.is_boolean
-                && !summaries.sources(value).has(Sources::VOTE);
+        let sources = summaries.sources(value);
+        let is_fixed = !node.is_boolean
+            && (node.defined_in == 0 && !sources.has(Sources::COMPARISON)
+                || node.defined_in < self.facts.horizon && !sources.has(Sources::VOTE));
         let bits = match pinned {
             Some(bits) if bits.value().is_some() || node.op.apply([0; 3]).is_none() => {
                 bits.or_sample(summaries.sample(value))

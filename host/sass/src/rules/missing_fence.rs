@@ -110,12 +110,16 @@ fn of_hand_off(context: &Context<'_>, hand_off: &HandOff) -> Option<Finding> {
 /// A wait on a plain load that the compilers have left in its loop.
 fn of_plain_poll(context: &Context<'_>, wait: &Wait) -> Option<Finding> {
     let (program, poll) = (context.program, wait.poll.event);
-    let mut round = wait.cycle.blocks.iter().flat_map(|&block| program.events_in(block));
+    let mut round = wait.losers().iter().flat_map(|&block| program.events_in(block));
+    let refreshes = |kind: &EventKind| match kind {
+        EventKind::Access(access) => {
+            access.is_signal() && wait.poll.word.is_touched_by(program, access)
+        }
+        kind => matches!(kind, EventKind::Invalidate | EventKind::Fence(Scope::Device)),
+    };
     let is_cached = wait.poll.word.space == Space::Global
         && program.access(poll).scope == Scope::Thread
-        && !round.any(|(_, event)| {
-            matches!(event.kind, EventKind::Invalidate | EventKind::Fence(Scope::Device))
-        });
+        && !round.any(|(_, event)| refreshes(&event.kind));
     let mut writes = program.accesses().filter(|(_, access)| access.writes());
     (is_cached && writes.any(|(write, _)| !context.footprints.meetings(poll, write).is_empty())).then(|| {
         Finding::new(

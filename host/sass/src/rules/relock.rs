@@ -2,6 +2,7 @@
 
 use super::Context;
 use crate::locks::Lock;
+use crate::values::EventId;
 use crate::waits::{Turn, Witness};
 use crate::{Finding, Rule};
 
@@ -13,6 +14,10 @@ pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
         .filter(|lock| !lock.usage.relocks.is_empty() && is_mutex(context, lock))
     {
         for (&again, &first) in &lock.usage.relocks {
+            let is_exclusive = lock.is_exclusive_at(first) || lock.is_exclusive_at(again);
+            if !is_exclusive && !returns_permit(context, lock, again) {
+                continue;
+            }
             let finding = Finding::new(
                 Rule::Relock,
                 "a thread waits for a lock that it already holds",
@@ -22,23 +27,35 @@ pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
             findings.push(
                 finding
                     .with((first != again).then(|| program.label(first, "it took the lock here")))
-                    .conditional_unless(lock.is_exclusive_at(first) || lock.is_exclusive_at(again)),
+                    .conditional_unless(is_exclusive),
             );
         }
     }
 }
 
-/// Whether only its holder frees the word. A thread may well take several tokens that others hand it.
-fn is_mutex(context: &Context<'_>, lock: &Lock<'_>) -> bool {
+/// The writes to a lock that are no part of taking it.
+fn releases<'a>(context: &Context<'a>, lock: &'a Lock<'_>) -> impl Iterator<Item = EventId> + 'a {
     let program = context.program;
     let is_claim = |id| {
         lock.index.at(id).any(|wait| wait.entry() == id)
             || lock.is_ticket(id)
             || lock.usage.acquires.contains(&id)
     };
-    let has_release = program.accesses().any(|(id, access)| {
-        access.writes() && lock.word.is_touched_by(program, access) && !is_claim(id)
-    });
+    lock.accesses.iter().copied().filter(move |&id| program.access(id).writes() && !is_claim(id))
+}
+
+/// Whether the threads that take a second permit go on to give one back. A consumer only ever takes them.
+fn returns_permit(context: &Context<'_>, lock: &Lock<'_>, again: EventId) -> bool {
+    let threads = |event| context.lanes.threads(context.program.block_of(event));
+    releases(context, lock).any(|release| {
+        context.program.precedes(again, release) && !threads(again).is_disjoint(threads(release))
+    })
+}
+
+/// Whether only its holder frees the word. A thread may well take several tokens that others hand it.
+fn is_mutex(context: &Context<'_>, lock: &Lock<'_>) -> bool {
+    let program = context.program;
+    let has_release = releases(context, lock).next().is_some();
     let starts_at_zero = lock.waits.iter().all(|wait| wait.free == Some(Witness::number(0)));
     let has_tickets = lock
         .waits

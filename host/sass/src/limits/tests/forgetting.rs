@@ -105,6 +105,33 @@ fn locks_that_only_a_late_block_takes_the_other_way_round() {
 }
 
 #[test]
+fn the_words_that_a_thread_tells_its_block() {
+    assert_step(RELAYS, [true, false], |words| {
+        let relays = repeat(words, |word| {
+            format!(
+                "STS [{0:#x}], R0; LDS R7, [{0:#x}]; ISETP.EQ.AND P0, PT, R7, RZ, PT; @P0 EXIT",
+                4 * word
+            )
+        });
+        let kernel = kernel(90, &format!("{START}; {TRY}; {relays}; STG.E [R2], RZ; EXIT"));
+        let program = program(&kernel);
+        program.graph().values().filter_map(|it| program.graph().told(it)).count() == words
+    });
+}
+
+#[test]
+fn data_far_before_its_signal() {
+    assert_step(PAYLOADS - 1, [Verdict::Warning, Verdict::Clean], |others| {
+        let stores = repeat(others, |word| format!("STG.E [R6+{:#x}], R5", 4 + 4 * word));
+        verdict(&format!(
+            "ISETP.NE.AND P6, PT, R9, RZ, PT; @P6 EXIT; LDC.64 R6, c[0x0][0x218]; S2R R8, SR_CTAID.X;
+             ISETP.NE.AND P1, PT, R8, RZ, PT; @P1 BRA ->a; STG.E [R6], R5; {stores}; STG.E.STRONG.GPU [R2], R5; EXIT;
+             a: LDG.E.STRONG.GPU R0, [R2]; ISETP.EQ.AND P0, PT, R0, RZ, PT; @P0 BRA ->a; LDG.E R0, [R6]; STG.E [R2+0x40], R0; EXIT"
+        ))
+    });
+}
+
+#[test]
 fn a_long_wait_that_only_the_ptx_has() {
     assert_step(PTX_LOOP, [Verdict::Error, Verdict::Clean], |statements| {
         let work = "mov.u32 %r9, 0;".repeat(statements.saturating_sub(3));

@@ -180,3 +180,20 @@ fn a_warp_sync_that_takes_a_second_long_run_to_reach() {
     };
     assert_eq!([PLAIN_STEPS.1 / 2, PLAIN_STEPS.1 * 2].map(verdict), DECIDED);
 }
+
+#[test]
+fn a_warp_sync_that_takes_many_costly_rounds_to_reach() {
+    let (trips, steps) = COSTLY_TRIPS;
+    let verdict = |least: u32| {
+        let inner = format!(
+            "MOV R8, RZ; c: WARPSYNC 0xffff; IADD3 R8, R8, 0x1, RZ; ISETP.LT.U32.AND P2, PT, R8, {:#x}, PT; @P2 BRA ->c",
+            steps / ROUND / u64::from(trips)
+        );
+        let code = format!(
+            "{SIZE}; ISETP.GE.AND P1, PT, R9, 0x10, PT; ISETP.LT.U32.OR P1, PT, R6, {least:#x}, P1; @P1 BRA ->b;
+             {}; WARPSYNC 0xffff; b: WARPSYNC 0xffffffff; EXIT", rounds(&inner, "R6")
+        );
+        in_one_warp(&code, &Launch::default()).verdict()
+    };
+    assert_eq!([1, 2 * trips].map(verdict), DECIDED);
+}
