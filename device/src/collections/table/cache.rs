@@ -94,8 +94,8 @@ impl<'a, K: Key, V: Merge, const N: usize> Staged for (&'a Cache<V, N>, &'a Tabl
                 // SAFETY: tags are slots of this table. One thread takes each value, which nothing uses again.
                 unsafe {
                     (*table.slots.value(slot))
-                        .merge(ptr::read(&raw const cache.values[line as usize]))
-                };
+                        .merge(ptr::read(&raw const cache.values[line as usize]));
+                }
             }
             // Keeps LLVM from unrolling the merge.
             line = ptx::opaque(line + ptx::block_dim().count() as u32);
