@@ -31,8 +31,7 @@ fn the_checker_knows_how_many_blocks_an_sm_holds() {
     let kernel = gpu.load(&cubin).unwrap().kernel(name).unwrap();
     for threads in [1, 64, 96, 200, 672, 1024] {
         let per_sm = kernel.largest_resident_grid(threads, 0).unwrap() / gpu.multiprocessors();
-        let mut check = harness::warplock();
-        check.envs(std::env::var_os("CUDA_HOME").map(|home| ("WARPLOCK_CUDA", home)));
+        let mut check = harness::warplock_with_toolkit();
         check.arg("check").arg(&file).args(["--kernel", name, "--block", &threads.to_string()]);
         let report =
             String::from_utf8(check.args(["--format", "json"]).output().unwrap().stdout).unwrap();

@@ -120,3 +120,10 @@ pub(crate) fn warplock() -> Command {
             .expect("`cargo build --bin warplock` makes the command"),
     )
 }
+
+/// The same, with the disassemblers of the machine's own toolkit, which a bundle lacks.
+pub(crate) fn warplock_with_toolkit() -> Command {
+    let mut command = warplock();
+    command.envs(env::var_os("CUDA_HOME").map(|home| ("WARPLOCK_CUDA", home)));
+    command
+}

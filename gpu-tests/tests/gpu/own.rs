@@ -186,10 +186,9 @@ fn has_worker(parent: u32) -> bool {
 fn the_drivers_own_code_for_old_ptx_has_the_deadlock() {
     let _gpu = harness::gpu();
     let file = saved(include_str!("../../../host/tests/fixtures/locks.ptx"));
-    let mut check = harness::warplock();
+    let mut check = harness::warplock_with_toolkit();
     check.args(["check", "--jit", "--format=json"]).arg(file.path());
     let output = check
-        .envs(std::env::var_os("CUDA_HOME").map(|home| ("WARPLOCK_CUDA", home)))
         .output()
         .unwrap();
 

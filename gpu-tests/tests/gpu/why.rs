@@ -42,7 +42,7 @@ fn each_hung_kernel_is_explained_as_the_table_says() {
 /// Runs this test again under `warplock why`, as the program that hangs.
 fn disagreement(case: &HungCase) -> Option<String> {
     let scratch = tempfile::tempdir().unwrap();
-    let mut why = harness::warplock();
+    let mut why = harness::warplock_with_toolkit();
     why.args(["why", "--format=json"]);
     why.args(["--", "sh", "-c", r#"unset WARPLOCK_CUDA; exec "$@" >&2"#, "sh"]);
     why.arg(env::current_exe().unwrap()).args([
@@ -50,7 +50,6 @@ fn disagreement(case: &HungCase) -> Option<String> {
         "--exact",
         thread::current().name().unwrap(),
     ]);
-    why.envs(env::var_os("CUDA_HOME").map(|home| ("WARPLOCK_CUDA", home)));
     let output = why.env(KERNEL, case.kernel).env("TMPDIR", scratch.path()).output().unwrap();
 
     let notes = String::from_utf8_lossy(&output.stderr);
