@@ -1,12 +1,12 @@
 //! A remedy fits its finding, the kernel's language, and what is known of the launch.
 
 use sass_cases::Fixture;
-use warplock_review::{Input, KernelReview, Reviewer};
+use warplock_review::{Input, Review, Reviewer};
 use warplock_sass::Launch;
 use warplock_toolchain::Toolchain;
 
 /// Reviews a case from its newest PTX, for sm_90.
-fn review(kernel: &str, block: Option<&str>, grid: Option<u32>) -> KernelReview {
+fn review(kernel: &str, block: Option<&str>, grid: Option<u32>) -> Review {
     let has_kernel = |it: &Fixture| it.cases().any(|(case, _)| case.kernel == kernel);
     let fixture = Fixture::all().into_iter().rfind(has_kernel).unwrap();
     let mut launch = Launch::default();
@@ -16,11 +16,11 @@ fn review(kernel: &str, block: Option<&str>, grid: Option<u32>) -> KernelReview 
         .kernel(kernel.to_owned())
         .block(block.map(|block| block.parse().unwrap()))
         .launch(launch);
-    reviewer.review(&Input::from(fixture.ptx())).unwrap().kernels()[0].clone()
+    reviewer.review(&Input::from(fixture.ptx())).unwrap()
 }
 
 fn remedy(kernel: &str, block: Option<&str>, grid: Option<u32>) -> String {
-    review(kernel, block, grid).findings()[0].remedy().to_owned()
+    review(kernel, block, grid).kernels()[0].findings()[0].remedy().to_owned()
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn a_guessed_block_is_named_and_a_given_one_decides() {
     let kernel = "flagged_lone_unlock_bad";
     assert!(remedy(kernel, None, None).contains("--block"));
     assert!(!remedy(kernel, Some("256"), None).contains("--block"));
-    assert!(review(kernel, Some("32"), None).findings().is_empty());
+    assert!(review(kernel, Some("32"), None).kernels()[0].findings().is_empty());
 }
 
 #[test]
@@ -58,13 +58,14 @@ fn a_guessed_grid_is_named_and_a_given_one_decides() {
     let kernel = "chain_narrow_bad";
     assert!(remedy(kernel, None, None).contains("--grid 1"));
     assert!(!remedy(kernel, None, Some(8)).contains("--grid"));
-    assert!(review(kernel, None, Some(1)).findings().is_empty());
+    assert!(review(kernel, None, Some(1)).kernels()[0].findings().is_empty());
 }
 
 #[test]
 fn a_grid_barrier_says_how_many_blocks_fit_and_is_an_error_for_one_more() {
     let kernel = "grid_barrier_no_acquire_good";
     let fitting = review(kernel, Some("1024"), Some(264));
+    let fitting = &fitting.kernels()[0];
     assert!(fitting.findings().is_empty());
     assert!(fitting.assumptions().iter().any(|it| it.contains("264 on the 132 SMs")));
     assert!(remedy(kernel, Some("1024"), Some(265)).starts_with("launch at most 264 blocks"));
