@@ -16,7 +16,9 @@ fn review(kernel: &str, block: Option<&str>, grid: Option<u32>) -> Review {
         .kernel(kernel.to_owned())
         .block(block.map(|block| block.parse().unwrap()))
         .launch(launch);
-    reviewer.review(&Input::from(fixture.ptx())).unwrap()
+    // The committed PTX of a Rust file no longer says who wrote it.
+    let code = if fixture.build() == "library" { fixture.source() } else { fixture.ptx() };
+    reviewer.review(&Input::from(code)).unwrap()
 }
 
 fn remedy(kernel: &str, block: Option<&str>, grid: Option<u32>) -> String {

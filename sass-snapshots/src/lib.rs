@@ -40,6 +40,7 @@ const USERS_OF_PRIMITIVES: &[&str] = &[
     "litmus",
     "mutex_forms",
     "mutex_shared",
+    "table",
     "warp_deadlock",
 ];
 

@@ -5,7 +5,8 @@ use std::fmt;
 
 use crate::Kernel;
 use crate::isa::Class;
-use crate::rules::{Context, reconvergence_points, wording::numbered};
+use crate::locks::Lock;
+use crate::rules::{Context, reconvergence_points, stale_read, wording::numbered};
 use crate::values::{EventKind, Operation};
 
 /// The part that an instruction plays in synchronisation.
@@ -81,7 +82,9 @@ pub(crate) fn by_role(context: &Context<'_>) -> Vec<(usize, Mark)> {
         marks.extend(code.map(|index| (index, Mark::SpinLoop)));
         marks.extend(reconvergence_points(program, wait).map(mark(Mark::Reconvergence)));
     }
-    for usage in context.locks.iter().map(|lock| &lock.usage) {
+    // A CAS loop that never refreshes its value has the shape of a lock, and is none.
+    let is_lock = |lock: &&Lock<'_>| lock.waits.iter().all(|it| stale_read(context, it).is_none());
+    for Lock { usage, .. } in context.locks.iter().filter(is_lock) {
         let accesses =
             usage.held.keys().copied().filter(|&event| program.event(event).access().is_some());
         marks.extend(usage.acquires.iter().copied().map(mark(Mark::Acquire)));

@@ -115,7 +115,11 @@ fn the_checker_finds_nothing_in_any_cas_loop_on_any_target() {
             "a.fetch_update(SeqCst, Acquire, |old| old.checked_sub(x.into())).is_ok()",
         ),
         ("anywhere", "&&Atomic<i32>", "a.fetch_nand(x as i32, Release)"),
-        ("in_block", "&Atomic<i64, Block>", "a.fetch_mul(x.into(), Relaxed)"),
+        (
+            "in_block",
+            "&[Atomic<i64, Block>; 256]",
+            "a[ptx::block_idx().x as usize].fetch_mul(x.into(), Relaxed)",
+        ),
         (
             "byte_cas",
             "&PackedAtomic<u8>",

@@ -120,7 +120,7 @@ fn step(instruction: &str) -> Option<(String, bool)> {
     match name {
         "MEMBAR" | "CCTL" => Some((opcode.into(), false)),
         // `CAST` is ptxas's own loop for shared memory, which lacks some instructions.
-        "ATOM" | "RED" if !modifiers.contains("CAST") => Some((access(), false)),
+        "ATOM" | "ATOMG" | "RED" | "REDG" if !modifiers.contains("CAST") => Some((access(), false)),
         // Weak ones are the kernel's own, or stand in for an atomic on the stack.
         "LD" | "ST" if matches!(reach[..], ["STRONG" | "CV" | "WT", ..]) => {
             Some((access(), name == "LD"))

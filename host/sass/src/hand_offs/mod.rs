@@ -7,6 +7,8 @@ mod consumer;
 mod producer;
 mod reordering;
 
+use std::cell::LazyCell;
+
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
@@ -37,6 +39,8 @@ struct Context<'a> {
     /// Every read of a word that a wait is for.
     polls: FxHashSet<EventId>,
     of_mutexes: &'a FxHashSet<EventId>,
+    /// What is done with one of those held.
+    guarded: FxHashSet<EventId>,
 }
 
 pub(crate) fn find<'a>(
@@ -50,6 +54,7 @@ pub(crate) fn find<'a>(
         !lock.usage.relocks.is_empty()
             || !lock.usage.releases.is_empty() && !lock.is_signal(program)
     });
+    let guarded = mutexes.clone().flat_map(|lock| lock.usage.held.keys().copied()).collect();
     let of_mutexes: FxHashSet<_> = mutexes.flat_map(|lock| lock.own_accesses(program)).collect();
     let waits = waits.iter().filter(|wait| wait.poll.word.space == Space::Global).collect_vec();
     let polls = waits.iter().flat_map(|wait| {
@@ -59,19 +64,32 @@ pub(crate) fn find<'a>(
             .map(|(id, _)| id)
     });
     let context =
-        Context { program, lanes, footprints, polls: polls.collect(), of_mutexes: &of_mutexes };
+        Context { program, lanes, footprints, polls: polls.collect(), of_mutexes: &of_mutexes, guarded };
 
     let strong = program
         .accesses()
         .filter(|(id, it)| it.is_signal() && !of_mutexes.contains(id))
         .collect_vec();
-    let tests =
-        strong.iter().filter(|(id, it)| program.is_tested(it) && !context.polls.contains(id));
+    let allocators = LazyCell::new(|| allocators(program));
+    let tests = strong.iter().filter(|&&(id, it)| {
+        program.is_tested(it)
+            && !context.polls.contains(&id)
+            && !allocators.iter().any(|&other| other == id || footprints.may_meet(id, other))
+    });
     let signals = (waits.iter().map(|&wait| (wait.poll.event, Some(wait))))
         .filter(|(poll, _)| !of_mutexes.contains(poll))
         .chain(tests.map(|&(id, _)| (id, None)));
     let hand_offs = signals.filter_map(|(signal, wait)| context.hand_off(signal, wait, &strong));
     hand_offs.chain(reordering::find(&context, &strong)).collect()
+}
+
+/// The additions and CASes whose results become addresses. Their words hand out places, or point to them, and who
+/// owns such a place cannot be told from its address.
+fn allocators(program: &Program<'_>) -> Vec<EventId> {
+    let parts = program.slice(program.accesses().map(|(_, it)| it.address), |_| true);
+    let reads = parts.into_iter().filter_map(|part| program.reader(part)).dedup();
+    let allocates = |it: &Access| it.is_signal() && it.is_atomic() && it.action != Action::Exchange;
+    reads.filter(|&read| allocates(program.access(read))).take(limits::PAYLOADS).collect()
 }
 
 impl Context<'_> {
@@ -116,20 +134,24 @@ impl Context<'_> {
             .map(|(id, _)| id)
             .k_smallest_by_key(limits::PAYLOADS, |id| id.index().abs_diff(last.index()))
             .collect_vec();
-        if stores.is_empty() {
-            return None;
-        }
-
-        let loads = consumer::loads_behind(self, signal, wait).into_iter().filter(|&(load, _)| {
-            let (access, word) = (program.access(load), Word::of(program, program.access(load)));
+        let is_payload = |load| {
+            let access = program.access(load);
+            let word = Word::of(program, access);
             is_data(load, access)
                 && stores.iter().any(|&it| word.shares_array_with(program, program.access(it)))
-        });
+        };
+        program.accesses().find(|&(id, it)| !it.writes() && is_payload(id))?;
+
+        let loads = consumer::loads_behind(self, signal, wait).into_iter();
+        let loads = loads.filter(|&(load, _)| is_payload(load));
         let loads = loads.take(limits::PAYLOADS).collect_vec();
         let pairs = loads
             .iter()
             .cartesian_product(&stores)
-            .filter(|&(&(load, _), &store)| footprints.may_meet(load, store));
+            .filter(|&(&(load, _), &store)| {
+                let is_guarded = self.guarded.contains(&load) && self.guarded.contains(&store);
+                !is_guarded && footprints.may_meet(load, store)
+            });
         let (loads, stores): (Vec<_>, Vec<_>) = pairs.map(|(&load, &store)| (load, store)).unzip();
         let plain =
             loads.into_iter().filter(|&(load, _)| program.access(load).scope == Scope::Thread);

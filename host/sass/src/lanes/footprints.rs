@@ -23,13 +23,16 @@ pub(crate) struct Footprints<'a> {
     program: &'a Program<'a>,
     pub blocks: [Lanes<'a>; BLOCKS.len()],
     known: RefCell<FxHashMap<EventId, Footprint>>,
+    /// By address.
+    picked_by_data: RefCell<FxHashMap<Value, bool>>,
 }
 
 impl<'a> Footprints<'a> {
     pub(crate) fn new(lanes: &Lanes<'a>) -> Self {
         let exact = Sources::SHAPE.and(Sources::BLOCK_INDEX).and(Sources::GRID_SIZE);
         let blocks = BLOCKS.map(|index| Lanes::build(lanes.program, lanes.shape, index, exact));
-        Self { program: lanes.program, blocks, known: RefCell::default() }
+        let (known, picked_by_data) = Default::default();
+        Self { program: lanes.program, blocks, known, picked_by_data }
     }
 
     /// Whether the sample block in this position comes to an event.
@@ -93,8 +96,9 @@ impl<'a> Footprints<'a> {
                     || program.summaries.sources(access.address).has(varies)
             })
         };
+        let search = || program.slice([address], |_| true).iter().any(is_data);
         program.summaries.sources(address).has(Sources::MEMORY)
-            && program.slice([address], |_| true).iter().any(is_data)
+            && *self.picked_by_data.borrow_mut().entry(address).or_insert_with(search)
     }
 
     fn of(&self, event: EventId) -> Footprint {

@@ -25,6 +25,7 @@ pub(crate) mod wording;
 use itertools::Itertools;
 
 use self::language::Language;
+pub(crate) use self::stale_expected::stale_read;
 use crate::attributes::KernelAttributes;
 use crate::hand_offs::{self, HandOff};
 use crate::lanes::{Footprints, Lanes, Uniformity};

@@ -21,7 +21,7 @@ pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
 }
 
 /// The read before the loop that a wait's CAS takes its expected value from.
-pub(super) fn stale_read(context: &Context<'_>, wait: &Wait) -> Option<EventId> {
+pub(crate) fn stale_read(context: &Context<'_>, wait: &Wait) -> Option<EventId> {
     let (program, graph) = (context.program, context.program.graph());
     let [expected, _] = program.access(wait.poll.event).expected()?;
     // Clearing a lock bit on the way makes it a wait for that bit.
