@@ -26,6 +26,7 @@ const PRIMITIVES: &[&str] = &[
     "saturating_byte",
     "semaphore",
     "stack",
+    "table",
 ];
 
 /// The two ways of scheduling a warp, on the GPU that the tests run on.
@@ -40,7 +41,6 @@ const USERS_OF_PRIMITIVES: &[&str] = &[
     "litmus",
     "mutex_forms",
     "mutex_shared",
-    "table",
     "warp_deadlock",
 ];
 

@@ -188,9 +188,7 @@ fn the_drivers_own_code_for_old_ptx_has_the_deadlock() {
     let file = saved(include_str!("../../../host/tests/fixtures/locks.ptx"));
     let mut check = harness::warplock_with_toolkit();
     check.args(["check", "--jit", "--format=json"]).arg(file.path());
-    let output = check
-        .output()
-        .unwrap();
+    let output = check.output().unwrap();
 
     let report: Value =
         serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));

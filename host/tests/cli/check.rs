@@ -436,3 +436,13 @@ fn explain_has_each_rules_page_and_the_list() {
             .contains("warp-deadlock, sync-while-held")
     );
 }
+
+/// Pools, stacks and semaphores have counters and CAS loops that look like hand-offs, and are none.
+#[test]
+fn kernels_that_only_use_the_library_have_no_finding() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    for file in ["bench/collections.rs", "bench/frontier.rs", "../gpu-tests/kernels/sync.rs"] {
+        let mut check = crate::check(root.join(file));
+        check.args(["--target", "sm_90", "--deny", "warnings"]).assert().success();
+    }
+}

@@ -36,7 +36,9 @@ struct Context<'a> {
     program: &'a Program<'a>,
     lanes: &'a Lanes<'a>,
     footprints: &'a Footprints<'a>,
-    /// Every read of a word that a wait is for.
+    /// The words that waits are for, which are nobody's data.
+    awaited: Vec<Word>,
+    /// Every read of one in its wait.
     polls: FxHashSet<EventId>,
     of_mutexes: &'a FxHashSet<EventId>,
     /// What is done with one of those held.
@@ -63,8 +65,17 @@ pub(crate) fn find<'a>(
             .filter(|(_, it)| it.reads() && wait.poll.word.is_touched_by(program, it))
             .map(|(id, _)| id)
     });
-    let context =
-        Context { program, lanes, footprints, polls: polls.collect(), of_mutexes: &of_mutexes, guarded };
+    let awaited = waits.iter().map(|wait| wait.poll.word).unique_by(Word::key);
+    let awaited = awaited.take(limits::PAYLOADS).collect();
+    let context = Context {
+        program,
+        lanes,
+        footprints,
+        awaited,
+        polls: polls.collect(),
+        of_mutexes: &of_mutexes,
+        guarded,
+    };
 
     let strong = program
         .accesses()
@@ -120,7 +131,8 @@ impl Context<'_> {
         let word = Word::of(program, program.access(signal));
         let is_data = |id, access: &Access| {
             let is_sync =
-                word.is_touched_by(program, access) || access.is_signal() && is_of_signal(id);
+                self.awaited.iter().chain([&word]).any(|word| word.is_touched_by(program, access))
+                    || access.is_signal() && is_of_signal(id);
             access.space == Space::Global && !is_sync && !self.of_mutexes.contains(&id)
         };
         program.spend(program.values.events.len() / 16).then_some(())?;
@@ -145,13 +157,10 @@ impl Context<'_> {
         let loads = consumer::loads_behind(self, signal, wait).into_iter();
         let loads = loads.filter(|&(load, _)| is_payload(load));
         let loads = loads.take(limits::PAYLOADS).collect_vec();
-        let pairs = loads
-            .iter()
-            .cartesian_product(&stores)
-            .filter(|&(&(load, _), &store)| {
-                let is_guarded = self.guarded.contains(&load) && self.guarded.contains(&store);
-                !is_guarded && footprints.may_meet(load, store)
-            });
+        let pairs = loads.iter().cartesian_product(&stores).filter(|&(&(load, _), &store)| {
+            let is_guarded = self.guarded.contains(&load) && self.guarded.contains(&store);
+            !is_guarded && footprints.may_meet(load, store)
+        });
         let (loads, stores): (Vec<_>, Vec<_>) = pairs.map(|(&load, &store)| (load, store)).unzip();
         let plain =
             loads.into_iter().filter(|&(load, _)| program.access(load).scope == Scope::Thread);

@@ -131,7 +131,10 @@ fn a_deadlock_names_its_places_and_its_remedy() {
         ("ATOMG.E.EXCH", Mark::Release),
     ];
     assert_eq!(places.collect_vec(), expected);
-    assert_eq!(finding.remedy(), "built from PTX for sm_52: pass -arch=sm_75 (a block of 1024 threads was assumed: give the real one with --block)");
+    assert_eq!(
+        finding.remedy(),
+        "built from PTX for sm_52: pass -arch=sm_75 (a block of 1024 threads was assumed: give the real one with --block)"
+    );
 }
 
 #[test]
