@@ -226,7 +226,7 @@ fn a_barrier_divides_the_phases_of_one_kernel() {
 #[ignore = "needs a GPU"]
 fn a_maps_readers_never_see_half_a_write() {
     on_each_target("table", |rig| {
-        let keys = (0..64).collect_vec();
+        let keys = (0..64_u64).collect_vec();
         let (map, rows) =
             run(rig, "read_mostly", HashMap::<u64, [u64; 2]>::with_capacity(4096), &keys);
         let seen = rows.iter().counts_by(|row| row.gave);
