@@ -15,10 +15,12 @@ use crate::program::Program;
 use crate::values::{EventKind, Sources};
 
 /// Whether `block` lets the warp's other lanes run, even those that wait to reconverge. A sync
-/// does so unless its mask is only the lanes that happen to be active.
+/// does so if it has to wait for them, which one for the active lanes, or for each lane's own tile, does not.
 pub(crate) fn yields(program: &Program<'_>, block: BlockId) -> bool {
     program.events_in(block).any(|(_, event)| match event.kind {
-        EventKind::WarpSync { mask, .. } => !program.summaries.sources(mask).has(Sources::VOTE),
+        EventKind::WarpSync { mask, .. } => {
+            !program.summaries.sources(mask).has(Sources::VOTE.and(Sources::THREAD))
+        }
         _ => matches!(event.kind, EventKind::Yield { .. }),
     })
 }
