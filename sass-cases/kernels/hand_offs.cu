@@ -217,3 +217,50 @@ KERNEL(descend) {
   if (node != 0) await(w + node);
   poke(w + child, 1);
 }
+
+// None of these hands anything over unfenced, though each has a read and a write that other blocks see.
+
+// Two sums by CAS loops, each begun with a plain load, after a plain store to the same array.
+DEV void add_by_cas(int *sum, int part) {
+  for (int seen = *sum, old; old = seen, (seen = atomicCAS(sum, old, old + part)) != old;) {
+  }
+}
+
+KERNEL(sums_by_cas_loops) {
+  out[1024 + w[blockIdx.x] + blockIdx.x] = 0;
+  add_by_cas(out + w[64 + threadIdx.x], 1);
+  add_by_cas(out + w[128 + threadIdx.x], 2);
+}
+
+// Blocks take rows from a counter, and tell their threads through shared memory.
+KERNEL(rows_from_a_counter) {
+  __shared__ int row;
+  for (;;) {
+    if (leads()) row = atomicAdd(w, 1);
+    __syncthreads();
+    int own = row;
+    __syncthreads();
+    if (own >= 64) return;
+    out[32 * own + threadIdx.x] = out[32 * own + w[1 + threadIdx.x]] + 1;
+  }
+}
+
+// Each block posts a word with a cache hint, and reads its neighbour's.
+KERNEL(posts_with_cache_hints) {
+  __stwb(w + blockIdx.x, 1);
+  out[blockIdx.x] = __ldca(w + (blockIdx.x ^ 1));
+}
+
+// Two partial sums go round L1, and one flag stands for both.
+KERNEL(two_sums_behind_one_flag) {
+  if (!leads()) return;
+  float *sums = (float *)w + 64, own = out[blockIdx.x] * 0.5f;
+  __stcg(sums + 2 * blockIdx.x, own);
+  __stcg(sums + 2 * blockIdx.x + 1, own * own);
+  __threadfence();
+  poke(w + blockIdx.x, 1);
+  if (blockIdx.x == 0) return;
+  await(w + blockIdx.x - 1);
+  float square = __ldcg(sums + 2 * blockIdx.x - 1);
+  out[blockIdx.x] = square - __ldcg(sums + 2 * blockIdx.x - 2);
+}

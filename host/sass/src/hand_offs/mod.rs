@@ -85,6 +85,7 @@ pub(crate) fn find<'a>(
     let tests = strong.iter().filter(|&&(id, it)| {
         program.is_tested(it)
             && !context.polls.contains(&id)
+            && !is_update(program, it)
             && !allocators.iter().any(|&other| other == id || footprints.may_meet(id, other))
     });
     let signals = (waits.iter().map(|&wait| (wait.poll.event, Some(wait))))
@@ -94,10 +95,20 @@ pub(crate) fn find<'a>(
     hand_offs.chain(reordering::find(&context, &strong)).collect()
 }
 
+/// Whether a store or a CAS puts back what it has made of an earlier read of the same word. That word is data.
+fn is_update(program: &Program<'_>, access: &Access) -> bool {
+    let (word, is_arithmetic) = (Word::of(program, access), |it| program.reader(it).is_none());
+    let parts = program.slice(access.data, is_arithmetic).into_iter();
+    let mut reads = parts.filter_map(|part| program.reader(part));
+    matches!(access.action, Action::Store | Action::CompareAndSwap { .. })
+        && reads.any(|read| word.is_touched_by(program, program.access(read)))
+}
+
 /// The additions and CASes whose results become addresses. Their words hand out places, or point to them, and who
 /// owns such a place cannot be told from its address.
 fn allocators(program: &Program<'_>) -> Vec<EventId> {
-    let parts = program.slice(program.accesses().map(|(_, it)| it.address), |_| true);
+    let parts =
+        program.slice_through_relays(program.accesses().map(|(_, it)| it.address), |_| true);
     let reads = parts.into_iter().filter_map(|part| program.reader(part)).dedup();
     let allocates = |it: &Access| it.is_signal() && it.is_atomic() && it.action != Action::Exchange;
     reads.filter(|&read| allocates(program.access(read))).take(limits::PAYLOADS).collect()

@@ -24,15 +24,15 @@ pub(crate) struct Footprints<'a> {
     pub blocks: [Lanes<'a>; BLOCKS.len()],
     known: RefCell<FxHashMap<EventId, Footprint>>,
     /// By address.
-    picked_by_data: RefCell<FxHashMap<Value, bool>>,
+    pickers: RefCell<FxHashMap<Value, Rc<[EventId]>>>,
 }
 
 impl<'a> Footprints<'a> {
     pub(crate) fn new(lanes: &Lanes<'a>) -> Self {
         let exact = Sources::SHAPE.and(Sources::BLOCK_INDEX).and(Sources::GRID_SIZE);
         let blocks = BLOCKS.map(|index| Lanes::build(lanes.program, lanes.shape, index, exact));
-        let (known, picked_by_data) = Default::default();
-        Self { program: lanes.program, blocks, known, picked_by_data }
+        let (known, pickers) = Default::default();
+        Self { program: lanes.program, blocks, known, pickers }
     }
 
     /// Whether the sample block in this position comes to an event.
@@ -61,7 +61,8 @@ impl<'a> Footprints<'a> {
     }
 
     /// Whether one block's `first` may be to the memory of another's `second`. An element that data picks, or
-    /// arithmetic that is not modelled, may be anyone's. But one that a thread picks twice is taken for its own unless it is used atomically.
+    /// arithmetic that is not modelled, may be anyone's. But an element or a record that a thread picks twice is
+    /// taken for its own, unless it is used atomically.
     pub(crate) fn may_meet(&self, first: EventId, second: EventId) -> bool {
         let program = self.program;
         let is_unknown = |event| {
@@ -76,6 +77,9 @@ impl<'a> Footprints<'a> {
         if word.is_touched_by(program, b) {
             return a.is_atomic() || b.is_atomic();
         }
+        if !a.is_signal() && !b.is_signal() && self.are_of_one_record(first, second) {
+            return false;
+        }
         let [(stride, offset), (other_stride, other_offset)] =
             [a, b].map(|it| field(program, it.address));
         let stride = i64::from(gcd(stride, other_stride).max(1));
@@ -85,20 +89,38 @@ impl<'a> Footprints<'a> {
     }
 
     pub(crate) fn is_picked_by_data(&self, event: EventId) -> bool {
+        !self.pickers(event).is_empty()
+    }
+
+    /// Whether the same loads of input pick both addresses, as a row's number picks all of that row.
+    fn are_of_one_record(&self, first: EventId, second: EventId) -> bool {
+        let is_input = |&read: &EventId| {
+            let access = self.program.access(read);
+            access.space == Space::Global && !access.is_signal()
+        };
+        let pickers = self.pickers(first);
+        !pickers.is_empty() && pickers == self.pickers(second) && pickers.iter().all(is_input)
+    }
+
+    /// The reads of data that an access's address is made from.
+    fn pickers(&self, event: EventId) -> Rc<[EventId]> {
         let (program, address) = (self.program, self.program.access(event).address);
+        if !program.summaries.sources(address).has(Sources::MEMORY) {
+            return Rc::default();
+        }
         // A pointer that every thread loads from one place is as good as an argument.
         let varies = Sources::THREAD.and(Sources::BLOCK_INDEX).and(Sources::PHI);
-        let is_data = |&part: &Value| {
-            program.reader(part).is_some_and(|read| {
-                let access = program.access(read);
-                access.is_atomic()
-                    || access.space != Space::Global
-                    || program.summaries.sources(access.address).has(varies)
-            })
+        let is_data = |&read: &EventId| {
+            let access = program.access(read);
+            access.is_atomic()
+                || access.space != Space::Global
+                || program.summaries.sources(access.address).has(varies)
         };
-        let search = || program.slice([address], |_| true).iter().any(is_data);
-        program.summaries.sources(address).has(Sources::MEMORY)
-            && *self.picked_by_data.borrow_mut().entry(address).or_insert_with(search)
+        let search = || {
+            let parts = program.slice([address], |_| true).into_iter();
+            parts.filter_map(|part| program.reader(part)).filter(is_data).dedup().collect()
+        };
+        self.pickers.borrow_mut().entry(address).or_insert_with(search).clone()
     }
 
     fn of(&self, event: EventId) -> Footprint {
