@@ -118,6 +118,26 @@ fn a_package_builds_with_its_dependencies() {
 }
 
 #[test]
+fn an_unoptimised_package_is_refused_only_for_a_float_remainder_that_it_uses() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |path, text: &str| _ = saved(&folder.path().join(path), text);
+    let manifest =
+        "[package]\nname = 'k'\nedition = '2024'\n[dependencies]\nvalue.path = 'value'\n";
+    write("Cargo.toml", &format!("{manifest}[profile.release]\nopt-level = 0\n"));
+    write("value/Cargo.toml", "[package]\nname = 'value'\nedition = '2024'\n");
+    let functions =
+        "pub fn get(_: u8) -> u8 { 1 }\npub fn rest(n: u8) -> u8 { (n as f32 % 3.0) as u8 }";
+    write("value/src/lib.rs", &format!("#![no_std]\n{functions}"));
+    let compile = |function| {
+        write("src/lib.rs", &kernel(&format!("out[n] = value::{function}(out[0]);")));
+        let source = Source::read(folder.path()).unwrap();
+        Toolchain::new().unwrap().compile(&source, target("sm_75"))
+    };
+    compile("get").unwrap();
+    assert!(compile("rest").unwrap_err().to_string().contains("`%` on floats"));
+}
+
+#[test]
 #[ignore = "needs g++, and fetches nvcc"]
 fn nvcc_builds_cuda_with_its_standard_library() {
     let text =

@@ -55,6 +55,7 @@ impl<K: Key> Words<K> {
         ),
     };
 
+    #[cfg(not(target_arch = "nvptx64"))]
     pub(super) const COUNT: usize = Self::SIZE.div_ceil(8);
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! Finds in LLVM's IR what it cannot compile, or compiles wrongly, and traces that to the user's line.
 
-use std::{iter, path::Path};
+use std::{collections::HashMap, iter, path::Path};
 
 use fs_err as fs;
 
@@ -41,7 +41,8 @@ struct Ir<'a> {
 impl Ir<'_> {
     /// LLVM computes `x % y` as `x - trunc(x / y) * y`, which makes `1e10 % 3.0` 256.
     fn float_remainder(&self) -> Option<Rejection> {
-        let instruction = self.instructions().find(|it| it.contains(" = frem "))?;
+        let mut instructions = self.live_functions().into_iter().flat_map(str::lines);
+        let instruction = instructions.find(|it| it.contains(" = frem "))?;
         let title = "`%` on floats is wrong on the GPU when the quotient is large";
         let help = "call `libm::fmodf` or `libm::fmod` from a cargo package, or where the quotient is known to \
                     be small, write `x - y * ((x / y) as i32 as f32)`";
@@ -86,6 +87,28 @@ impl Ir<'_> {
             Diagnostic { title: title.into(), place, notes: Vec::new(), help: help.into() };
         let diagnostics = diagnostic.render(Some(self.source));
         Rejection { tool: "rustc".into(), reason: reason.into(), diagnostics }
+    }
+
+    /// The functions that a kernel or a static can lead to. At `opt-level = 0` the module has all the others too.
+    fn live_functions(&self) -> Vec<&str> {
+        fn symbols(text: &str) -> impl Iterator<Item = &str> {
+            text.split('@').skip(1).filter_map(|rest| rest.split(['(', ',', ')', ' ', '\n']).next())
+        }
+        let mut parts = self.text.split("\ndefine ");
+        let statics = parts.next();
+        let functions = parts.filter_map(|rest| rest.split("\n}").next());
+        let (internal, mut live): (Vec<_>, Vec<_>) =
+            functions.partition(|it| it.starts_with("internal "));
+        let mut unseen: HashMap<_, _> =
+            internal.into_iter().filter_map(|it| Some((symbols(it).next()?, it))).collect();
+        let mut pending: Vec<_> = live.iter().copied().chain(statics).collect();
+        while let Some(text) = pending.pop() {
+            for function in symbols(text).filter_map(|symbol| unseen.remove(symbol)) {
+                live.push(function);
+                pending.push(function);
+            }
+        }
+        live
     }
 
     fn instructions(&self) -> impl Iterator<Item = &str> {
