@@ -5,6 +5,8 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+#[cfg(target_feature = "sm_70")]
+use warplock_device::atomic::{Atomic, System};
 use warplock_device::{
     atomic::Sum,
     collections::{AppendBuffer, HashMap, List, Pool, Queue, Set, Stack, Table},
@@ -43,6 +45,17 @@ pub unsafe extern "ptx-kernel" fn wait(words: *mut u32, wanted: u32, limit_ms: u
             }
         }
         ptx::st(words.add(1), 3, Relaxed, Device);
+    }
+}
+
+/// Answers each new number in `words[0]` with its double in `words[1]`, until it is given `last` or time runs out.
+#[cfg(target_feature = "sm_70")]
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn double(words: &[Atomic<u32, System>; 2], last: u32, limit_ms: u32) {
+    let (end, mut number) = (ptx::global_timer() + u64::from(limit_ms) * 1_000_000, 0);
+    while number != last && ptx::global_timer() < end {
+        number = words[0].load(Relaxed);
+        words[1].store(2 * number, Relaxed);
     }
 }
 

@@ -171,7 +171,7 @@ impl BuildArgs {
     }
 }
 
-fn cluster(text: &str) -> Result<[u32; 3]> {
+pub(crate) fn cluster(text: &str) -> Result<[u32; 3]> {
     const MOST_BLOCKS: u32 = 16;
     let sides = sides(text)?;
     let blocks = sides.into_iter().fold(1, u32::saturating_mul);

@@ -11,7 +11,7 @@ use std::{
 
 use itertools::Itertools;
 use warplock_gpu::{Dim, Gpu, Kernel, Launch};
-use warplock_toolchain::{Source, Target, Toolchain};
+use warplock_toolchain::{Ptx, Source, Target, Toolchain};
 
 const DEADLINE: Duration = Duration::from_secs(20);
 
@@ -22,6 +22,7 @@ const CHILD_TARGET: &str = "WARPLOCK_TEST_TARGET";
 pub(crate) struct Rig {
     pub(crate) gpu: Gpu,
     pub(crate) target: Target,
+    pub(crate) ptx: Ptx,
     kernels: HashMap<String, Kernel>,
 }
 
@@ -36,7 +37,7 @@ impl Rig {
             .kernels()
             .map(|name| (name.to_owned(), module.kernel(name).unwrap()))
             .collect();
-        Self { gpu: gpu.clone(), target, kernels }
+        Self { gpu: gpu.clone(), target, ptx, kernels }
     }
 
     pub(crate) fn kernel(&self, name: &str) -> &Kernel {

@@ -2,14 +2,14 @@ use std::{fmt, marker::PhantomData};
 
 use bytemuck::{Pod, Zeroable};
 use cudarc::driver::{
-    CudaSlice, CudaStream, DevicePtr, DeviceSlice, SyncOnDrop, result,
+    CudaSlice, CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDrop, result,
     sys::{CUdeviceptr, CUresult},
 };
 
 use crate::{Error, Gpu, Result};
 
 /// The driver aligns every allocation to at least this many bytes.
-const ALIGNMENT: usize = 256;
+pub(crate) const ALIGNMENT: usize = 256;
 
 /// An array of `T` in the GPU's memory.
 ///
@@ -18,6 +18,7 @@ const ALIGNMENT: usize = 256;
 pub struct Buffer<T> {
     gpu: Gpu,
     bytes: CudaSlice<u8>,
+    address: u64,
     len: usize,
     elements: PhantomData<T>,
 }
@@ -63,7 +64,8 @@ impl Gpu {
                 _ => error.into(),
             }
         })?;
-        Ok(Buffer { gpu: self.clone(), bytes, len, elements: PhantomData })
+        let address = bytes.device_ptr(self.stream()).0;
+        Ok(Buffer { gpu: self.clone(), bytes, address, len, elements: PhantomData })
     }
 }
 
@@ -80,7 +82,7 @@ impl<T> Buffer<T> {
 
     /// The address of the first element, as kernels see it.
     pub fn address(&self) -> u64 {
-        self.bytes.device_ptr(self.gpu.stream()).0
+        self.address
     }
 
     /// Moves the elements back to the host.
@@ -146,8 +148,9 @@ impl<T> Buffer<T> {
             return Err(Error::OutOfBounds { offset: 0, len, size });
         }
         let stream = self.gpu.ready()?;
+        let (address, _written) = self.bytes.device_ptr_mut(stream);
         // SAFETY: the values fit, and stay borrowed until the copy has ended.
-        unsafe { result::memcpy_htod_async(self.address(), values, stream.cu_stream()) }?;
+        unsafe { result::memcpy_htod_async(address, values, stream.cu_stream()) }?;
         Ok(stream.synchronize()?)
     }
 
@@ -183,8 +186,23 @@ impl<T> DeviceSlice<T> for Buffer<T> {
 
 impl<T> DevicePtr<T> for Buffer<T> {
     fn device_ptr<'a>(&'a self, stream: &'a CudaStream) -> (CUdeviceptr, SyncOnDrop<'a>) {
-        self.bytes.device_ptr(stream)
+        in_turn(&self.bytes, stream)
     }
+}
+
+/// The address of `slice`, with `stream` made to wait for its last reader as well as its last writer.
+///
+/// A kernel may write through a shared reference, which cudarc takes for a read. And cudarc remembers only the
+/// last read, so that must stand for all before it.
+pub(crate) fn in_turn<'a, T>(
+    slice: &'a impl DevicePtr<T>,
+    stream: &'a CudaStream,
+) -> (CUdeviceptr, SyncOnDrop<'a>) {
+    let (address, guard) = slice.device_ptr(stream);
+    if let SyncOnDrop::Record(Some((last_read, _))) = &guard {
+        stream.context().record_err(stream.wait(last_read));
+    }
+    (address, guard)
 }
 
 impl<T> fmt::Debug for Buffer<T> {

@@ -1,6 +1,6 @@
 use std::fmt;
 
-/// The size of a grid in blocks, or of a block in threads.
+/// The size of a grid or a cluster in blocks, or of a block in threads.
 ///
 /// ```
 /// use warplock_gpu::Dim;
@@ -16,6 +16,10 @@ impl Dim {
     /// The product of the sides, saturating.
     pub fn count(self) -> u64 {
         self.0.into_iter().map(u64::from).fold(1, u64::saturating_mul)
+    }
+
+    pub(crate) fn divides(self, whole: Self) -> bool {
+        self.0.into_iter().zip(whole.0).all(|(side, whole)| whole.checked_rem(side) == Some(0))
     }
 
     pub(crate) fn fits(self, most: Self) -> bool {

@@ -47,6 +47,14 @@ pub enum Error {
     #[non_exhaustive]
     BlockTooLarge { kernel: String, given: u64, most: u32 },
     #[error(
+        "`{kernel}` can have at most {most} bytes of dynamic shared memory in a block, not {given}"
+    )]
+    #[non_exhaustive]
+    SharedMemory { kernel: String, given: u32, most: u32 },
+    #[error("`{kernel}` cannot be launched in clusters of {cluster}: {reason}")]
+    #[non_exhaustive]
+    Cluster { kernel: String, cluster: Dim, reason: String },
+    #[error(
         "{blocks} blocks of `{kernel}` cannot be resident at once, as a cooperative launch needs: \
          the largest grid that can has {largest} blocks"
     )]

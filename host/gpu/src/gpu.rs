@@ -1,7 +1,7 @@
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use cudarc::driver::{
-    CudaContext, CudaEvent, CudaStream, DriverError,
+    CudaContext, CudaStream, DriverError,
     sys::{
         self,
         CUdevice_attribute::{self as Attribute, *},
@@ -9,7 +9,9 @@ use cudarc::driver::{
     },
 };
 
-use crate::{Dim, Error, Result, stall::SideChannel};
+use crate::{Dim, Error, Result, queue::Queue, stall::SideChannel};
+
+const DRIVER: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
 
 /// The first driver that can tell a kernel's parameters, in the driver's own notation.
 const OLDEST_DRIVER: u32 = 12_040;
@@ -26,10 +28,11 @@ pub(crate) struct Shared {
     driver_version: (u32, u32),
     pub(crate) largest_grid: Dim,
     pub(crate) largest_block: Dim,
+    /// What a block can have, if its kernel asks.
+    pub(crate) most_shared_memory: u32,
     stream: Arc<CudaStream>,
     pub(crate) side: Mutex<SideChannel>,
-    /// The end of the last kernel that passed its deadline.
-    overdue: Mutex<Option<Arc<CudaEvent>>>,
+    pub(crate) queue: Mutex<Queue>,
 }
 
 impl Gpu {
@@ -40,9 +43,8 @@ impl Gpu {
     /// [`Error::NoDriver`], [`Error::OldDriver`] or [`Error::NoGpu`], or whatever else the driver reports.
     pub fn open() -> Result<Self> {
         // SAFETY: this loads the system's NVIDIA driver, whose initialisers ask nothing of the caller.
-        if !unsafe { sys::is_culib_present() } {
-            return Err(Error::NoDriver);
-        }
+        // Without it, cudarc would panic.
+        let _driver = unsafe { libloading::Library::new(DRIVER) }.map_err(|_| Error::NoDriver)?;
         let context = CudaContext::new(0).map_err(|error| match error.0 {
             CUresult::CUDA_ERROR_NO_DEVICE | CUresult::CUDA_ERROR_INVALID_DEVICE => Error::NoGpu,
             CUresult::CUDA_ERROR_STUB_LIBRARY => Error::NoDriver,
@@ -77,9 +79,10 @@ impl Gpu {
                 CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y,
                 CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z,
             ])?,
+            most_shared_memory: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
             stream: context.new_stream()?,
             side: Mutex::new(SideChannel::new(context)?),
-            overdue: Mutex::default(),
+            queue: Mutex::default(),
         })))
     }
 
@@ -119,19 +122,6 @@ impl Gpu {
 
     pub(crate) fn cannot_load(&self, cause: DriverError) -> Error {
         Error::Load { architecture: self.architecture(), cause }
-    }
-
-    /// The stream, with its context current, unless work on it would queue behind a stalled kernel.
-    pub(crate) fn ready(&self) -> Result<&Arc<CudaStream>> {
-        self.stream().context().bind_to_thread()?;
-        match &*self.0.overdue.lock().unwrap_or_else(PoisonError::into_inner) {
-            Some(end) if !end.try_is_complete()? => Err(Error::Busy),
-            _ => Ok(self.stream()),
-        }
-    }
-
-    pub(crate) fn mark_overdue(&self, end: Arc<CudaEvent>) {
-        *self.0.overdue.lock().unwrap_or_else(PoisonError::into_inner) = Some(end);
     }
 }
 

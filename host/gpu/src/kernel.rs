@@ -3,20 +3,25 @@ use std::sync::Arc;
 use cudarc::{
     driver::{
         CudaFunction, CudaModule,
-        sys::{self, CUresult},
+        sys::{self, CUfunction_attribute, CUresult},
     },
     nvrtc::Ptx,
 };
 
-use crate::{Dim, Error, Gpu, Result, checked::Mailbox, cooperation::Cooperation, image};
+use crate::{
+    Dim, Error, Gpu, Result, checked::Mailbox, cooperation::Cooperation, image, queue::Deferred,
+};
 
 /// Code that is loaded on a GPU.
 #[derive(Clone, Debug)]
-pub struct Module {
-    gpu: Gpu,
-    module: Arc<CudaModule>,
-    mailbox: Option<Arc<Mailbox>>,
-    cooperation: Arc<Cooperation>,
+pub struct Module(Arc<Code>);
+
+/// What a module and its kernels share.
+#[derive(Debug)]
+pub(crate) struct Code {
+    module: Deferred<Arc<CudaModule>>,
+    pub(crate) mailbox: Option<Mailbox>,
+    cooperation: Cooperation,
 }
 
 /// A kernel that is ready to [`launch`](Self::launch).
@@ -29,7 +34,10 @@ pub struct Kernel {
     registers: u32,
     pub(crate) most_threads: u32,
     pub(crate) has_grid_barrier: bool,
-    pub(crate) mailbox: Option<Arc<Mailbox>>,
+    /// The dynamic shared memory that a block can have beside its static.
+    pub(crate) most_shared_memory: u32,
+    /// It comes after `function`, so that it is the last to let go of the module.
+    pub(crate) code: Arc<Code>,
 }
 
 impl Gpu {
@@ -44,17 +52,17 @@ impl Gpu {
     /// no code for this GPU.
     pub fn load(&self, image: &[u8]) -> Result<Module> {
         image::check(image)?;
-        let cooperation = Arc::new(Cooperation::of(image));
+        let cooperation = Cooperation::of(image);
         // The driver is given no length: it finds the end of PTX by a NUL.
         let image = Ptx::from_binary([image, &[0]].concat());
         let module =
             self.ready()?.context().load_module(image).map_err(|cause| self.cannot_load(cause))?;
-        Ok(Module {
-            gpu: self.clone(),
+        let module = Deferred::new(self, module);
+        Ok(Module(Arc::new(Code {
             mailbox: Mailbox::connect(self, &module)?,
             module,
             cooperation,
-        })
+        })))
     }
 }
 
@@ -65,11 +73,12 @@ impl Module {
     ///
     /// [`Error::NoKernel`], or whatever the driver reports.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        self.gpu.ready()?;
+        let Code { module, cooperation, .. } = &*self.0;
+        module.gpu.ready()?;
         if name.contains('\0') {
             return Err(Error::NoKernel(name.into()));
         }
-        let function = self.module.load_function(name).map_err(|error| match error.0 {
+        let function = module.load_function(name).map_err(|error| match error.0 {
             CUresult::CUDA_ERROR_NOT_FOUND => Error::NoKernel(name.into()),
             _ => error.into(),
         })?;
@@ -77,14 +86,16 @@ impl Module {
         // SAFETY: the function is live, and its context is current.
         unsafe { sys::cuFuncLoad(function.cu_function()) }.result()?;
         Ok(Kernel {
-            gpu: self.gpu.clone(),
+            gpu: module.gpu.clone(),
             name: name.into(),
             parameter_sizes: (0..).map_while(|index| parameter_size(&function, index)).collect(),
             registers: function.num_regs()?.unsigned_abs(),
             most_threads: function.max_threads_per_block()?.unsigned_abs(),
-            has_grid_barrier: self.cooperation.is_needed_by(name),
+            has_grid_barrier: cooperation.is_needed_by(name),
+            most_shared_memory: (module.gpu.0.most_shared_memory)
+                .saturating_sub(function.shared_size_bytes()?.unsigned_abs()),
             function,
-            mailbox: self.mailbox.clone(),
+            code: Arc::clone(&self.0),
         })
     }
 }
@@ -123,6 +134,7 @@ impl Kernel {
     /// Whatever the driver reports.
     pub fn largest_resident_grid(&self, block: impl Into<Dim>, shared_memory: u32) -> Result<u32> {
         self.gpu.ready()?;
+        self.allow_shared_memory(shared_memory)?;
         let threads = u32::try_from(block.into().count()).unwrap_or(u32::MAX);
         let each = self.function.occupancy_max_active_blocks_per_multiprocessor(
             threads,
@@ -130,5 +142,14 @@ impl Kernel {
             None,
         )?;
         Ok(each * self.gpu.multiprocessors())
+    }
+
+    /// A kernel must ask for more than 48 KiB in all. It asks for the most, so that threads cannot undo each other.
+    pub(crate) fn allow_shared_memory(&self, bytes: u32) -> Result<()> {
+        if bytes > 0 {
+            let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            self.function.set_attribute(limit, self.most_shared_memory.cast_signed())?;
+        }
+        Ok(())
     }
 }

@@ -30,7 +30,11 @@ mod gpu;
 mod image;
 mod kernel;
 mod launch;
+mod mapped;
 mod phases;
+mod queue;
+mod running;
+mod shape;
 mod stall;
 mod watchdog;
 
@@ -43,8 +47,10 @@ pub use crate::{
     error::{Error, Result},
     gpu::Gpu,
     kernel::{Kernel, Module},
-    launch::{Launch, Outcome},
+    launch::Launch,
+    mapped::Mapped,
     phases::Appended,
+    running::{Outcome, Running},
     stall::Stall,
     watchdog::Watchdog,
 };

@@ -12,7 +12,7 @@ use std::{
 use bytemuck::Pod;
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr, PinnedHostSlice, result};
 
-use crate::{Error, Gpu, Result, launch::Running};
+use crate::{Error, Gpu, Result, Running};
 
 const STAGING_BYTES: usize = 64 << 10;
 
@@ -66,7 +66,7 @@ pub struct Stall<'a>(Running<'a>);
 
 impl<'a> Stall<'a> {
     pub(crate) fn new(running: Running<'a>) -> Self {
-        running.kernel.gpu.mark_overdue(Arc::clone(&running.end));
+        running.kernel.gpu.queue().overdue = Some(Arc::clone(&running.end));
         Self(running)
     }
 
@@ -121,7 +121,7 @@ impl<'a> Stall<'a> {
         let word = self.address(buffer) + offset as u64;
         let mut side = self.0.kernel.gpu.side_channel()?;
         let (started, mut values, mut writes) = (Instant::now(), values.into_iter(), 0);
-        while !self.0.has_ended()? {
+        while !self.0.is_finished()? {
             let value = values
                 .next()
                 .filter(|_| started.elapsed() < patience)
@@ -145,8 +145,8 @@ impl<'a> Stall<'a> {
 
 impl Drop for Stall<'_> {
     fn drop(&mut self) {
-        // Unloading the code or closing the context would wait for the kernel, perhaps for ever.
-        if matches!(self.0.has_ended(), Ok(false)) {
+        // Closing the context would wait for the kernel, perhaps for ever.
+        if matches!(self.0.is_finished(), Ok(false)) {
             mem::forget(self.0.kernel.clone());
         }
     }

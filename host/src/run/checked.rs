@@ -18,7 +18,7 @@ impl Checked {
         let reviewer =
             Reviewer::new(Toolchain::new()?).targets([target]).kernel(job.kernel.clone());
         let mut launch = Launch::default();
-        launch.grid = Some(job.grid);
+        (launch.grid, launch.cluster) = (Some(job.grid), job.cluster);
         launch.arguments = job.arguments.iter().map(Into::into).collect();
         let review = reviewer.block(BlockShape::new(x, y, z)?).launch(launch).review(input)?;
         let kernels = review.kernels();

@@ -16,6 +16,7 @@ pub(super) const RESCUE_PATIENCE: Duration = Duration::from_secs(5);
 pub(super) struct Job {
     pub(super) kernel: String,
     pub(super) grid: [u32; 3],
+    pub(super) cluster: Option<[u32; 3]>,
     pub(super) block: [u32; 3],
     pub(super) arguments: Vec<Argument>,
     pub(super) shared_memory: u32,
@@ -41,6 +42,7 @@ impl Job {
         Self {
             kernel: kernel.into(),
             grid: [grid, 1, 1],
+            cluster: None,
             block: [block, 1, 1],
             arguments: arguments.into(),
             shared_memory: 0,

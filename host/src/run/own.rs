@@ -35,6 +35,9 @@ pub(super) struct Options {
     /// Blocks in the grid
     #[arg(long, value_name = "X[,Y[,Z]]", default_value = "1", value_parser = sides)]
     grid: [u32; 3],
+    /// Blocks in a cluster [default: the kernel's own, if it has one]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = crate::inputs::cluster)]
+    cluster: Option<[u32; 3]>,
     /// Threads in a block
     #[arg(long, value_name = "X[,Y[,Z]]", default_value = "32", value_parser = sides)]
     block: [u32; 3],
@@ -133,6 +136,7 @@ impl Options {
         }
         Ok(Job {
             grid: self.grid,
+            cluster: self.cluster,
             block: self.block,
             shared_memory: self.shared,
             cooperative: self.cooperative,

@@ -120,6 +120,9 @@ fn work(gpu: &Gpu, cubin: &[u8], job: &Job) -> anyhow::Result<Report> {
 fn describe<'a>(kernel: &'a Kernel, job: &Job, addresses: &[u64]) -> Launch<'a> {
     let mut launch =
         kernel.launch(job.grid, job.block).shared_memory(job.shared_memory).deadline(job.deadline);
+    if let Some(cluster) = job.cluster {
+        launch = launch.cluster(cluster);
+    }
     if job.cooperative {
         launch = launch.cooperative();
     }
