@@ -89,6 +89,20 @@ fn a_panic_leaves_the_latest_value_in_the_mutex() {
     assert_eq!(mutex.into_inner(), [3]);
 }
 
+/// The next lane would be handed bytes that no lane sent, as its `Box`.
+#[test]
+fn a_panic_that_a_lane_catches_in_its_turn_ends_the_turns_of_the_rest() {
+    let mutex = Mutex::new(Box::new(0_u64));
+    let add = |count: &mut Box<u64>| {
+        assert_ne!(ptx::lane_id(), 0);
+        **count += 1;
+    };
+    // SAFETY: every thread makes this call.
+    let turn = || unsafe { mutex.with_block(add) };
+    launch(1, 32, || assert!(panic::catch_unwind(panic::AssertUnwindSafe(turn)).is_err()));
+    assert_eq!(*mutex.into_inner(), 0);
+}
+
 /// A lane that has left its inner lock must not wait for one whose inner lock waits for its outer one.
 #[test]
 fn mutexes_nest_in_a_common_order() {

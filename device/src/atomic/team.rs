@@ -77,7 +77,7 @@ impl Lanes {
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
     pub(crate) unsafe fn read<T: bytemuck::Pod>(self, value: T, lane: u32) -> T {
         // SAFETY: the caller's promise.
-        unsafe { ptx::shfl_idx(self.0, value, lane) }
+        unsafe { ptx::shfl_in_team(self.0, value, lane) }
     }
 
     /// The bytes of the `value` of `lane`.
@@ -152,7 +152,7 @@ unsafe fn lanes_with(mask: u32, key: u64) -> u32 {
             loop {
                 // SAFETY: `unmatched` is the same in all lanes, so all make these calls.
                 let (is_mine, lanes) = unsafe {
-                    let is_mine = ptx::shfl_idx(mask, key, unmatched.trailing_zeros()) == key;
+                    let is_mine = ptx::shfl_in_team(mask, key, unmatched.trailing_zeros()) == key;
                     (is_mine, ptx::vote_ballot(mask, ptx::opaque(is_mine)))
                 };
                 members |= if is_mine { lanes } else { 0 };

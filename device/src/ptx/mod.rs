@@ -98,7 +98,7 @@ pub(crate) use {
     convert::{f16_to_f32, f32_to_f16},
     outcome::{keep_warp_waits_below, settled},
     scope::Level,
-    shuffle::shfl_bytes,
+    shuffle::{shfl_bytes, shfl_in_team},
     space::{assume_global, to_global},
     target::{HAS_WIDE_ATOMICS, IS_LEGACY},
     warp::{activemask_for, vote_any_here},

@@ -30,7 +30,9 @@ fn by_words<T>(value: T, instruction: impl Fn(Word) -> Word) -> MaybeUninit<T> {
 }
 
 macro_rules! shuffles {
-    ($($(#[$doc:meta])* $name:ident($lane:ident): $mode:literal, $clamp:literal, $source:expr;)*) => {$(
+    ($(
+        $(#[$doc:meta])* $vis:vis $name:ident($lane:ident): $mode:literal, $clamp:literal, $source:expr, $absent:expr;
+    )*) => {$(
         $(#[$doc])*
         /// It is one instruction per 32 bits.
         ///
@@ -40,7 +42,7 @@ macro_rules! shuffles {
         /// must then be a valid `T`. The value must make sense in another thread, as an address on
         /// a thread's stack does not.
         #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
-        pub unsafe fn $name<T: Copy>(mask: u32, value: T, $lane: u32) -> T {
+        $vis unsafe fn $name<T: Copy>(mask: u32, value: T, $lane: u32) -> T {
             pin_lanes!();
             let moved = by_words(value, |word| { cfg_select! {
                 target_arch = "nvptx64" => {
@@ -58,7 +60,7 @@ macro_rules! shuffles {
                     let source = source(super::lane_id(), $lane % super::WARP_SIZE);
                     let words = super::cpu::warp::exchange($mode, mask, word);
                     match source {
-                        ..super::WARP_SIZE => words.of(source).unwrap_or(Word::new(0xdead_beef)),
+                        ..super::WARP_SIZE => words.of(source).unwrap_or_else(|| $absent(mask, source)),
                         _ => word,
                     }
                 }
@@ -71,16 +73,34 @@ macro_rules! shuffles {
 
 shuffles! {
     /// `shfl.sync.idx`: the `value` of lane `source`, modulo 32.
-    shfl_idx(source): "idx", "31", |_, source| source;
+    pub shfl_idx(source): "idx", "31", |_, source| source, arbitrary;
     /// `shfl.sync.up`: the `value` of the lane `delta` below, or this lane's if there is none.
-    shfl_up(delta): "up", "0", u32::wrapping_sub;
+    pub shfl_up(delta): "up", "0", u32::wrapping_sub, arbitrary;
     /// `shfl.sync.down`: the `value` of the lane `delta` above, or this lane's if there is none.
-    shfl_down(delta): "down", "31", |lane, delta| lane + delta;
+    pub shfl_down(delta): "down", "31", |lane, delta| lane + delta, arbitrary;
     /// `shfl.sync.bfly`: the `value` of the lane whose number differs from this one's in `bits`.
-    shfl_bfly(bits): "bfly", "31", |lane, bits| lane ^ bits;
+    pub shfl_bfly(bits): "bfly", "31", |lane, bits| lane ^ bits, arbitrary;
+    /// [`shfl_idx`] among lanes that the library has brought together, and that must all stay.
+    pub(crate) shfl_in_team(source): "idx", "31", |_, source| source, deserted;
 }
 
-/// [`shfl_idx`] for a value that need not be `Copy`. At most one lane may go on to use the bytes as a `T`.
+/// What the test bed reads from a lane that is not there.
+#[cfg(not(target_arch = "nvptx64"))]
+fn arbitrary(_mask: u32, _source: u32) -> Word {
+    Word::new(0xdead_beef)
+}
+
+/// On a GPU a panic ends every lane. On the test bed it can be caught, and the rest must not go on without that lane.
+#[cfg(not(target_arch = "nvptx64"))]
+fn deserted(mask: u32, source: u32) -> Word {
+    assert!(
+        mask >> source & 1 == 0,
+        "lane {source} has left lanes that depend on it: catch a closure's panic outside the launch"
+    );
+    arbitrary(mask, source)
+}
+
+/// [`shfl_in_team`] for a value that need not be `Copy`. At most one lane may go on to use the bytes as a `T`.
 ///
 /// # Safety
 ///
@@ -93,5 +113,7 @@ pub(crate) unsafe fn shfl_bytes<T>(
 ) -> MaybeUninit<T> {
     pin_lanes!();
     // SAFETY: a `MaybeUninit` may be copied and may hold any bytes, and the caller does the rest.
-    unsafe { by_words(core::ptr::read(value), |word| shfl_idx(mask, word, source)).assume_init() }
+    unsafe {
+        by_words(core::ptr::read(value), |word| shfl_in_team(mask, word, source)).assume_init()
+    }
 }

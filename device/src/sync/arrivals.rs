@@ -58,8 +58,8 @@ impl Arrivals {
         // SAFETY: every arrival is here, and the leader is one of them.
         unsafe {
             ptx::sync_warp(self.0);
-            let low = ptx::shfl_idx(self.0, ticket as u32, group.0.last());
-            let high = ptx::shfl_idx(self.0, (ticket >> 32) as u32, group.0.last());
+            let low = ptx::shfl_in_team(self.0, ticket as u32, group.0.last());
+            let high = ptx::shfl_in_team(self.0, (ticket >> 32) as u32, group.0.last());
             u64::from(high) << 32 | u64::from(low)
         }
     }

@@ -165,7 +165,7 @@ impl<T> Baton<T> {
         if 4 * INDEX < size_of::<T>() {
             // SAFETY: as in `take_from`.
             unsafe {
-                self.words[INDEX] = ptx::shfl_idx(Peers::WHOLE_WARP, self.words[INDEX], lane);
+                self.words[INDEX] = ptx::shfl_in_team(Peers::WHOLE_WARP, self.words[INDEX], lane);
             }
         }
     }

@@ -35,13 +35,16 @@ impl<Link: Copy> Run<Link> {
         // of them. The first barrier puts their writes before the append, and the second their return after.
         unsafe {
             // An address on the stack is another list in each lane.
-            let agrees = (ptx::shfl_idx(lanes, list, lanes.trailing_zeros()) == list)
+            let agrees = (ptx::shfl_in_team(lanes, list, lanes.trailing_zeros()) == list)
                 & !ptx::is_local(nodes);
             let team = if ptx::vote_all(lanes, agrees) { lanes } else { ptx::lanemask_eq() };
             // Each lane links to the next one up, and the highest, which is last, learns the first node.
             let later = team & ptx::lanemask_gt();
-            let next =
-                ptx::shfl_idx(lanes, link, if later == 0 { team } else { later }.trailing_zeros());
+            let next = ptx::shfl_in_team(
+                lanes,
+                link,
+                if later == 0 { team } else { later }.trailing_zeros(),
+            );
             if later != 0 {
                 nodes.set_next(link, next);
             }
