@@ -157,7 +157,7 @@ fn a_grid_visits_each_entry_once() {
     let (table, keys) =
         (Table::from_iter((0..50_u64).map(|key| (key, ()))), AppendBuffer::with_capacity(99));
     ptx::cpu::launch(3, 5, || {
-        table.grid_stride().for_each(|(key, ())| assert!(keys.push(key).is_ok()))
+        table.grid_stride().for_each(|(key, ())| assert!(keys.push(key).is_ok()));
     });
     let mut keys = Vec::from_iter(keys);
     keys.sort_unstable();
@@ -172,9 +172,9 @@ fn an_append_buffer_drops_each_value_once() {
         (0..3).for_each(|_| drop(buffer.push(Rc::clone(&value))));
         assert_eq!(Rc::strong_count(&value), 3);
         if is_iterated {
-            drop(buffer.into_iter().next())
+            drop(buffer.into_iter().next());
         } else {
-            drop(buffer)
+            drop(buffer);
         }
         assert_eq!(Rc::strong_count(&value), 1);
     }

@@ -44,12 +44,17 @@ impl Merge for Totals {
 fn each_row(numbers: &[Atomic<u32>], step: impl Fn(usize, u32) -> u32) {
     for row in ptx::grid_stride(numbers.len()) {
         let number = numbers[row].load(Relaxed);
-        numbers[row].store(if number % 8 == 0 { SKIPPED } else { step(row, number) }, Relaxed);
+        numbers[row]
+            .store(if number.is_multiple_of(8) { SKIPPED } else { step(row, number) }, Relaxed);
     }
 }
 
 #[inline(always)]
-fn merge_rows(keys: &[u64], numbers: &[Atomic<u32>], merge: impl Fn(u64, Totals) -> Result<(), Full<(u64, Totals)>>) {
+fn merge_rows(
+    keys: &[u64],
+    numbers: &[Atomic<u32>],
+    merge: impl Fn(u64, Totals) -> Result<(), Full<(u64, Totals)>>,
+) {
     each_row(numbers, |row, number| {
         let part = Totals {
             sums: [1, number.into(), u64::from(number).wrapping_neg()].map(Sum::new),
@@ -60,7 +65,9 @@ fn merge_rows(keys: &[u64], numbers: &[Atomic<u32>], merge: impl Fn(u64, Totals)
         };
         match merge(keys[row], part) {
             Ok(()) => TAKEN,
-            Err(Full((key, back))) if key == keys[row] && back.sums[1].get() == number.into() => FULL,
+            Err(Full((key, back))) if key == keys[row] && back.sums[1].get() == number.into() => {
+                FULL
+            }
             Err(_) => u32::MAX,
         }
     });
@@ -68,7 +75,11 @@ fn merge_rows(keys: &[u64], numbers: &[Atomic<u32>], merge: impl Fn(u64, Totals)
 
 /// Merges each row into its key's totals.
 #[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn merge(table: &Table<u64, Totals>, keys: &[u64], numbers: &[Atomic<u32>]) {
+pub extern "ptx-kernel" fn merge(
+    table: &Table<u64, Totals>,
+    keys: &[u64],
+    numbers: &[Atomic<u32>],
+) {
     merge_rows(keys, numbers, |key, part| table.merge(key, part));
 }
 
@@ -99,7 +110,11 @@ pub extern "ptx-kernel" fn insert_narrow(set: &Set<u32>, keys: &[u32], numbers: 
 
 /// The same, for keys of two words.
 #[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn insert_wide(set: &Set<[u64; 2]>, keys: &[[u64; 2]], numbers: &[Atomic<u32>]) {
+pub extern "ptx-kernel" fn insert_wide(
+    set: &Set<[u64; 2]>,
+    keys: &[[u64; 2]],
+    numbers: &[Atomic<u32>],
+) {
     insert_rows(set, keys, numbers);
 }
 
@@ -129,7 +144,11 @@ pub extern "ptx-kernel" fn expand(frontier: &[u64], nodes: u64, next: &AppendBuf
 ///
 /// The grid is resident.
 #[unsafe(no_mangle)]
-pub unsafe extern "ptx-kernel" fn two_phases(ranks: &AppendBuffer<u64>, barrier: &GridBarrier, total: &Sum<u64>) {
+pub unsafe extern "ptx-kernel" fn two_phases(
+    ranks: &AppendBuffer<u64>,
+    barrier: &GridBarrier,
+    total: &Sum<u64>,
+) {
     let _ = ranks.push(ptx::grid_thread_rank() as u64);
     // SAFETY: every thread waits twice, and the barriers divide the pushes, the reads and the reset.
     unsafe {
@@ -142,7 +161,11 @@ pub unsafe extern "ptx-kernel" fn two_phases(ranks: &AppendBuffer<u64>, barrier:
 
 /// One row in sixteen changes or removes its key's pair, and the others read it.
 #[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn read_mostly(map: &HashMap<u64, [u64; 2]>, keys: &[u64], numbers: &[Atomic<u32>]) {
+pub extern "ptx-kernel" fn read_mostly(
+    map: &HashMap<u64, [u64; 2]>,
+    keys: &[u64],
+    numbers: &[Atomic<u32>],
+) {
     each_row(numbers, |row, number| {
         let (key, number) = (keys[row], u64::from(number));
         let seen = match number % 32 {

@@ -76,7 +76,11 @@ pub extern "ptx-kernel" fn tally_by_warp(rows: &[Row], table: &Table<u32, Totals
 
 /// Finds the count of each row's key.
 #[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn look_up(rows: &[Row; ROWS], table: &Table<u32, Totals>, counts: &Counts) {
+pub extern "ptx-kernel" fn look_up(
+    rows: &[Row; ROWS],
+    table: &Table<u32, Totals>,
+    counts: &Counts,
+) {
     let count = table.get(&rows[own_row()].0).map_or(0, |[count, _]| count.get());
     counts[own_row()].store(count as u32, Relaxed);
 }
@@ -111,7 +115,10 @@ pub extern "ptx-kernel" fn tally_digest(table: &Table<u32, Totals>, digest: &Tab
 
 /// Sums up what `word_count` made.
 #[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn word_digest(table: &Table<Word, Statistics>, digest: &Table<u32, Totals>) {
+pub extern "ptx-kernel" fn word_digest(
+    table: &Table<Word, Statistics>,
+    digest: &Table<u32, Totals>,
+) {
     for (Word([.., key]), Statistics(totals, best)) in table.grid_stride() {
         digest_entry(digest, key, totals, best.load(Relaxed).get().map_or(0, |(_, row)| row));
     }
@@ -119,14 +126,22 @@ pub extern "ptx-kernel" fn word_digest(table: &Table<Word, Statistics>, digest: 
 
 /// As `look_up`, in the map with locks.
 #[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn map_get(rows: &[Row; ROWS], map: &HashMap<u32, [u64; 2]>, counts: &Counts) {
+pub extern "ptx-kernel" fn map_get(
+    rows: &[Row; ROWS],
+    map: &HashMap<u32, [u64; 2]>,
+    counts: &Counts,
+) {
     let count = map.get(&rows[own_row()].0).map_or(0, |[count, _]| count);
     counts[own_row()].store(count as u32, Relaxed);
 }
 
 /// As `map_get`, with the bucket to itself.
 #[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn map_get_alone(rows: &[Row; ROWS], map: &HashMap<u32, [u64; 2]>, counts: &Counts) {
+pub extern "ptx-kernel" fn map_get_alone(
+    rows: &[Row; ROWS],
+    map: &HashMap<u32, [u64; 2]>,
+    counts: &Counts,
+) {
     let count = map.update(&rows[own_row()].0, |&mut [count, _]| count).unwrap_or(0);
     counts[own_row()].store(count as u32, Relaxed);
 }

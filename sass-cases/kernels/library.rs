@@ -155,7 +155,7 @@ kernels! {
     }
 
     fn with_block_for_half(mutex: &Mutex<u32>, out: &Atomic<u32>) {
-        if ptx::thread_idx().x % 2 == 0 {
+        if ptx::thread_idx().x.is_multiple_of(2) {
             mutex.with_block(|n| *n += 1);
         }
         ptx::sync_threads();

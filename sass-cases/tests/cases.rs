@@ -119,7 +119,7 @@ fn the_table_has_every_rule_and_agrees_with_the_gpu() {
             Some(Fate::Stalls) => assert!(rules.iter().any(may_hang), "{}", case.kernel),
             Some(Fate::Finishes) => assert!(!rules.iter().any(hangs), "{}", case.kernel),
             Some(Fate::Miscounts) => {
-                assert!(!rules.is_empty() && !rules.iter().any(hangs), "{}", case.kernel)
+                assert!(!rules.is_empty() && !rules.iter().any(hangs), "{}", case.kernel);
             }
             Some(Fate::Fails) | None => {}
         }

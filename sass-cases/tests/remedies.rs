@@ -5,7 +5,7 @@ use warplock_review::{Input, Review, Reviewer};
 use warplock_sass::Launch;
 use warplock_toolchain::Toolchain;
 
-/// Reviews a case from its newest PTX, for sm_90.
+/// Reviews a case from its newest PTX, for `sm_90`.
 fn review(kernel: &str, block: Option<&str>, grid: Option<u32>) -> Review {
     let has_kernel = |it: &Fixture| it.cases().any(|(case, _)| case.kernel == kernel);
     let fixture = Fixture::all().into_iter().rfind(has_kernel).unwrap();

@@ -22,6 +22,13 @@ const KERNEL_TARGET: &str = "sm_90";
 /// A workspace of its own. `.ci/outsider` lints its host side as it builds it.
 const EXAMPLE: &str = "examples/bank";
 
+/// The oldest bindings that `warplock-gpu` takes, with the driver linked.
+const OWN_CUDARC: [&str; 3] = [
+    "--package=warplock-gpu",
+    "--no-default-features",
+    "--features=cudarc/cuda-12040,cudarc/dynamic-linking",
+];
+
 /// Run rustfmt, clippy (host and GPU) and rustdoc, with warnings denied
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -70,6 +77,10 @@ fn host_checks(shell: &Shell, kernels: &[PathBuf]) -> Vec<(&'static str, Command
         ("mend the host's code", clippy(cargo().into(), &["--workspace", "--all-targets"])),
         ("mend the checked build", device(cargo(), "--features=checked")),
         ("mend the build for loom", device(loom, "--features=")),
+        (
+            "mend warplock-gpu for a program that picks cudarc's features",
+            clippy(cargo().into(), &OWN_CUDARC),
+        ),
         ("mend the docs", rustdoc().into()),
         // Only with this flag does cargo resolve the dependencies of xtask, which is an example.
         ("mend the docs", rustdoc().arg("--examples").into()),

@@ -69,7 +69,7 @@ fn run<C: Collection, K: Copy>(
 /// Checks that just the keys that were taken are `held`, and that one was refused only for want of room.
 fn check_keys<K: Copy + Ord + Debug>(
     rows: &[Row<K>],
-    held: Vec<K>,
+    held: &[K],
     capacity: u32,
     may_be_full: bool,
 ) {
@@ -91,13 +91,14 @@ fn merges_come_to_the_totals_of_the_rows_that_were_taken() {
     on_each_target("table", |rig| {
         for (kernel, (count, capacity)) in iproduct!(["merge", "merge_cached"], loads) {
             println!("{kernel}: {count} keys in room for {capacity}");
-            let keys =
-                (0..count).map(|key: u64| if key % 2 == 0 { key } else { !key + 1 }).collect_vec();
+            let keys = (0..count)
+                .map(|key: u64| if key.is_multiple_of(2) { key } else { !key + 1 })
+                .collect_vec();
             let (table, rows) =
                 run(rig, kernel, Table::<u64, Totals>::with_capacity(capacity), &keys);
             check_keys(
                 &rows,
-                table.iter().map(|(key, _)| key).collect(),
+                &table.iter().map(|(key, _)| key).collect_vec(),
                 capacity,
                 count > capacity.into(),
             );
@@ -134,7 +135,7 @@ fn check_set<K: Key + Ord + Debug>(
     let held = set.into_iter().map(|(key, ())| key).sorted().collect_vec();
     let told_new = rows.iter().filter(|row| row.gave == NEW).map(|row| row.key).sorted();
     assert!(told_new.eq(held.iter().copied()), "each key is new to exactly one row");
-    check_keys(&rows, held, capacity, may_be_full);
+    check_keys(&rows, &held, capacity, may_be_full);
 }
 
 #[test]
