@@ -14,7 +14,9 @@ use crate::{
 
 /// Code that is loaded on a GPU.
 #[derive(Clone, Debug)]
-pub struct Module(Arc<Code>);
+pub struct Module {
+    code: Arc<Code>,
+}
 
 /// What a module and its kernels share.
 #[derive(Debug)]
@@ -58,11 +60,8 @@ impl Gpu {
         let module =
             self.ready()?.context().load_module(image).map_err(|cause| self.cannot_load(cause))?;
         let module = Deferred::new(self, module);
-        Ok(Module(Arc::new(Code {
-            mailbox: Mailbox::connect(self, &module)?,
-            module,
-            cooperation,
-        })))
+        let mailbox = Mailbox::connect(self, &module)?;
+        Ok(Module { code: Arc::new(Code { module, mailbox, cooperation }) })
     }
 }
 
@@ -73,7 +72,7 @@ impl Module {
     ///
     /// [`Error::NoKernel`], or whatever the driver reports.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        let Code { module, cooperation, .. } = &*self.0;
+        let Code { module, cooperation, .. } = &*self.code;
         module.gpu.ready()?;
         if name.contains('\0') {
             return Err(Error::NoKernel(name.into()));
@@ -95,7 +94,7 @@ impl Module {
             most_shared_memory: (module.gpu.0.most_shared_memory)
                 .saturating_sub(function.shared_size_bytes()?.unsigned_abs()),
             function,
-            code: Arc::clone(&self.0),
+            code: Arc::clone(&self.code),
         })
     }
 }
