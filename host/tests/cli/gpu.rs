@@ -1,6 +1,6 @@
 //! `run`, `bench` and `doctor` where there is no GPU that they can use.
 
-use std::{path::Path, process, sync::LazyLock};
+use std::{fs, path::Path, process, sync::LazyLock};
 
 use assert_cmd::Command;
 use predicates::{prelude::*, str::contains};
@@ -23,6 +23,8 @@ pub(crate) fn with_driver(version: u32, gpu_major: u32) -> Command {
             "--out-dir",
         ];
         assert!(process::Command::new("rustc").args(flags).arg(folder).status().unwrap().success());
+        // An installed driver has both names.
+        fs::copy(folder.join("libcuda.so"), folder.join("libcuda.so.1")).unwrap();
         folder
     });
     let mut command = warplock();
