@@ -11,12 +11,10 @@ pub(super) fn check(context: &Context<'_>, findings: &mut Vec<Finding>) {
     else {
         return;
     };
+    // A load with a cache hint is weak in PTX, and looks strong in SASS.
     let is_weak = |event| {
-        program.access(event).scope == Scope::Thread
-            || program.kernel.instructions[program.event(event).instruction]
-                .text
-                .contains(".STRONG")
-                && ptx.has_cached_wait
+        let access = program.access(event);
+        access.scope == Scope::Thread || ptx.has_cached_wait && !access.is_atomic()
     };
     let kept = context.waits.iter().filter(|wait| is_weak(wait.poll.event)).count()
         + dead_spin::dead_loops(context).count();

@@ -322,9 +322,10 @@ pub(super) fn action(decoded: &Decoded<'_>) -> Action {
 }
 
 fn scope(decoded: &Decoded<'_>) -> Scope {
-    // Turing writes a weak access as `.SYS`, and Maxwell a volatile one as `.CV` or `.WT`.
+    // Turing writes a weak access as `.SYS`. Maxwell writes a volatile one as `.CV` or `.WT`, and as `.CG`
+    // one that goes round L1, which later GPUs call `.STRONG`.
     if decoded.class != Class::Atomic
-        && !["STRONG", "MMIO", "CV", "WT"].iter().any(|modifier| decoded.has(modifier))
+        && !["STRONG", "MMIO", "CV", "WT", "CG"].iter().any(|modifier| decoded.has(modifier))
     {
         Scope::Thread
     } else if decoded.has("SM") || decoded.has("CTA") {
