@@ -10,6 +10,7 @@ use cudarc::{
 
 use crate::{
     Dim, Error, Gpu, Result, checked::Mailbox, cooperation::Cooperation, image, queue::Deferred,
+    shape,
 };
 
 /// Code that is loaded on a GPU.
@@ -36,6 +37,7 @@ pub struct Kernel {
     registers: u32,
     pub(crate) most_threads: u32,
     pub(crate) has_grid_barrier: bool,
+    pub(crate) own_cluster: Option<Dim>,
     /// The dynamic shared memory that a block can have beside its static.
     pub(crate) most_shared_memory: u32,
     /// It comes after `function`, so that it is the last to let go of the module.
@@ -91,6 +93,7 @@ impl Module {
             registers: function.num_regs()?.unsigned_abs(),
             most_threads: function.max_threads_per_block()?.unsigned_abs(),
             has_grid_barrier: cooperation.is_needed_by(name),
+            own_cluster: shape::own_cluster(&module.gpu, &function)?,
             most_shared_memory: (module.gpu.0.most_shared_memory)
                 .saturating_sub(function.shared_size_bytes()?.unsigned_abs()),
             function,

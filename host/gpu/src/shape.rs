@@ -2,11 +2,14 @@
 
 use std::{ffi::c_void, mem, ptr};
 
-use cudarc::driver::sys::{
-    self, CUfunction_attribute::*, CUlaunchAttribute, CUlaunchAttributeID::*, CUlaunchConfig,
+use cudarc::driver::{
+    CudaFunction,
+    sys::{
+        self, CUfunction_attribute::*, CUlaunchAttribute, CUlaunchAttributeID::*, CUlaunchConfig,
+    },
 };
 
-use crate::{Dim, Error, Kernel, Result};
+use crate::{Dim, Error, Gpu, Kernel, Result};
 
 /// The first architecture with clusters.
 const CLUSTERS_SINCE: u32 = 90;
@@ -44,14 +47,12 @@ impl Shape {
         }
         kernel.allow_shared_memory(self.shared_memory)?;
 
-        let largest = match (self.cluster, own_cluster(kernel)?) {
-            (Some(cluster), own) | (None, own @ Some(cluster)) => {
-                self.resident_in_clusters(kernel, cluster, own)?
-            }
-            _ if self.is_cooperative => {
+        let largest = match self.cluster.or(kernel.own_cluster) {
+            Some(cluster) => self.resident_in_clusters(kernel, cluster)?,
+            None if self.is_cooperative => {
                 kernel.largest_resident_grid(self.block, self.shared_memory)?
             }
-            _ => return Ok(()),
+            None => return Ok(()),
         };
         if self.is_cooperative && self.grid.count() > u64::from(largest) {
             return Err(Error::NotResident { kernel: name(), blocks: self.grid.count(), largest });
@@ -60,13 +61,13 @@ impl Shape {
     }
 
     /// The most blocks that can be resident at once, if they can be launched in such clusters at all.
-    fn resident_in_clusters(&self, kernel: &Kernel, cluster: Dim, own: Option<Dim>) -> Result<u32> {
+    fn resident_in_clusters(&self, kernel: &Kernel, cluster: Dim) -> Result<u32> {
         let refusal =
             |reason: String| Error::Cluster { kernel: kernel.name().into(), cluster, reason };
         if kernel.gpu.architecture() < CLUSTERS_SINCE {
             return Err(refusal(format!("clusters need a GPU of sm_{CLUSTERS_SINCE} or later")));
         }
-        if let Some(own) = own.filter(|&own| own != cluster) {
+        if let Some(own) = kernel.own_cluster.filter(|&own| own != cluster) {
             return Err(refusal(format!("it was compiled for clusters of {own}")));
         }
         if !cluster.divides(self.grid) {
@@ -141,12 +142,12 @@ impl Shape {
     }
 }
 
-/// The cluster that the kernel was compiled for, if any.
-fn own_cluster(kernel: &Kernel) -> Result<Option<Dim>> {
-    if kernel.gpu.architecture() < CLUSTERS_SINCE {
+/// The cluster that a kernel was compiled for, if any.
+pub(crate) fn own_cluster(gpu: &Gpu, function: &CudaFunction) -> Result<Option<Dim>> {
+    if gpu.architecture() < CLUSTERS_SINCE {
         return Ok(None);
     }
-    let side = |which| kernel.function.get_attribute(which).map(i32::unsigned_abs);
+    let side = |which| function.get_attribute(which).map(i32::unsigned_abs);
     let cluster = Dim([
         side(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)?,
         side(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT)?,
