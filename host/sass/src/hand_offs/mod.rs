@@ -97,11 +97,13 @@ pub(crate) fn find<'a>(
 
 /// Whether a store or a CAS puts back what it has made of an earlier read of the same word. That word is data.
 fn is_update(program: &Program<'_>, access: &Access) -> bool {
+    if !matches!(access.action, Action::Store | Action::CompareAndSwap { .. }) {
+        return false;
+    }
     let (word, is_arithmetic) = (Word::of(program, access), |it| program.reader(it).is_none());
     let parts = program.slice(access.data, is_arithmetic).into_iter();
     let mut reads = parts.filter_map(|part| program.reader(part));
-    matches!(access.action, Action::Store | Action::CompareAndSwap { .. })
-        && reads.any(|read| word.is_touched_by(program, program.access(read)))
+    reads.any(|read| word.is_touched_by(program, program.access(read)))
 }
 
 /// The additions and CASes whose results become addresses. Their words hand out places, or point to them, and who
