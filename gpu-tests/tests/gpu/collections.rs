@@ -6,7 +6,7 @@ use std::collections::{HashMap as HostMap, HashSet};
 use warplock_device::collections::{Collection, HashMap, List, Pool, Queue, Stack};
 use warplock_gpu::Launch;
 
-use crate::harness::{Rig, in_own_process, on_each_target};
+use crate::harness::{Rig, in_own_process, on_each_target, on_native_target};
 
 /// These three are as in `kernels/collections.rs`.
 type Value = [u32; 3];
@@ -146,10 +146,7 @@ fn a_queue_loses_nothing_and_keeps_each_producers_order() {
 #[test]
 #[ignore = "needs a GPU"]
 fn lanes_of_one_warp_wait_for_each_other_on_a_queue() {
-    on_each_target("collections", |rig| {
-        if rig.target.is_legacy() {
-            return;
-        }
+    on_native_target("collections", |rig| {
         for (capacity, count) in [(1, 10_000), (1000, 1_000_000)] {
             let queue = rig.gpu.upload_collection(Queue::<Value>::with_capacity(capacity)).unwrap();
             let launch = launch(rig, "blocking_queue").buffer(&queue).cooperative();

@@ -82,6 +82,13 @@ pub(crate) fn on_each_target(file: &str, mut test: impl FnMut(&Rig)) {
     }
 }
 
+/// Runs `test` on the native target alone, for kernels that a legacy one cannot express.
+pub(crate) fn on_native_target(file: &str, test: impl FnOnce(&Rig)) {
+    let gpu = gpu();
+    let [native, _] = targets(&gpu);
+    test(&Rig::load(&gpu, file, native));
+}
+
 /// As [`on_each_target`], but in a process for each, and returns all that they printed.
 ///
 /// This is for a kernel that traps, prints or needs a heap of its own. The child runs the calling test

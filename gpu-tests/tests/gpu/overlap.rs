@@ -8,7 +8,7 @@ use std::{
 use warplock_device::atomic::{Atomic, Ordering::Relaxed, System};
 use warplock_gpu::{Buffer, Error, Gpu, Launch};
 
-use crate::harness::{Rig, on_each_target};
+use crate::harness::{Rig, on_each_target, on_native_target};
 
 /// Far less than a wait for any slow kernel here, and far more than the work that must not wait.
 const PROMPT: Duration = Duration::from_millis(500);
@@ -22,10 +22,7 @@ fn lasting<'a>(rig: &'a Rig, words: &'a Buffer<u32>, milliseconds: u32) -> Launc
 #[test]
 #[ignore = "needs a GPU"]
 fn the_host_talks_to_a_spawned_kernel_through_mapped_memory() {
-    on_each_target("launch", |rig| {
-        if rig.target.is_legacy() {
-            return;
-        }
+    on_native_target("launch", |rig| {
         let words = rig.gpu.mapped([0, 0].map(Atomic::<u32, System>::scoped)).unwrap();
         let launch = rig.launch("double", 1, 1).buffer(&words).value(100_u32).value(5000_u32);
         // SAFETY: these are its parameters.
