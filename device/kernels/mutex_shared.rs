@@ -5,11 +5,11 @@
 
 use warplock_device::{
     atomic::{Atomic, Block, Ordering::Relaxed},
-    ptx,
+    kernel, ptx,
     sync::Mutex,
 };
 
-ptx::shared_kernel! {
+kernel! {
     /// The threads of each block count themselves, and the last stores the count.
     pub fn count_block(threads: &Atomic<u32>) {
         shared arrived: Mutex<u32, Block>;

@@ -4,7 +4,7 @@
 #![feature(abi_ptx)]
 
 use warplock_device::collections::{Set, Table, table::Cache};
-use warplock_device::{atomic::Sum, ptx};
+use warplock_device::{atomic::Sum, kernel, ptx};
 
 /// Every thread adds a key of 16 bytes, which takes two compare-and-swaps.
 #[unsafe(no_mangle)]
@@ -12,7 +12,7 @@ pub extern "ptx-kernel" fn insert(seen: &Set<[u64; 2]>, high: u64) {
     let _ = seen.insert([ptx::thread_rank().into(), high]);
 }
 
-ptx::shared_kernel! {
+kernel! {
     /// Counts the rows of each key.
     pub fn count(keys: &[u32], counts: &Table<u32, Sum<u32>>) {
         shared cache: Cache<Sum<u32>, 256> => counts;

@@ -10,7 +10,7 @@ use loom::{cell::UnsafeCell, thread};
 use warplock_device::{
     ptx::cpu::model,
     sync::{
-        Mutex, RwLock, Semaphore,
+        Barrier, Latch, Mutex, RwLock, Semaphore,
         raw::{RawSpin, RawTicket, RawTtas, lock_api},
     },
 };
@@ -153,4 +153,32 @@ fn raw_locks() {
     race(Default::default, lock::<RawSpin>, lock);
     race(Default::default, lock::<RawTtas>, lock);
     race(Default::default, lock::<RawTicket>, lock);
+}
+
+#[test]
+fn a_barrier_orders_each_phase_before_the_next() {
+    race(
+        || Barrier::new(2),
+        |barrier, counter| {
+            let added = add(counter);
+            barrier.arrive_and_wait();
+            barrier.arrive_and_wait();
+            added + add(counter)
+        },
+        |barrier, counter| {
+            barrier.arrive_and_wait();
+            let added = add(counter);
+            barrier.arrive_and_drop();
+            added
+        },
+    );
+}
+
+#[test]
+fn a_latch_orders_its_count_down_before_a_wait() {
+    race(
+        || Latch::new(1),
+        |latch, counter| (add(counter), latch.count_down(1)).0,
+        |latch, counter| (latch.wait(), add(counter)).1,
+    );
 }

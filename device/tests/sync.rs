@@ -6,6 +6,7 @@ use std::{panic, time::Duration};
 
 use warplock_device::{
     atomic::{Atomic, Block, Ordering::Relaxed},
+    kernel,
     ptx::{self, cpu::launch},
     sync::{
         GridBarrier, Mutex, RwLock, SameMutex, Semaphore, TimedOut,
@@ -144,7 +145,7 @@ fn a_try_and_a_timeout_fail_only_while_the_lock_is_held() {
 
 #[test]
 fn a_mutex_of_block_scope_works_in_shared_memory() {
-    ptx::shared_kernel! {
+    kernel! {
         fn count(total: &Mutex<u32>) {
             shared own: Mutex<u32, Block>;
 

@@ -104,7 +104,7 @@ fn part(row: usize) -> Totals {
     Totals([1, row, row * row].map(Sum::new), Atomic::new(ArgMin::new(row % 7, row)))
 }
 
-ptx::shared_kernel! {
+warplock_device::kernel! {
     fn merge_cached(keys: &[u8], table: &Table<u8, Totals>) {
         shared cache: Cache<Totals, 2> => table;
 

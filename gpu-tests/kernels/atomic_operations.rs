@@ -10,7 +10,7 @@ use warplock_device::{
     atomic::{
         Atomic, Bitwise, Device, Integer, Layout, Number, Ordering::Relaxed, Packed, Padded, Value,
     },
-    ptx,
+    kernel, ptx,
 };
 
 /// A method of `Atomic`.
@@ -229,7 +229,7 @@ macro_rules! kernels {
     ($($(#[since = $sm:literal])? $name:ident: $T:ty, $Layout:ty, $more:ident;)*) => {
         $(
             #[cfg(any(not(target_arch = "nvptx64"), all($(target_feature = $sm)?)))]
-            ptx::shared_kernel! {
+            kernel! {
                 /// Shares the steps out among the threads, and stores the old value of each.
                 pub fn $name(memory: &Memory, space: Space, steps: &[Step], olds: &[[Atomic<u64>; 2]]) {
                     shared shared: Memory;

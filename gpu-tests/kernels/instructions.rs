@@ -6,13 +6,13 @@
 
 use warplock_device::{
     atomic::{Atomic, Block, Ordering::Relaxed},
-    ptx,
+    kernel, ptx,
 };
 
 /// What one thread saw. The last five need `sm_80`.
 pub type Record = [Atomic<u32>; 24];
 
-ptx::shared_kernel! {
+kernel! {
     /// Each block is a whole number of warps.
     pub fn record(records: &[Record]) {
         shared ranks: Atomic<u32, Block>;

@@ -8,7 +8,7 @@ use core::time::Duration;
 
 use warplock_device::{
     atomic::{Atomic, Block, Ordering::Relaxed},
-    ptx,
+    kernel, ptx,
     sync::{GridBarrier, Mutex, RwLock, SameMutex, Semaphore, TimedOut},
 };
 
@@ -130,7 +130,7 @@ pub extern "ptx-kernel" fn block_scope_in_global(total: &Mutex<u32, Block>) {
     total.with(|total| *total += 1);
 }
 
-ptx::shared_kernel! {
+kernel! {
     /// Each thread counts once under each kind of lock, and the block adds the three counts to `total`.
     pub fn in_shared(total: &Atomic<u32>) {
         shared mutexes: [Mutex<u32, Block>; 2];
@@ -233,7 +233,7 @@ pub extern "ptx-kernel" fn guards(total: &Atomic<u32>) {
 }
 
 #[cfg(target_feature = "sm_70")]
-ptx::shared_kernel! {
+kernel! {
     /// Each thread counts once in shared memory, and the block adds its count to `total`.
     pub fn zeroed_guards(total: &warplock_device::sync::raw::SpinMutex<u32>) {
         shared count: warplock_device::sync::raw::TicketMutex<u32, Block>;

@@ -6,7 +6,7 @@
 use warplock_device::{
     atomic::{ArgMax, Atomic, Max, Merge, Min, Ordering::Relaxed, Sum},
     collections::{AppendBuffer, Full, HashMap, Set, Table, table::Cache, table::Key},
-    ptx,
+    kernel, ptx,
     sync::GridBarrier,
 };
 
@@ -83,7 +83,7 @@ pub extern "ptx-kernel" fn merge(
     merge_rows(keys, numbers, |key, part| table.merge(key, part));
 }
 
-ptx::shared_kernel! {
+kernel! {
     /// The same, behind a cache that is too small for most tests' keys.
     pub fn merge_cached(table: &Table<u64, Totals>, keys: &[u64], numbers: &[Atomic<u32>]) {
         shared cache: Cache<Totals, 50> => table;

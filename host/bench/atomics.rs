@@ -5,7 +5,7 @@
 
 use warplock_device::{
     atomic::{Atomic, Block, Ordering::Relaxed, PackedAtomic},
-    ptx,
+    kernel, ptx,
 };
 
 fn hash(step: u32) -> u32 {
@@ -60,7 +60,7 @@ kernels! {
     };
 }
 
-ptx::shared_kernel! {
+kernel! {
     /// Counts in shared memory, and then adds the block's counts to `words`.
     pub fn saturate_shared(words: &[Atomic<u32>; 256], mask: u32, rounds: u32, sink: &Atomic<u32>) {
         shared counts: [Atomic<u32, Block>; 256];

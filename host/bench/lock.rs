@@ -9,7 +9,7 @@
 
 use warplock_device::{
     atomic::{Atomic, Block, Ordering::Relaxed},
-    ptx,
+    kernel, ptx,
     sync::{Mutex, RwLock},
 };
 
@@ -60,7 +60,7 @@ pub unsafe extern "ptx-kernel" fn whole_block(slots: Slots, mask: u32, rounds: u
     }
 }
 
-ptx::shared_kernel! {
+kernel! {
     /// As `short`, with a lock of the block's own. Its words end up in the first slot.
     pub fn in_shared(slots: &Slot<Mutex<Words>>, _mask: u32, rounds: u32) {
         shared own: Mutex<Words, Block>;

@@ -7,7 +7,7 @@
 use warplock_device::{
     atomic::{ArgMax, Atomic, Block, Merge, Ordering::Relaxed, Sum},
     collections::{HashMap, Table, table::Cache},
-    ptx,
+    kernel, ptx,
 };
 
 /// A look-up takes arrays, which need no bounds check, as the peer has none.
@@ -55,7 +55,7 @@ fn own_row() -> usize {
     (ptx::block_idx().x * ptx::block_dim().x + ptx::thread_idx().x) as usize % ROWS
 }
 
-ptx::shared_kernel! {
+kernel! {
     /// Counts the rows of each key, and sums their numbers.
     pub fn tally(rows: &[Row], table: &Table<u32, Totals>) {
         shared cache: Cache<Totals, 2048> => table;
@@ -85,7 +85,7 @@ pub extern "ptx-kernel" fn look_up(
     counts[own_row()].store(count as u32, Relaxed);
 }
 
-ptx::shared_kernel! {
+kernel! {
     /// As `tally` for wide keys, and finds each one's greatest number.
     pub fn word_count(words: &[Word], numbers: &[u32], table: &Table<Word, Statistics>) {
         shared cache: Cache<Statistics, 1024> => table;

@@ -17,10 +17,14 @@ pub use store::{Change, Store};
 
 /// The files that show the library's code, each for one primitive.
 const PRIMITIVES: &[&str] = &[
+    "block_barrier",
+    "block_scan",
     "blocking_queue",
+    "distributed",
     "grid_barrier",
     "guards",
     "mutex",
+    "pipeline",
     "queue",
     "rwlock",
     "saturating_byte",

@@ -10,10 +10,10 @@
 
 use super::Scope;
 use super::order::Orders;
-use super::pause::Retreat;
-use super::team::{Lanes, Team};
 use super::update::Update;
 use super::word::Word;
+use crate::backoff::Backoff;
+use crate::lanes::{Lanes, Team};
 use crate::ptx::{self, Level};
 
 /// Applies `update` to the word. Returns the word that it was applied to: `Ok` if it gave a new one.
@@ -104,7 +104,7 @@ impl<W: Word> Lane<W> {
         team: Team,
     ) {
         let (lanes, is_last) = (team.lanes, ptx::lane_id() == team.last());
-        let mut retreat = Retreat::new();
+        let mut backoff = Backoff::new();
         let mut seen = self.word;
         // SAFETY: the caller's promise. The vote ends the loop for all lanes at once.
         unsafe {
@@ -129,7 +129,7 @@ impl<W: Word> Lane<W> {
                 }
                 // The few warps of one block make no queue worth a pause.
                 if const { !matches!(S::LEVEL, Level::Block) } {
-                    retreat.pause(lanes);
+                    backoff.retreat(lanes);
                     if is_last && self.pending {
                         seen = ptx::ld(ptr, orders.load, S::default());
                     }

@@ -2,12 +2,11 @@
 
 use super::cas_loop;
 use super::order::{self, Orders};
-use super::pause::Poll;
 use super::update::{InTurn, Update};
-use super::word::{Word, convert, same_bits};
+use super::word::{Word, same_bits};
 
 use super::{Atomic, Layout, Ordering, Scope, Value};
-use crate::ptx;
+use crate::{backoff::Backoff, ptx};
 
 impl<T: Value, S: Scope, L: Layout> Atomic<T, S, L> {
     /// Loads the value.
@@ -46,17 +45,15 @@ impl<T: Value, S: Scope, L: Layout> Atomic<T, S, L> {
     pub fn store(&self, value: T, order: Ordering) {
         assert!(!matches!(order, Ordering::Acquire | Ordering::AcqRel), "a store cannot acquire");
         let (ptr, scope) = (self.as_ptr(), S::default());
-        // SAFETY: each store covers only this atomic, which is private or only accessed atomically.
-        unsafe {
-            if self.is_private() {
-                *ptr = value;
-            } else if const { size_of::<Self>() == 1 } {
-                ptx::st(ptr.cast::<u8>(), convert(value), order, scope);
-            } else if const { size_of::<Self>() == 2 } {
-                ptx::st(ptr.cast::<u16>(), convert(value), order, scope);
-            } else {
-                with_word!(T, W => ptx::st(ptr.cast(), W::bits_of(value), order, scope));
-            }
+        if self.is_private() {
+            // SAFETY: no other thread can reach it.
+            unsafe { *ptr = value };
+        } else if const { Self::HAS_NEIGHBOURS } {
+            // Every other access is to the whole word, and accesses of two sizes do not synchronise.
+            self.update_by_cas(order, |_| value);
+        } else {
+            // SAFETY: the word is all this atomic's, and only accessed atomically.
+            with_word!(T, W => unsafe { ptx::st(ptr.cast(), W::bits_of(value), order, scope) });
         }
     }
 
@@ -204,13 +201,13 @@ impl<T: Value, S: Scope, L: Layout> Atomic<T, S, L> {
     /// If `order` is `Release` or `AcqRel`.
     #[inline(always)]
     pub fn wait(&self, old: T, order: Ordering) -> T {
-        let mut poll = Poll::new();
+        let mut backoff = Backoff::new();
         loop {
             let value = self.load(order);
             if !same_bits(value, old) {
                 return value;
             }
-            poll.pause();
+            backoff.snooze_briefly();
         }
     }
 

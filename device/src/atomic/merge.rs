@@ -5,8 +5,8 @@ use core::ptr;
 
 use bytemuck::Zeroable;
 
-use super::team::Lanes;
 use super::{ArgMax, ArgMin, Atomic, Number, Ordering::Relaxed};
+use crate::lanes::Lanes;
 use crate::ptx;
 
 /// A value that many threads add their parts to, in any order and any grouping.

@@ -49,10 +49,8 @@ mod native;
 mod number;
 mod order;
 mod packed;
-mod pause;
 mod pointer;
 mod tagged;
-mod team;
 mod totals;
 mod update;
 mod word;
@@ -69,7 +67,6 @@ pub use tagged::Tagged;
 pub use totals::{Max, Min, Sum};
 pub(crate) use {
     merge::merge_in_warp,
-    team::{Lanes, Team},
     update::Update,
     word::{Word, convert, recast},
 };

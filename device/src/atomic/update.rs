@@ -3,8 +3,8 @@
 //! The time between a team's load and its CAS bounds how often a hot word can change, so operations
 //! that allow it have a quicker way than [`InTurn`].
 
-use super::team::Team;
 use super::word::Word;
+use crate::lanes::Team;
 use crate::ptx;
 
 /// How one lane changes a word.
@@ -19,7 +19,7 @@ pub(crate) trait Update<W> {
     ///
     /// # Safety
     ///
-    /// As for [`Lanes::ballot`](super::team::Lanes::ballot).
+    /// As for [`Lanes::ballot`](crate::lanes::Lanes::ballot).
     #[inline(always)]
     unsafe fn prepare(&mut self, _team: Team) {}
 
@@ -28,7 +28,7 @@ pub(crate) trait Update<W> {
     ///
     /// # Safety
     ///
-    /// As for [`Lanes::ballot`](super::team::Lanes::ballot).
+    /// As for [`Lanes::ballot`](crate::lanes::Lanes::ballot).
     unsafe fn apply_in_team(&mut self, team: Team, word: W, pending: bool) -> (W, Option<W>);
 }
 

@@ -7,7 +7,8 @@ use core::num::NonZeroU32;
 use bytemuck::Zeroable;
 
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::atomic::{Atomic, Team, Update};
+use crate::atomic::{Atomic, Update};
+use crate::lanes::Team;
 use crate::ptx::{self, Device};
 
 /// A pointer to a node of a pool: its position, counted from 1.

@@ -80,7 +80,7 @@ pub unsafe fn st_volatile<T: Transfer>(ptr: *mut T, value: T) {
 #[cfg(target_arch = "nvptx64")]
 mod gpu {
     use super::{Ordering, Scope, Transfer};
-    use crate::ptx::target::IS_LEGACY;
+    use crate::ptx::target::is_legacy;
 
     macro_rules! transfer {
         ($($T:ty: $bits:literal in $reg:ident),*) => {$(
@@ -90,7 +90,7 @@ mod gpu {
                     let value;
                     // SAFETY: the caller vouches for `ptr`.
                     unsafe {
-                        if IS_LEGACY {
+                        if is_legacy() {
                             return Self::ld_volatile(ptr);
                         }
                         ordered!(order, [Acquire], S, ["ld"] [$bits, " {value}, [{ptr}];"],
@@ -103,7 +103,7 @@ mod gpu {
                 unsafe fn st<S: Scope>(ptr: *mut Self, value: Self, order: Ordering) {
                     // SAFETY: the caller vouches for `ptr`.
                     unsafe {
-                        if IS_LEGACY {
+                        if is_legacy() {
                             return Self::st_volatile(ptr, value);
                         }
                         ordered!(order, [Release], S, ["st"] [$bits, " [{ptr}], {value};"],

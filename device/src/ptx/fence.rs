@@ -3,7 +3,7 @@
 use core::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 use super::Scope;
-use super::target::IS_LEGACY;
+use super::target::is_legacy;
 
 /// `membar`: a sequentially consistent fence, which is CUDA's `__threadfence` and its relatives.
 #[inline(always)]
@@ -35,7 +35,7 @@ pub fn membar<S: Scope>(_scope: S) {
 #[inline(always)]
 pub fn fence<S: Scope>(order: Ordering, scope: S) {
     assert!(!matches!(order, Relaxed), "there is no such thing as a relaxed fence");
-    if IS_LEGACY {
+    if is_legacy() {
         return membar(scope);
     }
     #[cfg(target_arch = "nvptx64")]
@@ -78,11 +78,11 @@ pub(crate) fn around<S: Scope, R>(
     };
     if matches!(order, SeqCst) {
         fence(SeqCst, scope);
-    } else if IS_LEGACY && matches!(order, Release | AcqRel) {
+    } else if is_legacy() && matches!(order, Release | AcqRel) {
         membar(scope);
     }
     let result = instruction(own);
-    if IS_LEGACY && matches!(own, Acquire | AcqRel) {
+    if is_legacy() && matches!(own, Acquire | AcqRel) {
         membar(scope);
     }
     result

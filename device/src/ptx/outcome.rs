@@ -1,6 +1,6 @@
 //! Keeping the compilers from moving a release past a point where a lane waits for its warp.
 
-use super::{IS_LEGACY, opaque};
+use super::{is_legacy, opaque};
 
 /// An `Option` or a `Result`.
 pub(crate) trait Outcome {
@@ -33,7 +33,7 @@ impl<T> Outcome for Option<T> {
 /// release. On other targets this is nothing.
 #[inline(always)]
 pub(crate) fn settled<O: Outcome>(outcome: O) -> O {
-    if IS_LEGACY { outcome.hide_variant() } else { outcome }
+    if is_legacy() { outcome.hide_variant() } else { outcome }
 }
 
 /// Follows a release that is a plain store, for which other lanes of the warp may be waiting.

@@ -38,6 +38,18 @@ impl Scope for Device {}
 #[cfg(any(not(target_arch = "nvptx64"), target_feature = "sm_60"))]
 impl Scope for System {}
 
+/// A scope that reaches other blocks.
+#[diagnostic::on_unimplemented(
+    message = "the scope `{Self}` does not reach other blocks",
+    note = "name `Cluster` or `Device`; a `Barrier<Block>` or `Latch<Block>` is made by declaring it `shared` in a `kernel!`"
+)]
+#[allow(unreachable_pub, reason = "it bounds public items, and must not be nameable")]
+pub trait WiderThanBlock {}
+
+impl WiderThanBlock for Cluster {}
+impl WiderThanBlock for Device {}
+impl WiderThanBlock for System {}
+
 #[allow(unreachable_pub, reason = "seals `Scope`")]
 mod sealed {
     #[derive(Clone, Copy, Debug)]

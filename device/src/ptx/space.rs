@@ -54,10 +54,7 @@ pub(crate) unsafe fn assume_global<T>(ptr: *mut T) -> *mut T {
 ///
 /// `is_in_space` holds of `ptr`.
 #[inline(always)]
-pub(super) unsafe fn assume_space<T>(
-    ptr: *mut T,
-    is_in_space: impl FnOnce(*const T) -> bool,
-) -> *mut T {
+unsafe fn assume_space<T>(ptr: *mut T, is_in_space: impl FnOnce(*const T) -> bool) -> *mut T {
     if cfg!(not(target_arch = "nvptx64")) {
         return ptr;
     }
@@ -85,4 +82,33 @@ pub(crate) fn to_global<T>(ptr: *mut T) -> *mut T {
         }
         _ => ptr,
     }
+}
+
+/// `cvta.shared`: the generic address, with the hint that lets LLVM use `ld.shared` and fold [`is_local`].
+///
+/// # Safety
+///
+/// `address` is one in shared memory.
+#[cfg(target_arch = "nvptx64")]
+#[inline(always)]
+pub(super) unsafe fn from_shared<T>(address: u64) -> *mut T {
+    let generic;
+    // SAFETY: arithmetic on an address, of which the hint is true.
+    unsafe {
+        core::arch::asm!("cvta.shared.u64 {}, {};", out(reg64) generic, in(reg64) address, options(pure, nomem, nostack));
+        assume_space(generic, is_shared)
+    }
+}
+
+/// `cvta.to.shared`: the address for an instruction that names shared memory, if `ptr` is in the block's own.
+#[cfg(target_arch = "nvptx64")]
+#[inline(always)]
+pub(super) fn to_shared<T>(ptr: *const T) -> u32 {
+    let shared: u64;
+    // SAFETY: arithmetic on an address.
+    unsafe {
+        core::arch::asm!("cvta.to.shared.u64 {shared}, {ptr};",
+            shared = out(reg64) shared, ptr = in(reg64) ptr.expose_provenance(), options(pure, nomem, nostack));
+    }
+    shared as u32
 }

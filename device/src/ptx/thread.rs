@@ -101,11 +101,15 @@ pub fn grid_thread_rank() -> usize {
 /// ```
 #[inline(always)]
 pub fn grid_stride(len: usize) -> impl Iterator<Item = usize> {
-    let (mut next, threads) = (grid_thread_rank(), grid_dim().count() * block_dim().count());
-    // `step_by` would divide.
+    stride(grid_thread_rank(), grid_dim().count() * block_dim().count(), len)
+}
+
+/// `(next..len).step_by(step)`, which would divide.
+#[inline(always)]
+pub(crate) fn stride(mut next: usize, step: usize, len: usize) -> impl Iterator<Item = usize> {
     core::iter::from_fn(move || {
         let index = Some(next).filter(|&index| index < len)?;
-        next = index.saturating_add(threads);
+        next = index.saturating_add(step);
         Some(index)
     })
 }
@@ -148,6 +152,30 @@ registers! {
     sm_id: "%smid", block_rank() as u32;
 }
 
+cfg_select! {
+    all(target_arch = "nvptx64", not(target_feature = "sm_90")) => {
+        /// This block's number in its cluster, which below `sm_90` is the block alone.
+        #[inline(always)]
+        pub fn cluster_rank() -> u32 {
+            0
+        }
+
+        /// The number of blocks in a cluster, which below `sm_90` is one.
+        #[inline(always)]
+        pub fn cluster_size() -> u32 {
+            1
+        }
+    }
+    _ => {
+        registers! {
+            /// `%cluster_ctarank`: this block's number in its cluster. Below `sm_90` it is 0.
+            cluster_rank: "%cluster_ctarank" is pure, block_idx().x % cluster_size();
+            /// `%cluster_nctarank`: the number of blocks in a cluster. Below `sm_90` it is 1.
+            cluster_size: "%cluster_nctarank" is pure, cpu::place().cluster_size;
+        }
+    }
+}
+
 /// `bar.sync`: waits for the whole block, and orders its accesses. This is CUDA's `__syncthreads`.
 ///
 /// # Safety
@@ -161,7 +189,7 @@ pub unsafe fn sync_threads() {
         nvptx::_syncthreads();
     }
     #[cfg(not(target_arch = "nvptx64"))]
-    cpu::sync_threads();
+    cpu::barrier::sync(0, None, false);
 }
 
 /// `trap`: ends the kernel with a launch failure. A panic on the GPU does the same.
@@ -178,4 +206,13 @@ pub fn trap() -> ! {
     }
     #[cfg(not(target_arch = "nvptx64"))]
     panic!("the kernel trapped")
+}
+
+/// Whether the thread has panicked, and must not wait for others as it drops its values. A GPU drops none.
+#[inline(always)]
+pub(crate) fn is_unwinding() -> bool {
+    cfg_select! {
+        target_arch = "nvptx64" => false,
+        _ => std::thread::panicking(),
+    }
 }

@@ -47,3 +47,25 @@ where
         super::cpu::yield_now();
     }
 }
+
+/// Lets the other lanes of the warp run, and sleeps. A legacy target can do neither.
+///
+/// Every turn of a wait must call this, even with zero: ptxas may leave the `YIELD` out of a loop that
+/// contains a `NANOSLEEP`, also where a branch skips it.
+#[inline(always)]
+pub(crate) fn pause(nanoseconds: u32) {
+    #[cfg(any(not(target_arch = "nvptx64"), target_feature = "sm_70"))]
+    nanosleep(nanoseconds);
+    let _ = nanoseconds;
+}
+
+/// A test of whether `timeout` has passed since this call.
+#[inline(always)]
+pub(crate) fn deadline(timeout: core::time::Duration) -> impl Fn() -> bool {
+    let limit = timeout
+        .as_secs()
+        .saturating_mul(1_000_000_000)
+        .saturating_add(timeout.subsec_nanos().into());
+    let start = global_timer();
+    move || global_timer().saturating_sub(start) >= limit
+}

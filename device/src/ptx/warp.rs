@@ -34,7 +34,7 @@ pub(crate) fn activemask_for<K>() -> u32 {
             // ptxas takes the bare result to be the same in all lanes that run together later. After a
             // yield and a branch it need not be, and a shuffle then runs without some of its lanes. Adding
             // this lane changes nothing, but makes ptxas compare the masks.
-            if super::IS_LEGACY { lanes } else { lanes | super::lanemask_eq() }
+            if super::is_legacy() { lanes } else { lanes | super::lanemask_eq() }
         }
         _ => cpu::gather((core::panic::Location::caller(), core::any::type_name::<K>())),
     }
@@ -134,6 +134,29 @@ pub unsafe fn vote_ballot(mask: u32, predicate: bool) -> u32 {
     }
 }
 
+/// `elect.sync`: true in one lane of `mask`, and the same one each time. Below `sm_90` that is the lowest.
+///
+/// # Safety
+///
+/// As for [`sync_warp`].
+#[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
+pub unsafe fn elect(mask: u32) -> bool {
+    pin_lanes!();
+    cfg_select! {
+        target_feature = "sm_90" => {
+            let is_elected: u32;
+            // SAFETY: the caller's promise is the instruction's.
+            unsafe {
+                emit!(["{{ .reg .pred p;\nelect.sync _|p, {mask};\nselp.u32 {is_elected}, 1, 0, p; }}"],
+                    is_elected = out(reg32) is_elected, mask = in(reg32) mask);
+            }
+            is_elected != 0
+        }
+        // SAFETY: the caller's promise.
+        _ => unsafe { vote_ballot(mask, true) }.trailing_zeros() == super::lane_id(),
+    }
+}
+
 /// A value that `match.sync` compares.
 #[diagnostic::on_unimplemented(message = "`match.sync` takes `u32` or `u64`, not `{Self}`")]
 pub trait Key: Copy + Into<u64> {}
@@ -184,7 +207,7 @@ comparisons! {
 }
 
 macro_rules! reductions {
-    ($($(#[$doc:meta])* $name:ident: $mode:literal, $combine:expr;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident($T:ty): $mode:literal, $combine:expr;)*) => {$(
         $(#[$doc])*
         /// It needs `sm_80`.
         ///
@@ -192,7 +215,7 @@ macro_rules! reductions {
         ///
         /// As for [`sync_warp`].
         #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
-        pub unsafe fn $name(mask: u32, value: u32) -> u32
+        pub unsafe fn $name(mask: u32, value: $T) -> $T
         where
             for<'a> Target: HasRedux,
         {
@@ -202,7 +225,7 @@ macro_rules! reductions {
                     let result;
                     // SAFETY: the caller's promise is the instruction's.
                     unsafe {
-                        emit!(["redux.sync.", $mode, ".u32 {result}, {value}, {mask};"],
+                        emit!(["redux.sync.", $mode, " {result}, {value}, {mask};"],
                             result = out(reg32) result, value = in(reg32) value, mask = in(reg32) mask);
                     }
                     result
@@ -215,9 +238,19 @@ macro_rules! reductions {
 
 reductions! {
     /// `redux.sync.add`: the wrapping sum of `value` over the lanes of `mask`.
-    redux_add: "add", u32::wrapping_add;
+    redux_add(u32): "add.u32", u32::wrapping_add;
     /// `redux.sync.min`: the least `value` among the lanes of `mask`.
-    redux_min: "min", u32::min;
+    redux_min(u32): "min.u32", u32::min;
     /// `redux.sync.max`: the greatest `value` among the lanes of `mask`.
-    redux_max: "max", u32::max;
+    redux_max(u32): "max.u32", u32::max;
+    /// `redux.sync.min.s32`: [`redux_min`] of signed numbers.
+    redux_min_signed(i32): "min.s32", i32::min;
+    /// `redux.sync.max.s32`: [`redux_max`] of signed numbers.
+    redux_max_signed(i32): "max.s32", i32::max;
+    /// `redux.sync.and`: the bits that `value` has in every lane of `mask`.
+    redux_and(u32): "and.b32", |left, right| left & right;
+    /// `redux.sync.or`: the bits that `value` has in some lane of `mask`.
+    redux_or(u32): "or.b32", |left, right| left | right;
+    /// `redux.sync.xor`: the bits that `value` has in an odd number of the lanes of `mask`.
+    redux_xor(u32): "xor.b32", |left, right| left ^ right;
 }

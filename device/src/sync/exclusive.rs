@@ -1,10 +1,10 @@
 //! Running a closure with a fair lock held, once per warp.
 
-use super::arrivals::Arrivals;
 use super::checked::Watch;
 use super::wait::{self, Pace};
 use crate::atomic::Ordering::{self, Relaxed};
-use crate::ptx::{self, IS_LEGACY};
+use crate::lanes::Lanes;
+use crate::ptx::{self, is_legacy};
 
 /// A first-come, first-served queue for exclusive access.
 ///
@@ -62,10 +62,10 @@ pub(super) unsafe fn with<Q: Queue, T, R, F: FnOnce(&mut T) -> R>(
     section: F,
 ) -> R {
     let section = |data: &mut T| watch.holding(|| section(data));
-    let arrivals = Arrivals::gather::<F>(ptx::is_local(queue));
+    let arrivals = Lanes::arriving::<F>(ptx::is_local(queue));
 
-    // Looking for a group would add a fifth to the time of a lane that is alone.
-    if !IS_LEGACY && arrivals.is_alone() {
+    // Looking for a team would add a fifth to the time of a lane that is alone.
+    if !is_legacy() && arrivals == Lanes::alone() {
         let ticket = queue.lock(watch);
         // SAFETY: the ticket is at the front.
         return unsafe {
@@ -76,28 +76,27 @@ pub(super) unsafe fn with<Q: Queue, T, R, F: FnOnce(&mut T) -> R>(
     }
 
     // SAFETY: every arrival is here.
-    let group = unsafe { arrivals.wanting(queue) };
+    let team = unsafe { arrivals.wanting(queue) };
     // SAFETY: likewise.
-    let (ticket, places) = queue.line_up(|| unsafe { arrivals.join(queue, group) });
+    let (ticket, places) = queue.line_up(|| unsafe { team.join(queue) });
     let finish = |result| {
-        if group.is_leader() {
+        if team.is_leader() {
             // SAFETY: the ticket is at the front, and every lane has had its turn.
             unsafe { queue.leave(ticket) };
         }
         result
     };
 
-    if let Some(peers) = group.relay_team::<T>() {
+    if !is_legacy() && team.apart().can_relay::<T>() {
         queue.wait(ticket, places, watch);
         // SAFETY: the whole warp holds the lock of `data`.
-        return finish(unsafe { peers.relay(data, section) });
+        return finish(unsafe { team.apart().relay(data, section) });
     }
 
     let poll = || watch.waiting(queue.places(ticket));
     wait::in_turn(places, Pace::of(queue), poll, || {
         queue.enter();
-        // SAFETY: the group holds the lock, and this lane has its turn.
-        let turn = || section(unsafe { &mut *data });
-        finish(group.take_turns(turn))
+        // SAFETY: the whole team is here and holds the lock, and each lane has the data in its turn.
+        finish(unsafe { team.take_turns(|| section(&mut *data)) })
     })
 }

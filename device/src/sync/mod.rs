@@ -1,15 +1,17 @@
-//! Locks, a semaphore and a barrier that cannot deadlock a warp.
+//! Locks, a semaphore and barriers that cannot deadlock a warp.
 //!
 //! | To | Use |
 //! |---|---|
 //! | change data that is too wide for an atomic | [`Mutex`] |
 //! | read it often and change it rarely | [`RwLock`] |
 //! | let a limited number of threads in | [`Semaphore`] |
+//! | wait for a number of arrivals, again and again or once | [`Barrier`], [`Latch`] |
+//! | wait for those of a block that are still at work | [`Participant`] |
 //! | wait for the whole grid | [`GridBarrier`] |
 //! | hold a guard, or study a classic lock | [`raw`] |
 //! | write a wait of your own | [`Backoff`] |
 //!
-//! All are valid as zero bytes, and work in global and shared memory. A lock takes a scope, which is
+//! All work in global and shared memory, and those without a count are valid as zero bytes. A lock takes a scope, which is
 //! [`Device`] unless you name one. [`Block`] makes a lock in shared memory faster, and is taken as
 //! `Device` anywhere else, where it would not be safe.
 //!
@@ -35,24 +37,26 @@
 //! [`Device`]: crate::atomic::Device
 
 mod arrivals;
-mod backoff;
 mod barrier;
 pub mod checked;
 mod exclusive;
+mod grid_barrier;
 mod guarded;
 mod mutex;
 mod once;
-mod peers;
 pub mod raw;
 mod rwlock;
 mod semaphore;
 mod target;
 mod tickets;
+mod turns;
 mod wait;
 mod word;
 
-pub use backoff::Backoff;
-pub use barrier::GridBarrier;
+pub use crate::backoff::Backoff;
+pub(crate) use barrier::Counter;
+pub use barrier::{Arrival, Barrier, Latch, Participant};
+pub use grid_barrier::GridBarrier;
 pub use mutex::{Mutex, SameMutex, TimedOut};
 pub use rwlock::{ReadGuard, RwLock, WriteGuard};
 pub use semaphore::Semaphore;

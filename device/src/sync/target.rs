@@ -26,7 +26,7 @@ impl HasGuards for Target {}
 pub(super) fn require_guards<S>() {
     const {
         assert!(
-            !crate::ptx::IS_LEGACY,
+            cfg!(any(not(target_arch = "nvptx64"), target_feature = "sm_70")),
             "a guard can deadlock a warp below PTX target sm_70: use `Mutex::with`, which works on every target"
         );
     }

@@ -4,7 +4,7 @@
 //! its turn has come, and a `poll` that reads it again.
 
 use super::once::Once;
-use crate::ptx::{self, IS_LEGACY};
+use crate::ptx::{self, is_legacy, pause};
 
 /// Lanes that are done stay with the rest of their warp until no queue has moved for this many cycles.
 const PATIENCE: u32 = 20_000;
@@ -28,17 +28,6 @@ impl Pace {
     fn sleep_at(self, places: u32) -> u32 {
         (places - 1).min(LONGEST_SLEEP / self.0) * self.0
     }
-}
-
-/// Lets the other lanes of the warp run, and sleeps. A legacy target can do neither.
-///
-/// Every turn of a wait must call this, even with zero: ptxas may leave the `YIELD` out of a loop that
-/// contains a `NANOSLEEP`, also where a branch skips it.
-#[inline(always)]
-pub(super) fn pause(nanoseconds: u32) {
-    #[cfg(any(not(target_arch = "nvptx64"), target_feature = "sm_70"))]
-    ptx::nanosleep(nanoseconds);
-    let _ = nanoseconds;
 }
 
 /// Returns when the turn has come. On a legacy target only one lane of a warp may wait like this.
@@ -68,7 +57,7 @@ pub(super) fn in_turn<F: FnOnce() -> R, R>(
     let mut section = Once::new(section);
     let mut is_waiting = true;
     let (entered, mut last_move) =
-        if IS_LEGACY { (ptx::activemask(), 0) } else { (0, ptx::clock()) };
+        if is_legacy() { (ptx::activemask(), 0) } else { (0, ptx::clock()) };
     loop {
         if ptx::opaque(is_waiting && places == 0) {
             // SAFETY: `is_waiting` is never true again.
@@ -76,7 +65,7 @@ pub(super) fn in_turn<F: FnOnce() -> R, R>(
             is_waiting = false;
         }
         is_waiting = ptx::opaque(is_waiting);
-        if !IS_LEGACY {
+        if !is_legacy() {
             if !ptx::vote_any_here::<F>(is_waiting) {
                 break;
             }
@@ -87,7 +76,7 @@ pub(super) fn in_turn<F: FnOnce() -> R, R>(
         if ptx::opaque(is_waiting) {
             places = poll();
         }
-        let stays = if IS_LEGACY {
+        let stays = if is_legacy() {
             // SAFETY: the lanes that entered together reconverge here, and leave together.
             unsafe { ptx::vote_any(entered, is_waiting) }
         } else {

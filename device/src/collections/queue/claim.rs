@@ -1,6 +1,7 @@
 //! Claiming a queue's next position without waiting.
 
-use crate::atomic::{Team, Update};
+use crate::atomic::Update;
+use crate::lanes::Team;
 use crate::ptx;
 
 /// Steps a position if its turn has come, which the function tells.

@@ -7,18 +7,18 @@ use bytemuck::Zeroable;
 use super::{Gather, Key, Table};
 use crate::atomic::{Atomic, Block, Merge, Ordering::Relaxed};
 use crate::collections::Full;
-use crate::ptx::{self, __private::Staged};
+use crate::{entry::Staged, ptx};
 
 /// Room in shared memory for `N` of a table's values, where a block gathers the parts for its hot keys.
 ///
-/// Declare it in a [`shared_kernel!`](crate::ptx::shared_kernel), with `=>` and the table. The body gets a
+/// Declare it in a [`kernel!`](crate::kernel!), with `=>` and the table. The body gets a
 /// [`Combiner`] under that name, and the cache is merged into the table when the block has left the body.
 ///
 /// ```
 /// use warplock_device::collections::{Table, table::Cache};
 /// use warplock_device::{atomic::Sum, ptx};
 ///
-/// ptx::shared_kernel! {
+/// warplock_device::kernel! {
 ///     pub fn count(words: &[u32], counts: &Table<u32, Sum<u32>>) {
 ///         shared cache: Cache<Sum<u32>, 1024> => counts;
 ///

@@ -15,7 +15,8 @@ pub use self::key::Key;
 use self::slots::Slots;
 use super::Full;
 use super::region::collection;
-use crate::atomic::{Lanes, Merge, merge_in_warp};
+use crate::atomic::{Merge, merge_in_warp};
+use crate::lanes::Lanes;
 use crate::ptx;
 
 /// The fastest way to count, sum or look up by key. No thread ever waits for another.

@@ -1,4 +1,4 @@
-//! Where the threads of a warp or a block wait for each other.
+//! Where the threads of a warp wait for each other.
 
 use core::any::Any;
 use core::panic::Location;
@@ -7,11 +7,10 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 use std::vec::Vec;
 
+use super::{DEADLOCK, NAP, lockstep, thread::stop_if_failed};
+
 /// How long lanes at `activemask` wait for the rest of their warp before going on without it.
 const PATIENCE: Duration = Duration::from_micros(500);
-
-/// How long a thread waits at one instruction before the launch is taken to be deadlocked.
-const DEADLOCK: Duration = Duration::from_secs(60);
 
 /// What a thread brings to an instruction.
 pub(super) type Offer = Arc<dyn Any + Send + Sync>;
@@ -24,8 +23,8 @@ pub(in crate::ptx) type Site = (&'static Location<'static>, &'static str);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Reason {
-    /// Waits for the lanes of a mask, or with none for all threads, unless they have exited.
-    Instruction(&'static str, Option<u32>),
+    /// Waits for the lanes of a mask, unless they have exited.
+    Instruction(&'static str, u32),
     /// Waits a moment for whoever comes.
     Gathering(Site),
 }
@@ -55,16 +54,16 @@ impl Meeting {
         &self,
         me: u32,
         instruction: &'static str,
-        mask: Option<u32>,
+        mask: u32,
         offer: Offer,
     ) -> Party {
         assert!(names(mask, me), "lane {me} is not in the mask of its own `{instruction}`");
-        self.wait(me, Reason::Instruction(instruction, mask), offer)
+        lockstep::give_way(|| self.wait(me, Reason::Instruction(instruction, mask), offer))
     }
 
     /// Waits a moment, and returns those who came to the same site meanwhile.
     pub(super) fn gather(&self, me: u32, site: Site) -> Party {
-        self.wait(me, Reason::Gathering(site), Arc::new(()))
+        lockstep::give_way(|| self.wait(me, Reason::Gathering(site), Arc::new(())))
     }
 
     pub(super) fn leave(&self, me: u32) {
@@ -81,7 +80,7 @@ impl Meeting {
         let mut seats = self.seats();
         seats[me as usize] = Seat::Waiting(reason, offer);
         loop {
-            super::stop_if_failed();
+            stop_if_failed();
             if let Seat::Released(party) = &seats[me as usize] {
                 let party = Arc::clone(party);
                 seats[me as usize] = Seat::Running;
@@ -91,7 +90,7 @@ impl Meeting {
                 seats.iter().all(|seat| matches!(seat, Seat::Waiting(..) | Seat::Exited));
             let (is_ready, nap) = match reason {
                 Reason::Gathering(_) => (is_still || since.elapsed() > PATIENCE, PATIENCE),
-                Reason::Instruction(_, mask) => (all_came(&seats, reason, mask), DEADLOCK / 600),
+                Reason::Instruction(_, mask) => (all_came(&seats, reason, mask), NAP),
             };
             if is_ready {
                 release(&mut seats, reason);
@@ -104,11 +103,11 @@ impl Meeting {
     }
 }
 
-fn names(mask: Option<u32>, thread: u32) -> bool {
-    mask.is_none_or(|mask| mask >> thread & 1 == 1)
+fn names(mask: u32, thread: u32) -> bool {
+    mask >> thread & 1 == 1
 }
 
-fn all_came(seats: &[Seat], reason: Reason, mask: Option<u32>) -> bool {
+fn all_came(seats: &[Seat], reason: Reason, mask: u32) -> bool {
     (0..).zip(seats).filter(|&(thread, _)| names(mask, thread)).all(|(_, seat)| match seat {
         Seat::Waiting(theirs, _) => *theirs == reason,
         Seat::Exited => true,

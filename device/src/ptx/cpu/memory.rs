@@ -2,7 +2,10 @@
 
 #![allow(unreachable_pub, reason = "the traits are in the bounds of public functions")]
 
-use core::sync::atomic::Ordering::{self, Relaxed};
+use core::sync::atomic::{
+    AtomicU8,
+    Ordering::{self, Relaxed},
+};
 
 pub(in crate::ptx) use super::cell::fence;
 
@@ -130,6 +133,21 @@ impl Word for u128 {
         // SAFETY: the caller vouches for `ptr`, and every other access holds the lock too.
         let word = unsafe { &mut *ptr };
         if *word == expected { core::mem::replace(word, new) } else { *word }
+    }
+}
+
+/// Copies bytes that other threads may be copying too, which gives a mixture, as it does on a GPU.
+///
+/// # Safety
+///
+/// Both ranges are valid and initialised, and no access races with this but another such copy.
+pub(in crate::ptx) unsafe fn copy(to: *mut u8, from: *const u8, bytes: usize) {
+    for offset in 0..bytes {
+        // SAFETY: the caller's promise. A relaxed load of a byte is allowed of read-only memory.
+        unsafe {
+            let byte = (*from.add(offset).cast::<AtomicU8>()).load(Relaxed);
+            AtomicU8::from_ptr(to.add(offset)).store(byte, Relaxed);
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::vec::Vec;
 
 use super::meeting::Site;
-use super::with_thread;
+use super::thread::with_thread;
 use crate::ptx::lane_id;
 
 /// The values that the lanes gave to one instruction.
@@ -33,7 +33,7 @@ pub(in crate::ptx) fn exchange<T: Copy + Send + Sync + 'static>(
     value: T,
 ) -> Values<T> {
     let party = with_thread(|thread| {
-        thread.warp().meet(lane_id(), instruction, Some(mask), Arc::new(value))
+        thread.warp().meeting.meet(lane_id(), instruction, mask, Arc::new(value))
     });
     let value = |offer: &super::meeting::Offer| {
         *offer.downcast_ref().expect("one instruction has one type")
@@ -43,7 +43,7 @@ pub(in crate::ptx) fn exchange<T: Copy + Send + Sync + 'static>(
 
 /// The lanes that reach `site` at about the same time as this one.
 pub(in crate::ptx) fn gather(site: Site) -> u32 {
-    with_thread(|thread| thread.warp().gather(lane_id(), site))
+    with_thread(|thread| thread.warp().meeting.gather(lane_id(), site))
         .iter()
         .map(|(lane, _)| 1 << lane)
         .sum()

@@ -1,11 +1,11 @@
 //! A whole block entering a mutex together.
 
 use super::Mutex;
+use crate::lanes::Lanes;
 use crate::ptx::{self, Scope, WARP_SIZE};
 use crate::sync::checked::Watch;
 use crate::sync::exclusive::Queue;
 use crate::sync::once::Once;
-use crate::sync::peers::Peers;
 
 impl<T, S: Scope> Mutex<T, S> {
     /// As [`with`](Self::with), but takes the lock once for the whole block.
@@ -33,9 +33,7 @@ impl<T, S: Scope> Mutex<T, S> {
         let mut section = Once::new(|value: &mut T| watch.holding(|| section(value)));
         let (rank, threads) = (ptx::thread_rank(), ptx::block_dim().count() as u32);
         let first_of_warp = rank / WARP_SIZE * WARP_SIZE;
-        let lanes = WARP_SIZE.min(threads - first_of_warp);
-        // SAFETY: these are the lanes of this warp, and all are here.
-        let peers = unsafe { Peers::new(u32::MAX >> (WARP_SIZE - lanes)) };
+        let lanes = Lanes::lowest(WARP_SIZE.min(threads - first_of_warp));
         let value = self.value.get();
 
         let ticket = if ptx::opaque(rank == 0) { self.tickets.lock(&watch) } else { 0 };
@@ -51,10 +49,10 @@ impl<T, S: Scope> Mutex<T, S> {
                 // SAFETY: a warp has one turn, in which all its lanes are here and have the value to themselves.
                 unsafe {
                     section.run(|section| {
-                        if peers.can_relay::<T>() {
-                            peers.relay(value, section)
+                        if lanes.can_relay::<T>() {
+                            lanes.relay(value, section)
                         } else {
-                            peers.take_turns(|| section(&mut *value))
+                            lanes.take_turns(|| section(&mut *value))
                         }
                     });
                 }

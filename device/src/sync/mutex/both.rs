@@ -4,8 +4,8 @@ use core::cell::Cell;
 use core::{error, fmt, ptr};
 
 use super::Mutex;
+use crate::lanes::Lanes;
 use crate::ptx::{self, Scope};
-use crate::sync::arrivals::Arrivals;
 use crate::sync::checked::Watch;
 use crate::sync::exclusive::Queue;
 use crate::sync::tickets::Tickets;
@@ -68,13 +68,16 @@ impl<T, S: Scope> Mutex<T, S> {
         }
         let (first_watch, second_watch) = (Watch::lock(first), Watch::lock(second));
 
-        let arrivals = Arrivals::gather::<F>(ptx::is_local(first) || ptx::is_local(second));
+        let arrivals = Lanes::arriving::<F>(ptx::is_local(first) || ptx::is_local(second));
         // SAFETY: every arrival is here.
-        let group = unsafe { arrivals.wanting(first).and(arrivals.wanting(second)) };
+        let team = unsafe { arrivals.wanting(first).and(arrivals.wanting(second)) };
+
+        // SAFETY: the members see the same places, so they join each queue together.
+        let join = |queue| unsafe { team.join_apart(queue) };
 
         // One loop waits for both: on a legacy target, a loop within a loop would leave other lanes'
         // tickets unattended.
-        let (first_ticket, first_places) = first.line_up(|| group.join(first));
+        let (first_ticket, first_places) = first.line_up(|| join(first));
         let current = Cell::new((first, first_ticket));
         let advance = |places| {
             if !ptr::eq(current.get().0, first) {
@@ -84,10 +87,10 @@ impl<T, S: Scope> Mutex<T, S> {
                 return first_watch.waiting(places);
             }
             first.enter();
-            if group.is_leader() {
+            if team.is_leader() {
                 first_watch.acquired();
             }
-            let (ticket, places) = second.line_up(|| group.join(second));
+            let (ticket, places) = second.line_up(|| join(second));
             current.set((second, ticket));
             places
         };
@@ -98,14 +101,16 @@ impl<T, S: Scope> Mutex<T, S> {
         let places = advance(first_places);
         Ok(wait::in_turn(places, Pace::of(first), poll, || {
             second.enter();
-            if group.is_leader() {
+            if team.is_leader() {
                 first_watch.released();
             }
             // SAFETY: the places are zero only when the second ticket is drawn and both are at the front,
             // and this lane has its turn. The values are distinct, as the mutexes are.
             let turn = || unsafe { section(&mut *self.value.get(), &mut *other.value.get()) };
-            let result = group.take_turns(|| first_watch.holding(|| second_watch.holding(turn)));
-            if group.is_leader() {
+            let turn = || first_watch.holding(|| second_watch.holding(turn));
+            // SAFETY: the turn of every member has come.
+            let result = unsafe { team.take_turns(turn) };
+            if team.is_leader() {
                 // SAFETY: both tickets are at the front, and every lane has had its turn.
                 unsafe { Tickets::leave_both([(first, first_ticket), current.get()]) };
             }

@@ -41,17 +41,12 @@ impl<T, S: Scope> Mutex<T, S> {
         section: impl FnOnce(&mut T) -> R,
     ) -> Result<R, TimedOut> {
         let watch = Watch::new(self);
-        let limit = timeout
-            .as_secs()
-            .saturating_mul(1_000_000_000)
-            .saturating_add(timeout.subsec_nanos().into());
-        let start = ptx::global_timer();
+        let has_passed = ptx::deadline(timeout);
         let (ticket, mut failures) = (Cell::new(None), 0);
         let poll = || {
             ticket.set(self.tickets.try_lock());
             failures = MOST_PLACES.min(failures + 1);
-            let is_over =
-                ticket.get().is_some() || ptx::global_timer().saturating_sub(start) >= limit;
+            let is_over = ticket.get().is_some() || has_passed();
             if is_over { 0 } else { failures }
         };
         ptx::settled(wait::in_turn(1, Pace::of(self), poll, || {

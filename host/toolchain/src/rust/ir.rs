@@ -44,8 +44,7 @@ impl Ir<'_> {
         let mut instructions = self.live_functions().into_iter().flat_map(str::lines);
         let instruction = instructions.find(|it| it.contains(" = frem "))?;
         let title = "`%` on floats is wrong on the GPU when the quotient is large";
-        let help = "call `libm::fmodf` or `libm::fmod` from a cargo package, or where the quotient is known to \
-                    be small, write `x - y * ((x / y) as i32 as f32)`";
+        let help = "import `warplock_device::math::Float`, and write `x.fmod(y)`";
         Some(self.rejection(title, title, self.place(instruction), help))
     }
 

@@ -9,12 +9,12 @@ use fs_err as fs;
 use include_dir::{Dir, DirEntry};
 use warplock_device::sources::LIBRARY;
 
-use super::{EDITION, Rust, TRIPLE, diagnostics};
+use super::{EDITION, Rust, TRIPLE, diagnostics, directives};
 use crate::{Arch, Result, cache, process};
 
 const MANIFEST: &str = include_str!("dependencies.toml");
 pub(super) const FEATURES: [&str; 1] = ["checked"];
-const DEPENDENCIES: [&str; 3] = ["bytemuck", "half", "lock_api"];
+const DEPENDENCIES: [&str; 4] = ["bytemuck", "half", "libm", "lock_api"];
 
 /// Changes whenever the library or a dependency of it does.
 pub(super) static KEY: LazyLock<String> =
@@ -33,6 +33,7 @@ impl Rust {
     /// The flags that let a crate for `arch` use the library, with `features` switched on in both.
     pub(super) fn library_flags(&self, arch: Arch, features: &[String]) -> Result<Vec<String>> {
         let mut flags = self.flags(arch)?;
+        flags.push(directives::CFG.into());
         flags.extend(self.dependency_flags()?);
         flags.extend(features.iter().map(|feature| format!("--cfg=feature={feature:?}")));
 

@@ -5,6 +5,7 @@
 
 mod compiler;
 mod diagnostics;
+mod directives;
 mod experiment;
 mod inputs;
 mod ir;
@@ -69,8 +70,17 @@ impl Rust {
     fn flags(&self, arch: Arch) -> Result<Vec<String>> {
         self.compiler()?.ensure_supports(arch)?;
         let version = version::for_llvm(arch);
+        // rustc sets no `cfg` for the newest architectures, which the library would take for legacy ones.
+        let floor = match arch.number() {
+            88 => ",+sm_87",
+            100.. => ",+sm_90",
+            _ => "",
+        };
         let mut flags = self.portable_flags()?;
-        flags.extend([format!("-Ctarget-cpu={arch}"), format!("-Ctarget-feature=+ptx{version}")]);
+        flags.extend([
+            format!("-Ctarget-cpu={arch}"),
+            format!("-Ctarget-feature=+ptx{version}{floor}"),
+        ]);
         flags.extend([KEEP_WARPS_WHOLE, ALLOW_LABELS].map(String::from));
         Ok(flags)
     }
@@ -90,7 +100,7 @@ impl Rust {
 fn module(assembly: &str, source: &Source, source_folder: PathBuf, warnings: String) -> Ptx {
     // Comparing slices calls `memcmp`, and with no linker nothing else supplies it.
     const MEMCMP: &str = ".func  (.param .b32 func_retval0) memcmp\n";
-    let mut text = lines::attribute_to_user(assembly);
+    let mut text = lines::attribute_to_user(&directives::hoist(assembly));
     let declaration = format!(".extern {MEMCMP}");
     if text.contains(&declaration) {
         text = text.replace(&declaration, MEMCMP) + include_str!("memcmp.ptx");

@@ -6,6 +6,7 @@
 use core::mem::{self, ManuallyDrop, MaybeUninit};
 
 use super::once::Once;
+use crate::lanes::Lanes;
 use crate::ptx::{self, WARP_SIZE};
 
 /// A value of up to this many 32-bit words goes from lane to lane in registers.
@@ -14,43 +15,17 @@ const RELAY_WORDS: usize = 8;
 /// More would be barely faster, and each is a copy of the closure.
 const TURNS_UNROLLED: u32 = 8;
 
-/// A set of lanes, this one among them, that all make the same calls on it.
-#[derive(Clone, Copy)]
-pub(super) struct Peers(u32);
-
-impl Peers {
-    const WHOLE_WARP: u32 = u32::MAX;
-
-    /// # Safety
-    ///
-    /// `lanes` holds this lane, and each lane in it makes the same `Peers` and the same calls on it.
-    #[inline(always)]
-    pub(super) unsafe fn new(lanes: u32) -> Self {
-        Self(lanes)
-    }
-
-    #[inline(always)]
-    pub(super) fn lanes(self) -> u32 {
-        self.0
-    }
-
-    /// The lane that has the last turn.
-    #[inline(always)]
-    pub(super) fn last(self) -> u32 {
-        WARP_SIZE - 1 - self.0.leading_zeros()
-    }
-
-    #[inline(always)]
-    pub(super) fn is_last(self) -> bool {
-        self.0 >> ptx::lane_id() == 1
-    }
-
+impl Lanes {
     /// Runs `section` in each lane, from the lowest up. It returns when the last turn begins, and in the
     /// last lane when that ends.
+    ///
+    /// # Safety
+    ///
+    /// Each of these lanes makes the same call.
     #[inline(always)]
-    pub(super) fn take_turns<R>(self, section: impl FnOnce() -> R) -> R {
+    pub(super) unsafe fn take_turns<R>(self, section: impl FnOnce() -> R) -> R {
         let mut section = Once::new(section);
-        let mut to_come = self.0;
+        let mut to_come = self.mask();
         loop {
             let after = to_come & to_come.wrapping_sub(1);
             if ptx::opaque(to_come ^ after == ptx::lanemask_eq()) {
@@ -62,15 +37,15 @@ impl Peers {
                 // SAFETY: this lane was among those to come.
                 return unsafe { section.result() };
             }
-            // SAFETY: every peer goes round this loop equally often.
-            unsafe { ptx::sync_warp(self.0) };
+            // SAFETY: every lane goes round this loop equally often.
+            unsafe { self.sync() };
         }
     }
 
     /// Whether these lanes can [`relay`](Self::relay) a `T`.
     #[inline(always)]
     pub(super) fn can_relay<T>(self) -> bool {
-        size_of::<T>() <= 4 * RELAY_WORDS && self.0 == Self::WHOLE_WARP
+        size_of::<T>() <= 4 * RELAY_WORDS && self == Self::WHOLE_WARP
     }
 
     /// As [`Self::take_turns`] for a whole warp, with `*home` in registers from the first turn to the last.
@@ -102,7 +77,7 @@ impl Peers {
                 }
                 // SAFETY: all lanes are here in every turn.
                 unsafe {
-                    ptx::sync_warp(Self::WHOLE_WARP);
+                    Self::WHOLE_WARP.sync();
                     baton.take_from(turn);
                 }
             });
@@ -165,7 +140,7 @@ impl<T> Baton<T> {
         if 4 * INDEX < size_of::<T>() {
             // SAFETY: as in `take_from`.
             unsafe {
-                self.words[INDEX] = ptx::shfl_in_team(Peers::WHOLE_WARP, self.words[INDEX], lane);
+                self.words[INDEX] = ptx::shfl_in_team(u32::MAX, self.words[INDEX], lane);
             }
         }
     }

@@ -1,14 +1,33 @@
-//! The lanes of a warp that want the same word.
+//! Lanes of a warp that run together, and the teams among them that want the same word or lock.
 
 use core::mem::MaybeUninit;
 
 use crate::ptx;
 
 /// Lanes that run together.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Lanes(u32);
 
 impl Lanes {
+    pub(crate) const WHOLE_WARP: Self = Self(u32::MAX);
+
+    /// This lane by itself.
+    #[inline(always)]
+    pub(crate) fn alone() -> Self {
+        Self(ptx::lanemask_eq())
+    }
+
+    /// The lowest `count` lanes, which is from 1 to 32.
+    #[inline(always)]
+    pub(crate) fn lowest(count: u32) -> Self {
+        Self(u32::MAX >> (ptx::WARP_SIZE - count))
+    }
+
+    #[inline(always)]
+    pub(crate) fn mask(self) -> u32 {
+        self.0
+    }
+
     /// The lanes that are here. `K` is what the calling code is generic over.
     #[inline(always)]
     #[cfg_attr(not(target_arch = "nvptx64"), track_caller)]
@@ -17,7 +36,7 @@ impl Lanes {
     }
 
     #[inline(always)]
-    pub(super) fn includes(self, lane: u32) -> bool {
+    pub(crate) fn includes(self, lane: u32) -> bool {
         self.0 >> lane & 1 == 1
     }
 
@@ -28,7 +47,7 @@ impl Lanes {
     ///
     /// As for [`ballot`](Self::ballot).
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
-    pub(super) unsafe fn team_up(self, key: u64, willing: bool) -> Team {
+    pub(crate) unsafe fn team_up(self, key: u64, willing: bool) -> Team {
         // Matching takes longer the more keys there are, so the others share one.
         // SAFETY: the caller's promise.
         let members = unsafe { lanes_with(self.0, if willing { key } else { 0 }) };
@@ -64,7 +83,7 @@ impl Lanes {
     ///
     /// As for [`ballot`](Self::ballot).
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
-    pub(super) unsafe fn any(self, predicate: bool) -> bool {
+    pub(crate) unsafe fn any(self, predicate: bool) -> bool {
         // SAFETY: the caller's promise.
         unsafe { ptx::vote_any(self.0, predicate) }
     }
@@ -86,7 +105,7 @@ impl Lanes {
     ///
     /// As for [`ballot`](Self::ballot).
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
-    pub(super) unsafe fn read_bytes<T>(self, value: &MaybeUninit<T>, lane: u32) -> MaybeUninit<T> {
+    pub(crate) unsafe fn read_bytes<T>(self, value: &MaybeUninit<T>, lane: u32) -> MaybeUninit<T> {
         // SAFETY: the caller's promise.
         unsafe { ptx::shfl_bytes(self.0, value, lane) }
     }
@@ -113,6 +132,12 @@ pub(crate) struct Team {
 }
 
 impl Team {
+    /// The members, for what they do without the other teams.
+    #[inline(always)]
+    pub(crate) fn apart(self) -> Lanes {
+        Lanes(self.members)
+    }
+
     /// How many members are below this lane.
     #[inline(always)]
     pub(crate) fn rank(self) -> u32 {
@@ -127,13 +152,13 @@ impl Team {
 
     /// The highest member.
     #[inline(always)]
-    pub(super) fn last(self) -> u32 {
+    pub(crate) fn last(self) -> u32 {
         (self.members | 1).ilog2()
     }
 
     /// Whether any of `lanes` is a member.
     #[inline(always)]
-    pub(super) fn includes_any(self, lanes: u32) -> bool {
+    pub(crate) fn includes_any(self, lanes: u32) -> bool {
         self.members & lanes != 0
     }
 }
@@ -145,24 +170,23 @@ impl Team {
 /// As for [`ptx::sync_warp`].
 #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
 unsafe fn lanes_with(mask: u32, key: u64) -> u32 {
-    cfg_select! {
-        all(target_arch = "nvptx64", not(target_feature = "sm_70")) => {
-            // One round for each distinct key.
-            let (mut unmatched, mut members) = (ptx::opaque(mask), 0);
-            loop {
-                // SAFETY: `unmatched` is the same in all lanes, so all make these calls.
-                let (is_mine, lanes) = unsafe {
-                    let is_mine = ptx::shfl_in_team(mask, key, unmatched.trailing_zeros()) == key;
-                    (is_mine, ptx::vote_ballot(mask, ptx::opaque(is_mine)))
-                };
-                members |= if is_mine { lanes } else { 0 };
-                unmatched &= !lanes;
-                if unmatched == 0 {
-                    return members;
-                }
-            }
-        }
+    #[cfg(any(not(target_arch = "nvptx64"), target_feature = "sm_70"))]
+    if !ptx::is_legacy() {
         // SAFETY: the caller's promise.
-        _ => unsafe { ptx::match_any(mask, key) },
+        return unsafe { ptx::match_any(mask, key) };
+    }
+    // One round for each distinct key.
+    let (mut unmatched, mut members) = (ptx::opaque(mask), 0);
+    loop {
+        // SAFETY: `unmatched` is the same in all lanes, so all make these calls.
+        let (is_mine, lanes) = unsafe {
+            let is_mine = ptx::shfl_in_team(mask, key, unmatched.trailing_zeros()) == key;
+            (is_mine, ptx::vote_ballot(mask, ptx::opaque(is_mine)))
+        };
+        members |= if is_mine { lanes } else { 0 };
+        unmatched &= !lanes;
+        if unmatched == 0 {
+            return members;
+        }
     }
 }

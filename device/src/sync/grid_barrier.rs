@@ -5,7 +5,6 @@ use core::fmt;
 use bytemuck::Zeroable;
 
 use super::checked::Watch;
-use super::wait;
 use super::word::{POLL, Word32};
 use crate::atomic::Ordering::AcqRel;
 use crate::ptx::{self, Device};
@@ -85,7 +84,7 @@ impl GridBarrier {
         while (now ^ before) & PHASE == 0 {
             // Polls queue with the arrivals at one word of L2, so sleep for about as long as those take.
             let to_come = watch.waiting(blocks_to_come(now, blocks));
-            wait::pause(if to_come < FEW_BLOCKS { 0 } else { to_come / 2 });
+            ptx::pause(if to_come < FEW_BLOCKS { 0 } else { to_come / 2 });
             now = self.arrivals.load(POLL);
         }
         self.arrivals.acquire();

@@ -1,0 +1,151 @@
+//! Threads that work together: a block, a role within it, or a warp.
+//!
+//! Only a [`kernel!`](crate::kernel!) makes a [`ThreadBlock`], and each smaller group borrows the one that it is part
+//! of. So a group knows its own size, barrier and lanes, and code for a part cannot wait for the whole.
+//!
+//! ```
+//! use warplock_device::{group::Group, kernel, memory::Output, ptx};
+//!
+//! /// How many threads before this one have a `value` that is not the default.
+//! fn place<T: Default + PartialEq>(group: &mut Group, value: T) -> u32 {
+//!     group.exclusive_scan((value != T::default()).into(), 0, |a, b| a + b).0
+//! }
+//!
+//! kernel! {
+//!     pub fn places(places: Output<u32>, values: &[f32]) {
+//!         group block;
+//!
+//!         let place = place(block, values[block.rank() as usize]);
+//!         *places.first_mut().unwrap() = place;
+//!     }
+//! }
+//! ```
+//!
+//! # Collectives
+//!
+//! A method that takes `&mut self` is a *collective*: every thread of the group is to make the same call. No type can
+//! prove that, since safe code may branch on a thread's rank, but to break it is never undefined. From `sm_70` on, a
+//! collective then gives arbitrary bits or waits for ever, and `warplock check` looks for the wait. On a legacy target,
+//! a warp that comes in parts ends the kernel.
+//!
+//! So a thread with no data takes part with a value that changes nothing, and does not return early.
+//!
+//! A reduction or a scan takes any associative function, and combines the values in order of rank, the lower on
+//! the left. The grouping is fixed by the group's size, so floats give the same result in every run and every thread.
+
+mod block;
+mod collectives;
+mod warp;
+
+use core::marker::PhantomData;
+
+use crate::ptx::{self, WARP_SIZE};
+pub use block::ThreadBlock;
+pub use warp::Warp;
+
+/// Barriers are numbered as a binary heap: the parts of the group with barrier `n` have `2n` and `2n + 1`. Barrier 0 is
+/// left to `unsafe` code, whose waits must never pair with those of a safe collective.
+const BLOCK_BARRIER: u32 = 1;
+
+/// The warps of a block, or some of them that lie next to each other.
+#[derive(Debug)]
+pub struct Group {
+    /// The rank in the block of its first thread, which is a multiple of 32.
+    first: u32,
+    size: u32,
+    barrier: u32,
+    /// Which of two rows of scratch memory the next collective uses.
+    row: u32,
+    stays_in_its_thread: PhantomData<*const ()>,
+}
+
+impl Group {
+    #[inline(always)]
+    fn new(first: u32, size: u32, barrier: u32) -> Self {
+        Self { first, size, barrier, row: 0, stays_in_its_thread: PhantomData }
+    }
+
+    /// This thread's number in the group.
+    #[inline(always)]
+    pub fn rank(&self) -> u32 {
+        ptx::thread_rank() - self.first
+    }
+
+    /// The number of threads in the group.
+    #[inline(always)]
+    pub fn size(&self) -> u32 {
+        self.size
+    }
+
+    /// This thread's share of the indices below `len`: its rank, and on in steps of the group's size.
+    #[inline(always)]
+    pub fn stride(&self, len: usize) -> impl Iterator<Item = usize> + use<> {
+        ptx::stride(self.rank() as usize, self.size as usize, len)
+    }
+
+    /// This thread's warp. Each warp can take this by itself.
+    #[inline(always)]
+    pub fn warp(&mut self) -> Warp<'_> {
+        let from_this_warp = self.size - self.rank() / WARP_SIZE * WARP_SIZE;
+        // The first arm is for the compiler, which then knows the size of a warp from that of the block.
+        Warp::new(if self.size.is_multiple_of(WARP_SIZE) {
+            WARP_SIZE
+        } else {
+            from_this_warp.min(WARP_SIZE)
+        })
+    }
+
+    /// Waits for the group. What any of its threads did before happens before what all do after.
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
+    pub fn sync(&mut self) {
+        self.warp().ensure_together();
+        // SAFETY: no other group that exists now has this barrier, and a legacy warp is together.
+        unsafe { ptx::barrier_sync(self.barrier, self.counted()) }
+    }
+
+    /// As [`sync`](Self::sync), and returns the number of threads in which `predicate` holds.
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
+    pub fn count(&mut self, predicate: bool) -> u32 {
+        self.warp().ensure_together();
+        // SAFETY: as in `sync`. A vote has a barrier of its own, so that it never meets a plain wait.
+        unsafe { ptx::barrier_popc(self.barrier + 8, self.counted(), predicate) }
+    }
+
+    /// Runs `first` in the first `threads` threads and `rest` in the others, each as a group of its own, and then
+    /// waits for both.
+    ///
+    /// # Panics
+    ///
+    /// Unless `threads` is a multiple of 32 that leaves neither part empty, and if this group is a part of a part.
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
+    pub fn split(
+        &mut self,
+        threads: u32,
+        first: impl FnOnce(&mut Self),
+        rest: impl FnOnce(&mut Self),
+    ) {
+        assert!(
+            threads.is_multiple_of(WARP_SIZE) && 0 < threads && threads < self.size,
+            "a group is split between two of its warps"
+        );
+        assert!(self.depth() < 2, "a block can be split, and its parts again, but no further");
+        if self.rank() < threads {
+            first(&mut Self::new(self.first, threads, 2 * self.barrier));
+        } else {
+            rest(&mut Self::new(self.first + threads, self.size - threads, 2 * self.barrier + 1));
+        }
+        self.sync();
+    }
+
+    /// How many splits lie between the block and this group.
+    #[inline(always)]
+    fn depth(&self) -> u32 {
+        self.barrier.ilog2()
+    }
+
+    /// What its barrier waits for. With no count, that leaves out the threads that have exited.
+    #[inline(always)]
+    fn counted(&self) -> Option<u32> {
+        (self.barrier != BLOCK_BARRIER).then_some(self.size.next_multiple_of(WARP_SIZE))
+    }
+}
