@@ -122,9 +122,10 @@ impl Args {
     fn add_test_kernels(&self, bundle: &Bundle, gpus: &[Arch]) -> anyhow::Result<()> {
         let toolchain = Toolchain::new()?;
         let sources = gpu_tests::sources().filter(|source| self.wants(source.name()));
-        let targets =
-            gpus.iter().flat_map(|&gpu| [Target::native(gpu), Target::legacy(gpu)]).unique();
-        iproduct!(sources, targets).collect_vec().par_iter().try_for_each(|(source, target)| {
+        let builds = iproduct!(sources, gpus.iter().unique()).flat_map(|(source, &gpu)| {
+            gpu_tests::targets(source.name(), gpu).into_iter().map(move |it| (source.clone(), it))
+        });
+        builds.collect_vec().par_iter().try_for_each(|(source, target)| {
             let add = if source.name() == gpu_tests::RUN_AS_A_FILE {
                 Bundle::add_with_listing
             } else {

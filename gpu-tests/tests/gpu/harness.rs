@@ -74,10 +74,13 @@ pub(crate) fn targets(gpu: &Gpu) -> [Target; 2] {
     [Target::native(arch), Target::legacy(arch)]
 }
 
-/// Runs `test` on the native target, and then on the legacy one.
+/// Runs `test` on each of the file's [targets](gpu_tests::targets).
 pub(crate) fn on_each_target(file: &str, mut test: impl FnMut(&Rig)) {
     let gpu = gpu();
-    for target in targets(&gpu) {
+    let [native, _] = targets(&gpu);
+    let targets = gpu_tests::targets(file, native.sass());
+    assert!(!targets.is_empty(), "kernels/{file}.rs needs a later GPU than {native}");
+    for target in targets {
         test(&Rig::load(&gpu, file, target));
     }
 }

@@ -6,6 +6,7 @@ mod barriers;
 mod cases;
 mod checked;
 mod collections;
+mod cooperation;
 mod harness;
 mod instructions;
 mod launch;

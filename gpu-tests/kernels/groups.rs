@@ -1,0 +1,109 @@
+//! Groups, and the rest of what `kernel!` gives on every target. The host's tests run this file on the test bed too.
+
+#![cfg_attr(target_arch = "nvptx64", no_std)]
+
+use warplock_device::{
+    atomic::{Atomic, Block, Ordering::Relaxed},
+    group::Group,
+    kernel,
+    memory::Output,
+    ptx,
+};
+
+/// Composes two maps `x ↦ ax + b` on 16 bits, which is associative and does not commute.
+pub fn compose(first: u32, second: u32) -> u32 {
+    let (a, b, c, d) = (first >> 16 | 1, first & 0xffff, second >> 16 | 1, second & 0xffff);
+    (a * c) << 16 | (b * c + d) & 0xffff
+}
+
+fn each_collective(group: &mut Group, value: u32) -> [u32; 16] {
+    let (before, total) = group.exclusive_scan(value, 7 << 16, compose);
+    let bytes = group.reduce([value as u8; 3], |[a, b, _], [c, _, d]| [a ^ c, b, d]);
+    let of_group = [
+        group.reduce(value, compose),
+        group.inclusive_scan(value, compose),
+        before,
+        total,
+        group.sum(value),
+        (group.sum(u64::from(value) << 8) >> 32) as u32,
+        group.sum(f32::from(value as u8)) as u32,
+        u32::from_le_bytes([bytes[0], bytes[1], bytes[2], 0]),
+        group.broadcast(value, group.size() - 1),
+        group.count(value.is_multiple_of(3)),
+    ];
+    let mut warp = group.warp();
+    let (before, total) = warp.exclusive_scan(value, 7 << 16, compose);
+    let of_warp = [
+        warp.reduce(value, compose),
+        before,
+        total,
+        warp.broadcast(value, (warp.rank() + 1) % warp.size()),
+        warp.ballot(value.is_multiple_of(3)),
+        u32::from(warp.any(value.is_multiple_of(32))) + 2 * u32::from(warp.all(value % 32 != 1)),
+    ];
+    core::array::from_fn(|index| if index < 10 { of_group[index] } else { of_warp[index - 10] })
+}
+
+kernel! {
+    /// A block of any shape. Each round uses the scratch memory again.
+    pub fn whole(records: Output<[u32; 16]>, values: &[u32]) {
+        group block;
+
+        for round in (0..ptx::opaque(3)).rev() {
+            let record = each_collective(block, values[ptx::grid_thread_rank()] ^ round);
+            *records.first_mut().unwrap() = record;
+        }
+    }
+}
+
+kernel! {
+    /// The groups are the first warp, the next two, and the rest.
+    pub fn parts(records: Output<[u32; 16]>, values: &[u32]) where threads = 136 {
+        group block;
+
+        let value = values[ptx::grid_thread_rank()];
+        let record = core::cell::Cell::new([block.sum(value); 16]);
+        let work = |group: &mut Group| record.set(each_collective(group, value));
+        block.split(32, work, |rest| rest.split(64, work, work));
+        *records.first_mut().unwrap() = record.get();
+    }
+}
+
+kernel! {
+    /// Each block reverses its share through dynamic shared memory.
+    pub fn reverse(records: Output<[u32; 16]>, values: &[u32]) where max_threads = 64, blocks_per_sm = 2 {
+        group block;
+        shared slots: [Atomic<u32, Block>];
+
+        let rank = block.rank() as usize;
+        let was = slots[rank].swap(values[ptx::grid_thread_rank()], Relaxed);
+        block.sync();
+        let mirrored = slots[block.size() as usize - 1 - rank].load(Relaxed);
+        records.first_mut().unwrap()[..3].copy_from_slice(&[mirrored, was, slots.len() as u32]);
+    }
+}
+
+macro_rules! two_variables {
+    () => {
+        [ptx::shared!(u32), ptx::shared!(u32)]
+    };
+}
+
+fn variable_of<T>() -> *mut u32 {
+    ptx::shared!(T).cast()
+}
+
+kernel! {
+    /// Numbers the shared variables in turn, of which only the last two are the same. It takes one thread.
+    pub fn variables(records: Output<[u32; 16]>, _values: &[u32]) {
+        let [first, second] = two_variables!();
+        let all = [first, second, variable_of::<f32>(), variable_of::<u32>(), variable_of::<u32>()];
+        for (number, variable) in (1..).zip(all) {
+            // SAFETY: it is a word, and there is one thread.
+            unsafe { variable.write_volatile(number) };
+        }
+        // SAFETY: likewise, and it has been written.
+        let read = all.map(|variable| unsafe { variable.read_volatile() });
+        records.first_mut().unwrap()[..5].copy_from_slice(&read);
+    }
+}

@@ -1,0 +1,102 @@
+//! Collectives against a loop over the ranks.
+
+use super::{Machine, Record, Shape, random};
+
+#[path = "../../../kernels/groups.rs"]
+#[expect(unreachable_pub, reason = "on the GPU it is a crate")]
+mod kernels;
+
+on_both!("groups":
+    a_block_of_any_shape_combines_in_order_of_rank,
+    each_part_of_a_block_combines_its_own,
+    dynamic_shared_memory_is_a_slice_of_zeroes,
+    each_use_and_type_has_a_shared_variable_of_its_own
+);
+
+fn expected(group: &[u32], rank: usize) -> Record {
+    let (warp, lane) = (group.chunks(32).nth(rank / 32).unwrap(), rank % 32);
+    let reduce = |values: &[u32]| values.iter().copied().reduce(kernels::compose).unwrap();
+    let from_initial = |values: &[u32]| values.iter().copied().fold(7 << 16, kernels::compose);
+    let sum: u64 = group.iter().copied().map(u64::from).sum();
+    let (xor, last) = (group.iter().fold(0, |a, b| a ^ b), group[group.len() - 1]);
+    [
+        reduce(group),
+        reduce(&group[..=rank]),
+        from_initial(&group[..rank]),
+        from_initial(group),
+        sum as u32,
+        (sum >> 24) as u32,
+        group.iter().map(|value| value % 256).sum(),
+        u32::from_le_bytes([xor as u8, group[0] as u8, last as u8, 0]),
+        last,
+        group.iter().filter(|&value| value % 3 == 0).count() as u32,
+        reduce(warp),
+        from_initial(&warp[..lane]),
+        from_initial(warp),
+        warp[(lane + 1) % warp.len()],
+        warp.iter().rfold(0, |lanes, value| lanes << 1 | u32::from(value % 3 == 0)),
+        u32::from(warp.iter().any(|value| value % 32 == 0))
+            + 2 * u32::from(warp.iter().all(|value| value % 32 != 1)),
+    ]
+}
+
+fn check(records: &[Record], values: &[u32], sizes: &[usize]) {
+    let mut first = 0;
+    for size in sizes.iter().cycle() {
+        let Some(group) = values.get(first..first + size) else { break };
+        for rank in 0..group.len() {
+            assert_eq!(records[first + rank], expected(group, rank), "rank {rank} of {size}");
+        }
+        first += size;
+    }
+    assert_eq!(first, records.len());
+}
+
+fn a_block_of_any_shape_combines_in_order_of_rank(machine: &Machine<'_>) {
+    let large: &[_] = match machine {
+        Machine::Gpu(_) => &[[32, 1, 1], [256, 1, 1], [511, 1, 1], [8, 8, 8]],
+        Machine::TestBed { .. } => &[],
+    };
+    for &block in [[1, 1, 1], [21, 1, 1], [5, 7, 2]].iter().chain(large) {
+        let shape = Shape { block, ..Shape::new(machine.grid(1), 0) };
+        let values = random(shape.threads());
+        let size = shape.threads() / shape.grid as usize;
+        check(&machine.run(named!(whole), shape, &values), &values, &[size]);
+    }
+}
+
+fn each_part_of_a_block_combines_its_own(machine: &Machine<'_>) {
+    let shape = Shape::new(machine.grid(1), 136);
+    let values = random(shape.threads());
+    check(&machine.run(named!(parts), shape, &values), &values, &[32, 64, 40]);
+}
+
+fn dynamic_shared_memory_is_a_slice_of_zeroes(machine: &Machine<'_>) {
+    // More than a kernel gets without asking, and no whole number of elements.
+    let shape = Shape { shared_memory: 50_003, ..Shape::new(machine.grid(2), 40) };
+    let values = random(shape.threads());
+    let mirrored = values.chunks(40).flat_map(|block| block.iter().rev());
+    for (record, &value) in machine.run(named!(reverse), shape, &values).iter().zip(mirrored) {
+        assert_eq!(record[..3], [value, 0, 12_500]);
+    }
+}
+
+fn each_use_and_type_has_a_shared_variable_of_its_own(machine: &Machine<'_>) {
+    assert_eq!(machine.run(named!(variables), Shape::new(1, 1), &[0])[0][..5], [1, 2, 3, 5, 5]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_driver_refuses_a_block_that_the_kernel_does_not_take() {
+    crate::harness::on_each_target("groups", |rig| {
+        let (records, values) =
+            (rig.gpu.zeroed::<Record>(256).unwrap(), rig.gpu.zeroed::<u32>(256).unwrap());
+        for (kernel, block) in [("parts", [128, 1]), ("parts", [68, 2]), ("reverse", [13, 5])] {
+            let launch = rig.launch(kernel, 1, block).shared_memory(1024);
+            // SAFETY: these are the kernel's parameters.
+            let error = unsafe { launch.slice(&records).slice(&values).run() }.unwrap_err();
+            println!("{error}");
+            assert!(records.to_vec().unwrap().iter().all(|record| *record == [0; 16]), "{error}");
+        }
+    });
+}
