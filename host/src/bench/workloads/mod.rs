@@ -4,7 +4,9 @@ mod atomics;
 mod barrier;
 mod collections;
 mod frontier;
+mod groups;
 mod lock;
+mod pipeline;
 mod rows;
 mod semaphore;
 mod table;
@@ -18,6 +20,8 @@ pub(super) fn all() -> Vec<Workload> {
         lock::workloads,
         semaphore::workloads,
         barrier::workloads,
+        groups::workloads,
+        pipeline::workloads,
         atomics::workloads,
         table::workloads,
         frontier::workloads,
