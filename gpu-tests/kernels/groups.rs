@@ -69,6 +69,35 @@ kernel! {
     }
 }
 
+macro_rules! rakes {
+    ($($name:ident: $threads:literal),*) => {$(
+        kernel! {
+            /// Each round uses the scratch memory again. The first three values have three sizes of gap in it.
+            pub fn $name(records: Output<[u32; 16]>, values: &[u32]) where threads = $threads {
+                group block;
+
+                for round in (0..ptx::opaque(3)).rev() {
+                    let (value, mut raking) = (values[ptx::grid_thread_rank()] ^ round, block.raking::<$threads>());
+                    let (before, total) = raking.exclusive_scan(value, 7 << 16, compose);
+                    let record = [
+                        raking.inclusive_scan(value, compose),
+                        (raking.inclusive_scan(u64::from(value), |a, b| a + b) >> 16) as u32,
+                        raking.inclusive_scan([value; 3], |[a, b, _], [c, _, d]| [a ^ c, b, d])[0],
+                        before,
+                        total,
+                        raking.reduce(value, compose).unwrap_or(0),
+                        raking.sum(value).unwrap_or(0),
+                        raking.sum(f32::from(value as u8)).unwrap_or(0.0) as u32,
+                    ];
+                    records.first_mut().unwrap()[..8].copy_from_slice(&record);
+                }
+            }
+        }
+    )*};
+}
+
+rakes!(rake_32: 32, rake_96: 96, rake_512: 512);
+
 kernel! {
     /// Each block reverses its share through dynamic shared memory.
     pub fn reverse(records: Output<[u32; 16]>, values: &[u32]) where max_threads = 64, blocks_per_sm = 2 {

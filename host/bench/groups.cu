@@ -11,34 +11,33 @@
 // Rounds take turns at two scratch memories, which saves the barrier that CUB asks for before one is used
 // again.
 template <class T, class Algorithm, class Round>
-__device__ void repeat(uint32_t rounds, Round round) {
+__device__ void repeat(uint32_t* sums, uint32_t rounds, Round round) {
   __shared__ typename Algorithm::TempStorage scratch[2];
-  T number = threadIdx.x % 16;
+  T number = threadIdx.x % 16, sum = 0;
   for (uint32_t done = 0; done < rounds; done += 2) {
 #pragma unroll
     for (auto& memory : scratch) {
-      round(Algorithm(memory), number);
+      round(Algorithm(memory), number, sum);
       number += 1;
     }
   }
+  sums[blockIdx.x * blockDim.x + threadIdx.x] = sum;
 }
 
 template <class T, uint32_t THREADS, cub::BlockReduceAlgorithm ALGORITHM>
 __device__ void reduce(uint32_t* sums, uint32_t rounds) {
-  repeat<T, cub::BlockReduce<T, THREADS, ALGORITHM>>(rounds, [&](auto block, T number) {
+  repeat<T, cub::BlockReduce<T, THREADS, ALGORITHM>>(sums, rounds, [](auto block, T number, T& sum) {
     T total = block.Sum(number);
-    if (threadIdx.x == 0) atomicAdd(&sums[blockIdx.x * THREADS], static_cast<uint32_t>(total));
+    if (threadIdx.x == 0) sum += total;
   });
 }
 
 template <class T, uint32_t THREADS, cub::BlockScanAlgorithm ALGORITHM>
 __device__ void scan(uint32_t* sums, uint32_t rounds) {
-  T sum = 0;
-  repeat<T, cub::BlockScan<T, THREADS, ALGORITHM>>(rounds, [&](auto block, T number) {
+  repeat<T, cub::BlockScan<T, THREADS, ALGORITHM>>(sums, rounds, [](auto block, T number, T& sum) {
     block.InclusiveSum(number, number);
     sum += number;
   });
-  sums[blockIdx.x * THREADS + threadIdx.x] = sum;
 }
 
 #define KERNEL(name, threads) \
@@ -49,13 +48,13 @@ __device__ void scan(uint32_t* sums, uint32_t rounds) {
 #define SCAN(name, T, threads, algorithm) \
   KERNEL(name, threads) { scan<T, threads, cub::algorithm>(sums, rounds); }
 
-#define COLLECTIVES(suffix, T, threads)                                             \
-  REDUCE(reduce_##suffix##_warps, T, threads, BLOCK_REDUCE_WARP_REDUCTIONS)         \
-  REDUCE(reduce_##suffix##_raking, T, threads, BLOCK_REDUCE_RAKING)                 \
-  REDUCE(reduce_##suffix##_other, T, threads, BLOCK_REDUCE_RAKING_COMMUTATIVE_ONLY) \
-  SCAN(scan_##suffix##_warps, T, threads, BLOCK_SCAN_WARP_SCANS)                    \
-  SCAN(scan_##suffix##_raking, T, threads, BLOCK_SCAN_RAKING)                       \
-  SCAN(scan_##suffix##_other, T, threads, BLOCK_SCAN_RAKING_MEMOIZE)
+#define COLLECTIVES(suffix, T, threads)                                               \
+  REDUCE(reduce_##suffix##_warps, T, threads, BLOCK_REDUCE_WARP_REDUCTIONS)           \
+  REDUCE(reduce_##suffix##_raking, T, threads, BLOCK_REDUCE_RAKING)                   \
+  REDUCE(reduce_##suffix##_special, T, threads, BLOCK_REDUCE_RAKING_COMMUTATIVE_ONLY) \
+  SCAN(scan_##suffix##_warps, T, threads, BLOCK_SCAN_WARP_SCANS)                      \
+  SCAN(scan_##suffix##_raking, T, threads, BLOCK_SCAN_RAKING)                         \
+  SCAN(scan_##suffix##_special, T, threads, BLOCK_SCAN_RAKING_MEMOIZE)
 
 COLLECTIVES(u32_256, uint32_t, 256)
 COLLECTIVES(u32_1024, uint32_t, 1024)

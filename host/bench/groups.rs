@@ -2,54 +2,57 @@
 
 #![no_std]
 
+use core::ops::Add;
+
 use warplock_device::{
     atomic::{Atomic, Block, Ordering::Relaxed},
+    group::ThreadBlock,
     kernel,
     memory::Output,
-    ptx,
     sync::Barrier,
 };
 
-macro_rules! collectives {
-    ($($reduce:ident, $scan:ident: $T:ty, $threads:literal;)*) => {$(
+/// In each round a thread's number is one more, and it adds up what it gets.
+macro_rules! repeat {
+    ($name:ident: $T:ty, $threads:literal, $collective:expr) => {
         kernel! {
-            /// In each round a thread's number is one more. The first adds each total to its word.
-            pub fn $reduce(sums: &[Atomic<u32>], rounds: u32) where threads = $threads {
+            pub fn $name(sums: Output<u32>, rounds: u32) where threads = $threads {
                 group block;
 
-                let (mut number, sum) = ((block.rank() % 16) as $T, &sums[ptx::grid_thread_rank()]);
-                for _ in 0..rounds {
-                    let total = block.sum(number);
-                    if block.rank() == 0 {
-                        sum.store_add(total as u32, Relaxed);
+                let collective: fn(&mut ThreadBlock, $T) -> Option<$T> = $collective;
+                let (mut number, mut sum) = ((block.rank() % 16) as $T, 0 as $T);
+                let mut round = || {
+                    if let Some(result) = collective(block, number) {
+                        sum += result;
                     }
                     number += 1 as $T;
-                }
-            }
-        }
-
-        kernel! {
-            /// The same numbers. Each thread adds up what it gets.
-            pub fn $scan(sums: Output<u32>, rounds: u32) where threads = $threads {
-                group block;
-
-                let (mut number, mut sum) = ((block.rank() % 16) as $T, 0 as $T);
-                for _ in 0..rounds {
-                    sum += block.inclusive_scan(number, |a, b| a + b);
-                    number += 1 as $T;
+                };
+                // Two at a time, as the peers go.
+                for _ in 0..rounds / 2 {
+                    round();
+                    round();
                 }
                 *sums.first_mut().unwrap() = sum as u32;
             }
         }
+    };
+}
+
+macro_rules! collectives {
+    ($($T:ty, $threads:literal: $reduce:ident $group_reduce:ident $scan:ident $group_scan:ident;)*) => {$(
+        repeat!($reduce: $T, $threads, |block, own| block.raking::<$threads>().sum(own));
+        repeat!($group_reduce: $T, $threads, |block, own| Some(block.sum(own)).filter(|_| block.rank() == 0));
+        repeat!($scan: $T, $threads, |block, own| Some(block.raking::<$threads>().inclusive_scan(own, Add::add)));
+        repeat!($group_scan: $T, $threads, |block, own| Some(block.inclusive_scan(own, Add::add)));
     )*};
 }
 
 collectives! {
-    reduce_u32_256, scan_u32_256: u32, 256;
-    reduce_u32_1024, scan_u32_1024: u32, 1024;
-    reduce_f32_128, scan_f32_128: f32, 128;
-    reduce_f32_256, scan_f32_256: f32, 256;
-    reduce_f64_256, scan_f64_256: f64, 256;
+    u32, 256: reduce_u32_256 reduce_u32_256_warps scan_u32_256 scan_u32_256_warps;
+    u32, 1024: reduce_u32_1024 reduce_u32_1024_warps scan_u32_1024 scan_u32_1024_warps;
+    f32, 128: reduce_f32_128 reduce_f32_128_warps scan_f32_128 scan_f32_128_warps;
+    f32, 256: reduce_f32_256 reduce_f32_256_warps scan_f32_256 scan_f32_256_warps;
+    f64, 256: reduce_f64_256 reduce_f64_256_warps scan_f64_256 scan_f64_256_warps;
 }
 
 macro_rules! rotations {

@@ -84,8 +84,10 @@ fn these_faults_do_not_compile() {
         (
             "a stage is read after its release",
             "shared ring: Pipeline<u32, 4, 2>;
-            ring.run(block, |_, _| (), |consumer, _| { let kept = &consumer.wait().unwrap()[0]; consumer.wait(); _ = *kept + 1 })",
-            "E0716",
+            ring.run(block, |_, _| (), |consumer, _| {
+                let stage = consumer.wait().unwrap(); let kept = &stage[0]; drop(stage); _ = *kept + 1
+            })",
+            "cannot move out of `stage`",
         ),
         (
             "a first tile that may not exist",

@@ -2,7 +2,7 @@
 
 use core::ops::{Deref, DerefMut};
 
-use super::{BLOCK_BARRIER, Group};
+use super::{BLOCK_BARRIER, Group, Raking};
 use crate::ptx::{self, HasClusters, Target};
 
 /// All the threads of a block, as `group name;` gives them in a [`kernel!`](crate::kernel!). It dereferences to a
@@ -17,6 +17,16 @@ impl ThreadBlock {
     #[inline(always)]
     pub(crate) unsafe fn new() -> Self {
         Self(Group::new(0, ptx::block_dim().count() as u32, BLOCK_BARRIER))
+    }
+
+    /// The block's reductions and scans by [raking](Raking), which give a busy SM less to do.
+    ///
+    /// # Panics
+    ///
+    /// Unless the block has `THREADS` threads.
+    #[inline(always)]
+    pub fn raking<const THREADS: u32>(&mut self) -> Raking<'_, THREADS> {
+        Raking::new(&mut self.0)
     }
 
     /// Waits for every thread of the cluster, as [`sync`](Group::sync) does for the block. It needs `sm_90`.

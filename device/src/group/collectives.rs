@@ -6,22 +6,21 @@ use super::Group;
 use crate::atomic::Number;
 use crate::ptx::{self, RacyArray, Site, WARP_SIZE};
 
-/// A place for each warp of a block, twice. Collectives take turns at the rows, so that each needs one barrier: that
-/// of the next lies between the reads of a row and the writes to it.
-type Scratch<T> = RacyArray<T, { 2 * WARP_SIZE as usize }>;
-
 /// The groups that lie so many splits below the block. Each depth has its own scratch memory, since a part may begin
 /// while other threads still read what its parent left.
 struct Depth<const SPLITS: u32>;
 
 impl<const SPLITS: u32> Site for Depth<SPLITS> {
+    /// Two rows, with a place for each warp of a block.
+    const LEN: usize = 2 * WARP_SIZE as usize;
+
     #[inline(never)]
     fn symbol() {}
 }
 
 /// What the warps of a group have left for each other.
 struct Parts<T> {
-    places: Scratch<T>,
+    places: RacyArray<T>,
     /// The place of the first warp.
     first: u32,
     warps: u32,
@@ -31,7 +30,7 @@ impl<T: Pod> Parts<T> {
     #[inline(always)]
     fn of(&self, warp: u32) -> T {
         // SAFETY: the callers name warps of the group, and a block has at most 32.
-        unsafe { self.places.load(self.first + warp) }
+        unsafe { self.places.load::<1>(self.first + warp)[0] }
     }
 
     /// `start` and the parts from warp `from` on, combined: up to the warp before `own`, and to the end.
@@ -113,27 +112,18 @@ impl Group {
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
     fn exchange<T: Pod>(&mut self, part: T, speaks: bool) -> Parts<T> {
         let places = match self.depth() {
-            0 => Scratch::of::<Depth<0>>(),
-            1 => Scratch::of::<Depth<1>>(),
-            _ => Scratch::of::<Depth<2>>(),
+            0 => RacyArray::of::<Depth<0>>(),
+            1 => RacyArray::of::<Depth<1>>(),
+            _ => RacyArray::of::<Depth<2>>(),
         };
-        let first = self.row * WARP_SIZE + self.first / WARP_SIZE;
-        self.row ^= 1;
+        let first = self.next_row() * WARP_SIZE + self.first / WARP_SIZE;
         if speaks {
             let own = first + self.rank() / WARP_SIZE;
             // SAFETY: there are two rows, and a block has at most 32 warps. Threads that make different calls may race
             // here, and then get arbitrary bits.
-            unsafe { places.store(own, part) };
+            unsafe { places.store(own, [part]) };
         }
-        if cfg!(target_arch = "nvptx64") {
-            self.sync();
-        } else {
-            assert_eq!(
-                self.count(true),
-                self.size,
-                "some threads of the group have left it before a collective"
-            );
-        }
+        self.sync_all();
         Parts { places, first, warps: self.size.div_ceil(WARP_SIZE) }
     }
 }

@@ -15,8 +15,7 @@
 //!     pub fn places(places: Output<u32>, values: &[f32]) {
 //!         group block;
 //!
-//!         let place = place(block, values[block.rank() as usize]);
-//!         *places.first_mut().unwrap() = place;
+//!         *places.first_mut().unwrap() = place(block, values[ptx::grid_thread_rank()]);
 //!     }
 //! }
 //! ```
@@ -35,12 +34,14 @@
 
 mod block;
 mod collectives;
+mod raking;
 mod warp;
 
 use core::marker::PhantomData;
 
 use crate::ptx::{self, WARP_SIZE};
 pub use block::ThreadBlock;
+pub use raking::Raking;
 pub use warp::Warp;
 
 /// Barriers are numbered as a binary heap: the parts of the group with barrier `n` have `2n` and `2n + 1`. Barrier 0 is
@@ -54,7 +55,7 @@ pub struct Group {
     first: u32,
     size: u32,
     barrier: u32,
-    /// Which of two rows of scratch memory the next collective uses.
+    /// Which of two rows of scratch memory the last collective used.
     row: u32,
     stays_in_its_thread: PhantomData<*const ()>,
 }
@@ -135,6 +136,28 @@ impl Group {
             rest(&mut Self::new(self.first + threads, self.size - threads, 2 * self.barrier + 1));
         }
         self.sync();
+    }
+
+    /// The row of scratch memory for a collective that is about to wait. Collectives take turns at two rows, so that
+    /// the barrier of the next lies between the reads of a row and the writes to it.
+    #[inline(always)]
+    fn next_row(&mut self) -> u32 {
+        self.row ^= 1;
+        self.row
+    }
+
+    /// The barrier of a collective. The test bed also notices a thread that has left.
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
+    fn sync_all(&mut self) {
+        if cfg!(target_arch = "nvptx64") {
+            self.sync();
+        } else {
+            assert_eq!(
+                self.count(true),
+                self.size,
+                "some threads of the group have left it before a collective"
+            );
+        }
     }
 
     /// How many splits lie between the block and this group.

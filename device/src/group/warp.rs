@@ -9,17 +9,6 @@ use crate::atomic::Number;
 use crate::lanes::Lanes;
 use crate::ptx::{self, WARP_SIZE};
 
-/// Runs `$step` for each distance between lanes. It is spelled out, since LLVM must never copy a shuffle.
-macro_rules! for_each_distance {
-    ($distance:ident => $step:block) => {
-        for_each_distance!($distance => $step 1 2 4 8 16)
-    };
-    ($distance:ident => $step:block $($value:literal)+) => {$({
-        let $distance: u32 = $value;
-        $step
-    })+};
-}
-
 /// The lanes of one warp of a [`Group`]: 32, or fewer in the last warp of a block.
 #[derive(Debug)]
 pub struct Warp<'a> {
@@ -81,21 +70,31 @@ impl Warp<'_> {
 
     /// The values of all lanes, combined. Every lane gets it.
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
-    pub fn reduce<T: Pod>(&mut self, mut value: T, combine: impl Fn(T, T) -> T) -> T {
+    pub fn reduce<T: Pod>(&mut self, value: T, combine: impl Fn(T, T) -> T) -> T {
+        // This is no loop, since LLVM must never copy a shuffle.
+        let value = self.join_runs(value, 1, &combine);
+        let value = self.join_runs(value, 2, &combine);
+        let value = self.join_runs(value, 4, &combine);
+        let value = self.join_runs(value, 8, &combine);
+        self.join_runs(value, 16, &combine)
+    }
+
+    /// From the total of each run of `len` lanes to that of each run of twice as many.
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
+    fn join_runs<T: Pod>(&mut self, value: T, len: u32, combine: impl Fn(T, T) -> T) -> T {
         let (lanes, lane) = (self.ensure_together(), ptx::lane_id());
-        for_each_distance!(distance => {
-            // All lanes of the neighbouring run have its total, and in a short warp only the first is sure to exist.
-            let (neighbour, is_whole) = ((lane ^ distance) & !(distance - 1), self.size == WARP_SIZE);
-            // SAFETY: see `ensure_together`.
-            let theirs = unsafe {
-                if is_whole { ptx::shfl_bfly(u32::MAX, value, distance) } else { lanes.read(value, neighbour) }
-            };
-            let (left, right) = if lane & distance == 0 { (value, theirs) } else { (theirs, value) };
-            if is_whole || neighbour < self.size {
-                value = combine(left, right);
+        // Of the neighbouring run in a short warp, only the first lane is sure to exist.
+        let (neighbour, is_whole) = ((lane ^ len) & !(len - 1), self.size == WARP_SIZE);
+        // SAFETY: see `ensure_together`.
+        let theirs = unsafe {
+            if is_whole {
+                ptx::shfl_bfly(u32::MAX, value, len)
+            } else {
+                lanes.read(value, neighbour)
             }
-        });
-        value
+        };
+        let (left, right) = if lane & len == 0 { (value, theirs) } else { (theirs, value) };
+        if is_whole || neighbour < self.size { combine(left, right) } else { value }
     }
 
     /// [`reduce`](Self::reduce) by addition, which wraps. For 32-bit integers it is one instruction from `sm_80` on.
@@ -113,14 +112,19 @@ impl Warp<'_> {
 
     /// The values of the lanes up to this one, combined.
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
-    pub fn inclusive_scan<T: Pod>(&mut self, mut value: T, combine: impl Fn(T, T) -> T) -> T {
-        for_each_distance!(distance => {
-            let below = self.below(value, distance);
-            if ptx::lane_id() >= distance {
-                value = hidden(combine(below, value));
-            }
-        });
-        value
+    pub fn inclusive_scan<T: Pod>(&mut self, value: T, combine: impl Fn(T, T) -> T) -> T {
+        let value = self.join_below(value, 1, &combine);
+        let value = self.join_below(value, 2, &combine);
+        let value = self.join_below(value, 4, &combine);
+        let value = self.join_below(value, 8, &combine);
+        self.join_below(value, 16, &combine)
+    }
+
+    /// From the total of the `len` lanes that end at this one to that of twice as many.
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
+    fn join_below<T: Pod>(&mut self, value: T, len: u32, combine: impl Fn(T, T) -> T) -> T {
+        let below = self.below(value, len);
+        if ptx::lane_id() >= len { hidden(combine(below, value)) } else { value }
     }
 
     /// `initial` and the values of the lanes below this one, combined, and the same with those of all lanes.
@@ -163,9 +167,9 @@ impl Warp<'_> {
 /// Keeps LLVM from turning a scan's predicated addition into a selection and two additions.
 #[inline(always)]
 fn hidden<T: Pod>(value: T) -> T {
-    match size_of::<T>() {
-        4 => bytemuck::cast::<u32, T>(ptx::opaque(bytemuck::cast(value))),
-        8 => bytemuck::cast::<u64, T>(ptx::opaque(bytemuck::cast(value))),
-        _ => value,
+    if size_of::<T>() == 4 {
+        bytemuck::cast::<u32, T>(ptx::opaque(bytemuck::cast(value)))
+    } else {
+        value
     }
 }

@@ -1,5 +1,7 @@
 //! Shared memory on which threads may race. That gives arbitrary bits, where Rust's own accesses would be undefined.
 
+#[cfg(target_arch = "nvptx64")]
+use core::arch::asm;
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 
@@ -7,12 +9,8 @@ use bytemuck::Pod;
 
 use super::shared::{Site, Words};
 
-/// Aligned so that ptxas can merge the loads of neighbours.
-#[repr(C, align(16))]
-struct Elements<T, const LEN: usize>([Words<T>; LEN]);
-
 /// An array in the block's shared memory. Unlike volatile loads, those from it can be merged or left out.
-pub(crate) struct RacyArray<T, const LEN: usize> {
+pub(crate) struct RacyArray<T> {
     /// On a GPU it is not a generic address, which ptxas would convert again in each turn of a loop.
     #[cfg(target_arch = "nvptx64")]
     address: u32,
@@ -21,54 +19,49 @@ pub(crate) struct RacyArray<T, const LEN: usize> {
     elements: PhantomData<T>,
 }
 
-impl<T: Pod, const LEN: usize> RacyArray<T, LEN> {
+impl<T: Pod> RacyArray<T> {
     /// The one that belongs to `S`, which starts uninitialised.
     #[inline(always)]
     pub(crate) fn of<S: Site>() -> Self {
         let address = cfg_select! {
-            target_arch = "nvptx64" => super::shared::declare::<S, Elements<T, LEN>>() as u32,
-            _ => super::shared::address::<S, Elements<T, LEN>>().cast(),
+            target_arch = "nvptx64" => super::shared::declare::<S, T>() as u32,
+            _ => super::shared::address::<S, T>().cast(),
         };
         Self { address, elements: PhantomData }
     }
 
+    /// The `N` elements from `index` on, in as few instructions as their size allows.
+    ///
     /// # Safety
     ///
-    /// `index` is below `LEN`.
+    /// `index` is a multiple of `N`, and they lie within the site's `LEN`.
     #[inline(always)]
-    pub(crate) unsafe fn load(&self, index: u32) -> T {
-        let mut value = MaybeUninit::<Words<T>>::uninit();
-        // SAFETY: the caller's promise. All the bytes of the `T` are written, and any bytes are one.
+    pub(crate) unsafe fn load<const N: usize>(&self, index: u32) -> [T; N] {
+        let mut run = MaybeUninit::<[Words<T>; N]>::uninit();
+        let (to, bytes) = (run.as_mut_ptr(), size_of_val(&run));
+        // SAFETY: the caller's promise. All the bytes are written, and any bytes are a `T`.
         unsafe {
             #[cfg(target_arch = "nvptx64")]
-            for part in 0..size_of::<Words<T>>() / 4 {
-                let word: u32;
-                let address = self.address_of(index) + 4 * part as u32;
-                core::arch::asm!("ld.shared.b32 {}, [{}];", out(reg32) word, in(reg32) address,
-                    options(pure, readonly, nostack));
-                value.as_mut_ptr().cast::<u32>().add(part).write(word);
-            }
+            ld_words(to.cast(), self.address_of(index), bytes);
             #[cfg(not(target_arch = "nvptx64"))]
-            super::cpu::memory::copy(
-                value.as_mut_ptr().cast(),
-                self.address.add(index as usize).cast(),
-                size_of::<T>(),
-            );
-            value.as_ptr().cast::<T>().read()
+            super::cpu::memory::copy(to.cast(), self.address.add(index as usize).cast(), bytes);
+            core::array::from_fn(|index| (&raw const (*to)[index]).cast::<T>().read())
         }
     }
 
     /// # Safety
     ///
-    /// `index` is below `LEN`.
+    /// As for [`load`](Self::load).
     #[inline(always)]
-    pub(crate) unsafe fn store(&self, index: u32, value: T) {
+    pub(crate) unsafe fn store<const N: usize>(&self, index: u32, values: [T; N]) {
+        let run = padded(values);
+        let (from, bytes) = (run.as_ptr(), size_of_val(&run));
         // SAFETY: the caller's promise.
         unsafe {
             #[cfg(target_arch = "nvptx64")]
-            st_words(self.address_of(index), value);
+            st_words(self.address_of(index), from.cast(), bytes, bytes);
             #[cfg(not(target_arch = "nvptx64"))]
-            st_racy(self.address.add(index as usize).cast(), value);
+            super::cpu::memory::copy(self.address.add(index as usize).cast(), from.cast(), bytes);
         }
     }
 
@@ -91,7 +84,12 @@ pub(crate) unsafe fn st_racy<T: Pod>(to: *mut T, value: T) {
         #[cfg(target_arch = "nvptx64")]
         // A volatile store of a struct would go through the stack.
         if align_of::<T>() >= 4 {
-            st_words(super::space::to_shared(to), value);
+            st_words(
+                super::space::to_shared(to),
+                (&raw const value).cast(),
+                size_of::<T>(),
+                align_of::<T>(),
+            );
         } else {
             to.write_volatile(value);
         }
@@ -100,19 +98,70 @@ pub(crate) unsafe fn st_racy<T: Pod>(to: *mut T, value: T) {
     }
 }
 
-/// # Safety
-///
-/// `address` is that of a `Words<T>` in shared memory.
+/// Each value in whole words, with no byte left uninitialised.
+#[inline(always)]
+fn padded<T: Pod, const N: usize>(values: [T; N]) -> MaybeUninit<[Words<T>; N]> {
+    let mut run = MaybeUninit::<[Words<T>; N]>::zeroed();
+    for (index, value) in values.into_iter().enumerate() {
+        // SAFETY: the place is in the array, and a `Words<T>` begins with a `T`.
+        unsafe { run.as_mut_ptr().cast::<Words<T>>().add(index).cast::<T>().write(value) };
+    }
+    run
+}
+
+/// The words that one instruction moves, and where each such access begins.
 #[cfg(target_arch = "nvptx64")]
 #[inline(always)]
-unsafe fn st_words<T: Pod>(address: u32, value: T) {
-    let mut padded = MaybeUninit::<Words<T>>::zeroed();
-    // SAFETY: the caller's promise, and every byte of `padded` is written.
-    unsafe {
-        padded.as_mut_ptr().cast::<T>().write(value);
-        for part in 0..size_of::<T>().div_ceil(4) {
-            let word = padded.as_ptr().cast::<u32>().add(part).read();
-            emit!(["st.shared.b32 [{}], {};"], in(reg32) address + 4 * part as u32, in(reg32) word);
+fn accesses(bytes: usize, unit: usize) -> (usize, impl Iterator<Item = usize>) {
+    let width = 1 << unit.trailing_zeros().min(4) >> 2;
+    (width, (0..bytes / 4 / width).map(move |access| access * width))
+}
+
+/// # Safety
+///
+/// Both places have `bytes`, and `from` is aligned to the largest of 16, 8 and 4 that divides that.
+#[cfg(target_arch = "nvptx64")]
+#[inline(always)]
+unsafe fn ld_words(to: *mut u32, from: u32, bytes: usize) {
+    let (width, starts) = accesses(bytes, bytes);
+    for start in starts {
+        let (word, from) = (|index| to.wrapping_add(start + index), from + 4 * start as u32);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match width {
+                4 => asm!("ld.shared.v4.b32 {{{}, {}, {}, {}}}, [{}];",
+                    out(reg32) *word(0), out(reg32) *word(1), out(reg32) *word(2), out(reg32) *word(3),
+                    in(reg32) from, options(pure, readonly, nostack)),
+                2 => {
+                    asm!("ld.shared.v2.b32 {{{}, {}}}, [{}];", out(reg32) *word(0), out(reg32) *word(1),
+                    in(reg32) from, options(pure, readonly, nostack))
+                }
+                _ => asm!("ld.shared.b32 {}, [{}];", out(reg32) *word(0),
+                    in(reg32) from, options(pure, readonly, nostack)),
+            }
+        }
+    }
+}
+
+/// # Safety
+///
+/// Both places have `bytes`. The largest of 16, 8 and 4 that divides `unit` divides that, and `to` is aligned to it.
+#[cfg(target_arch = "nvptx64")]
+#[inline(always)]
+unsafe fn st_words(to: u32, from: *const u32, bytes: usize, unit: usize) {
+    let (width, starts) = accesses(bytes, unit);
+    for start in starts {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let (word, to) = (|index| from.add(start + index).read(), to + 4 * start as u32);
+            match width {
+                4 => emit!(["st.shared.v4.b32 [{}], {{{}, {}, {}, {}}};"], in(reg32) to,
+                    in(reg32) word(0), in(reg32) word(1), in(reg32) word(2), in(reg32) word(3)),
+                2 => {
+                    emit!(["st.shared.v2.b32 [{}], {{{}, {}}};"], in(reg32) to, in(reg32) word(0), in(reg32) word(1))
+                }
+                _ => emit!(["st.shared.b32 [{}], {};"], in(reg32) to, in(reg32) word(0)),
+            }
         }
     }
 }

@@ -44,6 +44,9 @@ macro_rules! __shared {
 
 /// One use of [`shared!`](crate::ptx::shared!).
 pub trait Site: 'static {
+    /// How many values the variable has.
+    const LEN: usize = 1;
+
     /// Lends its name to the variable, since no other function has it.
     fn symbol();
 }
@@ -55,13 +58,22 @@ pub(super) union Words<T> {
     word: u32,
 }
 
+/// An array is aligned so that ptxas can merge the loads of neighbours.
+const fn layout<S: Site, T>() -> Layout {
+    let align = if S::LEN > 1 { 16 } else { 1 };
+    match Layout::array::<Words<T>>(S::LEN) {
+        Ok(array) if let Ok(aligned) = array.align_to(align) => aligned,
+        _ => panic!("a shared variable is too large"),
+    }
+}
+
 /// The generic address of a shared variable.
 #[inline(always)]
 pub fn address<S: Site, T>() -> *mut T {
     cfg_select! {
         // SAFETY: it is the address of a shared variable.
         target_arch = "nvptx64" => unsafe { super::space::from_shared(declare::<S, T>()) },
-        _ => super::cpu::space::shared_variable::<S, T>(Layout::new::<Words<T>>()),
+        _ => super::cpu::space::shared_variable::<S, T>(layout::<S, T>()),
     }
 }
 
@@ -89,8 +101,8 @@ pub(super) fn declare<S: Site, T>() -> u64 {
             address = out(reg64) address,
             site = sym S::symbol,
             name = const fnv1a(core::any::type_name::<T>()),
-            size = const Layout::new::<Words<T>>().size(),
-            align = const Layout::new::<Words<T>>().align(),
+            size = const layout::<S, T>().size(),
+            align = const layout::<S, T>().align(),
             options(pure, nomem, nostack),
         );
     }

@@ -11,7 +11,7 @@ use warplock_gpu::{Buffer, Dim, Gpu, Kernel, Launch, Module};
 use warplock_toolchain::{Arch, Source, Target};
 
 /// No launch of a benchmark should come near this.
-const DEADLINE: Duration = Duration::from_secs(20);
+pub(super) const DEADLINE: Duration = Duration::from_secs(20);
 
 /// How many addresses a hot word is measured at, and the bytes between them: another page, and another line of it.
 pub(super) const ADDRESSES: usize = 7;

@@ -204,8 +204,10 @@ fn explain(
         ("fence u32", "Release") if name == "sm_90" && ours == without("CCTL") => {
             Some("a one-way fence")
         }
-        ("store packed u8", _) if is_legacy && fences(ours) == fences(theirs) => {
-            Some("a volatile store for a CAS")
+        ("store packed u8" | "store packed u16", _)
+            if fences(ours).starts_with(&fences(theirs)) =>
+        {
+            Some("a CAS for a store")
         }
         ("fetch_max f32", "Acquire")
             if is_legacy && ours == [&*fences(theirs), theirs, theirs].join("  ") =>
@@ -238,10 +240,10 @@ fn fences_and_scopes_are_those_of_nvcc() {
         .map(|(reason, count)| format!("{count} {reason}"))
         .join("\n");
     insta::assert_snapshot!(counts, @"
+    30 a CAS for a store
     5 a one-way fence
-    15 a volatile store for a CAS
     5 the first look acquires too
-    1271 the same
+    1256 the same
     ");
 }
 

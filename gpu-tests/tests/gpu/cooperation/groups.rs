@@ -1,6 +1,6 @@
 //! Collectives against a loop over the ranks.
 
-use super::{Machine, Record, Shape, random};
+use super::{Kernel, Machine, Record, Shape, random};
 
 #[path = "../../../kernels/groups.rs"]
 #[expect(unreachable_pub, reason = "on the GPU it is a crate")]
@@ -9,6 +9,7 @@ mod kernels;
 on_both!("groups":
     a_block_of_any_shape_combines_in_order_of_rank,
     each_part_of_a_block_combines_its_own,
+    raking_combines_in_order_of_rank,
     dynamic_shared_memory_is_a_slice_of_zeroes,
     each_use_and_type_has_a_shared_variable_of_its_own
 );
@@ -69,6 +70,29 @@ fn each_part_of_a_block_combines_its_own(machine: &Machine<'_>) {
     let shape = Shape::new(machine.grid(1), 136);
     let values = random(shape.threads());
     check(&machine.run(named!(parts), shape, &values), &values, &[32, 64, 40]);
+}
+
+fn raking_combines_in_order_of_rank(machine: &Machine<'_>) {
+    let kernels: [(Kernel, _); _] =
+        [(named!(rake_32), 32), (named!(rake_96), 96), (named!(rake_512), 512)];
+    let fits = |&(_, size): &_| size < 512 || matches!(machine, Machine::Gpu(_));
+    for (kernel, size) in kernels.into_iter().filter(fits) {
+        let shape = Shape::new(machine.grid(1), size);
+        let (values, size) = (random(shape.threads()), size as usize);
+        for (thread, record) in machine.run(kernel, shape, &values).iter().enumerate() {
+            let (block, rank) = (&values[thread / size * size..][..size], thread % size);
+            let [whole, up_to, before, total, sum, _, bytes, ..] = expected(block, rank);
+            let wide: u64 = block[..=rank].iter().copied().map(u64::from).sum();
+            let xor = block[..=rank].iter().fold(0, |a, b| a ^ b);
+            assert_eq!(
+                record[..5],
+                [up_to, (wide >> 16) as u32, xor, before, total],
+                "{rank} of {size}"
+            );
+            let in_first = if rank == 0 { [whole, sum, bytes] } else { [0; 3] };
+            assert_eq!(record[5..8], in_first, "{rank} of {size}");
+        }
+    }
 }
 
 fn dynamic_shared_memory_is_a_slice_of_zeroes(machine: &Machine<'_>) {
