@@ -1,9 +1,10 @@
 //! Runs the layers and the rules over one kernel.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::flow::Flow;
+use crate::flow::{Flow, Pointees};
 use crate::isa::Class;
 use crate::lanes::{Lanes, Shape};
 use crate::marks::{self, Mark};
@@ -15,6 +16,10 @@ use crate::waits::Waits;
 use crate::{Finding, Instruction, Kernel, Launch, Level, Options, Rule, machine};
 
 const ARCHITECTURES: std::ops::RangeInclusive<u32> = 50..=121;
+
+const POINTER_ASSUMPTION: &str =
+    "a function pointer holds the address of a function of this binary";
+const POINTER_CONDITION: &str = "it depends on where a function pointer leads, which is taken to be any function whose address is taken";
 
 /// The outcome for one kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -125,6 +130,34 @@ impl Analysis {
 impl Kernel {
     /// Applies every rule.
     pub fn analyse(&self, options: &Options<'_>) -> Analysis {
+        let pointees = Pointees::possible(self, options.attributes);
+        let mut followed = self.analyse_with(&pointees, options);
+        if pointees.is_empty() {
+            return followed;
+        }
+        let passed_over = LazyCell::new(|| self.analyse_with(&Pointees::default(), options));
+        // The machine tries each callee, but the other rules take every one to be called.
+        let is_doubtful = |finding: &Finding| {
+            pointees.is_ambiguous()
+                && finding.level() == Level::Error
+                && finding.rule() != Rule::BarrierDeadlock
+                && !passed_over.findings.contains(finding)
+        };
+        let is_no_hang = |finding: &Finding| finding.rule() == Rule::LocalAtomic;
+        if followed.undecided().is_some()
+            || followed.findings.iter().any(|finding| is_no_hang(finding) && is_doubtful(finding))
+        {
+            return passed_over.clone();
+        }
+        for finding in followed.findings.iter_mut().filter(|finding| is_doubtful(finding)) {
+            *finding = finding.clone().conditional(POINTER_CONDITION);
+        }
+        followed.findings.sort_by_key(Finding::rule);
+        followed.assumptions.push(POINTER_ASSUMPTION.to_owned());
+        followed
+    }
+
+    fn analyse_with(&self, pointees: &Pointees, options: &Options<'_>) -> Analysis {
         let mut analysis =
             Analysis { marks: marks::by_opcode(self).collect(), ..Analysis::default() };
         if !ARCHITECTURES.contains(&self.architecture) {
@@ -133,7 +166,7 @@ impl Kernel {
             let reason = format!("sm_{number} is not supported: only sm_{first} to sm_{last} are");
             return Analysis { undecided: Some(Undecided::everywhere(reason)), ..analysis };
         }
-        let flow = Flow::new(self);
+        let flow = Flow::new(self, pointees);
         if flow.loops.is_empty() && !self.has_suspects(options) {
             return Analysis { undecided: flow.undecided, ..analysis };
         }
@@ -180,7 +213,8 @@ impl Kernel {
             | Class::Trap
             | Class::Unknown => true,
             Class::Load => instruction.text.contains(".STRONG"),
-            class => class == Class::Call && instruction.targets.is_empty(),
+            Class::Call => instruction.targets.is_empty() || instruction.calls_through_pointer(),
+            _ => false,
         };
         let hazards = options.ptx.and_then(|ptx| ptx.hazards(&self.symbol));
         self.instructions.iter().any(is_suspect)

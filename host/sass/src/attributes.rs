@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use object::{Object, ObjectSection, ObjectSymbol, SymbolIndex};
 use rustc_hash::FxHashMap;
+use warplock_formats::call_graph;
 
 use crate::BlockShape;
 
@@ -38,6 +39,8 @@ pub(crate) struct KernelAttributes {
     pub literals: Vec<u32>,
     /// The constants that a debug build loads from global memory, by symbol. They are the whole cubin's.
     pub temporaries: Arc<[(String, Vec<u8>)]>,
+    /// In linked code, the symbols of the functions that it may call through pointers.
+    pub pointees: Vec<String>,
 }
 
 /// In bytes.
@@ -73,6 +76,14 @@ impl Attributes {
                 rest = after;
             }
         }
+        let name = |index| Some(file.symbol_by_index(index).ok()?.name().ok()?.to_owned());
+        for (caller, pointees) in call_graph::pointees(&file) {
+            if let Some((caller, pointees)) =
+                name(caller).zip(pointees.into_iter().map(name).collect())
+            {
+                attributes.0.entry(caller).or_default().pointees = pointees;
+            }
+        }
         let temporaries = temporaries(&file);
         attributes.0.values_mut().for_each(|kernel| kernel.temporaries = Arc::clone(&temporaries));
         attributes
@@ -95,6 +106,10 @@ impl Attributes {
 
     pub(crate) fn of(&self, symbol: &str) -> Option<&KernelAttributes> {
         self.0.get(symbol)
+    }
+
+    pub(crate) fn pointees(&self, symbol: &str) -> &[String] {
+        self.of(symbol).map_or(&[], |function| &function.pointees)
     }
 
     fn note(&mut self, symbol: Option<&str>, attribute: u8, words: &[u32]) {

@@ -51,10 +51,11 @@ impl Finding {
 
     /// Makes a hang at a lock that several can hold into one that needs the others to be shut out.
     pub(crate) fn conditional_unless(self, is_exclusive: bool) -> Self {
-        if is_exclusive {
-            return self;
-        }
         let condition = "several threads can hold this lock, so it hangs only once its permits run out or a writer is waiting";
+        if is_exclusive { self } else { self.conditional(condition) }
+    }
+
+    pub(crate) fn conditional(self, condition: &str) -> Self {
         Self { rule: Rule::ConditionalDeadlock, ..self }.note(condition)
     }
 

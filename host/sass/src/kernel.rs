@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::demangle;
-use crate::isa::{Class, Decoded};
+use crate::isa::{self, Class, Decoded};
 
 /// One kernel for one architecture.
 #[derive(Clone, Debug)]
@@ -79,6 +79,20 @@ impl Kernel {
         (index < section.len()).then_some(start + index)
     }
 
+    /// The kernel's code, with the private callees that ptxas appended to it.
+    pub(crate) fn own_section(&self) -> &[Instruction] {
+        let mut sections = self.instructions.split_inclusive(|instruction| instruction.is_last);
+        sections.next().unwrap_or_default()
+    }
+
+    /// The symbol of the kernel or callee whose section has this instruction.
+    pub(crate) fn section_of(&self, index: usize) -> &str {
+        let before = self.instructions[..index].iter().rposition(|instruction| instruction.is_last);
+        before
+            .and_then(|last| self.instructions[last + 1].starts_function())
+            .unwrap_or(&self.symbol)
+    }
+
     /// The instruction that runs after `index` when it does not jump.
     pub(crate) fn after(&self, index: usize) -> Option<usize> {
         (!self.instructions[index].is_last).then_some(index + 1)
@@ -129,6 +143,20 @@ impl Instruction {
 
     pub(crate) fn calls_through_pointer(&self) -> bool {
         self.class == Class::Call && Decoded::new(self).source(0).is_register()
+    }
+
+    /// Whether its pointer is an address, and no offset from the kernel's start.
+    pub(crate) fn is_absolute_call(&self) -> bool {
+        self.text.contains(".ABS") || isa::mnemonic(&self.text) == "JMX"
+    }
+
+    /// The address by which a jump leads here. On Maxwell that is of the scheduling word before it, if there is one.
+    pub(crate) fn jump_address(&self) -> u32 {
+        if self.address % 32 == 8 { self.address - 8 } else { self.address }
+    }
+
+    pub(crate) fn is_at(&self, address: u32) -> bool {
+        [self.address, self.jump_address()].contains(&address)
     }
 
     /// Whether it is a branch on whether the warp has diverged.

@@ -27,6 +27,16 @@ pub(crate) fn stable_name(symbol: &str) -> String {
     path.collect::<Vec<_>>().join("::")
 }
 
+/// Whether the driver supplies this function. None of those waits for the caller's threads.
+pub(crate) fn is_from_driver(name: &str) -> bool {
+    let is_of_family = |prefix| {
+        name.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(char::is_uppercase))
+    };
+    ["vprintf", "malloc", "free", "__assertfail", "__profile"].contains(&name)
+        || name.starts_with("__cuda")
+        || ["cuda", "cnp"].into_iter().any(is_of_family)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::flow::Flow;
+use crate::flow::{Flow, Pointees};
 use crate::program::Program;
 use crate::{Kernel, Listing};
 
@@ -28,8 +28,12 @@ pub(crate) fn kernel(architecture: u32, code: &str) -> Kernel {
     Listing::parse(&listing(architecture, code)).unwrap().kernels().next().unwrap().read()
 }
 
+pub(crate) fn flow(kernel: &Kernel) -> Flow {
+    Flow::new(kernel, &Pointees::default())
+}
+
 pub(crate) fn program(kernel: &Kernel) -> Program<'_> {
-    Program::new(kernel, Flow::new(kernel))
+    Program::new(kernel, flow(kernel))
 }
 
 pub(crate) fn seeded(cases: u32) -> proptest::test_runner::Config {

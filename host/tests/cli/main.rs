@@ -12,6 +12,7 @@ mod gpu;
 mod html;
 mod list;
 mod names;
+mod pointers;
 mod released;
 mod run;
 mod sass;

@@ -20,7 +20,7 @@ use indicatif::ProgressBar;
 use itertools::Itertools;
 use rayon::prelude::*;
 use warplock_sass::{
-    Analysis, Attributes, KernelEntry, Listing, Options, ParseError, PtxModule, demangle,
+    Analysis, Attributes, Kernel, KernelEntry, Listing, Options, ParseError, PtxModule, demangle,
 };
 use warplock_toolchain::{Arch, Cubin, Error as ToolchainError, Language, Ptx, Source, Target};
 
@@ -310,7 +310,11 @@ impl<'a> Pipeline<'a> {
         options.ptx = module.map(|module| &module.summary);
         options.ptx_target = target.map(|target| target.ptx().number());
         let kernel = entry.read();
-        let analysis = kernel.analyse(&options);
+        let analyse = |kernel: Kernel| (kernel.analyse(&options), kernel);
+        // The functions that it may point to are shown only if they decide it.
+        let whole = entry.read_with_pointees(&kernel, attributes).map(analyse);
+        let decided = whole.filter(|(analysis, _)| analysis.unknown_reason().is_none());
+        let (analysis, kernel) = decided.unwrap_or_else(|| analyse(kernel));
         let is_pointed_at = !analysis.findings().is_empty() || analysis.unknown_place().is_some();
         let code = (self.reviewer.keeps_clean_code || is_pointed_at).then_some(kernel);
         Some(KernelReview {

@@ -3,9 +3,10 @@
 use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 
-use super::{Block, BlockId, Call, Flow};
+use super::{Block, BlockId, Call, Flow, Pointees};
 use crate::isa::Class;
 use crate::limits;
+use crate::names::is_from_driver;
 use crate::undecided::Undecided;
 use crate::{Instruction, Kernel};
 
@@ -22,6 +23,7 @@ struct Place {
 
 struct Expander<'a> {
     kernel: &'a Kernel,
+    pointees: &'a Pointees,
     flow: Flow,
     is_start: Vec<bool>,
     /// Set when copying every callee would be out of proportion: then only these are copied.
@@ -30,12 +32,13 @@ struct Expander<'a> {
     pending: Vec<(BlockId, Place)>,
 }
 
-pub(super) fn expand(kernel: &Kernel) -> Flow {
+pub(super) fn expand(kernel: &Kernel, pointees: &Pointees) -> Flow {
     let proportionate = (4 * kernel.instructions.len() + 20_000).min(limits::INSTRUCTIONS);
-    Expander::new(kernel, None)
+    Expander::new(kernel, pointees, None)
         .run(proportionate)
         .or_else(|| {
-            Expander::new(kernel, Some(synchronising_code(kernel))).run(limits::INSTRUCTIONS)
+            Expander::new(kernel, pointees, Some(synchronising_code(kernel)))
+                .run(limits::INSTRUCTIONS)
         })
         .unwrap_or_else(|| {
             let reason = format!(
@@ -44,13 +47,13 @@ pub(super) fn expand(kernel: &Kernel) -> Flow {
             );
             Flow {
                 undecided: Some(Undecided::everywhere(reason)),
-                ..Expander::new(kernel, None).flow
+                ..Expander::new(kernel, pointees, None).flow
             }
         })
 }
 
 impl<'a> Expander<'a> {
-    fn new(kernel: &'a Kernel, worth_copying: Option<Vec<bool>>) -> Self {
+    fn new(kernel: &'a Kernel, pointees: &'a Pointees, worth_copying: Option<Vec<bool>>) -> Self {
         let mut is_start = vec![false; kernel.instructions.len()];
         for start in kernel.block_starts() {
             is_start[start] = true;
@@ -64,6 +67,7 @@ impl<'a> Expander<'a> {
         };
         Self {
             kernel,
+            pointees,
             flow,
             is_start,
             worth_copying,
@@ -132,6 +136,9 @@ impl<'a> Expander<'a> {
                     self.connect(block, copy, Some(target as usize));
                 }
             }
+            Class::Call if instruction.calls_through_pointer() => {
+                self.call_through_pointer(block, copy, index);
+            }
             Class::Call => self.call(block, copy, index),
             Class::Return if copy != 0 => {
                 let Call { caller, instruction } = self.flow.calls[copy];
@@ -147,21 +154,8 @@ impl<'a> Expander<'a> {
         {
             let is_same_callee =
                 |site: usize| first_target(&self.kernel.instructions[site]) == Some(callee);
-            if !self
-                .flow
-                .call_sites(block)
-                .enumerate()
-                .any(|(depth, site)| depth >= limits::CALL_DEPTH || is_same_callee(site))
-            {
-                self.flow.calls.push(Call { caller: copy, instruction: index });
-                self.flow.blocks[block].enters_callee = true;
-                self.connect(block, self.flow.calls.len() - 1, Some(callee));
-                // Other threads may have another callee.
-                let next = self.kernel.after(index);
-                if next.is_some() && self.kernel.instructions[index].calls_through_pointer() {
-                    self.connect(block, copy, next);
-                }
-                return;
+            if !self.is_recursive(block, is_same_callee) {
+                return self.enter(block, copy, index, &[callee]);
             }
             if self.worth_copying.get_or_insert_with(|| synchronising_code(self.kernel))[callee] {
                 self.give_up(
@@ -170,6 +164,36 @@ impl<'a> Expander<'a> {
                 );
             }
         }
+        self.pass_over(block, copy, index);
+    }
+
+    fn call_through_pointer(&mut self, block: BlockId, copy: usize, index: usize) {
+        let callees = self.pointees.of(index);
+        let is_followed = !callees.is_empty() && !self.is_recursive(block, |site| site == index);
+        if is_followed {
+            self.enter(block, copy, index, callees);
+        }
+        if !is_followed || self.pointees.is_partial {
+            self.pass_over(block, copy, index);
+        }
+    }
+
+    /// Whether a call from `block` is too deep, or within one that `is_same`.
+    fn is_recursive(&self, block: BlockId, is_same: impl Fn(usize) -> bool) -> bool {
+        let mut sites = self.flow.call_sites(block).enumerate();
+        sites.any(|(depth, site)| depth >= limits::CALL_DEPTH || is_same(site))
+    }
+
+    /// The callees of one call share a copy, as they return to one place.
+    fn enter(&mut self, block: BlockId, copy: usize, index: usize, callees: &[usize]) {
+        self.flow.calls.push(Call { caller: copy, instruction: index });
+        self.flow.blocks[block].enters_callee = true;
+        for &callee in callees {
+            self.connect(block, self.flow.calls.len() - 1, Some(callee));
+        }
+    }
+
+    fn pass_over(&mut self, block: BlockId, copy: usize, index: usize) {
         // Nothing follows a call that does not return.
         if let Some(next) = self.kernel.after(index) {
             self.connect(block, copy, Some(next));
@@ -213,11 +237,13 @@ fn needs_branch(instruction: &Instruction) -> bool {
         && !instruction.tests_convergence()
 }
 
-/// For each instruction, whether an atomic, a fence, a sync or an ordered access can be reached from it.
+/// For each instruction, whether an atomic, a fence, a sync or an ordered access can be reached from it, or
+/// something that may be one.
 fn synchronising_code(kernel: &Kernel) -> Vec<bool> {
     let code = &kernel.instructions;
     let mut sources = vec![Vec::new(); code.len()];
     let mut pending = Vec::new();
+    let own_length = kernel.own_section().len();
     for (index, instruction) in code.iter().enumerate() {
         let next = kernel.after(index).filter(|_| instruction.falls_through());
         for to in instruction.targets.iter().map(|&to| to as usize).chain(next) {
@@ -226,6 +252,7 @@ fn synchronising_code(kernel: &Kernel) -> Vec<bool> {
         let is_ordered =
             [".STRONG", ".CV", ".WT"].iter().any(|modifier| instruction.text.contains(modifier));
         if is_ordered
+            || is_opaque(instruction, index < own_length)
             || matches!(
                 instruction.class,
                 Class::Atomic | Class::Fence | Class::Barrier | Class::Signal | Class::WarpSync
@@ -241,4 +268,19 @@ fn synchronising_code(kernel: &Kernel) -> Vec<bool> {
         }
     }
     synchronises
+}
+
+/// Whether its text does not tell what it does.
+fn is_opaque(instruction: &Instruction, is_in_kernels_section: bool) -> bool {
+    match instruction.class {
+        // That is how a whole program calls the driver.
+        Class::Call if instruction.calls_through_pointer() => {
+            !(is_in_kernels_section && instruction.is_absolute_call())
+        }
+        Class::Call => {
+            instruction.targets.is_empty()
+                && !instruction.named_target().is_some_and(is_from_driver)
+        }
+        class => class == Class::Unknown,
+    }
 }

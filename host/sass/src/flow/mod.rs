@@ -6,6 +6,7 @@
 
 mod dependence;
 mod expand;
+mod pointees;
 mod structure;
 
 use std::ops::Range;
@@ -18,6 +19,7 @@ use crate::ids::ids;
 pub(crate) use crate::ids::{BlockId, LoopId};
 use crate::undecided::Undecided;
 pub(crate) use dependence::Dependence;
+pub(crate) use pointees::Pointees;
 pub(crate) use structure::Loop;
 
 #[derive(Debug)]
@@ -42,7 +44,7 @@ pub(crate) struct Block {
     pub predecessors: SmallVec<[BlockId; 2]>,
     /// Whether it is one predicated instruction, which parts no lanes.
     pub is_predicated: bool,
-    /// Whether its last instruction is a call whose callee follows.
+    /// Whether its last instruction is a call whose callees follow.
     pub enters_callee: bool,
     /// The last block before it on every path.
     pub dominator: BlockId,
@@ -58,8 +60,8 @@ struct Call {
 }
 
 impl Flow {
-    pub(crate) fn new(kernel: &Kernel) -> Self {
-        let mut flow = expand::expand(kernel);
+    pub(crate) fn new(kernel: &Kernel, pointees: &Pointees) -> Self {
+        let mut flow = expand::expand(kernel, pointees);
         flow.renumber();
         flow.find_dominators();
         flow.find_loops();
@@ -144,12 +146,12 @@ impl Flow {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::kernel;
+    use crate::testing::{flow, kernel};
 
     #[test]
     fn copies_a_callee_for_each_call() {
         let flow =
-            Flow::new(&kernel(90, "CALL.REL ->f; CALL.REL ->f; EXIT; f: @P0 BRA ->f; RET.REL R2"));
+            flow(&kernel(90, "CALL.REL ->f; CALL.REL ->f; EXIT; f: @P0 BRA ->f; RET.REL R2"));
         assert_eq!((flow.loops.len(), &flow.undecided), (2, &None));
         let sites: Vec<Vec<_>> =
             flow.loops.iter().map(|found| flow.call_sites(found.header).collect()).collect();
@@ -158,14 +160,14 @@ mod tests {
 
     #[test]
     fn branches_round_a_predicated_store_but_not_round_arithmetic() {
-        let flow = Flow::new(&kernel(90, "@P0 MOV R0, R1; @P0 STG.E [R2], R0; EXIT"));
+        let flow = flow(&kernel(90, "@P0 MOV R0, R1; @P0 STG.E [R2], R0; EXIT"));
         let predicated: Vec<_> = flow.blocks.iter().filter(|block| block.is_predicated).collect();
         assert!(matches!(predicated[..], [block] if block.code == (1..2)));
     }
 
     #[test]
     fn nests_loops() {
-        let flow = Flow::new(&kernel(90, "a: NOP; b: @P0 BRA ->b; @P1 BRA ->a; EXIT"));
+        let flow = flow(&kernel(90, "a: NOP; b: @P0 BRA ->b; @P1 BRA ->a; EXIT"));
         let [inner, outer] = &flow.loops.raw[..] else { panic!("two loops") };
         assert_eq!((inner.parent, outer.parent), (Some(LoopId::new(1)), None));
         assert!(
@@ -181,12 +183,14 @@ mod tests {
             ("BRX R4 -0x10; EXIT", "jump table"),
             ("BRA ->nowhere", "cut short"),
             ("MOV R0, R1", "cut short"),
+            ("CALL.REL ->f; EXIT; f: FROB R0; CALL.REL ->f; RET.REL R2", "recursive"),
+            ("CALL.REL ->f; EXIT; f: CALL.ABS `(lock); CALL.REL ->f; RET.REL R2", "recursive"),
             (
                 "CALL.REL ->f; EXIT; f: ATOM.E.EXCH PT, R0, [R2], R0; CALL.REL ->f; RET.REL R2",
                 "recursive",
             ),
         ] {
-            let found = Flow::new(&kernel(90, code)).undecided.unwrap().reason;
+            let found = flow(&kernel(90, code)).undecided.unwrap().reason;
             assert!(found.contains(reason), "{code}: {found}");
         }
     }

@@ -68,8 +68,8 @@ impl Kernel {
     #[doc(hidden)]
     pub fn explain(&self, grid: &Grid<'_>) -> Hang {
         let stacks = Stacks::new(self, grid);
-        let kernel = stacks.as_run(self);
-        let flow = Flow::new(&kernel);
+        let kernel = position::as_run(self);
+        let flow = Flow::new(&kernel, &stacks.pointees(self));
         let values = Values::new(&kernel, &flow, &Relays::default(), &stacks.instructions());
         let program = Program::with_values(&kernel, flow, values);
         let positions = Positions::new(&program, &stacks);

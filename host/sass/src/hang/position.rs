@@ -7,7 +7,7 @@ use super::CallPath;
 use super::polls::{Poll, Polls};
 use crate::Kernel;
 use crate::core_dump::{Grid, Lane};
-use crate::flow::BlockId;
+use crate::flow::{BlockId, Pointees};
 use crate::isa::{self, Class, Register};
 use crate::program::Program;
 use crate::values::{Barrier, EventId, EventKind, Value};
@@ -33,31 +33,23 @@ impl<'a> Stacks<'a> {
         self.0.iter().map(|(_, path)| path[0]).collect()
     }
 
-    /// The kernel with the ways that the checker does not take, and threads did.
-    pub(super) fn as_run(&self, kernel: &Kernel) -> Kernel {
-        let mut kernel = kernel.clone();
-        let code = &mut kernel.instructions;
-        // A call through a pointer goes where a stack says that it went. Its label is only the pointer's base.
-        let calls = self.0.iter().flat_map(|(_, path)| path.iter().copied().tuple_windows());
-        let inside: FxHashMap<_, _> = calls.map(|(inner, call)| (call, inner)).collect();
-        for call in 0..code.len() {
-            if code[call].calls_through_pointer() {
-                let start =
-                    |&inner: &usize| code[..=inner].iter().rposition(|it| it.function.is_some());
-                code[call].targets =
-                    inside.get(&call).and_then(start).map(|it| it as u32).into_iter().collect();
-            }
-        }
-        // The checker follows only the arm for lanes that have diverged.
-        let count = code.len() as u32;
-        for (next, instruction) in (1..count).zip(code) {
-            if instruction.tests_convergence() {
-                instruction.class = Class::Table;
-                instruction.targets.push(next);
-            }
-        }
-        kernel
+    /// A call through a pointer goes where a stack says that it went.
+    pub(super) fn pointees(&self, kernel: &Kernel) -> Pointees {
+        let calls = self.0.iter().flat_map(|(_, path)| path.iter().rev().copied().tuple_windows());
+        Pointees::seen(kernel, calls)
     }
+}
+
+/// The kernel with both arms of each test for divergence. The checker follows only that for lanes that have diverged.
+pub(super) fn as_run(kernel: &Kernel) -> Kernel {
+    let mut kernel = kernel.clone();
+    for (next, instruction) in (1..kernel.instructions.len() as u32).zip(&mut kernel.instructions) {
+        if instruction.tests_convergence() {
+            instruction.class = Class::Table;
+            instruction.targets.push(next);
+        }
+    }
+    kernel
 }
 
 #[derive(Debug)]

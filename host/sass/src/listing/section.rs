@@ -20,10 +20,12 @@ pub(super) fn read(body: &str) -> Vec<Instruction> {
     let (mut function, mut start) = (None, None);
     for line in body.lines().map(str::trim_ascii) {
         if let Some((address, text, table)) = instruction_line(line) {
+            // Before Volta, only nvdisasm's note tells such a call from a jump table.
+            let is_call = line.contains("\"INDIRECT_CALL\"");
             tables.extend(table.map(|table| (instructions.len(), table)));
             instructions.push(Instruction {
                 address: address.wrapping_sub(*start.get_or_insert(address - address % ALIGNMENT)),
-                class: isa::classify(text),
+                class: if is_call { Class::Call } else { isa::classify(text) },
                 text: text.into(),
                 targets: SmallVec::new(),
                 source: source.current(),
@@ -80,9 +82,8 @@ fn numeric_target(instruction: &Instruction, all: &[Instruction]) -> Option<u32>
     }
     let digits = text.rsplit([' ', ',']).next()?.strip_prefix("0x")?;
     let address = u32::from_str_radix(digits, 16).ok()?;
-    // On Maxwell the address may be that of the scheduling word before the instruction.
     let index = all.partition_point(|other| other.address < address);
-    (all.get(index)?.address.wrapping_sub(address) <= 8).then_some(index as u32)
+    all.get(index)?.is_at(address).then_some(index as u32)
 }
 
 /// Follows the `//## File "a.cu", line 2 inlined at "a.cu", line 4` comments.

@@ -149,7 +149,7 @@ fn control_uniformity<'a>(
         let arms = dependence.successors[branch].iter().map(|&arm| next[arm]);
         let arms = arms.filter(|&arm| arm != Next::None).collect_vec();
         let values = &program.values.blocks[branch];
-        match (&arms[..], values.condition.or(values.selector)) {
+        match (&arms[..], values.choice()) {
             ([], _) => Uniformity::Block,
             ([Next::One(event)], Some(condition)) if is_skipped(branch, *event) => {
                 Some(lanes.uniformity_at(condition, branch, dependence))

@@ -262,9 +262,7 @@ impl<'a> Slicer<'a> {
                     pending.push(Need::Block(block));
                     let values = &program.values.blocks[block];
                     let is_choice = self.dependence.successors[block].len() > 1;
-                    pending.extend(
-                        values.condition.or(values.selector).filter(|_| is_choice).map(Need::Value),
-                    );
+                    pending.extend(values.choice().filter(|_| is_choice).map(Need::Value));
                 }
                 _ => {}
             }
@@ -311,7 +309,7 @@ impl<'a> Slicer<'a> {
                 self.dependence.post_dominator[block].map_or(End::Exit, End::Jump)
             }
             (_, Some(condition)) => End::Branch(condition),
-            (_, None) => End::Table(values.selector),
+            (_, None) => End::Table(values.choice()),
         };
         let delays = program.events_in(block).map(|(_, event)| match &event.kind {
             EventKind::Yield { nanoseconds } => u64::from(*nanoseconds),

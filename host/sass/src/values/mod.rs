@@ -47,8 +47,23 @@ pub(crate) struct BlockValues {
     pub phis: Range<usize>,
     /// When this is true, the block's first successor runs next.
     pub condition: Option<Value>,
-    /// For a jump through a table: the offset into the constant bank that holds its target.
-    pub selector: Option<Value>,
+    /// For a jump through a table, or a call through a pointer.
+    pub selector: Option<Selector>,
+}
+
+impl BlockValues {
+    /// What picks the successor.
+    pub(crate) fn choice(&self) -> Option<Value> {
+        self.condition.or(self.selector.map(|(Selector::Entry(it) | Selector::Address(it))| it))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Selector {
+    /// The offset into the constant bank that holds the target.
+    Entry(Value),
+    /// The target itself.
+    Address(Value),
 }
 
 #[cfg(test)]

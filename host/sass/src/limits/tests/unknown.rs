@@ -1,8 +1,7 @@
 //! The limits past which one thread's path is not followed, and the kernel is `unknown`.
 
 use super::*;
-use crate::flow::Flow;
-use crate::testing::program;
+use crate::testing::{flow, program};
 
 /// Asserts that the kernel of size `limit` has `verdict`, and that one of size `past` is unknown for `reason`.
 #[track_caller]
@@ -117,7 +116,7 @@ fn calls_that_expand_to_too_much() {
     let is_followed = |calls| {
         let (calls, work) =
             (repeat(calls, |_| "CALL.REL ->f".into()), repeat(CALLEE - 3, |_| "NOP".into()));
-        Flow::new(&kernel(90, &format!("{calls}; EXIT; f: {work}; {FREE}; RET.REL R20")))
+        flow(&kernel(90, &format!("{calls}; EXIT; f: {work}; {FREE}; RET.REL R20")))
             .undecided
             .is_none()
     };

@@ -117,6 +117,7 @@ impl Run<'_> {
     ) -> Arms {
         let offsets = selector.map(|selector| self.read(active, selector));
         let table = self.setup.tables.get(&block).map_or(&[][..], Vec::as_slice);
+        let is_call = self.setup.slice.program.flow.blocks[block].enters_callee;
         let arms = each_lane(active.lanes).map(|lane| {
             let offset = offsets.as_ref()?.at(lane);
             // Each target counts as a branch of its own.
@@ -127,7 +128,10 @@ impl Run<'_> {
                 self.trace
                     .decide(Goal::Entry { block, entry, truth: is_chosen.number != 0 }, is_chosen);
             }
-            table.iter().find(|&&(entry, _)| entry == offset.number).map(|&(_, to)| (to, 1 << lane))
+            // A made-up pointer is to some function.
+            let stand_in = table.first().filter(|_| is_call && offset.term.is_some());
+            let entry = table.iter().find(|&&(entry, _)| entry == offset.number).or(stand_in);
+            entry.map(|&(_, to)| (to, 1 << lane))
         });
         let Some(arms) = arms.collect::<Option<Vec<(BlockId, LaneMask)>>>() else {
             let reason = "it jumps through a table whose entries are not at hand: check the binary";

@@ -9,7 +9,7 @@ mod sync;
 
 use rustc_hash::FxHashMap;
 
-use super::{Event, EventKind, Graph, Node, Op, Pair, Relays, Value, Values};
+use super::{Event, EventKind, Graph, Node, Op, Pair, Relays, Selector, Value, Values};
 use crate::Kernel;
 use crate::flow::{BlockId, Flow};
 use crate::hash::scramble;
@@ -95,12 +95,17 @@ impl<'a> Lowering<'a> {
         self.write_unmodelled(decoded, true);
     }
 
-    /// The offset into the constant bank from which a jump has loaded its target.
-    pub(super) fn selector(&mut self, decoded: &Decoded<'_>) -> Option<Value> {
-        let target =
-            (decoded.class == Class::Table).then(|| self.read_part(decoded.source(0), 0))?;
+    /// Where the jump through a table, or the call through a pointer, that ends the block has its target from.
+    pub(super) fn selector(&mut self, decoded: &Decoded<'_>) -> Option<Selector> {
+        let is_call = self.flow.blocks[self.block].enters_callee && decoded.source(0).is_register();
+        let target = (decoded.class == Class::Table || is_call)
+            .then(|| self.read_part(decoded.source(0), 0))?;
         let Node { op, args: [offset, ..], .. } = self.values.graph[target];
-        matches!(op, Op::IndexedParameter { .. }).then_some(offset)
+        match op {
+            // A user's table of pointers may be in another bank than the compiler's.
+            Op::IndexedParameter { bank } if !is_call || bank == 2 => Some(Selector::Entry(offset)),
+            _ => is_call.then_some(Selector::Address(target)),
+        }
     }
 
     /// When an instruction runs: its guard, and for a branch its predicate or condition code too.

@@ -2,7 +2,7 @@
 
 use super::{Lowering, memory};
 use crate::isa::{Class, Decoded, Kind, Operand, Register};
-use crate::names::stable_name;
+use crate::names::{is_from_driver, stable_name};
 use crate::values::{
     Action, Collective, EventKind, Exchange, Op, ReconvergencePoint, Scope, Shuffle, Value, Vote,
 };
@@ -180,11 +180,9 @@ impl Lowering<'_> {
     fn clobbered(&mut self) -> Vec<usize> {
         let code = &self.kernel.instructions;
         let by_convention = (3..16).map(|number| Register::general(number).index());
-        let Some(&callee) = code[self.instruction]
-            .targets
-            .first()
-            .filter(|_| !code[self.instruction].text.contains("ABS"))
-        else {
+        let call = &code[self.instruction];
+        let is_private = !call.is_absolute_call() && !call.calls_through_pointer();
+        let Some(&callee) = call.targets.first().filter(|_| is_private) else {
             return by_convention.collect();
         };
         // ptxas's private subroutines follow no convention, so look at what they write.
@@ -212,14 +210,4 @@ impl Lowering<'_> {
         });
         places.clone()
     }
-}
-
-/// Whether the driver supplies this function. None of those waits for the caller's threads.
-fn is_from_driver(name: &str) -> bool {
-    let is_of_family = |prefix| {
-        name.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(char::is_uppercase))
-    };
-    ["vprintf", "malloc", "free", "__assertfail", "__profile"].contains(&name)
-        || name.starts_with("__cuda")
-        || ["cuda", "cnp"].into_iter().any(is_of_family)
 }
