@@ -28,6 +28,9 @@ pub(crate) struct BuildArgs {
     /// Only these kernels, by a name, a symbol or a pattern with `*`
     #[arg(short, long)]
     pub(crate) kernel: Option<String>,
+    /// The only functions that function pointers lead to: a name or a pattern
+    #[arg(long, value_name = "NAME")]
+    callee: Option<String>,
     /// Threads in a block [default: the kernel's launch bounds, or else a guess]
     #[arg(long, value_name = "X,Y,Z")]
     pub(crate) block: Option<BlockShape>,
@@ -166,6 +169,7 @@ impl BuildArgs {
             .launch(launch)
             .targets(self.targets.clone())
             .kernel(self.kernel.clone())
+            .callee(self.callee.clone())
             .block(self.block)
             .show_progress()
     }

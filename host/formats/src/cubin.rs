@@ -9,8 +9,6 @@ use object::{
     read::elf::{FileHeader, ProgramHeader, SectionHeader},
 };
 
-use crate::call_graph;
-
 /// How every ELF file starts, be it a cubin or the host's.
 pub const ELF_MAGIC: &[u8] = b"\x7fELF";
 
@@ -93,7 +91,7 @@ fn is_kernel<'a>(symbol: &impl ObjectSymbol<'a>) -> bool {
         && matches!(symbol.flags(), SymbolFlags::Elf { st_other, .. } if st_other.0 & ENTRY != 0)
 }
 
-/// The symbol numbers of `functions` and of every function that their code names or may point to, at any remove.
+/// The symbol numbers of `functions` and of every function that their code names, at any remove.
 ///
 /// # Errors
 ///
@@ -107,15 +105,11 @@ pub fn with_callees<'a>(data: impl ReadRef<'a>, functions: &[&str]) -> object::R
     };
     let mut pending: Vec<_> = file.symbols().filter(is_named).collect();
     let (mut numbers, mut sections) = (Vec::new(), HashSet::new());
-    let pointees = call_graph::pointees(&file);
     while let Some(function) = pending.pop() {
         let Some(section) = function.section_index().filter(|&it| sections.insert(it)) else {
             continue;
         };
         numbers.push(function.index().0);
-        for &pointee in pointees.get(&function.index()).into_iter().flatten() {
-            pending.push(file.symbol_by_index(pointee)?);
-        }
         for (_, relocation) in file.section_by_index(section)?.relocations() {
             if let RelocationTarget::Symbol(symbol) = relocation.target() {
                 let symbol = file.symbol_by_index(symbol)?;

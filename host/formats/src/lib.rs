@@ -1,6 +1,5 @@
 //! Reads the structure of PTX, fatbins and cubins, for warplock's other crates. Any release may change it.
 
-pub mod call_graph;
 pub mod cubin;
 pub mod fatbin;
 mod piece;

@@ -7,10 +7,10 @@ use std::{
 };
 
 use itertools::Itertools;
-use warplock_sass::{Analysis, Finding, Hang, Instruction, Kernel, PtxModule, Rule, Verdict};
+use warplock_sass::{
+    Analysis, Finding, Hang, Instruction, Kernel, PtxModule, Rule, Verdict, is_called,
+};
 use warplock_toolchain::{Ptx, Source, Target};
-
-use crate::names::is_called;
 
 /// The verdicts on one input. It displays as its findings, in plain text.
 #[derive(Debug)]

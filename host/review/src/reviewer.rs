@@ -45,6 +45,7 @@ pub struct Reviewer {
     pub(crate) toolchain: Toolchain,
     pub(crate) targets: Vec<Target>,
     pub(crate) kernel: Option<String>,
+    pub(crate) callee: Option<String>,
     pub(crate) block: Option<BlockShape>,
     pub(crate) launch: Launch,
     pub(crate) driver: Option<Box<dyn Driver>>,
@@ -59,6 +60,7 @@ impl Reviewer {
             toolchain,
             targets: Vec::new(),
             kernel: None,
+            callee: None,
             block: None,
             launch: Launch::default(),
             driver: None,
@@ -81,6 +83,14 @@ impl Reviewer {
     #[must_use]
     pub fn kernel(mut self, name: impl Into<Option<String>>) -> Self {
         self.kernel = name.into();
+        self
+    }
+
+    /// Takes function pointers to lead only to the functions called this, which is a name as for
+    /// [`kernel`](Self::kernel).
+    #[must_use]
+    pub fn callee(mut self, name: impl Into<Option<String>>) -> Self {
+        self.callee = name.into();
         self
     }
 

@@ -17,8 +17,6 @@ use crate::{Finding, Instruction, Kernel, Launch, Level, Options, Rule, machine}
 
 const ARCHITECTURES: std::ops::RangeInclusive<u32> = 50..=121;
 
-const POINTER_ASSUMPTION: &str =
-    "a function pointer holds the address of a function of this binary";
 const POINTER_CONDITION: &str = "it depends on where a function pointer leads, which is taken to be any function whose address is taken";
 
 /// The outcome for one kernel.
@@ -130,7 +128,7 @@ impl Analysis {
 impl Kernel {
     /// Applies every rule.
     pub fn analyse(&self, options: &Options<'_>) -> Analysis {
-        let pointees = Pointees::possible(self, options.attributes);
+        let pointees = Pointees::possible(self, options);
         let mut followed = self.analyse_with(&pointees, options);
         if pointees.is_empty() {
             return followed;
@@ -144,7 +142,8 @@ impl Kernel {
                 && !passed_over.findings.contains(finding)
         };
         let is_no_hang = |finding: &Finding| finding.rule() == Rule::LocalAtomic;
-        if followed.undecided().is_some()
+        // The reason is about the pointer, unless the user has asked about its callees.
+        if followed.undecided().is_some() && options.callee.is_none()
             || followed.findings.iter().any(|finding| is_no_hang(finding) && is_doubtful(finding))
         {
             return passed_over.clone();
@@ -153,7 +152,10 @@ impl Kernel {
             *finding = finding.clone().conditional(POINTER_CONDITION);
         }
         followed.findings.sort_by_key(Finding::rule);
-        followed.assumptions.push(POINTER_ASSUMPTION.to_owned());
+        followed.assumptions.push(match options.callee {
+            Some(name) => format!("its function pointers lead only to functions called `{name}`"),
+            None => "a function pointer holds the address of a function of this binary".to_owned(),
+        });
         followed
     }
 

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use object::{Object, ObjectSection, ObjectSymbol, SymbolIndex};
 use rustc_hash::FxHashMap;
-use warplock_formats::call_graph;
 
 use crate::BlockShape;
+use crate::call_graph::CallGraph;
 
 const SIZED: u8 = 4;
 
@@ -22,7 +22,10 @@ const KPARAM_INFO_V2: u8 = 0x45;
 
 /// The launch bounds, cluster sizes, register counts and parameters of a cubin's kernels.
 #[derive(Clone, Debug, Default)]
-pub struct Attributes(FxHashMap<String, KernelAttributes>);
+pub struct Attributes {
+    kernels: FxHashMap<String, KernelAttributes>,
+    pub(crate) calls: CallGraph,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct KernelAttributes {
@@ -39,8 +42,6 @@ pub(crate) struct KernelAttributes {
     pub literals: Vec<u32>,
     /// The constants that a debug build loads from global memory, by symbol. They are the whole cubin's.
     pub temporaries: Arc<[(String, Vec<u8>)]>,
-    /// In linked code, the symbols of the functions that it may call through pointers.
-    pub pointees: Vec<String>,
 }
 
 /// In bytes.
@@ -59,10 +60,10 @@ impl Attributes {
             let (name, mut rest) =
                 (section.name().unwrap_or_default(), section.data().unwrap_or_default());
             if let Some(kernel) = name.strip_prefix(".nv.constant2.") {
-                attributes.0.entry(kernel.to_owned()).or_default().literals = words(rest);
+                attributes.kernels.entry(kernel.to_owned()).or_default().literals = words(rest);
             }
             if let Some(kernel) = name.strip_prefix(".nv.shared.") {
-                attributes.0.entry(kernel.to_owned()).or_default().shared_bytes =
+                attributes.kernels.entry(kernel.to_owned()).or_default().shared_bytes =
                     section.size() as u32;
             }
             let Some(kernel) = owner(name) else { continue };
@@ -76,16 +77,12 @@ impl Attributes {
                 rest = after;
             }
         }
-        let name = |index| Some(file.symbol_by_index(index).ok()?.name().ok()?.to_owned());
-        for (caller, pointees) in call_graph::pointees(&file) {
-            if let Some((caller, pointees)) =
-                name(caller).zip(pointees.into_iter().map(name).collect())
-            {
-                attributes.0.entry(caller).or_default().pointees = pointees;
-            }
-        }
+        attributes.calls = CallGraph::of(&file).unwrap_or_default();
         let temporaries = temporaries(&file);
-        attributes.0.values_mut().for_each(|kernel| kernel.temporaries = Arc::clone(&temporaries));
+        attributes
+            .kernels
+            .values_mut()
+            .for_each(|kernel| kernel.temporaries = Arc::clone(&temporaries));
         attributes
     }
 
@@ -104,17 +101,20 @@ impl Attributes {
         attributes
     }
 
-    pub(crate) fn of(&self, symbol: &str) -> Option<&KernelAttributes> {
-        self.0.get(symbol)
+    /// The symbols of the functions that a kernel of linked code may call through pointers. It has to be
+    /// [read with](crate::KernelEntry::read_with) them.
+    #[doc(hidden)]
+    pub fn pointees(&self, kernel: &str, callee: Option<&str>) -> Vec<&str> {
+        self.calls.all_pointees(kernel, callee)
     }
 
-    pub(crate) fn pointees(&self, symbol: &str) -> &[String] {
-        self.of(symbol).map_or(&[], |function| &function.pointees)
+    pub(crate) fn of(&self, symbol: &str) -> Option<&KernelAttributes> {
+        self.kernels.get(symbol)
     }
 
     fn note(&mut self, symbol: Option<&str>, attribute: u8, words: &[u32]) {
         let Some(symbol) = symbol else { return };
-        let kernel = self.0.entry(symbol.to_owned()).or_default();
+        let kernel = self.kernels.entry(symbol.to_owned()).or_default();
         match (attribute, words) {
             (REQNTID, &[x, y, z]) => kernel.required_block = BlockShape::new(x, y, z).ok(),
             (MAX_THREADS, &[x, y, z]) => {

@@ -141,7 +141,8 @@ impl Instruction {
         }
     }
 
-    pub(crate) fn calls_through_pointer(&self) -> bool {
+    /// Whether it is a call whose target is in a register.
+    pub fn calls_through_pointer(&self) -> bool {
         self.class == Class::Call && Decoded::new(self).source(0).is_register()
     }
 

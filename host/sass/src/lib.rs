@@ -28,6 +28,7 @@
 mod analysis;
 mod attributes;
 mod blocks;
+mod call_graph;
 mod core_dump;
 mod fences;
 mod finding;
@@ -48,6 +49,7 @@ mod marks;
 mod names;
 mod options;
 mod paths;
+mod pattern;
 mod program;
 mod ptx;
 mod residency;
@@ -78,6 +80,8 @@ pub use listing::{KernelEntry, Listing, ParseError, is_listing};
 pub use marks::Mark;
 pub use names::demangle;
 pub use options::{BlockShape, BlockShapeError, Options};
+#[doc(hidden)]
+pub use pattern::{GAP, is_called};
 pub use ptx::PtxModule;
 pub use rule::{Level, Rule, UnknownRule};
 pub use skeleton::{Line, Outline};

@@ -19,6 +19,8 @@ pub struct Options<'a> {
     pub attributes: Option<&'a Attributes>,
     /// The grid, the cluster and the arguments.
     pub launch: Option<&'a Launch>,
+    /// A name or a pattern for the only functions that function pointers lead to.
+    pub callee: Option<&'a str>,
 }
 
 /// The threads of a block along x, y and z. Parses from `X`, `X,Y` or `X,Y,Z`.

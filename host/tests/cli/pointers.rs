@@ -83,7 +83,7 @@ fn nvcc_pointers_that_the_code_picks_go_where_it_sends_them() {
 
 #[test]
 #[ignore = "needs g++, and fetches nvcc"]
-fn nvcc_faults_in_one_of_several_callees_are_conditional() {
+fn nvcc_faults_in_one_of_several_callees_are_conditional_until_one_is_named() {
     let lonely = r#"asm volatile("bar.sync 1, 96;");"#;
     let leak = "while (atomicCAS(data, 0, 1)) {} __threadfence(); if (data[1]) return; __threadfence(); atomicExch(data, 0);";
     for fault in [lonely, leak] {
@@ -92,9 +92,12 @@ fn nvcc_faults_in_one_of_several_callees_are_conditional() {
             assert_eq!(found, ["by_table warning conditional-deadlock"], "{fault}");
         }
     }
-    let alone = TABLE.replace("data[threadIdx.x] = 0;", leak).replace("{add, ", "{");
-    let [whole, _] = whole_and_linked(&alone, "sm_90", &[]);
-    assert_eq!(whole, ["by_table error lock-leak"]);
+    let text = TABLE.replace("data[threadIdx.x] = 0;", leak);
+    for (callee, verdict) in [("add", "clean"), ("cl*", "error lock-leak"), ("absent", "unknown")] {
+        for found in whole_and_linked(&text, "sm_90", &["-k", "by_table", "--callee", callee]) {
+            assert_eq!(found, [format!("by_table {verdict}")], "{callee}");
+        }
+    }
 }
 
 #[test]
@@ -105,7 +108,7 @@ fn nvcc_pointers_whose_functions_are_not_all_at_hand_stay_unknown() {
     let listing = files.write("linked.sass", files.run("nvdisasm linked.cubin"));
     for input in [files.path("unit.cubin"), listing] {
         assert_eq!(verdicts(&input, &[]), ["by_table sm_90 unknown"]);
-        check(input).assert().stdout(contains("it calls a function through a pointer"));
+        check(input).assert().stdout(contains("through a pointer")).stdout(contains("--callee"));
     }
 }
 

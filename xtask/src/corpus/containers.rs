@@ -12,6 +12,7 @@ use super::{Report, pipelines, tally, usage::Usage};
 
 /// A kernel in NCCL's cubin of 106 MB, and a few in FlashInfer's wheel. All of that wheel would take hours.
 const NCCL_KERNEL: &str = "ncclDevKernel_AllReduce_f32_RING";
+const NCCL_CALLEE: &str = "ncclDevFunc_AllReduce_Sum_f32_RING_LL";
 const FLASHINFER_KERNELS: &str = "gemm_Bfloat16_E4m3E4m3_Fp32_t128x8x*";
 
 pub(super) fn measure(warplock: &Path) -> Result<()> {
@@ -24,6 +25,7 @@ pub(super) fn measure(warplock: &Path) -> Result<()> {
 
     for (input, arguments, status) in [
         (&nccl, &["check", "--target=sm_90", "--kernel", NCCL_KERNEL][..], 0),
+        (&nccl, &["check", "--target=sm_90", "--kernel=*_Generic", "--callee", NCCL_CALLEE], 0),
         (&nccl, &["check", "--target=sm_90", "--kernel", "absent"], 2),
         (&nccl, &["check", "--kernel", "absent"], 2),
         (&nccl, &["check", "--target=sm_90"], 0),

@@ -21,13 +21,11 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use warplock_sass::{
     Analysis, Attributes, Kernel, KernelEntry, Listing, Options, ParseError, PtxModule, demangle,
+    is_called,
 };
 use warplock_toolchain::{Arch, Cubin, Error as ToolchainError, Language, Ptx, Source, Target};
 
-use crate::{
-    Error, Input, KernelReview, Result, Review, Reviewer, input::Kind, names::is_called,
-    review::Module,
-};
+use crate::{Error, Input, KernelReview, Result, Review, Reviewer, input::Kind, review::Module};
 
 /// The assembler of machine code that came ready-made.
 const AS_BUILT: &str = "the input's own build";
@@ -216,14 +214,21 @@ impl<'a> Pipeline<'a> {
         threads: Threads,
     ) -> Result<Vec<KernelReview>> {
         let toolchain = &self.reviewer.toolchain;
+        let bytes: Arc<[u8]> = cubin.read()?.into();
+        let attributes = Attributes::of_cubin(&bytes);
+        let bytes = self.reviewer.keeps_clean_code.then_some(bytes);
         let listing = match kernels {
-            Some(kernels) => toolchain.disassemble_only(cubin, kernels),
+            Some(kernels) => {
+                let callee = self.reviewer.callee.as_deref();
+                let pointees =
+                    kernels.iter().flat_map(|kernel| attributes.pointees(kernel, callee));
+                toolchain
+                    .disassemble_only(cubin, &kernels.iter().copied().chain(pointees).collect_vec())
+            }
             None => toolchain.disassemble(cubin),
         };
         let listing = listing.map_err(|error| self.damaged(error))?;
-        let bytes: Arc<[u8]> = cubin.read()?.into();
-        let (listing, attributes) = (self.parse(&listing)?, Attributes::of_cubin(&bytes));
-        let bytes = self.reviewer.keeps_clean_code.then_some(bytes);
+        let listing = self.parse(&listing)?;
         // One kernel can name another, to launch it.
         let is_chosen =
             |entry: &KernelEntry<'_>| kernels.is_none_or(|it| it.contains(&entry.symbol()));
@@ -309,12 +314,14 @@ impl<'a> Pipeline<'a> {
         options.attributes = Some(attributes);
         options.ptx = module.map(|module| &module.summary);
         options.ptx_target = target.map(|target| target.ptx().number());
-        let kernel = entry.read();
+        options.callee = self.reviewer.callee.as_deref();
         let analyse = |kernel: Kernel| (kernel.analyse(&options), kernel);
-        // The functions that it may point to are shown only if they decide it.
-        let whole = entry.read_with_pointees(&kernel, attributes).map(analyse);
-        let decided = whole.filter(|(analysis, _)| analysis.unknown_reason().is_none());
-        let (analysis, kernel) = decided.unwrap_or_else(|| analyse(kernel));
+        // Unless they were named, the functions that it may point to are shown only if they decide it.
+        let pointees = attributes.pointees(entry.symbol(), options.callee);
+        let whole = (!pointees.is_empty()).then(|| analyse(entry.read_with(&pointees)));
+        let whole =
+            whole.filter(|(it, _)| it.unknown_reason().is_none() || options.callee.is_some());
+        let (analysis, kernel) = whole.unwrap_or_else(|| analyse(entry.read()));
         let is_pointed_at = !analysis.findings().is_empty() || analysis.unknown_place().is_some();
         let code = (self.reviewer.keeps_clean_code || is_pointed_at).then_some(kernel);
         Some(KernelReview {

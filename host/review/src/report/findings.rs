@@ -15,6 +15,8 @@ use crate::{
 };
 
 pub(super) const UNKNOWN_LABEL: &str = "this could not be decided";
+const POINTER_HELP: &str =
+    "check the linked binary, and name the functions that the pointer leads to with --callee";
 
 /// A finding with the kernel and target that it is about.
 pub(super) type Occurrence<'a> = (&'a KernelReview, &'a Finding);
@@ -43,7 +45,10 @@ pub fn findings(reviews: &[Review]) -> String {
                 let note = Level::NOTE.message(whereabouts(review, &kernels));
                 match sass_snippet(labels.as_slice()) {
                     Some(snippet) => {
-                        render(&[group, in_sass(kernels[0]).element(snippet).element(note)]);
+                        let is_pointer = labels.is_some_and(|(it, _)| it.calls_through_pointer());
+                        let help = is_pointer.then(|| Level::HELP.message(POINTER_HELP));
+                        let sass = in_sass(kernels[0]).element(snippet).element(note);
+                        render(&[group, sass.elements(help)]);
                     }
                     None => render(&[group.element(note)]),
                 }

@@ -6,7 +6,8 @@
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Attributes, Kernel};
+use crate::pattern::is_callee;
+use crate::{Kernel, Options};
 
 /// By the index of the call, the indices at which those functions start. A call that is not here is not followed.
 #[derive(Debug, Default)]
@@ -18,15 +19,18 @@ pub(crate) struct Pointees {
 
 impl Pointees {
     /// All that the calls can reach, if a pointer holds the address of a function of the program.
-    pub(crate) fn possible(kernel: &Kernel, attributes: Option<&Attributes>) -> Self {
-        let code = &kernel.instructions;
+    pub(crate) fn possible(kernel: &Kernel, options: &Options<'_>) -> Self {
+        let (code, attributes) = (&kernel.instructions, options.attributes);
         let pointees = |call: usize| {
             if !code[call].is_absolute_call() {
                 let bank = attributes.and_then(|all| all.of(&kernel.symbol));
-                return appended(kernel, call, bank.map_or(&[], |it| &it.literals));
+                let mut starts = appended(kernel, call, bank.map_or(&[], |it| &it.literals))?;
+                let symbol = |start: usize| code[start].starts_function().unwrap_or_default();
+                starts.retain(|&start| is_callee(symbol(start), options.callee));
+                return Some(starts);
             }
-            let symbols = attributes?.pointees(kernel.section_of(call));
-            symbols.iter().map(|symbol| kernel.instruction_at(symbol, 0)).collect()
+            let symbols = attributes?.calls.pointees(kernel.section_of(call), options.callee);
+            symbols.unique().map(|(symbol, _)| kernel.instruction_at(symbol, 0)).collect()
         };
         let calls = code.iter().positions(|instruction| instruction.calls_through_pointer());
         let starts = calls.filter_map(|call| Some((call, pointees(call)?)));

@@ -6,6 +6,8 @@
 pub(crate) const INSTRUCTIONS: usize = 2_000_000;
 /// Calls within calls.
 pub(crate) const CALL_DEPTH: usize = 64;
+/// The bytes of linked code that a kernel may call through pointers. nvdisasm takes 50 to 75 times as much memory.
+pub(crate) const POINTEE_BYTES: u64 = 4 << 20;
 /// Loops within loops.
 pub(crate) const LOOP_DEPTH: usize = 200;
 /// How far down a legacy warp's stack a `BRK`, `CONT` or `SYNC` looks for its token.

@@ -7,11 +7,10 @@ mod integrity;
 mod link;
 mod section;
 
-use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use crate::isa::Class;
-use crate::{Attributes, Instruction, Kernel, demangle};
+use crate::{Instruction, Kernel, demangle};
 
 /// The functions in a disassembly.
 #[derive(Debug)]
@@ -166,24 +165,7 @@ impl<'a> KernelEntry<'a> {
         self.read_with(&[])
     }
 
-    /// What [`read`](Self::read) gave, with the functions that linked code may call through pointers, if there are any.
-    #[doc(hidden)]
-    pub fn read_with_pointees(&self, kernel: &Kernel, attributes: &Attributes) -> Option<Kernel> {
-        let (mut functions, mut whole) = (Vec::new(), None);
-        loop {
-            let kernel = whole.as_ref().unwrap_or(kernel);
-            let callers = kernel.instructions.iter().filter_map(Instruction::starts_function);
-            let pointees = callers.chain([self.symbol()]).flat_map(|it| attributes.pointees(it));
-            let pointees = pointees.map(String::as_str).sorted().dedup().collect_vec();
-            if pointees == functions {
-                return whole;
-            }
-            functions = pointees;
-            whole = Some(self.read_with(&functions));
-        }
-    }
-
-    /// As [`read`](Self::read), with these functions too.
+    /// The same, with functions that it calls through pointers.
     #[doc(hidden)]
     pub fn read_with(&self, functions: &[&str]) -> Kernel {
         let cubin = self.section().header.cubin;
