@@ -48,6 +48,7 @@ __device__ void scan(uint32_t* sums, uint32_t rounds) {
 #define SCAN(name, T, threads, algorithm) \
   KERNEL(name, threads) { scan<T, threads, cub::algorithm>(sums, rounds); }
 
+// `special` is the variant of raking that only this algorithm has.
 #define COLLECTIVES(suffix, T, threads)                                               \
   REDUCE(reduce_##suffix##_warps, T, threads, BLOCK_REDUCE_WARP_REDUCTIONS)           \
   REDUCE(reduce_##suffix##_raking, T, threads, BLOCK_REDUCE_RAKING)                   \
