@@ -40,13 +40,18 @@ __device__ void scan(uint32_t* sums, uint32_t rounds) {
   });
 }
 
+struct Slice {
+  uint32_t* start;
+  size_t length;
+};
+
 #define KERNEL(name, threads) \
-  extern "C" __global__ __launch_bounds__(threads) void name(uint32_t* sums, size_t, uint32_t rounds)
+  extern "C" __global__ __launch_bounds__(threads) void name(Slice sums, uint32_t rounds)
 
 #define REDUCE(name, T, threads, algorithm) \
-  KERNEL(name, threads) { reduce<T, threads, cub::algorithm>(sums, rounds); }
+  KERNEL(name, threads) { reduce<T, threads, cub::algorithm>(sums.start, rounds); }
 #define SCAN(name, T, threads, algorithm) \
-  KERNEL(name, threads) { scan<T, threads, cub::algorithm>(sums, rounds); }
+  KERNEL(name, threads) { scan<T, threads, cub::algorithm>(sums.start, rounds); }
 
 // `special` is the variant of raking that only this algorithm has.
 #define COLLECTIVES(suffix, T, threads)                                               \
@@ -78,5 +83,5 @@ __device__ void rotate(uint32_t* sums, uint32_t rounds) {
   sums[blockIdx.x * THREADS + threadIdx.x] = word;
 }
 
-KERNEL(rotate_128, 128) { rotate<128>(sums, rounds); }
-KERNEL(rotate_1024, 1024) { rotate<1024>(sums, rounds); }
+KERNEL(rotate_128, 128) { rotate<128>(sums.start, rounds); }
+KERNEL(rotate_1024, 1024) { rotate<1024>(sums.start, rounds); }

@@ -65,8 +65,12 @@ __device__ void sum(uint32_t* total, const uint4* quads, size_t count) {
   }
 }
 
-#define KERNEL(name) \
-  extern "C" __global__ __launch_bounds__(160) void name(uint32_t* total, const uint4* quads, size_t count)
+struct Slice {
+  const uint4* start;
+  size_t length;
+};
 
-KERNEL(sum_4k) { sum<256, 8>(total, quads, count); }
-KERNEL(sum_16k) { sum<1024, 2>(total, quads, count); }
+#define KERNEL(name) extern "C" __global__ __launch_bounds__(160) void name(uint32_t* total, Slice quads)
+
+KERNEL(sum_4k) { sum<256, 8>(total, quads.start, quads.length); }
+KERNEL(sum_16k) { sum<1024, 2>(total, quads.start, quads.length); }

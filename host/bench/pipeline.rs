@@ -18,8 +18,10 @@ pub struct Quad([u32; 4]);
 
 kernel! {
     /// Makes the data: each word is its index.
-    pub fn number(words: Output<u32>) {
-        words.iter_mut().for_each(|(index, word)| *word = index as u32);
+    pub fn number(quads: Output<Quad>) {
+        for (index, quad) in quads.iter_mut() {
+            quad.0 = core::array::from_fn(|word| (4 * index + word) as u32);
+        }
     }
 }
 

@@ -25,7 +25,7 @@
 //! A method that takes `&mut self` is a *collective*: every thread of the group is to make the same call. No type can
 //! prove that, since safe code may branch on a thread's rank, but to break it is never undefined. From `sm_70` on, a
 //! collective then gives arbitrary bits or waits for ever, and `warplock check` looks for the wait. On a legacy target,
-//! a warp that comes in parts ends the kernel.
+//! a warp that comes in parts may end the kernel too.
 //!
 //! So a thread with no data takes part with a value that changes nothing, and does not return early.
 //!

@@ -153,11 +153,14 @@ impl Warp<'_> {
     /// The lanes, for an instruction on them that is sound whichever of them make the call.
     ///
     /// From `sm_70` on, it waits for those that are missing, and reads arbitrary bits from those that have exited. On a
-    /// legacy target it would be undefined, so this ends the kernel.
+    /// legacy target it would be undefined, so this ends the kernel if they cannot be brought together.
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
     pub(super) fn ensure_together(&self) -> Lanes {
         let lanes = Lanes::lowest(self.size);
         if cfg!(target_arch = "nvptx64") && ptx::is_legacy() {
+            // For a GPU from Volta on, ptxas may leave a branch's lanes apart until an instruction needs them all.
+            // SAFETY: it touches no memory. It waits for the lanes there, and does nothing on an earlier GPU.
+            unsafe { lanes.sync() };
             assert!(Lanes::here::<()>() == lanes);
         }
         lanes

@@ -1,5 +1,7 @@
 //! Collectives against a loop over the ranks.
 
+use itertools::Itertools;
+
 use super::{Kernel, Machine, Record, Shape, random};
 
 #[path = "../../../kernels/groups.rs"]
@@ -53,6 +55,16 @@ fn check(records: &[Record], values: &[u32], sizes: &[usize]) {
     assert_eq!(first, records.len());
 }
 
+/// The records and the values of the first block. The others get the same values and must agree, since a record
+/// takes as long to work out as its block is large.
+fn run_alike(machine: &Machine<'_>, kernel: Kernel, shape: Shape) -> (Vec<Record>, Vec<u32>) {
+    let values = random(shape.threads() / shape.grid as usize);
+    let mut records = machine.run(kernel, shape, &values.repeat(shape.grid as usize));
+    assert!(records.chunks(values.len()).all_equal(), "the blocks of `{}` differ", kernel.0);
+    records.truncate(values.len());
+    (records, values)
+}
+
 fn a_block_of_any_shape_combines_in_order_of_rank(machine: &Machine<'_>) {
     let large: &[_] = match machine {
         Machine::Gpu(_) => &[[32, 1, 1], [256, 1, 1], [511, 1, 1], [8, 8, 8]],
@@ -60,16 +72,14 @@ fn a_block_of_any_shape_combines_in_order_of_rank(machine: &Machine<'_>) {
     };
     for &block in [[1, 1, 1], [21, 1, 1], [5, 7, 2]].iter().chain(large) {
         let shape = Shape { block, ..Shape::new(machine.grid(1), 0) };
-        let values = random(shape.threads());
-        let size = shape.threads() / shape.grid as usize;
-        check(&machine.run(named!(whole), shape, &values), &values, &[size]);
+        let (records, values) = run_alike(machine, named!(whole), shape);
+        check(&records, &values, &[values.len()]);
     }
 }
 
 fn each_part_of_a_block_combines_its_own(machine: &Machine<'_>) {
-    let shape = Shape::new(machine.grid(1), 136);
-    let values = random(shape.threads());
-    check(&machine.run(named!(parts), shape, &values), &values, &[32, 64, 40]);
+    let (records, values) = run_alike(machine, named!(parts), Shape::new(machine.grid(1), 136));
+    check(&records, &values, &[32, 64, 40]);
 }
 
 fn raking_combines_in_order_of_rank(machine: &Machine<'_>) {
@@ -77,11 +87,9 @@ fn raking_combines_in_order_of_rank(machine: &Machine<'_>) {
         [(named!(rake_32), 32), (named!(rake_96), 96), (named!(rake_512), 512)];
     let fits = |&(_, size): &_| size < 512 || matches!(machine, Machine::Gpu(_));
     for (kernel, size) in kernels.into_iter().filter(fits) {
-        let shape = Shape::new(machine.grid(1), size);
-        let (values, size) = (random(shape.threads()), size as usize);
-        for (thread, record) in machine.run(kernel, shape, &values).iter().enumerate() {
-            let (block, rank) = (&values[thread / size * size..][..size], thread % size);
-            let [whole, up_to, before, total, sum, _, bytes, ..] = expected(block, rank);
+        let (records, block) = run_alike(machine, kernel, Shape::new(machine.grid(1), size));
+        for (rank, record) in records.iter().enumerate() {
+            let [whole, up_to, before, total, sum, _, bytes, ..] = expected(&block, rank);
             let wide: u64 = block[..=rank].iter().copied().map(u64::from).sum();
             let xor = block[..=rank].iter().fold(0, |a, b| a ^ b);
             assert_eq!(

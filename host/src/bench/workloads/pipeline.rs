@@ -33,19 +33,19 @@ pub(super) fn workloads() -> Vec<Workload> {
 }
 
 /// Ours has the first trial, and so makes the data.
-fn number(rig: &Rig) -> anyhow::Result<Buffer<u32>> {
-    let words = rig.gpu.zeroed(WORDS as usize)?;
+fn number(rig: &Rig) -> anyhow::Result<Buffer<[u32; 4]>> {
+    let words = rig.gpu.zeroed(WORDS as usize / 4)?;
     // SAFETY: this is the kernel's parameter.
     unsafe { rig.module.kernel("number")?.launch(1024, 256).slice(&words).run() }?;
     Ok(words)
 }
 
 /// One operation is a kibibyte.
-fn sum(rig: &Rig, words: &Buffer<u32>) -> anyhow::Result<Sample> {
+fn sum(rig: &Rig, words: &Buffer<[u32; 4]>) -> anyhow::Result<Sample> {
     let total = rig.gpu.zeroed::<u32>(1)?;
     let launch = rig.launch(rig.gpu.multiprocessors() * BLOCKS_PER_SM, BLOCK).buffer(&total);
-    // SAFETY: these are both kernels' parameters: the words, counted in fours.
-    let elapsed = unsafe { launch.buffer(words).value(WORDS / 4).run() }?;
+    // SAFETY: these are both kernels' parameters.
+    let elapsed = unsafe { launch.slice(words).run() }?;
     ensure!(total.into_vec()? == [(WORDS * (WORDS - 1) / 2) as u32], "the sum is wrong");
     let share = 4.0 * WORDS as f64 / elapsed.as_secs_f64() / bandwidth(&rig.gpu)?;
     Ok(Sample::new(elapsed, WORDS / 256).figure("bandwidth_percent", 100.0 * share))
