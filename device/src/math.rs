@@ -18,8 +18,8 @@
 //! | `sin`, `cos`, `sin_cos`, `tan`, `asin`, `acos`, `atan`, `atan2` | the same, for any argument | within 1 ulp |
 //! | `sinh`, `cosh`, `tanh`, `asinh`, `acosh`, `atanh`, `log10`, `log` | the same | within 3 ulp |
 //!
-//! The errors are sampled on the CPU, against `std`'s `f64` functions. A GPU is given the same code.
-//! `libm` computes some `f32` functions in `f64`, which most consumer GPUs do slowly:
+//! The errors are sampled against `std`'s `f64` functions. A GPU and the CPU test bed give the same bits, but for a
+//! NaN's. `libm` computes some `f32` functions in `f64`, which most consumer GPUs do slowly:
 //! where two bits may be wrong, [`ptx::ex2_approx`](crate::ptx::ex2_approx) and its relatives are one instruction.
 //!
 //! On the CPU, `x.sqrt()` finds the method of `std` first. So in a crate that is built for both, import the trait under

@@ -11,7 +11,7 @@ use crate::ptx::{self, RacyArray, Site, WARP_SIZE};
 
 /// Reductions and scans of a block of `THREADS` threads, from [`ThreadBlock::raking`](super::ThreadBlock::raking).
 ///
-/// Only one warp shuffles, so a block runs fewer instructions than with the methods of a [`Group`]. The
+/// Only one warp shuffles, so a kernel that does little else runs faster than with the methods of a [`Group`]. The
 /// price is shared memory: a little over two values for each thread, for each type of value. `THREADS` is a multiple
 /// of 32.
 ///
