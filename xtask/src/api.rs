@@ -1,7 +1,7 @@
 //! `cargo xtask api`.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
     path::{Path, PathBuf},
     process::{Command, ExitCode},
 };
@@ -33,7 +33,9 @@ impl Args {
         let releases = root().join("releases");
         let mut is_kept = true;
         for (name, json) in document()? {
-            let (items, file) = (items(&json)?, Path::new("api").join(name).with_extension("txt"));
+            let (Listing { items, aliases }, file) =
+                (listing(&json)?, Path::new("api").join(name).with_extension("txt"));
+            let today = items.iter().map(|line| respelt(line, &aliases)).collect();
             if let Some(version) = &self.record {
                 let file = releases.join(version).join(&file);
                 ensure!(!file.exists(), "{version} is released, and its record never changes");
@@ -44,7 +46,9 @@ impl Args {
                 let release = release?;
                 if release.file_type()?.is_dir() {
                     let released = fs::read_to_string(release.path().join(&file))?;
-                    for lost in released.lines().filter(|line| !is_among(line, &items)) {
+                    for lost in
+                        released.lines().filter(|line| !is_among(&respelt(line, &aliases), &today))
+                    {
                         eprintln!("error: {} had `{lost}`", release.file_name().display());
                         is_kept = false;
                     }
@@ -93,8 +97,15 @@ fn document() -> Result<Vec<(String, PathBuf)>> {
     Ok(listings)
 }
 
-/// A line for each thing that a program may rely on.
-fn items(json: &Path) -> Result<BTreeSet<String>> {
+struct Listing {
+    /// A line for each thing that a program may rely on.
+    items: BTreeSet<String>,
+    /// From each public path of a type or a trait to its first. Which of them a line has depends on the order of
+    /// the modules.
+    aliases: HashMap<String, String>,
+}
+
+fn listing(json: &Path) -> Result<Listing> {
     let api = public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true).build()?;
     let documented: Crate = serde_json::from_str(&fs::read_to_string(json)?)?;
     let lines = api.items().flat_map(|item| {
@@ -106,7 +117,37 @@ fn items(json: &Path) -> Result<BTreeSet<String>> {
         |line: &str| ["::Freeze ", "::UnsafeUnpin "].iter().any(|it| line.contains(it));
     // That a type lacks an auto trait is no promise.
     let is_promise = |line: &String| !is_unstable(line) && !line.contains(" !core::");
-    Ok(lines.flatten().filter(is_promise).collect())
+    let is_type = |id: &Id| {
+        documented.index.get(id).is_some_and(|item| {
+            matches!(item.inner, ItemEnum::Struct(_) | ItemEnum::Enum(_) | ItemEnum::Trait(_))
+        })
+    };
+    let paths = api.items().filter(|item| is_type(&item.id())).filter_map(|item| {
+        let path = words(&item.to_string()).into_iter().find(|word| word.contains("::"))?;
+        Some((item.id(), path.trim_end_matches(':').to_owned()))
+    });
+    let aliases = paths.into_group_map().into_values().flat_map(|paths| {
+        let first = paths.iter().min().cloned().unwrap_or_default();
+        paths.into_iter().map(move |path| (path, first.clone()))
+    });
+    Ok(Listing { items: lines.flatten().filter(is_promise).collect(), aliases: aliases.collect() })
+}
+
+/// The paths in a line, and what lies between them.
+fn words(line: &str) -> Vec<String> {
+    let is_of_path = |c: &char| c.is_alphanumeric() || matches!(c, '_' | ':');
+    line.chars().chunk_by(is_of_path).into_iter().map(|(_, word)| word.collect()).collect()
+}
+
+/// A path that is gone is no alias, and so its lines are still missed.
+fn respelt(line: &str, aliases: &HashMap<String, String>) -> String {
+    let respell = |word: String| {
+        let ends = word.match_indices(':').map(|(end, _)| end).chain([word.len()]);
+        let mut known =
+            ends.filter_map(|end| Some(aliases.get(&word[..end])?.clone() + &word[end..]));
+        known.next().unwrap_or_else(|| word.clone())
+    };
+    words(line).into_iter().map(respell).collect()
 }
 
 /// The members that a program must list in full, so that one more would break it: the variants that it
@@ -138,6 +179,15 @@ fn closed_members(documented: &Crate, id: Id) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_type_is_the_same_by_each_path_that_it_still_has() {
+        let aliases = HashMap::from([("a::y::T".to_owned(), "a::x::T".to_owned())]);
+        assert_eq!(
+            respelt("pub fn a::y::T::f<S: a::y::T>(a::y::Tail, a::z::T)", &aliases),
+            "pub fn a::x::T::f<S: a::x::T>(a::y::Tail, a::z::T)"
+        );
+    }
 
     #[test]
     fn only_a_private_field_may_gain_a_name() {
