@@ -12,10 +12,10 @@ use warplock_device::{
     sync::Barrier,
 };
 
-/// In each round a thread's number is one more, and it adds up what it gets.
 macro_rules! repeat {
     ($name:ident: $T:ty, $threads:literal, $collective:expr) => {
         kernel! {
+            /// In each round a thread's number is one more, and it adds up what it gets.
             pub fn $name(sums: Output<u32>, rounds: u32) where threads = $threads {
                 group block;
 

@@ -134,7 +134,7 @@ unsafe fn ld_words(to: *mut u32, from: u32, bytes: usize) {
                     in(reg32) from, options(pure, readonly, nostack)),
                 2 => {
                     asm!("ld.shared.v2.b32 {{{}, {}}}, [{}];", out(reg32) *word(0), out(reg32) *word(1),
-                    in(reg32) from, options(pure, readonly, nostack))
+                    in(reg32) from, options(pure, readonly, nostack));
                 }
                 _ => asm!("ld.shared.b32 {}, [{}];", out(reg32) *word(0),
                     in(reg32) from, options(pure, readonly, nostack)),
@@ -158,7 +158,7 @@ unsafe fn st_words(to: u32, from: *const u32, bytes: usize, unit: usize) {
                 4 => emit!(["st.shared.v4.b32 [{}], {{{}, {}, {}, {}}};"], in(reg32) to,
                     in(reg32) word(0), in(reg32) word(1), in(reg32) word(2), in(reg32) word(3)),
                 2 => {
-                    emit!(["st.shared.v2.b32 [{}], {{{}, {}}};"], in(reg32) to, in(reg32) word(0), in(reg32) word(1))
+                    emit!(["st.shared.v2.b32 [{}], {{{}, {}}};"], in(reg32) to, in(reg32) word(0), in(reg32) word(1));
                 }
                 _ => emit!(["st.shared.b32 [{}], {};"], in(reg32) to, in(reg32) word(0)),
             }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::pattern::is_callee;
-use crate::{Kernel, Options};
+use crate::{Instruction, Kernel, Options};
 
 /// By the index of the call, the indices at which those functions start. A call that is not here is not followed.
 #[derive(Debug, Default)]
@@ -32,7 +32,7 @@ impl Pointees {
             let symbols = attributes?.calls.pointees(kernel.section_of(call), options.callee);
             symbols.unique().map(|(symbol, _)| kernel.instruction_at(symbol, 0)).collect()
         };
-        let calls = code.iter().positions(|instruction| instruction.calls_through_pointer());
+        let calls = code.iter().positions(Instruction::calls_through_pointer);
         let starts = calls.filter_map(|call| Some((call, pointees(call)?)));
         Self { starts: starts.filter(|(_, all)| !all.is_empty()).collect(), is_partial: false }
     }
