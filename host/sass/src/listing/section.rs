@@ -20,12 +20,15 @@ pub(super) fn read(body: &str) -> Vec<Instruction> {
     let (mut function, mut start) = (None, None);
     for line in body.lines().map(str::trim_ascii) {
         if let Some((address, text, table)) = instruction_line(line) {
-            // Before Volta, only nvdisasm's note tells such a call from a jump table.
-            let is_call = line.contains("\"INDIRECT_CALL\"");
+            let class = match isa::classify(text) {
+                // Before Volta, only nvdisasm's note tells a call through a pointer from a jump table.
+                Class::Table if line.contains("\"INDIRECT_CALL\"") => Class::Call,
+                class => class,
+            };
             tables.extend(table.map(|table| (instructions.len(), table)));
             instructions.push(Instruction {
                 address: address.wrapping_sub(*start.get_or_insert(address - address % ALIGNMENT)),
-                class: if is_call { Class::Call } else { isa::classify(text) },
+                class,
                 text: text.into(),
                 targets: SmallVec::new(),
                 source: source.current(),
