@@ -29,6 +29,28 @@ pub struct Entry {
     pub range: Range<u64>,
     /// The code, which may be compressed.
     pub contents: Range<u64>,
+    /// How, if it is.
+    pub compression: Option<Compression>,
+}
+
+/// How the contents of an [`Entry`] were compressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Compression {
+    /// With what.
+    pub codec: Codec,
+    /// The bytes of the contents that are not padding.
+    pub stored: u32,
+    /// The bytes of the code.
+    pub original: u64,
+}
+
+/// What nvcc's `-compress-mode` chooses from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Codec {
+    /// One block of LZ4, with no frame.
+    Lz4,
+    /// A frame of Zstandard.
+    Zstd,
 }
 
 /// What an [`Entry`] holds.
@@ -84,6 +106,24 @@ impl Entry {
             architecture: field(header, ARCHITECTURE).map(u32::from_le_bytes),
             range: room.start..contents.end,
             contents,
+            compression: Compression::read(header),
+        })
+    }
+}
+
+impl Compression {
+    fn read(header: &[u8]) -> Option<Self> {
+        const STORED: usize = 16;
+        const FLAGS: usize = 40;
+        const ORIGINAL: usize = 56;
+        Some(Self {
+            codec: match u32::from_le_bytes(field(header, FLAGS)?) & 0xf000 {
+                0x2000 => Codec::Lz4,
+                0x8000 => Codec::Zstd,
+                _ => return None,
+            },
+            stored: u32::from_le_bytes(field(header, STORED)?),
+            original: u64::from_le_bytes(field(header, ORIGINAL)?),
         })
     }
 }

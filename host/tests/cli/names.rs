@@ -1,6 +1,6 @@
 //! Choosing kernels by name, and names that are too long or too odd to print.
 
-use std::os::unix::fs::PermissionsExt;
+use std::{os::unix::fs::PermissionsExt, path::PathBuf};
 
 use fs_err as fs;
 use itertools::Itertools;
@@ -31,11 +31,8 @@ fn list_names_the_kernels_of_any_input() {
     );
 }
 
-#[test]
-fn only_the_kernels_that_a_pattern_picks_are_disassembled() {
-    let files = Files::new().with_binaries();
-    assert_eq!(verdicts(files.path("app"), &["-t", "sm_75", "-k", "bank::*_thread"]), ON_SM_75);
-
+/// Makes a toolkit whose tools keep what they print, each in a log beside it.
+fn logging_toolkit(files: &Files) -> PathBuf {
     fs::create_dir_all(files.path("toolkit/bin")).unwrap();
     for tool in Toolchain::new().unwrap().cuda_tools().unwrap().iter().flat_map(|it| it.path()) {
         let script = format!("#!/bin/sh\n'{}' \"$@\" | tee -a \"$0.log\"", tool.display());
@@ -43,13 +40,55 @@ fn only_the_kernels_that_a_pattern_picks_are_disassembled() {
             files.write(&format!("toolkit/bin/{}", tool.file_name().unwrap().display()), script);
         fs::set_permissions(logger, std::fs::Permissions::from_mode(0o755)).unwrap();
     }
+    files.path("toolkit")
+}
+
+/// A fatbin of `locks.cubin` and `locks.ptx`.
+fn compressed(files: &Files, mode: &str) -> PathBuf {
+    let images = "--image3=kind=elf,sm=75,file=locks.cubin --image3=kind=ptx,sm=52,file=locks.ptx";
+    files.run(&format!(
+        "fatbinary --create={mode}.fatbin -64 -compress-all -compress-mode={mode} {images}"
+    ));
+    files.path(&format!("{mode}.fatbin"))
+}
+
+#[test]
+fn a_fatbin_is_unpacked_only_for_a_kernel_that_it_has_however_it_is_compressed() {
+    for mode in ["none", "speed", "size"] {
+        let files = Files::new();
+        let (fatbin, toolkit) = (compressed(&files, mode), logging_toolkit(&files));
+        let was_unpacked = || {
+            let log = fs::read_to_string(toolkit.join("bin/cuobjdump.log"));
+            log.is_ok_and(|log| log.contains("Extracting"))
+        };
+        let with = |kernel| ["-t", "sm_75", "-k", kernel, "--cuda", toolkit.to_str().unwrap()];
+        let message = refusal(check(&fatbin).args(with("third")));
+        assert!(message.contains("bank::first_thread") && !was_unpacked(), "{mode}: {message}");
+        assert_eq!(verdicts(&fatbin, &with("bank::*")), ON_SM_75);
+        assert!(was_unpacked(), "{mode}");
+    }
+}
+
+#[test]
+fn code_that_does_not_decompress_is_damaged_and_not_short_of_a_kernel() {
+    let files = Files::new();
+    for mode in ["speed", "size"] {
+        let mut bytes = fs::read(compressed(&files, mode)).unwrap();
+        bytes[200..600].fill(0xff);
+        let message = refusal(check(files.write("broken.fatbin", bytes)).args(["-k", "bank::*"]));
+        assert!(!message.contains("there is no kernel"), "{mode}: {message}");
+    }
+}
+
+#[test]
+fn only_the_kernels_that_a_pattern_picks_are_disassembled() {
+    let files = Files::new().with_binaries();
+    assert_eq!(verdicts(files.path("app"), &["-t", "sm_75", "-k", "bank::*_thread"]), ON_SM_75);
+
+    let toolkit = logging_toolkit(&files);
     let printed_for = |kernel, status| {
         let mut check = check(files.path("app"));
-        check
-            .args(["-t", "sm_75", "-k", kernel, "--cuda"])
-            .arg(files.path("toolkit"))
-            .assert()
-            .code(status);
+        check.args(["-t", "sm_75", "-k", kernel, "--cuda"]).arg(&toolkit).assert().code(status);
         fs::read_to_string(files.path("toolkit/bin/nvdisasm.log")).unwrap()
     };
     assert!(!printed_for("third", 2).contains("EXIT"));
@@ -58,7 +97,7 @@ fn only_the_kernels_that_a_pattern_picks_are_disassembled() {
 }
 
 /// The spin lock, in a file whose lock is on a line that ends with `comment`.
-fn spin(files: &Files, file: &str, kernel: &str, comment: &str) -> std::path::PathBuf {
+fn spin(files: &Files, file: &str, kernel: &str, comment: &str) -> PathBuf {
     let text =
         include_str!("../../../device/kernels/spin.rs").replace("fn spin", &format!("fn {kernel}"));
     let add = |line: &str| match line.contains("while ") {

@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsStr,
+    fmt,
     io::{self, Read, Seek, SeekFrom},
     ops::Range,
     path::{Path, PathBuf},
@@ -39,6 +40,14 @@ pub struct Wanted<'a> {
     pub gpus: &'a [Arch],
     /// Places in the list of [`Embedded::ranges`] to leave out, unless the binary's units are linked to each other.
     pub except: &'a [usize],
+    /// Chooses among what is left of each fatbin, with the same exception.
+    pub sieve: Option<&'a dyn Sieve>,
+}
+
+/// Spares cuobjdump the code that nobody asked about.
+pub trait Sieve: fmt::Debug {
+    /// Those of a fatbin's entries that are to be taken out.
+    fn sift<'a>(&self, entries: Vec<&'a Entry>) -> Vec<&'a Entry>;
 }
 
 impl Embedded {
@@ -53,7 +62,7 @@ impl Embedded {
         let file = fs::File::open(binary)?.into_file();
         let layout = Layout::of(&file).map_err(|reason| damaged(binary, reason))?;
         let same_unit = if layout.is_relocatable { "." } else { "" };
-        let (mut expected, mut has_foreign_code) = (0, false);
+        let (mut expected, mut has_entries, mut has_foreign_code) = (0, false, false);
         let is_wanted = |(index, _): &_| layout.is_relocatable || !wanted.except.contains(index);
         for (index, piece) in layout.pieces.iter().enumerate().filter(is_wanted) {
             let path = |extension| folder.path().join(format!("data{index}.{extension}"));
@@ -64,7 +73,11 @@ impl Embedded {
                     let fatbin = Fatbin::read(&ReadCache::new(&file), range.clone());
                     let fatbin = fatbin.ok_or_else(|| damaged(binary, BROKEN_FATBIN))?;
                     has_foreign_code |= fatbin.entries.iter().any(|it| it.kind == Kind::Other);
-                    let entries = needed(&fatbin, wanted.gpus);
+                    let mut entries = needed(&fatbin, wanted.gpus);
+                    has_entries |= !entries.is_empty();
+                    if let Some(sieve) = wanted.sieve.filter(|_| !layout.is_relocatable) {
+                        entries = sieve.sift(entries);
+                    }
                     if entries.is_empty() {
                         continue;
                     }
@@ -86,7 +99,7 @@ impl Embedded {
             found if found < expected => {
                 Err(damaged(binary, "not all of its code could be taken out"))
             }
-            0 if !embedded.awaits_linking && !has_foreign_code => {
+            0 if !has_entries && !embedded.awaits_linking && !has_foreign_code => {
                 Err(Error::NoGpuCode(binary.to_owned()))
             }
             _ => Ok(embedded),

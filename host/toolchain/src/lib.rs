@@ -53,7 +53,7 @@ mod toolchain;
 
 pub use binary::Embedded;
 #[doc(hidden)]
-pub use binary::Wanted;
+pub use binary::{Sieve, Wanted};
 pub use build_script::Build;
 #[doc(hidden)]
 pub use bundle::Bundle;

@@ -11,7 +11,7 @@ use itertools::{Itertools, izip};
 use rayon::prelude::*;
 use warplock_toolchain::{Arch, Embedded, Error as ToolchainError, Ptx, Source, Target, Wanted};
 
-use super::{Goal, Pipeline, cubin::arch_of, source::as_ptx, unread};
+use super::{Goal, Pipeline, cubin::arch_of, sieve::ByName, source::as_ptx, unread};
 use crate::{Error, KernelReview, Result, input::Kind, review::Module};
 
 impl Pipeline<'_> {
@@ -19,7 +19,10 @@ impl Pipeline<'_> {
         // A review of everything accounts for the kernels of other GPUs too.
         let is_narrow = self.reviewer.kernel.is_some() || self.goal == Goal::Names;
         let gpus = self.targets.iter().filter(|_| is_narrow).map(|it| it.sass()).collect_vec();
-        let wanted = Wanted { gpus: &gpus, except: repeats };
+        let by_name =
+            ByName::new(binary, |symbols| self.note_kernels(symbols.iter().map(String::as_str)))?;
+        let sieve = is_narrow.then_some(&by_name as _);
+        let wanted = Wanted { gpus: &gpus, except: repeats, sieve };
         self.reviewer.toolchain.extract_only(binary, wanted).map_err(|error| self.damaged(error))
     }
 

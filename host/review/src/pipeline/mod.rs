@@ -6,6 +6,7 @@ mod core_dump;
 mod cubin;
 mod printout;
 mod ration;
+mod sieve;
 mod source;
 
 pub(crate) use cubin::side_by_side;
