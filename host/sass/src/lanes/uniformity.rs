@@ -1,11 +1,13 @@
 //! Which values can differ between threads.
 
-use rustc_hash::FxHashSet;
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use super::Lanes;
 use crate::flow::{BlockId, Dependence};
 use crate::ids::ids;
-use crate::values::{Node, Op, Sources, Value};
+use crate::values::{Bytes, Node, Op, Phi, Sources, Value};
 
 /// The largest group of threads that are sure to agree on a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,9 +47,9 @@ impl Lanes<'_> {
         let graph = self.program.graph();
         let mut widest = Uniformity::Block;
         let mut seen = FxHashSet::default();
-        // With each value: whether the index counts there, and the most that it can pass on.
-        let mut pending = vec![(root, counts_index, Uniformity::Divergent)];
-        while let Some(item @ (value, counts_index, cap)) = pending.pop() {
+        // With each value: the bytes in use, whether the index counts there, and the most that it can pass on.
+        let mut pending = vec![(root, Bytes::ALL, counts_index, Uniformity::Divergent)];
+        while let Some(item @ (value, bytes, counts_index, cap)) = pending.pop() {
             if cap <= widest || !seen.insert(item) {
                 continue;
             }
@@ -67,7 +69,8 @@ impl Lanes<'_> {
                     continue;
                 }
                 Op::Shuffle { indexed: true } => {
-                    pending.extend([(first, true, cap.min(Uniformity::Warp)), (second, true, cap)]);
+                    let inputs = [(first, cap.min(Uniformity::Warp)), (second, cap)];
+                    pending.extend(inputs.map(|(input, cap)| (input, Bytes::ALL, true, cap)));
                     continue;
                 }
                 Op::Elect if counts_index => (Uniformity::Divergent, true),
@@ -86,32 +89,64 @@ impl Lanes<'_> {
                 _ => (Uniformity::Block, counts_index),
             };
             widest = widest.max(own.min(cap));
-            pending.extend(graph.inputs(value).map(|input| (input, inputs_count_index, cap)));
-            let choosers = self.choosers(value, used_in.map(|(_, dependence)| dependence));
-            pending.extend(choosers.map(|condition| (condition, true, cap)));
+            let inputs = graph.inputs_of(value, bytes).into_iter();
+            pending.extend(inputs.map(|(input, bytes)| (input, bytes, inputs_count_index, cap)));
+            let choosers = self.choosers(value, bytes, used_in.map(|(_, dependence)| dependence));
             let exits = used_in.into_iter().flat_map(|(block, _)| self.exits_between(value, block));
-            pending.extend(exits.map(|condition| (condition, true, cap)));
+            pending
+                .extend(choosers.chain(exits).map(|condition| (condition, Bytes::ALL, true, cap)));
         }
         widest
     }
 
     /// The conditions that decide which input a phi takes, other than by going round a loop. A branch whose
-    /// arms have met again by then does not.
+    /// arms have met again by then does not, nor one whose arms meet there with the same input.
     fn choosers<'a>(
         &'a self,
         value: Value,
+        bytes: Bytes,
         dependence: Option<&'a Dependence>,
     ) -> impl Iterator<Item = Value> + 'a {
-        let flow = &self.program.flow;
-        let block = self.program.graph()[value].defined_in;
-        let merges = self.program.graph().phi(value).is_some() && flow.entries(block).len() > 1;
-        let between = ids(if merges { flow.blocks[block].dominator } else { block }..block);
+        let (flow, graph) = (&self.program.flow, self.program.graph());
+        let block = graph[value].defined_in;
+        let merge = graph.phi(value).filter(|_| flow.entries(block).len() > 1);
+        let between = ids(merge.map_or(block, |_| flow.blocks[block].dominator)..block);
+        let ahead = dependence.and(merge).and_then(|phi| self.inputs_ahead(phi, bytes));
         let is_over = move |at: BlockId| {
-            dependence
-                .and_then(|it| it.post_dominator[at])
-                .is_some_and(|join| at < join && join < block)
+            let has_one_input = || ahead.as_ref()?.get(&at).filter(|inputs| inputs.len() == 1);
+            dependence.and_then(|it| it.post_dominator[at]).is_some_and(|join| {
+                at < join && join < block || join == block && has_one_input().is_some()
+            })
         };
         between.filter(move |&at| !is_over(at)).filter_map(|at| self.program.condition(at))
+    }
+
+    /// Up to two of the inputs that a thread may bring to a phi, from each block that leads there.
+    /// `None` if no two of its inputs are alike.
+    fn inputs_ahead(
+        &self,
+        phi: &Phi,
+        bytes: Bytes,
+    ) -> Option<FxHashMap<BlockId, SmallVec<[Value; 2]>>> {
+        let (flow, graph) = (&self.program.flow, self.program.graph());
+        let block = graph[phi.value].defined_in;
+        let inputs = phi.inputs.iter().map(|&(from, input)| (from, graph.narrowed(input, bytes)));
+        let mut pending = inputs.collect_vec();
+        if pending.iter().map(|&(_, input)| input).all_unique() {
+            return None;
+        }
+        let dominator = flow.blocks[block].dominator;
+        let first =
+            flow.loops_around(dominator).last().map_or(dominator, |it| flow.loops[it].header);
+        let mut ahead = FxHashMap::<_, SmallVec<_>>::default();
+        while let Some((at, input)) = pending.pop() {
+            let known = ahead.entry(at).or_default();
+            if at >= first && at != block && known.len() < 2 && !known.contains(&input) {
+                known.push(input);
+                pending.extend(flow.blocks[at].predecessors.iter().map(|&from| (from, input)));
+            }
+        }
+        Some(ahead)
     }
 
     /// The conditions that leave the loops which hold a phi or a read, and not `block`.

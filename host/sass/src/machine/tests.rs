@@ -27,6 +27,37 @@ fn lanes_that_parted_and_met_again_still_agree() {
     assert_eq!(["P0", "P1"].map(verdict), [Verdict::Clean, Verdict::Unknown]);
 }
 
+/// The verdict on a warp sync that is made only if the low byte of `R8` is set, and which no made-up size reaches.
+fn verdict_on_flag(code: &str) -> Verdict {
+    analyse(&format!(
+        "{code}; LOP3.LUT P0, RZ, R8, 0xff, RZ, 0xc0, !PT; ISETP.GE.U32.AND P2, PT, R6, 0x40000000, P0;
+         @!P2 BRA ->z; WARPSYNC 0xffffffff; STG.E [R2], RZ; z: WARPSYNC 0xffffffff; EXIT"
+    ))
+    .verdict()
+}
+
+#[test]
+fn what_is_left_in_the_rest_of_a_flags_register_does_not_part_the_lanes() {
+    let verdict = |selector| {
+        verdict_on_flag(&format!(
+            "LDG.E R7, [R9]; PRMT R8, R6, {selector}, R7; IADD3 R8, R8, 0x1, RZ"
+        ))
+    };
+    assert_eq!(["0x7610", "0x3254"].map(verdict), [Verdict::Clean, Verdict::Unknown]);
+}
+
+#[test]
+fn lanes_that_meet_with_the_same_flag_agree_whichever_way_they_came() {
+    let verdict = |after_loop| {
+        verdict_on_flag(&format!(
+            "MOV R8, R6; ISETP.EQ.AND P0, PT, R6, 0x5, PT; @P0 BRA ->b; MOV R8, 0x1; @P1 BRA ->b;
+             a: LDG.E R7, [R9]; IADD3 R9, R9, 0x20, RZ; ISETP.LT.U32.AND P0, PT, R9, 0x80, PT; @P0 BRA ->a;
+             MOV R8, {after_loop}; PRMT R8, R8, 0x7610, R7; b: NOP"
+        ))
+    };
+    assert_eq!(["0x1", "RZ"].map(verdict), [Verdict::Clean, Verdict::Unknown]);
+}
+
 #[test]
 fn a_warp_sync_counts_before_a_loop_that_was_not_followed_to_its_end() {
     let verdict = |mask: &str| {

@@ -1,6 +1,7 @@
 //! What each instruction computes, as expressions over the kernel's inputs.
 
 mod build;
+mod bytes;
 mod event;
 mod graph;
 mod lower;
@@ -19,6 +20,7 @@ use crate::flow::BlockId;
 pub(crate) use crate::ids::EventId;
 use crate::undecided::Undecided;
 
+pub(crate) use bytes::Bytes;
 pub(crate) use event::{Access, Action, Event, EventKind, Pair, ReconvergencePoint, Scope, Space};
 pub(crate) use graph::{Graph, Node, Phi, Value};
 pub(crate) use op::{Float, Op, Relations};
