@@ -33,6 +33,7 @@ pub struct Review {
 pub struct KernelReview {
     pub(crate) symbol: String,
     pub(crate) name: String,
+    pub(crate) callee: Option<String>,
     /// `None` for code of an architecture that the tools do not know.
     pub(crate) target: Option<Target>,
     pub(crate) assembler: Arc<str>,
@@ -94,7 +95,7 @@ impl Review {
 
     /// The reviews of one kernel after another, each on all its targets.
     pub(crate) fn by_kernel(&self) -> impl Iterator<Item = &[KernelReview]> {
-        self.kernels.chunk_by(|a, b| a.symbol == b.symbol)
+        self.kernels.chunk_by(|a, b| a.subject() == b.subject())
     }
 }
 
@@ -114,6 +115,12 @@ impl KernelReview {
     /// The demangled name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The function that its pointers were taken to lead to, if [those named](crate::Reviewer::callee) were too many
+    /// to follow at once. The kernel then has a review for each.
+    pub fn callee(&self) -> Option<&str> {
+        self.callee.as_deref()
     }
 
     /// Whether `name` is its symbol, its demangled name, or that without the parameters or the namespace. In a
@@ -170,6 +177,16 @@ impl KernelReview {
     /// The module that it was assembled from, if that is at hand and the [`Reviewer`](crate::Reviewer) kept it.
     pub fn ptx(&self) -> Option<&Ptx> {
         self.module.as_ref()?.ptx.as_ref()
+    }
+
+    /// What its reviews on other targets share with it.
+    pub(crate) fn subject(&self) -> (&str, &str, Option<&str>) {
+        (&self.name, &self.symbol, self.callee())
+    }
+
+    /// What people know it by.
+    pub(crate) fn title(&self) -> String {
+        [self.name()].into_iter().chain(self.callee()).join(" → ")
     }
 
     pub(crate) fn target_name(&self) -> String {

@@ -87,7 +87,7 @@ impl Reviewer {
     }
 
     /// Takes function pointers to lead only to the functions called this, which is a name as for
-    /// [`kernel`](Self::kernel).
+    /// [`kernel`](Self::kernel). Past 4 MiB of them, a kernel is reviewed [with each](crate::KernelReview::callee).
     #[must_use]
     pub fn callee(mut self, name: impl Into<Option<String>>) -> Self {
         self.callee = name.into();

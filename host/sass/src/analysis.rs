@@ -17,6 +17,8 @@ use crate::{Finding, Instruction, Kernel, Launch, Level, Options, Rule, machine}
 
 const ARCHITECTURES: std::ops::RangeInclusive<u32> = 50..=121;
 
+const EACH_CALLEE_ALONE: &str =
+    "a launch calls only one of the functions named: they are too large to follow together";
 const POINTER_CONDITION: &str = "it depends on where a function pointer leads, which is taken to be any function whose address is taken";
 
 /// The outcome for one kernel.
@@ -153,6 +155,7 @@ impl Kernel {
         }
         followed.findings.sort_by_key(Finding::rule);
         followed.assumptions.push(match options.callee {
+            Some(_) if options.has_other_callees => EACH_CALLEE_ALONE.to_owned(),
             Some(name) => format!("its function pointers lead only to functions called `{name}`"),
             None => "a function pointer holds the address of a function of this binary".to_owned(),
         });

@@ -108,6 +108,13 @@ impl Attributes {
         self.calls.all_pointees(kernel, callee)
     }
 
+    /// If those that `callee` names are too large to follow at once: the ones that the kernel itself points to, in
+    /// parts that are not.
+    #[doc(hidden)]
+    pub fn pointees_in_parts(&self, kernel: &str, callee: &str) -> Vec<Vec<String>> {
+        self.calls.parts(kernel, callee)
+    }
+
     pub(crate) fn of(&self, symbol: &str) -> Option<&KernelAttributes> {
         self.kernels.get(symbol)
     }

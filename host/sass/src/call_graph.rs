@@ -81,20 +81,59 @@ impl CallGraph {
 
     /// Those of a kernel and of all that it calls, or none if they are too large.
     pub(crate) fn all_pointees<'a>(&'a self, kernel: &str, pattern: Option<&str>) -> Vec<&'a str> {
+        let found = self.reach(kernel, pattern, Depth::ThroughPointers);
+        let is_small = fits(found.values().copied());
+        found.into_keys().filter(|_| is_small).collect()
+    }
+
+    /// If they are too large, those that no other pointer leads up to, in parts that are not.
+    pub(crate) fn parts(&self, kernel: &str, pattern: &str) -> Vec<Vec<String>> {
+        let reach = |depth| self.reach(kernel, Some(pattern), depth);
+        if fits(reach(Depth::ThroughPointers).into_values()) {
+            return Vec::new();
+        }
+        let (mut parts, mut taken) = (Vec::<Vec<_>>::new(), 0_u64);
+        for (symbol, bytes) in reach(Depth::UpToPointers) {
+            match parts.last_mut().filter(|_| fits([taken, bytes])) {
+                Some(part) => {
+                    part.push(symbol.to_owned());
+                    taken += bytes;
+                }
+                None => {
+                    parts.push(vec![symbol.to_owned()]);
+                    taken = bytes;
+                }
+            }
+        }
+        parts
+    }
+
+    /// The functions that pointers lead to from a kernel, with their sizes.
+    fn reach(&self, kernel: &str, pattern: Option<&str>, depth: Depth) -> BTreeMap<&str, u64> {
         let (mut found, mut seen, mut pending) =
             (BTreeMap::new(), FxHashSet::default(), vec![kernel]);
         while let Some(caller) = pending.pop() {
             if seen.insert(caller) {
                 pending.extend(self.callees.get(caller).into_iter().flatten().map(String::as_str));
                 for (symbol, bytes) in self.pointees(caller, pattern) {
-                    pending.push(symbol);
+                    pending.extend((depth == Depth::ThroughPointers).then_some(symbol));
                     found.insert(symbol, bytes);
                 }
             }
         }
-        let bytes = found.values().copied().fold(0, u64::saturating_add);
-        found.into_keys().filter(|_| bytes <= limits::POINTEE_BYTES).collect()
+        found
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Depth {
+    UpToPointers,
+    ThroughPointers,
+}
+
+/// Whether functions of these sizes can be followed at once.
+fn fits(sizes: impl IntoIterator<Item = u64>) -> bool {
+    sizes.into_iter().fold(0, u64::saturating_add) <= limits::POINTEE_BYTES
 }
 
 #[cfg(test)]
@@ -120,5 +159,18 @@ mod tests {
         assert_eq!(within.all_pointees("kernel", None), ["large", "small"]);
         assert_eq!(past.all_pointees("kernel", None), [""; 0]);
         assert_eq!(past.all_pointees("kernel", Some("sm*")), ["small"]);
+    }
+
+    #[test]
+    fn named_pointees_come_in_parts_only_if_they_are_too_large() {
+        let [within, past] = [limits::POINTEE_BYTES - 1, limits::POINTEE_BYTES].map(graph);
+        assert!(within.parts("kernel", "*").is_empty() && past.parts("kernel", "sm*").is_empty());
+        assert_eq!(past.parts("kernel", "*"), [["large"], ["small"]]);
+
+        // What only a pointee points to is no choice of the kernel's.
+        let mut nested = graph(1);
+        nested.pointer_calls.insert("small".into(), vec![b"#i".to_vec()]);
+        nested.address_taken.insert(b"#i".to_vec(), vec![("inner".into(), limits::POINTEE_BYTES)]);
+        assert_eq!(nested.parts("kernel", "*"), [["large", "small"]]);
     }
 }

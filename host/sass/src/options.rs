@@ -21,6 +21,9 @@ pub struct Options<'a> {
     pub launch: Option<&'a Launch>,
     /// A name or a pattern for the only functions that function pointers lead to.
     pub callee: Option<&'a str>,
+    /// Whether that is one of several, with each of which the kernel is analysed in turn.
+    #[doc(hidden)]
+    pub has_other_callees: bool,
 }
 
 /// The threads of a block along x, y and z. Parses from `X`, `X,Y` or `X,Y,Z`.

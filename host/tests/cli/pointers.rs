@@ -4,7 +4,7 @@ use itertools::Itertools;
 use predicates::str::contains;
 use warplock_toolchain::{Source, Toolchain};
 
-use crate::{check, check::verdicts, files::Files};
+use crate::{check, check::verdicts, files::Files, stdout};
 
 const TARGETS: [&str; 3] = ["sm_61", "sm_90", "sm_120"];
 
@@ -34,6 +34,7 @@ const TABLE: &str = r#"
     __device__ void (*table[])(int *) = {add, clear};
     extern "C" __global__ void by_table(int *data, int index) { table[index](data); }
 "#;
+const LEAK: &str = "while (atomicCAS(data, 0, 1)) {} __threadfence(); if (data[1]) return; __threadfence(); atomicExch(data, 0);";
 
 #[test]
 #[ignore = "needs g++, and fetches nvcc"]
@@ -85,19 +86,51 @@ fn nvcc_pointers_that_the_code_picks_go_where_it_sends_them() {
 #[ignore = "needs g++, and fetches nvcc"]
 fn nvcc_faults_in_one_of_several_callees_are_conditional_until_one_is_named() {
     let lonely = r#"asm volatile("bar.sync 1, 96;");"#;
-    let leak = "while (atomicCAS(data, 0, 1)) {} __threadfence(); if (data[1]) return; __threadfence(); atomicExch(data, 0);";
-    for fault in [lonely, leak] {
+    for fault in [lonely, LEAK] {
         let text = TABLE.replace("data[threadIdx.x] = 0;", fault);
         for found in whole_and_linked(&text, "sm_90", &["--block", "64"]) {
             assert_eq!(found, ["by_table warning conditional-deadlock"], "{fault}");
         }
     }
-    let text = TABLE.replace("data[threadIdx.x] = 0;", leak);
+    let text = TABLE.replace("data[threadIdx.x] = 0;", LEAK);
     for (callee, verdict) in [("add", "clean"), ("cl*", "error lock-leak"), ("absent", "unknown")] {
         for found in whole_and_linked(&text, "sm_90", &["-k", "by_table", "--callee", callee]) {
             assert_eq!(found, [format!("by_table {verdict}")], "{callee}");
         }
     }
+}
+
+#[test]
+#[ignore = "needs g++, and fetches nvcc"]
+fn nvcc_tables_past_the_limit_are_followed_a_function_at_a_time() {
+    // A fence is 80 bytes of SASS, so these are 4.5 MB.
+    let fences = "membar.gl;".repeat(2000);
+    let pad =
+        format!(r#"template <int N> __device__ void pad(int *) {{ asm volatile("{fences}"); }}"#);
+    let pads = (0..28).map(|index| format!("pad<{index}>")).join(", ");
+    let table = TABLE
+        .replace("data[threadIdx.x] = 0;", LEAK)
+        .replace("clear}", &format!("clear, {pads}}}"));
+    let files = Files::new();
+    build(&files, &(pad + &table), "sm_90");
+    let cubin = files.path("linked.cubin");
+
+    assert_eq!(verdicts(&cubin, &[]), ["by_table sm_90 unknown"]);
+    let text = stdout(check(&cubin).args(["--callee", "*"]), 1);
+    for part in
+        ["in `by_table → clear(int*)`", "only one of", "1 kernel on 1 target: 1 error, 29 clean"]
+    {
+        assert!(text.contains(part), "{part}: {text}");
+    }
+    let json = stdout(check(&cubin).args(["--callee", "*", "--format=json"]), 1);
+    let json: serde_json::Value = serde_json::from_str(&json).unwrap();
+    let kernels = json["kernels"].as_array().unwrap().iter().take(2);
+    let found =
+        kernels.map(|it| ["name", "callee", "verdict"].map(|key| it[key].as_str().unwrap()));
+    assert_eq!(
+        found.collect_vec(),
+        [["by_table", "add(int*)", "clean"], ["by_table", "clear(int*)", "error"]]
+    );
 }
 
 #[test]

@@ -46,6 +46,7 @@ impl Pipeline<'_> {
             _ => (analyse_as_launched(&code, grid), None),
         };
         Ok(Some(KernelReview {
+            callee: None,
             symbol: grid.symbol.to_owned(),
             name,
             target,

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use warplock_formats::cubin::Index;
 use warplock_toolchain::{Arch, Cubin, Embedded, Error as ToolchainError, Target};
 
-use super::{Origin, Pipeline, Threads, ration, target_of};
+use super::{Origin, Pipeline, Threads, ration, table::Table, target_of};
 use crate::{Error, Input, KernelReview, Result, input::Kind, review::Module};
 
 /// nvdisasm needs 50 to 75 times the size of what it prints, so this keeps a review under 1 GB on any number of cores.
@@ -53,15 +53,18 @@ impl Pipeline<'_> {
     ) -> Result<Vec<(OsString, Vec<KernelReview>)>> {
         let indices = cubins.iter().map(|cubin| cubin.index().map_err(|error| self.damaged(error)));
         let indices: Vec<_> = indices.try_collect()?;
-        let batches = self.batches(&cubins.iter().zip(&indices).collect_vec());
+        let (batches, tables) = self.plan(&cubins.iter().zip(&indices).collect_vec())?;
+        let origin = |cubin: &Cubin| {
+            let modules = modules.get(Embedded::unit_of(cubin.path()));
+            Origin::Given { modules: modules.map_or(&[], Vec::as_slice) }
+        };
 
         let steps = u64::from(batches.len() > 1);
         self.progress.inc_length(steps * batches.len() as u64);
         let review = |batch: &Batch<'_>, threads| {
-            let modules = modules.get(Embedded::unit_of(batch.cubin.path()));
-            let origin = Origin::Given { modules: modules.map_or(&[], Vec::as_slice) };
             let only = (!batch.is_whole).then_some(&batch.kernels[..]);
-            let kernels = match self.analyse_cubin(batch.cubin, only, &origin, threads) {
+            let kernels = match self.analyse_cubin(batch.cubin, only, &origin(batch.cubin), threads)
+            {
                 Err(Error::Toolchain(too_new @ ToolchainError::TooNew(_))) => {
                     Ok(self.unknown_kernels(batch.kernels.iter().copied(), batch.target, &too_new))
                 }
@@ -77,11 +80,17 @@ impl Pipeline<'_> {
                 ration::map(&batches, |it| it.weight, BYTES_AT_ONCE, |it| review(it, Threads::This))
             }
         };
-        let units = batches.iter().map(|batch| Embedded::unit_of(batch.cubin.path()).to_owned());
-        units.zip(reviews).map(|(unit, kernels)| Ok((unit, kernels?))).collect()
+        let tables = tables.iter().map(|it| (it.cubin, self.table(it, &origin(it.cubin))));
+        let reviews = batches.iter().map(|batch| batch.cubin).zip(reviews).chain(tables);
+        reviews
+            .map(|(cubin, kernels)| Ok((Embedded::unit_of(cubin.path()).into(), kernels?)))
+            .collect()
     }
 
-    fn batches<'a>(&self, cubins: &[(&'a Cubin, &'a Index)]) -> Vec<Batch<'a>> {
+    fn plan<'a>(
+        &self,
+        cubins: &[(&'a Cubin, &'a Index)],
+    ) -> Result<(Vec<Batch<'a>>, Vec<Table<'a>>)> {
         // A program that was built with `-rdc` also keeps the parts that it was linked from.
         let key = |cubin: &'a Cubin, index: &Index, symbol: &'a str| {
             (Embedded::unit_of(cubin.path()), index.architecture, symbol)
@@ -92,22 +101,27 @@ impl Pipeline<'_> {
             });
         let linked: HashSet<_> = linked.collect();
 
-        let mut batches = Vec::new();
+        let (mut batches, mut tables) = (Vec::new(), Vec::new());
         for &(cubin, index) in cubins {
             let wanted = index.kernels.iter().filter(|(symbol, _)| {
                 self.wanted_name(symbol).is_some()
                     && (index.is_linked || !linked.contains(&key(cubin, index, symbol)))
             });
-            let wanted = wanted.collect_vec();
+            let mut wanted = wanted.collect_vec();
             let target = self.target(cubin, index);
             let is_loaded =
                 |built: Target| self.targets.iter().any(|it| it.sass().loads(built.sass()));
-            match target.filter(|&built| !self.targets.is_empty() && !is_loaded(built)) {
-                Some(other) => self.note(|notes| _ = notes.other_targets.insert(other)),
-                None => batches.extend(split(cubin, index, target, &wanted)),
+            if let Some(other) = target.filter(|&it| !self.targets.is_empty() && !is_loaded(it)) {
+                self.note(|notes| _ = notes.other_targets.insert(other));
+                continue;
             }
+            let own =
+                self.tables(cubin, index, wanted.iter().map(|(symbol, _)| symbol.as_str()))?;
+            wanted.retain(|(symbol, _)| own.iter().all(|table| table.kernel != symbol));
+            batches.extend(split(cubin, index, target, &wanted));
+            tables.extend(own);
         }
-        batches
+        Ok((batches, tables))
     }
 
     /// Only cuobjdump's name for a cubin tells `sm_100a` from `sm_100`.

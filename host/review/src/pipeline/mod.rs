@@ -8,6 +8,7 @@ mod printout;
 mod ration;
 mod sieve;
 mod source;
+mod table;
 
 pub(crate) use cubin::side_by_side;
 
@@ -102,7 +103,7 @@ impl<'a> Pipeline<'a> {
             Kind::CoreDump(path) => self.core_dump(path)?,
             Kind::Unread(reason) => vec![unread("packed code", reason)],
         };
-        kernels.sort_by(|a, b| (&a.name, &a.symbol, a.target).cmp(&(&b.name, &b.symbol, b.target)));
+        kernels.sort_by(|a, b| (a.subject(), a.target).cmp(&(b.subject(), b.target)));
 
         let (tools, file) = (self.tools()?, self.input.file.clone());
         let mut notes = self.notes.into_inner().unwrap_or_else(PoisonError::into_inner);
@@ -275,18 +276,20 @@ impl<'a> Pipeline<'a> {
         origin: &Origin<'_>,
         threads: Threads,
     ) -> Vec<KernelReview> {
-        let review = |entry| self.kernel(entry, attributes, origin);
+        let review = |entry| self.kernel(entry, attributes, origin, None);
         match threads {
             Threads::All => entries.par_iter().filter_map(review).collect(),
             Threads::This => entries.iter().filter_map(review).collect(),
         }
     }
 
+    /// `callee` is the symbol of the one function of a [table] that its pointers are taken to lead to.
     fn kernel(
         &self,
         entry: &KernelEntry<'_>,
         attributes: &Attributes,
         origin: &Origin<'_>,
+        callee: Option<&str>,
     ) -> Option<KernelReview> {
         let (target, assembler, module) = match origin {
             Origin::Assembled { target, assembler, module } => {
@@ -315,7 +318,8 @@ impl<'a> Pipeline<'a> {
         options.attributes = Some(attributes);
         options.ptx = module.map(|module| &module.summary);
         options.ptx_target = target.map(|target| target.ptx().number());
-        options.callee = self.reviewer.callee.as_deref();
+        options.callee = callee.or(self.reviewer.callee.as_deref());
+        options.has_other_callees = callee.is_some();
         let analyse = |kernel: Kernel| (kernel.analyse(&options), kernel);
         // Unless they were named, the functions that it may point to are shown only if they decide it.
         let pointees = attributes.pointees(entry.symbol(), options.callee);
@@ -328,6 +332,7 @@ impl<'a> Pipeline<'a> {
         Some(KernelReview {
             symbol: entry.symbol().to_owned(),
             name,
+            callee: None,
             target,
             assembler,
             analysis,
@@ -417,6 +422,7 @@ fn unknown(symbol: &str, name: String, target: Option<Target>, reason: String) -
     KernelReview {
         symbol: symbol.to_owned(),
         name,
+        callee: None,
         target,
         assembler: "none".into(),
         analysis,

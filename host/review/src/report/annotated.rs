@@ -60,7 +60,7 @@ fn title(kernels: &[&KernelReview]) -> String {
     let (first, targets) =
         (kernels[0], kernels.iter().map(|kernel| kernel.target_name()).join(", "));
     let outcome = paint(style_of(first.verdict()), first.outcome());
-    format!("{} {outcome}", paint(BOLD, format!("{} on {targets}:", shortened(&first.name))))
+    format!("{} {outcome}", paint(BOLD, format!("{} on {targets}:", shortened(&first.title()))))
 }
 
 fn listing(rows: &[Row], sources: &Sources<'_>, here: Option<u32>) -> String {

@@ -58,7 +58,7 @@ pub fn findings(reviews: &[Review]) -> String {
             kernel.assumptions().iter().map(move |assumption| (assumption, kernel))
         });
         for (assumption, kernels) in gather(assumptions) {
-            let place = match kernels.iter().dedup_by(|a, b| a.symbol == b.symbol).count() {
+            let place = match kernels.iter().dedup_by(|a, b| a.subject() == b.subject()).count() {
                 1 => whereabouts(review, &kernels),
                 count => format!("in {count} kernels of {}", one_line(review.file.display())),
             };
@@ -118,7 +118,8 @@ pub(super) fn whereabouts(review: &Review, kernels: &[&KernelReview]) -> String 
     let targets = by_assembler.iter().map(|(assembler, targets)| {
         format!("{} (assembler: {assembler})", targets.iter().unique().format(", "))
     });
-    let (name, file) = (shortened(&kernels[0].name), review.file.display());
+    let title = kernels[0].title();
+    let (name, file) = (shortened(&title), review.file.display());
     one_line(format_args!("in `{name}` of {file}, on {}", targets.format(" and ")))
 }
 

@@ -18,6 +18,8 @@ struct Report<'a> {
 struct KernelEntry<'a> {
     name: &'a str,
     symbol: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    callee: Option<&'a str>,
     input: String,
     target: String,
     assembler: &'a str,
@@ -73,6 +75,7 @@ fn kernel_entry<'a>(review: &Review, kernel: &'a KernelReview) -> KernelEntry<'a
     KernelEntry {
         name: kernel.name(),
         symbol: kernel.symbol(),
+        callee: kernel.callee(),
         input: review.file.display().to_string(),
         target: kernel.target_name(),
         assembler: kernel.assembler(),

@@ -23,7 +23,7 @@ pub fn side_by_side(sides: [(&str, &KernelReview); 2], detail: Detail) -> String
         |[left, right]: [String; 2]| _ = table.add_row([left, String::new(), right]);
     add_heading(sides.map(|(heading, _)| paint(BOLD, heading)));
     add_heading(sides.map(|(_, kernel)| {
-        paint(BOLD, format!("{} on {}", shortened(&kernel.name), kernel.target_name()))
+        paint(BOLD, format!("{} on {}", shortened(&kernel.title()), kernel.target_name()))
     }));
     add_heading(sides.map(|(_, kernel)| paint(style_of(kernel.verdict()), kernel.outcome())));
 

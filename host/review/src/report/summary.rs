@@ -9,7 +9,10 @@ use crate::{KernelReview, Review};
 /// One line that counts the verdicts and names the assemblers.
 pub fn summary(reviews: &[Review]) -> String {
     let all = || reviews.iter().flat_map(|review| &review.kernels);
-    let kernels: usize = reviews.iter().map(|review| review.by_kernel().count()).sum();
+    let kernels: usize = reviews
+        .iter()
+        .map(|review| review.kernels.iter().map(KernelReview::symbol).dedup().count())
+        .sum();
     let targets = all().map(|kernel| kernel.target).unique().count();
     let counts = all().map(KernelReview::verdict).counts();
     let unchecked = reviews.iter().flat_map(Review::unchecked).count();

@@ -61,7 +61,7 @@ impl Review {
     fn snapshot_in(&self, format: u32, write: impl Fn(&mut String, &[KernelReview])) -> String {
         let mut text = format!("{HEADING} {format}: {}\n", self.tools);
         for targets in self.by_kernel() {
-            _ = writeln!(text, "\n# {}", targets[0].name);
+            _ = writeln!(text, "\n# {}", targets[0].title());
             write(&mut text, targets);
         }
         for (reason, targets) in

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 use crate::{KernelReview, Review};
@@ -14,7 +15,8 @@ impl Addresses {
     /// Such as `spin.rs/spin/compute_52:sm_75`. Where names agree, all but the first get a number.
     pub(super) fn of(&mut self, review: &Review, kernel: &KernelReview) -> String {
         let file = review.file.file_name().unwrap_or_default().to_string_lossy();
-        let plain = format!("{}/{}/{}", word(&file), word(&kernel.symbol), kernel.target_name());
+        let names = [&*file, kernel.symbol()].into_iter().chain(kernel.callee());
+        let plain = format!("{}/{}", names.map(word).format("/"), kernel.target_name());
         let (mut address, mut count) = (plain.clone(), 1);
         while !self.0.insert(address.clone()) {
             count += 1;

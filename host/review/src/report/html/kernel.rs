@@ -58,7 +58,7 @@ fn header(entry: &Entry<'_>, current: &Cell<'_>) -> Markup {
     html! {
         header {
             a .back href="#" { "← All kernels" }
-            h2 { (current.kernel.name) }
+            h2 { (current.kernel.title()) }
             span .file { (entry.review.file.display()) }
             nav {
                 @for cell in &entry.cells {

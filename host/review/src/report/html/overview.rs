@@ -79,7 +79,7 @@ fn heading(target: Option<Target>) -> Markup {
 fn row(entry: &Entry<'_>, targets: &BTreeSet<Option<Target>>) -> Markup {
     let findings = entry.cells.iter().flat_map(|cell| cell.kernel.findings());
     html! {
-        th .name scope="row" { (shortened(&entry.cells[0].kernel.name)) }
+        th .name scope="row" { (shortened(&entry.cells[0].kernel.title())) }
         @for &target in targets { td { (verdict(entry, target)) } }
         td .rules { (findings.map(Finding::rule).sorted().dedup().join(", ")) }
     }
