@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::launch::{Arguments, POINTER_SPACING, pointer_address};
+use super::launch::{Arguments, POINTER_SPACING, Shape, pointer_address};
 
 /// More than a warp, and no multiple of one, so that loops have whole rounds and a rest.
 const SPARSE_SIZE: u32 = 37;
@@ -57,6 +57,12 @@ impl Scenario {
     pub(super) fn sparse_seeds() -> impl Iterator<Item = Self> {
         let fills = [[SPARSE_SIZE; 2], [SPARSE_SIZE, 0]].into_iter();
         fills.map(|fill| Self { fill, is_ascending: true, chosen: BTreeMap::new() })
+    }
+
+    /// Where it ends up if a sync is still left out. A size that lets every thread in brings out every role.
+    pub(super) fn full_seeds(shape: Shape) -> impl Iterator<Item = Self> {
+        let size = shape.threads() * shape.blocks() as u32;
+        [[size; 2], [size, 0]].into_iter().map(|fill| Self { fill, ..Self::default() })
     }
 
     pub(super) fn value(&self, input: Input) -> u32 {

@@ -98,3 +98,38 @@ fn a_hang_after_a_loop_of_any_length_is_certain() {
     );
     assert_eq!(analysis.verdict(), Verdict::Error);
 }
+
+/// A barrier for more threads than come to it.
+const HANG: &str = "BAR.SYNC 0x1, 0x800";
+
+#[test]
+fn an_input_that_only_a_lane_in_the_middle_tests_steers_its_branch() {
+    let analysis = analyse(&format!(
+        "ISETP.EQ.AND P0, PT, R6, 0x4d, PT; ISETP.EQ.AND P0, PT, R9, 0x5, P0; @!P0 EXIT; {HANG}; EXIT"
+    ));
+    assert_eq!(analysis.verdict(), Verdict::Warning);
+}
+
+#[test]
+fn a_role_is_not_dead_for_want_of_a_size_that_lets_its_threads_in() {
+    let verdict = |block: &str, first: u32| {
+        let code = format!(
+            "{START}; ISETP.GE.U32.AND P0, PT, R9, R6, PT; @P0 EXIT; STG.E [R2], RZ;
+             ISETP.GE.U32.AND P0, PT, R9, {first:#x}, PT; @!P0 EXIT; {HANG}; EXIT"
+        );
+        let options = Options { block: block.parse().ok(), ..Options::default() };
+        kernel(90, &code).analyse(&options).verdict()
+    };
+    assert_eq!([verdict("256", 100), verdict("64", 100)], [Verdict::Warning, Verdict::Clean]);
+}
+
+#[test]
+fn a_run_that_was_stopped_before_its_first_input_does_not_stand_for_all() {
+    // The steps run out in the third run's loop, and no made-up size reaches the sync.
+    let analysis = analyse(
+        "MOV R7, RZ; a: IADD3 R7, R7, 0x1, RZ; ISETP.LT.U32.AND P0, PT, R7, 0x18000, PT; @P0 BRA ->a;
+         IADD3 R7, R7, 0x40000000, RZ; ISETP.GE.U32.AND P0, PT, R6, R7, PT; @!P0 EXIT;
+         @P1 BRA ->b; WARPSYNC 0xffffffff; STG.E [R2], RZ; b: WARPSYNC 0xffffffff; EXIT",
+    );
+    assert_eq!(analysis.verdict(), Verdict::Unknown);
+}

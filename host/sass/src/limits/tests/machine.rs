@@ -84,7 +84,7 @@ fn a_condition_with_many_constants() {
 fn the_least_of_many_sizes() {
     assert_step(SIZES_COMBINED, DECIDED, |sizes| {
         let least = fold_arguments(sizes, "VIMNMX.U32 R6, R6, R7, PT");
-        behind(&format!("MOV R6, 0x100; {least}; ISETP.GT.U32.AND P0, PT, R6, 0x5, PT"))
+        behind(&format!("MOV R6, 0x100; {least}; ISETP.GT.U32.AND P0, PT, R6, 0x40, PT"))
     });
 }
 

@@ -28,7 +28,7 @@ impl Run<'_> {
         let group = self.warps[active.warp].groups.swap_remove(active.group);
         for (to, lanes) in arms.into_iter().filter(|&(_, lanes)| lanes != 0) {
             if !matches!(code.end, End::Jump(_)) {
-                self.trace.edges.insert((block, to));
+                self.trace.take((block, to), active.warp, lanes);
             }
             let leaves =
                 group.leaves.filter(|&left| self.setup.slice.program.flow.is_inside(to, left));
@@ -79,12 +79,13 @@ impl Run<'_> {
         condition: &Vector,
         leaving: Option<LaneMask>,
     ) {
-        let ends = [condition.first(active.lanes), condition.at(active.lanes.ilog2() as usize)];
-        if let Vector::Each(words) = condition {
-            each_lane(active.lanes).for_each(|lane| self.trace.note(words[lane]));
-        }
-        if ends.iter().all(|end| end.term.is_none()) {
+        let steered = condition.steered(active.lanes);
+        if steered == 0 {
             return;
+        }
+        let ends = [condition.first(steered), condition.at(steered.ilog2() as usize)];
+        if let Vector::Each(words) = condition {
+            each_lane(steered).for_each(|lane| self.trace.note(words[lane]));
         }
         let trips = leaving.map_or(0, |leaving| {
             let trips = self.warps[active.warp].trips.entry(block).or_default();

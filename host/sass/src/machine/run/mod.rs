@@ -23,8 +23,7 @@ use mbarrier::Mbarrier;
 use memory::{Location, Memory};
 use order::Moment;
 use registers::{LaneMask, Registers, Vector};
-use trace::Trace;
-pub(super) use trace::{Decision, Goal};
+pub(super) use trace::{Decision, Goal, Threads, Trace};
 use warp::{Group, State, Warp};
 use world::World;
 

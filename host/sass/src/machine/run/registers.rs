@@ -47,16 +47,20 @@ impl Vector {
 
     /// Those of `lanes` in which it is not zero.
     pub(super) fn truths(&self, lanes: LaneMask) -> LaneMask {
+        self.select(lanes, |word| word.number != 0)
+    }
+
+    /// Those of `lanes` in which an input plays a part in it.
+    pub(super) fn steered(&self, lanes: LaneMask) -> LaneMask {
+        self.select(lanes, |word| word.term.is_some())
+    }
+
+    fn select(&self, lanes: LaneMask, test: impl Fn(Word) -> bool) -> LaneMask {
         match self {
-            Self::Same(word) => {
-                if word.number == 0 {
-                    0
-                } else {
-                    lanes
-                }
+            Self::Same(word) => lanes * u32::from(test(*word)),
+            Self::Each(words) => {
+                each_lane(lanes).fold(0, |all, lane| all | u32::from(test(words[lane])) << lane)
             }
-            Self::Each(words) => each_lane(lanes)
-                .fold(0, |all, lane| all | u32::from(words[lane].number != 0) << lane),
         }
     }
 }

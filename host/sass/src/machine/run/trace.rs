@@ -1,20 +1,25 @@
 //! Where a run went, and what made it go there.
 
+use fixedbitset::FixedBitSet;
 use index_vec::{IndexVec, index_vec};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::registers::LaneMask;
 use crate::flow::BlockId;
 use crate::machine::slice::Slice;
 use crate::machine::switch::SharedUse;
 use crate::machine::term::Word;
 use crate::values::EventId;
 
+/// A set of a cluster's threads. Each warp has 32 places, however many lanes it has.
+pub(crate) type Threads = FixedBitSet;
+
 #[derive(Debug)]
 pub(crate) struct Trace {
     /// The warps of a block, as bits, that ran each event.
     pub events: IndexVec<EventId, u32>,
-    /// The edges that were taken at a choice.
-    pub edges: FxHashSet<(BlockId, BlockId)>,
+    /// The threads that took each edge at a choice.
+    pub edges: FxHashMap<(BlockId, BlockId), Threads>,
     pub goals: FxHashSet<Goal>,
     /// The first choice that met each goal, if inputs played a part in it. In order.
     pub decisions: Vec<Decision>,
@@ -34,7 +39,7 @@ pub(crate) struct Trace {
 /// A way for a run to go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Goal {
-    /// The first or the last lane of a group finds a branch's condition to be `truth`, after `trips` rounds
+    /// The first or the last lane of a group that an input steers finds a branch's condition to be `truth`, after `trips` rounds
     /// of the loop that the branch can leave.
     Branch { block: BlockId, trips: u32, is_last_lane: bool, truth: bool },
     /// A jump takes this entry of its table.
@@ -75,6 +80,13 @@ impl Trace {
             remainders,
             shared,
         }
+    }
+
+    pub(super) fn take(&mut self, edge: (BlockId, BlockId), warp: usize, lanes: LaneMask) {
+        const BITS: usize = usize::BITS as usize;
+        let (threads, first) = (self.edges.entry(edge).or_default(), warp * 32);
+        threads.grow(first + 32);
+        threads.as_mut_slice()[first / BITS] |= (lanes as usize) << (first % BITS);
     }
 
     pub(super) fn decide(&mut self, goal: Goal, condition: Word) {

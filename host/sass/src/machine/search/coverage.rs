@@ -1,23 +1,25 @@
 //! Whether the runs have shown enough. A kernel is decided once each of its syncs has been passed in a run
 //! that finished, or is out of reach in this launch.
 
+use std::cell::LazyCell;
+
 use fixedbitset::FixedBitSet;
 use index_vec::{IndexVec, index_vec};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::reach::Reach;
 use crate::flow::BlockId;
 use crate::machine::run::{Ending, Goal, Record};
-use crate::machine::slice::End;
 use crate::machine::switch::SharedUse;
-use crate::machine::{Awaited, Misuse, Setup, Stall, Waiters};
+use crate::machine::{Awaited, Misuse, Setup, Shape, Stall, Waiters};
 use crate::undecided::Undecided;
 use crate::values::{EventId, EventKind, Sources};
 
 #[derive(Debug)]
 pub(crate) struct Coverage {
     /// Whether a run depended on no input, so that there is no other.
-    pub has_run_without_inputs: bool,
+    pub has_only_run: bool,
     /// Whether an input played a part in the count of a barrier or an mbarrier.
     pub has_made_up_counts: bool,
     /// Whether a run was stopped at a limit.
@@ -27,37 +29,28 @@ pub(crate) struct Coverage {
     passed: FixedBitSet,
     /// For the mbarriers at each offset, the most phases that a wait of those runs saw to be over.
     phases: FxHashMap<u32, u32>,
-    /// The edges that any run took.
-    edges: FxHashSet<(BlockId, BlockId)>,
-    /// The branches in which an input played a part.
-    steered: FxHashSet<BlockId>,
+    reach: Reach,
     /// The warps, as bits, that ran each event in any run.
     warps: IndexVec<EventId, u32>,
     /// In the runs that finished, the counters whose remainder has decided each branch.
     remainders: FxHashSet<(BlockId, u32)>,
     shared: SharedUse,
-    /// The branches on a remainder or a switch that will go no way that they have not.
-    exhausted: FxHashSet<BlockId>,
 }
 
 impl Coverage {
-    pub(super) fn new(setup: &Setup<'_>) -> Self {
-        let passed = FixedBitSet::with_capacity(setup.slice.program.values.events.len());
-        let (has_run_without_inputs, has_made_up_counts, has_finished, phases, edges, steered) =
-            Default::default();
+    pub(super) fn new(setup: &Setup<'_>, shape: Shape) -> Self {
+        let events = setup.slice.program.values.events.len();
         Self {
-            has_run_without_inputs,
-            has_made_up_counts,
+            has_only_run: false,
+            has_made_up_counts: false,
             has_cut_run: false,
-            has_finished,
-            passed,
-            phases,
-            edges,
-            steered,
+            has_finished: false,
+            passed: FixedBitSet::with_capacity(events),
+            phases: FxHashMap::default(),
+            reach: Reach::new(shape),
             remainders: FxHashSet::default(),
             shared: SharedUse::default(),
-            exhausted: FxHashSet::default(),
-            warps: index_vec![0; setup.slice.program.values.events.len()],
+            warps: index_vec![0; events],
         }
     }
 
@@ -66,17 +59,14 @@ impl Coverage {
         Record { ending, awaited, trace, .. }: &Record,
         setup: &Setup<'_>,
     ) {
-        self.has_run_without_inputs |= trace.influences.is_empty();
+        // One that has fewer steps than those before may only have been stopped short of its inputs.
+        self.has_only_run |= trace.influences.is_empty() && !self.has_finished;
         self.has_made_up_counts |=
             trace.goals.iter().any(|goal| matches!(goal, Goal::Count { .. }));
         self.has_cut_run |= matches!(ending, Ending::Cut);
-        self.edges.extend(&trace.edges);
+        self.reach.add(trace);
         self.shared.add(&trace.shared);
         self.warps.iter_mut().zip(&trace.events).for_each(|(all, warps)| *all |= warps);
-        self.steered.extend(trace.goals.iter().filter_map(|goal| match *goal {
-            Goal::Branch { block, .. } | Goal::Entry { block, .. } => Some(block),
-            Goal::Count { .. } => None,
-        }));
         if matches!(ending, Ending::Finished) {
             self.has_finished = true;
             for (&offset, &phases) in &trace.phases {
@@ -132,21 +122,7 @@ impl Coverage {
     /// Whether these runs took every way that a test of an `index` sent those of `other`. A launch that is
     /// too small to have all of the kernel's roles does not.
     pub(crate) fn has_roles_of(&self, other: &Self, index: Sources, setup: &Setup<'_>) -> bool {
-        let is_role = |&&(from, _): &&(BlockId, BlockId)| {
-            other.fixed_sources(setup, from).is_some_and(|it| it.has(index))
-        };
-        other.edges.iter().filter(is_role).all(|edge| self.edges.contains(edge))
-    }
-
-    /// What a branch depends on, if it goes the same way in every run of one shape.
-    fn fixed_sources(&self, setup: &Setup<'_>, branch: BlockId) -> Option<Sources> {
-        let (End::Branch(choice) | End::Table(Some(choice))) = setup.slice.blocks[branch].end
-        else {
-            return None;
-        };
-        let sources = setup.slice.program.summaries.sources(choice);
-        (!self.steered.contains(&branch) && !sources.has(Sources::PHI.and(Sources::MEMORY)))
-            .then_some(sources)
+        self.reach.has_roles_of(&other.reach, index, setup)
     }
 
     /// The first sync that is neither passed nor out of reach.
@@ -172,11 +148,11 @@ impl Coverage {
             .map(|(id, _)| word(&id))
             .collect_vec();
         let polls = criteria.polls.iter().filter(move |id| !polled.contains(&word(id)));
-        let reachable = self.reachable(setup);
+        let reachable = LazyCell::new(|| self.reach.blocks(setup));
         criteria.syncs.iter().chain(polls).copied().filter(move |id| {
             !is_passed(id)
                 && reachable.contains(program.block_of(*id).index())
-                && !(self.has_finished && self.has_run_without_inputs)
+                && !(self.has_finished && self.has_only_run)
         })
     }
 
@@ -192,15 +168,15 @@ impl Coverage {
         counts.retain(|branch, count| {
             has_tried_every_count && *count >= setup.remainders[branch].period
         });
-        self.exhausted = counts.into_keys().collect();
+        self.reach.exhausted = counts.into_keys().collect();
 
         let events = setup.slice.blocks.iter().flat_map(|block| &block.events);
         let unrun = events.copied().filter(|&id| self.warps[id] == 0).collect_vec();
         let switches = setup.switches.iter().filter(|&(branch, &read)| {
-            !self.steered.contains(branch)
+            !self.reach.steered.contains(branch)
                 && self.shared.is_settled(setup.slice.program, read, &unrun)
         });
-        self.exhausted.extend(switches.map(|(branch, _)| branch));
+        self.reach.exhausted.extend(switches.map(|(branch, _)| branch));
         self.open_sync(setup) != open
     }
 
@@ -218,26 +194,6 @@ impl Coverage {
             }
         };
         Some(Undecided::at(instruction, reason))
-    }
-
-    /// The blocks that other inputs might bring a thread to.
-    fn reachable(&self, setup: &Setup<'_>) -> FixedBitSet {
-        let successors = &setup.slice.dependence.successors;
-        let mut reached = FixedBitSet::with_capacity(successors.len());
-        let mut pending = vec![BlockId::ENTRY];
-        while let Some(from) = pending.pop() {
-            if !reached.put(from.index()) {
-                let taken = successors[from].iter().filter(|&&to| self.edges.contains(&(from, to)));
-                let is_settled =
-                    self.exhausted.contains(&from) || self.fixed_sources(setup, from).is_some();
-                if is_settled && taken.clone().next().is_some() {
-                    pending.extend(taken);
-                } else {
-                    pending.extend(&successors[from]);
-                }
-            }
-        }
-        reached
     }
 }
 

@@ -7,6 +7,7 @@
 mod blame;
 mod coverage;
 mod judge;
+mod reach;
 mod solve;
 
 use std::collections::VecDeque;
@@ -96,7 +97,7 @@ pub(super) fn survey(
         is_unfit,
         needs_fitting_fields,
         has_dead_arms: false,
-        coverage: Coverage::new(setup),
+        coverage: Coverage::new(setup, shape),
         undecided,
         trouble: None,
     };
@@ -106,7 +107,7 @@ pub(super) fn survey(
         setup,
         steps_left,
         survey,
-        flawless: Coverage::new(setup),
+        flawless: Coverage::new(setup, shape),
         met,
         attempts,
         tried,
@@ -123,17 +124,11 @@ pub(super) fn survey(
         }
     }
     if setup.is_brief {
-        for seed in Scenario::sparse_seeds() {
-            if !search.is_settled() && search.survey.coverage.open_sync(setup).is_some() {
-                search.try_scenario(seed);
-            }
-        }
+        search.try_while_open(Scenario::sparse_seeds());
     }
-    while !search.is_settled()
-        && let Some((parent, position)) = search.next_decision()
-    {
-        search.reverse(&parent, position);
-    }
+    search.reverse_decisions();
+    search.try_while_open(Scenario::full_seeds(shape));
+    search.reverse_decisions();
     search.conclude()
 }
 
@@ -143,8 +138,24 @@ impl Search<'_> {
         *self.steps_left == 0
             || self.survey.is_unfit
             || self.survey.stall.is_some()
-            || self.survey.coverage.has_run_without_inputs
+            || self.survey.coverage.has_only_run
             || self.suspects.len() >= limits::STALLS
+    }
+
+    fn try_while_open(&mut self, seeds: impl Iterator<Item = Scenario>) {
+        for seed in seeds {
+            if !self.is_settled() && self.survey.coverage.open_sync(self.setup).is_some() {
+                self.try_scenario(seed);
+            }
+        }
+    }
+
+    fn reverse_decisions(&mut self) {
+        while !self.is_settled()
+            && let Some((parent, position)) = self.next_decision()
+        {
+            self.reverse(&parent, position);
+        }
     }
 
     fn next_decision(&mut self) -> Option<(Rc<Parent>, usize)> {
