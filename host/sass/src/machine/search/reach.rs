@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use fixedbitset::FixedBitSet;
 use index_vec::{IndexVec, index_vec};
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::flow::BlockId;
@@ -79,28 +80,38 @@ impl Reach {
         reached.iter().enumerate().filter(|(_, it)| !it.is_clear()).map(|(at, _)| at).collect()
     }
 
-    /// The threads that are known never to take an edge. A test of a thread's place says nothing of those that no
-    /// run has brought to it.
+    /// The threads that are known never to take an edge.
     fn turned_away(&self, setup: &Setup<'_>, from: BlockId, to: BlockId) -> Threads {
-        let is_by_place = match self.fixed_sources(setup, from) {
-            _ if self.exhausted.contains(&from) => false,
-            Some(sources) => sources.has(PLACE),
+        let sources = match self.fixed_sources(setup, from) {
+            _ if self.exhausted.contains(&from) => Sources::default(),
+            Some(sources) => sources,
             None => return Threads::new(),
         };
-        let arms = setup.slice.dependence.successors[from].iter();
-        let mut came = Threads::new();
-        arms.filter_map(|&arm| self.edges.get(&(from, arm))).for_each(|it| came.union_with(it));
-        match self.edges.get(&(from, to)) {
-            Some(took) if is_by_place => came.difference_with(took),
-            Some(_) => came.clear(),
-            None if is_by_place || came.is_clear() => {}
-            None => came = self.every_thread(),
+        let went = |to| self.edges.get(&(from, to)).map(|threads| self.alike(threads, sources));
+        let mut others = Threads::new();
+        let arms = setup.slice.dependence.successors[from].iter().filter(|&&arm| arm != to);
+        arms.filter_map(|&arm| went(arm)).for_each(|threads| others.union_with(&threads));
+        others.difference_with(&went(to).unwrap_or_default());
+        others
+    }
+
+    /// The threads that go the same ways as these at a test of `sources`. A test of a thread's place says nothing
+    /// of those that no run has brought to it.
+    fn alike(&self, threads: &Threads, sources: Sources) -> Threads {
+        match (sources.has(PLACE), sources.has(Sources::VOTE)) {
+            (false, _) => self.every_thread(),
+            (true, true) => {
+                let warps = threads.ones().map(|thread| thread / 32).dedup();
+                warps.flat_map(|warp| warp * 32..(warp + 1) * 32).collect()
+            }
+            (true, false) => threads.clone(),
         }
-        came
     }
 
     fn every_thread(&self) -> Threads {
         let (threads, places) = (self.shape.threads() as usize, self.shape.warps() * 32);
-        (0..self.shape.blocks()).flat_map(|rank| (rank * places..).take(threads)).collect()
+        let mut all = Threads::with_capacity(self.shape.blocks() * places);
+        (0..all.len()).step_by(places).for_each(|first| all.insert_range(first..first + threads));
+        all
     }
 }
