@@ -70,6 +70,20 @@ fn a_fatbin_is_unpacked_only_for_a_kernel_that_it_has_however_it_is_compressed()
 }
 
 #[test]
+fn relocatable_code_is_not_unpacked_for_a_kernel_that_it_lacks() {
+    let files = Files::new();
+    let (_, toolkit) = (compressed(&files, "speed"), logging_toolkit(&files));
+    let section = r#"asm(".section __nv_relfatbin, \"a\"\n.balign 8\n.incbin \"speed.fatbin\"");"#;
+    files.write("unit.c", section);
+    files.run("cc -c unit.c");
+    let message =
+        refusal(check(files.path("unit.o")).args(["-k", "third", "--cuda"]).arg(&toolkit));
+    assert!(message.contains("bank::first_thread"), "{message}");
+    let log = fs::read_to_string(toolkit.join("bin/cuobjdump.log")).unwrap_or_default();
+    assert!(!log.contains("Extracting"), "{log}");
+}
+
+#[test]
 fn code_that_does_not_decompress_is_damaged_and_not_short_of_a_kernel() {
     let files = Files::new();
     for mode in ["speed", "size"] {

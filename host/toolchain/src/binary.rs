@@ -40,7 +40,7 @@ pub struct Wanted<'a> {
     pub gpus: &'a [Arch],
     /// Places in the list of [`Embedded::ranges`] to leave out, unless the binary's units are linked to each other.
     pub except: &'a [usize],
-    /// Chooses among what is left of each fatbin, with the same exception.
+    /// Chooses among what is left of each fatbin.
     pub sieve: Option<&'a dyn Sieve>,
 }
 
@@ -75,7 +75,7 @@ impl Embedded {
                     has_foreign_code |= fatbin.entries.iter().any(|it| it.kind == Kind::Other);
                     let mut entries = needed(&fatbin, wanted.gpus);
                     has_entries |= !entries.is_empty();
-                    if let Some(sieve) = wanted.sieve.filter(|_| !layout.is_relocatable) {
+                    if let Some(sieve) = wanted.sieve {
                         entries = sieve.sift(entries);
                     }
                     if entries.is_empty() {
