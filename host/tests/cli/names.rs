@@ -1,6 +1,9 @@
 //! Choosing kernels by name, and names that are too long or too odd to print.
 
-use std::{os::unix::fs::PermissionsExt, path::PathBuf};
+use std::{
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
 
 use fs_err as fs;
 use itertools::Itertools;
@@ -43,6 +46,11 @@ fn logging_toolkit(files: &Files) -> PathBuf {
     files.path("toolkit")
 }
 
+fn has_unpacked(toolkit: &Path) -> bool {
+    fs::read_to_string(toolkit.join("bin/cuobjdump.log"))
+        .is_ok_and(|log| log.contains("Extracting"))
+}
+
 /// A fatbin of `locks.cubin` and `locks.ptx`.
 fn compressed(files: &Files, mode: &str) -> PathBuf {
     let images = "--image3=kind=elf,sm=75,file=locks.cubin --image3=kind=ptx,sm=52,file=locks.ptx";
@@ -57,15 +65,14 @@ fn a_fatbin_is_unpacked_only_for_a_kernel_that_it_has_however_it_is_compressed()
     for mode in ["none", "speed", "size"] {
         let files = Files::new();
         let (fatbin, toolkit) = (compressed(&files, mode), logging_toolkit(&files));
-        let was_unpacked = || {
-            let log = fs::read_to_string(toolkit.join("bin/cuobjdump.log"));
-            log.is_ok_and(|log| log.contains("Extracting"))
-        };
         let with = |kernel| ["-t", "sm_75", "-k", kernel, "--cuda", toolkit.to_str().unwrap()];
         let message = refusal(check(&fatbin).args(with("third")));
-        assert!(message.contains("bank::first_thread") && !was_unpacked(), "{mode}: {message}");
+        assert!(
+            message.contains("bank::first_thread") && !has_unpacked(&toolkit),
+            "{mode}: {message}"
+        );
         assert_eq!(verdicts(&fatbin, &with("bank::*")), ON_SM_75);
-        assert!(was_unpacked(), "{mode}");
+        assert!(has_unpacked(&toolkit), "{mode}");
     }
 }
 
@@ -79,8 +86,7 @@ fn relocatable_code_is_not_unpacked_for_a_kernel_that_it_lacks() {
     let message =
         refusal(check(files.path("unit.o")).args(["-k", "third", "--cuda"]).arg(&toolkit));
     assert!(message.contains("bank::first_thread"), "{message}");
-    let log = fs::read_to_string(toolkit.join("bin/cuobjdump.log")).unwrap_or_default();
-    assert!(!log.contains("Extracting"), "{log}");
+    assert!(!has_unpacked(&toolkit));
 }
 
 #[test]

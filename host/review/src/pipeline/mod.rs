@@ -276,11 +276,7 @@ impl<'a> Pipeline<'a> {
         origin: &Origin<'_>,
         threads: Threads,
     ) -> Vec<KernelReview> {
-        let review = |entry| self.kernel(entry, attributes, origin, None);
-        match threads {
-            Threads::All => entries.par_iter().filter_map(review).collect(),
-            Threads::This => entries.iter().filter_map(review).collect(),
-        }
+        threads.filter_map(entries, |entry| self.kernel(entry, attributes, origin, None))
     }
 
     /// `callee` is the symbol of the one function of a [table] that its pointers are taken to lead to.
@@ -394,6 +390,19 @@ impl<'a> Pipeline<'a> {
 pub(crate) enum Threads {
     This,
     All,
+}
+
+impl Threads {
+    fn filter_map<J: Sync, R: Send>(
+        self,
+        jobs: &[J],
+        work: impl Fn(&J) -> Option<R> + Send + Sync,
+    ) -> Vec<R> {
+        match self {
+            Self::All => jobs.par_iter().filter_map(work).collect(),
+            Self::This => jobs.iter().filter_map(work).collect(),
+        }
+    }
 }
 
 /// That of machine code for `sass`, which was made from PTX for that GPU unless it says otherwise.

@@ -1,18 +1,21 @@
 //! The way through a table of functions that is too large to follow at once: the kernel is checked with each in turn.
 
+use std::rc::Rc;
+
 use itertools::Itertools;
-use rayon::prelude::*;
 use warplock_formats::cubin::Index;
 use warplock_sass::{Attributes, demangle};
 use warplock_toolchain::Cubin;
 
-use super::{Origin, Pipeline, Threads};
+use super::{Origin, Pipeline};
 use crate::{Error, KernelReview, Result};
 
 /// A kernel, and the functions that it is to be checked with.
 pub(super) struct Table<'a> {
     pub(super) cubin: &'a Cubin,
     pub(super) kernel: &'a str,
+    /// The cubin's, which all its tables share.
+    attributes: Rc<Attributes>,
     /// Their symbols, in parts that are disassembled together.
     parts: Vec<Vec<String>>,
 }
@@ -23,15 +26,21 @@ impl Pipeline<'_> {
         &self,
         cubin: &'a Cubin,
         index: &Index,
-        kernels: impl Iterator<Item = &'a str>,
+        kernels: impl ExactSizeIterator<Item = &'a str>,
     ) -> Result<Vec<Table<'a>>> {
-        let Some(pattern) = self.reviewer.callee.as_deref().filter(|_| index.is_linked) else {
+        let may_have_any = index.is_linked && kernels.len() > 0;
+        let Some(pattern) = self.reviewer.callee.as_deref().filter(|_| may_have_any) else {
             return Ok(Vec::new());
         };
-        let attributes = Attributes::of_cubin(&cubin.read()?);
+        let attributes = Rc::new(Attributes::of_cubin(&cubin.read()?));
         let table = |kernel| {
             let parts = attributes.pointees_in_parts(kernel, pattern);
-            (!parts.is_empty()).then_some(Table { cubin, kernel, parts })
+            (!parts.is_empty()).then(|| Table {
+                cubin,
+                kernel,
+                attributes: Rc::clone(&attributes),
+                parts,
+            })
         };
         Ok(kernels.filter_map(table).collect())
     }
@@ -42,7 +51,7 @@ impl Pipeline<'_> {
         table: &Table<'_>,
         origin: &Origin<'_>,
     ) -> Result<Vec<KernelReview>> {
-        let attributes = Attributes::of_cubin(&table.cubin.read()?);
+        let attributes = &*table.attributes;
         self.progress.inc_length(table.parts.iter().map(|part| part.len() as u64).sum());
         let mut reviews = Vec::new();
         for part in &table.parts {
@@ -56,14 +65,11 @@ impl Pipeline<'_> {
                 reason: format!("nvdisasm finds no code for `{}`", table.kernel),
             })?;
             let review = |callee: &String| {
-                let review = self.kernel(&entry, &attributes, origin, Some(callee));
+                let review = self.kernel(&entry, attributes, origin, Some(callee));
                 self.progress.inc(1);
                 Some(KernelReview { callee: Some(demangle(callee)), ..review? })
             };
-            match self.threads {
-                Threads::All => reviews.par_extend(part.par_iter().filter_map(review)),
-                Threads::This => reviews.extend(part.iter().filter_map(review)),
-            }
+            reviews.extend(self.threads.filter_map(part, review));
         }
         Ok(reviews)
     }

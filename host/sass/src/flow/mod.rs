@@ -121,10 +121,14 @@ impl Flow {
         self.blocks[block].successors.iter().any(|&to| !self.is_inside(to, of_loop))
     }
 
+    /// The earliest block that a thread in `block` can come to: the header of its outermost loop, or else itself.
+    pub(crate) fn earliest_from(&self, block: BlockId) -> BlockId {
+        self.loops_around(block).last().map_or(block, |outermost| self.loops[outermost].header)
+    }
+
     /// Whether a thread can get from one block to the other, going round loops if need be.
     pub(crate) fn can_reach(&self, from: BlockId, to: BlockId) -> bool {
-        let outermost = self.loops_around(from).last();
-        self.leads_forward(outermost.map_or(from, |around| self.loops[around].header), to)
+        self.leads_forward(self.earliest_from(from), to)
     }
 
     /// Whether a thread can get from one block to the other without going round a loop.

@@ -87,9 +87,7 @@ impl Observer for Producer<'_> {
     }
 
     fn edge(&mut self, _: BlockId, to: BlockId, _: &mut Path<Self::State>) -> bool {
-        let flow = &self.context.program.flow;
-        let earliest =
-            flow.loops_around(to).last().map_or(to, |outermost| flow.loops[outermost].header);
+        let earliest = self.context.program.flow.earliest_from(to);
         self.raises.iter().any(|&raise| earliest <= self.context.program.block_of(raise))
     }
 }

@@ -135,9 +135,7 @@ impl Lanes<'_> {
         if pending.iter().map(|&(_, input)| input).all_unique() {
             return None;
         }
-        let dominator = flow.blocks[block].dominator;
-        let first =
-            flow.loops_around(dominator).last().map_or(dominator, |it| flow.loops[it].header);
+        let first = flow.earliest_from(flow.blocks[block].dominator);
         let mut ahead = FxHashMap::<_, SmallVec<_>>::default();
         while let Some((at, input)) = pending.pop() {
             let known = ahead.entry(at).or_default();

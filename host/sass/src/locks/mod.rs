@@ -216,9 +216,7 @@ impl<'a> Lock<'a> {
 
     /// Whether a thread in `block` may still come to an access to the lock.
     fn is_ahead_of(&self, program: &Program<'_>, block: BlockId) -> bool {
-        let flow = &program.flow;
-        let earliest =
-            flow.loops_around(block).last().map_or(block, |outermost| flow.loops[outermost].header);
+        let earliest = program.flow.earliest_from(block);
         self.accesses.last().is_some_and(|&last| earliest <= program.block_of(last))
             || self.index.near(block).any(|wait| wait.exits.iter().any(|exit| exit.1 == block))
     }

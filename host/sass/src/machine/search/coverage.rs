@@ -148,11 +148,10 @@ impl Coverage {
             .map(|(id, _)| word(&id))
             .collect_vec();
         let polls = criteria.polls.iter().filter(move |id| !polled.contains(&word(id)));
+        let has_other_runs = !(self.has_finished && self.has_only_run);
         let reachable = LazyCell::new(|| self.reach.blocks(setup));
         criteria.syncs.iter().chain(polls).copied().filter(move |id| {
-            !is_passed(id)
-                && reachable.contains(program.block_of(*id).index())
-                && !(self.has_finished && self.has_only_run)
+            has_other_runs && !is_passed(id) && reachable.contains(program.block_of(*id).index())
         })
     }
 
