@@ -4,16 +4,18 @@ use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::flow::{Flow, Pointees};
+use itertools::Itertools;
+
+use crate::facts::flow::{Flow, Pointees};
+use crate::facts::lanes::{BlockLayout, Lanes};
+use crate::facts::program::Program;
+use crate::facts::waits::Waits;
 use crate::isa::Class;
-use crate::lanes::{Lanes, Shape};
+use crate::lints::Linter;
 use crate::marks::{self, Mark};
-use crate::program::Program;
 use crate::ptx::Hazards;
-use crate::rules::Context;
 use crate::undecided::Undecided;
-use crate::waits::Waits;
-use crate::{Finding, Instruction, Kernel, Launch, Level, Options, Rule, machine};
+use crate::{Finding, Instruction, Kernel, Label, Launch, Level, Options, Rule, machine};
 
 const ARCHITECTURES: std::ops::RangeInclusive<u32> = 50..=121;
 
@@ -183,27 +185,28 @@ impl Kernel {
         let required = || attributes?.required_block;
         let block =
             options.block.or_else(required).or_else(|| options.ptx?.required_block(&self.symbol));
-        let lanes = Lanes::new(&program, Shape::new(&program, block));
+        let lanes = Lanes::new(&program, BlockLayout::new(&program, block));
         let no_launch = Launch::default();
         let launch = options.launch.unwrap_or(&no_launch);
         let outcome = is_followed
             .then(|| machine::examine(&program, &lanes, &waits.waits, block, launch, attributes));
-        let context = Context::new(&program, &lanes, &waits, outcome.unwrap_or_default(), options);
-        let findings = context.check();
-        let assumptions = context.assumptions();
+        let outcome = outcome.unwrap_or_default();
+        let linter = Linter::new(&program, &lanes, &waits, options);
+        let findings = merge(linter.findings(), outcome.findings(&program));
+        let assumptions = outcome.assumptions.into_iter().chain(linter.assumption()).collect();
         if !program.spend(0) {
             let reason = "it has too many paths through its locks and waits to follow";
             return Analysis { undecided: Some(Undecided::everywhere(reason)), ..analysis };
         }
-        analysis.marks.extend(marks::by_role(&context));
+        analysis.marks.extend(marks::by_role(&linter));
         analysis.marks.sort_unstable();
         analysis.marks.dedup();
         Analysis {
             findings,
             undecided: program.undecided.get().cloned(),
-            roles: marks::roles(&context),
+            roles: marks::roles(&program, &outcome.roles),
             assumptions,
-            undecided_barrier: context.machine.undecided,
+            undecided_barrier: outcome.undecided,
             ..analysis
         }
     }
@@ -225,4 +228,21 @@ impl Kernel {
         self.instructions.iter().any(is_suspect)
             || hazards.is_some_and(|it| it != Hazards::default())
     }
+}
+
+/// The findings of the lints and of the machine, with each fault told once.
+fn merge(lints: Vec<Finding>, machine: Vec<Finding>) -> Vec<Finding> {
+    // A hang on a lock stalls the machine too, and the lock's own rule explains it better.
+    let errors = lints.iter().filter(|finding| finding.level() == Level::Error);
+    let explained = errors.flat_map(Finding::labels).map(Label::instruction).collect_vec();
+    let holds_at_sync = lints.iter().any(|finding| finding.rule() == Rule::SyncWhileHeld);
+    let is_explained = |finding: &Finding| {
+        matches!(finding.rule(), Rule::BarrierDeadlock | Rule::ConditionalDeadlock)
+            && (holds_at_sync
+                || finding.labels().iter().any(|label| explained.contains(&label.instruction())))
+    };
+    let all = lints.into_iter().chain(machine).filter(|finding| !is_explained(finding));
+    // Each copy of a callee finds its fault again.
+    let place = |finding: &Finding| (finding.rule(), finding.labels()[0].instruction());
+    all.unique_by(place).sorted_by_key(Finding::rule).collect()
 }

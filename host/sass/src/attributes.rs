@@ -51,6 +51,16 @@ pub(crate) struct Parameter {
     pub size: u32,
 }
 
+/// The offset of a kernel's first parameter in constant bank 0. What lies before it is the driver's.
+pub(crate) fn first_parameter(architecture: u32) -> u32 {
+    match architecture {
+        ..70 => 0x140,
+        70..90 => 0x160,
+        90..100 => 0x210,
+        _ => 0x380,
+    }
+}
+
 impl Attributes {
     /// Reads them from a cubin. What it does not understand it skips: the disassembler is the judge of validity.
     pub fn of_cubin(cubin: &[u8]) -> Self {

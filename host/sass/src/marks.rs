@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::Kernel;
+use crate::facts::program::Program;
+use crate::facts::values::{EventId, EventKind, Operation};
 use crate::isa::Class;
-use crate::locks::Lock;
-use crate::rules::{Context, reconvergence_points, stale_read, wording::numbered};
-use crate::values::{EventKind, Operation};
+use crate::lints::locks::Lock;
+use crate::lints::{Linter, reconvergence_points, stale_read};
+use crate::wording::numbered;
 
 /// The part that an instruction plays in synchronisation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -63,8 +65,8 @@ pub(crate) fn by_opcode(kernel: &Kernel) -> impl Iterator<Item = (usize, Mark)> 
     })
 }
 
-pub(crate) fn by_role(context: &Context<'_>) -> Vec<(usize, Mark)> {
-    let program = context.program;
+pub(crate) fn by_role(linter: &Linter<'_>) -> Vec<(usize, Mark)> {
+    let program = linter.program;
     let mark = |mark| move |event| (program.event(event).instruction, mark);
     let mut marks = Vec::new();
     for (id, event) in program.events() {
@@ -77,14 +79,14 @@ pub(crate) fn by_role(context: &Context<'_>) -> Vec<(usize, Mark)> {
             });
         }
     }
-    for wait in context.waits {
+    for wait in linter.waits {
         let code = wait.losers().iter().flat_map(|&block| program.flow.blocks[block].code.clone());
         marks.extend(code.map(|index| (index, Mark::SpinLoop)));
         marks.extend(reconvergence_points(program, wait).map(mark(Mark::Reconvergence)));
     }
     // A CAS loop that never refreshes its value has the shape of a lock, and is none.
-    let is_lock = |lock: &&Lock<'_>| lock.waits.iter().all(|it| stale_read(context, it).is_none());
-    for Lock { usage, .. } in context.locks.iter().filter(is_lock) {
+    let is_lock = |lock: &&Lock<'_>| lock.waits.iter().all(|it| stale_read(linter, it).is_none());
+    for Lock { usage, .. } in linter.locks.iter().filter(is_lock) {
         let accesses =
             usage.held.keys().copied().filter(|&event| program.event(event).access().is_some());
         marks.extend(usage.acquires.iter().copied().map(mark(Mark::Acquire)));
@@ -95,10 +97,10 @@ pub(crate) fn by_role(context: &Context<'_>) -> Vec<(usize, Mark)> {
 }
 
 /// The warps of a block that the machine saw at each sync, by instruction.
-pub(crate) fn roles(context: &Context<'_>) -> BTreeMap<usize, String> {
+pub(crate) fn roles(program: &Program<'_>, syncs: &[(EventId, u32)]) -> BTreeMap<usize, String> {
     let mut roles = BTreeMap::new();
-    for &(event, warps) in &context.machine.roles {
-        *roles.entry(context.program.event(event).instruction).or_insert(0) |= warps;
+    for &(event, warps) in syncs {
+        *roles.entry(program.event(event).instruction).or_insert(0) |= warps;
     }
     let named = |warps: u32| numbered("warp", (0..32).filter(|warp| warps >> warp & 1 == 1));
     roles.into_iter().map(|(instruction, warps)| (instruction, named(warps))).collect()

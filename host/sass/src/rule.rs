@@ -41,7 +41,7 @@ macro_rules! rules {
 
         impl Rule {
             /// Every rule, errors first.
-            pub const ALL: &[Self] = &errors_first([$(Self::$variant),*], [$(Level::$level),*]);
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
 
             /// The name on the command line and in reports, such as `warp-deadlock`.
             pub fn name(self) -> &'static str {
@@ -66,19 +66,6 @@ macro_rules! rules {
     };
 }
 
-/// A program may have stored a rule as its number, so a new one goes last whatever its level.
-const fn errors_first<const N: usize>(mut rules: [Rule; N], levels: [Level; N]) -> [Rule; N] {
-    let (mut errors, mut index) = (0, 0);
-    while index < N {
-        if matches!(levels[index], Level::Error) {
-            rules.split_at_mut(index + 1).0.split_at_mut(errors).1.rotate_right(1);
-            errors += 1;
-        }
-        index += 1;
-    }
-    rules
-}
-
 rules! {
     WarpDeadlock "warp-deadlock" Error "lanes spin without yielding for a write that a parked lane would make",
     SyncWhileHeld "sync-while-held" Error "a barrier, warp sync, vote or shuffle inside a lock waits for threads that still contend for it",
@@ -88,17 +75,17 @@ rules! {
     StaleExpected "stale-expected" Error "a CAS loop retries a value that it read once and never refreshes",
     WaitRemoved "wait-removed" Error "the PTX waits on a weak load and the SASS does not",
     LocalAtomic "local-atomic" Error "an unguarded atomic on local memory",
+    BarrierDeadlock "barrier-deadlock" Error "threads of a block or cluster wait on barriers, mbarriers, warp collectives, flags or registers, and none can go on",
+    NotResident "not-resident" Error "all blocks wait for each other, and the grid has more than a GPU can hold at once",
     MissingFence "missing-fence" Warning "data under a lock or behind a signal, without acquire after reading that or release before writing it",
     NarrowScope "narrow-scope" Warning "a lock, signal or counter that blocks share, whose atomic or fence reaches one block",
     FloatCompare "float-compare" Warning "a CAS loop that ends on float equality, so NaN hangs it",
     LockOrder "lock-order" Warning "two locks taken in both orders",
-    BarrierDeadlock "barrier-deadlock" Error "threads of a block or cluster wait on barriers, mbarriers, warp collectives, flags or registers, and none can go on",
     ConditionalDeadlock "conditional-deadlock" Warning "a deadlock for some arguments or data only",
     BarrierMisuse "barrier-misuse" Warning "a use of a barrier that is undefined or depends on the schedule, though it may finish",
     EarlyRelease "early-release" Warning "one thread unlocks or signals for others that may still be using the data",
     UnguardedAccess "unguarded-access" Warning "data that a lock guards is read before the acquire or written after the release",
     MissedSignal "missed-signal" Warning "blocks wait for a value that can come and go before a slow one looks",
-    NotResident "not-resident" Error "all blocks wait for each other, and the grid has more than a GPU can hold at once",
 }
 
 /// A name that is no rule's. Its message lists the rules.

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use crate::flow::{Flow, Pointees};
-use crate::program::Program;
+use crate::facts::flow::{Flow, Pointees};
+use crate::facts::program::Program;
 use crate::{Kernel, Listing};
 
 /// A listing from instructions and `label:`s, parted by semicolons. `->label` names a target.

@@ -9,8 +9,8 @@ use super::polls::Poll;
 use super::position::{Position, Positions};
 use super::thread::{Location, Thread, Time, shared_offset};
 use crate::core_dump::Grid;
-use crate::program::Program;
-use crate::values::{Access, Action, EventId, EventKind, Mbarrier, Operation};
+use crate::facts::program::Program;
+use crate::facts::values::{Access, Action, EventId, EventKind, Mbarrier, Operation};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Standing<'a> {

@@ -5,9 +5,9 @@ use itertools::Itertools;
 use super::awaited::{Arrivals, Awaited, Standing, Wait};
 use super::position::Position;
 use super::thread::{Numbers, Time};
-use crate::flow::{BlockId, LoopId};
-use crate::program::Program;
-use crate::values::{EventId, EventKind};
+use crate::facts::flow::{BlockId, LoopId};
+use crate::facts::program::Program;
+use crate::facts::values::{EventId, EventKind};
 
 /// A thread that may be at a named barrier.
 struct Arrival {

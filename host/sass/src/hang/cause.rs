@@ -8,7 +8,7 @@ use super::mbarrier::MbarrierState;
 use super::signals::Needs;
 use super::thread::Location;
 use crate::core_dump::{Grid, ResidentBlock};
-use crate::rules::wording::{counted, listed, numbered};
+use crate::wording::{counted, listed, numbered};
 
 pub(super) fn causes(grid: &Grid<'_>, groups: &[Group<'_>], needs: &[Needs]) -> Vec<String> {
     let waits = |index: &usize| groups[*index].awaited().is_some();

@@ -6,8 +6,8 @@ use super::CallPath;
 use super::awaited::{Awaited, Standing, Wait};
 use super::polls::Poll;
 use super::position::call_path;
-use crate::flow::BlockId;
-use crate::program::Program;
+use crate::facts::flow::BlockId;
+use crate::facts::program::Program;
 
 #[derive(Debug)]
 pub(super) struct Group<'a> {

@@ -17,9 +17,9 @@ mod thread;
 
 use crate::Kernel;
 use crate::core_dump::Grid;
-use crate::flow::Flow;
-use crate::program::Program;
-use crate::values::{Relays, Values};
+use crate::facts::flow::Flow;
+use crate::facts::program::Program;
+use crate::facts::values::{Relays, Values};
 
 use position::{Positions, Stacks};
 

@@ -5,10 +5,10 @@
 
 use itertools::Itertools;
 
-use crate::flow::{BlockId, LoopId};
-use crate::program::Program;
-use crate::values::{Access, Action, Event, EventId, EventKind, Op, Scope, Space, Value};
-use crate::waits::Waits;
+use crate::facts::flow::{BlockId, LoopId};
+use crate::facts::program::Program;
+use crate::facts::values::{Access, Action, Event, EventId, EventKind, Op, Scope, Space, Value};
+use crate::facts::waits::Waits;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Poll {

@@ -7,10 +7,10 @@ use super::CallPath;
 use super::polls::{Poll, Polls};
 use crate::Kernel;
 use crate::core_dump::{Grid, Lane};
-use crate::flow::{BlockId, Pointees};
+use crate::facts::flow::{BlockId, Pointees};
+use crate::facts::program::Program;
+use crate::facts::values::{Barrier, EventId, EventKind, Value};
 use crate::isa::{self, Class, Register};
-use crate::program::Program;
-use crate::values::{Barrier, EventId, EventKind, Value};
 
 /// Each different call stack of a grid, as instructions. One that is outside the kernel's code is left out.
 pub(super) struct Stacks<'a>(Vec<(&'a [u64], CallPath)>);

@@ -9,9 +9,11 @@ use super::awaited::{Awaited, Standing, Wait};
 use super::groups::Group;
 use super::mbarrier::MbarrierState;
 use super::thread::{Location, Numbers, RANK_SHIFT, Thread, Time, shared_offset};
-use crate::program::Program;
-use crate::values::{Access, Blocks, EventId, EventKind, Mbarrier, Operation, Sources, Value};
-use crate::words::{Overlap, Word};
+use crate::facts::program::Program;
+use crate::facts::values::{
+    Access, Blocks, EventId, EventKind, Mbarrier, Operation, Sources, Value,
+};
+use crate::facts::words::{Overlap, Word};
 
 /// Whom a wait depends on.
 #[derive(Debug, Default)]

@@ -12,8 +12,8 @@ use super::signals::{self, Needs};
 use super::thread::Location;
 use super::{Hang, Signal, ThreadGroup, cause};
 use crate::core_dump::Grid;
-use crate::program::Program;
-use crate::rules::wording::{self, counted, numbered};
+use crate::facts::program::Program;
+use crate::wording::{self, counted, numbered};
 
 pub(super) fn tell<'a>(program: &'a Program<'a>, grid: &Grid<'_>, groups: &[Group<'a>]) -> Hang {
     let needs = (0..groups.len()).map(|index| signals::needs(program, groups, index)).collect_vec();

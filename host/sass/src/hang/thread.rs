@@ -4,10 +4,10 @@ use rustc_hash::FxHashMap;
 
 use super::position::Position;
 use crate::core_dump::{Grid, Lane, ResidentBlock, Warp};
-use crate::flow::BlockId;
+use crate::facts::flow::BlockId;
+use crate::facts::program::Program;
+use crate::facts::values::{Access, Node, Op, Space, Value};
 use crate::limits;
-use crate::program::Program;
-use crate::values::{Access, Node, Op, Space, Value};
 
 /// A shared address has its block's rank in the cluster above this many bits.
 pub(super) const RANK_SHIFT: u32 = 24;

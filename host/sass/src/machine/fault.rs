@@ -1,6 +1,6 @@
 //! What can go wrong in a run. Warps are numbered through the cluster.
 
-use crate::values::EventId;
+use crate::facts::values::EventId;
 
 /// Threads wait, and none can go on.
 #[derive(Clone, Debug)]

@@ -7,11 +7,11 @@ use index_vec::{IndexVec, index_vec};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use crate::flow::{BlockId, Dependence};
-use crate::lanes::{Lanes, Uniformity};
-use crate::program::Program;
-use crate::values::{Access, Action, Barrier, EventId, EventKind, Op, Space};
-use crate::waits::Wait;
+use crate::facts::flow::{BlockId, Dependence};
+use crate::facts::lanes::{Lanes, Uniformity};
+use crate::facts::program::Program;
+use crate::facts::values::{Access, Action, Barrier, EventId, EventKind, Op, Space};
+use crate::facts::waits::Wait;
 
 /// What to slice a kernel on.
 #[derive(Debug)]

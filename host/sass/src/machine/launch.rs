@@ -4,13 +4,13 @@ use itertools::{Itertools, iproduct};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::input::Input;
-use crate::attributes::{KernelAttributes, Parameter};
+use crate::attributes::{KernelAttributes, Parameter, first_parameter};
+use crate::facts::program::Program;
+use crate::facts::values::{Blocks, EventKind, Mbarrier, Op, Operation, Space};
+use crate::facts::words;
 use crate::hash::scramble;
 use crate::limits;
-use crate::program::Program;
 use crate::undecided::Undecided;
-use crate::values::{Blocks, EventKind, Mbarrier, Op, Operation, Space};
-use crate::words;
 use crate::{Argument, BlockShape, Launch};
 
 /// Made-up pointers are this far apart, and the buffers that were given lie above them all.
@@ -170,16 +170,6 @@ pub(crate) struct Arguments<'a> {
     /// Each with its address.
     buffers: Vec<(u32, &'a [u8])>,
     temporaries: Vec<(u32, &'a [u8])>,
-}
-
-/// Its offset in constant bank 0. What lies before is the driver's.
-pub(crate) fn first_parameter(architecture: u32) -> u32 {
-    match architecture {
-        ..70 => 0x140,
-        70..90 => 0x160,
-        90..100 => 0x210,
-        _ => 0x380,
-    }
 }
 
 impl<'a> Arguments<'a> {

@@ -8,6 +8,7 @@ mod gate;
 mod input;
 mod launch;
 mod remainder;
+mod rules;
 mod run;
 mod search;
 mod slice;
@@ -18,20 +19,20 @@ mod term;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(crate) use fault::{Awaited, Misuse, MisuseKind, Phase, Stall, Waiters};
+use fault::{Awaited, Misuse, MisuseKind, Phase, Stall, Waiters};
 use gate::Criteria;
-pub(crate) use input::Input;
-pub(crate) use launch::{Arguments, Shape, first_parameter};
+use input::Input;
+use launch::{Arguments, Shape};
 use search::Survey;
 use slice::Slice;
 
 use crate::attributes::KernelAttributes;
-use crate::flow::BlockId;
-use crate::lanes::Lanes;
-use crate::program::Program;
+use crate::facts::flow::BlockId;
+use crate::facts::lanes::Lanes;
+use crate::facts::program::Program;
+use crate::facts::values::{EventId, EventKind, Sources};
+use crate::facts::waits::Wait;
 use crate::undecided::Undecided;
-use crate::values::{EventId, EventKind, Sources};
-use crate::waits::Wait;
 use crate::{BlockShape, Launch, limits};
 
 /// A thread is given registers in multiples of this.
@@ -40,14 +41,14 @@ const REGISTER_UNIT: u32 = 8;
 /// What the machine found.
 #[derive(Debug, Default)]
 pub(crate) struct Outcome<'a> {
-    pub deadlock: Option<Deadlock>,
-    pub misuses: Vec<(Misuse, Evidence)>,
+    deadlock: Option<Deadlock>,
+    misuses: Vec<(Misuse, Evidence)>,
     pub undecided: Option<Undecided>,
     /// What it took to be so without knowing.
     pub assumptions: Vec<String>,
     /// The warps of a block, as bits, that ran each sync.
     pub roles: Vec<(EventId, u32)>,
-    pub arguments: Option<Arguments<'a>>,
+    arguments: Option<Arguments<'a>>,
 }
 
 #[derive(Debug)]

@@ -6,10 +6,10 @@
 use rustc_hash::FxHashMap;
 
 use super::slice::{End, Slice};
-use crate::flow::BlockId;
+use crate::facts::flow::BlockId;
+use crate::facts::program::Program;
+use crate::facts::values::{Node, Op, Sources, Value};
 use crate::limits;
-use crate::program::Program;
-use crate::values::{Node, Op, Sources, Value};
 
 /// A condition that tests the low bits of a loop's counter.
 #[derive(Debug)]

@@ -8,11 +8,11 @@ use index_vec::{IndexVec, define_index_type, index_vec};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::flow::{BlockId, Dependence, LoopId};
+use crate::facts::flow::{BlockId, Dependence, LoopId};
+use crate::facts::program::Program;
+use crate::facts::values::{Access, Event, EventId, EventKind, Op, Sources, Space, Value};
+use crate::facts::words::{Overlap, Word};
 use crate::isa::Class;
-use crate::program::Program;
-use crate::values::{Access, Event, EventId, EventKind, Op, Sources, Space, Value};
-use crate::words::{Overlap, Word};
 
 /// Rough times in nanoseconds. They only choose which of the possible schedules is run.
 const INSTRUCTION_TIME: u64 = 3;
@@ -28,7 +28,7 @@ pub(super) struct Slice<'a> {
     pub program: &'a Program<'a>,
     pub dependence: &'a Dependence,
     pub nodes: IndexVec<Slot, Node>,
-    pub blocks: IndexVec<BlockId, Block>,
+    pub blocks: IndexVec<BlockId, SlicedBlock>,
     slots: Vec<Option<Slot>>,
     producers: FxHashMap<Value, EventId>,
 }
@@ -44,7 +44,7 @@ pub(super) enum Node {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Block {
+pub(super) struct SlicedBlock {
     pub events: Vec<EventId>,
     /// Indices into the graph's phis.
     pub phis: Vec<usize>,
@@ -299,7 +299,7 @@ impl<'a> Slicer<'a> {
         }
     }
 
-    fn block(&self, block: BlockId) -> Block {
+    fn block(&self, block: BlockId) -> SlicedBlock {
         let (program, values) = (self.program, &self.program.values.blocks[block]);
         let end = match (&self.dependence.successors[block][..], values.condition) {
             ([], _) if traps(program, block) => End::Trap,
@@ -321,7 +321,7 @@ impl<'a> Slicer<'a> {
         let instructions = program.flow.blocks[block].code.len() as u64;
         let is_needed =
             |&phi: &usize| self.values.contains(program.graph().phis[phi].value.index());
-        Block {
+        SlicedBlock {
             events: program
                 .events_in(block)
                 .map(|(id, _)| id)

@@ -6,9 +6,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::slice::{End, Slice};
-use crate::flow::BlockId;
-use crate::program::Program;
-use crate::values::{EventId, Sources, Space};
+use crate::facts::flow::BlockId;
+use crate::facts::program::Program;
+use crate::facts::values::{EventId, Sources, Space};
 
 /// What runs did with shared memory, by offset.
 #[derive(Debug, Default)]

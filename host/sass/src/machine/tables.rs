@@ -4,10 +4,10 @@
 use rustc_hash::FxHashMap;
 
 use super::launch::symbol_address;
-use crate::flow::BlockId;
+use crate::facts::flow::BlockId;
+use crate::facts::program::Program;
+use crate::facts::values::{Op, Selector, Value};
 use crate::hash::scramble;
-use crate::program::Program;
-use crate::values::{Op, Selector, Value};
 
 /// Each value of a selector, with its target.
 type Table = Vec<(u32, BlockId)>;

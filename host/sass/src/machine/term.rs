@@ -5,7 +5,7 @@ use index_vec::{IndexVec, define_index_type};
 use rustc_hash::FxHashSet;
 
 use super::input::Input;
-use crate::values::Op;
+use crate::facts::values::Op;
 
 define_index_type! {
     /// A term's arguments come before it.
@@ -13,7 +13,7 @@ define_index_type! {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Word {
+pub(super) struct Concolic {
     pub number: u32,
     /// `None` if no input plays a part in it.
     pub term: Option<TermId>,
@@ -22,33 +22,33 @@ pub(super) struct Word {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Term {
     Input(Input, u32),
-    Applied(Op, [Word; 3]),
+    Applied(Op, [Concolic; 3]),
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Terms(pub IndexVec<TermId, Term>);
 
-impl From<u32> for Word {
+impl From<u32> for Concolic {
     fn from(number: u32) -> Self {
         Self { number, term: None }
     }
 }
 
-impl From<bool> for Word {
+impl From<bool> for Concolic {
     fn from(truth: bool) -> Self {
         u32::from(truth).into()
     }
 }
 
 impl Terms {
-    pub(super) fn input(&mut self, input: Input, number: u32) -> Word {
-        Word { number, term: Some(self.0.push(Term::Input(input, number))) }
+    pub(super) fn input(&mut self, input: Input, number: u32) -> Concolic {
+        Concolic { number, term: Some(self.0.push(Term::Input(input, number))) }
     }
 
-    pub(super) fn apply(&mut self, op: Op, args: [Word; 3]) -> Word {
+    pub(super) fn apply(&mut self, op: Op, args: [Concolic; 3]) -> Concolic {
         let number = op.apply(args.map(|arg| arg.number)).unwrap_or_default();
         let [a, b, c] = args;
-        let zero = Word::default();
+        let zero = Concolic::default();
         match op {
             _ if a.term.is_none() && b.term.is_none() && c.term.is_none() => number.into(),
             Op::Select if a.term.is_none() => {
@@ -62,16 +62,21 @@ impl Terms {
             Op::And | Op::Mul | Op::MulHigh { .. } if a == zero || b == zero => zero,
             Op::Add | Op::Or | Op::Xor if b == zero => a,
             Op::Add | Op::Or | Op::Xor if a == zero => b,
-            _ => Word { number, term: Some(self.0.push(Term::Applied(op, args))) },
+            _ => Concolic { number, term: Some(self.0.push(Term::Applied(op, args))) },
         }
     }
 
-    pub(super) fn binary(&mut self, op: Op, a: impl Into<Word>, b: impl Into<Word>) -> Word {
-        self.apply(op, [a.into(), b.into(), Word::default()])
+    pub(super) fn binary(
+        &mut self,
+        op: Op,
+        a: impl Into<Concolic>,
+        b: impl Into<Concolic>,
+    ) -> Concolic {
+        self.apply(op, [a.into(), b.into(), Concolic::default()])
     }
 
     /// The terms that `words` are made of, in order.
-    pub(super) fn parts(&self, words: impl IntoIterator<Item = Word>) -> Vec<TermId> {
+    pub(super) fn parts(&self, words: impl IntoIterator<Item = Concolic>) -> Vec<TermId> {
         let mut seen = FxHashSet::default();
         let mut pending: Vec<TermId> = words.into_iter().filter_map(|word| word.term).collect();
         while let Some(term) = pending.pop() {
@@ -85,7 +90,7 @@ impl Terms {
     }
 
     /// The inputs that play a part in `words`, with their values, in the order of their first use.
-    pub(super) fn inputs(&self, words: impl IntoIterator<Item = Word>) -> Vec<(Input, u32)> {
+    pub(super) fn inputs(&self, words: impl IntoIterator<Item = Concolic>) -> Vec<(Input, u32)> {
         let input = |term: TermId| match self.0[term] {
             Term::Input(input, number) => Some((input, number)),
             Term::Applied(..) => None,

@@ -2,9 +2,9 @@
 
 use super::*;
 use crate::PtxModule;
-use crate::paths::{Facts, KnownBits};
+use crate::facts::paths::{Facts, KnownBits};
+use crate::facts::values::Op;
 use crate::testing::program;
-use crate::values::Op;
 
 const LOCK: &str = "BSSY B0, ->b; a: ATOMG.E.CAS.STRONG.GPU PT, R0, [R2], RZ, R5; ISETP.NE.AND P0, PT, R0, RZ, PT; @P0 BRA ->a; BSYNC B0; b: NOP";
 

@@ -7,11 +7,11 @@ use super::order::{Clock, Moment};
 use super::registers::Vector;
 use super::warp::{Group, State};
 use super::{Active, Ending, Goal, Run};
+use crate::facts::values::{Barrier, EventId, EventKind, Op, Value};
 use crate::machine::fault::MisuseKind;
 use crate::machine::gate::only_exits;
-use crate::machine::term::Word;
+use crate::machine::term::Concolic;
 use crate::undecided::Undecided;
-use crate::values::{Barrier, EventId, EventKind, Op, Value};
 
 /// What one block of the cluster owns.
 #[derive(Debug, Default)]
@@ -29,8 +29,8 @@ pub(super) struct Generation {
     pub number: u32,
     pub arrivals: Vec<Moment>,
     /// In threads, if any arrival has given one.
-    pub count: Option<Word>,
-    votes: Word,
+    pub count: Option<Concolic>,
+    votes: Concolic,
     clock: Clock,
     earlier_arrivals: Vec<Moment>,
     earlier_clock: Clock,
@@ -101,7 +101,7 @@ impl Run<'_> {
     }
 
     /// Reads how many threads a barrier is for. If that is made up, the likely numbers are worth a try.
-    pub(super) fn read_count(&mut self, active: Active, event: EventId, count: Value) -> Word {
+    pub(super) fn read_count(&mut self, active: Active, event: EventId, count: Value) -> Concolic {
         let count = self.read(active, count).first(active.lanes);
         let shape = self.world.shape;
         for (guess, likely) in (0..).zip([shape.threads(), shape.warps() as u32, 32, 128]) {
@@ -111,7 +111,7 @@ impl Run<'_> {
         count
     }
 
-    fn check_arrival(&mut self, id: u32, count: Option<Word>, moment: Moment) {
+    fn check_arrival(&mut self, id: u32, count: Option<Concolic>, moment: Moment) {
         let (program, rank) = (self.setup.slice.program, self.rank(moment.warp));
         let generation = &self.blocks[rank].barriers[id as usize];
         let first = generation.arrivals.first().copied();

@@ -5,8 +5,10 @@ use smallvec::SmallVec;
 use super::registers::{LaneMask, Vector, each_lane};
 use super::warp::State;
 use super::{Active, Run};
-use crate::machine::term::{Terms, Word};
-use crate::values::{Action, Collective, EventId, EventKind, Exchange, Op, Shuffle, Value, Vote};
+use crate::facts::values::{
+    Action, Collective, EventId, EventKind, Exchange, Op, Shuffle, Value, Vote,
+};
+use crate::machine::term::{Concolic, Terms};
 
 /// The groups that run a barrier or an exchange as one, each with its own copy of the instruction.
 pub(super) type Party = SmallVec<[(Active, EventId); 2]>;
@@ -136,10 +138,10 @@ pub(super) fn lanes_of(party: &Party) -> LaneMask {
 }
 
 /// The lanes in which a predicate is true.
-pub(super) fn ballot(terms: &mut Terms, predicate: &Vector, lanes: LaneMask) -> Word {
+pub(super) fn ballot(terms: &mut Terms, predicate: &Vector, lanes: LaneMask) -> Concolic {
     match predicate {
         Vector::Same(truth) => terms.binary(Op::Mul, *truth, lanes),
-        Vector::Each(truths) => each_lane(lanes).fold(Word::default(), |ballot, lane| {
+        Vector::Each(truths) => each_lane(lanes).fold(Concolic::default(), |ballot, lane| {
             let bit = terms.binary(Op::Mul, truths[lane], 1_u32 << lane);
             terms.binary(Op::Or, ballot, bit)
         }),
@@ -173,7 +175,7 @@ fn shuffle_source(mode: Shuffle, lane: usize, index: u32, clamp: u32) -> Option<
 }
 
 /// What an atomic or a reduction makes of two words.
-pub(super) fn combine(terms: &mut Terms, action: Action, a: Word, b: Word) -> Word {
+pub(super) fn combine(terms: &mut Terms, action: Action, a: Concolic, b: Concolic) -> Concolic {
     match action {
         Action::Add => terms.binary(Op::Add, a, b),
         Action::And => terms.binary(Op::And, a, b),

@@ -6,11 +6,11 @@ use smallvec::SmallVec;
 use super::registers::{LaneMask, Vector, each_lane};
 use super::warp::{Group, Round, State};
 use super::{Active, Ending, Goal, Run};
-use crate::flow::BlockId;
+use crate::facts::flow::BlockId;
+use crate::facts::values::{Op, Value};
 use crate::limits;
 use crate::machine::slice::End;
 use crate::undecided::Undecided;
-use crate::values::{Op, Value};
 
 type Arms = SmallVec<[(BlockId, LaneMask); 2]>;
 

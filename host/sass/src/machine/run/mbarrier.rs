@@ -8,10 +8,10 @@ use super::order::{Clock, Moment};
 use super::registers::{LaneMask, Vector, each_lane};
 use super::warp::{Read, State};
 use super::{Active, Ending, Goal, Run};
+use crate::facts::values::{self, Blocks, EventId, Op, Operation, Value};
 use crate::machine::fault::MisuseKind;
 use crate::machine::input::Input;
-use crate::machine::term::Word;
-use crate::values::{self, Blocks, EventId, Op, Operation, Value};
+use crate::machine::term::Concolic;
 
 /// How long a copy takes, in nanoseconds.
 const COPY_TIME: u64 = 1000;
@@ -47,7 +47,7 @@ pub(super) struct Mbarrier {
 }
 
 impl Mbarrier {
-    fn new(made: Moment, count: Word) -> Self {
+    fn new(made: Moment, count: Concolic) -> Self {
         let (arrivals, signallers, clock, completed, earlier, observers, waits) =
             Default::default();
         Self {
@@ -179,7 +179,7 @@ impl Run<'_> {
             Operation::Init { count } => {
                 let count = self.read_count(active, moment.event, count);
                 // A count that follows from the block's shape is never 0 for the shape that is meant.
-                if count == Word::default() && self.world.shape.is_block_guessed {
+                if count == Concolic::default() && self.world.shape.is_block_guessed {
                     self.ending = Some(Ending::Unfit);
                 }
                 self.mbarriers.insert(location, Mbarrier::new(moment, count));
@@ -197,14 +197,20 @@ impl Run<'_> {
                 self.mbarriers
                     .entry(location)
                     .and_modify(|mbarrier| mbarrier.has_tensor_copy = true);
-                self.update_mbarrier(moment, location, Word::default(), Word::default(), false);
+                self.update_mbarrier(
+                    moment,
+                    location,
+                    Concolic::default(),
+                    Concolic::default(),
+                    false,
+                );
             }
             Operation::TakeWork { response } => {
                 self.answer_request(active, location, response);
                 self.update_mbarrier(
                     moment,
                     location,
-                    Word::default(),
+                    Concolic::default(),
                     16_u32.wrapping_neg().into(),
                     false,
                 );
@@ -222,13 +228,13 @@ impl Run<'_> {
         }
     }
 
-    fn total(&mut self, active: Active, amount: Value) -> Word {
+    fn total(&mut self, active: Active, amount: Value) -> Concolic {
         let amounts = self.read(active, amount);
         let total = match amounts {
             Vector::Same(amount) => {
                 self.world.terms.binary(Op::Mul, amount, active.lanes.count_ones())
             }
-            Vector::Each(_) => each_lane(active.lanes).fold(Word::default(), |sum, lane| {
+            Vector::Each(_) => each_lane(active.lanes).fold(Concolic::default(), |sum, lane| {
                 self.world.terms.binary(Op::Add, sum, amounts.at(lane))
             }),
         };
@@ -237,7 +243,7 @@ impl Run<'_> {
     }
 
     /// A copy moves a multiple of 16 bytes, so a made-up size is worth trying as one.
-    fn try_whole_copies(&mut self, event: EventId, bytes: Word) {
+    fn try_whole_copies(&mut self, event: EventId, bytes: Concolic) {
         let terms = &mut self.world.terms;
         let (rest, is_some) =
             (terms.binary(Op::And, bytes, 15), terms.binary(Op::Less { signed: false }, 0, bytes));
@@ -249,8 +255,8 @@ impl Run<'_> {
         &mut self,
         moment: Moment,
         location: Location,
-        arrivals: Word,
-        bytes: Word,
+        arrivals: Concolic,
+        bytes: Concolic,
         drops: bool,
     ) {
         let (clock, offset) = (&self.warps[moment.warp].clock, location.address());
@@ -348,7 +354,7 @@ impl Run<'_> {
         let terms = &mut self.world.terms;
         let raised = terms.binary(Op::ShiftLeft, z, 16);
         let is_valid = terms.binary(Op::Less { signed: false }, self.requests, taken);
-        let words = [x, terms.binary(Op::Or, y, raised), is_valid, Word::default()];
+        let words = [x, terms.binary(Op::Or, y, raised), is_valid, Concolic::default()];
         for (part, word) in words.into_iter().enumerate() {
             self.store(active.warp, first.word(part), 0, 4, word);
         }

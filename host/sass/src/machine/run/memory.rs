@@ -7,10 +7,10 @@ use super::order::Clock;
 use super::registers::{Vector, each_lane};
 use super::warp::{Read, State};
 use super::{Active, Ending, Run};
+use crate::facts::values::{Access, Action, EventId, Op, Space};
+use crate::facts::words;
 use crate::machine::input::Input;
-use crate::machine::term::Word;
-use crate::values::{Access, Action, EventId, Op, Space};
-use crate::words;
+use crate::machine::term::Concolic;
 
 /// A shared address has its block's rank above this many bits.
 const OFFSET_BITS: u32 = 24;
@@ -59,7 +59,7 @@ impl Location {
 pub(super) struct Memory {
     /// How many changes there have been.
     pub changes: u64,
-    words: FxHashMap<Location, Word>,
+    words: FxHashMap<Location, Concolic>,
     /// The number of the last change to each word or mbarrier.
     last_changes: FxHashMap<Location, u64>,
     /// What is past for a thread that reads each flag.
@@ -67,7 +67,7 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    pub(super) fn written(&self, location: Location) -> Option<Word> {
+    pub(super) fn written(&self, location: Location) -> Option<Concolic> {
         self.words.get(&location).copied()
     }
 
@@ -88,7 +88,7 @@ impl Run<'_> {
             && data.iter().chain([&addresses]).all(|vector| matches!(vector, Vector::Same(_)));
         let acting = if is_alike { 1 << active.lanes.trailing_zeros() } else { active.lanes };
 
-        let mut results = vec![[Word::default(); 32]; if access.reads() { parts } else { 0 }];
+        let mut results = vec![[Concolic::default(); 32]; if access.reads() { parts } else { 0 }];
         for lane in each_lane(acting) {
             self.world.steps += 2 * parts as u64;
             let address = addresses.at(lane).number;
@@ -96,11 +96,11 @@ impl Run<'_> {
                 break;
             };
             self.trace_shared(id, access, location, addresses.at(lane));
-            let old: [Word; 8] = std::array::from_fn(|part| {
+            let old: [Concolic; 8] = std::array::from_fn(|part| {
                 if part < results.len() {
                     self.load(location.word(part), address, access.size)
                 } else {
-                    Word::default()
+                    Concolic::default()
                 }
             });
             results.iter_mut().zip(old).for_each(|(words, old)| words[lane] = old);
@@ -111,7 +111,7 @@ impl Run<'_> {
             if !access.writes() {
                 continue;
             }
-            let mut new: [Word; 8] = std::array::from_fn(|part| {
+            let mut new: [Concolic; 8] = std::array::from_fn(|part| {
                 data.get(part).map(|it| it.at(lane)).unwrap_or_default()
             });
             if access.is_atomic() {
@@ -119,7 +119,7 @@ impl Run<'_> {
                 let updated = self.update(access, [old[0], old[1]], [new[0], new[1]], expected);
                 new[..2].copy_from_slice(&updated);
                 if let Action::CompareAndSwap { reports_success: true, .. } = access.action {
-                    let numbers = |pair: &[Word]| {
+                    let numbers = |pair: &[Concolic]| {
                         pair.iter().take(parts).map(|it| it.number).collect::<Vec<_>>()
                     };
                     results[0][lane] =
@@ -142,7 +142,13 @@ impl Run<'_> {
         State::Ready
     }
 
-    fn trace_shared(&mut self, id: EventId, access: &Access, location: Location, address: Word) {
+    fn trace_shared(
+        &mut self,
+        id: EventId,
+        access: &Access,
+        location: Location,
+        address: Concolic,
+    ) {
         if self.setup.switches.is_empty() || location.rank().is_none() {
             return;
         }
@@ -166,7 +172,7 @@ impl Run<'_> {
         id: EventId,
         access: &Access,
         lane: usize,
-        address: Word,
+        address: Concolic,
     ) -> Option<Location> {
         let number = address.number;
         Some(match access.space {
@@ -206,7 +212,7 @@ impl Run<'_> {
         rank < self.blocks.len()
     }
 
-    fn contents(&mut self, location: Location) -> Word {
+    fn contents(&mut self, location: Location) -> Concolic {
         self.memory.words.get(&location).copied().unwrap_or_else(|| match location {
             Location::Global(address) => match self.world.arguments.contents(address) {
                 Some(number) => number.into(),
@@ -217,7 +223,7 @@ impl Run<'_> {
         })
     }
 
-    fn load(&mut self, location: Location, address: u32, size: u32) -> Word {
+    fn load(&mut self, location: Location, address: u32, size: u32) -> Concolic {
         let word = self.contents(location);
         if size >= 4 {
             return word;
@@ -233,7 +239,7 @@ impl Run<'_> {
         location: Location,
         address: u32,
         size: u32,
-        mut word: Word,
+        mut word: Concolic,
     ) {
         if size < 4 {
             let (old, shift) = (self.contents(location), address % 4 * 8);
@@ -262,11 +268,11 @@ impl Run<'_> {
     fn update(
         &mut self,
         access: &Access,
-        old: [Word; 2],
-        data: [Word; 2],
-        expected: Option<[Word; 2]>,
-    ) -> [Word; 2] {
-        let whole = |[low, high]: [Word; 2]| {
+        old: [Concolic; 2],
+        data: [Concolic; 2],
+        expected: Option<[Concolic; 2]>,
+    ) -> [Concolic; 2] {
+        let whole = |[low, high]: [Concolic; 2]| {
             words::truncate(u64::from(high.number) << 32 | u64::from(low.number), access.size)
         };
         match access.action {
@@ -289,7 +295,7 @@ impl Run<'_> {
                 [combine(&mut self.world.terms, access.action, old[0], data[0]), old[1]]
             }
             _ => match words::apply(access, whole(old), whole(data), None) {
-                Some(new) => [new as u32, (new >> 32) as u32].map(Word::from),
+                Some(new) => [new as u32, (new >> 32) as u32].map(Concolic::from),
                 None => [self.world.input(Input::Data(access.size)); 2],
             },
         }

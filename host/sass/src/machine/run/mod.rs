@@ -32,8 +32,8 @@ use super::fault::{Misuse, MisuseKind, Stall};
 use super::input::Scenario;
 use super::launch::Shape;
 use super::term::Terms;
+use crate::facts::values::{EventId, EventKind, Value};
 use crate::limits;
-use crate::values::{EventId, EventKind, Value};
 
 /// How far a warp may get ahead of the others, in nanoseconds, before one of them is run.
 const QUANTUM: u64 = 100;

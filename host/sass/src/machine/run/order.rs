@@ -3,7 +3,7 @@
 //! A run takes one schedule. As in WEFT (Sharma, Bauer and Aiken, PLDI 2015), it stands for all of them if
 //! each use of a barrier happens after the whole of the use before it, so that arrivals pair in one way only.
 
-use crate::values::EventId;
+use crate::facts::values::EventId;
 
 /// One event of one warp.
 #[derive(Clone, Copy, Debug)]

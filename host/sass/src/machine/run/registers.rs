@@ -5,9 +5,9 @@ use std::rc::Rc;
 use index_vec::{IndexVec, index_vec};
 
 use super::world::World;
+use crate::facts::values::Op;
 use crate::machine::slice::{Node, Slot};
-use crate::machine::term::Word;
-use crate::values::Op;
+use crate::machine::term::Concolic;
 
 /// A set of a warp's lanes, as bits.
 pub(crate) type LaneMask = u32;
@@ -23,25 +23,25 @@ pub(crate) fn each_lane(mut lanes: LaneMask) -> impl Iterator<Item = usize> {
 /// A word for each of some lanes.
 #[derive(Clone, Debug)]
 pub(super) enum Vector {
-    Same(Word),
-    Each(Rc<[Word; 32]>),
+    Same(Concolic),
+    Each(Rc<[Concolic; 32]>),
 }
 
 impl Vector {
-    pub(super) fn of(lanes: LaneMask, mut word: impl FnMut(usize) -> Word) -> Self {
-        let mut words = [Word::default(); 32];
+    pub(super) fn of(lanes: LaneMask, mut word: impl FnMut(usize) -> Concolic) -> Self {
+        let mut words = [Concolic::default(); 32];
         each_lane(lanes).for_each(|lane| words[lane] = word(lane));
         common_word(&words, lanes).map_or_else(|| Self::Each(Rc::new(words)), Self::Same)
     }
 
-    pub(super) fn at(&self, lane: usize) -> Word {
+    pub(super) fn at(&self, lane: usize) -> Concolic {
         match self {
             Self::Same(word) => *word,
             Self::Each(words) => words[lane % 32],
         }
     }
 
-    pub(super) fn first(&self, lanes: LaneMask) -> Word {
+    pub(super) fn first(&self, lanes: LaneMask) -> Concolic {
         self.at(lanes.trailing_zeros() as usize)
     }
 
@@ -55,7 +55,7 @@ impl Vector {
         self.select(lanes, |word| word.term.is_some())
     }
 
-    fn select(&self, lanes: LaneMask, test: impl Fn(Word) -> bool) -> LaneMask {
+    fn select(&self, lanes: LaneMask, test: impl Fn(Concolic) -> bool) -> LaneMask {
         match self {
             Self::Same(word) => lanes * u32::from(test(*word)),
             Self::Each(words) => {
@@ -65,7 +65,7 @@ impl Vector {
     }
 }
 
-fn common_word(words: &[Word; 32], lanes: LaneMask) -> Option<Word> {
+fn common_word(words: &[Concolic; 32], lanes: LaneMask) -> Option<Concolic> {
     let first = words[lanes.trailing_zeros() as usize % 32];
     each_lane(lanes).all(|lane| words[lane] == first).then_some(first)
 }
@@ -86,7 +86,7 @@ impl Registers {
     pub(super) fn new(warp: usize, slots: usize) -> Self {
         Self {
             warp,
-            vectors: index_vec![Vector::Same(Word::default()); slots],
+            vectors: index_vec![Vector::Same(Concolic::default()); slots],
             valid: index_vec![0; slots],
             end: Slot::new(0),
             pending: Vec::new(),

@@ -6,11 +6,11 @@ use super::memory::Location;
 use super::order::Clock;
 use super::warp::{Group, Read, State};
 use super::{Ending, Run};
-use crate::flow::BlockId;
+use crate::facts::flow::BlockId;
+use crate::facts::values::{EventId, EventKind, Operation, Scope};
+use crate::facts::words;
 use crate::machine::fault::{Awaited, MisuseKind, Phase, Stall, Waiters};
-use crate::machine::term::Word;
-use crate::values::{EventId, EventKind, Operation, Scope};
-use crate::words;
+use crate::machine::term::Concolic;
 
 impl Run<'_> {
     /// Lets a group stop spinning on global memory, which another block or the host may write.
@@ -77,7 +77,7 @@ impl Run<'_> {
         }
     }
 
-    fn flags_awaited(&self) -> Vec<Word> {
+    fn flags_awaited(&self) -> Vec<Concolic> {
         let states = self.warps.iter().flat_map(|warp| &warp.groups).map(|group| &group.state);
         let reads = states
             .flat_map(|state| if let State::Spinning(reads) = state { &reads[..] } else { &[] });

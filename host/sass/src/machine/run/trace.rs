@@ -5,11 +5,11 @@ use index_vec::{IndexVec, index_vec};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::registers::LaneMask;
-use crate::flow::BlockId;
+use crate::facts::flow::BlockId;
+use crate::facts::values::EventId;
 use crate::machine::slice::Slice;
 use crate::machine::switch::SharedUse;
-use crate::machine::term::Word;
-use crate::values::EventId;
+use crate::machine::term::Concolic;
 
 /// A set of a cluster's threads. Each warp has 32 places, however many lanes it has.
 pub(crate) type Threads = FixedBitSet;
@@ -24,7 +24,7 @@ pub(crate) struct Trace {
     /// The first choice that met each goal, if inputs played a part in it. In order.
     pub decisions: Vec<Decision>,
     /// A word of each other branch and operand in which they did.
-    pub influences: Vec<Word>,
+    pub influences: Vec<Concolic>,
     /// The most mbarriers that one wait went through: the stages of its pipeline.
     pub stages: u32,
     /// For the mbarriers at each offset, the most phases that a wait has seen to be over.
@@ -51,7 +51,7 @@ pub(crate) enum Goal {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Decision {
     pub goal: Goal,
-    pub condition: Word,
+    pub condition: Concolic,
 }
 
 impl Goal {
@@ -89,7 +89,7 @@ impl Trace {
         threads.as_mut_slice()[first / BITS] |= (lanes as usize) << (first % BITS);
     }
 
-    pub(super) fn decide(&mut self, goal: Goal, condition: Word) {
+    pub(super) fn decide(&mut self, goal: Goal, condition: Concolic) {
         if condition.term.is_none() {
             return;
         }
@@ -100,7 +100,7 @@ impl Trace {
     }
 
     /// Notes that the run depends on a word.
-    pub(super) fn note(&mut self, word: Word) {
+    pub(super) fn note(&mut self, word: Concolic) {
         if word.term.is_some() && self.influences.last() != Some(&word) {
             self.influences.push(word);
         }

@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 use super::memory::Location;
 use super::order::Clock;
 use super::registers::{LaneMask, Registers, Vector};
-use crate::flow::{BlockId, LoopId};
-use crate::values::ReconvergencePoint;
+use crate::facts::flow::{BlockId, LoopId};
+use crate::facts::values::ReconvergencePoint;
 
 #[derive(Debug)]
 pub(super) struct Warp {
@@ -81,7 +81,7 @@ pub(super) struct Round {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Read {
     pub location: Location,
-    pub event: crate::values::EventId,
+    pub event: crate::facts::values::EventId,
 }
 
 impl Warp {

@@ -3,12 +3,12 @@
 use rustc_hash::FxHashMap;
 
 use super::registers::{LaneMask, Vector};
+use crate::facts::values::{Op, Value};
 use crate::machine::Setup;
 use crate::machine::input::{Input, Scenario};
 use crate::machine::launch::{Arguments, ClusterWord, Shape, symbol_address};
 use crate::machine::slice::Slice;
-use crate::machine::term::{Terms, Word};
-use crate::values::{Op, Value};
+use crate::machine::term::{Concolic, Terms};
 
 const STACK_TOP: u32 = 0x00ff_fc00;
 
@@ -22,7 +22,7 @@ pub(super) struct World<'a> {
     grid: Option<[u32; 3]>,
     literals: &'a [u32],
     scenario: &'a Scenario,
-    inputs: FxHashMap<Input, Word>,
+    inputs: FxHashMap<Input, Concolic>,
 }
 
 impl<'a> World<'a> {
@@ -32,14 +32,14 @@ impl<'a> World<'a> {
         Self { slice, arguments, shape, terms, steps, grid: *grid, literals, scenario, inputs }
     }
 
-    pub(super) fn input(&mut self, input: Input) -> Word {
+    pub(super) fn input(&mut self, input: Input) -> Concolic {
         *self
             .inputs
             .entry(input)
             .or_insert_with(|| self.terms.input(input, self.scenario.value(input)))
     }
 
-    pub(super) fn apply(&mut self, op: Op, args: [Word; 3]) -> Word {
+    pub(super) fn apply(&mut self, op: Op, args: [Concolic; 3]) -> Concolic {
         match op {
             Op::IndexedParameter { bank } => self.constant(bank, args[0].number),
             _ => self.terms.apply(op, args),
@@ -68,7 +68,7 @@ impl<'a> World<'a> {
             }
             Op::ClusterRank => rank.into(),
             Op::Stack => STACK_TOP.into(),
-            Op::LocalWindow | Op::SharedWindow => Word::default(),
+            Op::LocalWindow | Op::SharedWindow => Concolic::default(),
             Op::Other(_) | Op::Fetched => {
                 self.input(Input::Data(program.summaries.fingerprint(value)))
             }
@@ -76,7 +76,7 @@ impl<'a> World<'a> {
         })
     }
 
-    pub(super) fn block_index(&mut self, rank: u32, axis: u8) -> Word {
+    pub(super) fn block_index(&mut self, rank: u32, axis: u8) -> Concolic {
         let cluster = self.cluster_index(axis);
         let first = self.terms.binary(Op::Mul, cluster, self.shape.cluster[usize::from(axis)]);
         self.terms.binary(Op::Add, first, coordinate(self.shape.cluster, rank, axis))
@@ -87,9 +87,9 @@ impl<'a> World<'a> {
         Some((self.grid?[axis] / self.shape.cluster[axis]).max(1))
     }
 
-    fn cluster_index(&mut self, axis: u8) -> Word {
+    fn cluster_index(&mut self, axis: u8) -> Concolic {
         match self.given_clusters(axis) {
-            Some(1) => Word::default(),
+            Some(1) => Concolic::default(),
             Some(count) => {
                 let index = self.input(Input::Cluster(axis));
                 let is_inside = self.terms.binary(Op::Less { signed: false }, index, count);
@@ -99,15 +99,15 @@ impl<'a> World<'a> {
         }
     }
 
-    fn clusters(&mut self, axis: u8) -> Word {
-        self.given_clusters(axis).map(Word::from).unwrap_or_else(|| {
+    fn clusters(&mut self, axis: u8) -> Concolic {
+        self.given_clusters(axis).map(Concolic::from).unwrap_or_else(|| {
             let (index, later) = (self.cluster_index(axis), self.input(Input::LaterClusters(axis)));
             let others = self.terms.binary(Op::Add, index, later);
             self.terms.binary(Op::Add, others, 1)
         })
     }
 
-    fn constant(&mut self, bank: u8, offset: u32) -> Word {
+    fn constant(&mut self, bank: u8, offset: u32) -> Concolic {
         let side = |axis: u8| self.shape.cluster[usize::from(axis)];
         let cluster = ClusterWord::at(self.slice.program.kernel.architecture, offset);
         match (bank, offset.checked_sub(self.arguments.start), cluster) {

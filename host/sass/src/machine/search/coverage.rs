@@ -9,12 +9,12 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::reach::Reach;
-use crate::flow::BlockId;
+use crate::facts::flow::BlockId;
+use crate::facts::values::{EventId, EventKind, Sources};
 use crate::machine::run::{Ending, Goal, Record};
 use crate::machine::switch::SharedUse;
 use crate::machine::{Awaited, Misuse, Setup, Shape, Stall, Waiters};
 use crate::undecided::Undecided;
-use crate::values::{EventId, EventKind, Sources};
 
 #[derive(Debug)]
 pub(crate) struct Coverage {

@@ -1,14 +1,14 @@
 //! What the ending of a run says about the kernel.
 
 use super::{Search, Survey, blame};
-use crate::flow::BlockId;
+use crate::facts::flow::BlockId;
+use crate::facts::values::{EventId, EventKind};
 use crate::limits;
 use crate::machine::Evidence;
 use crate::machine::fault::{Misuse, Stall};
 use crate::machine::input::{Input, Scenario};
 use crate::machine::run::{Ending, Record};
 use crate::undecided::Undecided;
-use crate::values::{EventId, EventKind};
 
 /// A run that stalled.
 pub(super) struct Suspect {

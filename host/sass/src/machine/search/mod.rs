@@ -25,7 +25,7 @@ use super::input::{Input, Scenario};
 use super::launch::Shape;
 use super::run::{self, Decision, Ending, Goal, Record};
 use super::{Evidence, Setup};
-use crate::flow::BlockId;
+use crate::facts::flow::BlockId;
 use crate::limits;
 use crate::undecided::Undecided;
 

@@ -7,11 +7,11 @@ use index_vec::{IndexVec, index_vec};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::flow::BlockId;
+use crate::facts::flow::BlockId;
+use crate::facts::values::Sources;
 use crate::machine::run::{Goal, Threads, Trace};
 use crate::machine::slice::End;
 use crate::machine::{Setup, Shape};
-use crate::values::Sources;
 
 /// What tells the threads of a cluster apart.
 const PLACE: Sources = Sources::THREAD.and(Sources::CLUSTER_RANK).and(Sources::BLOCK_INDEX);

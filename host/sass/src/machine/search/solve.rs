@@ -9,11 +9,11 @@ use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+use crate::facts::values::Op;
 use crate::limits;
 use crate::machine::input::Input;
 use crate::machine::launch::pointer_address;
-use crate::machine::term::{Term, Terms, Word};
-use crate::values::Op;
+use crate::machine::term::{Concolic, Term, Terms};
 
 /// The conditions of a run's decisions, as one program that can be run on other inputs.
 pub(super) struct Solver {
@@ -49,7 +49,7 @@ pub(super) struct Solution {
 }
 
 impl Solver {
-    pub(super) fn new(terms: &Terms, conditions: &[Word]) -> Self {
+    pub(super) fn new(terms: &Terms, conditions: &[Concolic]) -> Self {
         let (mut steps, mut numbers) = (Vec::new(), Vec::new());
         // Every warp computes the same terms afresh.
         let mut known = FxHashMap::default();

@@ -1,0 +1,218 @@
+//! Which threads reach each block, and how values differ between them.
+//!
+//! A test of the thread index is simply computed for every thread, so its spelling does not matter.
+
+mod election;
+mod footprints;
+mod thread_values;
+mod uniformity;
+
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
+
+use fixedbitset::FixedBitSet;
+use index_vec::{IndexVec, index_vec};
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub(crate) use footprints::Footprints;
+pub(crate) use thread_values::ThreadValues;
+pub(crate) use uniformity::Uniformity;
+
+use crate::BlockShape;
+use crate::facts::flow::BlockId;
+use crate::facts::program::Program;
+use crate::facts::values::{Node, Op, Sources, Value};
+use crate::limits;
+
+/// Blocks far enough apart to show up an index that wraps round.
+const DISTANT_BLOCKS: [u32; 6] = [0, 1, 2, 1 << 4, 1 << 8, 105 << 14];
+
+/// The launch shape, given or assumed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct BlockLayout {
+    pub sizes: [u32; 3],
+    pub is_given: bool,
+}
+
+impl BlockLayout {
+    pub(crate) fn new(program: &Program<'_>, given: Option<BlockShape>) -> Self {
+        let reads = |axis| program.graph().has_leaf(Op::Thread(axis));
+        let assumed = || match (reads(1), reads(2)) {
+            (_, true) => [8, 8, 8],
+            (true, _) => [16, 16, 1],
+            _ => [1024, 1, 1],
+        };
+        Self {
+            sizes: given.map_or_else(assumed, BlockShape::dimensions),
+            is_given: given.is_some(),
+        }
+    }
+
+    /// As many threads, with a warp in each row.
+    pub(crate) fn in_rows(self) -> Self {
+        let [x, y, z] = self.sizes;
+        Self { sizes: [32, x * y / 32, z], ..self }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Lanes<'a> {
+    program: &'a Program<'a>,
+    pub shape: BlockLayout,
+    pub thread_values: ThreadValues<'a>,
+    /// What a condition may depend on for its per-thread values to be the truth.
+    exact: Sources,
+    distant_blocks: [ThreadValues<'a>; DISTANT_BLOCKS.len()],
+    threads: OnceCell<IndexVec<BlockId, Rc<FixedBitSet>>>,
+    /// By block, and by the address of one of those sets.
+    let_through: RefCell<FxHashMap<(BlockId, usize), election::Crowd>>,
+}
+
+impl<'a> Lanes<'a> {
+    /// For any block of the grid.
+    pub(crate) fn new(program: &'a Program<'a>, shape: BlockLayout) -> Self {
+        Self::build(program, shape, 1, Sources::SHAPE)
+    }
+
+    fn build(program: &'a Program<'a>, shape: BlockLayout, index: u32, exact: Sources) -> Self {
+        let thread_values = ThreadValues::new(program, shape.sizes, index);
+        Self {
+            program,
+            shape,
+            thread_values,
+            exact,
+            distant_blocks: DISTANT_BLOCKS
+                .map(|index| ThreadValues::new(program, shape.sizes, index)),
+            threads: OnceCell::new(),
+            let_through: RefCell::default(),
+        }
+    }
+
+    fn find_threads(&self) -> IndexVec<BlockId, Rc<FixedBitSet>> {
+        let mut everyone = FixedBitSet::with_capacity(self.thread_values.thread_count());
+        everyone.insert_range(..);
+        let mut threads = index_vec![Rc::new(everyone)];
+        for block in self.program.flow.blocks.indices().skip(1) {
+            let arrivals = self.program.flow.entries(block).iter().map(|&from| {
+                let allowed = self
+                    .program
+                    .edge_condition(from, block)
+                    .and_then(|(condition, truth)| self.allowed(condition, truth, 0));
+                allowed.map_or_else(
+                    || threads[from].clone(),
+                    |allowed| Rc::new(&allowed & &threads[from]),
+                )
+            });
+            let arrived =
+                arrivals.reduce(|a, b| if b.is_subset(&a) { a } else { Rc::new(&*a | &*b) });
+            threads.push(arrived.unwrap_or_default());
+        }
+        threads
+    }
+
+    /// The threads that may reach `block`, by their rank.
+    pub(crate) fn threads(&self, block: BlockId) -> &FixedBitSet {
+        &self.threads.get_or_init(|| self.find_threads())[block]
+    }
+
+    /// The threads for which `condition` may be `truth`, or `None` if that could be any.
+    fn allowed(&self, condition: Value, truth: bool, depth: u32) -> Option<FixedBitSet> {
+        let sources = self.program.summaries.sources(condition);
+        let Node { op, args: [a, b, c], .. } = self.program.graph()[condition];
+        // An assumed size says nothing about a test of the size alone.
+        let rests_on_assumption = !self.shape.is_given
+            && sources.has(Sources::BLOCK_SIZE)
+            && !sources.has(Sources::THREAD);
+        if sources.is_within(self.exact) && !rests_on_assumption || self.picks_alike(condition) {
+            let numbers = self.thread_values.of(condition);
+            let mut allowed = FixedBitSet::with_capacity(numbers.len());
+            allowed.extend((0..numbers.len()).filter(|&thread| (numbers[thread] != 0) == truth));
+            return Some(allowed);
+        }
+        if depth == limits::GUARD_DEPTH || !sources.has(Sources::THREAD.and(Sources::BLOCK_INDEX)) {
+            return None;
+        }
+        let allowed = |value, truth| self.allowed(value, truth, depth + 1);
+        let both = |x: Option<FixedBitSet>, y: Option<FixedBitSet>| {
+            x.into_iter().chain(y).reduce(|x, y| &x & &y)
+        };
+        match op {
+            Op::Xor if b == Value::ONE => allowed(a, !truth),
+            Op::And | Op::Or if truth == (op == Op::And) => {
+                both(allowed(a, truth), allowed(b, truth))
+            }
+            Op::And | Op::Or => Some(&allowed(a, truth)? | &allowed(b, truth)?),
+            Op::Select => Some(
+                &both(allowed(a, true), allowed(b, truth))?
+                    | &both(allowed(a, false), allowed(c, truth))?,
+            ),
+            _ => None,
+        }
+    }
+
+    /// Whether no two threads that reach `block` can have the same `address`, in one block of the
+    /// grid or, if `is_global`, in all of it.
+    pub(crate) fn is_private(&self, address: Value, block: BlockId, is_global: bool) -> bool {
+        if self.hidden_uniformity(address) > Uniformity::Block
+            || !self.keeps_apart_in_loops(address)
+        {
+            return false;
+        }
+        let mut seen = FxHashSet::default();
+        self.distant_blocks.iter().take(if is_global { usize::MAX } else { 1 }).all(|values| {
+            let numbers = values.of(address);
+            self.threads(block).ones().all(|thread| seen.insert(numbers[thread]))
+        })
+    }
+
+    /// Whether the lanes of each warp that reach `block` all have different addresses.
+    pub(crate) fn parts_lanes(&self, address: Value, block: BlockId) -> bool {
+        self.hidden_uniformity(address) == Uniformity::Block
+            && self.keeps_apart_in_loops(address)
+            && {
+                let numbers = self.thread_values.of(address);
+                self.threads(block).ones().map(|thread| (thread / 32, numbers[thread])).all_unique()
+            }
+    }
+
+    /// Whether the block's index picks `address`, so that no other block has it.
+    pub(crate) fn is_own_to_block(&self, address: Value) -> bool {
+        let sources = self.program.summaries.sources(address);
+        sources.has(Sources::BLOCK_INDEX)
+            && sources.is_within(Sources::LAUNCH.and(Sources::PHI))
+            && self.distant_blocks.iter().map(|values| values.of(address)[0]).all_unique()
+    }
+
+    /// Whether a test of the index in the grid picks the same few threads of every block, as `index % 4 == 0` does.
+    fn picks_alike(&self, test: Value) -> bool {
+        let (graph, sources) = (self.program.graph(), self.program.summaries.sources(test));
+        let Node { op, args: [remainder, ..], .. } = graph[test];
+        op == Op::Equal
+            && graph[remainder].op == Op::And
+            && sources.has(Sources::THREAD)
+            && sources.is_within(Sources::SHAPE.and(Sources::BLOCK_INDEX))
+            && (self.distant_blocks.iter().map(|values| values.of(test)).all_equal_value())
+                .is_ok_and(|picked| !picked.iter().all_equal())
+    }
+
+    /// Whether every loop that changes `address` strides by the size of the launch.
+    fn keeps_apart_in_loops(&self, address: Value) -> bool {
+        let (graph, summaries) = (self.program.graph(), &self.program.summaries);
+        let slice = self.program.slice([address], |_| true);
+        let sizes = Sources::GRID_SIZE.and(Sources::BLOCK_SIZE);
+        let strides = |phi: Value, input: Value| {
+            let step = self.program.slice([input], |value| value != phi);
+            step.iter().any(|&value| {
+                value != phi && graph[value].defined_in == 0 && summaries.sources(value).has(sizes)
+            })
+        };
+        slice
+            .iter()
+            .filter(|&&value| graph.phi(value).is_some())
+            .all(|&phi| graph.inputs(phi).all(|input| input <= phi || strides(phi, input)))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,183 @@
+//! Which values can differ between threads.
+
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use super::Lanes;
+use crate::facts::flow::{BlockId, Dependence};
+use crate::facts::values::{Bytes, Node, Op, Phi, Sources, Value};
+use crate::ids::ids;
+
+/// The largest group of threads that are sure to agree on a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Uniformity {
+    Block,
+    Warp,
+    Divergent,
+}
+
+impl Lanes<'_> {
+    pub(crate) fn uniformity(&self, value: Value) -> Uniformity {
+        self.search(value, true, None)
+    }
+
+    /// The same for a use in `block`, which threads may come to from different rounds of a loop.
+    pub(crate) fn uniformity_at(
+        &self,
+        value: Value,
+        block: BlockId,
+        dependence: &Dependence,
+    ) -> Uniformity {
+        self.search(value, true, Some((block, dependence)))
+    }
+
+    /// How far a value can differ other than as its [per-thread values](super::ThreadValues) show, which account
+    /// for the thread's index and for the ticket that an atomic hands it.
+    pub(crate) fn hidden_uniformity(&self, value: Value) -> Uniformity {
+        self.search(value, false, None)
+    }
+
+    fn search(
+        &self,
+        root: Value,
+        counts_index: bool,
+        used_in: Option<(BlockId, &Dependence)>,
+    ) -> Uniformity {
+        let graph = self.program.graph();
+        let mut widest = Uniformity::Block;
+        let mut seen = FxHashSet::default();
+        // With each value: the bytes in use, whether the index counts there, and the most that it can pass on.
+        let mut pending = vec![(root, Bytes::ALL, counts_index, Uniformity::Divergent)];
+        while let Some(item @ (value, bytes, counts_index, cap)) = pending.pop() {
+            if cap <= widest || !seen.insert(item) {
+                continue;
+            }
+            if !self.program.spend(1) {
+                return Uniformity::Divergent;
+            }
+            if let Some(uniformity) = self.uniformity_in_launch(value) {
+                widest =
+                    widest.max(if counts_index { uniformity.min(cap) } else { Uniformity::Block });
+                continue;
+            }
+            let Node { op, args: [first, second, _], .. } = graph[value];
+            let is_opaque = self.program.summaries.sources(value).has(Sources::OPAQUE);
+            let (own, inputs_count_index) = match op {
+                Op::Ballot | Op::Vote { .. } | Op::Reduce | Op::Match | Op::PerWarp(_) => {
+                    widest = widest.max(Uniformity::Warp);
+                    continue;
+                }
+                Op::Shuffle { indexed: true } => {
+                    let inputs = [(first, cap.min(Uniformity::Warp)), (second, cap)];
+                    pending.extend(inputs.map(|(input, cap)| (input, Bytes::ALL, true, cap)));
+                    continue;
+                }
+                Op::Elect if counts_index => (Uniformity::Divergent, true),
+                Op::Read { event, .. }
+                    if counts_index && self.program.access(event).is_atomic() =>
+                {
+                    (Uniformity::Divergent, true)
+                }
+                _ if op.is_volatile() => (Uniformity::Warp, true),
+                _ if op.is_opaque() => (Uniformity::Block, true),
+                Op::Read { .. } | Op::FloatCompare(_) | Op::Shuffle { .. } => {
+                    (Uniformity::Block, true)
+                }
+                // Division by a variable goes through a float reciprocal.
+                Op::Mul | Op::MulHigh { .. } if is_opaque => (Uniformity::Block, true),
+                _ => (Uniformity::Block, counts_index),
+            };
+            widest = widest.max(own.min(cap));
+            let inputs = graph.inputs_of(value, bytes).into_iter();
+            pending.extend(inputs.map(|(input, bytes)| (input, bytes, inputs_count_index, cap)));
+            let choosers = self.choosers(value, bytes, used_in.map(|(_, dependence)| dependence));
+            let exits = used_in.into_iter().flat_map(|(block, _)| self.exits_between(value, block));
+            pending
+                .extend(choosers.chain(exits).map(|condition| (condition, Bytes::ALL, true, cap)));
+        }
+        widest
+    }
+
+    /// The conditions that decide which input a phi takes, other than by going round a loop. A branch whose
+    /// arms have met again by then does not, nor one whose arms meet there with the same input.
+    fn choosers<'a>(
+        &'a self,
+        value: Value,
+        bytes: Bytes,
+        dependence: Option<&'a Dependence>,
+    ) -> impl Iterator<Item = Value> + 'a {
+        let (flow, graph) = (&self.program.flow, self.program.graph());
+        let block = graph[value].defined_in;
+        let merge = graph.phi(value).filter(|_| flow.entries(block).len() > 1);
+        let between = ids(merge.map_or(block, |_| flow.blocks[block].dominator)..block);
+        let ahead = dependence.and(merge).and_then(|phi| self.inputs_ahead(phi, bytes));
+        let is_over = move |at: BlockId| {
+            let has_one_input = || ahead.as_ref()?.get(&at).filter(|inputs| inputs.len() == 1);
+            dependence.and_then(|it| it.post_dominator[at]).is_some_and(|join| {
+                at < join && join < block || join == block && has_one_input().is_some()
+            })
+        };
+        between.filter(move |&at| !is_over(at)).filter_map(|at| self.program.condition(at))
+    }
+
+    /// Up to two of the inputs that a thread may bring to a phi, from each block that leads there.
+    /// `None` if no two of its inputs are alike.
+    fn inputs_ahead(
+        &self,
+        phi: &Phi,
+        bytes: Bytes,
+    ) -> Option<FxHashMap<BlockId, SmallVec<[Value; 2]>>> {
+        let (flow, graph) = (&self.program.flow, self.program.graph());
+        let block = graph[phi.value].defined_in;
+        let inputs = phi.inputs.iter().map(|&(from, input)| (from, graph.narrowed(input, bytes)));
+        let mut pending = inputs.collect_vec();
+        if pending.iter().map(|&(_, input)| input).all_unique() {
+            return None;
+        }
+        let first = flow.earliest_from(flow.blocks[block].dominator);
+        let mut ahead = FxHashMap::<_, SmallVec<_>>::default();
+        while let Some((at, input)) = pending.pop() {
+            let known = ahead.entry(at).or_default();
+            if at >= first && at != block && known.len() < 2 && !known.contains(&input) {
+                known.push(input);
+                pending.extend(flow.blocks[at].predecessors.iter().map(|&from| (from, input)));
+            }
+        }
+        Some(ahead)
+    }
+
+    /// The conditions that leave the loops which hold a phi or a read, and not `block`.
+    fn exits_between(&self, value: Value, block: BlockId) -> impl Iterator<Item = Value> + '_ {
+        let (flow, node) = (&self.program.flow, self.program.graph()[value]);
+        let is_source = node.op.apply([0; 3]).is_none();
+        let left = flow
+            .loops_around(node.defined_in)
+            .take_while(move |&it| is_source && !flow.is_inside(block, it));
+        let exits = left.flat_map(move |it| {
+            flow.loops[it].blocks.iter().filter(move |&&at| flow.leaves(at, it))
+        });
+        exits.filter_map(|&at| self.program.condition(at))
+    }
+
+    /// For what follows from the launch alone. A comparison with an argument is left out, as a
+    /// random argument makes it come out the same for every thread.
+    fn uniformity_in_launch(&self, value: Value) -> Option<Uniformity> {
+        let sources = self.program.summaries.sources(value);
+        if !sources.is_within(Sources::LAUNCH.and(Sources::STACK))
+            || sources.has(Sources::COMPARISON) && !sources.is_within(Sources::SHAPE)
+        {
+            return None;
+        }
+        if !sources.has(Sources::THREAD) {
+            return Some(Uniformity::Block);
+        }
+        let numbers = self.thread_values.of(value);
+        let is_even = |numbers: &[u32]| numbers.iter().all(|&number| number == numbers[0]);
+        Some(match (is_even(&numbers), numbers.chunks(32).all(is_even)) {
+            (true, _) => Uniformity::Block,
+            (_, true) => Uniformity::Warp,
+            _ => Uniformity::Divergent,
+        })
+    }
+}

@@ -1,0 +1,142 @@
+//! What a thread does when its wait ends: whether it takes the word, and where it goes.
+
+use std::collections::BTreeSet;
+
+use super::contents::Contents;
+use super::cycle::{self, Edge};
+use super::{Poll, Wait};
+use crate::facts::flow::{BlockId, LoopId};
+use crate::facts::paths::{self, Facts, Observer, Path};
+use crate::facts::program::Program;
+use crate::facts::values::EventId;
+use crate::facts::words::Word;
+
+/// An atomic that changes the word for one thread and sends the others back to wait.
+#[derive(Clone, Debug)]
+pub(crate) struct Claim {
+    pub event: EventId,
+    /// What the winner leaves in the word.
+    pub leaves: Option<u64>,
+    /// Where a loser goes: the wait's own cycle, and the way from the atomic back into it.
+    pub losers: BTreeSet<BlockId>,
+    /// The edges by which the winner parts from the losers.
+    pub exits: BTreeSet<Edge>,
+}
+
+/// Follows a thread from a block until it leaves a loop or comes back to the poll.
+struct Run<'a> {
+    program: &'a Program<'a>,
+    word: Word,
+    poll: BlockId,
+    within: LoopId,
+    /// Once the word is changed, the path ends where it leaves these. Without them it ends at once.
+    fence: Option<&'a BTreeSet<BlockId>>,
+    edges: BTreeSet<Edge>,
+    exits: BTreeSet<Edge>,
+    changes: Vec<(EventId, Option<u64>)>,
+}
+
+impl<'a> Run<'a> {
+    fn new(
+        program: &'a Program<'a>,
+        poll: &Poll,
+        within: LoopId,
+        fence: Option<&'a BTreeSet<BlockId>>,
+    ) -> Self {
+        let (edges, exits, changes) = Default::default();
+        Self { program, word: poll.word, poll: poll.block, within, fence, edges, exits, changes }
+    }
+
+    fn start(mut self, block: BlockId, state: Contents) -> Self {
+        paths::explore(
+            self.program,
+            block,
+            Path { state, facts: Facts::at(self.program, block) },
+            &mut self,
+        );
+        self
+    }
+}
+
+impl Observer for Run<'_> {
+    type State = Contents;
+
+    fn event(&mut self, event: EventId, mut path: Path<Contents>, next: &mut Vec<Path<Contents>>) {
+        if let Some(access) = self
+            .program
+            .event(event)
+            .access()
+            .filter(|access| self.word.is_touched_by(self.program, access))
+        {
+            let before = path.state.number;
+            let after = self.word.execute(self.program, access, before, &mut path.facts);
+            if after != before {
+                self.changes.push((event, after));
+                if self.fence.is_none() {
+                    return;
+                }
+                path.state.change(event, after);
+            }
+        }
+        next.push(path);
+    }
+
+    fn edge(&mut self, from: BlockId, to: BlockId, path: &mut Path<Contents>) -> bool {
+        let is_inside = self.program.flow.is_inside(to, self.within);
+        let is_out = !is_inside
+            || path.state.is_changed() && self.fence.is_some_and(|fence| !fence.contains(&to));
+        if is_out { &mut self.exits } else { &mut self.edges }.insert((from, to));
+        // A winner may go round once more, if the loop tests its flag at the top.
+        !is_out && (to != self.poll || path.state.is_changed())
+    }
+}
+
+impl Wait {
+    /// The claim that a thread makes when it finds `free` in the word.
+    pub(super) fn find_claim(&self, program: &Program<'_>, free: u64) -> Option<Claim> {
+        let (flow, poll) = (&program.flow, &self.poll);
+        let outermost = flow.loops_around(poll.block).last()?;
+        let changes = Run::new(program, poll, outermost, None)
+            .start(poll.block, Contents::new(Some(free)))
+            .changes;
+        let (event, leaves) =
+            changes.into_iter().find(|&(event, _)| program.is_tested(program.access(event)))?;
+        let block = program.block_of(event);
+        let within = flow
+            .loops_around(poll.block)
+            .find(|&around| around >= poll.within && flow.is_inside(block, around))?;
+
+        let everywhere = flow.loops[within].blocks.iter().copied().collect();
+        let losing = Run::new(program, poll, within, Some(&everywhere))
+            .start(block, Contents::new(Some(self.busy)));
+        let mut losers = self.cycle.blocks.clone();
+        if !losers.contains(&block) {
+            let way_back = cycle::reachable(
+                poll.block,
+                &losing.edges.iter().map(|&(from, to)| (to, from)).collect(),
+            );
+            if !way_back.contains(&block) {
+                return None;
+            }
+            losers.extend(way_back);
+        }
+        let winning = Run::new(program, poll, within, Some(&losers))
+            .start(poll.block, Contents::new(Some(free)));
+        let own = &winning.exits - &losing.exits;
+        let exits =
+            if own.is_empty() && self.cycle.blocks.contains(&block) { winning.exits } else { own };
+        (!exits.is_empty()).then_some(Claim { event, leaves, losers, exits })
+    }
+
+    /// The edges by which a thread leaves the cycle when it finds `free`, and not otherwise.
+    pub(super) fn find_exits(&self, program: &Program<'_>, free: u64) -> BTreeSet<Edge> {
+        let run = |contents| {
+            let run = Run::new(program, &self.poll, self.poll.within, Some(&self.cycle.blocks));
+            let mut written = Contents::new(None);
+            written.change(self.poll.event, Some(contents));
+            run.start(self.poll.block, written).exits
+        };
+        let (passing, staying) = (run(free), run(self.busy));
+        if passing.is_subset(&staying) { passing } else { &passing - &staying }
+    }
+}

@@ -1,0 +1,252 @@
+//! Which loops wait for another thread.
+//!
+//! A loop is a wait if, for some contents of a word that it reads, it goes round for ever unless
+//! another thread writes that word. This is tested by running it. A lock-free retry succeeds once the
+//! word stands still, and a bounded spin runs out, so neither is a wait, however it is spelled.
+
+mod claim;
+mod contents;
+mod cycle;
+mod index;
+mod probe;
+mod search;
+mod turn;
+mod witness;
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use claim::Claim;
+use cycle::{Cycle, Edge};
+pub(crate) use index::WaitIndex;
+use probe::{Mode, Outcome, Poll};
+pub(crate) use search::Waits;
+pub(crate) use turn::Turn;
+use witness::Tests;
+pub(crate) use witness::Witness;
+
+use crate::facts::flow::BlockId;
+use crate::facts::paths::Facts;
+use crate::facts::program::Program;
+use crate::facts::scheduler;
+use crate::facts::values::{Access, Action, EventId, Op, Sources, Value};
+
+#[derive(Debug)]
+pub(crate) struct Wait {
+    pub poll: Poll,
+    /// Where a thread goes while it waits.
+    pub cycle: Cycle,
+    /// Contents that keep it waiting.
+    pub busy: u64,
+    /// Contents that let it through, if any were found.
+    pub free: Option<Witness>,
+    /// The edges that it then takes.
+    pub exits: BTreeSet<Edge>,
+    pub comparands: Vec<Value>,
+    pub claim: Option<Claim>,
+    /// Whether threads go through one at a time, as they do at a mutex and not at a semaphore.
+    pub is_exclusive: bool,
+    pub turn: Option<Turn>,
+    /// Whether each poll adds to the word, as in `while (atomicAdd(word, 1) != 0)`.
+    drifts: bool,
+    blocked_by: RefCell<FxHashMap<u64, bool>>,
+}
+
+/// Why a poll is not taken for a wait.
+#[derive(Clone, Copy, Debug)]
+enum NoWait {
+    /// The loop ends by itself.
+    Ends,
+    /// That could not be shown, for this reason.
+    Undecided(&'static str),
+}
+
+impl Wait {
+    fn new(program: &Program<'_>, poll: Poll, tests: &Tests) -> Result<Self, NoWait> {
+        let access = program.access(poll.event);
+        let facts = Facts::at(program, poll.block);
+        let contents = |witness: &Witness| witness.contents(program, &facts, poll.word.size);
+        let [mut likely, unlikely] = tests.witnesses(poll.word.size);
+        let drifts = drifts(program, poll);
+        if drifts {
+            likely = [0, 1].map(Witness::number).to_vec();
+        }
+        let stays = likely.iter().map(contents).unique().filter_map(|busy| {
+            let Outcome { cycle, is_steady, is_disturbed } = poll.run(program, busy, Mode::Plain);
+            Some((busy, cycle.filter(|_| is_steady || drifts)?, is_disturbed))
+        });
+        let (spins, others): (Vec<_>, Vec<_>) =
+            stays.partition(|(_, cycle, _)| cycle.is_endless(program, &poll.word));
+        let plainest = spins
+            .into_iter()
+            .min_by_key(|(_, cycle, is_disturbed)| (*is_disturbed, cycle.blocks.len()));
+        let Some((busy, cycle, _)) = plainest else {
+            return Err(
+                if others.iter().any(|(_, cycle, _)| cycle.may_be_endless(program, &poll.word)) {
+                    NoWait::Undecided("its end depends on a value that is not followed")
+                } else if tests.is_partial {
+                    NoWait::Undecided("it compares the word with too many values")
+                } else {
+                    NoWait::Ends
+                },
+            );
+        };
+        let (exits, blocked_by) = Default::default();
+        let comparands = tests.comparands.clone();
+        let mut wait = Self {
+            poll,
+            cycle,
+            busy,
+            free: None,
+            exits,
+            comparands,
+            claim: None,
+            is_exclusive: false,
+            turn: None,
+            drifts,
+            blocked_by,
+        };
+
+        let passing = |witnesses: Vec<Witness>| {
+            witnesses
+                .into_iter()
+                .unique_by(contents)
+                .filter(|free| !wait.is_blocked_by(program, contents(free)))
+                .collect_vec()
+        };
+        let passing = Some(passing(likely))
+            .filter(|passing| !passing.is_empty())
+            .unwrap_or_else(|| passing(unlikely));
+        // Without contents that let it through, only the plainest of loops is believed to be a wait.
+        if passing.is_empty()
+            && (access.writes()
+                || program.flow.blocks[poll.block].innermost_loop != Some(poll.within))
+        {
+            return Err(NoWait::Undecided("no contents of the word were found that end it"));
+        }
+        let mut claims = passing
+            .iter()
+            .filter_map(|free| Some((*free, wait.find_claim(program, contents(free))?)))
+            .collect_vec();
+        let shuts_out =
+            |claim: &Claim| claim.leaves.is_some_and(|leaves| wait.is_blocked_by(program, leaves));
+        let is_exclusive = !claims.is_empty()
+            && claims.iter().all(|(free, claim)| {
+                shuts_out(claim) && (free.is_constant(program) || claims.len() > 1)
+            });
+        // Readers that only count themselves in keep nobody out. An owner's name keeps out all the others.
+        let names_owner = |claim: &Claim| {
+            program.summaries.sources(program.access(claim.event).data[0]).has(Sources::THREAD)
+        };
+        if !claims
+            .iter()
+            .any(|(_, claim)| claim.leaves.is_none() || shuts_out(claim) || names_owner(claim))
+        {
+            claims.clear();
+        }
+        wait.is_exclusive = is_exclusive;
+        (wait.free, wait.claim) = claims
+            .into_iter()
+            .next()
+            .map_or((passing.first().copied(), None), |(free, claim)| (Some(free), Some(claim)));
+        wait.exits = match (&wait.claim, wait.free) {
+            (Some(claim), _) => claim.exits.clone(),
+            (None, Some(free)) => wait.find_exits(program, contents(&free)),
+            (None, None) => BTreeSet::new(),
+        };
+        wait.turn = wait.claim.is_none().then(|| wait.find_turn(program)).flatten();
+        wait.is_exclusive |= wait.turn.is_some() && !wait.overlaps_turns(program);
+        Ok(wait)
+    }
+
+    /// Whether a thread that gets through holds something: a lock, a turn or a permit.
+    pub(crate) fn takes(&self) -> bool {
+        self.claim.is_some() || self.turn.is_some()
+    }
+
+    /// Whether a thread that finds `contents` in the word waits.
+    pub(crate) fn is_blocked_by(&self, program: &Program<'_>, contents: u64) -> bool {
+        *self.blocked_by.borrow_mut().entry(contents).or_insert_with(|| {
+            let spins = |outcome: &Outcome| {
+                let is_endless = |cycle: &Cycle| cycle.is_endless(program, &self.poll.word);
+                (outcome.is_steady || self.drifts) && outcome.cycle.as_ref().is_some_and(is_endless)
+            };
+            let outcome = self.poll.run(program, contents, Mode::Plain);
+            // A thread that takes a lock and goes on to use it is not waiting, even in an endless loop.
+            spins(&outcome)
+                && (!outcome.is_disturbed
+                    || spins(&self.poll.run(program, contents, Mode::Within(&self.cycle.blocks))))
+        })
+    }
+
+    /// Whether the warp's other lanes get to run: no endless way round misses a yield.
+    pub(crate) fn yields(&self, program: &Program<'_>) -> bool {
+        self.cycle
+            .without(|block| scheduler::yields(program, block))
+            .is_none_or(|rest| !rest.is_endless(program, &self.poll.word))
+    }
+
+    /// The vote by which one lane that is still waiting keeps the others in the loop, if there is one.
+    pub(crate) fn unanimous_vote(&self, program: &Program<'_>) -> Option<Value> {
+        let graph = program.graph();
+        self.exits.iter().find_map(|&(from, _)| {
+            let condition = program.condition(from)?;
+            let parts = program.slice([condition], |value| {
+                matches!(graph[value].op, Op::Equal | Op::And | Op::Xor)
+            });
+            let seeks_zero = parts
+                .iter()
+                .any(|&part| graph[part].op == Op::Equal && graph[part].args[1] == Value::ZERO);
+            let is_inverted =
+                parts.iter().any(|&part| graph[part].op == Op::Xor && !graph[part].is_boolean);
+            // The vote, and what a single lane must say to settle it.
+            let (vote, veto) = parts.iter().find_map(|&part| match graph[part].op {
+                Op::Vote { all } => Some((part, !all)),
+                Op::Ballot if graph[part].args[0] != Value::ONE => {
+                    Some((part, seeks_zero && !is_inverted))
+                }
+                _ => None,
+            })?;
+            (self.cycle.facts.truth(program, graph[vote].args[0]) == Some(veto)).then_some(vote)
+        })
+    }
+
+    /// Where the threads that compete are. One lane may poll for all, or add the count of a ballot.
+    pub(crate) fn contention_block(&self, program: &Program<'_>) -> BlockId {
+        let (graph, block) = (program.graph(), program.block_of(self.entry()));
+        let data = program.access(self.entry()).data[0];
+        let parts =
+            program.slice([data], |value| matches!(graph[value].op, Op::Mul | Op::CountOnes));
+        let is_combined = parts.iter().any(|&part| graph[part].op == Op::Ballot);
+        match self.exits.first() {
+            Some(&(test, _)) if is_combined || self.claim.is_none() => test,
+            _ => block,
+        }
+    }
+
+    /// Everywhere that a thread goes until it gets through.
+    pub(crate) fn losers(&self) -> &BTreeSet<BlockId> {
+        self.claim.as_ref().map_or(&self.cycle.blocks, |claim| &claim.losers)
+    }
+
+    /// The atomic that takes the word, or else the poll.
+    pub(crate) fn entry(&self) -> EventId {
+        self.claim.as_ref().map_or(self.poll.event, |claim| claim.event)
+    }
+}
+
+/// Whether the poll counts upwards from zero, which alone lets it through.
+fn drifts(program: &Program<'_>, poll: Poll) -> bool {
+    let access: &Access = program.access(poll.event);
+    let stays = |contents| poll.run(program, contents, Mode::Plain).cycle.is_some();
+    matches!(access.action, Action::Add | Action::Increment)
+        && access.writes()
+        && !stays(0)
+        && [1, 2, 1 << 16, 1 << 30].into_iter().all(stays)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,141 @@
+//! Runs a loop with its word frozen: only the thread itself writes to it.
+
+use std::collections::BTreeSet;
+
+use super::contents::Contents;
+use super::cycle::{Cycle, Edge};
+use crate::facts::flow::{BlockId, LoopId};
+use crate::facts::paths::{self, Facts, Observer, Path};
+use crate::facts::program::Program;
+use crate::facts::values::EventId;
+use crate::facts::words::Word;
+
+/// A lock-free loop needs three rounds at most: to fail, to succeed, and to notice.
+const ROUNDS: u8 = 3;
+
+/// A read in a loop, whose result a branch of that loop depends on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Poll {
+    pub event: EventId,
+    pub block: BlockId,
+    pub word: Word,
+    pub within: LoopId,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode<'a> {
+    Plain,
+    /// The contents are a NaN.
+    Nan,
+    /// Paths that leave these blocks are dropped.
+    Within(&'a BTreeSet<BlockId>),
+}
+
+/// What a thread does from a poll.
+#[derive(Debug)]
+pub(super) struct Outcome {
+    /// Where it still goes after the last round, if it can stay that long.
+    pub cycle: Option<Cycle>,
+    /// Whether the word is the same after every round.
+    pub is_steady: bool,
+    /// Whether the thread ever changes it.
+    pub is_disturbed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct State {
+    round: u8,
+    contents: Contents,
+}
+
+struct Probe<'a> {
+    program: &'a Program<'a>,
+    poll: Poll,
+    mode: Mode<'a>,
+    /// These are of the last round.
+    edges: BTreeSet<Edge>,
+    facts: Option<Facts>,
+    is_disturbed: bool,
+    /// The word's contents before and after the last round.
+    contents: BTreeSet<Option<u64>>,
+    /// Set once the word's contents are lost, after which nothing can show it to be a wait.
+    is_lost: bool,
+}
+
+impl Poll {
+    pub(super) fn run(self, program: &Program<'_>, contents: u64, mode: Mode<'_>) -> Outcome {
+        let mut facts = Facts::at(program, self.block);
+        facts.witness_is_nan = mode == Mode::Nan;
+        facts.horizon = program.flow.loops[self.within].header;
+        let mut probe = Probe {
+            program,
+            poll: self,
+            mode,
+            edges: BTreeSet::new(),
+            facts: None,
+            is_disturbed: false,
+            contents: BTreeSet::new(),
+            is_lost: false,
+        };
+        let state = State { round: 1, contents: Contents::new(Some(contents)) };
+        paths::explore(program, self.block, Path { state, facts }, &mut probe);
+        Outcome {
+            cycle: probe
+                .facts
+                .filter(|_| !probe.is_lost)
+                .and_then(|facts| Cycle::through(self.block, &probe.edges, facts)),
+            is_steady: probe.contents.len() == 1,
+            is_disturbed: probe.is_disturbed,
+        }
+    }
+}
+
+impl Observer for Probe<'_> {
+    type State = State;
+
+    fn event(&mut self, event: EventId, mut path: Path<State>, next: &mut Vec<Path<State>>) {
+        let Path { state, facts } = &mut path;
+        if let Some(access) = self
+            .program
+            .event(event)
+            .access()
+            .filter(|access| self.poll.word.is_touched_by(self.program, access))
+        {
+            let number = self.poll.word.execute(self.program, access, state.contents.number, facts);
+            // Arithmetic on a NaN gives a NaN.
+            if number != state.contents.number && !facts.witness_is_nan {
+                state.contents.change(event, number);
+                self.is_disturbed = true;
+            }
+        }
+        next.push(path);
+    }
+
+    fn edge(
+        &mut self,
+        from: BlockId,
+        to: BlockId,
+        Path { state, facts }: &mut Path<State>,
+    ) -> bool {
+        let flow = &self.program.flow;
+        let strays = matches!(self.mode, Mode::Within(blocks) if !blocks.contains(&to));
+        if self.is_lost || strays || !flow.is_inside(to, self.poll.within) {
+            return false;
+        }
+        if state.round == ROUNDS {
+            self.edges.insert((from, to));
+            if to == flow.loops[self.poll.within].header {
+                self.facts.get_or_insert_with(|| facts.clone()).meet(facts);
+            }
+        }
+        if to == self.poll.block {
+            let number = state.contents.number;
+            self.is_lost |= number.is_none();
+            *state = State { round: state.round + 1, contents: Contents::new(number) };
+            self.contents.extend((state.round >= ROUNDS).then_some(number));
+            // One that drifts has a single value for each round.
+            self.is_lost |= self.contents.len() > 2;
+        }
+        state.round <= ROUNDS
+    }
+}

@@ -1,0 +1,295 @@
+//! Follows a thread through the kernel, keeping the state of one lock.
+
+use super::{Lock, Usage};
+use crate::facts::flow::BlockId;
+use crate::facts::paths::{self, Facts, KnownBits, Observer, Path};
+use crate::facts::program::Program;
+use crate::facts::values::{Access, Action, EventId, EventKind, Pair, Scope, Space, Value};
+use crate::facts::waits::Wait;
+use crate::facts::words::{Overlap, Word, sample};
+use crate::lints::fences::{Fences, Others};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum State {
+    /// With whether the last read found the lock free, which keeps the two outcomes apart.
+    Idle(Option<bool>),
+    Held(Hold),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Hold {
+    since: EventId,
+    contents: Option<u64>,
+    /// What the read before the winning one found, on which the test of that one may depend.
+    last_read: Option<bool>,
+    fences: Fences,
+}
+
+struct Tracker<'a> {
+    finder: &'a super::LockFinder<'a>,
+    program: &'a Program<'a>,
+    lock: &'a Lock<'a>,
+    usage: Usage,
+}
+
+pub(super) fn track<'a>(finder: &'a super::LockFinder<'a>, lock: &'a Lock<'a>) -> Usage {
+    let program = finder.program;
+    let mut tracker = Tracker { finder, program, lock, usage: Usage::default() };
+    let start = program.block_before(&lock.accesses);
+    paths::explore(
+        program,
+        start,
+        Path { state: State::Idle(None), facts: Facts::at(program, start) },
+        &mut tracker,
+    );
+    tracker.usage
+}
+
+impl Observer for Tracker<'_> {
+    type State = State;
+
+    fn event(&mut self, id: EventId, mut path: Path<State>, next: &mut Vec<Path<State>>) {
+        let access = self.program.event(id).access();
+        match (
+            path.state,
+            access.filter(|access| self.lock.word.is_touched_by(self.program, access)),
+        ) {
+            (State::Idle(_), Some(access)) => self.approach(id, access, path, next),
+            (State::Idle(_), None) => next.push(path),
+            (State::Held(hold), own) => {
+                let state = match own {
+                    Some(access) => self.touch(id, access, hold, &mut path.facts),
+                    None => self.hold(id, hold),
+                };
+                next.extend(state.map(|state| Path { state, ..path }));
+            }
+        }
+    }
+
+    fn edge(&mut self, from: BlockId, to: BlockId, path: &mut Path<State>) -> bool {
+        match path.state {
+            State::Idle(_) => {
+                if let Some(wait) = self
+                    .lock
+                    .index
+                    .near(to)
+                    .find(|wait| wait.turn.is_some() && wait.exits.contains(&(from, to)))
+                {
+                    path.state = self.acquire(wait.poll.event, None, path.state);
+                    // The fence of an acquiring load comes before the branch.
+                    let round =
+                        wait.cycle.blocks.iter().flat_map(|&block| self.program.events_in(block));
+                    let rest = round.filter(|&(id, _)| id > wait.poll.event);
+                    if let State::Held(hold) = &mut path.state {
+                        rest.for_each(|(id, _)| {
+                            hold.fences.pass(self.program, self.finder.lanes, id);
+                        });
+                    }
+                }
+                self.lock.is_ahead_of(self.program, to)
+            }
+            State::Held(hold) => {
+                if to <= from && self.lock.word.moves_in(self.program, to) {
+                    path.state = State::Idle(None);
+                }
+                let lanes = self.finder.lanes;
+                !lanes.threads(to).is_disjoint(lanes.threads(self.program.block_of(hold.since)))
+            }
+        }
+    }
+}
+
+impl Tracker<'_> {
+    /// An access to the lock by a thread that does not hold it, and may find it free or busy.
+    fn approach(
+        &mut self,
+        id: EventId,
+        access: &Access,
+        path: Path<State>,
+        next: &mut Vec<Path<State>>,
+    ) {
+        let (program, word) = (self.program, self.lock.word);
+        let wait = self.lock.wait_for(id);
+        let has_turns = wait.is_some_and(|wait| wait.turn.is_some());
+        let was_read =
+            |pair: &Pair| pair.iter().all(|&it| it == Value::ZERO || program.reader(it).is_some());
+        if let Some(expected) =
+            access.expected().filter(|it| has_turns && was_read(it) && program.is_tested(access))
+        {
+            return self.try_for_ticket(id, expected, &path, next);
+        }
+        if !program.is_tested(access) || has_turns {
+            self.usage.idle_writes.extend(access.writes().then_some(id));
+            return next.push(path);
+        }
+        let expected = access.expected().and_then(|expected| path.facts.number(program, expected));
+        let shuts_out =
+            |contents: u64| wait.is_none_or(|wait| wait.is_blocked_by(program, contents));
+        let (usual, busy) = self.lock.contents(program, wait, &path.facts);
+        let free =
+            expected.filter(|&expected| wait.is_some() && !shuts_out(expected)).unwrap_or(usual);
+        for (contents, is_free) in [(free, true), (busy, false)] {
+            let mut facts = path.facts.clone();
+            let after = word.execute(program, access, Some(contents), &mut facts);
+            let wins = is_free && after != Some(contents) && after.is_some_and(shuts_out);
+            if !is_free && after != Some(contents) && !after.is_some_and(shuts_out) {
+                self.usage.idle_writes.insert(id);
+            }
+            next.push(Path {
+                state: if wins {
+                    self.acquire(id, after, path.state)
+                } else {
+                    State::Idle(Some(is_free))
+                },
+                facts,
+            });
+        }
+    }
+
+    /// A compare-and-swap that draws a ticket only from a queue that it has seen to be empty.
+    fn try_for_ticket(
+        &mut self,
+        id: EventId,
+        empty: Pair,
+        path: &Path<State>,
+        next: &mut Vec<Path<State>>,
+    ) {
+        let (program, access) = (self.program, self.program.access(id));
+        let number = sample(program, empty);
+        for (contents, wins) in [(number, true), (!number, false)] {
+            let mut facts = path.facts.clone();
+            for half in empty {
+                facts.pin(program, half, KnownBits::witness(program.summaries.sample(half)));
+            }
+            Word::of(program, access).execute(program, access, Some(contents), &mut facts);
+            let state =
+                if wins { self.acquire(id, None, path.state) } else { State::Idle(Some(false)) };
+            next.push(Path { state, facts });
+        }
+    }
+
+    fn acquire(&mut self, since: EventId, contents: Option<u64>, before: State) -> State {
+        let last_read = if let State::Idle(last_read) = before { last_read } else { None };
+        self.usage.acquires.insert(since);
+        State::Held(Hold { since, contents, last_read, fences: Fences::START })
+    }
+
+    /// An access to the lock by its holder. `None` if the thread gets no further.
+    fn touch(
+        &mut self,
+        id: EventId,
+        access: &Access,
+        hold: Hold,
+        facts: &mut Facts,
+    ) -> Option<State> {
+        let program = self.program;
+        let is_stuck = |wait: &Wait| {
+            wait.poll.event == id
+                && hold.contents.is_some_and(|contents| wait.is_blocked_by(program, contents))
+        };
+        if self.lock.index.at(id).any(is_stuck) {
+            self.usage.relocks.entry(id).or_insert(hold.since);
+            return None;
+        }
+        if self.lock.is_ticket(id) {
+            return self.hold(id, hold);
+        }
+        let after = self.lock.word.execute(program, access, hold.contents, facts);
+        let is_retry =
+            self.lock.index.at(id).any(|wait| wait.claim.is_some() && wait.entry() == id);
+        if !access.writes() || after.is_some() && after == hold.contents || is_retry {
+            return Some(State::Held(hold));
+        }
+        if self.lock.waits.is_empty() && after != Some(self.lock.contents(program, None, facts).0) {
+            // A word that moves on to a third state is not a lock.
+            return Some(State::Idle(None));
+        }
+        self.usage.releases.entry(id).or_insert((hold.since, hold.fences)).1.meet(hold.fences);
+        Some(State::Idle(None))
+    }
+
+    /// Anything else that the holder does.
+    fn hold(&mut self, id: EventId, mut hold: Hold) -> Option<State> {
+        if self.lock.is_ticket(id) {
+            self.usage.relocks.entry(id).or_insert(hold.since);
+            return None;
+        }
+        let kind = &self.program.event(id).kind;
+        hold.fences.pass(self.program, self.finder.lanes, id);
+        match kind {
+            EventKind::Access(access) if self.may_release(access) => {
+                self.usage.may_release_elsewhere = true;
+                return Some(State::Idle(None));
+            }
+            EventKind::Access(access) if self.is_guarded(access) => {
+                let is_store = access.action == Action::Store;
+                let is_written = || is_store || self.finder.is_written(access);
+                if hold.fences.others != Others::Apart && self.is_of_group(id, hold) && is_written()
+                {
+                    hold.fences.others = Others::AtWork;
+                    self.usage.group_accesses.insert(id);
+                }
+                if is_store {
+                    hold.fences.published = Scope::Thread;
+                    self.usage.first_store.get_or_insert(id);
+                } else if access.scope == Scope::Thread && is_written() {
+                    let own = (hold.since, hold.fences.acquired);
+                    let least = self.usage.loads.entry(id).or_insert(own);
+                    least.1 = least.1.min(own.1);
+                }
+            }
+            _ => {}
+        }
+        self.usage.held.entry(id).or_insert(hold.since);
+        Some(State::Held(hold))
+    }
+
+    /// Shared memory needs no more than a barrier, so a lock in global memory is not asked to guard it.
+    fn is_guarded(&self, access: &Access) -> bool {
+        !access.is_atomic()
+            && !access.is_constant
+            && (access.space == Space::Global || self.lock.word.space == Space::Shared)
+    }
+
+    /// Whether warps that did not take the lock make an access too, to what other blocks may use.
+    fn is_of_group(&self, id: EventId, hold: Hold) -> bool {
+        let (program, lanes) = (self.program, self.finder.lanes);
+        let has_warps = |event| lanes.crowd(program.block_of(event)).warps;
+        has_warps(id)
+            && !has_warps(hold.since)
+            && !lanes.is_own_to_block(program.access(id).address)
+    }
+
+    /// Whether an access looks like a release, at an address that might be this lock's.
+    fn may_release(&self, access: &Access) -> bool {
+        let program = self.program;
+        let is_ordered = access.scope != Scope::Thread;
+        let is_near = match self.lock.word.overlap(program, access) {
+            Overlap::Possible => true,
+            Overlap::Unrelated => is_ordered && self.lock.is_behind_pointer(program, access),
+            Overlap::Certain | Overlap::Never => false,
+        };
+        let frees = || match access.action {
+            Action::Add | Action::Increment | Action::Store | Action::Exchange
+                if self.lock.has_turns =>
+            {
+                is_ordered
+            }
+            Action::Add => {
+                program.graph().as_const(access.data[0]).is_some_and(|step| step.cast_signed() < 0)
+            }
+            Action::And | Action::Xor => true,
+            _ => {
+                sample(program, access.data)
+                    == self
+                        .lock
+                        .contents(program, self.lock.waits.first().copied(), &Facts::default())
+                        .0
+            }
+        };
+        access.writes()
+            && is_near
+            && frees()
+            && !self.finder.words.contains(&Word::of(program, access).key())
+    }
+}

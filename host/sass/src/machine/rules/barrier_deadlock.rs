@@ -1,0 +1,158 @@
+//! `barrier-deadlock`: the threads of a block or a cluster wait, and none can go on.
+
+use itertools::Itertools;
+
+use super::{Reporter, evidence};
+use crate::machine::{Awaited, Deadlock, Phase, Shape, Waiters};
+use crate::wording;
+use crate::{Finding, Rule};
+
+/// The waits that a finding tells of. Any others are at the same instructions, or are counted.
+const WAITS_SHOWN: usize = 6;
+
+pub(super) fn check(reporter: &Reporter<'_>, findings: &mut Vec<Finding>) {
+    let deadlock = reporter.outcome.deadlock.as_ref().filter(|deadlock| deadlock.is_certain);
+    findings.extend(
+        deadlock.and_then(|deadlock| finding(reporter, Rule::BarrierDeadlock, deadlock, "")),
+    );
+}
+
+/// Tells who waits for whom, after `preface`.
+pub(super) fn finding(
+    reporter: &Reporter<'_>,
+    rule: Rule,
+    deadlock: &Deadlock,
+    preface: &str,
+) -> Option<Finding> {
+    let (program, shape) = (reporter.program, deadlock.evidence.shape);
+    let all = &deadlock.stall.waiters;
+    let shown = all
+        .iter()
+        .sorted_by_key(|it| rank(&it.awaited))
+        .unique_by(|it| program.event(it.event).instruction);
+    let shown = shown.take(WAITS_SHOWN).collect_vec();
+    let first = *shown.first()?;
+
+    let clauses = shown.iter().map(|waiters| clause(shape, waiters, &deadlock.stall.exited));
+    let rest = (all.len() > shown.len()).then(|| "the others wait too".to_owned());
+    let message = format!("{preface}{}", clauses.chain(rest).join("; "));
+
+    let mut waits =
+        shown.iter().map(|it| program.label(it.event, format!("{} here", subject(shape, it))));
+    let finding = Finding::new(rule, message, waits.next()?, remedy(first));
+    let mut causes = Vec::new();
+    if let Awaited::Mbarrier(phase) = &first.awaited {
+        let by_event = phase.arrivals.iter().map(|&(warp, event)| (event, warp)).into_group_map();
+        let arrivals = by_event.into_iter().sorted().take(WAITS_SHOWN);
+        causes.push(program.label(phase.made, "the mbarrier is given its count here"));
+        causes.extend(arrivals.map(|(event, warps)| {
+            program.label(event, format!("{} arrived here", evidence::warps(shape, &warps)))
+        }));
+    }
+    let unreached = shown.iter().filter_map(|waiters| waiters.unreached).unique();
+    causes.extend(unreached.map(|event| program.label(event, "this signal does not come")));
+    let launch = evidence::launch(reporter.arguments, &deadlock.evidence);
+    Some(finding.with(waits).with(causes).note(launch))
+}
+
+/// A wait that is more likely to be the cause, and less likely to follow from it, comes first.
+fn rank(awaited: &Awaited) -> u8 {
+    match awaited {
+        Awaited::Registers { .. } | Awaited::Uninitialised { .. } => 0,
+        Awaited::Lanes { .. } => 1,
+        Awaited::Mbarrier(phase) if phase.arrived > 0 || phase.owed != 0 => 2,
+        Awaited::Barrier { .. } | Awaited::Cluster { .. } => 3,
+        Awaited::Mbarrier(_) | Awaited::Flag { .. } => 4,
+        Awaited::Warpgroup => 5,
+    }
+}
+
+/// `warp 0 waits`, `lanes 0 to 3 of warp 6 wait`.
+fn subject(shape: Shape, waiters: &Waiters) -> String {
+    let warps = evidence::warps(shape, &waiters.warps);
+    let is_one = waiters.lanes.map_or(waiters.warps.len() == 1, u32::is_power_of_two);
+    let lanes = waiters.lanes.map(|lanes| wording::lanes(lanes) + " of ");
+    format!("{}{warps} {}", lanes.unwrap_or_default(), if is_one { "waits" } else { "wait" })
+}
+
+fn clause(shape: Shape, waiters: &Waiters, exited: &[usize]) -> String {
+    let what = match &waiters.awaited {
+        Awaited::Barrier { id, arrived, expected } => {
+            format!("at barrier {id}, which has {arrived} of {expected} threads")
+        }
+        Awaited::Mbarrier(phase) => mbarrier(shape, phase),
+        Awaited::Uninitialised { offset } => {
+            format!("on the mbarrier at {offset:#x}, which nobody has initialised")
+        }
+        Awaited::Cluster { arrived, expected } => {
+            format!("at the cluster's barrier, which has {arrived} of {expected} warps")
+        }
+        Awaited::Warpgroup => "at a matrix instruction".to_owned(),
+        Awaited::Lanes { missing } => {
+            format!("at a warp sync, vote or shuffle for {}", wording::lanes(*missing))
+        }
+        Awaited::Registers { wanted, owned, free } => {
+            format!(
+                "to go from {owned} registers a thread to {wanted}, with {} left in the block's pool",
+                32 * free
+            )
+        }
+        Awaited::Flag { offset, value } => {
+            format!("for the word of shared memory at {offset:#x} to change from {value}")
+        }
+    };
+    let (gone, alive): (Vec<_>, Vec<_>) =
+        waiters.wanted.iter().partition(|warp| exited.contains(warp));
+    let whom = match (&alive[..], &gone[..]) {
+        ([], []) => String::new(),
+        ([], [_]) => format!(", and {} has exited", evidence::warps(shape, &gone)),
+        ([], _) => format!(", and {} have exited", evidence::warps(shape, &gone)),
+        _ => format!(", for {}", evidence::warps(shape, &alive)),
+    };
+    format!("{} {what}{whom}", subject(shape, waiters))
+}
+
+fn mbarrier(shape: Shape, phase: &Phase) -> String {
+    let Phase { offset, number, arrived, expected, owed, .. } = phase;
+    let warps = phase.arrivals.iter().map(|&(warp, _)| warp).collect_vec();
+    let from = if warps.is_empty() {
+        String::new()
+    } else {
+        format!(" (from {})", evidence::warps(shape, &warps))
+    };
+    let bytes = wording::owed(*owed);
+    format!(
+        "on phase {number} of the mbarrier at {offset:#x}, which has {arrived} of {expected} arrivals{from}{bytes}"
+    )
+}
+
+fn remedy(waiters: &Waiters) -> &'static str {
+    match &waiters.awaited {
+        Awaited::Barrier { .. } => {
+            "give the barrier the count of the threads that come to it, and have each come as often as the others; a barrier in one role's code needs an id and a count of its own"
+        }
+        Awaited::Mbarrier(phase) if phase.arrived == phase.expected => {
+            "expect exactly the bytes that the phase's copies bring"
+        }
+        Awaited::Mbarrier(phase) if phase.arrived > 0 => {
+            "initialise the mbarrier with the number of threads that arrive in a phase, and have each of them arrive; one that leaves early must arrive and drop"
+        }
+        Awaited::Mbarrier(_) => {
+            "have every role go round as often as the others, with an arrival for each wait, and check each wait's parity: that for an empty stage starts at 1"
+        }
+        Awaited::Uninitialised { .. } => {
+            "initialise it in one thread, and sync the block before any uses it"
+        }
+        Awaited::Cluster { .. } => "have every warp of every block arrive, whatever its role",
+        Awaited::Warpgroup => "have all four warps of a warpgroup run each matrix instruction",
+        Awaited::Lanes { .. } => {
+            "name in the mask only the lanes that come here, or have all of them come"
+        }
+        Awaited::Registers { .. } => {
+            "ask for no more registers in all than the block starts with: a warp gives some back only by `setmaxnreg.dec`, and not by exiting"
+        }
+        Awaited::Flag { .. } => {
+            "write the flag before any wait that depends on the threads which spin on it"
+        }
+    }
+}

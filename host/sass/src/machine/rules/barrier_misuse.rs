@@ -1,0 +1,108 @@
+//! `barrier-misuse`: a use of a barrier that is undefined, or whose outcome depends on the schedule.
+
+use super::{Reporter, evidence};
+use crate::machine::{Misuse, MisuseKind, Shape};
+use crate::wording;
+use crate::{Finding, Rule};
+
+pub(super) fn check(reporter: &Reporter<'_>, findings: &mut Vec<Finding>) {
+    for (misuse, evidence) in &reporter.outcome.misuses {
+        let (message, [here, there], remedy) = describe(evidence.shape, misuse);
+        let finding = Finding::new(
+            Rule::BarrierMisuse,
+            message,
+            reporter.program.label(misuse.event, here),
+            remedy,
+        );
+        let other = misuse.other.map(|(_, event)| reporter.program.label(event, there));
+        findings.push(finding.with(other).note(evidence::launch(reporter.arguments, evidence)));
+    }
+}
+
+/// The message, the labels of the two events, and the remedy.
+fn describe(shape: Shape, misuse: &Misuse) -> (String, [&'static str; 2], &'static str) {
+    let warp = evidence::warps(shape, &[misuse.warp]);
+    let other = misuse.other.map(|(other, _)| evidence::warps(shape, &[other])).unwrap_or_default();
+    match misuse.kind {
+        MisuseKind::PartOfWarp { id, lanes, absent } => (
+            format!(
+                "{warp} comes to barrier {id} with {} and without {}",
+                wording::lanes(lanes),
+                wording::lanes(absent)
+            ),
+            ["only some lanes come here", ""],
+            "move the barrier out of the branch, so that all the lanes of a warp come to it together",
+        ),
+        MisuseKind::PartOfBlock { id } => (
+            format!(
+                "{warp} and {other} meet at barrier {id} from two instructions, one of which some threads skip"
+            ),
+            ["one arrives here", "and the other here"],
+            "move the barrier out of the branch, or give it an id and a count of its own",
+        ),
+        MisuseKind::TwoCounts { id, counts: [own, others] } => (
+            format!(
+                "{warp} comes to barrier {id} with a count of {own}, and {other} with {others}, which kills the kernel"
+            ),
+            ["one count", "and the other"],
+            "give every arrival at a barrier the same count, or use two barriers",
+        ),
+        MisuseKind::UnfitCount { id, count } => (
+            format!("barrier {id} is given a count of {count}, which is no number of whole warps"),
+            ["the count is given here", ""],
+            "count 32 threads for each warp that comes, however many of its lanes do",
+        ),
+        MisuseKind::BarrierRace { id } => (
+            format!(
+                "{warp} can arrive at barrier {id} before {other} has for its last use, and be counted in its place"
+            ),
+            ["this arrival can come early", "nothing makes it wait for this one"],
+            "have a warp wait until one use of a barrier is over before it arrives for the next, or use two ids",
+        ),
+        MisuseKind::WaitWithoutArrival => (
+            format!(
+                "{warp} waits at the cluster's barrier without having arrived, and so waits for nobody"
+            ),
+            ["no arrival comes before this", ""],
+            "run `barrier.cluster.arrive` in every thread that waits",
+        ),
+        MisuseKind::UseBeforeInit { offset } => (
+            format!("{warp} can use the mbarrier at {offset:#x} before {other} has initialised it"),
+            ["it is used here", "nothing makes that wait for this"],
+            "sync the block after the initialisation, or the cluster if other blocks use the mbarrier",
+        ),
+        MisuseKind::Overflow { offset, arrivals, pending } => (
+            format!(
+                "{warp} makes {arrivals} arrival(s) at the mbarrier at {offset:#x} when it lacks only {pending}, which kills the kernel"
+            ),
+            ["these arrivals are too many", "the mbarrier is given its count here"],
+            "initialise the mbarrier with the number of threads that arrive in a phase, and have none arrive again until it is over",
+        ),
+        MisuseKind::PhaseRace { offset } => (
+            format!(
+                "{warp} can arrive at the mbarrier at {offset:#x} before {other} has for the last phase, and be counted in its place"
+            ),
+            ["this arrival can come early", "nothing makes it wait for this one"],
+            "have a thread wait until a phase is over before it arrives for the next",
+        ),
+        MisuseKind::Overrun { offset } => (
+            format!(
+                "the mbarrier at {offset:#x} can go through two phases before {warp} looks, which then waits for a parity that has come and gone"
+            ),
+            ["this wait can be overrun", "this can end the next phase first"],
+            "have the next phase wait for this warp, as a pipeline's producer waits for an empty stage",
+        ),
+        MisuseKind::EarlyWait { offset } => (
+            format!(
+                "{warp} can test the mbarrier at {offset:#x} two phases early, when the parity lets it through at once"
+            ),
+            ["this wait can end too soon", "nothing makes it come after this arrival"],
+            "wait for every phase in turn, or for something that follows the phase before",
+        ),
+        MisuseKind::ExitedPeer { rank } => (
+            format!("block {rank} of the cluster can exit before {warp} uses its shared memory"),
+            ["the other block may be gone", ""],
+            "sync the cluster after the last use of another block's shared memory",
+        ),
+    }
+}

@@ -1,0 +1,112 @@
+//! How a finding names the warps, the launch and the inputs of the run that showed it.
+
+use std::fmt;
+
+use itertools::Itertools;
+
+use crate::machine::{Arguments, Evidence, Input, Shape};
+use crate::wording::{listed, numbered};
+
+/// The made-up values that a finding lists.
+const VALUES_SHOWN: usize = 6;
+
+/// Warps that are numbered through the cluster.
+pub(super) fn warps(shape: Shape, warps: &[usize]) -> String {
+    let by_block = warps.iter().sorted().chunk_by(|&warp| warp / shape.warps());
+    let blocks = by_block.into_iter().map(|(rank, own)| {
+        let own = numbered("warp", own.map(|warp| warp % shape.warps()));
+        if shape.blocks() == 1 { own } else { format!("{own} of block {rank}") }
+    });
+    listed(&blocks.collect_vec())
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sides = |sides: [u32; 3]| {
+            let used = sides.iter().rposition(|&side| side > 1).unwrap_or_default();
+            sides[..=used].iter().join(",")
+        };
+        write!(f, "--block {}", sides(self.block))?;
+        if self.blocks() > 1 {
+            write!(f, " --cluster {}", sides(self.cluster))?;
+        }
+        Ok(())
+    }
+}
+
+/// The values that a fault needs: `argument 3 is 0`.
+pub(super) fn condition(arguments: &Arguments<'_>, evidence: &Evidence) -> Option<String> {
+    let count = if evidence.decisive > 0 { evidence.decisive } else { evidence.values.len() };
+    let values = values(arguments, &evidence.values[..count]);
+    let is_guessed = evidence.shape.is_block_guessed || evidence.shape.is_cluster_guessed;
+    values.or_else(|| is_guessed.then(|| format!("it is launched with {}", evidence.shape)))
+}
+
+/// The whole launch that shows a fault.
+pub(super) fn launch(arguments: &Arguments<'_>, evidence: &Evidence) -> String {
+    let Evidence { shape, .. } = *evidence;
+    let guess = match (shape.is_block_guessed, shape.is_cluster_guessed) {
+        (false, false) => "",
+        (true, false) => " (a guess: give the real one with --block)",
+        (false, true) => " (the cluster is a guess: give the real one with --cluster)",
+        (true, true) => " (guesses: give the real ones with --block and --cluster)",
+    };
+    let values = values(arguments, &evidence.values).map(|values| format!(", where {values}"));
+    format!("seen with {shape}{guess}{}", values.unwrap_or_default())
+}
+
+fn values(arguments: &Arguments<'_>, values: &[(Input, u32)]) -> Option<String> {
+    let shown =
+        values.iter().take(VALUES_SHOWN).map(|&(input, value)| stated(arguments, input, value));
+    let rest = values.len().checked_sub(VALUES_SHOWN).filter(|&rest| rest > 0);
+    let rest = rest.map(|rest| format!("{rest} more values are made up"));
+    (!values.is_empty()).then(|| listed(&shown.chain(rest).collect_vec()))
+}
+
+fn stated(arguments: &Arguments<'_>, input: Input, value: u32) -> String {
+    let axis = |axis: u8| ["x", "y", "z"][usize::from(axis)];
+    let name = match input {
+        Input::Pointer(offset) => {
+            let state = match value {
+                0 => "null",
+                _ if value.is_multiple_of(16) => "not null",
+                _ => "not aligned to 16 bytes",
+            };
+            return format!("{} is {state}", argument(arguments, offset));
+        }
+        Input::Argument(offset) => argument(arguments, offset),
+        Input::Constant { bank, offset } => format!("the constant c[{bank:#x}][{offset:#x}]"),
+        Input::Global(address) => match arguments.pointer_to(address) {
+            Some((offset, distance)) => {
+                format!(
+                    "the word {distance} bytes past the pointer in {}",
+                    argument(arguments, offset)
+                )
+            }
+            None => "a word that it loads".to_owned(),
+        },
+        Input::Shared(offset) => format!("the word of shared memory at {offset:#x}"),
+        Input::Cluster(along) => format!("the index along {} of its block or cluster", axis(along)),
+        Input::LaterClusters(along) => {
+            format!("the number of later blocks or clusters along {}", axis(along))
+        }
+        Input::TakenWork => "the number of other blocks whose work it takes".to_owned(),
+        Input::Data(_) | Input::Unmodelled(_) => {
+            return format!("a float that it computes is {}", f32::from_bits(value));
+        }
+    };
+    format!("{name} is {}", value.cast_signed())
+}
+
+fn argument(arguments: &Arguments<'_>, offset: u32) -> String {
+    let mut parameters = (1..).zip(&arguments.parameters);
+    match parameters.find(|(_, it)| (it.offset..it.offset + it.size).contains(&offset)) {
+        Some((position, it)) if it.offset == offset && it.size <= 8 => {
+            format!("argument {position}")
+        }
+        Some((position, it)) => {
+            format!("the word at byte {} of argument {position}", offset - it.offset)
+        }
+        None => format!("the word at byte {offset} of the arguments"),
+    }
+}

@@ -1,0 +1,55 @@
+//! How reports name warps, lanes and counts.
+
+use itertools::Itertools;
+
+/// `warp 3`, `warps 0 and 1`, `warps 0 to 3 and 6`.
+pub(crate) fn numbered(noun: &str, numbers: impl IntoIterator<Item = usize>) -> String {
+    let numbers = numbers.into_iter().sorted().dedup().collect_vec();
+    let runs = numbers.chunk_by(|a, b| a + 1 == *b).flat_map(|run| match run {
+        [first, _, .., last] => vec![format!("{first} to {last}")],
+        _ => run.iter().map(usize::to_string).collect(),
+    });
+    format!("{noun}{} {}", if numbers.len() == 1 { "" } else { "s" }, listed(&runs.collect_vec()))
+}
+
+/// `1 block`, `2 blocks`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// What follows the arrivals of an mbarrier that lacks so many bytes.
+pub(crate) fn owed(bytes: i32) -> String {
+    match bytes {
+        0 => String::new(),
+        1.. => format!(" and is owed {bytes} bytes"),
+        _ => format!(" and {} bytes more than it expects", bytes.unsigned_abs()),
+    }
+}
+
+pub(crate) fn listed(items: &[String]) -> String {
+    match items {
+        [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+/// A mask is clearer than a list of many scattered lanes.
+pub(crate) fn lanes(mask: u32) -> String {
+    if (mask & !(mask << 1)).count_ones() > 3 {
+        return format!("lanes {mask:#010x}");
+    }
+    numbered("lane", (0..32).filter(|lane| mask >> lane & 1 == 1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_listed_in_runs() {
+        assert_eq!(numbered("warp", [3]), "warp 3");
+        assert_eq!(numbered("warp", [1, 0]), "warps 0 and 1");
+        assert_eq!(numbered("warp", [0, 1, 2, 3, 6, 8]), "warps 0 to 3, 6 and 8");
+        assert_eq!([0xffff_fff0, 0x5555_5555].map(lanes), ["lanes 4 to 31", "lanes 0x55555555"]);
+    }
+}
