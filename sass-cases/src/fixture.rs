@@ -4,7 +4,7 @@ use std::{collections::HashSet, path::Path};
 
 use include_dir::{Dir, include_dir};
 use itertools::Itertools;
-use warplock_toolchain::{Arch, Source, Target};
+use warplock_toolchain::{Arch, Source, Target, Toolchain};
 
 use crate::{Case, Expectation, table};
 
@@ -12,6 +12,9 @@ static KERNELS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/kernels");
 static PTX: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/ptx");
 
 const BOTH: &[&str] = &["sm_52", "sm_75"];
+
+/// The build that follows the device crate, and so is compiled when it is needed.
+const LIBRARY: &str = "library";
 
 /// A name in the table, its file of `kernels/`, the compiler's flags and the PTX targets.
 type Build = (&'static str, &'static str, &'static [&'static str], &'static [&'static str]);
@@ -26,7 +29,7 @@ const BUILDS: &[Build] = &[
     ("groups", "groups.cu", &[], BOTH),
     ("hand_offs", "hand_offs.cu", &[], BOTH),
     ("in_loop", "in_loop.cu", &[], BOTH),
-    ("library", "library.rs", &[], &["sm_90"]),
+    (LIBRARY, "library.rs", &[], &["sm_90"]),
     ("lock_free", "lock_free.cu", &[], BOTH),
     ("rust", "rust.rs", &[], BOTH),
     ("scoped", "scoped.cu", &[], &["sm_60", "sm_75"]),
@@ -54,6 +57,8 @@ pub struct Fixture {
     file: &'static str,
     flags: &'static [&'static str],
     arch: Arch,
+    /// The first of its build's PTX targets.
+    oldest: Arch,
 }
 
 impl Fixture {
@@ -74,12 +79,9 @@ impl Fixture {
 
     fn of(builds: &[Build]) -> Vec<Self> {
         let of_build = |&(build, file, flags, archs): &Build| {
-            archs.iter().flat_map(|arch| arch.parse()).map(move |arch| Self {
-                build,
-                file,
-                flags,
-                arch,
-            })
+            let archs: Vec<Arch> = archs.iter().flat_map(|arch| arch.parse()).collect();
+            let oldest = archs[0];
+            archs.into_iter().map(move |arch| Self { build, file, flags, arch, oldest })
         };
         builds.iter().flat_map(of_build).collect()
     }
@@ -111,9 +113,36 @@ impl Fixture {
         cases.map(move |case| (case, if is_legacy { &case.legacy } else { &case.native }))
     }
 
-    /// The committed PTX.
+    /// Its PTX. A build's later target has a file only if that differs from the oldest's in more than `.target`.
+    ///
+    /// # Panics
+    ///
+    /// If its file is missing, or it has none and does not compile.
     pub fn ptx(&self) -> Source {
-        Source::ptx(self.build, text(&PTX, &self.file_name()))
+        let ptx = if !self.is_committed() {
+            let ptx = Toolchain::new().and_then(|it| it.compile(&self.source(), self.native()));
+            self.tidy(ptx.unwrap_or_else(|error| panic!("{error}")).text())
+        } else if PTX.contains(self.file_name()) {
+            text(&PTX, &self.file_name()).to_owned()
+        } else {
+            self.retarget(text(&PTX, &self.oldest().file_name()))
+        };
+        Source::ptx(self.build, ptx)
+    }
+
+    /// Whether its PTX comes from `ptx/`.
+    pub fn is_committed(&self) -> bool {
+        self.build != LIBRARY
+    }
+
+    /// The same build for its oldest PTX target.
+    pub fn oldest(&self) -> Self {
+        Self { arch: self.oldest, ..*self }
+    }
+
+    /// The PTX of [that](Self::oldest), with this one's `.target`.
+    pub fn retarget(&self, ptx: &str) -> String {
+        ptx.replacen(&format!(".target {}", self.oldest), &format!(".target {}", self.arch), 1)
     }
 
     /// The code that it is made from.

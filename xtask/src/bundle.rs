@@ -87,14 +87,15 @@ impl Args {
         if !self.wants("cases") {
             return Ok(());
         }
-        let toolchain = Toolchain::new()?;
-        iproduct!(sass_cases::Fixture::all(), gpus).par_bridge().try_for_each(
-            |(fixture, &gpu)| {
-                fixture
-                    .target(gpu)
-                    .map_or(Ok(()), |target| bundle.add(&toolchain, &fixture.ptx(), target))
-            },
-        )?;
+        let (toolchain, fixtures) = (Toolchain::new()?, sass_cases::Fixture::all());
+        for fixture in fixtures.iter().filter(|fixture| !fixture.is_committed()) {
+            bundle.add(&toolchain, &fixture.source(), fixture.native())?;
+        }
+        iproduct!(fixtures, gpus).par_bridge().try_for_each(|(fixture, &gpu)| {
+            fixture
+                .target(gpu)
+                .map_or(Ok(()), |target| bundle.add(&toolchain, &fixture.ptx(), target))
+        })?;
         Ok(())
     }
 

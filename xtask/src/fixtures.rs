@@ -1,6 +1,6 @@
 //! `cargo xtask fixtures`.
 
-use std::process::ExitCode;
+use std::{collections::HashMap, process::ExitCode};
 
 use anstream::println;
 use anyhow::{Context, Result};
@@ -27,21 +27,29 @@ impl Args {
             );
         }
         fixtures.retain(|each| {
-            self.builds.is_empty() || self.builds.iter().any(|name| name == each.build())
+            each.is_committed()
+                && (self.builds.is_empty() || self.builds.iter().any(|name| name == each.build()))
         });
 
         let toolchain = Toolchain::new()?;
-        fixtures.par_iter().try_for_each(|fixture| -> Result<()> {
+        let compiled = fixtures.par_iter().map(|fixture| {
             let name = fixture.file_name();
             let ptx =
                 compile(fixture, &toolchain).with_context(|| format!("cannot make {name}"))?;
+            Ok((name, ptx))
+        });
+        let compiled = compiled.collect::<Result<HashMap<_, _>>>()?;
+        for fixture in &fixtures {
+            let (name, oldest) = (fixture.file_name(), fixture.oldest().file_name());
+            let ptx = &compiled[&name];
+            let is_implied = name != oldest && *ptx == fixture.retarget(&compiled[&oldest]);
+            let wanted = (!is_implied).then_some(ptx);
             let file = crate::root().join("sass-cases/ptx").join(&name);
-            if !fs::read_to_string(&file).is_ok_and(|old| old == ptx) {
-                fs::write(file, ptx)?;
+            if fs::read_to_string(&file).ok().as_ref() != wanted {
+                wanted.map_or_else(|| fs::remove_file(&file), |ptx| fs::write(&file, ptx))?;
                 println!("{name} has changed: confirm its cases on a GPU");
             }
-            Ok(())
-        })?;
+        }
         Ok(ExitCode::SUCCESS)
     }
 }
