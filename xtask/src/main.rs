@@ -1,6 +1,5 @@
 //! The repository's chores: `cargo xtask --help`.
 
-mod api;
 mod bundle;
 mod corpus;
 mod dumps;
@@ -21,7 +20,6 @@ enum Task {
     Sass(sass::Args),
     Bundle(bundle::Args),
     Lint(lint::Args),
-    Api(api::Args),
     Fixtures(fixtures::Args),
     Dumps(dumps::Args),
     Corpus(corpus::Args),
@@ -32,7 +30,6 @@ fn main() -> ExitCode {
         Task::Sass(args) => args.run(),
         Task::Bundle(args) => args.run(),
         Task::Lint(args) => args.run(),
-        Task::Api(args) => args.run(),
         Task::Fixtures(args) => args.run(),
         Task::Dumps(args) => args.run(),
         Task::Corpus(args) => args.run(),

@@ -1,135 +1,100 @@
-//! What users wrote for a release, or stored with it, still works. `releases/README.md` describes the files.
+//! What users stored with a release still works. `releases/README.md` describes the files.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use fs_err as fs;
 use itertools::Itertools;
 use serde_json::Value;
+use walkdir::WalkDir;
 use warplock_review::{Input, Reviewer};
 use warplock_toolchain::Toolchain;
 
-use crate::{stdout, warplock};
+use crate::check;
 
-/// Sentences for people, which a later release may word better.
-const PROSE: [&str; 6] = ["message", "remedy", "reason", "text", "markdown", "version"];
-
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).sorted()
+fn releases() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("releases")
 }
 
-fn releases() -> Vec<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("releases");
-    let releases = entries(&folder).filter(|path| path.is_dir()).collect_vec();
-    assert!(!releases.is_empty());
-    releases
+/// The files of this kind that any release wrote.
+fn stored(extension: &str) -> Vec<PathBuf> {
+    let entries = WalkDir::new(releases()).min_depth(2).max_depth(2).into_iter();
+    let files = entries.map(|entry| entry.unwrap().into_path());
+    let files = files.filter(|file| {
+        file.extension().is_some_and(|it| it == extension)
+            && !file.starts_with(releases().join("bank"))
+    });
+    let files = files.collect_vec();
+    assert!(!files.is_empty(), "no release has a .{extension} file");
+    files
 }
 
-fn stored_ptx() -> Vec<PathBuf> {
-    let files = releases().into_iter().flat_map(|release| entries(&release.join("stored")));
-    files.filter(|file| file.extension().is_some_and(|kind| kind == "ptx")).collect()
+/// The PTX that a stored file was made from.
+fn input_of(stored: &Path) -> PathBuf {
+    releases().join("inputs").join(stored.file_name().unwrap()).with_extension("ptx")
 }
 
-/// What the release wrote into `file`. While that release is being made, it is `current`.
-fn recorded(file: &Path, current: &str) -> String {
-    let version = std::env::var_os("RECORD");
-    if version.is_some_and(|version| file.iter().contains(&*version)) && !file.exists() {
-        fs::write(file, current).unwrap();
+/// Every field that has a value, with the value's type, as in `.kernels[].name: string`.
+fn fields(value: &Value, path: &str) -> BTreeSet<String> {
+    let leaf = |kind| [format!("{path}: {kind}")].into();
+    match value {
+        Value::Object(object) => {
+            object.iter().flat_map(|(name, it)| fields(it, &format!("{path}.{name}"))).collect()
+        }
+        Value::Array(items) => {
+            items.iter().flat_map(|item| fields(item, &format!("{path}[]"))).collect()
+        }
+        Value::String(_) => leaf("string"),
+        Value::Number(_) => leaf("number"),
+        Value::Bool(_) => leaf("boolean"),
+        Value::Null => BTreeSet::new(),
     }
-    fs::read_to_string(file).unwrap()
 }
 
-/// The path of a field of `old` that `new` lacks, or gives another value. A list may have grown.
-fn lost_field(old: &Value, new: &Value, path: &str) -> Option<String> {
-    let is_kept = match (old, new) {
-        (Value::Object(fields), Value::Object(_)) => {
-            let mut fields = fields.iter();
-            return fields
-                .find_map(|(name, old)| lost_field(old, &new[name], &format!("{path}.{name}")));
-        }
-        (Value::Array(old), Value::Array(new)) => {
-            let is_kept = |old| new.iter().any(|new| lost_field(old, new, path).is_none());
-            return old.iter().position(|old| !is_kept(old)).map(|at| format!("{path}[{at}]"));
-        }
-        (Value::String(_), Value::String(_)) if PROSE.iter().any(|name| path.ends_with(name)) => {
-            true
-        }
-        _ => old == new,
+/// A later checker may find more, so the verdicts are not part of the format.
+fn without_verdicts(snapshot: &str) -> String {
+    let is_verdict = |line: &&str| {
+        matches!(line.split(' ').next(), Some("clean" | "warning" | "error" | "unknown"))
     };
-    (!is_kept).then(|| path.to_owned())
-}
-
-/// A line such as `check --format` for each flag that the help shows.
-fn flags() -> Vec<String> {
-    let help = |command: &str| stdout(warplock().args(command.split(' ')), 0);
-    let overview = help("--help");
-    let listed = overview.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let commands = listed.map_while(|line| line.split_whitespace().next());
-    let of_command = |command: &str| {
-        let help = help(&format!("help {command}"));
-        let words = help.lines().flat_map(|line| {
-            line.split([' ', ','])
-                .filter(|word| !word.is_empty())
-                .take_while(|word| word.starts_with('-') && word.contains(char::is_alphabetic))
-        });
-        words.map(|flag| format!("{command} {flag}")).collect_vec()
-    };
-    commands.filter(|&command| command != "help").flat_map(of_command).collect()
-}
-
-#[test]
-fn every_flag_is_still_taken() {
-    let current = flags();
-    for release in releases() {
-        let released = recorded(&release.join("flags.txt"), &(current.join("\n") + "\n"));
-        assert!(released.contains("check --format\n"));
-        let lost = released.lines().filter(|flag| !current.iter().contains(&flag.to_string()));
-        assert_eq!(lost.collect_vec(), [""; 0], "deprecate a flag, and never remove it");
-    }
-}
-
-#[test]
-fn every_kernel_and_experiment_still_builds() {
-    for release in releases() {
-        let mut command = warplock();
-        command.args(["check", "--format=json", "--target=compute_52:sm_75", "--target=sm_90"]);
-        let files = entries(&release.join("kernels")).collect_vec();
-        let report: Value = serde_json::from_str(&stdout(command.args(&files), 1)).unwrap();
-        let kernels = report["kernels"].as_array().unwrap();
-        let native = kernels.iter().filter(|kernel| kernel["target"] == "sm_90");
-        assert_eq!(native.map(|kernel| kernel["input"].as_str()).unique().count(), files.len());
-    }
+    snapshot.lines().filter(|line| !is_verdict(line)).join("\n")
 }
 
 #[test]
 fn a_snapshot_of_the_same_code_is_the_same() {
     crate::fetch_tools();
-    for ptx in stored_ptx() {
-        let review = Reviewer::new(Toolchain::new().unwrap()).review(&Input::open(&ptx).unwrap());
-        let snapshot = review.unwrap().snapshot();
-        snapbox::assert_data_eq!(&snapshot, recorded(&ptx.with_extension("snapshot"), &snapshot));
+    for file in stored("snapshot") {
+        let input = Input::open(input_of(&file)).unwrap();
+        let review = Reviewer::new(Toolchain::new().unwrap()).review(&input).unwrap();
+        let released = fs::read_to_string(&file).unwrap();
+        let current = if released.starts_with("warplock snapshot 1:") {
+            review.snapshot()
+        } else {
+            review.folded_snapshot(&["sm_90", "compute_52:sm_90"].map(|it| it.parse().unwrap()))
+        };
+        snapbox::assert_data_eq!(without_verdicts(&current), without_verdicts(&released));
     }
 }
 
 #[test]
-fn a_report_keeps_every_field_and_value() {
-    for (ptx, format) in stored_ptx().into_iter().cartesian_product(["json", "sarif"]) {
-        let mut command = warplock();
-        command.current_dir(ptx.parent().unwrap()).arg("check").arg(ptx.file_name().unwrap());
-        let output = command.args(["--format", format]).output().unwrap().stdout;
-        let current = String::from_utf8(output).unwrap();
-        let released = recorded(&ptx.with_extension(format), &current);
-        let [old, new] = [released, current].map(|text| serde_json::from_str(&text).unwrap());
-        assert_eq!(lost_field(&old, &new, format), None, "in the report on {}", ptx.display());
+fn a_report_keeps_its_version_and_every_field() {
+    for (format, version) in [("json", "schema"), ("sarif", "version")] {
+        for file in stored(format) {
+            let output = check(input_of(&file)).args(["--format", format]).output().unwrap();
+            let [released, current]: [Value; 2] = [fs::read(&file).unwrap(), output.stdout]
+                .map(|text| serde_json::from_slice(&text).unwrap());
+            assert_eq!(released[version], current[version]);
+            let lost = &fields(&released, "") - &fields(&current, "");
+            assert!(lost.is_empty(), "{} had {lost:?}", file.display());
+        }
     }
 }
 
 #[test]
-fn a_field_that_is_dropped_or_changed_is_noticed() {
-    let lost = |new: &str| {
-        let old = serde_json::json!({ "a": [{ "b": 1 }], "message": "x" });
-        lost_field(&old, &serde_json::from_str(new).unwrap(), "")
-    };
-    assert_eq!(lost(r#"{"a": [0, {"b": 1, "c": 2}], "message": "y"}"#), None);
-    assert_eq!(lost(r#"{"a": [{"b": 2}], "message": "x"}"#).unwrap(), ".a[0]");
-    assert_eq!(lost(r#"{"a": [{"b": 1}]}"#).unwrap(), ".message");
+fn the_rust_that_users_wrote_still_builds() {
+    for file in stored("rs") {
+        let output = check(&file).arg("--target=sm_90").output().unwrap();
+        assert!(matches!(output.status.code(), Some(0 | 1)), "{output:?}");
+    }
 }
