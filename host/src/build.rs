@@ -5,7 +5,7 @@ use std::{path::PathBuf, process::ExitCode};
 use anstream::eprint;
 use anyhow::{Context, Result, bail, ensure};
 use fs_err as fs;
-use warplock_toolchain::{Language, Source, Target, Toolchain};
+use warplock_toolchain::{Language, Source, Target, Toolchain, files};
 
 use crate::inputs::CompilerArgs;
 
@@ -43,6 +43,7 @@ impl Args {
         let toolchain = Toolchain::new()?;
         let ptx = toolchain.compile(&source, self.target)?;
         eprint!("{}", ptx.warnings());
+        ptx.ensure_orderings_kept()?;
 
         // A plain `sm_90` names the GPU, and takes PTX that was written for any earlier one.
         let target = if source.language() == Language::Ptx
@@ -54,7 +55,7 @@ impl Args {
         };
         // PTX is assembled too, so that its mistakes show here and not when a driver loads it.
         let cubin = toolchain.assemble(&ptx, target)?;
-        fs::write(&self.output, if wants_ptx { ptx.text().into() } else { cubin.read()? })?;
+        files::replace(&self.output, if wants_ptx { ptx.text().into() } else { cubin.read()? })?;
         Ok(ExitCode::SUCCESS)
     }
 

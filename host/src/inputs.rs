@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use anstream::{eprint, eprintln};
 use anyhow::{Result, anyhow, ensure};
 use itertools::Itertools;
-use warplock_review::{Contents, Error, Form, Input, Review, Reviewer, printable, some_of};
+use warplock_review::{Contents, Error, Form, Input, Review, Reviewer, printable};
 use warplock_sass::{BlockShape, Launch};
 use warplock_toolchain::{Language, Source, Target, Toolchain};
 
 use crate::{
     built_in,
+    omissions::Omissions,
     run::{ARGUMENT_HELP, Typed, sides},
 };
 
@@ -85,42 +86,44 @@ impl From<Kind> for Form {
 
 impl CompilerArgs {
     /// What a path holds, or else the built-in kernels of that name.
-    fn open(&self, path: &Path) -> Vec<Result<Input>> {
+    fn open(&self, path: &Path, omissions: &mut Omissions) -> Vec<Input> {
         let built_in = path.to_str().and_then(built_in::named);
         let name = printable(path.display());
         if !path.exists() && path != "-" {
-            let absent =
-                || anyhow!("there is no file {name}, and `warplock list` has no such name");
-            return vec![built_in.map(Input::from).ok_or_else(absent)];
+            if built_in.is_none() {
+                let absent =
+                    anyhow!("there is no file {name}, and `warplock list` has no such name");
+                omissions.fail(Some(path), &absent);
+            }
+            return built_in.into_iter().map(Input::from).collect();
         }
-        let Contents { inputs, errors, duplicates, sources } =
+        let Contents { inputs, errors, duplicates, sources, unsearched } =
             Contents::of(path, self.kind.map(Form::from));
         if let (Some(source), [Error::NothingBuilt { .. }]) = (built_in, &errors[..]) {
             eprintln!(
                 "note: {name} holds no GPU code that is built, so this is the built-in kernel of that name"
             );
-            return vec![Ok(source.into())];
+            return vec![source.into()];
         }
         if duplicates > 0 {
             eprintln!(
                 "note: {name} has the same GPU code in several files, so {duplicates} are left out"
             );
         }
-        if !sources.is_empty() {
-            let files = printable(some_of(sources.iter().map(|file| file.display())));
-            eprintln!("note: source in {name} is not compiled unless it is named: {files}");
-        }
+        omissions.skip(sources, "source is not compiled unless it is named");
+        omissions.skip(
+            unsearched,
+            "a large file of an unknown format is searched only with `--as binary`",
+        );
+        errors.into_iter().for_each(|error| omissions.fail(Some(path), &error.into()));
         inputs
-            .into_iter()
-            .map(Ok)
-            .chain(errors.into_iter().map(|error| Err(error.into())))
-            .collect()
     }
 
     /// Opens `paths`, which are one input each.
     pub(crate) fn open_all(&self, paths: &[PathBuf]) -> Result<Vec<Input>> {
-        let (inputs, errors) = self.open_each(paths)?;
-        errors.into_iter().next().map_or(Ok(()), Err)?;
+        let mut omissions = Omissions::default();
+        let inputs = self.open_each(paths, &mut omissions)?;
+        omissions.failures().next().map_or(Ok(()), |reason| Err(anyhow!("{reason}")))?;
         ensure!(
             inputs.len() == paths.len(),
             "there are {} files with GPU code in {}; name one, which `warplock list` on it will show",
@@ -130,11 +133,13 @@ impl CompilerArgs {
         Ok(inputs)
     }
 
-    /// The inputs in `paths`, and the errors of those that cannot be opened. The flags go to nvcc if one of them is
-    /// CUDA C++, and else to rustc.
-    pub(crate) fn open_each(&self, paths: &[PathBuf]) -> Result<(Vec<Input>, Vec<anyhow::Error>)> {
-        let (inputs, errors): (Vec<_>, Vec<_>) =
-            paths.iter().flat_map(|path| self.open(path)).partition_result();
+    /// The inputs in `paths` that can be opened. The flags go to nvcc if one of them is CUDA C++, and else to rustc.
+    pub(crate) fn open_each(
+        &self,
+        paths: &[PathBuf],
+        omissions: &mut Omissions,
+    ) -> Result<Vec<Input>> {
+        let inputs = paths.iter().flat_map(|path| self.open(path, omissions)).collect_vec();
         let languages: Vec<_> =
             inputs.iter().filter_map(Input::source).map(Source::language).collect();
         let takers: &[_] = if languages.contains(&Language::Cuda) {
@@ -144,7 +149,7 @@ impl CompilerArgs {
         };
         ensure!(
             self.flags.is_empty()
-                || !errors.is_empty()
+                || omissions.failures().next().is_some()
                 || languages.iter().any(|language| takers.contains(language)),
             "what follows `--` is for a compiler, and no input is CUDA C++ or Rust; leave it out"
         );
@@ -156,7 +161,7 @@ impl CompilerArgs {
                 source
             }
         };
-        Ok((inputs.into_iter().map(|input| input.map_source(add_flags)).collect(), errors))
+        Ok(inputs.into_iter().map(|input| input.map_source(add_flags)).collect())
     }
 }
 
@@ -191,20 +196,4 @@ pub(crate) fn toolchain(rust: Option<&String>, cuda: Option<&PathBuf>) -> Result
 
 pub(crate) fn show_compiler_warnings(review: &Review) {
     review.compiler_warnings().iter().for_each(|warnings| eprint!("{}", printable(warnings)));
-}
-
-/// Sorts out the outcomes of several inputs. One that merely has no kernels is an error only if all are like that.
-pub(crate) fn successes<T>(
-    outcomes: impl IntoIterator<Item = Result<T, Error>>,
-    errors: &mut Vec<anyhow::Error>,
-) -> Vec<T> {
-    let (successes, failures): (Vec<_>, Vec<_>) = outcomes.into_iter().partition_result();
-    for failure in failures {
-        if failure.is_lack_of_kernels() && !successes.is_empty() {
-            eprintln!("note: {}", printable(failure));
-        } else {
-            errors.push(failure.into());
-        }
-    }
-    successes
 }

@@ -13,7 +13,8 @@ use warplock_toolchain::{Target, Toolchain};
 
 use crate::{
     built_in,
-    inputs::{self, CompilerArgs, INPUT_HELP},
+    inputs::{CompilerArgs, INPUT_HELP},
+    omissions::Omissions,
     output::{self, Format},
     run::catalogue,
 };
@@ -44,17 +45,16 @@ impl Args {
             experiments();
             return Ok(ExitCode::SUCCESS);
         }
-        let (inputs, mut errors) = self.compiler.open_each(&self.inputs)?;
+        let mut omissions = Omissions::default();
+        let inputs = self.compiler.open_each(&self.inputs, &mut omissions)?;
         let reviewer = Reviewer::new(Toolchain::new()?).targets(self.targets).kernel(self.kernel);
         let symbols = reviewer.findings_only().show_progress().symbols(&inputs)?;
-        let found = inputs.iter().zip(symbols).map(|(input, symbols)| Ok((input.file(), symbols?)));
-        let kernels =
-            inputs::successes(found, &mut errors).into_iter().flat_map(|(file, symbols)| {
-                symbols
-                    .into_iter()
-                    .map(move |symbol| (file.display(), demangle(&symbol), symbol))
-                    .sorted_by(|a, b| a.1.cmp(&b.1))
-            });
+        let kernels = omissions.sift(&inputs, symbols).into_iter().flat_map(|(file, symbols)| {
+            symbols
+                .into_iter()
+                .map(move |symbol| (file.display(), demangle(&symbol), symbol))
+                .sorted_by(|a, b| a.1.cmp(&b.1))
+        });
         output::print_report(&match self.format {
             Format::Text if inputs.len() > 1 => kernels
                 .map(|(file, name, _)| printable(format!("{file}: {}\n", shortened(&name))))
@@ -67,7 +67,7 @@ impl Args {
                 format!("{:#}\n", json!({ "schema": 1, "kernels": entries.collect_vec() }))
             }
         })?;
-        Ok(output::conclude(&errors, true))
+        Ok(omissions.conclude(true))
     }
 }
 

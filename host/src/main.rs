@@ -16,6 +16,7 @@ mod gpu;
 mod inputs;
 mod list;
 mod new;
+mod omissions;
 mod output;
 mod prebuild;
 mod run;
@@ -40,7 +41,7 @@ Examples:
 
 Exit status:
   0  all is well
-  1  a finding of level error, a thread that waits, or an unexpected result
+  1  an error or an undecided kernel, a thread that waits, or an unexpected result
   2  the job could not be done";
 
 #[derive(Debug, Parser)]

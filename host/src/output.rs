@@ -1,9 +1,6 @@
 //! What the subcommands have in common on the screen.
 
-use std::{
-    io::{ErrorKind, Write},
-    process::ExitCode,
-};
+use std::io::{ErrorKind, Write};
 
 use anstyle::AnsiColor;
 use anyhow::Context;
@@ -34,16 +31,6 @@ pub(crate) fn print_report(report: &str) -> anyhow::Result<()> {
     match stdout.write_all(report.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write the report; check where stdout goes"),
-    }
-}
-
-/// Prints the errors of the inputs that could not be read. One of those outweighs what the others gave.
-pub(crate) fn conclude(errors: &[anyhow::Error], is_well: bool) -> ExitCode {
-    errors.iter().for_each(print_error);
-    match (errors.is_empty(), is_well) {
-        (false, _) => ExitCode::from(crate::NOT_DONE),
-        (true, false) => ExitCode::FAILURE,
-        (true, true) => ExitCode::SUCCESS,
     }
 }
 

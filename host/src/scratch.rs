@@ -17,7 +17,7 @@ static ENDING: Mutex<()> = Mutex::new(());
 
 /// Does `work`. If the folder cannot be made, what needs it will say so.
 pub(crate) fn with_folder<T>(work: impl FnOnce() -> T) -> T {
-    let Ok(folder) = tempfile::TempDir::with_prefix("warplock-") else { return work() };
+    let Ok(folder) = warplock_toolchain::files::scratch_folder() else { return work() };
     let Ok(mut signals) = Signals::new([SIGINT, SIGTERM]) else { return work() };
     _ = tempfile::env::override_temp_dir(folder.path());
     let path = folder.path().to_owned();

@@ -88,7 +88,8 @@ pub fn kernels() -> Result<Vec<Source>> {
 /// If one builds for none.
 pub fn review(sources: &[Source]) -> Result<Vec<Review>> {
     let inputs: Vec<_> = sources.iter().cloned().map(Input::from).collect();
-    Ok(Reviewer::new(Toolchain::new()?).show_progress().review_all(&inputs)?)
+    let reviews = Reviewer::new(Toolchain::new()?).show_progress().review_each(&inputs)?;
+    Ok(reviews.into_iter().collect::<Result<_, _>>()?)
 }
 
 /// The snapshots of `source`, whose review this is.

@@ -4,5 +4,6 @@ pub mod cubin;
 pub mod fatbin;
 mod piece;
 pub mod ptx;
+pub mod text;
 
 pub use piece::{Piece, pieces};

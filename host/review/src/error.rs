@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::{
     input::{MAX_DEPTH, MAX_UNPACKED_BYTES},
-    names::some_of,
+    names::{shortened, some_of},
 };
 
 /// Why a review could not be done.
@@ -65,6 +65,9 @@ pub enum Error {
 
     #[error("{} has no code for that target; it has code for {}", .file.display(), some_of(.found))]
     NoSuchTarget { file: PathBuf, found: Vec<String> },
+
+    #[error("`{}` {reason}; give one --arg for each parameter, in order, and name the kernel with --kernel", shortened(.kernel))]
+    Misfit { kernel: String, reason: String },
 
     #[error("the stored snapshot is not what {} gives now; review that change in format 1, and then migrate", .0.display())]
     StaleSnapshot(PathBuf),

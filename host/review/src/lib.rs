@@ -23,8 +23,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! [`Review::snapshot`] and the shorter [`Review::folded_snapshot`] are texts to give to `insta`, and
-//! [`report`] has the forms that people and programs read.
+//! [`Review::snapshot`] and the shorter [`Review::folded_snapshot`] are texts to give to `insta`.
 
 mod code;
 mod core_dump;
@@ -32,21 +31,25 @@ mod error;
 mod input;
 mod names;
 mod pipeline;
+#[doc(hidden)]
 pub mod report;
 mod review;
 mod reviewer;
 mod snapshot;
 mod sources;
 
-#[doc(hidden)]
-pub use core_dump::DumpFile;
 pub use error::Error;
 pub use input::Input;
-#[doc(hidden)]
-pub use input::{Contents, Form};
-#[doc(hidden)]
-pub use names::{printable, shortened, some_of};
 pub use review::{KernelReview, Review};
-pub use reviewer::{Driver, Reviewer};
+pub use reviewer::Reviewer;
+pub use warplock_sass::{Finding, Rule, Verdict};
+// For the `warplock` command. Any release may change these.
+#[doc(hidden)]
+pub use {
+    core_dump::DumpFile,
+    input::{Contents, Form},
+    names::{printable, shortened, some_of},
+    reviewer::Driver,
+};
 
 type Result<T> = std::result::Result<T, Error>;

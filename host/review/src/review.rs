@@ -155,6 +155,7 @@ impl KernelReview {
     }
 
     /// The instruction that that reason is about, if it is about one.
+    #[doc(hidden)]
     pub fn unknown_place(&self) -> Option<&Instruction> {
         self.sass()?.instructions().get(self.analysis.unknown_place()?)
     }
@@ -165,6 +166,7 @@ impl KernelReview {
     }
 
     /// Its SASS, if there is any and the [`Reviewer`](crate::Reviewer) kept it.
+    #[doc(hidden)]
     pub fn sass(&self) -> Option<&Kernel> {
         self.code.as_ref()
     }

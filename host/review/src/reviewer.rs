@@ -103,6 +103,7 @@ impl Reviewer {
 
     /// Gives the grid, the cluster and the arguments, with which a hang on a barrier is an error.
     #[must_use]
+    #[doc(hidden)]
     pub fn launch(mut self, launch: Launch) -> Self {
         self.launch = launch;
         self
@@ -110,6 +111,7 @@ impl Reviewer {
 
     /// Has `driver` assemble PTX in place of ptxas, and reviews for its GPU unless targets are given.
     #[must_use]
+    #[doc(hidden)]
     pub fn jit(mut self, driver: impl Driver + 'static) -> Self {
         self.driver = Some(Box::new(driver));
         self
@@ -118,6 +120,7 @@ impl Reviewer {
     /// Keeps code only where there is a finding, so that a large library fits in memory. There is then
     /// nothing to snapshot.
     #[must_use]
+    #[doc(hidden)]
     pub fn findings_only(mut self) -> Self {
         self.keeps_clean_code = false;
         self
@@ -125,6 +128,7 @@ impl Reviewer {
 
     /// Draws a progress bar while stderr is a terminal.
     #[must_use]
+    #[doc(hidden)]
     pub fn show_progress(mut self) -> Self {
         self.shows_progress = true;
         self
@@ -136,19 +140,10 @@ impl Reviewer {
     ///
     /// If it cannot be built or read for any target, or lacks the kernel or the targets asked for.
     pub fn review(&self, input: &Input) -> Result<Review> {
-        Ok(self.review_all(std::slice::from_ref(input))?.swap_remove(0))
+        self.review_each(std::slice::from_ref(input))?.swap_remove(0)
     }
 
-    /// Reviews several inputs at once. The kernel asked for has to be in one of them.
-    ///
-    /// # Errors
-    ///
-    /// As [`review`](Self::review), for the first input that fails.
-    pub fn review_all(&self, inputs: &[Input]) -> Result<Vec<Review>> {
-        self.review_each(inputs)?.into_iter().collect()
-    }
-
-    /// The same, with an outcome for each input, so that one that fails does not hide the others.
+    /// Reviews several inputs at once. Each has its own outcome, so that one that fails does not hide the others.
     ///
     /// # Errors
     ///

@@ -15,7 +15,6 @@ use warplock_sass::{Instruction, SourceLine};
 
 use crate::{
     KernelReview, Review,
-    input::read_text,
     names::{printable, shortened},
 };
 
@@ -109,7 +108,7 @@ impl<'a> Sources<'a> {
             }
             _ => {
                 file.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_BYTES)?;
-                read_text(file).ok().map(|text| fit_to_show(&text))
+                warplock_formats::text::read(file).ok().map(|text| fit_to_show(&text))
             }
         };
         self.files.borrow_mut().entry(file.to_owned()).or_insert_with(read).clone()

@@ -1,5 +1,7 @@
 //! How a kernel is launched, as far as the caller knows.
 
+use crate::Attributes;
+
 /// The grid, the cluster and the arguments. The checker makes up what is left out, and a hang that needs
 /// made-up values is only a `conditional-deadlock`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -11,6 +13,28 @@ pub struct Launch {
     pub cluster: Option<[u32; 3]>,
     /// The first arguments, or all of them, in order.
     pub arguments: Vec<Argument>,
+}
+
+impl Launch {
+    /// Why the kernel `symbol` cannot take these arguments, if its attributes show that.
+    pub fn misfit(&self, attributes: &Attributes, symbol: &str) -> Option<String> {
+        let parameters = &attributes.of(symbol)?.parameters;
+        if self.arguments.len() > parameters.len() {
+            let (taken, given) = (parameters.len(), self.arguments.len());
+            return Some(format!("takes {taken} arguments, and {given} were given"));
+        }
+        (1..).zip(&self.arguments).zip(parameters).find_map(|((position, argument), parameter)| {
+            let (size, taken) = match argument {
+                Argument::Value(bytes) => (bytes.len(), parameter.size as usize),
+                // A Rust slice is an address and a length.
+                Argument::Buffer { .. } if parameter.size == 16 => return None,
+                Argument::Buffer { .. } => (8, parameter.size as usize),
+            };
+            (size != taken).then(|| {
+                format!("takes {taken} bytes as argument {position}, and {size} were given")
+            })
+        })
+    }
 }
 
 /// What one parameter is given.

@@ -8,11 +8,12 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::Result;
 use warplock_review::{
     Input, Review,
-    report::{self, HtmlFile},
+    report::{HtmlFile, Report},
 };
 
 use crate::{
     inputs::{self, BuildArgs, INPUT_HELP},
+    omissions::Omissions,
     output,
 };
 
@@ -63,7 +64,22 @@ enum Format {
 
 impl Args {
     pub(crate) fn run(self) -> Result<ExitCode> {
-        let (inputs, mut errors) = self.build.compiler.open_each(&self.inputs)?;
+        let mut omissions = Omissions::default();
+        // A report that says why is better than none, or than the page of an earlier run.
+        let mut reviews = self.review(&mut omissions).unwrap_or_else(|error| {
+            omissions.fail(None, &error);
+            Vec::new()
+        });
+        reviews.iter().for_each(inputs::show_compiler_warnings);
+        self.policy.allow(&mut reviews);
+        if let Err(error) = self.write(Report { reviews: &reviews, omissions: omissions.all() }) {
+            omissions.fail(None, &error);
+        }
+        Ok(omissions.conclude(self.policy.passes(&reviews)))
+    }
+
+    fn review(&self, omissions: &mut Omissions) -> Result<Vec<Review>> {
+        let inputs = self.build.compiler.open_each(&self.inputs, omissions)?;
         let toolchain = inputs::toolchain(self.toolchain.as_ref(), self.cuda.as_ref())?;
         let mut reviewer = self.build.reviewer(toolchain);
         if !self.shows_clean_code(&inputs) {
@@ -72,23 +88,19 @@ impl Args {
         if self.jit {
             reviewer = reviewer.jit(jit::Jit::open()?);
         }
-
-        let mut reviews = inputs::successes(reviewer.review_each(&inputs)?, &mut errors);
-        if !reviews.is_empty() {
-            self.report(&mut reviews)?;
-        }
-        Ok(output::conclude(&errors, self.policy.passes(&reviews)))
+        let reviews = omissions.sift(&inputs, reviewer.review_each(&inputs)?);
+        Ok(reviews.into_iter().map(|(_, review)| review).collect())
     }
 
-    fn report(&self, reviews: &mut [Review]) -> Result<()> {
-        reviews.iter().for_each(inputs::show_compiler_warnings);
-        self.policy.allow(reviews);
+    fn write(&self, report: Report<'_>) -> Result<()> {
         output::print_report(&match self.format {
-            Format::Text => report::findings(reviews) + &report::summary(reviews),
-            Format::Json => report::json(reviews),
-            Format::Sarif => report::sarif(reviews),
+            // The errors say it all.
+            Format::Text if report.reviews.is_empty() => String::new(),
+            Format::Text => report.text(),
+            Format::Json => report.json(),
+            Format::Sarif => report.sarif(),
         })?;
-        Ok(self.html.iter().try_for_each(|file| file.write(reviews))?)
+        Ok(self.html.iter().try_for_each(|file| file.write(report))?)
     }
 
     /// All the code of a large library would not fit in memory, let alone on a page.

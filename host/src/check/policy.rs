@@ -6,19 +6,22 @@ use anstream::eprintln;
 use warplock_review::{KernelReview, Review};
 use warplock_sass::{Rule, UnknownRule, Verdict};
 
+const UNKNOWN: &str = "unknown";
+
 #[derive(Debug, clap::Args)]
 pub(super) struct Policy {
-    /// Drop the findings of a rule, in one kernel or in all
+    /// Drop the findings of a rule, or let `unknown` pass, in one kernel or in all
     #[arg(short = 'A', long, value_name = "RULE[:KERNEL]")]
     allow: Vec<Allowance>,
-    /// Exit 1 on these too, and not only on errors
+    /// Exit 1 on these too
     #[arg(short = 'D', long, value_enum, value_delimiter = ',')]
     deny: Vec<Denial>,
 }
 
 #[derive(Clone, Debug)]
 struct Allowance {
-    rule: Rule,
+    /// `None` stands for the verdict `unknown`.
+    rule: Option<Rule>,
     kernel: Option<String>,
 }
 
@@ -29,40 +32,52 @@ impl FromStr for Allowance {
         let (rule, kernel) = text
             .split_once(':')
             .map_or((text, None), |(rule, kernel)| (rule, Some(kernel.to_owned())));
-        Ok(Self { rule: rule.parse()?, kernel })
+        Ok(Self { rule: (rule != UNKNOWN).then(|| rule.parse()).transpose()?, kernel })
+    }
+}
+
+impl Allowance {
+    fn covers(&self, kernel: &KernelReview) -> bool {
+        self.kernel.as_ref().is_none_or(|name| kernel.is_called(name))
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Denial {
     Warnings,
+    /// Even where it is allowed
     Unknown,
     Unsupported,
 }
 
 impl Policy {
     pub(super) fn allow(&self, reviews: &mut [Review]) {
-        for Allowance { rule, kernel } in &self.allow {
+        for allowance @ Allowance { rule, kernel } in &self.allow {
             if let Some(name) = kernel
-                .as_ref()
-                .filter(|name| !kernels(reviews).any(|kernel| kernel.is_called(name)))
+                && !reviews.is_empty()
+                && !kernels(reviews).any(|kernel| allowance.covers(kernel))
             {
+                let rule = rule.map_or(UNKNOWN, Rule::name);
                 eprintln!(
                     "warning: `--allow {rule}:{name}` has no effect, since no kernel is called `{name}`"
                 );
             }
-            for review in &mut *reviews {
-                review.allow(*rule, kernel.as_deref());
+            if let Some(rule) = rule {
+                reviews.iter_mut().for_each(|review| review.allow(*rule, kernel.as_deref()));
             }
         }
     }
 
     pub(super) fn passes(&self, reviews: &[Review]) -> bool {
         let denies = |denial| self.deny.contains(&denial);
-        let fails = |kernel: &KernelReview| {
-            kernel.verdict() == Verdict::Error
+        let may_be_unknown = |kernel| {
+            !denies(Denial::Unknown)
+                && self.allow.iter().any(|it| it.rule.is_none() && it.covers(kernel))
+        };
+        let fails = |kernel| {
+            KernelReview::verdict(kernel) == Verdict::Error
                 || denies(Denial::Warnings) && !kernel.findings().is_empty()
-                || denies(Denial::Unknown) && kernel.unknown_reason().is_some()
+                || kernel.unknown_reason().is_some() && !may_be_unknown(kernel)
         };
         let has_unchecked = reviews.iter().flat_map(Review::unchecked).next().is_some();
         !(kernels(reviews).any(fails) || denies(Denial::Unsupported) && has_unchecked)

@@ -13,7 +13,7 @@ use warplock_review::{Reviewer, printable, report::HangReport};
 use warplock_toolchain::Toolchain;
 
 use crate::{
-    inputs,
+    omissions::Omissions,
     output::{self, Format},
     scratch,
 };
@@ -54,8 +54,11 @@ impl Args {
 }
 
 fn explain(dumps: &[PathBuf], format: Format) -> Result<ExitCode> {
-    let (reviewer, mut errors) = (Reviewer::new(Toolchain::new()?), Vec::new());
-    let reviews = inputs::successes(dumps.iter().map(|dump| reviewer.explain(dump)), &mut errors);
+    let (reviewer, mut omissions) = (Reviewer::new(Toolchain::new()?), Omissions::default());
+    let reviews = dumps.iter().filter_map(|dump| {
+        reviewer.explain(dump).map_err(|error| omissions.fail(Some(dump), &error.into())).ok()
+    });
+    let reviews = reviews.collect_vec();
     let reports = reviews.iter().flat_map(HangReport::all).collect_vec();
     let texts = reviews.iter().map(|review| {
         let title =
@@ -71,7 +74,7 @@ fn explain(dumps: &[PathBuf], format: Format) -> Result<ExitCode> {
             }
         })?;
     }
-    Ok(output::conclude(&errors, !reports.iter().any(HangReport::has_waits)))
+    Ok(omissions.conclude(!reports.iter().any(HangReport::has_waits)))
 }
 
 fn seconds(text: &str) -> Result<Duration> {

@@ -55,14 +55,14 @@ fn a_finding_says_who_waits_for_what_in_which_launch() {
 }
 
 #[test]
-fn arguments_that_do_not_fit_are_never_clean() {
+fn arguments_that_do_not_fit_are_refused() {
     for (arguments, reason) in [
-        ("--arg u32=5 --arg u32=5 --arg u32=5", "the 2 that it takes"),
-        ("--arg u64=5 --arg u32=5", "takes 4 there"),
+        ("--arg u32=5 --arg u32=5 --arg u32=5", "takes 2 arguments, and 3 were given"),
+        ("--arg u64=5 --arg u32=5", "takes 4 bytes as argument 1, and 8 were given"),
+        ("--arg u32=5 --arg u32[1]", "takes 4 bytes as argument 2"),
     ] {
-        let (_, kernel) = check(arguments);
-        assert_eq!(kernel["verdict"], "unknown");
-        assert!(kernel["reason"].as_str().unwrap().contains(reason), "{kernel:#}");
+        let message = crate::refusal(&mut command("check", arguments));
+        assert!(message.contains(reason), "{message}");
     }
     command("check", "--cluster 4,4,2").assert().code(2).stderr(contains("16"));
 }

@@ -1,6 +1,7 @@
 //! `warplock build`.
 
 use fs_err as fs;
+use predicates::str::contains;
 
 use crate::{files::Files, refusal, stdout, warplock};
 
@@ -45,4 +46,43 @@ fn a_refusal_leaves_every_file_as_it_was() {
         assert!(message.contains(remedy), "{message}");
     }
     assert_eq!(contents(), before);
+}
+
+#[test]
+fn a_file_that_cannot_be_written_whole_is_not_replaced() {
+    let files = Files::new();
+    let old = files.write("old.cubin", "old");
+    // The limit on a file's size stands for a full disk.
+    let script = "trap '' XFSZ; ulimit -f 1; exec \"$0\" build locks.ptx -t sm_75 -o old.cubin";
+    let mut shell = assert_cmd::Command::new("sh");
+    shell.current_dir(files.path("")).args(["-c", script, env!("CARGO_BIN_EXE_warplock")]);
+    assert!(refusal(&mut shell).contains("cannot write old.cubin"));
+    assert_eq!(fs::read_to_string(old).unwrap(), "old");
+}
+
+#[test]
+fn code_that_lost_an_ordering_is_checked_but_not_built() {
+    let files = Files::new();
+    let kernel = |operation: &str| {
+        let text = format!(
+            "#![no_std]\n#![feature(abi_ptx)]\nuse core::sync::atomic::{{AtomicU32, Ordering::*}};\n\
+             #[unsafe(no_mangle)] pub extern \"ptx-kernel\" fn k(word: &AtomicU32) {{\nword.{operation};\n}}"
+        );
+        files.write("k.rs", text)
+    };
+    for operation in ["swap(1, Acquire)", "fetch_add(1, Release)", "fetch_or(1, SeqCst)"] {
+        crate::check(kernel(operation)).args(["-t", "sm_90"]).assert().success();
+        let refused = build(&files, "k.rs -t sm_90 -o k.ptx").assert().code(2);
+        refused.stderr(contains("lose their ordering")).stderr(contains("k.rs:5"));
+    }
+    assert!(!files.path("k.ptx").exists());
+
+    for (operation, instruction) in [
+        ("fetch_add(1, Relaxed)", "atom."),
+        ("compare_exchange(0, 1, Acquire, Relaxed).ok()", "atom.acquire"),
+    ] {
+        kernel(operation);
+        stdout(&mut build(&files, "k.rs -t sm_90 -o k.ptx"), 0);
+        assert!(fs::read_to_string(files.path("k.ptx")).unwrap().contains(instruction));
+    }
 }

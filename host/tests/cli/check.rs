@@ -296,8 +296,10 @@ fn ptx_too_new_for_the_tools_is_unknown_with_the_remedy() {
     for (old, new) in [(".version 8.8", ".version 12.0"), (".target sm_52", ".target sm_200")] {
         let future = files.write("future.ptx", files.run("cat locks.ptx").replace(old, new));
         let mut check = warplock();
-        let output = stdout(check.arg("check").arg(future).args(["-t", "sm_90"]), 0);
+        let output = stdout(check.arg("check").arg(future).args(["-t", "sm_90"]), 1);
         assert!(output.contains("2 unknown") && output.contains("WARPLOCK_CUDA"), "{output}");
+        check.args(["--allow", "unknown:every_thread"]).assert().code(1);
+        check.args(["--allow", "unknown:first_*"]).assert().code(0).stdout(contains("2 unknown"));
         check.args(["--deny", "unknown"]).assert().code(1);
     }
 }
@@ -443,6 +445,9 @@ fn kernels_that_only_use_the_library_have_no_finding() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     for file in ["bench/collections.rs", "bench/frontier.rs", "../gpu-tests/kernels/sync.rs"] {
         let mut check = crate::check(root.join(file));
-        check.args(["--target", "sm_90", "--deny", "warnings"]).assert().success();
+        check
+            .args(["--target", "sm_90", "--deny", "warnings", "--allow", "unknown"])
+            .assert()
+            .success();
     }
 }

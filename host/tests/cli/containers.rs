@@ -55,6 +55,42 @@ fn containers_nest_and_a_verdict_names_the_way_in() {
 }
 
 #[test]
+fn no_way_of_packing_hides_code_in_a_folder() {
+    let files = Files::new();
+    let read = |name| fs::read(files.path(name)).unwrap();
+    files.write("readme", "text");
+    add_zip(&files, "plain.zip", &["locks.cubin"]);
+    files.run("tar cf v7.tar --format=v7 locks.cubin");
+    files.run("tar cf first.tar readme");
+    files.run("tar cf twice.tar --transform=s/.*/same/ readme locks.cubin");
+    let skippable_frame = b"\x50\x2a\x4d\x18\x04\0\0\0size";
+    for (name, parts) in [
+        ("pzstd", [skippable_frame.to_vec(), zstd::encode_all(&read("v7.tar")[..], 0).unwrap()]),
+        ("zipapp", [b"#!/usr/bin/env python3\n".to_vec(), read("plain.zip")]),
+        ("joined", [read("first.tar"), read("v7.tar")]),
+        ("twice", [read("twice.tar"), Vec::new()]),
+        ("bytecode", [b"ML\xefR\r\0".to_vec(), read("locks.cubin")]),
+    ] {
+        fs::create_dir(files.path(name)).unwrap();
+        files.write(&format!("{name}/file"), parts.concat());
+        assert_eq!(verdicts(files.path(name), &GPU), ON_SM_75, "{name}");
+    }
+}
+
+#[test]
+fn a_member_that_another_of_its_name_hides_is_unknown() {
+    let files = Files::new();
+    files.write("locks.cubit", "text");
+    add_zip(&files, "two.zip", &["locks.cubin", "locks.cubit"]);
+    files.run("sed -i s/locks.cubin/locks.cubit/g two.zip");
+    let report = stdout(&mut check(files.path("two.zip")), 1);
+    assert!(
+        report.contains("several members of one name") && report.contains("1 unknown"),
+        "{report}"
+    );
+}
+
+#[test]
 fn a_pipe_may_carry_any_form() {
     let files = Files::new().with_binaries();
     files.run("tar cf locks.tar locks.o");

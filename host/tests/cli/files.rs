@@ -36,6 +36,11 @@ impl Files {
         self.folder.path().join(name)
     }
 
+    /// The pinned tools, as a CUDA toolkit.
+    pub(crate) fn toolkit(&self) -> &Path {
+        self.tools.parent().unwrap()
+    }
+
     pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
         fs::write(self.path(name), contents).unwrap();
         self.path(name)

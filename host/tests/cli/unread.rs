@@ -29,6 +29,10 @@ fn passes(input: &Path) -> bool {
     review(input).is_ok_and(|it| it.kernels().iter().all(|it| it.verdict() != Verdict::Error))
 }
 
+fn is_private(folder: &Path) -> bool {
+    fs::metadata(folder).unwrap().permissions().mode() & 0o077 == 0
+}
+
 /// Adds `NAME.o`, which embeds the images and defines a symbol.
 fn add_object(files: &Files, name: &str, images: &[&str]) {
     let images = images.iter().map(|image| format!("--image3=kind={image}")).join(" ");
@@ -88,18 +92,22 @@ fn no_cut_or_dropped_line_of_a_listing_that_hangs_passes() {
 }
 
 #[test]
-fn a_damaged_tool_is_no_fault_of_the_input() {
+fn a_fault_of_the_machine_is_not_blamed_on_the_input() {
     let files = Files::new().with_binaries();
-    let toolkit = files.path("toolkit/bin");
-    fs::create_dir_all(&toolkit).unwrap();
-    for tool in Toolchain::new().unwrap().cuda_tools().unwrap().iter().flat_map(|it| it.path()) {
-        fs::os::unix::fs::symlink(tool, toolkit.join(tool.file_name().unwrap())).unwrap();
+    let full_disk = "[ $1 = --version ] && echo ', V1' && exit; echo 'ptxas fatal : Internal error: writing file' >&2; exit 255";
+    for (name, script) in [("nvdisasm", "kill -KILL $$"), ("ptxas", full_disk)] {
+        let toolkit = files.path(name);
+        fs::create_dir_all(toolkit.join("bin")).unwrap();
+        for tool in
+            ["bin/cuobjdump", "bin/nvdisasm", "bin/ptxas"].iter().filter(|it| !it.ends_with(name))
+        {
+            fs::os::unix::fs::symlink(files.toolkit().join(tool), toolkit.join(tool)).unwrap();
+        }
+        let broken = files.write(&format!("{name}/bin/{name}"), format!("#!/bin/sh\n{script}\n"));
+        fs::set_permissions(broken, std::fs::Permissions::from_mode(0o755)).unwrap();
+        let message = refusal(check(files.path("app")).arg("--cuda").arg(toolkit));
+        assert!(message.contains(&format!("{name} could not be run")), "{message}");
     }
-    fs::remove_file(toolkit.join("nvdisasm")).unwrap();
-    let broken = files.write("toolkit/bin/nvdisasm", "#!/bin/sh\nkill -KILL $$\n");
-    fs::set_permissions(broken, std::fs::Permissions::from_mode(0o755)).unwrap();
-    let message = refusal(check(files.path("app")).arg("--cuda").arg(files.path("toolkit")));
-    assert!(message.contains("nvdisasm could not be run"), "{message}");
 
     let message = refusal(check(files.path("app")).env("TMPDIR", files.path("absent")));
     assert!(message.contains("set TMPDIR"), "{message}");
@@ -222,15 +230,54 @@ fn ptx_from_a_newer_nvcc_goes_to_a_newer_ptxas() {
 }
 
 #[test]
-fn the_cache_is_shown_and_emptied_of_its_own_entries_alone() {
+fn the_cache_removes_only_what_it_made() {
     let files = Files::new();
-    fs::create_dir(files.path("code")).unwrap();
-    files.write("code/entry", [0; 2048]);
-    let cache = |flags: &[&str]| {
-        stdout(warplock().arg("cache").args(flags).env("WARPLOCK_CACHE", files.path("")), 0)
+    let own = ["code", "library", "tools"].map(|folder| {
+        fs::create_dir(files.path(folder)).unwrap();
+        let file = fs::File::create(files.path(folder).join("mine")).unwrap();
+        // Old and large enough to be trimmed, if it were an entry.
+        file.set_len(3 << 30).unwrap();
+        file.file().set_modified(std::time::UNIX_EPOCH).unwrap();
+        file.path().to_owned()
+    });
+    let run = |arguments: &[&str], status| {
+        let mut command = warplock();
+        command.env("WARPLOCK_CACHE", files.path("")).env("WARPLOCK_CUDA", files.toolkit());
+        stdout(command.current_dir(files.path("")).args(arguments), status)
     };
-    assert!(cache(&[]).contains("2.00 KiB  code"));
-    assert!(cache(&["--clear"]).starts_with("0 B in ") && files.path("locks.ptx").exists());
+    run(&["check", "locks.ptx", "-t", "sm_75"], 1);
+    assert!(is_private(&files.path("warplock-cache/code")));
+    assert!(run(&["cache"], 0).contains("KiB  code"));
+    assert!(run(&["cache", "--clear"], 0).starts_with("0 B in "));
+    assert!(own.iter().all(|file| file.exists()));
+}
+
+#[test]
+fn every_report_names_the_inputs_that_failed_or_were_skipped() {
+    let files = Files::new();
+    fs::create_dir(files.path("build")).unwrap();
+    files.run("cp locks.cubin build");
+    files.write("build/unbuilt.cu", "__global__ void k() {}");
+    let report = |inputs: &[&str], format| {
+        let mut command = warplock();
+        command.current_dir(files.path("")).arg("check").args(inputs);
+        stdout(command.args(["--html", "page.html", "--format", format]), 2)
+    };
+    let page = || fs::read_to_string(files.path("page.html")).unwrap();
+    let [text, json, sarif] = ["text", "json", "sarif"].map(|it| report(&["build", "absent"], it));
+    for report in [&text, &json, &sarif, &page()] {
+        assert!(report.contains("absent") && report.contains("build/unbuilt.cu"), "{report}");
+    }
+    let json: serde_json::Value = serde_json::from_str(&json).unwrap();
+    assert_eq!(
+        [&json["failed"][0]["input"], &json["skipped"][0]["input"]],
+        ["absent", "build/unbuilt.cu"]
+    );
+
+    for sarif in [sarif, report(&["build", "--kernel=none"], "sarif")] {
+        assert!(sarif.contains(r#""executionSuccessful": false"#), "{sarif}");
+    }
+    assert!(page().contains("there is no kernel") && !page().contains("warp-deadlock"));
 }
 
 #[test]
@@ -250,6 +297,7 @@ fn a_signal_takes_the_temporary_files_away() {
     pipe.write_all(&cubin).unwrap();
     let left = || fs::read_dir(temporary.path()).unwrap().count();
     assert_eq!(left(), 1);
+    assert!(is_private(&fs::read_dir(temporary.path()).unwrap().next().unwrap().unwrap().path()));
 
     // SAFETY: `kill` touches no memory, and the child has not been waited for.
     unsafe { libc::kill(check.id().cast_signed(), libc::SIGTERM) };

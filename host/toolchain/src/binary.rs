@@ -18,7 +18,7 @@ use warplock_formats::{
 use xshell::cmd;
 
 use crate::{
-    Arch, Cubin, Error, Result,
+    Arch, Cubin, Error, Result, files,
     layout::{BROKEN_FATBIN, Layout},
     process,
 };
@@ -58,7 +58,7 @@ impl Embedded {
         binary: &Path,
         wanted: Wanted<'_>,
     ) -> Result<Self> {
-        let folder = tempfile::tempdir().map_err(Error::NoScratchSpace)?;
+        let folder = files::scratch_folder()?;
         let file = fs::File::open(binary)?.into_file();
         let layout = Layout::of(&file).map_err(|reason| damaged(binary, reason))?;
         let same_unit = if layout.is_relocatable { "." } else { "" };
@@ -109,7 +109,7 @@ impl Embedded {
     /// The PTX modules in a text, such as the output of `cuobjdump -ptx`.
     #[doc(hidden)]
     pub fn in_text(text: &str) -> Result<Self> {
-        let folder = tempfile::tempdir().map_err(Error::NoScratchSpace)?;
+        let folder = files::scratch_folder()?;
         for (index, module) in
             warplock_formats::ptx::modules(text.as_bytes()).into_iter().enumerate()
         {

@@ -5,9 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use fs_err as fs;
-
-use crate::{Language, Ptx, Source, Target, Toolchain};
+use crate::{Language, Ptx, Source, Target, Toolchain, files};
 
 /// Builds Rust kernels from a `build.rs`, and has cargo run it again when anything that they read changes.
 ///
@@ -76,10 +74,11 @@ impl Build {
 
         let toolchain = Toolchain::new()?;
         let ptx = toolchain.compile(&source, target)?;
+        ptx.ensure_orderings_kept()?;
         let file = Path::new(&folder).join(file);
         match form {
-            Form::Ptx => fs::write(file, ptx.text())?,
-            Form::Cubin => fs::write(file, toolchain.assemble(&ptx, target)?.read()?)?,
+            Form::Ptx => files::replace(&file, ptx.text())?,
+            Form::Cubin => files::replace(&file, toolchain.assemble(&ptx, target)?.read()?)?,
         }
         Ok(ptx)
     }
@@ -99,6 +98,8 @@ fn instructions(path: &Path, ptx: &Ptx) -> String {
 
 #[cfg(test)]
 mod tests {
+    use fs_err as fs;
+
     use super::*;
 
     const KERNEL: &str = r#"#![no_std]

@@ -27,6 +27,7 @@ impl Cubin {
     }
 
     /// The ptxas that made it, if that was run here.
+    #[doc(hidden)]
     pub fn assembler(&self) -> Option<&Tool> {
         self.assembler.as_ref()
     }

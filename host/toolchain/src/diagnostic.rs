@@ -21,7 +21,7 @@ impl Place {
     pub(crate) fn read(&self, source: Option<&Source>) -> Option<String> {
         match source.filter(|source| source.file() == self.file) {
             Some(source) => Some(source.text().to_owned()),
-            None => Some(encoding_rs::UTF_8.decode(&fs_err::read(&self.file).ok()?).0.into_owned()),
+            None => warplock_formats::text::read(&self.file).ok(),
         }
     }
 }

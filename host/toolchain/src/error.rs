@@ -41,6 +41,11 @@ pub enum Error {
     Download { package: &'static str, reason: String },
 
     #[error(
+        "{0} is needed, and warplock-toolchain was built without its feature `fetch`; switch that on, or run `rustup component add rust-src --toolchain {PINNED}` and, for a cubin, set WARPLOCK_CUDA"
+    )]
+    NotFetched(&'static str),
+
+    #[error(
         "the download of {package} does not match its checksum, and was discarded; check the proxy or mirror and try again"
     )]
     Checksum { package: &'static str },
@@ -66,7 +71,7 @@ pub enum Error {
     #[error("{} is not Rust with `#![no_std]`, CUDA C++ or PTX; name a file that holds GPU kernels", .0.display())]
     UnknownLanguage(PathBuf),
 
-    #[error("{} is larger than the limit of {} MiB for a source file; split it", .0.display(), crate::source::MAX_BYTES >> 20)]
+    #[error("{} is larger than the limit of {} MiB for a source file; split it", .0.display(), crate::Source::MAX_BYTES >> 20)]
     SourceTooLarge(PathBuf),
 
     #[error("{} has no library target; kernels belong in src/lib.rs of a package, not of a virtual workspace", .0.display())]

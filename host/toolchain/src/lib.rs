@@ -30,9 +30,12 @@
 //!
 //! | Variable | Meaning |
 //! |---|---|
-//! | `WARPLOCK_CACHE` | the cache's folder, in place of `$XDG_CACHE_HOME/warplock` |
+//! | `WARPLOCK_CACHE` | a folder to keep the cache in, as `warplock-cache`, in place of `$XDG_CACHE_HOME/warplock` |
 //! | `WARPLOCK_CUDA` | a CUDA toolkit to use in place of the pinned tools |
 //! | `WARPLOCK_MIRROR` | the address of a conda-forge mirror to fetch from |
+//!
+//! The default feature `fetch` downloads the tools. Without it the crate builds much sooner, and needs rustup's
+//! `rust-src` component to make PTX, and `WARPLOCK_CUDA` for anything more.
 
 mod binary;
 mod build_script;
@@ -42,6 +45,8 @@ mod cubin;
 mod cuda;
 mod diagnostic;
 mod error;
+#[doc(hidden)]
+pub mod files;
 mod layout;
 mod package;
 mod process;
@@ -51,19 +56,20 @@ mod source;
 mod target;
 mod toolchain;
 
-pub use binary::Embedded;
-#[doc(hidden)]
-pub use binary::{Sieve, Wanted};
 pub use build_script::Build;
-#[doc(hidden)]
-pub use bundle::Bundle;
 pub use cubin::Cubin;
 pub use error::{Error, Rejection};
-#[doc(hidden)]
-pub use package::Package;
 pub use ptx::Ptx;
 pub use source::{Language, Source};
 pub use target::{Arch, Target};
-pub use toolchain::{Tool, Toolchain};
+pub use toolchain::Toolchain;
+// For warplock's other crates. Any release may change these.
+#[doc(hidden)]
+pub use {
+    binary::{Embedded, Sieve, Wanted},
+    bundle::Bundle,
+    package::Package,
+    toolchain::Tool,
+};
 
 type Result<T> = std::result::Result<T, Error>;

@@ -3,7 +3,7 @@
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
-    process::Command,
+    process::{Command, Output},
 };
 
 use xshell::Shell;
@@ -48,20 +48,34 @@ impl Finished {
     }
 }
 
-/// Runs a tool to its end. It is no error here that the tool reports one.
+/// What ptxas and the C library say when the machine has run out of disk or memory.
+const SHORTAGES: [&str; 6] = [
+    "Internal error: writing file",
+    "Memory allocation failure",
+    "No space left on device",
+    "Disk quota exceeded",
+    "Cannot allocate memory",
+    "LLVM ERROR: out of memory",
+];
+
+/// Runs a tool to its end. It is no error here that the tool refuses its input, but a fault of the machine is one.
 pub(crate) fn run(command: impl Into<Command>) -> Result<Finished> {
     let mut command = command.into();
     let program = Path::new(command.get_program());
     let tool = program.file_name().unwrap_or(program.as_os_str()).to_string_lossy().into_owned();
-    let output = command
-        .output()
-        .map_err(|error| Error::BrokenTool { tool: tool.clone(), reason: error.to_string() })?;
-    Ok(Finished {
-        tool,
-        status: output.status,
-        stdout: text(output.stdout),
-        stderr: text(output.stderr),
-    })
+    let broken = |reason: &dyn ToString| Error::BrokenTool {
+        tool: tool.clone(),
+        reason: reason.to_string(),
+    };
+    let Output { status, stdout, stderr } = command.output().map_err(|error| broken(&error))?;
+    let (stdout, stderr) = (text(stdout), text(stderr));
+    // Cargo passes the compiler's errors on to stdout.
+    let is_said =
+        |words: &&str| !status.success() && (stderr.contains(words) || stdout.contains(words));
+    match SHORTAGES.into_iter().find(is_said) {
+        Some(shortage) => Err(broken(&shortage)),
+        None => Ok(Finished { tool, status, stdout, stderr }),
+    }
 }
 
 /// Listings run to hundreds of megabytes, so valid text is not copied.

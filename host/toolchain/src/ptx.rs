@@ -9,7 +9,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use warplock_formats::ptx::{self, Location};
 
-use crate::{Arch, Error, Language, Result, Source, diagnostic::Place, rust::Inputs};
+use crate::{Arch, Error, Language, Rejection, Result, Source, diagnostic::Place, rust::Inputs};
 
 /// A PTX module.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -22,6 +22,8 @@ pub struct Ptx {
     pub(crate) is_the_source: bool,
     pub(crate) source_folder: PathBuf,
     pub(crate) warnings: String,
+    /// The first atomic operation whose ordering rustc dropped.
+    pub(crate) lost_ordering: Option<Rejection>,
     /// What rustc and cargo read, beside the source itself. Such a module is never cached.
     #[serde(skip)]
     pub(crate) inputs: Inputs,
@@ -38,6 +40,7 @@ impl Ptx {
             is_the_source: false,
             source_folder: PathBuf::new(),
             warnings: String::new(),
+            lost_ordering: None,
             inputs: Inputs::default(),
             source: None,
         }
@@ -51,6 +54,15 @@ impl Ptx {
     /// What the compiler warned of, as it would print it.
     pub fn warnings(&self) -> &str {
         &self.warnings
+    }
+
+    /// Checks that the module may go into a program. [`Build`](crate::Build) does this.
+    ///
+    /// # Errors
+    ///
+    /// If rustc dropped the ordering of an operation of `core::sync::atomic`.
+    pub fn ensure_orderings_kept(&self) -> Result<()> {
+        self.lost_ordering.clone().map_or(Ok(()), |rejection| Err(rejection.into()))
     }
 
     /// The folder that relative paths in the line table start from.

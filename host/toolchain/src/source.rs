@@ -3,10 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
+use warplock_formats::text;
 
 use crate::{Error, Result};
-
-pub(crate) const MAX_BYTES: u64 = 256 << 20;
 
 /// What a [`Source`] is written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +72,9 @@ pub struct Source {
 }
 
 impl Source {
+    /// The size of the largest file that is read.
+    pub const MAX_BYTES: u64 = 256 << 20;
+
     fn new(name: String, language: Language, text: String) -> Self {
         Self { name, language, text, path: None, features: Vec::new(), flags: Vec::new() }
     }
@@ -99,24 +101,24 @@ impl Source {
     ///
     /// If it cannot be read, is over 256 MiB, or is in no known language.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        Self::read_as(path.as_ref(), None)
-    }
-
-    /// The same, in the language that is given, if one is.
-    #[doc(hidden)]
-    pub fn read_as(named: &Path, language: Option<Language>) -> Result<Self> {
+        let named = path.as_ref();
         let path = if named.is_dir() { named.join("Cargo.toml") } else { named.to_owned() };
         if named.is_dir() && !path.exists() {
             return Err(Error::NoManifest(named.to_owned()));
         }
-        if fs::metadata(&path)?.len() > MAX_BYTES {
+        if fs::metadata(&path)?.len() > Self::MAX_BYTES {
             return Err(Error::SourceTooLarge(path));
         }
-        let text = encoding_rs::UTF_8.decode(&fs::read(&path)?).0.into_owned();
-        let language = language.or_else(|| Language::of(&path, &text));
-        let language = language.ok_or_else(|| Error::UnknownLanguage(path.clone()))?;
-        let name = named.file_stem().unwrap_or(named.as_os_str()).to_string_lossy().into_owned();
-        Ok(Self { path: Some(path), ..Self::new(name, language, text) })
+        let text = text::read(&path)?;
+        let language =
+            Language::of(&path, &text).ok_or_else(|| Error::UnknownLanguage(path.clone()))?;
+        Ok(Self { path: Some(path), ..Self::saved(named, language, text) })
+    }
+
+    /// The `text` of the file at `path`, for a caller that has read it and knows its language.
+    pub fn saved(path: &Path, language: Language, text: String) -> Self {
+        let name = path.file_stem().unwrap_or(path.as_os_str()).to_string_lossy().into_owned();
+        Self { path: Some(path.to_owned()), ..Self::new(name, language, text) }
     }
 
     /// Switches on a cargo feature: of the package, or for a single Rust file, of `warplock-device`.

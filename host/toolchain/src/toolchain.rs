@@ -58,6 +58,7 @@ impl Toolchain {
     }
 
     /// The cache's folder. It can be deleted whenever nothing is running.
+    #[doc(hidden)]
     pub fn cache(&self) -> &Path {
         self.cache.root()
     }
@@ -85,6 +86,7 @@ impl Toolchain {
     /// # Errors
     ///
     /// If it is not installed.
+    #[doc(hidden)]
     pub fn rustc(&self) -> Result<Tool> {
         self.rust.describe()
     }
@@ -94,6 +96,7 @@ impl Toolchain {
     /// # Errors
     ///
     /// If the user's toolkit lacks one.
+    #[doc(hidden)]
     pub fn cuda_tools(&self) -> Result<[Tool; 3]> {
         let [ptxas, nvdisasm, cuobjdump] = Program::ALL.map(|program| self.cuda.describe(program));
         Ok([ptxas?, nvdisasm?, cuobjdump?])
@@ -120,7 +123,7 @@ impl Toolchain {
         let mut ptx = Ptx { source: Some(source.clone().into()), ..ptx };
         match ptx.is_rust().then(|| self.cuda.lower_version(&mut ptx)) {
             // Rust builds without NVIDIA's tools, and then keeps LLVM's version.
-            None | Some(Ok(()) | Err(Error::Download { .. })) => Ok(ptx),
+            None | Some(Ok(()) | Err(Error::Download { .. } | Error::NotFetched(_))) => Ok(ptx),
             Some(Err(error)) => Err(error),
         }
     }
@@ -130,6 +133,7 @@ impl Toolchain {
     /// # Errors
     ///
     /// [`Error::Rejected`] if nvcc refuses the code.
+    #[doc(hidden)]
     pub fn compile_as_configured(&self, source: &Source) -> Result<Embedded> {
         self.cuda.compile_as_configured(source)
     }
@@ -166,25 +170,20 @@ impl Toolchain {
             .map_or_else(|| self.cuda.disassemble(cubin, None), Ok)
     }
 
-    /// The same for these kernels alone, with the functions that they call by name.
+    /// The listing of these kernels alone, with the functions that they call by name.
     #[doc(hidden)]
     pub fn disassemble_only(&self, cubin: &Cubin, kernels: &[&str]) -> Result<String> {
         self.cuda.disassemble(cubin, Some(kernels))
     }
 
-    /// Takes the GPU code out of a fatbin, an object, a static or shared library, or an executable, where nvcc
+    /// Takes the `wanted` GPU code out of a fatbin, an object, a static or shared library, or an executable, where nvcc
     /// put it or where it lies as data.
     ///
     /// # Errors
     ///
     /// If the file is damaged or [holds none](Error::NoGpuCode).
-    pub fn extract(&self, binary: &Path) -> Result<Embedded> {
-        self.extract_only(binary, Wanted::default())
-    }
-
-    /// The same, less what is not wanted.
     #[doc(hidden)]
-    pub fn extract_only(&self, binary: &Path, wanted: Wanted<'_>) -> Result<Embedded> {
+    pub fn extract(&self, binary: &Path, wanted: Wanted<'_>) -> Result<Embedded> {
         self.cuda.extract(binary, wanted)
     }
 

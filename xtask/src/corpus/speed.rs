@@ -5,7 +5,7 @@ use std::{path::Path, process::Command};
 use anstream::println;
 use anyhow::{Context, Result};
 use fs_err as fs;
-use warplock_toolchain::{Cubin, Source, Target, Toolchain};
+use warplock_toolchain::{Cubin, Source, Target, Toolchain, Wanted};
 
 use super::usage::Usage;
 
@@ -20,7 +20,7 @@ pub(super) fn beside_nvdisasm(
     library: &Path,
     target: Target,
 ) -> Result<()> {
-    let embedded = toolchain.extract(library)?;
+    let embedded = toolchain.extract(library, Wanted::default())?;
     let ending = format!(".{}.cubin", target.sass());
     let cubins = embedded
         .cubins()

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use sass_snapshots::{Change, Store};
 use warplock_review::{
     Review,
-    report::{self, Detail, HtmlFile},
+    report::{self, Detail, HtmlFile, Report},
 };
 use warplock_toolchain::Source;
 
@@ -48,7 +48,9 @@ impl Args {
         let outcomes = if self.filter.is_some() || self.html.is_some() {
             let reviews = sass_snapshots::review(&sources)?;
             self.show_code(&reviews);
-            self.html.iter().try_for_each(|file| file.write(&reviews))?;
+            self.html
+                .iter()
+                .try_for_each(|file| file.write(Report { reviews: &reviews, omissions: &[] }))?;
             Outcome::of_reviews(&sources, &reviews)?
         } else {
             Outcome::remembered(&sources)?

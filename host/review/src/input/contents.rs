@@ -10,18 +10,22 @@ use std::{
 
 use fs_err as fs;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use object::{ReadCache, read::archive::ArchiveFile};
 use tempfile::TempDir;
 use walkdir::{DirEntry, WalkDir};
-use warplock_toolchain::{Error as ToolchainError, Language};
+use warplock_formats::text;
+use warplock_toolchain::{Embedded, Error as ToolchainError, Language, files};
 
-use super::{Form, Input, Kind, MAX_BINARY_BYTES, form::Container, head, repeats, text};
+use super::{Form, Input, Kind, container::Container, head, repeats};
 use crate::{Error, Result};
 
 /// What the members of all archives in one input may add up to.
 pub(crate) const MAX_UNPACKED_BYTES: u64 = 16 << 30;
 /// Containers within each other. A `.tar.gz` is two.
 pub(crate) const MAX_DEPTH: usize = 8;
+/// The largest file of an unknown format that is searched for GPU code. Larger ones are mostly data sets and weights.
+const MAX_SEARCHED_BYTES: u64 = 256 << 20;
+/// What `zstd --long=31` needs.
+const MAX_ZSTD_WINDOW_LOG: u32 = 31;
 
 /// The inputs that a path stands for.
 #[derive(Debug, Default)]
@@ -34,6 +38,8 @@ pub struct Contents {
     pub duplicates: usize,
     /// Files in it that define kernels and are left out, since only their build knows how to compile them.
     pub sources: Vec<PathBuf>,
+    /// Files in it of an unknown format that are too large to search.
+    pub unsearched: Vec<PathBuf>,
 }
 
 impl Contents {
@@ -61,7 +67,7 @@ fn spinner() -> ProgressBar {
         .with_finish(ProgressFinish::AndClear)
 }
 
-struct Search {
+pub(super) struct Search {
     found: Contents,
     form: Option<Form>,
     /// What is left of [`MAX_UNPACKED_BYTES`].
@@ -71,28 +77,28 @@ struct Search {
 
 /// A file that the search has come to.
 #[derive(Clone, Copy)]
-struct Item<'a> {
+pub(super) struct Item<'a> {
     /// For a member, that of its archive joined to its own.
-    name: &'a Path,
+    pub(super) name: &'a Path,
     /// Whether it can be opened by that name.
     is_on_disk: bool,
     /// Whether it is one of several, and so may be anything.
     is_found: bool,
     /// What its archive declares.
     size: Option<u64>,
-    depth: usize,
+    pub(super) depth: usize,
 }
 
 impl Item<'_> {
-    fn member(self, name: &Path, size: u64) -> Item<'_> {
+    pub(super) fn member(self, name: &Path, size: u64) -> Item<'_> {
         Item { name, is_on_disk: false, is_found: true, size: Some(size), depth: self.depth + 1 }
     }
 
-    fn name_of(self, member: &str) -> PathBuf {
+    pub(super) fn name_of(self, member: &str) -> PathBuf {
         self.name.join(member.trim_start_matches("./").trim_start_matches('/'))
     }
 
-    fn damaged(self, reason: impl std::fmt::Display) -> Error {
+    pub(super) fn damaged(self, reason: impl std::fmt::Display) -> Error {
         Error::DamagedArchive { file: self.name.to_owned(), reason: reason.to_string() }
     }
 }
@@ -114,7 +120,7 @@ impl Search {
     }
 
     /// One file that fails does not hide the others, but a limit ends the search.
-    fn survive(&mut self, outcome: Result<()>) -> Result<()> {
+    pub(super) fn survive(&mut self, outcome: Result<()>) -> Result<()> {
         match outcome {
             Err(limit @ (Error::UnpacksTooLarge(_) | Error::NestedTooDeep(_))) => Err(limit),
             Err(full @ Error::Toolchain(ToolchainError::NoScratchSpace(_))) => Err(full),
@@ -146,14 +152,14 @@ impl Search {
         Ok(())
     }
 
-    fn file_on_disk(&mut self, name: &Path, depth: usize) -> Result<()> {
+    pub(super) fn file_on_disk(&mut self, name: &Path, depth: usize) -> Result<()> {
         self.visit(
             Item { name, is_on_disk: true, is_found: true, size: None, depth },
             &mut fs::File::open(name)?,
         )
     }
 
-    fn visit(&mut self, item: Item<'_>, file: &mut dyn Read) -> Result<()> {
+    pub(super) fn visit(&mut self, item: Item<'_>, file: &mut dyn Read) -> Result<()> {
         self.progress.inc(1);
         let head = head(file).map_err(|error| item.damaged(error))?;
         let whole = &mut head.as_slice().chain(file);
@@ -167,7 +173,11 @@ impl Search {
         let unpacked = Item { is_on_disk: false, size: None, depth: item.depth + 1, ..item };
         match container {
             Container::Gzip => self.visit(unpacked, &mut flate2::read::MultiGzDecoder::new(whole)),
-            Container::Zstd => self.visit(unpacked, &mut zstd::Decoder::new(whole)?),
+            Container::Zstd => {
+                let mut decoder = zstd::Decoder::new(whole)?;
+                decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
+                self.visit(unpacked, &mut decoder)
+            }
             Container::Tar => self.tar(item, whole),
             Container::Zip => self.zip(item, &save(item, whole, MAX_UNPACKED_BYTES)?.0),
             Container::Thin if item.is_on_disk => self.thin(item),
@@ -193,18 +203,35 @@ impl Search {
             true => Form::of_found(item.name, head),
             false => chosen.or_else(|| Form::of(item.name, head)),
         };
-        if item.is_found && form.is_none() {
+        let is_unknown_format = form.is_none() && text::decode(head).contains('\0');
+        if form.is_none() && !is_unknown_format && item.is_found {
             self.found
                 .sources
                 .extend(defines_kernels(item.name, head).then(|| item.name.to_owned()));
             return Ok(());
         }
-        if form.is_none() && text::decode(head).contains('\0') {
-            return Err(Error::Foreign(item.name.to_owned()));
-        }
-        let (path, scratch) = save(item, file, form.unwrap_or(Form::Printout).limit())?;
+        // GPU code may lie anywhere in such a file, as in the MLIR bytecode that CuTe DSL caches.
+        let (form, limit) = match is_unknown_format {
+            true => (Some(Form::Binary), MAX_SEARCHED_BYTES),
+            // It is not copied, and may be a core dump, which has no limit.
+            false if item.is_on_disk => (form, u64::MAX),
+            false => (form, form.unwrap_or(Form::Printout).limit()),
+        };
+        let (path, scratch) = match save(item, file, limit) {
+            Err(Error::TooLarge { file, .. }) if is_unknown_format && item.is_found => {
+                self.found.unsearched.push(file);
+                return Ok(());
+            }
+            Err(Error::TooLarge { file, .. }) if is_unknown_format => {
+                return Err(Error::Foreign(file));
+            }
+            saved => saved?,
+        };
         if scratch.is_some() && item.size.is_none() {
             self.spend(item, fs::metadata(&path)?.len())?;
+        }
+        if is_unknown_format && Embedded::ranges(&path).is_ok_and(|code| code.is_empty()) {
+            return if item.is_found { Ok(()) } else { Err(Error::Foreign(item.name.to_owned())) };
         }
         let input = Input::of_file(&path, item.name, head, form)?;
         self.found.inputs.push(Input {
@@ -215,83 +242,39 @@ impl Search {
         Ok(())
     }
 
-    fn unread(&mut self, item: Item<'_>, what: &str, remedy: &str) -> Result<()> {
-        let (file, reason) = (item.name.to_owned(), format!("is {what}; {remedy}"));
+    pub(super) fn unread(&mut self, item: Item<'_>, what: &str, remedy: &str) -> Result<()> {
+        let reason = format!("is {what}; {remedy}");
         if !item.is_found {
-            return Err(Error::Unopened { file, reason });
+            return Err(Error::Unopened { file: item.name.to_owned(), reason });
         }
-        let kind = Kind::Unread(format!("it {reason}"));
-        self.found.inputs.push(Input { kind, file, is_found: true, scratch: None });
+        self.leave_unknown(item, &reason);
         Ok(())
     }
 
-    fn spend(&mut self, item: Item<'_>, bytes: u64) -> Result<()> {
+    /// Has the reports give `item` the verdict `unknown`.
+    pub(super) fn leave_unknown(&mut self, item: Item<'_>, reason: &str) {
+        let (kind, file) = (Kind::Unread(format!("it {reason}")), item.name.to_owned());
+        self.found.inputs.push(Input { kind, file, is_found: true, scratch: None });
+    }
+
+    pub(super) fn spend(&mut self, item: Item<'_>, bytes: u64) -> Result<()> {
         let room = self.room.checked_sub(bytes);
         self.room = room.ok_or_else(|| Error::UnpacksTooLarge(item.name.to_owned()))?;
-        Ok(())
-    }
-
-    fn zip(&mut self, item: Item<'_>, path: &Path) -> Result<()> {
-        let file = io::BufReader::new(fs::File::open(path)?);
-        let mut zip = zip::ZipArchive::new(file).map_err(|error| item.damaged(error))?;
-        let mut members = Vec::new();
-        for index in 0..zip.len() {
-            let member = zip.by_index_raw(index).map_err(|error| item.damaged(error))?;
-            self.spend(item, member.size())?;
-            members
-                .push((item.name_of(&String::from_utf8_lossy(member.name_raw())), member.size()));
-        }
-        for (index, (name, size)) in members.iter().enumerate() {
-            let item = item.member(name, *size);
-            let member = zip.by_index(index).map_err(|error| item.damaged(error));
-            let outcome = member.and_then(|mut member| self.visit(item, &mut member));
-            self.survive(outcome)?;
-        }
-        Ok(())
-    }
-
-    fn tar(&mut self, item: Item<'_>, file: &mut dyn Read) -> Result<()> {
-        let mut tar = tar::Archive::new(file);
-        for member in tar.entries().map_err(|error| item.damaged(error))? {
-            let mut member = member.map_err(|error| item.damaged(error))?;
-            let (name, size) =
-                (item.name_of(&String::from_utf8_lossy(&member.path_bytes())), member.size());
-            self.spend(item, size)?;
-            if size > 0 || member.header().entry_type().is_file() {
-                let outcome = self.visit(item.member(&name, size), &mut member);
-                self.survive(outcome)?;
-            }
-        }
-        // Two empty blocks end it, of which one has been read. A compressor's checksum follows.
-        let rest = io::copy(&mut tar.into_inner().take(MAX_BINARY_BYTES), &mut io::sink());
-        match rest.map_err(|error| item.damaged(error))? {
-            0 => Err(item.damaged("it has no end mark")),
-            _ => Ok(()),
-        }
-    }
-
-    fn thin(&mut self, item: Item<'_>) -> Result<()> {
-        let file = ReadCache::new(fs::File::open(item.name)?);
-        for member in ArchiveFile::parse(&file).map_err(|error| item.damaged(error))?.members() {
-            let name = member.map_err(|error| item.damaged(error))?.name();
-            let path = item.name.with_file_name("").join(&*String::from_utf8_lossy(name));
-            let outcome = self.file_on_disk(&path, item.depth + 1);
-            self.survive(outcome)?;
-        }
         Ok(())
     }
 }
 
 /// Where `file` is on disk, and the folder that it had to be copied to, if any.
 fn save(item: Item<'_>, file: &mut dyn Read, limit: u64) -> Result<(PathBuf, Option<TempDir>)> {
+    let too_large = || Error::TooLarge { file: item.name.to_owned(), limit };
+    let size = if item.is_on_disk { Some(fs::metadata(item.name)?.len()) } else { item.size };
+    if size.is_some_and(|size| size > limit) {
+        return Err(too_large());
+    }
     if item.is_on_disk {
         return Ok((item.name.to_owned(), None));
     }
-    let too_large = || Error::TooLarge { file: item.name.to_owned(), limit };
-    if item.size.is_some_and(|size| size > limit) {
-        return Err(too_large());
-    }
-    let scratch = tempfile::tempdir().map_err(ToolchainError::NoScratchSpace)?;
+    let scratch = files::scratch_folder()?;
     // An archive's names are never trusted with a path.
     let path = scratch.path().join("input");
     let mut copy = fs::File::create(&path).map_err(ToolchainError::NoScratchSpace)?;

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use warplock_formats::{cubin::ELF_MAGIC, fatbin, ptx};
+use warplock_formats::{cubin::ELF_MAGIC, fatbin, ptx, text};
 use warplock_sass::{has_instructions, is_listing};
 use warplock_toolchain::Language;
 
-use super::{MAX_BINARY_BYTES, MAX_LISTING_BYTES, text};
+use super::{MAX_BINARY_BYTES, MAX_LISTING_BYTES, bare_listing};
 
 /// How a file is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +26,7 @@ impl Form {
             return Some(Self::Binary);
         }
         let text = text::decode(head);
-        let printout = text::tidy(text.to_string());
+        let printout = bare_listing(&text);
         let source = |language: Language| language.fits(&text).then_some(Self::Source(language));
         let printout_if = |is_one: bool| is_one.then_some(Self::Printout);
         // Source may quote a listing or PTX, and a log may quote source.
@@ -38,7 +38,7 @@ impl Form {
             .or_else(|| source(Language::Cargo))
             .or_else(|| source(Language::Cuda))
             .or_else(|| {
-                printout_if(is_listing(&printout) || !ptx::modules(printout.as_bytes()).is_empty())
+                printout_if(is_listing(&printout) || !ptx::modules(text.as_bytes()).is_empty())
             })
     }
 
@@ -71,44 +71,6 @@ fn starts_as_printout(text: &str) -> bool {
     let mut lines = text.lines().map(str::trim);
     let first = lines.find(|line| !line.is_empty() && !line.starts_with("member "));
     first.is_some_and(|line| STARTS.iter().any(|start| line.starts_with(start)))
-}
-
-/// A file that holds others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Container {
-    Zip,
-    Tar,
-    Gzip,
-    Zstd,
-    /// A static library that only names its members.
-    Thin,
-    /// One that cannot be opened here, with the name of its format.
-    Other(&'static str),
-}
-
-impl Container {
-    pub(super) fn of(head: &[u8]) -> Option<Self> {
-        const MAGICS: [(usize, &[u8], Container); 13] = [
-            (257, b"ustar\0", Container::Tar),
-            (257, b"ustar  \0", Container::Tar),
-            (0, b"PK\x03\x04", Container::Zip),
-            (0, b"\x1f\x8b\x08", Container::Gzip),
-            (0, b"\x28\xb5\x2f\xfd", Container::Zstd),
-            (0, b"!<thin>\n", Container::Thin),
-            (0, b"!<arch>\ndebian-binary", Container::Other("deb")),
-            (0, b"\xed\xab\xee\xdb", Container::Other("rpm")),
-            (0, b"\xfd7zXZ\0", Container::Other("xz")),
-            (4, b"1AY&SY", Container::Other("bzip2")),
-            (0, b"\x04\x22\x4d\x18", Container::Other("lz4")),
-            (0, b"7z\xbc\xaf\x27\x1c", Container::Other("7z")),
-            (0, b"Rar!\x1a\x07", Container::Other("rar")),
-        ];
-        let has = |offset: usize, magic| head.get(offset..).is_some_and(|it| it.starts_with(magic));
-        MAGICS
-            .iter()
-            .find(|(offset, magic, _)| has(*offset, *magic))
-            .map(|(.., container)| *container)
-    }
 }
 
 #[cfg(test)]

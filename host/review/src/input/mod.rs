@@ -1,9 +1,11 @@
 //! What can be reviewed, and how a file is opened as that.
 
+mod archive;
+mod container;
 mod contents;
 mod form;
+mod listing;
 mod repeats;
-mod text;
 
 use std::{
     io::Read,
@@ -15,9 +17,10 @@ pub use contents::Contents;
 pub(crate) use contents::{MAX_DEPTH, MAX_UNPACKED_BYTES};
 pub use form::Form;
 use fs_err as fs;
+pub(crate) use listing::bare_listing;
 use tempfile::TempDir;
-pub(crate) use text::{read_printout, read_text};
-use warplock_toolchain::Source;
+use warplock_formats::text;
+use warplock_toolchain::{Error as ToolchainError, Source};
 
 use crate::{Error, Result};
 
@@ -94,21 +97,23 @@ impl Input {
         if let Some(limit) = form.map(Form::limit).filter(|&limit| length > limit) {
             return Err(Error::TooLarge { file, limit });
         }
-        let source = |language| {
-            Source::read_as(path, language).map_err(|error| match error {
-                warplock_toolchain::Error::UnknownLanguage(_) => Error::Foreign(name.to_owned()),
-                error => error.into(),
-            })
-        };
         let kind = match form {
             Some(Form::Binary) if warplock_formats::cubin::is_cubin(head) => {
                 Kind::Cubin(path.to_owned())
             }
             Some(Form::Binary) => Kind::Binary { path: path.to_owned(), repeats: Vec::new() },
             Some(Form::Printout) => Kind::Printout(path.to_owned()),
-            Some(Form::Source(language)) => Kind::Source(source(Some(language))?),
+            Some(Form::Source(_)) if length > Source::MAX_BYTES => {
+                return Err(ToolchainError::SourceTooLarge(file).into());
+            }
+            Some(Form::Source(language)) => {
+                Kind::Source(Source::saved(path, language, text::read(path)?))
+            }
             // What marks source may lie beyond its head.
-            None => Kind::Source(source(None)?),
+            None => match Source::read(path) {
+                Err(ToolchainError::UnknownLanguage(_)) => return Err(Error::Foreign(file)),
+                source => Kind::Source(source?),
+            },
         };
         Ok(Self { kind, file, is_found: false, scratch: None })
     }

@@ -23,7 +23,7 @@ impl Pipeline<'_> {
             ByName::new(binary, |symbols| self.note_kernels(symbols.iter().map(String::as_str)))?;
         let sieve = is_narrow.then_some(&by_name as _);
         let wanted = Wanted { gpus: &gpus, except: repeats, sieve };
-        self.reviewer.toolchain.extract_only(binary, wanted).map_err(|error| self.damaged(error))
+        self.reviewer.toolchain.extract(binary, wanted).map_err(|error| self.damaged(error))
     }
 
     pub(super) fn binary(&self, embedded: &Embedded) -> Result<Vec<KernelReview>> {
@@ -126,7 +126,7 @@ impl Pipeline<'_> {
     }
 
     fn read_ptx(&self, file: &Path) -> Result<Ptx> {
-        as_ptx(self, &Source::ptx("embedded", crate::input::read_text(file)?))
+        as_ptx(self, &Source::ptx("embedded", warplock_formats::text::read(file)?))
     }
 }
 

@@ -72,6 +72,8 @@ struct Notes {
     symbols: BTreeSet<String>,
     unsupported: Vec<(Target, String)>,
     warnings: BTreeSet<String>,
+    /// The kernels that cannot take the arguments given, each with the reason.
+    misfits: BTreeSet<(String, String)>,
 }
 
 /// Where a listing came from.
@@ -107,6 +109,9 @@ impl<'a> Pipeline<'a> {
 
         let (tools, file) = (self.tools()?, self.input.file.clone());
         let mut notes = self.notes.into_inner().unwrap_or_else(PoisonError::into_inner);
+        if let Some((kernel, reason)) = notes.misfits.pop_first() {
+            return Err(Error::Misfit { kernel, reason });
+        }
         let mut other_targets = Vec::new();
         if kernels.is_empty() && notes.symbols.is_empty() && notes.other_kernels.is_empty() {
             return Err(Error::NoKernels(file));
@@ -307,6 +312,10 @@ impl<'a> Pipeline<'a> {
             }
         };
         let name = self.wanted_name(entry.symbol())?;
+        if let Some(reason) = self.reviewer.launch.misfit(attributes, entry.symbol()) {
+            self.note(|notes| _ = notes.misfits.insert((name, reason)));
+            return None;
+        }
 
         let mut options = Options::default();
         options.block = self.reviewer.block;

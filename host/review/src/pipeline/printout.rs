@@ -7,11 +7,11 @@ use warplock_sass::{Attributes, has_instructions, is_listing};
 use warplock_toolchain::Embedded;
 
 use super::{Origin, Pipeline, Threads};
-use crate::{Error, KernelReview, Result, input::read_printout};
+use crate::{Error, KernelReview, Result, input::bare_listing};
 
 impl Pipeline<'_> {
     pub(super) fn printout(&self, path: &Path) -> Result<Vec<KernelReview>> {
-        let text = read_printout(path)?;
+        let mut text = warplock_formats::text::read(path)?;
         let modules = Embedded::in_text(&text)?;
         let count = modules.ptx_files().len();
         // `cuobjdump -sass` prints these headings too, with no module under any.
@@ -19,6 +19,7 @@ impl Pipeline<'_> {
             let reason = "a PTX module in it is not whole".to_owned();
             return Err(Error::Damaged { file: self.input.file.clone(), reason });
         }
+        text = bare_listing(&text);
         if count == 0 && self.input.is_found && !is_listing(&text) {
             return Err(Error::Foreign(self.input.file.clone()));
         }

@@ -1,17 +1,22 @@
 //! The JSON report. Fields are only ever added.
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use warplock_sass::{Finding, Instruction};
 
-use super::findings::{UNKNOWN_LABEL, labelled};
+use super::{
+    Report,
+    findings::{UNKNOWN_LABEL, labelled},
+};
 use crate::{KernelReview, Review, sources::Place};
 
 #[derive(Serialize)]
-struct Report<'a> {
+struct Document<'a> {
     schema: u32,
     kernels: Vec<KernelEntry<'a>>,
-    unsupported: Vec<serde_json::Value>,
+    unsupported: Vec<Value>,
+    failed: Vec<Value>,
+    skipped: Vec<Value>,
 }
 
 #[derive(Serialize)]
@@ -54,21 +59,33 @@ struct LabelEntry<'a> {
     line: Option<u32>,
 }
 
-/// Every kernel on every target, with its verdict and findings.
-#[expect(clippy::missing_panics_doc, reason = "the report has only strings, numbers and lists")]
-pub fn json(reviews: &[Review]) -> String {
-    let kernels = reviews
-        .iter()
-        .flat_map(|review| review.kernels.iter().map(|kernel| kernel_entry(review, kernel)));
-    let unsupported = reviews.iter().flat_map(|review| {
-        let input = review.file.display().to_string();
-        review.unchecked().map(
-            move |(target, reason)| json!({ "input": input, "target": target, "reason": reason }),
-        )
-    });
-    let report =
-        Report { schema: 1, kernels: kernels.collect(), unsupported: unsupported.collect() };
-    serde_json::to_string_pretty(&report).expect("the report is valid JSON") + "\n"
+impl Report<'_> {
+    /// Every kernel on every target, with its verdict and findings.
+    pub fn json(self) -> String {
+        let kernels = (self.reviews.iter())
+            .flat_map(|review| review.kernels.iter().map(|kernel| kernel_entry(review, kernel)));
+        let unsupported = self.reviews.iter().flat_map(|review| {
+            let input = review.file.display().to_string();
+            review.unchecked().map(
+                move |(target, reason)| json!({ "input": input, "target": target, "reason": reason }),
+            )
+        });
+        let omitted = |has_failed| {
+            let omissions = self.omissions.iter().filter(|it| it.has_failed == has_failed);
+            let entries = omissions.map(|it| {
+                json!({ "input": it.input.as_ref().map(|it| it.to_string_lossy()), "reason": it.reason })
+            });
+            entries.collect()
+        };
+        let document = Document {
+            schema: 1,
+            kernels: kernels.collect(),
+            unsupported: unsupported.collect(),
+            failed: omitted(true),
+            skipped: omitted(false),
+        };
+        serde_json::to_string_pretty(&document).expect("the report is valid JSON") + "\n"
+    }
 }
 
 fn kernel_entry<'a>(review: &Review, kernel: &'a KernelReview) -> KernelEntry<'a> {

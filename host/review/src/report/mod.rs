@@ -14,19 +14,50 @@ mod summary;
 pub use crate::code::Detail;
 pub use annotated::{annotated, around};
 pub use findings::findings;
-#[doc(hidden)]
 pub use hang::HangReport;
 pub use html::HtmlFile;
-pub use json::json;
-pub use sarif::sarif;
 pub use side_by_side::side_by_side;
-pub use summary::summary;
+
+use std::path::PathBuf;
 
 use anstyle::{AnsiColor, Style};
 use itertools::Itertools;
 use warplock_sass::{Mark, Verdict};
 
-use crate::{code::Row, names::printable};
+use crate::{Review, code::Row, names::printable};
+
+/// All that a check has to say. Every form of it has the reviews, and the inputs that have none.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Report<'a> {
+    /// One for each input that was checked.
+    pub reviews: &'a [Review],
+    /// The other inputs.
+    pub omissions: &'a [Omission],
+}
+
+/// An input that was not checked.
+#[derive(Debug)]
+pub struct Omission {
+    /// `None` where the whole check failed.
+    pub input: Option<PathBuf>,
+    /// The cause and the remedy.
+    pub reason: String,
+    /// Whether it failed. Otherwise it was skipped, as a file with no kernels is.
+    pub has_failed: bool,
+}
+
+impl Omission {
+    fn outcome(&self) -> &'static str {
+        if self.has_failed { "failed" } else { "skipped" }
+    }
+}
+
+impl Report<'_> {
+    /// The findings and a summary, for a terminal.
+    pub fn text(self) -> String {
+        findings(self.reviews) + &summary::summary(self)
+    }
+}
 
 const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();

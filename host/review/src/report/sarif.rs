@@ -7,11 +7,20 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 use warplock_sass::{Instruction, Rule};
 
-use super::findings::{Occurrence, distinct_findings, labelled, whereabouts};
+use super::{
+    Omission, Report,
+    findings::{Occurrence, distinct_findings, labelled, whereabouts},
+};
 use crate::{KernelReview, Review, review::gather, sources::Place};
 
-/// Each finding once as a result, and each kernel that could not be analysed as a notification.
-pub fn sarif(reviews: &[Review]) -> String {
+impl Report<'_> {
+    /// Each finding once as a result, and what could not be analysed or read as notifications.
+    pub fn sarif(self) -> String {
+        format!("{:#}\n", log(self))
+    }
+}
+
+fn log(Report { reviews, omissions }: Report<'_>) -> Value {
     let by_kernel = || {
         reviews.iter().flat_map(|review| review.by_kernel().map(move |kernels| (review, kernels)))
     };
@@ -36,8 +45,9 @@ pub fn sarif(reviews: &[Review]) -> String {
             json!({ "level": "note", "message": { "text": text } })
         })
     });
-    let notifications = notifications.chain(unchecked);
-    let log = json!({
+    let notifications = notifications.chain(unchecked).chain(omissions.iter().map(omission));
+    let is_successful = omissions.iter().all(|it| !it.has_failed);
+    json!({
         "$schema": "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",
         "version": "2.1.0",
         "runs": [{
@@ -46,12 +56,22 @@ pub fn sarif(reviews: &[Review]) -> String {
                 "version": env!("CARGO_PKG_VERSION"),
                 "rules": Rule::ALL.iter().map(|&each| rule(each)).collect_vec(),
             } },
-            "invocations": [{ "executionSuccessful": true, "toolExecutionNotifications": notifications.collect_vec() }],
+            "invocations": [{ "executionSuccessful": is_successful, "toolExecutionNotifications": notifications.collect_vec() }],
             "addresses": addresses.collect_vec(),
             "results": results.collect_vec(),
         }],
-    });
-    format!("{log:#}\n")
+    })
+}
+
+fn omission(omission: &Omission) -> Value {
+    let input = omission.input.iter();
+    let locations =
+        input.map(|it| json!({ "physicalLocation": { "artifactLocation": { "uri": uri(it) } } }));
+    json!({
+        "level": if omission.has_failed { "error" } else { "note" },
+        "message": { "text": format!("{}: {}", omission.outcome(), omission.reason) },
+        "locations": locations.collect_vec(),
+    })
 }
 
 fn rule(rule: Rule) -> Value {

@@ -1,13 +1,24 @@
-//! A review in one line.
+//! The last lines of a report.
 
 use itertools::Itertools;
 use warplock_sass::Verdict;
 
-use super::{paint, style_of};
-use crate::{KernelReview, Review};
+use super::{Report, one_line, paint, style_of};
+use crate::{KernelReview, Review, names::some_of, review::gather};
 
-/// One line that counts the verdicts and names the assemblers.
-pub fn summary(reviews: &[Review]) -> String {
+/// A line on the verdicts, and one each on the inputs that failed and those that were skipped.
+pub(super) fn summary(report: Report<'_>) -> String {
+    let omitted = report.omissions.iter().filter_map(|it| Some((it.outcome(), it.input.as_ref()?)));
+    let omitted = gather(omitted).into_iter().map(|(outcome, inputs)| {
+        let inputs = some_of(inputs.iter().map(|input| input.display()).map(one_line).unique());
+        format!("{outcome}: {inputs}\n")
+    });
+    let verdicts = (!report.reviews.is_empty()).then(|| verdicts(report.reviews));
+    omitted.chain(verdicts).collect()
+}
+
+/// Counts the verdicts and names the assemblers.
+fn verdicts(reviews: &[Review]) -> String {
     let all = || reviews.iter().flat_map(|review| &review.kernels);
     let kernels: usize = reviews
         .iter()

@@ -10,7 +10,7 @@ use etcetera::BaseStrategy;
 use fs_err as fs;
 use sha2::{Digest, Sha256};
 
-use crate::{Error, Result};
+use crate::{Error, Result, files};
 
 /// The name of an entry: a hash of all that went into it.
 pub(crate) fn key<Part: AsRef<[u8]>>(parts: impl IntoIterator<Item = Part>) -> String {
@@ -30,7 +30,8 @@ pub(crate) struct Cache {
 impl Cache {
     pub(crate) fn of_user() -> Result<Self> {
         match crate::process::setting("WARPLOCK_CACHE") {
-            Some(root) => Self::at(root.as_ref()),
+            // The user may keep other things there, and the cache removes what is in its own folder.
+            Some(place) => Self::at(&Path::new(&place).join("warplock-cache")),
             None => {
                 let folders = etcetera::choose_base_strategy().map_err(|_| Error::NoCache)?;
                 Self::at(&folders.cache_dir().join("warplock"))
@@ -121,6 +122,10 @@ impl Cache {
     fn prepare(&self, kind: &str) -> Result<PathBuf> {
         let folder = self.root.join(kind);
         fs::create_dir_all(&folder).map_err(Error::UnwritableCache)?;
+        if space::GROWING.contains(&kind) {
+            // These are made from the user's code. In a cache that a team shares, only the owner can do this.
+            _ = fs::set_permissions(&folder, files::private());
+        }
         Ok(folder)
     }
 }

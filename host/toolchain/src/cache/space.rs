@@ -16,7 +16,7 @@ use crate::Result;
 /// The bytes of the kinds that grow.
 pub(super) const LIMIT: u64 = 2 << 30;
 /// These gain entries with every edit, release or package.
-const GROWING: [&str; 3] = ["code", "library", "packages"];
+pub(super) const GROWING: [&str; 3] = ["code", "library", "packages"];
 /// These have one for each version of a tool, and may take a download to replace.
 const LASTING: [&str; 3] = ["dependencies", "sysroots", "tools"];
 /// Another process may still be working with an entry that was used this lately.
@@ -37,7 +37,6 @@ impl Cache {
             .collect()
     }
 
-    /// The folder may be one that the user keeps other things in.
     pub(crate) fn clear(&self) -> Result<()> {
         let kinds = GROWING.into_iter().chain(LASTING).map(|kind| self.root.join(kind));
         Ok(kinds.filter(|kind| kind.exists()).try_for_each(fs::remove_dir_all)?)

@@ -7,14 +7,14 @@ use xshell::cmd;
 
 use super::{Cuda, pins, program_in};
 use crate::{
-    Arch, Embedded, Error, Ptx, Rejection, Result, Source, Wanted, cache, package, process,
+    Arch, Embedded, Error, Ptx, Rejection, Result, Source, Wanted, cache, files, package, process,
 };
 
 impl Cuda {
     pub(crate) fn compile(&self, source: &Source, arch: Arch) -> Result<Ptx> {
         let compile =
             |output: &Path| self.run_nvcc(source, &["-ptx", "-arch", &arch.compute()], output);
-        let scratch = tempfile::tempdir()?;
+        let scratch = files::scratch_folder()?;
         // Only text from memory is sure to include nothing that can change.
         let output = if source.path().is_none() && self.toolkit.is_none() {
             let key = cache::key([&source.key(), &arch.compute(), pins::PTXAS.version]);
@@ -27,7 +27,7 @@ impl Cuda {
     }
 
     pub(crate) fn compile_as_configured(&self, source: &Source) -> Result<Embedded> {
-        let scratch = tempfile::tempdir()?;
+        let scratch = files::scratch_folder()?;
         let fatbin = scratch.path().join("output.fatbin");
         self.run_nvcc(source, &["-fatbin"], &fatbin)?;
         self.extract(&fatbin, Wanted::default()).map_err(|error| match error {
@@ -42,7 +42,7 @@ impl Cuda {
             return Err(Error::UnquotablePath(source.file()));
         }
         let nvcc = self.nvcc(source)?;
-        let scratch = tempfile::tempdir()?;
+        let scratch = files::scratch_folder()?;
         let shell = source.stage(scratch.path())?;
         let (file, flags) = (process::operand(&source.file()), &source.flags);
         let has_debug_info =

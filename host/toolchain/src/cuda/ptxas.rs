@@ -7,7 +7,7 @@ use warplock_formats::ptx::{version, with_version};
 use xshell::cmd;
 
 use super::{Cuda, Program, pins, refusal};
-use crate::{Cubin, Error, Ptx, Result, Target, cache, process};
+use crate::{Cubin, Error, Ptx, Result, Target, cache, files, process};
 
 pub(super) const INPUT: &str = "input.ptx";
 
@@ -53,7 +53,7 @@ impl Cuda {
 
     fn run_ptxas(&self, ptx: &Ptx, target: Target, cubin: &Path) -> Result<()> {
         let ptxas = self.path(Program::Ptxas)?;
-        let scratch = tempfile::tempdir()?;
+        let scratch = files::scratch_folder()?;
         // ptxas takes only ASCII, even in a comment. Anywhere else a `?` is still an error.
         let text = ptx.text().replace('\u{a0}', " ").replace(|c: char| !c.is_ascii(), "?");
         fs::write(scratch.path().join(INPUT), text).map_err(Error::NoScratchSpace)?;

@@ -5,7 +5,7 @@ use warplock_formats::ptx::with_version;
 use xshell::cmd;
 
 use super::{Cuda, Program, ptxas::INPUT};
-use crate::{Arch, Ptx, Result, cache, process};
+use crate::{Arch, Error, Ptx, Result, cache, files, process};
 
 /// Versions are in tenths: 78 is 7.8.
 fn introducing(arch: Arch) -> u32 {
@@ -55,9 +55,9 @@ impl Cuda {
 
     /// ptxas names the version that each instruction needs. For a virtual architecture it only parses.
     fn version_needed(&self, ptx: &Ptx, arch: Arch, version: u32) -> Result<u32> {
-        let scratch = tempfile::tempdir()?;
+        let scratch = files::scratch_folder()?;
         let input = scratch.path().join(INPUT);
-        fs::write(&input, with_version(ptx.text(), version))?;
+        fs::write(&input, with_version(ptx.text(), version)).map_err(Error::NoScratchSpace)?;
         let (ptxas, arch_name) = (self.path(Program::Ptxas)?, arch.compute());
         let shell = process::shell()?;
         shell.change_dir(scratch.path());

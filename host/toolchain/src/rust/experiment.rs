@@ -8,7 +8,7 @@ use super::{
     ALLOW_LABELS, EDITION, Inputs, KEEP_WARPS_WHOLE, MODULE_FLAGS, Rust, diagnostics, ir, library,
     lines,
 };
-use crate::{Arch, Error, Ptx, Rejection, Result, Source, cache, process};
+use crate::{Arch, Error, Ptx, Rejection, Result, Source, cache, files, process};
 
 /// A slice parameter is a pointer and a length, which is how a launch passes a buffer.
 const ALLOW_SLICES: &str = "-Aimproper_ctypes_definitions";
@@ -29,13 +29,13 @@ impl Rust {
             ALLOW_SLICES,
             self.compiler()?.identity(),
         ]);
-        let name = format!("{key}.json");
+        let name = format!("{key}.ptx.json");
         if let Some(stored) = self.cache.existing_file("code", &name) {
             let stored = fs::read(stored)?;
             return Ok(serde_json::from_slice::<Outcome>(&stored).map_err(std::io::Error::from)??);
         }
 
-        let scratch = tempfile::tempdir()?;
+        let scratch = files::scratch_folder()?;
         let outcome = match self.run_rustc(source, arch, scratch.path()) {
             Err(Error::Rejected(rejection)) => Err(rejection),
             compiled => Ok(compiled?),
@@ -72,11 +72,15 @@ impl Rust {
             .args(&source.flags)
             .arg(&file);
         let finished = process::run(rustc)?;
-        ir::inspect(scratch, &finished.stderr, source, folder)?;
+        let lost_ordering = ir::inspect(scratch, &finished.stderr, source, folder)?;
         let warnings = diagnostics::of_rustc(finished)? + &unexported_kernels(source);
         let assembly = fs::read_to_string(scratch.join("experiment.s"))?;
         let inputs = Inputs::read(&scratch.join("experiment.d"))?;
-        Ok(Ptx { inputs, ..super::module(&assembly, source, folder.to_owned(), warnings) })
+        Ok(Ptx {
+            inputs,
+            lost_ordering,
+            ..super::module(&assembly, source, folder.to_owned(), warnings)
+        })
     }
 }
 

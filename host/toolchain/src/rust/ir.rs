@@ -11,17 +11,20 @@ use crate::{
 };
 
 /// Refuses a run of rustc in which LLVM gave up or went wrong. `folder` has its IR, if it got that far.
+///
+/// Code that has lost an ordering is still worth checking and running, so its refusal is returned for later.
 pub(super) fn inspect(
     folder: &Path,
     stderr: &str,
     source: &Source,
     source_folder: &Path,
-) -> Result<()> {
+) -> Result<Option<Rejection>> {
     let ir = Ir { text: latest(folder).unwrap_or_default(), source, source_folder };
     let fatal = stderr.lines().find_map(|line| line.split_once("LLVM ERROR: "));
-    let rejection =
-        fatal.map(|(_, message)| ir.fatal_error(message)).or_else(|| ir.float_remainder());
-    rejection.map_or(Ok(()), |rejection| Err(rejection.into()))
+    match fatal.map(|(_, message)| ir.fatal_error(message)).or_else(|| ir.float_remainder()) {
+        Some(rejection) => Err(rejection.into()),
+        None => Ok(ir.lost_ordering()),
+    }
 }
 
 /// The IR keeps a temporary name if LLVM ends the process.
@@ -41,11 +44,23 @@ struct Ir<'a> {
 impl Ir<'_> {
     /// LLVM computes `x % y` as `x - trunc(x / y) * y`, which makes `1e10 % 3.0` 256.
     fn float_remainder(&self) -> Option<Rejection> {
-        let mut instructions = self.live_functions().into_iter().flat_map(str::lines);
-        let instruction = instructions.find(|it| it.contains(" = frem "))?;
+        let instruction = self.find_live(|it| it.contains(" = frem "))?;
         let title = "`%` on floats is wrong on the GPU when the quotient is large";
         let help = "import `warplock_device::math::Float`, and write `x.fmod(y)`";
         Some(self.rejection(title, title, self.place(instruction), help))
+    }
+
+    /// LLVM makes every `atomicrmw` relaxed on this target (rust-lang/rust#136480).
+    fn lost_ordering(&self) -> Option<Rejection> {
+        let is_ordered = |it: &str| it.contains(" = atomicrmw ") && !it.contains(" monotonic");
+        let instruction = self.find_live(is_ordered)?;
+        let title = "`swap` and `fetch_*` of `core::sync::atomic` lose their ordering on the GPU";
+        let help = "use `warplock_device::atomic::Atomic`, which has the same methods";
+        Some(self.rejection(title, title, self.place(instruction), help))
+    }
+
+    fn find_live(&self, is_wanted: impl Fn(&str) -> bool) -> Option<&str> {
+        self.live_functions().into_iter().flat_map(str::lines).find(|line| is_wanted(line))
     }
 
     /// Explains the message with which LLVM ended the process.

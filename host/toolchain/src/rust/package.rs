@@ -64,13 +64,13 @@ impl Rust {
         let inspected =
             ir::inspect(&temporaries, &finished.stderr, source, workspace_root.as_ref());
         // After an error of rustc's own, the IR is that of an earlier build.
-        let warnings = match diagnostics::of_cargo(finished) {
-            Err(error @ Error::Rejected(_)) => Err(error),
-            warnings => inspected.and(warnings),
-        }? + &self.ignored_flags(workspace_root.as_ref())?;
+        let (lost_ordering, warnings) = match diagnostics::of_cargo(finished) {
+            Err(error @ Error::Rejected(_)) => return Err(error),
+            warnings => (inspected?, warnings? + &self.ignored_flags(workspace_root.as_ref())?),
+        };
         let module =
             super::module(&fs::read_to_string(output)?, source, workspace_root.into(), warnings);
-        Ok(Ptx { inputs: inputs?, ..module })
+        Ok(Ptx { inputs: inputs?, lost_ordering, ..module })
     }
 
     /// A warning if the user has flags that cargo would give to this build. Those of a build script are the host's.

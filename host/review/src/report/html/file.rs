@@ -7,8 +7,9 @@ use std::{
 };
 
 use fs_err as fs;
+use warplock_toolchain::files;
 
-use crate::Review;
+use crate::report::Report;
 
 /// Tells a report from a page of the user's.
 pub(super) const SIGNATURE: &str = r#"<meta name="generator" content="warplock">"#;
@@ -20,13 +21,13 @@ pub(super) const SIGNATURE: &str = r#"<meta name="generator" content="warplock">
 pub struct HtmlFile(PathBuf);
 
 impl HtmlFile {
-    /// Saves the page of `reviews`.
+    /// Saves the page.
     ///
     /// # Errors
     ///
     /// If the file cannot be written.
-    pub fn write(&self, reviews: &[Review]) -> io::Result<()> {
-        fs::write(&self.0, super::html(reviews))
+    pub fn write(&self, report: Report<'_>) -> io::Result<()> {
+        files::replace(&self.0, super::html(report))
     }
 }
 

@@ -23,7 +23,7 @@ use warplock_sass::Mark;
 
 pub use file::HtmlFile;
 
-use crate::{KernelReview, Review, names::some_of};
+use crate::{KernelReview, Review, names::some_of, report::Report};
 use address::Addresses;
 use cell::Cell;
 
@@ -49,7 +49,8 @@ struct Entry<'a> {
 /// and the control-flow graph.
 ///
 /// Past 500 kernels or 200,000 instructions, the page keeps those with the worst verdicts and says so.
-fn html(reviews: &[Review]) -> String {
+fn html(report: Report<'_>) -> String {
+    let reviews = report.reviews;
     let (entries, left_out) = choose(reviews);
     let views: Vec<_> = entries.par_iter().map(kernel::view).collect();
     let files = some_of(reviews.iter().map(|review| review.file.display()));
@@ -68,7 +69,7 @@ fn html(reviews: &[Review]) -> String {
                 style { (PreEscaped(include_str!("style.css"))) (PreEscaped(links)) }
             }
             body {
-                (overview::overview(reviews, &entries, left_out))
+                (overview::overview(report, &entries, left_out))
                 (graph::definitions())
                 @for view in views { (view) }
             }

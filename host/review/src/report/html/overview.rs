@@ -8,9 +8,15 @@ use warplock_sass::Finding;
 use warplock_toolchain::Target;
 
 use super::Entry;
-use crate::{Review, names::shortened, report::summary, review::gather};
+use crate::{
+    Review,
+    names::shortened,
+    report::{Omission, Report, summary::summary},
+    review::gather,
+};
 
-pub(super) fn overview(reviews: &[Review], entries: &[Entry<'_>], left_out: usize) -> Markup {
+pub(super) fn overview(report: Report<'_>, entries: &[Entry<'_>], left_out: usize) -> Markup {
+    let Report { reviews, omissions } = report;
     let built = entries.iter().flat_map(|entry| &entry.cells).map(|cell| cell.kernel.target);
     let refused = reviews.iter().flat_map(Review::unchecked).map(|(target, _)| Some(*target));
     let targets: BTreeSet<_> = built.chain(refused).collect();
@@ -19,7 +25,8 @@ pub(super) fn overview(reviews: &[Review], entries: &[Entry<'_>], left_out: usiz
     html! {
         main {
             h1 { "warplock" }
-            p #summary { (anstream::adapter::strip_str(&summary(reviews))) }
+            p #summary { (anstream::adapter::strip_str(&summary(report))) }
+            @for failure in omissions.iter().filter(|it| it.has_failed) { (omission(failure)) }
             @if left_out > 0 {
                 p .note { "The " (entries.len()) " kernels with the worst verdicts are listed, and " (left_out) " are not. " (pick_one()) }
             }
@@ -43,6 +50,7 @@ pub(super) fn overview(reviews: &[Review], entries: &[Entry<'_>], left_out: usiz
                 }
             }
             @for review in reviews { (unsupported(review)) }
+            @for skipped in omissions.iter().filter(|it| !it.has_failed) { (omission(skipped)) }
             p .note { "Choose a verdict to see its code. On a legacy target, the lanes of a warp reconverge as they did before Volta." }
         }
     }
@@ -51,6 +59,16 @@ pub(super) fn overview(reviews: &[Review], entries: &[Entry<'_>], left_out: usiz
 /// How to see what a limit kept off the page.
 pub(super) fn pick_one() -> Markup {
     html! { "Make a page of one kernel with " code { "warplock check --kernel" } "." }
+}
+
+fn omission(omission: &Omission) -> Markup {
+    html! {
+        p .omission.error[omission.has_failed] {
+            b { (omission.outcome()) } " "
+            @if let Some(input) = &omission.input { code { (input.display()) } ": " }
+            (omission.reason)
+        }
+    }
 }
 
 fn unsupported(review: &Review) -> Markup {

@@ -1,4 +1,4 @@
-//! BasicBlock order, dominators and loops.
+//! Block order, dominators and loops.
 
 use index_vec::{IndexVec, index_vec};
 

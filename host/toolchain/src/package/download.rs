@@ -1,4 +1,4 @@
-//! Fetches pinned conda-forge packages, with no conda installed.
+//! Downloads a package, checks it and unpacks it.
 
 use std::{
     io::Read,
@@ -13,44 +13,13 @@ use rattler_conda_types::{Channel, ChannelConfig};
 use sha2::{Digest, Sha256};
 use ureq::tls::{RootCerts, TlsConfig};
 
-use crate::{Error, Result, cache::Cache};
+use super::Package;
+use crate::{Error, Result};
 
 const NETWORK_PATIENCE: Duration = Duration::from_secs(60);
 
-/// One exact build of a package. It is public for the repository's own benchmark alone.
-#[derive(Clone, Copy, Debug)]
-#[expect(missing_docs, reason = "these are the fields of a conda package record")]
-pub struct Package {
-    pub name: &'static str,
-    pub version: &'static str,
-    pub build: &'static str,
-    pub platform: &'static str,
-    pub bytes: u64,
-    pub sha256: &'static str,
-}
-
-/// The cache's folder `name`, with `packages` unpacked into it. `terms` is shown when they are fetched.
-pub(crate) fn install(
-    cache: &Cache,
-    name: &str,
-    packages: &[Package],
-    terms: &str,
-) -> Result<PathBuf> {
-    cache.folder("tools", &folder_name(name, packages), |folder| {
-        eprintln!("Fetching {name} into {}, once. {terms}", cache.root().display());
-        let channel = channel();
-        packages.iter().try_for_each(|package| unpack(&package.download(&channel)?, folder))
-    })
-}
-
-/// The folder that [`install`] would return, if it has nothing left to fetch.
-pub(crate) fn installed(cache: &Cache, name: &str, packages: &[Package]) -> Option<PathBuf> {
-    let name = folder_name(name, packages);
-    cache.has_folder("tools", &name).then(|| cache.path("tools", &name))
-}
-
-fn folder_name(name: &str, packages: &[Package]) -> String {
-    format!("{name}-{}", &packages.iter().map(|package| &package.sha256[..4]).collect::<String>())
+pub(super) fn fetch(package: &Package, folder: &Path) -> Result<()> {
+    unpack(&package.download(&channel())?, folder)
 }
 
 fn channel() -> String {
