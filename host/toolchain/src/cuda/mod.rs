@@ -118,23 +118,32 @@ impl Cuda {
     }
 
     fn run_nvdisasm(&self, cubin: &Cubin, kernels: Option<&[&str]>) -> Result<String> {
-        let disassemble = || {
+        let disassemble = |flag: Option<&str>| {
             let functions = kernels.map(|kernels| cubin.with_callees(kernels)).transpose()?;
             let only =
                 functions.map(|it| format!("--cuda-function-index={}", it.iter().format(",")));
             let (nvdisasm, cubin) = (self.path(Program::Nvdisasm)?, process::operand(cubin.path()));
             let shell = process::shell()?;
-            let command =
-                cmd!(shell, "{nvdisasm} --print-code --print-line-info-inline {only...} {cubin}");
+            let command = cmd!(
+                shell,
+                "{nvdisasm} --print-code --print-line-info-inline {flag...} {only...} {cubin}"
+            );
             process::run(command)?.succeeded()
         };
         let (Some(key), None) = (&cubin.key, kernels) else {
-            return disassemble();
+            return disassemble(None);
+        };
+        // Dataflow analysis takes a quarter of nvdisasm's time. It finds the targets of jumps through the branch
+        // stack, which GPUs lost with Volta, and through tables, which are rare in a small cubin.
+        let listing = || {
+            let is_volta = cubin.index()?.architecture >= 70;
+            let quick = is_volta.then(|| disassemble(Some("--no-dataflow"))).transpose()?;
+            let has_table = |listing: &str| listing.contains(" BRX") || listing.contains(" JMX");
+            quick.filter(|listing| !has_table(listing)).map_or_else(|| disassemble(None), Ok)
         };
         let name = format!("{}.sass", cache::key([key, self.version(Program::Nvdisasm)?]));
-        Ok(fs::read_to_string(
-            self.cache.file("code", &name, |file| Ok(fs::write(file, disassemble()?)?))?,
-        )?)
+        let file = self.cache.file("code", &name, |file| Ok(fs::write(file, listing()?)?))?;
+        Ok(fs::read_to_string(file)?)
     }
 
     pub(crate) fn extract(&self, binary: &Path, wanted: Wanted<'_>) -> Result<Embedded> {
