@@ -55,7 +55,7 @@ impl fmt::Display for Verdict {
 }
 
 /// What [`Kernel::analyse`] found.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Analysis {
     findings: Vec<Finding>,
     undecided: Option<Undecided>,

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::{Kernel, Level, Rule};
 
 /// One fault in one kernel.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Finding {
     rule: Rule,
     message: String,
@@ -16,7 +16,7 @@ pub struct Finding {
 }
 
 /// An instruction that plays a part in a finding.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Label {
     instruction: usize,
     address: u32,

@@ -17,7 +17,7 @@ pub struct Kernel {
 }
 
 /// One line of machine code.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Instruction {
     pub(crate) address: u32,
     pub(crate) text: Box<str>,
@@ -31,7 +31,7 @@ pub struct Instruction {
 }
 
 /// A line of the source, as the compiler recorded it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct SourceLine {
     pub(crate) file: Arc<str>,
     pub(crate) line: u32,

@@ -1,5 +1,7 @@
 //! Finds deadlocks and missing fences in SASS, the machine code of NVIDIA GPUs.
 //!
+//! This crate is internal to warplock, and any release may change it. Use `warplock-review`.
+//!
 //! Text goes in and findings come out: this crate starts no process, opens no file and needs no GPU.
 //!
 //! ```

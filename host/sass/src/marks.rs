@@ -12,7 +12,9 @@ use crate::lints::{Linter, reconvergence_points, stale_read};
 use crate::wording::numbered;
 
 /// The part that an instruction plays in synchronisation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 #[non_exhaustive]
 pub enum Mark {
     /// It takes a lock.

@@ -26,6 +26,16 @@ pub struct Options<'a> {
     pub has_other_callees: bool,
 }
 
+impl Options<'_> {
+    /// All that these say about the kernel `symbol`, and nothing about other kernels. Two analyses of the same code
+    /// agree if this does, unless the kernel calls through pointers.
+    pub fn describe(&self, symbol: &str) -> String {
+        let attributes = self.attributes.map(|all| all.of(symbol));
+        let ptx = self.ptx.map(|module| module.describe(symbol));
+        format!("{:?} {attributes:?} {ptx:?}", Self { attributes: None, ptx: None, ..*self })
+    }
+}
+
 /// The threads of a block along x, y and z. Parses from `X`, `X,Y` or `X,Y,Z`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BlockShape([u32; 3]);

@@ -6,7 +6,9 @@ use std::str::FromStr;
 use itertools::Itertools;
 
 /// How grave a finding is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub enum Level {
     /// The kernel may lose updates, or hang on some data.
     Warning,
@@ -33,7 +35,7 @@ impl fmt::Display for Level {
 macro_rules! rules {
     ($($variant:ident $name:literal $level:ident $summary:literal,)*) => {
         /// A kind of fault that the checker looks for. Parses from its name.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
         #[non_exhaustive]
         pub enum Rule {
             $(#[doc = concat!("`", $name, "`: ", $summary, ".")] $variant,)*

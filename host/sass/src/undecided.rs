@@ -1,7 +1,7 @@
 //! Why a kernel cannot be called clean, though no fault was found in it.
 
 /// Something that the analysis met and could not settle. It makes the verdict `unknown`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Undecided {
     pub reason: String,
     /// Where, unless it is about the whole kernel.

@@ -1,7 +1,7 @@
 //! Sorts opcodes by their part in control flow and synchronisation.
 
 /// What an instruction does, as far as the analysis cares.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Class {
     Branch,
     /// A jump through a table.

@@ -74,6 +74,11 @@ impl PtxModule {
         self.reachable(symbol).next()?.required_block
     }
 
+    /// All that is known of a kernel and its callees.
+    pub(crate) fn describe(&self, symbol: &str) -> String {
+        format!("{:?}", (self.target, self.is_from_llvm, self.reachable(symbol).collect_vec()))
+    }
+
     /// A function and everything that it calls, each once.
     fn reachable(&self, symbol: &str) -> impl Iterator<Item = &Summary> {
         let mut pending: VecDeque<usize> =
