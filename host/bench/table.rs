@@ -135,17 +135,6 @@ pub extern "ptx-kernel" fn map_get(
     counts[own_row()].store(count as u32, Relaxed);
 }
 
-/// As `map_get`, with the bucket to itself.
-#[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn map_get_alone(
-    rows: &[Row; ROWS],
-    map: &HashMap<u32, [u64; 2]>,
-    counts: &Counts,
-) {
-    let count = map.update(&rows[own_row()].0, |&mut [count, _]| count).unwrap_or(0);
-    counts[own_row()].store(count as u32, Relaxed);
-}
-
 /// Copies what `tally` made to the map.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn map_fill(table: &Table<u32, Totals>, map: &HashMap<u32, [u64; 2]>) {

@@ -1,7 +1,6 @@
 //! A hash map with a lock for each bucket.
 
 mod hasher;
-mod sharing;
 
 use core::{fmt, hash::Hash, mem};
 
@@ -130,11 +129,12 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
         })
     }
 
-    /// A copy of the value of `key`. Look-ups do not wait for each other, if `K` is `Sync`.
+    /// A copy of the value of `key`. Look-ups do not wait for each other.
     #[inline(always)]
     #[cfg_attr(feature = "checked", track_caller)]
     pub fn get(&self, key: &K) -> Option<V>
     where
+        K: Sync,
         V: Copy,
     {
         // SAFETY: a `Copy` type has no interior mutability, so any number of threads may copy it.
@@ -144,7 +144,10 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
     /// Whether `key` has a value.
     #[inline(always)]
     #[cfg_attr(feature = "checked", track_caller)]
-    pub fn contains_key(&self, key: &K) -> bool {
+    pub fn contains_key(&self, key: &K) -> bool
+    where
+        K: Sync,
+    {
         // SAFETY: the value is not touched.
         unsafe { self.look_up(key, |_| ()) }.is_some()
     }
@@ -166,17 +169,17 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
         ptx::settled(link.map(|link| unsafe { self.pool.remove(link) }.value))
     }
 
-    /// Runs `read` on the value of `key`, beside other look-ups where the keys allow it.
+    /// Runs `read` on the value of `key`, beside other look-ups.
     ///
     /// # Safety
     ///
     /// Several threads may run `read` on one value at once.
     #[inline(always)]
     #[cfg_attr(feature = "checked", track_caller)]
-    unsafe fn look_up<R>(&self, key: &K, read: impl FnOnce(&V) -> R) -> Option<R> {
-        if !sharing::is_sync::<K>() {
-            return self.update(key, |value| read(value));
-        }
+    unsafe fn look_up<R>(&self, key: &K, read: impl FnOnce(&V) -> R) -> Option<R>
+    where
+        K: Sync,
+    {
         // SAFETY: no writer has the bucket while the value is borrowed, and readers may share its keys.
         self.bucket(key).with_read(|first| unsafe {
             let Place { link, .. } = self.find(*first, key)?;

@@ -23,9 +23,6 @@ const BLOCK: u32 = 256;
 /// The block of a kernel with a cache.
 const CACHED_BLOCK: u32 = 1024;
 
-/// Readers that take turns get this share of the rows, or a launch would take a second.
-const ROWS_IN_TURN: u32 = ROWS / 16;
-
 type Tallies = Table<u32, [Sum<u64>; 2]>;
 
 pub(super) fn workloads() -> Vec<Workload> {
@@ -99,6 +96,11 @@ fn look_up(keys: Keys, count: u32) -> Workload {
             find_counts(rig, &data, count, |launch| launch.buffer(&data.rows).buffer(&*table))
         })
     };
+    let name = rows::name("look-up", keys.name(), count);
+    Workload::new(name, ours).peer(PEER, peer_look_up(keys, count, data))
+}
+
+fn peer_look_up(keys: Keys, count: u32, data: Rc<Kept<Data<Vec<u32>>>>) -> Entry {
     let rows = Rc::clone(&data);
     let slots = Kept::new(move |rig| {
         let (data, slots) = (rows.get(rig)?, peer_slots::<4>(rig, keys)?);
@@ -108,19 +110,18 @@ fn look_up(keys: Keys, count: u32) -> Workload {
         unsafe { launch.value(mask(&slots)).run() }?;
         Ok(slots)
     });
-    let peer = Entry::new(PEERS, "look_up", move |rig| {
+    Entry::new(PEERS, "look_up", move |rig| {
         let (slots, data) = (slots.get(rig)?, data.get(rig)?);
         find_counts(rig, &data, count, |launch| {
             launch.buffer(&data.rows).buffer(&*slots).value(mask(&slots))
         })
-    });
-    Workload::new(rows::name("look-up", keys.name(), count), ours).peer(PEER, peer)
+    })
 }
 
 fn map_get(keys: Keys) -> Workload {
     let data = counted(keys);
     let rows = Rc::clone(&data);
-    let map = Rc::new(Kept::new(move |rig| {
+    let map = Kept::new(move |rig| {
         let table = filled_table(rig, keys, &rows.get(rig)?.rows)?;
         let map =
             rig.gpu.upload_collection(HashMap::<u32, [u64; 2]>::with_capacity(keys.count()))?;
@@ -129,16 +130,13 @@ fn map_get(keys: Keys) -> Workload {
             rig.module.kernel("map_fill")?.launch(BLOCK, BLOCK).buffer(&table).buffer(&map).run()
         }?;
         Ok(map)
-    }));
-    let entry = |kernel, rows| {
-        let (data, map) = (Rc::clone(&data), Rc::clone(&map));
-        Entry::new(OURS, kernel, move |rig| {
-            let (map, data) = (map.get(rig)?, data.get(rig)?);
-            find_counts(rig, &data, rows, |launch| launch.buffer(&data.rows).buffer(&*map))
-        })
-    };
-    Workload::new(format!("map/get/{}", keys.name()), entry("map_get", ROWS))
-        .peer("readers in turn, as in 0.1.0", entry("map_get_alone", ROWS_IN_TURN))
+    });
+    let peer = peer_look_up(keys, ROWS, Rc::clone(&data));
+    let ours = Entry::new(OURS, "map_get", move |rig| {
+        let (map, data) = (map.get(rig)?, data.get(rig)?);
+        find_counts(rig, &data, ROWS, |launch| launch.buffer(&data.rows).buffer(&*map))
+    });
+    Workload::new(format!("map/get/{}", keys.name()), ours).peer(PEER, peer)
 }
 
 fn word_count(keys: Keys) -> Workload {
