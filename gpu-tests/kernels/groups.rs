@@ -69,6 +69,46 @@ kernel! {
     }
 }
 
+/// Whether the thread with this value returns before the collectives of `survivors`.
+pub fn returns_early(value: u32) -> bool {
+    value >> 31 == 1
+}
+
+kernel! {
+    /// The collectives of the threads that pass a test, after all have left their values in the scratch memory.
+    pub fn survivors(records: Output<[u32; 16]>, values: &[u32]) where threads = 128 {
+        group block;
+
+        let value = values[ptx::grid_thread_rank()];
+        let mut dirt = 0;
+        for _ in 0..ptx::opaque(2_u32) {
+            dirt |= block.sum(value) | block.sum(value as f32).to_bits();
+            dirt |= block.raking::<128>().inclusive_scan(value, compose);
+        }
+        records.first_mut().unwrap()[15] = dirt | 1;
+        if returns_early(value) {
+            return;
+        }
+        let (before, total) = block.exclusive_scan(value, 7 << 16, compose);
+        let (before_in_warp, warp_total) = block.warp().exclusive_scan(value, 7 << 16, compose);
+        let record = [
+            block.reduce(value, compose),
+            block.inclusive_scan(value, compose),
+            before,
+            total,
+            block.sum(value),
+            block.sum(f32::from(value as u8)) as u32,
+            block.warp().reduce(value, compose),
+            before_in_warp,
+            warp_total,
+            block.raking::<128>().inclusive_scan(value, compose),
+            block.raking::<128>().exclusive_scan(value, 7 << 16, compose).0,
+            block.raking::<128>().sum(value).unwrap_or(0),
+        ];
+        records.first_mut().unwrap()[..12].copy_from_slice(&record);
+    }
+}
+
 macro_rules! rakes {
     ($($name:ident: $threads:literal),*) => {$(
         kernel! {

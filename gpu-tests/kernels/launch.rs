@@ -59,6 +59,14 @@ pub extern "ptx-kernel" fn double(words: &[Atomic<u32, System>; 2], last: u32, l
     }
 }
 
+/// Pushes a 7 from each thread, when `delay_ms` have passed.
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn push_after(buffer: &AppendBuffer<u32>, delay_ms: u32) {
+    let end = ptx::global_timer() + u64::from(delay_ms) * 1_000_000;
+    while ptx::global_timer() < end {}
+    let _ = buffer.push(7);
+}
+
 /// Asks the heap for `bytes`. The address is stored, or the compiler would drop the call.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn allocate(bytes: usize, address: &mut *mut u8) {

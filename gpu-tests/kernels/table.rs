@@ -126,6 +126,23 @@ pub extern "ptx-kernel" fn list_entries(table: &Table<u64, u64>, out: &AppendBuf
     }
 }
 
+/// The second block inserts a key when the first has had time to see that it is absent. The first waits for it, for at
+/// most a second, and says whether it came.
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn wait_for_key(set: &Set<u32>, has_come: &Atomic<u32>) {
+    let start = ptx::global_timer();
+    let is_before = |nanoseconds| ptx::global_timer() < start + nanoseconds;
+    if ptx::block_rank() == 1 {
+        while is_before(1_000_000) {}
+        let _ = set.insert(7);
+    }
+    while ptx::block_rank() == 0 && is_before(1_000_000_000) {
+        if set.contains_key(&7) {
+            return has_come.store(1, Relaxed);
+        }
+    }
+}
+
 /// Appends the children of each node of a binary tree, up to `nodes`.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn expand(frontier: &[u64], nodes: u64, next: &AppendBuffer<u64>) {

@@ -50,6 +50,10 @@ __device__ void sum(uint32_t* total, const uint4* quads, size_t count) {
         uint4 quad = stages[stage][index];
         own += quad.x + quad.y + quad.z + quad.w;
       }
+#if __CUDA_ARCH__ >= 900
+      // The reads must be over before the next bulk copy overwrites the stage.
+      cuda::device::experimental::fence_proxy_async_shared_cta();
+#endif
       (void)empty[stage].arrive();
     });
     own = cg::reduce(cg::tiled_partition<32>(cg::this_thread_block()), own, cg::plus<uint32_t>());

@@ -106,6 +106,11 @@ fn these_faults_do_not_compile() {
             "need the scope `Cluster`",
         ),
         (
+            "another block takes a lock of block scope that is inside one of cluster scope",
+            "shared lock: Distributed<RwLock<Mutex<u32, Block>, Cluster>>;",
+            "must be `Copy`",
+        ),
+        (
             "shared memory is declared late",
             "let rank = block.rank(); shared late: Atomic<u32, Block>;",
             "move `shared late` to the top",
@@ -153,6 +158,28 @@ fn the_newest_targets_have_what_the_older_do() {
     }
 }
 
+/// A barrier does not order a bulk copy with ordinary accesses.
+#[test]
+fn a_pipeline_has_a_proxy_fence_before_each_copy_and_each_release() {
+    let body = "shared ring: Pipeline<u32, 128, 2>;
+        ring.run(
+            block,
+            |producer, _| while let Some(mut stage) = producer.acquire() {
+                ptx::print!(\"a write\");
+                stage.copy(data)
+            },
+            |consumer, _| while let Some(stage) = consumer.wait() { out[0].store_max(stage[0], Relaxed) },
+        )";
+    let source = source("threads = 64", body);
+    let ptx = Toolchain::new().unwrap().compile(&source, "sm_90".parse().unwrap()).unwrap();
+    let between = |first, second| {
+        let (_, rest) = ptx.text().split_once(first).unwrap();
+        rest.split_once(second).unwrap().0
+    };
+    assert!(between("call.uni", "cp.async.bulk").contains("fence.proxy.async.global;"));
+    assert!(between(".max.u32", "mbarrier.arrive").contains("fence.proxy.async.shared::cta;"));
+}
+
 /// In CUDA each of these is a fault.
 #[test]
 fn the_types_do_what_these_kernels_leave_out() {
@@ -162,6 +189,12 @@ fn the_types_do_what_these_kernels_leave_out() {
             "threads = 32, cluster = 2",
             "shared v: Distributed<Atomic<u32, Cluster>>;
             if ptx::cluster_rank() == 1 { out[0].store(v.of(0).load(Relaxed), Relaxed) }",
+            "clean",
+        ),
+        (
+            "threads return before a sum",
+            "threads = 128",
+            "if block.rank() >= n { return } out[0].store(block.sum(data[0] as f32) as u32, Relaxed)",
             "clean",
         ),
         (

@@ -13,7 +13,7 @@ use crate::ptx;
     message = "`{Self}` cannot be declared `shared` like this",
     note = "with no count: a `Zeroable + Sync` type such as an atomic or a lock, a slice of one, a `Pipeline`, or a `Barrier<Block>`",
     note = "with `= count`: a `Barrier` or a `Latch`",
-    note = "in a `Distributed`, atomics and locks need the scope `Cluster` or wider"
+    note = "in a `Distributed`, atomics and locks need the scope `Cluster` or wider, and a lock's value must be `Copy`"
 )]
 pub unsafe trait Shared<Count = ()> {
     /// What it keeps in static shared memory.

@@ -23,17 +23,20 @@
 //! # Collectives
 //!
 //! A method that takes `&mut self` is a *collective*: every thread of the group is to make the same call. No type can
-//! prove that, since safe code may branch on a thread's rank, but to break it is never undefined. From `sm_70` on, a
-//! collective then gives arbitrary bits or waits for ever, and `warplock check` looks for the wait. On a legacy target,
-//! a warp that comes in parts may end the kernel too.
+//! prove that, since safe code may branch on a thread's rank, but to break it is never undefined. A collective then
+//! gives arbitrary bits or waits for ever, and `warplock check` looks for the wait.
 //!
-//! So a thread with no data takes part with a value that changes nothing, and does not return early.
+//! Threads that have returned from the kernel are left out, so a bounds test may come before a collective. That is
+//! slower than taking part with a value that changes nothing. The parts of a [`split`](Group::split) count their warps,
+//! so there each warp must come.
 //!
 //! A reduction or a scan takes any associative function, and combines the values in order of rank, the lower on
-//! the left. The grouping is fixed by the group's size, so floats give the same result in every run and every thread.
+//! the left. The grouping depends only on which threads take part, so floats give the same result in every run and
+//! every thread.
 
 mod block;
 mod collectives;
+mod live;
 mod raking;
 mod warp;
 
@@ -41,6 +44,7 @@ use core::marker::PhantomData;
 
 use crate::ptx::{self, WARP_SIZE};
 pub use block::ThreadBlock;
+use live::LiveWarp;
 pub use raking::Raking;
 pub use warp::Warp;
 
@@ -99,7 +103,7 @@ impl Group {
     /// Waits for the group. What any of its threads did before happens before what all do after.
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
     pub fn sync(&mut self) {
-        self.warp().ensure_together();
+        self.warp().gather();
         // SAFETY: no other group that exists now has this barrier, and a legacy warp is together.
         unsafe { ptx::barrier_sync(self.barrier, self.counted()) }
     }
@@ -107,7 +111,7 @@ impl Group {
     /// As [`sync`](Self::sync), and returns the number of threads in which `predicate` holds.
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
     pub fn count(&mut self, predicate: bool) -> u32 {
-        self.warp().ensure_together();
+        self.warp().gather();
         // SAFETY: as in `sync`. A vote has a barrier of its own, so that it never meets a plain wait.
         unsafe { ptx::barrier_popc(self.barrier + 8, self.counted(), predicate) }
     }
@@ -146,18 +150,10 @@ impl Group {
         self.row
     }
 
-    /// The barrier of a collective. The test bed also notices a thread that has left.
+    /// The barrier of a collective. Tells whether every thread has come, and none has returned.
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
-    fn sync_all(&mut self) {
-        if cfg!(target_arch = "nvptx64") {
-            self.sync();
-        } else {
-            assert_eq!(
-                self.count(true),
-                self.size,
-                "some threads of the group have left it before a collective"
-            );
-        }
+    fn is_complete(&mut self) -> bool {
+        self.count(true) == self.size
     }
 
     /// How many splits lie between the block and this group.

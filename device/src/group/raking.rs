@@ -5,7 +5,7 @@
 
 use bytemuck::Pod;
 
-use super::{Group, Warp};
+use super::{Group, LiveWarp};
 use crate::atomic::Number;
 use crate::ptx::{self, RacyArray, Site, WARP_SIZE};
 
@@ -13,7 +13,7 @@ use crate::ptx::{self, RacyArray, Site, WARP_SIZE};
 ///
 /// Only one warp shuffles, so a kernel that does little else runs faster than with the methods of a [`Group`]. The
 /// price is shared memory: a little over two values for each thread, for each type of value. `THREADS` is a multiple
-/// of 32.
+/// of 32. If some threads have returned, the others fall back on the methods of the `Group`.
 ///
 /// ```
 /// use warplock_device::atomic::{Atomic, Ordering::Relaxed};
@@ -50,26 +50,30 @@ impl<'a, const THREADS: u32> Raking<'a, THREADS> {
         Self(block)
     }
 
-    /// The values of all threads, combined. Only the first thread gets it, and the other warps do not wait for that.
+    /// The values of all threads, combined. Only the first thread that has not returned gets it, and the other warps
+    /// do not wait for that.
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
     pub fn reduce<T: Pod>(&mut self, value: T, combine: impl Fn(T, T) -> T) -> Option<T> {
-        let part = self.leave(value).rake(&combine, false)?;
-        let total = Warp::new(WARP_SIZE).reduce(part, combine);
+        let Some(row) = self.leave(value) else { return self.reduce_the_rest(value, combine) };
+        let total = LiveWarp::whole().reduce(row.rake(&combine, false)?, combine);
         (ptx::thread_rank() == 0).then_some(total)
     }
 
     /// [`reduce`](Self::reduce) by addition, which wraps. For 32-bit integers it is faster from `sm_80` on.
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
     pub fn sum<T: Number>(&mut self, value: T) -> Option<T> {
-        let part = self.leave(value).rake(T::plus, false)?;
-        let total = Warp::new(WARP_SIZE).sum(part);
+        let Some(row) = self.leave(value) else { return self.reduce_the_rest(value, T::plus) };
+        let total = LiveWarp::whole().sum(row.rake(T::plus, false)?);
         (ptx::thread_rank() == 0).then_some(total)
     }
 
     /// As [`Group::inclusive_scan`].
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
     pub fn inclusive_scan<T: Pod>(&mut self, value: T, combine: impl Fn(T, T) -> T) -> T {
-        self.scan(value, &combine).up_to(ptx::thread_rank(), combine)
+        match self.scan(value, &combine) {
+            Some(row) => row.up_to(ptx::thread_rank(), combine),
+            None => self.0.inclusive_scan(value, combine),
+        }
     }
 
     /// As [`Group::exclusive_scan`].
@@ -80,31 +84,39 @@ impl<'a, const THREADS: u32> Raking<'a, THREADS> {
         initial: T,
         combine: impl Fn(T, T) -> T,
     ) -> (T, T) {
-        let row = self.scan(value, &combine);
+        let Some(row) = self.scan(value, &combine) else {
+            return self.0.exclusive_scan(value, initial, combine);
+        };
         let from_initial = |last| combine(initial, row.up_to(last, &combine));
         (ptx::thread_rank().checked_sub(1).map_or(initial, from_initial), from_initial(THREADS - 1))
     }
 
     /// Leaves each segment scanned, and beside them the scan of their totals.
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
-    fn scan<T: Pod>(&mut self, value: T, combine: impl Fn(T, T) -> T) -> Row<T, THREADS> {
-        let row = self.leave(value);
+    fn scan<T: Pod>(&mut self, value: T, combine: impl Fn(T, T) -> T) -> Option<Row<T, THREADS>> {
+        let row = self.leave(value)?;
         if let Some(part) = row.rake(&combine, true) {
-            let so_far = Warp::new(WARP_SIZE).inclusive_scan(part, combine);
+            let so_far = LiveWarp::whole().inclusive_scan(part, combine);
             row.store(Place::Segment(ptx::thread_rank()), so_far);
         }
-        self.0.sync_all();
-        row
+        self.0.sync();
+        Some(row)
     }
 
-    /// Stores this thread's value, and waits for the block.
+    /// Stores this thread's value, and waits for the block. It is `None` if a thread has returned, and left a gap.
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
-    fn leave<T: Pod>(&mut self, value: T) -> Row<T, THREADS> {
+    fn leave<T: Pod>(&mut self, value: T) -> Option<Row<T, THREADS>> {
         let first = self.0.next_row() * Scratch::<THREADS>::ROW;
         let row = Row { places: RacyArray::of::<Scratch<THREADS>>(), first };
         row.store(Place::Thread(ptx::thread_rank()), value);
-        self.0.sync_all();
-        row
+        self.0.is_complete().then_some(row)
+    }
+
+    /// A reduction of the threads that have not returned.
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
+    fn reduce_the_rest<T: Pod>(&mut self, value: T, combine: impl Fn(T, T) -> T) -> Option<T> {
+        let total = self.0.reduce(value, combine);
+        (self.0.reduce(ptx::thread_rank(), u32::min) == ptx::thread_rank()).then_some(total)
     }
 }
 

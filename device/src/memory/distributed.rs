@@ -122,21 +122,22 @@ where
 /// None of its atomics or locks has the scope [`Block`](crate::atomic::Block). So a struct of such types is one too.
 #[diagnostic::on_unimplemented(
     message = "other blocks cannot use `{Self}`",
-    note = "give its atomics and locks the scope `Cluster`; for a struct of those, implement `ClusterWide`"
+    note = "give its atomics and locks the scope `Cluster`; for a struct of those, implement `ClusterWide`",
+    note = "the value in a lock must be `Copy`, so that it holds no other lock"
 )]
 pub unsafe trait ClusterWide: Sync {}
 
 macro_rules! cluster_wide {
     ($([$($parameters:tt)*] $T:ty,)*) => {$(
-        // SAFETY: the bounds rule out the scope `Block`.
+        // SAFETY: the bounds rule out the scope `Block`. A value that is `Copy` holds no atomic or lock of any scope.
         unsafe impl<$($parameters)*> ClusterWide for $T {}
     )*};
 }
 
 cluster_wide! {
     [T: Value, S: Scope + WiderThanBlock] Atomic<T, S>,
-    [T: Send, S: Scope + WiderThanBlock] Mutex<T, S>,
-    [T: Send + Sync, S: Scope + WiderThanBlock] RwLock<T, S>,
+    [T: Copy + Send, S: Scope + WiderThanBlock] Mutex<T, S>,
+    [T: Copy + Send + Sync, S: Scope + WiderThanBlock] RwLock<T, S>,
     [S: Scope + WiderThanBlock] Semaphore<S>,
     [S: Scope + WiderThanBlock] Barrier<S>,
     [S: Scope + WiderThanBlock] Latch<S>,

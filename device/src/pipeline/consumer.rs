@@ -1,9 +1,11 @@
 //! The side that reads.
 
+use core::mem;
 use core::ops::Deref;
 
 use bytemuck::Pod;
 
+use super::copy;
 use super::ring::{Cursor, END, Pipeline};
 use crate::atomic::Ordering::Relaxed;
 
@@ -34,7 +36,10 @@ impl<'a, T: Pod, const LEN: usize, const STAGES: usize> Consumer<'a, T, LEN, STA
         let mut consumer = Self(Cursor::new(pipeline));
         consume(&mut consumer);
         pipeline.listeners.store_sub(1, Relaxed);
-        while consumer.wait().is_some() {}
+        // These stages are not read, and so need no fence.
+        while consumer.wait().map(mem::forget).is_some() {
+            consumer.0.release();
+        }
         consumer.0.signals().empty.arrive(1);
     }
 }
@@ -64,7 +69,8 @@ impl<T, const LEN: usize, const STAGES: usize> Deref for Stage<'_, '_, T, LEN, S
 impl<T, const LEN: usize, const STAGES: usize> Drop for Stage<'_, '_, T, LEN, STAGES> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.cursor.signals().empty.arrive(1);
-        self.cursor.advance();
+        // Or the next copy could overwrite what this thread's loads have yet to read.
+        copy::fence_for_copies();
+        self.cursor.release();
     }
 }

@@ -11,11 +11,12 @@ use crate::sync::Counter;
 /// The hardware copies in units of this many bytes, which are aligned.
 const UNIT: usize = 16;
 
-/// Lets bulk copies see the barriers as initialised, and the sources as written.
+/// Orders this thread's accesses to shared memory before later bulk copies. No barrier does, since a copy reaches
+/// memory through another proxy.
 #[inline(always)]
-pub(super) fn begin() {
+pub(super) fn fence_for_copies() {
     #[cfg(target_feature = "sm_90")]
-    ptx::fence_proxy_async();
+    ptx::fence_proxy_async_shared();
 }
 
 /// Does this lane's share of a copy, or starts it and has the phase of `full` wait for it.
@@ -50,6 +51,8 @@ unsafe fn start_units(to: *mut u8, from: *const u8, bytes: u32, full: &Counter<B
     cfg_select! {
         any(not(target_arch = "nvptx64"), target_feature = "sm_90") => {
             if bytes != 0 && ptx::lane_id() == 0 {
+                // The source may have been written just now.
+                ptx::fence_proxy_async_global();
                 // SAFETY: the caller's promise. A stage has far fewer bytes than an mbarrier can count.
                 unsafe {
                     ptx::mbarrier_expect_tx(full.as_ptr(), bytes);
@@ -94,6 +97,5 @@ pub(super) unsafe fn store<T: Pod>(
         unsafe { ptx::st_racy(to.add(index), element(index)) };
     }
     // A bulk copy may overwrite them in the next lap.
-    #[cfg(target_feature = "sm_90")]
-    ptx::fence_proxy_async_shared();
+    fence_for_copies();
 }

@@ -46,7 +46,8 @@ impl<'a, 'source, T: Pod, const LEN: usize, const STAGES: usize>
     ) {
         let mut producer =
             Self { cursor: Cursor::new(pipeline), len: 0, has_ended: false, source: PhantomData };
-        copy::begin();
+        // The copies must see the barriers as initialised.
+        copy::fence_for_copies();
         produce(&mut producer);
         producer.goes_on(false);
         producer.publish(END);

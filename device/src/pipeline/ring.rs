@@ -100,6 +100,13 @@ impl<'a, T, const LEN: usize, const STAGES: usize> Cursor<'a, T, LEN, STAGES> {
         unsafe { self.pipeline.stages.get_unchecked(self.stage as usize) }.0.get().cast()
     }
 
+    /// Tells the producer that this consumer is done with the stage, and moves on.
+    #[inline(always)]
+    pub(super) fn release(&mut self) {
+        self.signals().empty.arrive(1);
+        self.advance();
+    }
+
     #[inline(always)]
     pub(super) fn advance(&mut self) {
         let is_last = self.stage + 1 == STAGES as u32;

@@ -108,6 +108,11 @@ instructions! {
         gpu: emit!(["fence.proxy.async;"]),
     }
 
+    /// `fence.proxy.async.global`: [`fence_proxy_async`] for global memory alone.
+    safe fn fence_proxy_async_global() {
+        gpu: emit!(["fence.proxy.async.global;"]),
+    }
+
     /// `fence.proxy.async.shared::cta`: [`fence_proxy_async`] for the block's shared memory alone.
     safe fn fence_proxy_async_shared() {
         gpu: emit!(["fence.proxy.async.shared::cta;"]),

@@ -29,6 +29,23 @@ pub(crate) fn direct<D: Directives>() {
     }
 }
 
+/// Names a global by which the host knows that all blocks must be resident at once. Its symbol is fixed, so that the
+/// driver can be asked for it where the code is compressed.
+#[inline(always)]
+pub(crate) fn ask_for_cooperative_launch() {
+    #[cfg(target_arch = "nvptx64")]
+    // SAFETY: declares a variable, and takes its address.
+    unsafe {
+        core::arch::asm!(
+            "{{",
+            ".global .b8 WARPLOCK_LAUNCH_COOPERATIVELY[1]; // at file scope",
+            "mov.u64 {}, WARPLOCK_LAUNCH_COOPERATIVELY; }}",
+            out(reg64) _,
+            options(nomem, nostack),
+        );
+    }
+}
+
 instructions! {
     needs HasRegisterPool, "sm_90a";
 

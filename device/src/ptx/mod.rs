@@ -69,7 +69,7 @@ pub use cluster::{cluster_arrive, cluster_wait, mapa};
 pub use copy::{
     cp_async, cp_async_bulk_commit_group, cp_async_bulk_load, cp_async_bulk_store,
     cp_async_bulk_wait_group, cp_async_commit_group, cp_async_mbarrier_arrive, cp_async_wait_group,
-    fence_proxy_async, fence_proxy_async_shared,
+    fence_proxy_async, fence_proxy_async_global, fence_proxy_async_shared,
 };
 pub use entry::{setmaxnreg_dec, setmaxnreg_inc};
 pub use fence::{fence, membar};
@@ -102,7 +102,7 @@ pub(crate) use {
     access::Transfer,
     atom::{Exchange, Operand, atom, op, red},
     convert::{f16_to_f32, f32_to_f16},
-    entry::{Directives, direct},
+    entry::{Directives, ask_for_cooperative_launch, direct},
     float::Exact,
     outcome::{keep_warp_waits_below, settled},
     racy::{RacyArray, st_racy},
@@ -116,9 +116,6 @@ pub(crate) use {
     warp::{activemask_for, vote_any_here},
 };
 
-/// Another name for [`kernel!`](crate::kernel!).
-#[doc(no_inline)]
-pub use crate::kernel as shared_kernel;
 #[doc(inline)]
 pub use crate::{__print as print, __shared as shared};
 

@@ -15,9 +15,6 @@ const PHASE: u32 = 1 << 31;
 /// With fewer blocks to come than this, polling delays them less than a sleep would delay the poller.
 const FEW_BLOCKS: u32 = 64;
 
-/// A kernel that waits at a barrier names this in its PTX, which tells the host how to launch it.
-static LAUNCH_COOPERATIVELY: u8 = 0;
-
 /// A barrier for every thread of a grid, which can be used again and again, and by later launches.
 ///
 /// It fills 4 bytes, and is ready when they are zero. All blocks must be resident at once, or those that
@@ -60,7 +57,7 @@ impl GridBarrier {
     #[inline(always)]
     #[cfg_attr(feature = "checked", track_caller)]
     pub unsafe fn wait(&self) {
-        let _ = ptx::opaque((&raw const LAUNCH_COOPERATIVELY).addr() as u64);
+        ptx::ask_for_cooperative_launch();
         // SAFETY: every thread of the block is here.
         unsafe { ptx::sync_threads() };
         if ptx::opaque(ptx::thread_rank() == 0) {

@@ -5,8 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use warplock_device::atomic::{Atomic, Ordering::Relaxed, System};
-use warplock_gpu::{Buffer, Error, Gpu, Launch};
+use warplock_device::{
+    atomic::{Atomic, Ordering::Relaxed, System},
+    collections::AppendBuffer,
+};
+use warplock_gpu::{Buffer, Error, Gpu, Kernel, Launch, OnGpu};
 
 use crate::harness::{Rig, on_each_target, on_native_target};
 
@@ -101,5 +104,54 @@ fn copies_on_another_stream_keep_their_place_among_writes_and_launches() {
         let running = unsafe { lasting(rig, &words, 200).spawn() }.unwrap();
         assert_eq!(other.stream().clone_dtoh(&words).unwrap(), [7, 3]);
         running.join().unwrap();
+    });
+}
+
+/// A kernel of the rig's file, on another `Gpu` of the same context.
+fn on_another_gpu(rig: &Rig, name: &str) -> Kernel {
+    let other = Gpu::from_context(rig.gpu.stream().context()).unwrap();
+    other.load(rig.ptx.text().as_bytes()).unwrap().kernel(name).unwrap()
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn what_is_read_back_is_what_the_kernel_of_another_gpu_left() {
+    on_each_target("launch", |rig| {
+        let (wait, push) = (on_another_gpu(rig, "wait"), on_another_gpu(rig, "push_after"));
+        for read in [|words: Buffer<u32>| words.to_vec(), Buffer::into_vec] {
+            let words = rig.gpu.zeroed::<u32>(2).unwrap();
+            let launch = wait.launch(1, 1).buffer(&words).value(u32::MAX).value(200_u32);
+            // SAFETY: `wait` has its two words.
+            drop(unsafe { launch.spawn() }.unwrap());
+            assert_eq!(read(words).unwrap(), [0, 3]);
+        }
+
+        let mut pushed = rig.gpu.upload_collection(AppendBuffer::<u32>::with_capacity(8)).unwrap();
+        let start = |pushed: &OnGpu<_>| {
+            // SAFETY: these are its parameters.
+            drop(unsafe { push.launch(1, 3).buffer(pushed).value(200_u32).spawn() }.unwrap());
+        };
+        start(&pushed);
+        assert_eq!(pushed.values().unwrap().len(), 3);
+        start(&pushed);
+        pushed.clear().unwrap();
+        start(&pushed);
+        assert_eq!(pushed.collect::<Vec<_>>().unwrap(), [7; 3]);
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn mapped_memory_of_another_gpu_holds_up_neither_a_launch_nor_a_drop() {
+    on_native_target("launch", |rig| {
+        let double = on_another_gpu(rig, "double");
+        let words = rig.gpu.mapped([0, 0].map(Atomic::<u32, System>::scoped)).unwrap();
+        let since = Instant::now();
+        let launch = double.launch(1, 1).buffer(&words).value(1_u32).value(SLOW_MS);
+        // SAFETY: these are its parameters.
+        let ending = unsafe { launch.deadline(PROMPT / 10).run() };
+        drop(words);
+        assert!(matches!(ending, Err(Error::Deadline { .. })) && since.elapsed() < PROMPT);
+        rig.gpu.stream().context().synchronize().unwrap();
     });
 }

@@ -1,5 +1,7 @@
 //! Each primitive of `sync`, from every lane at once.
 
+use std::{env, fs, path::Path, process::Command};
+
 use bytemuck::Zeroable;
 use warplock_device::sync::{GridBarrier, Mutex, RwLock, Semaphore, raw::SpinMutex};
 use warplock_gpu::{Buffer, Error, Launch};
@@ -212,5 +214,30 @@ fn guards_count_exactly() {
             run(launch(rig, "zeroed_guards").buffer(&total));
             assert_eq!(total.into_vec().unwrap().remove(0).into_inner(), THREADS);
         }
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU, and a CUDA toolkit in CUDA_HOME"]
+fn a_barrier_in_a_compressed_fatbin_is_noticed() {
+    on_each_target("sync", |rig| {
+        let folder = tempfile::tempdir().unwrap();
+        let cubin = Toolchain::new().unwrap().assemble(&rig.ptx, rig.target).unwrap();
+        fs::write(folder.path().join("sync.cubin"), cubin.read().unwrap()).unwrap();
+        let image = format!("--image3=kind=elf,sm={},file=sync.cubin", rig.gpu.architecture());
+        let packed = Command::new(Path::new(&env::var("CUDA_HOME").unwrap()).join("bin/fatbinary"))
+            .args(["--64", "--compress-all", "--create=sync.fatbin", &image])
+            .current_dir(&folder)
+            .status();
+        assert!(packed.unwrap().success());
+        let fatbin = fs::read(folder.path().join("sync.fatbin")).unwrap();
+        assert!(fatbin.len() < cubin.read().unwrap().len() / 2, "it is not compressed");
+
+        let waits = rig.gpu.load(&fatbin).unwrap().kernel("pass_words").unwrap();
+        let word = zeroed::<u32>(rig, 1);
+        // SAFETY: with no rounds the kernel touches nothing, and ends even if it is launched.
+        let ending =
+            unsafe { waits.launch(1 << 20, 32).buffer(&word).buffer(&word).value(0).run() };
+        assert!(matches!(ending, Err(Error::NotResident { .. })), "{ending:?}");
     });
 }

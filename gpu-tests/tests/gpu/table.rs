@@ -237,3 +237,15 @@ fn a_maps_readers_never_see_half_a_write() {
         );
     });
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_look_up_that_is_repeated_sees_the_key_of_another_block() {
+    on_each_target("table", |rig| {
+        let set = rig.gpu.upload_collection(Set::<u32>::with_capacity(1)).unwrap();
+        let has_come = rig.gpu.zeroed::<u32>(1).unwrap();
+        // SAFETY: these are its parameters.
+        unsafe { rig.launch("wait_for_key", 2, 1).buffer(&set).buffer(&has_come).run() }.unwrap();
+        assert_eq!(has_come.to_vec().unwrap(), [1]);
+    });
+}

@@ -142,6 +142,11 @@ impl<T> Buffer<T> {
         Ok(self.gpu.ready()?.memset_zeros(&mut self.bytes)?)
     }
 
+    /// Has the work that this `Gpu` does next wait for every use of the buffer, on any stream.
+    pub(crate) fn take_turn(&self) -> Result<SyncOnDrop<'_>> {
+        Ok(self.device_ptr(self.gpu.ready()?).1)
+    }
+
     fn overwrite(&mut self, values: &[T]) -> Result<()> {
         let (len, size) = (size_of_val(values), self.num_bytes());
         if len > size {
@@ -159,12 +164,13 @@ impl<T> Buffer<T> {
     /// The buffer must begin with `len` valid values of `U`, which the caller may own.
     unsafe fn download<U>(&self, len: usize) -> Result<Vec<U>> {
         let stream = self.gpu.ready()?;
+        let (address, _read) = self.device_ptr(stream);
         let mut values = Vec::with_capacity(len);
         // SAFETY: both sides have room for `len` values, and the copy ends before they count as written.
         unsafe {
             result::memcpy_dtoh_async(
                 &mut values.spare_capacity_mut()[..len],
-                self.address(),
+                address,
                 stream.cu_stream(),
             )?;
             stream.synchronize()?;
@@ -194,13 +200,26 @@ impl<T> DevicePtr<T> for Buffer<T> {
 ///
 /// A kernel may write through a shared reference, which cudarc takes for a read. And cudarc remembers only the
 /// last read, so that must stand for all before it.
-pub(crate) fn in_turn<'a, T>(
+fn in_turn<'a, T>(
     slice: &'a impl DevicePtr<T>,
     stream: &'a CudaStream,
 ) -> (CUdeviceptr, SyncOnDrop<'a>) {
     let (address, guard) = slice.device_ptr(stream);
     if let SyncOnDrop::Record(Some((last_read, _))) = &guard {
         stream.context().record_err(stream.wait(last_read));
+    }
+    (address, guard)
+}
+
+/// As [`in_turn`], for a kernel's argument. The guard never waits for the stream, as that of mapped memory would: such
+/// memory is not freed while a kernel runs.
+pub(crate) fn for_kernel<'a, T>(
+    slice: &'a impl DevicePtr<T>,
+    stream: &'a CudaStream,
+) -> (CUdeviceptr, SyncOnDrop<'a>) {
+    let (address, mut guard) = in_turn(slice, stream);
+    if let SyncOnDrop::Sync(waits_for) = &mut guard {
+        *waits_for = None;
     }
     (address, guard)
 }

@@ -32,8 +32,8 @@ use crate::{Buffer, Error, Gpu, Kernel, Result};
 /// Dropping it frees the memory and does not drop the values.
 pub struct OnGpu<C> {
     gpu: Gpu,
-    /// The collection itself, whose pointers lead to `memory`.
-    handle: Buffer<ManuallyDrop<C>>,
+    /// The collection itself, whose pointers lead to `memory`. Its turns among streams stand for those of `memory` too.
+    pub(crate) handle: Buffer<ManuallyDrop<C>>,
     /// The handle as it was uploaded. Its pointers lead nowhere on the host.
     pub(crate) twin: ManuallyDrop<C>,
     pub(crate) memory: Vec<Buffer<u8>>,
@@ -194,8 +194,9 @@ impl Drop for HostCopy {
 fn copy_to_host<T>(gpu: &Gpu, from: &Buffer<T>, to: &mut [MaybeUninit<T>]) -> Result<()> {
     assert_eq!(from.len(), to.len());
     let stream = gpu.ready()?;
+    let (address, _read) = from.device_ptr(stream);
     // SAFETY: the sides are of one size, and `to` stays borrowed until the copy has ended.
-    unsafe { result::memcpy_dtoh_async(to, from.address(), stream.cu_stream()) }?;
+    unsafe { result::memcpy_dtoh_async(to, address, stream.cu_stream()) }?;
     Ok(stream.synchronize()?)
 }
 

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use warplock_formats::ptx;
+use warplock_formats::{fatbin::Fatbin, ptx};
 
-/// Part of the name of a global whose address `GridBarrier::wait` takes.
-const MARKER: &str = "LAUNCH_COOPERATIVELY";
+/// The global whose address `GridBarrier::wait` takes.
+pub(crate) const MARKER: &str = "WARPLOCK_LAUNCH_COOPERATIVELY";
 
 /// Which kernels of a module must be launched cooperatively.
 ///
-/// PTX tells for each kernel, and a cubin with line information holds its PTX. Machine code alone has only
+/// PTX tells for each kernel, and a cubin with line information holds its PTX. Otherwise there is only
 /// the marker's symbol, which tells for the whole module.
 #[derive(Debug, Default)]
 pub(crate) struct Cooperation {
@@ -21,10 +21,15 @@ pub(crate) struct Cooperation {
 }
 
 impl Cooperation {
-    pub(crate) fn of(image: &[u8]) -> Self {
+    /// `is_declared` is whether the driver has found the marker in the module.
+    pub(crate) fn of(image: &[u8], is_declared: bool) -> Self {
         let text = String::from_utf8_lossy(image);
-        let mut found = Self { has_marker: text.contains(MARKER), ..Self::default() };
-        if !found.has_marker {
+        let mut found =
+            Self { has_marker: is_declared || text.contains(MARKER), ..Self::default() };
+        // Compression leaves scraps of PTX that could pass for a whole kernel.
+        let is_compressed = Fatbin::read(image, 0..image.len() as u64)
+            .is_some_and(|fatbin| fatbin.entries.iter().any(|entry| entry.compression.is_some()));
+        if !found.has_marker || is_compressed {
             return found;
         }
         // In a cubin, a line of PTX ends in a NUL.
@@ -52,16 +57,17 @@ mod tests {
 
     const PTX: &str = ".version 8.0
         .target sm_75
-        .global .b8 _R20LAUNCH_COOPERATIVELY[1];
+        .global .b8 WARPLOCK_LAUNCH_COOPERATIVELY[1];
         .visible .entry meet(
         ) {
-            mov.b64 %rd4, _R20LAUNCH_COOPERATIVELY;
+            mov.b64 %rd4, WARPLOCK_LAUNCH_COOPERATIVELY;
         }
         .visible .entry alone() {
         }";
 
     fn needs(image: &str) -> [bool; 2] {
-        ["meet", "alone"].map(|kernel| Cooperation::of(image.as_bytes()).is_needed_by(kernel))
+        ["meet", "alone"]
+            .map(|kernel| Cooperation::of(image.as_bytes(), false).is_needed_by(kernel))
     }
 
     #[test]
@@ -75,6 +81,6 @@ mod tests {
     #[test]
     fn a_function_or_a_bare_symbol_tells_for_all() {
         assert_eq!(needs(&PTX.replace(".entry meet", ".func helper")), [true, true]);
-        assert_eq!(needs("meet\0alone\0_R20LAUNCH_COOPERATIVELY\0"), [true, true]);
+        assert_eq!(needs("meet\0alone\0WARPLOCK_LAUNCH_COOPERATIVELY\0"), [true, true]);
     }
 }

@@ -9,7 +9,11 @@ use cudarc::{
 };
 
 use crate::{
-    Dim, Error, Gpu, Result, checked::Mailbox, cooperation::Cooperation, image, queue::Deferred,
+    Dim, Error, Gpu, Result,
+    checked::Mailbox,
+    cooperation::{self, Cooperation},
+    image,
+    queue::Deferred,
     shape,
 };
 
@@ -56,12 +60,13 @@ impl Gpu {
     /// no code for this GPU.
     pub fn load(&self, image: &[u8]) -> Result<Module> {
         image::check(image)?;
-        let cooperation = Cooperation::of(image);
         // The driver is given no length: it finds the end of PTX by a NUL.
-        let image = Ptx::from_binary([image, &[0]].concat());
-        let module =
-            self.ready()?.context().load_module(image).map_err(|cause| self.cannot_load(cause))?;
+        let terminated = Ptx::from_binary([image, &[0]].concat());
+        let context = self.ready()?.context();
+        let module = context.load_module(terminated).map_err(|cause| self.cannot_load(cause))?;
         let module = Deferred::new(self, module);
+        let has_marker = module.get_global(cooperation::MARKER, self.stream()).is_ok();
+        let cooperation = Cooperation::of(image, has_marker);
         let mailbox = Mailbox::connect(self, &module)?;
         Ok(Module { code: Arc::new(Code { module, mailbox, cooperation }) })
     }

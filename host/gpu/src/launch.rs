@@ -8,7 +8,7 @@ use std::{
 use bytemuck::NoUninit;
 use cudarc::driver::{DevicePtr, SyncOnDrop, sys::CUevent_flags};
 
-use crate::{Dim, Error, Kernel, Outcome, Result, Running, buffer, shape::Shape};
+use crate::{Dim, Error, Kernel, Outcome, Result, Running, buffer, queue, shape::Shape};
 
 /// A launch that is being described. Give the arguments in order, then [`run`](Self::run),
 /// [`watch`](Self::watch) or [`spawn`](Self::spawn) it.
@@ -84,8 +84,7 @@ impl<'a> Launch<'a> {
     /// Makes all blocks resident at once, as a barrier across the grid needs. A grid too large for that is
     /// refused with [`Error::NotResident`].
     ///
-    /// A kernel that uses `GridBarrier` needs this call only if it came from a compressed fatbin,
-    /// where that may not be seen.
+    /// A kernel that uses `GridBarrier` gets that without this call.
     pub fn cooperative(mut self) -> Self {
         self.shape.is_cooperative = true;
         self
@@ -94,7 +93,7 @@ impl<'a> Launch<'a> {
     /// Allows a grid of any size, for a kernel that is wrongly taken to use `GridBarrier`.
     ///
     /// All kernels of a module are taken to if it waits at one in a function that is not inlined, or
-    /// anywhere in a cubin that was built without `-lineinfo`.
+    /// anywhere in a compressed fatbin or in a cubin that was built without `-lineinfo`.
     pub fn non_cooperative(mut self) -> Self {
         self.shape.is_cooperative = false;
         self
@@ -161,18 +160,18 @@ impl<'a> Launch<'a> {
         let event = || stream.context().new_event(Some(CUevent_flags::CU_EVENT_DEFAULT));
         let (start, end) = (event()?, Arc::new(event()?));
         // Or another thread's kernel could come between the two events.
-        let mut queue = kernel.gpu.queue();
+        let _queue = kernel.gpu.queue();
         start.record(stream)?;
         // SAFETY: there is one pointer for each parameter, to as many bytes as it has. The caller vouches
         // for what they mean.
         unsafe { self.shape.launch(kernel, &mut pointers) }?;
         end.record(stream).map_err(|cause| kernel.fault(cause))?;
-        queue.last = Some(Arc::clone(&end));
+        queue::launched(stream, Arc::clone(&end));
         Ok(Running { kernel, start, end, since: Instant::now(), deadline: self.deadline })
     }
 
     fn borrow<T>(&mut self, buffer: &'a impl DevicePtr<T>) -> u64 {
-        let (address, guard) = buffer::in_turn(buffer, self.kernel.gpu.stream());
+        let (address, guard) = buffer::for_kernel(buffer, self.kernel.gpu.stream());
         self.guards.push(guard);
         address
     }

@@ -107,7 +107,7 @@ impl<T> DeviceSlice<T> for Mapped<T> {
 
 impl<T> DevicePtr<T> for Mapped<T> {
     fn device_ptr<'a>(&'a self, stream: &'a CudaStream) -> (CUdeviceptr, SyncOnDrop<'a>) {
-        // A copy on another stream must end while this is borrowed. Launches on our own are waited for at the drop.
+        // A copy on another stream must end while this is borrowed. The drop waits for our own, and for kernels.
         let is_foreign = stream != &**self.stream();
         (self.address(), SyncOnDrop::Sync(is_foreign.then_some(stream)))
     }

@@ -1,6 +1,6 @@
 //! What the host does with a table or an append buffer between two launches, while it stays on the GPU.
 
-use std::{marker::PhantomData, sync::Arc};
+use std::sync::Arc;
 
 use cudarc::driver::{CudaStream, DevicePtr, DeviceSlice, SyncOnDrop, sys::CUdeviceptr};
 use warplock_device::collections::{AppendBuffer, Table};
@@ -18,6 +18,7 @@ impl<K, V> OnGpu<Table<K, V>> {
     ///
     /// Whatever the driver reports.
     pub fn clear(&mut self) -> Result<()> {
+        let _turn = self.handle.take_turn()?;
         self.memory.iter_mut().try_for_each(Buffer::zero)
     }
 }
@@ -46,9 +47,10 @@ impl<T> OnGpu<AppendBuffer<T>> {
     ///
     /// Whatever the driver reports.
     pub fn values(&self) -> Result<Appended<'_, T>> {
+        let _turn = self.handle.take_turn()?;
         let pushes = self.memory[PUSHES].read_as::<usize>()?[0];
         let len = pushes.min(self.twin.capacity() as usize);
-        Ok(Appended { places: &self.memory[PLACES], len, values: PhantomData })
+        Ok(Appended { buffer: self, len })
     }
 
     /// Empties the buffer. The values are not dropped.
@@ -57,6 +59,7 @@ impl<T> OnGpu<AppendBuffer<T>> {
     ///
     /// Whatever the driver reports.
     pub fn clear(&mut self) -> Result<()> {
+        let _turn = self.handle.take_turn()?;
         self.memory[PUSHES].zero()
     }
 }
@@ -64,9 +67,8 @@ impl<T> OnGpu<AppendBuffer<T>> {
 /// The values of an [`AppendBuffer`], in the GPU's memory.
 #[derive(Debug)]
 pub struct Appended<'a, T> {
-    places: &'a Buffer<u8>,
+    buffer: &'a OnGpu<AppendBuffer<T>>,
     len: usize,
-    values: PhantomData<&'a [T]>,
 }
 
 impl<T> Appended<'_, T> {
@@ -87,12 +89,12 @@ impl<T> DeviceSlice<T> for Appended<'_, T> {
     }
 
     fn stream(&self) -> &Arc<CudaStream> {
-        self.places.stream()
+        self.buffer.stream()
     }
 }
 
 impl<T> DevicePtr<T> for Appended<'_, T> {
     fn device_ptr<'a>(&'a self, stream: &'a CudaStream) -> (CUdeviceptr, SyncOnDrop<'a>) {
-        self.places.device_ptr(stream)
+        (self.buffer.memory[PLACES].address(), self.buffer.device_ptr(stream).1)
     }
 }

@@ -1,35 +1,56 @@
-//! What this crate has put on its stream, and what must outlive that.
+//! The kernels that this crate has launched, and what must outlive them.
 //!
 //! Unloading code and freeing pinned memory each wait for every running kernel, which may never end or may be
-//! waiting for this thread. So they are put off until the stream is idle.
+//! waiting for this thread. So they are put off until no kernel runs, on any [`Gpu`] of the process.
 
 use std::{
     any::Any,
     mem::{self, ManuallyDrop},
     ops::Deref,
-    sync::{Arc, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use cudarc::driver::{CudaEvent, CudaStream};
 
 use crate::{Error, Gpu, Result};
 
+/// What one [`Gpu`] knows of its stream.
 #[derive(Debug, Default)]
 pub(crate) struct Queue {
-    /// The end of the last kernel that was launched.
-    pub(crate) last: Option<Arc<CudaEvent>>,
     /// The end of the last kernel that passed its deadline.
     pub(crate) overdue: Option<Arc<CudaEvent>>,
+}
+
+/// What all of them share.
+struct InFlight {
+    /// The last kernel of each stream that may still have one: the stream's handle, and the kernel's end.
+    ends: Vec<(usize, Arc<CudaEvent>)>,
     retired: Vec<Box<dyn Any + Send>>,
 }
 
-impl Queue {
+fn in_flight() -> MutexGuard<'static, InFlight> {
+    static IN_FLIGHT: Mutex<InFlight> =
+        Mutex::new(InFlight { ends: Vec::new(), retired: Vec::new() });
+    IN_FLIGHT.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl InFlight {
     /// Drops what has been retired, if no kernel is running. After a fault, none is.
     fn sweep(&mut self) {
-        if self.last.as_ref().is_none_or(|end| end.try_is_complete() != Ok(false)) {
-            drop(mem::take(&mut self.retired));
+        if !self.retired.is_empty() {
+            self.ends.retain(|(_, end)| end.try_is_complete() == Ok(false));
+            if self.ends.is_empty() {
+                drop(mem::take(&mut self.retired));
+            }
         }
     }
+}
+
+/// Notes the `end` of the kernel that was last launched on `stream`.
+pub(crate) fn launched(stream: &CudaStream, end: Arc<CudaEvent>) {
+    let (mut in_flight, stream) = (in_flight(), stream.cu_stream().addr());
+    in_flight.ends.retain(|(other, _)| *other != stream);
+    in_flight.ends.push((stream, end));
 }
 
 impl Gpu {
@@ -40,12 +61,9 @@ impl Gpu {
 
     /// The stream, with its context current, unless work on it would queue behind a stalled kernel.
     pub(crate) fn ready(&self) -> Result<&Arc<CudaStream>> {
+        in_flight().sweep();
         self.stream().context().bind_to_thread()?;
-        let mut queue = self.queue();
-        if !queue.retired.is_empty() {
-            queue.sweep();
-        }
-        match &queue.overdue {
+        match &self.queue().overdue {
             Some(end) if !end.try_is_complete()? => Err(Error::Busy),
             _ => Ok(self.stream()),
         }
@@ -79,8 +97,8 @@ impl<T: Any + Send> Drop for Deferred<T> {
         let value = unsafe { ManuallyDrop::take(&mut self.value) };
         // It fails only if the context is lost, and then nothing is left to wait for.
         _ = self.gpu.stream().context().bind_to_thread();
-        let mut queue = self.gpu.queue();
-        queue.retired.push(Box::new(value));
-        queue.sweep();
+        let mut in_flight = in_flight();
+        in_flight.retired.push(Box::new(value));
+        in_flight.sweep();
     }
 }

@@ -12,7 +12,7 @@ use std::{
 use bytemuck::Pod;
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr, PinnedHostSlice, result};
 
-use crate::{Error, Gpu, Result, Running};
+use crate::{Error, Gpu, Result, Running, buffer};
 
 const STAGING_BYTES: usize = 64 << 10;
 
@@ -139,7 +139,7 @@ impl<'a> Stall<'a> {
 
     /// Asked for on the kernel's stream: `cudarc` would make the second stream wait for the kernel.
     fn address<T>(&self, buffer: &impl DevicePtr<T>) -> u64 {
-        buffer.device_ptr(self.0.kernel.gpu.stream()).0
+        buffer::for_kernel(buffer, self.0.kernel.gpu.stream()).0
     }
 }
 

@@ -149,22 +149,23 @@ fn mix_narrow(word: u32) -> u32 {
 #[inline(always)]
 unsafe fn probe_word<W: Word>(word: *mut W, wanted: W, fits: bool, may_claim: bool) -> Probe {
     let empty = W::zeroed();
+    // With block scope L1 may answer. A word never changes once it is set, so only a zero can be stale.
     // SAFETY: the caller's promise.
-    let mut seen = unsafe { load(word) };
-    if may_claim && fits && seen == empty {
+    let mut seen = unsafe { ptx::ld(word, Relaxed, Block) };
+    if fits && seen == empty {
         // SAFETY: likewise.
-        seen = unsafe { ptx::atom_cas(word, empty, wanted, Relaxed, Device) };
+        seen = unsafe {
+            if may_claim { ptx::atom_cas(word, empty, wanted, Relaxed, Device) } else { load(word) }
+        };
     }
     Probe { is_its_place: fits & ((seen == empty) | (seen == wanted)), was_empty: seen == empty }
 }
 
-/// With block scope L1 may answer. A word never changes once it is set, and a CAS finds out a stale zero.
-///
 /// # Safety
 ///
 /// It is a word of a key in a table, and so is only accessed atomically.
 #[inline(always)]
 unsafe fn load<W: Word>(word: *mut W) -> W {
     // SAFETY: the caller's promise.
-    unsafe { ptx::ld(word, Relaxed, Block) }
+    unsafe { ptx::ld(word, Relaxed, Device) }
 }

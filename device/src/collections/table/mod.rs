@@ -47,8 +47,7 @@ use crate::ptx;
 /// # Ordering
 ///
 /// Nothing here orders other memory. A look-up sees every key whose insertion happens before it, as a launch or a
-/// barrier ensures. It reads through L1, so a loop that waits for a key needs an acquiring
-/// [`fence`](crate::atomic::fence) in each turn.
+/// barrier ensures. One that is repeated comes to see any key that another thread has inserted.
 #[repr(transparent)]
 pub struct Table<K, V> {
     slots: Slots<K, V>,

@@ -1,5 +1,7 @@
 //! Collectives against a loop over the ranks.
 
+use std::ops::Range;
+
 use itertools::Itertools;
 
 use super::{Kernel, Machine, Record, Shape, random};
@@ -12,6 +14,7 @@ on_both!("groups":
     a_block_of_any_shape_combines_in_order_of_rank,
     each_part_of_a_block_combines_its_own,
     raking_combines_in_order_of_rank,
+    threads_that_have_returned_are_left_out,
     dynamic_shared_memory_is_a_slice_of_zeroes,
     each_use_and_type_has_a_shared_variable_of_its_own
 );
@@ -99,6 +102,36 @@ fn raking_combines_in_order_of_rank(machine: &Machine<'_>) {
             );
             let in_first = if rank == 0 { [whole, sum, bytes] } else { [0; 3] };
             assert_eq!(record[5..8], in_first, "{rank} of {size}");
+        }
+    }
+}
+
+fn threads_that_have_returned_are_left_out(machine: &Machine<'_>) {
+    let tests: [fn(usize) -> bool; _] =
+        [|rank| rank < 96, |rank| rank < 41, |rank| rank == 77, |rank| rank > 35 && rank % 3 != 0];
+    for stays in tests {
+        let shape = Shape::new(machine.grid(1), 128);
+        let mark = |(rank, value): (usize, u32)| value >> 1 | u32::from(!stays(rank)) << 31;
+        let values = random(128).into_iter().enumerate().map(mark).collect_vec();
+        let records = machine.run(named!(survivors), shape, &values.repeat(shape.grid as usize));
+        assert!(records.chunks(128).all_equal());
+
+        let live = |ranks: Range<usize>| {
+            values[ranks]
+                .iter()
+                .copied()
+                .filter(|&value| !kernels::returns_early(value))
+                .collect_vec()
+        };
+        for (place, rank) in (0..128).filter(|&rank| stays(rank)).enumerate() {
+            let [whole, up_to, before, total, sum, _, bytes, ..] = expected(&live(0..128), place);
+            let first = rank / 32 * 32;
+            let [warp, _, before_in_warp, warp_total, ..] =
+                expected(&live(first..first + 32), live(first..rank).len());
+            let in_first = if place == 0 { sum } else { 0 };
+            assert_eq!(records[rank][..6], [whole, up_to, before, total, sum, bytes], "{rank}");
+            assert_eq!(records[rank][6..9], [warp, before_in_warp, warp_total], "{rank}");
+            assert_eq!(records[rank][9..12], [up_to, before, in_first], "{rank}");
         }
     }
 }
