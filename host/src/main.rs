@@ -37,7 +37,7 @@ Examples:
   warplock new lock         start an experiment in lock.rs
   warplock sass lock.rs     show its machine code beside its lines
   warplock run spin         watch the textbook lock stall on a GPU, and free it
-  warplock why -- ./app     run a program until Ctrl-C, and say what its kernels wait for
+  warplock why --pid 4242   say what the kernels of a running job wait for
 
 Exit status:
   0  all is well

@@ -36,6 +36,10 @@ pub(crate) fn print_report(report: &str) -> anyhow::Result<()> {
 
 /// Where even this cannot be written, the exit status still tells.
 pub(crate) fn print_error(error: &anyhow::Error) {
+    _ = write!(anstream::stderr(), "{}", error_line(error));
+}
+
+pub(crate) fn error_line(error: &anyhow::Error) -> String {
     let red = AnsiColor::Red.on_default().bold();
-    _ = writeln!(anstream::stderr(), "{red}error{red:#}: {}", printable(format_args!("{error:#}")));
+    format!("{red}error{red:#}: {}\n", printable(format_args!("{error:#}")))
 }

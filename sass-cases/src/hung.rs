@@ -1,7 +1,5 @@
 //! The cases of `hung.tsv`, whose header explains the columns.
 
-use std::path::{Path, PathBuf};
-
 use itertools::Itertools;
 use serde_json::Value;
 use warplock_toolchain::Target;
@@ -59,11 +57,6 @@ impl HungCase {
     /// Whether its dump is small enough to be a fixture.
     pub fn is_kept(&self) -> bool {
         self.grid * self.threads <= 2048
-    }
-
-    /// Where that fixture is, compressed.
-    pub fn dump(&self) -> PathBuf {
-        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("dumps/{}.nvcudmp.zst", self.kernel))
     }
 
     /// Whether any of its threads wait.

@@ -20,12 +20,19 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> Result<ExitCode> {
-        for case in HungCase::all().iter().filter(|case| case.is_kept()) {
-            let mut dump = fs::read(self.folder.join(case.kernel))?;
-            let foreign = drivers_own(&dump)
-                .with_context(|| format!("cannot read the dump of {}", case.kernel))?;
+        let cases = HungCase::all();
+        for file in fs::read_dir(&self.folder)? {
+            let file = file?;
+            let name = file.file_name().to_string_lossy().into_owned();
+            if cases.iter().any(|case| case.kernel == name && !case.is_kept()) {
+                continue;
+            }
+            let mut dump = fs::read(file.path())?;
+            let foreign =
+                drivers_own(&dump).with_context(|| format!("cannot read the dump {name}"))?;
             foreign.into_iter().for_each(|range| dump[range].fill(0));
-            fs::write(case.dump(), zstd::encode_all(&dump[..], COMPRESSION)?)?;
+            let fixture = crate::root().join(format!("sass-cases/dumps/{name}.nvcudmp.zst"));
+            fs::write(fixture, zstd::encode_all(&dump[..], COMPRESSION)?)?;
         }
         Ok(ExitCode::SUCCESS)
     }

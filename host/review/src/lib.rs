@@ -46,7 +46,7 @@ pub use warplock_sass::{Finding, Rule, Verdict};
 // For the `warplock` command. Any release may change these.
 #[doc(hidden)]
 pub use {
-    core_dump::DumpFile,
+    core_dump::{DumpFile, Explanation},
     input::{Contents, Form},
     names::{printable, shortened, some_of},
     reviewer::Driver,

@@ -7,9 +7,7 @@ use std::{
 };
 
 use itertools::Itertools;
-use warplock_sass::{
-    Analysis, Finding, Hang, Instruction, Kernel, PtxModule, Rule, Verdict, is_called,
-};
+use warplock_sass::{Analysis, Finding, Instruction, Kernel, PtxModule, Rule, Verdict, is_called};
 use warplock_toolchain::{Ptx, Source, Target};
 
 /// The verdicts on one input. It displays as its findings, in plain text.
@@ -38,8 +36,6 @@ pub struct KernelReview {
     pub(crate) target: Option<Target>,
     pub(crate) assembler: Arc<str>,
     pub(crate) analysis: Analysis,
-    /// What it waited for, where that was asked of a core dump in place of a verdict.
-    pub(crate) hang: Option<Hang>,
     pub(crate) code: Option<Kernel>,
     pub(crate) cubin: Option<Arc<[u8]>>,
     pub(crate) module: Option<Arc<Module>>,

@@ -1,6 +1,6 @@
 //! The settings of a review.
 
-use std::{fmt, path::Path};
+use std::fmt;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
@@ -168,12 +168,6 @@ impl Reviewer {
             symbols.into_iter().chain(unread).collect()
         };
         Ok(self.run(inputs, Goal::Names)?.into_iter().map_ok(symbols).collect())
-    }
-
-    /// The kernels of a core dump, each with its waits for a `HangReport`, and no verdict.
-    #[doc(hidden)]
-    pub fn explain(&self, dump: &Path) -> Result<Review> {
-        self.run(&[Input::core_dump(dump)], Goal::Waits)?.swap_remove(0).map(|it| it.review)
     }
 
     fn run(&self, inputs: &[Input], goal: Goal) -> Result<Vec<Result<Outcome>>> {

@@ -12,6 +12,7 @@ use std::{
 
 use itertools::Itertools;
 use warplock_sass::{Instruction, SourceLine};
+use warplock_toolchain::Source;
 
 use crate::{
     KernelReview, Review,
@@ -22,8 +23,10 @@ use crate::{
 const MAX_BYTES: u64 = 16 << 20;
 
 /// The source files of one review, each read at most once.
+#[derive(Default)]
 pub(crate) struct Sources<'a> {
-    review: &'a Review,
+    /// The input, if that is source code. Its text may be in no file.
+    source: Option<&'a Source>,
     files: RefCell<HashMap<PathBuf, Option<Rc<str>>>>,
 }
 
@@ -97,12 +100,12 @@ fn fit_to_show(text: &str) -> Rc<str> {
 
 impl<'a> Sources<'a> {
     pub(crate) fn of(review: &'a Review) -> Self {
-        Self { review, files: RefCell::default() }
+        Self { source: review.source.as_ref(), files: RefCell::default() }
     }
 
     /// The text of a file, if it can still be read.
     pub(crate) fn file(&self, file: &Path) -> Option<Rc<str>> {
-        let read = || match &self.review.source {
+        let read = || match self.source {
             Some(source) if source.path().is_none() && file.ends_with(source.file()) => {
                 Some(fit_to_show(source.text()))
             }

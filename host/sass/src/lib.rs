@@ -62,10 +62,10 @@ pub use analysis::{Analysis, Verdict};
 pub use attributes::Attributes;
 pub use blocks::{Block, Edge, EdgeKind};
 #[doc(hidden)]
-pub use core_dump::{CoreDump, DumpError, Grid};
+pub use core_dump::{Activity, CoreDump, DumpError, Exception, Gpu, Grid};
 pub use finding::{Finding, Label};
 #[doc(hidden)]
-pub use hang::{CallPath, Hang, Signal, ThreadGroup};
+pub use hang::{CallPath, Hang, LaunchState, Signal, ThreadGroup};
 pub use kernel::{Instruction, Kernel, SourceLine};
 pub use launch::{Argument, Launch};
 #[doc(hidden)]

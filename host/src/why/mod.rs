@@ -1,80 +1,90 @@
 //! `warplock why`.
+//!
+//! Dumps come from files, from [`attach`]ing a debugger, or from the driver's pipe ([`dumps`]). [`program`] runs
+//! a job until it is time for them, with [`job`] standing in between as little as it can. [`report`] explains them.
 
+mod attach;
 pub(crate) mod dumps;
+mod job;
+mod origin;
 mod processes;
 mod program;
+mod report;
 
 use std::{ffi::OsString, path::PathBuf, process::ExitCode, time::Duration};
 
-use anyhow::{Context, Result};
-use itertools::Itertools;
-use serde_json::json;
-use warplock_review::{Reviewer, printable, report::HangReport};
-use warplock_toolchain::Toolchain;
-
-use crate::{
-    omissions::Omissions,
-    output::{self, Format},
-    scratch,
+use anyhow::{Context, Result, ensure};
+use nix::{
+    sys::signal::{SigSet, Signal},
+    unistd::Pid,
 };
 
-/// Say what the threads of a hung kernel wait for, from a GPU core dump
+use self::{dumps::Dumps, report::Report};
+use crate::{output::Format, scratch};
+
+/// Say what the threads of a hung kernel wait for
 #[derive(Debug, clap::Args)]
-#[command(after_help = "\
+#[command(
+    group = clap::ArgGroup::new("subject").args(["dumps", "pid", "program"]).required(true),
+    after_help = "\
 Examples:
-  warplock why core.nvcudmp                   a dump that you have; this needs no GPU
-  warplock why -- python train.py             run a program, and take a dump on Ctrl-C
-  warplock why --after 30 -- ./app --size 8   or after 30 seconds")]
+  warplock why --pid 4242                     a running job, which goes on running
+  warplock why -- python train.py             run a job, and explain it on Ctrl-C
+  warplock why --after 30 -- ./app --size 8   or after 30 seconds
+  warplock why core.nvcudmp                   a dump that you have; this needs no GPU"
+)]
 pub(crate) struct Args {
-    /// A GPU core dump, or one for each process of a job
-    #[arg(value_name = "DUMP", required_unless_present = "program", conflicts_with = "program")]
+    /// GPU core dumps, one for each process of a job, or a folder or an archive of them
+    #[arg(value_name = "DUMP")]
     dumps: Vec<PathBuf>,
-    /// Take the dump after this long, if the program is still running
-    #[arg(long, value_name = "SECONDS", requires = "program", conflicts_with = "dumps", value_parser = seconds)]
+    /// Look at this process and its descendants, and leave them running. Repeat it for several
+    #[arg(long, value_parser = clap::value_parser!(i32).range(1..))]
+    pid: Vec<i32>,
+    /// Explain the program after this long, and then send it SIGTERM
+    #[arg(long, value_name = "SECONDS", conflicts_with_all = ["dumps", "pid"], value_parser = seconds)]
     after: Option<Duration>,
-    /// How to print the answer
+    /// If its kernel is stuck, kill the program when it has outlived that SIGTERM by this long
+    #[arg(long, value_name = "SECONDS", default_value = "60", requires = "after", value_parser = seconds)]
+    kill_after: Duration,
+    /// How to print the answer. With JSON, the program's own output goes to stderr
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// A CUDA program to run, with its arguments. Taking the dump ends it
+    /// A CUDA program to run, with its arguments. Ctrl-C explains it, and then interrupts it
     #[arg(last = true, value_name = "PROGRAM")]
     program: Vec<OsString>,
 }
 
 impl Args {
     pub(crate) fn run(self) -> Result<ExitCode> {
-        let dumps = match self.program.split_first() {
-            None => self.dumps,
-            Some((name, arguments)) => match program::watch(name, arguments, self.after)? {
-                program::Ending::ByItself(status) => return Ok(status),
-                program::Ending::Dumped(files) => files,
-            },
-        };
-        scratch::with_folder(|| explain(&dumps, self.format))
+        if !self.program.is_empty() {
+            return program::watch(&self);
+        }
+        if !self.pid.is_empty() {
+            return Ok(look_at(&self.pid)?.print(self.format));
+        }
+        scratch::with_folder(|| Ok(Report::of_files(&self.dumps)?.print(self.format)))
     }
 }
 
-fn explain(dumps: &[PathBuf], format: Format) -> Result<ExitCode> {
-    let (reviewer, mut omissions) = (Reviewer::new(Toolchain::new()?), Omissions::default());
-    let reviews = dumps.iter().filter_map(|dump| {
-        reviewer.explain(dump).map_err(|error| omissions.fail(Some(dump), &error.into())).ok()
-    });
-    let reviews = reviews.collect_vec();
-    let reports = reviews.iter().flat_map(HangReport::all).collect_vec();
-    let texts = reviews.iter().map(|review| {
-        let title =
-            (dumps.len() > 1).then(|| format!("in {}:\n", printable(review.file().display())));
-        format!("{}{}", title.unwrap_or_default(), HangReport::all(review).format("\n"))
-    });
-    if !reviews.is_empty() {
-        output::print_report(&match format {
-            Format::Text => texts.format("\n").to_string(),
-            Format::Json => {
-                let kernels = reports.iter().map(HangReport::json).collect_vec();
-                format!("{:#}\n", json!({ "schema": 1, "kernels": kernels }))
-            }
-        })?;
+fn look_at(ids: &[i32]) -> Result<Report> {
+    let mut targets = Vec::new();
+    for root in ids.iter().copied().map(Pid::from_raw) {
+        ensure!(
+            processes::is_running(root),
+            "there is no process {root}; `nvidia-smi` lists those on a GPU"
+        );
+        let mut family = processes::with_descendants(root);
+        family.retain(|&process| processes::has_cuda_context(process));
+        // If none seems to use CUDA, the debugger has the last word.
+        targets.extend(if family.is_empty() { vec![root] } else { family });
     }
-    Ok(omissions.conclude(!reports.iter().any(HangReport::has_waits)))
+    targets.sort();
+    targets.dedup();
+    // Ctrl-C only cuts the looks short, so that no debugger is left attached.
+    SigSet::from(Signal::SIGINT).thread_block()?;
+    let mut dumps = Dumps::new()?;
+    let looks = attach::look(&targets, &dumps)?;
+    Report::of_looks(looks, &mut dumps)
 }
 
 fn seconds(text: &str) -> Result<Duration> {

@@ -1,96 +1,121 @@
-//! Runs the user's program until it ends, or it is time for its dump.
+//! `warplock why -- PROGRAM`: runs a job, and explains it on Ctrl-C or at its deadline.
 
 use std::{
-    ffi::{OsStr, OsString},
     io,
-    os::unix::process::{CommandExt, ExitStatusExt},
-    path::PathBuf,
+    os::unix::process::ExitStatusExt,
     process::{Command, ExitCode, ExitStatus},
     thread,
     time::{Duration, Instant},
 };
 
-use anstream::eprintln;
-use anyhow::{Context, Result, bail, ensure};
-use signal_hook::{
-    consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM},
-    iterator::Signals,
+use anyhow::{Result, anyhow, ensure};
+use itertools::Itertools;
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
 };
-use warplock_review::printable;
 
 use super::{
-    dumps::{self, Dumps},
-    processes::{self, Descendants},
+    Args, attach,
+    dumps::{self, Dumps, Look},
+    job::{self, Addressee, Event, Job},
+    origin::Origin,
+    processes,
+    report::{self, Report},
 };
+use crate::output::Format;
 
 const TICK: Duration = Duration::from_millis(20);
-/// How long the dumps may stand still. That of a full H200 takes 6 s.
+/// How long the driver's dumps may stop growing. That of a full H200 takes 6 s.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-pub(super) enum Ending {
-    ByItself(ExitCode),
-    Dumped(Vec<PathBuf>),
-}
-
-pub(super) fn watch(
-    name: &OsStr,
-    arguments: &[OsString],
-    after: Option<Duration>,
-) -> Result<Ending> {
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT])?;
-    let (dumps, descendants) = (Dumps::new()?, Descendants::adopt()?);
-    let mut command = Command::new(name);
-    dumps.switch_on(command.args(arguments));
-    // SAFETY: the closure makes two system calls, which is allowed between a fork and an exec.
-    unsafe { command.pre_exec(detach) };
-    let mut child = command.spawn().with_context(|| {
-        format!("cannot run {}; check its name and that it is executable", name.display())
-    })?;
-
-    let start = Instant::now();
-    while signals.pending().count() == 0 && after.is_none_or(|after| start.elapsed() < after) {
-        if let Some(status) = child.try_wait()? {
-            drop(descendants);
-            // Someone else may have asked for one.
-            keep(dumps);
-            return Ok(Ending::ByItself(exit_code(status)));
-        }
-        thread::sleep(TICK);
+pub(super) fn watch(args: &Args) -> Result<ExitCode> {
+    let mut dumps = Dumps::new()?;
+    let mut command = Command::new(&args.program[0]);
+    dumps.switch_on(command.args(&args.program[1..]));
+    if let Format::Json = args.format {
+        command.stdout(io::stderr());
     }
+    // So a script starts a command in the background, for Ctrl-C to pass it by.
+    let ignores_ctrl_c = processes::ignores(Pid::this(), Signal::SIGINT);
+    let mut job = Job::start(&mut command)?;
 
-    let asked = dumps::request(dumps.pipes());
-    ensure!(
-        !asked.is_empty(),
-        "no dump can be taken: {} has not started CUDA yet, or this machine's driver or sandbox has no core dumps; \
-         the program was ended",
-        name.display()
-    );
-    wait_for(&asked, &dumps, &mut signals)?;
-    drop(descendants);
-    let files = keep(dumps);
-    ensure!(
-        !files.is_empty(),
-        "the driver wrote no dump: this machine cannot take them, as under some sandboxes; the program was ended"
-    );
-    Ok(Ending::Dumped(files))
-}
-
-/// In a session of its own it can still read the terminal, and Ctrl-C does not end it ahead of its dump.
-fn detach() -> io::Result<()> {
-    // SAFETY: these take integers, and touch no memory.
-    let has_failed = unsafe {
-        libc::setsid() < 0
-            || libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) < 0
-    };
-    if has_failed { Err(io::Error::last_os_error()) } else { Ok(()) }
-}
-
-fn wait_for(asked: &[i32], dumps: &Dumps, signals: &mut Signals) -> Result<()> {
-    let (mut written, mut last_growth) = (0, Instant::now());
-    while asked.iter().copied().any(processes::is_running) && last_growth.elapsed() < PATIENCE {
-        if signals.pending().any(|signal| signal == SIGINT) {
-            bail!("interrupted before the dump was whole; the program was ended");
+    let deadline = args.after.and_then(|after| Instant::now().checked_add(after));
+    let interrupt = loop {
+        match job.wait(deadline)? {
+            Event::Ended(status) => {
+                // The job or its user may have asked the driver for a dump.
+                dumps
+                    .files()
+                    .iter()
+                    .try_for_each(|file| report::keep(&mut dumps, file, None).map(drop))?;
+                return Ok(exit_code(status));
+            }
+            Event::Interrupt(to) if ignores_ctrl_c && to != Addressee::Program => {
+                job.send(libc::SIGINT, to);
+            }
+            Event::Interrupt(addressee) => break Some(addressee),
+            Event::Deadline => break None,
         }
+    };
+
+    let members = members(&job, &dumps);
+    let report = look(&members, &dumps).and_then(|looks| Report::of_looks(looks, &mut dumps));
+    let report = report.unwrap_or_else(Report::of_error);
+    let status = report.print(args.format);
+    match interrupt {
+        Some(addressee) => job.send(libc::SIGINT, addressee),
+        None => job.terminate(),
+    }
+    let grace = interrupt.is_none().then_some(args.kill_after);
+    wait_for_end(&mut job, &dumps, report.is_stuck(), grace)?;
+    Ok(status)
+}
+
+/// The job's processes, parents first. Those whose parent has ended are known by their environment.
+fn members(job: &Job, dumps: &Dumps) -> Vec<Pid> {
+    let inheritors = processes::all().filter(|&process| dumps.is_switched_on_in(process));
+    processes::with_descendants(job.pid()).into_iter().chain(inheritors).unique().collect()
+}
+
+/// Attaches if it can, since the driver's own dump aborts the process.
+fn look(members: &[Pid], dumps: &Dumps) -> Result<Vec<Result<Look>>> {
+    let with_pipe = dumps::pipes(dumps.pipes()).map(|(process, _)| process).collect_vec();
+    let (targets, others): (Vec<_>, Vec<_>) =
+        members.iter().partition(|&&it| with_pipe.contains(&it) || processes::has_cuda_context(it));
+    ensure!(
+        !targets.is_empty(),
+        "no dump can be taken: no process of the job uses CUDA on this machine; \
+         under srun or docker, put `warplock why --` after the launcher"
+    );
+    let refusal = match attach::look(&targets, dumps) {
+        Ok(looks) if looks.iter().any(Result::is_ok) => return Ok(looks),
+        Ok(mut looks) => looks.swap_remove(0).expect_err("no look succeeded"),
+        Err(error) => error,
+    };
+    if with_pipe.is_empty() || job::is_interrupt_pending() {
+        return Err(refusal);
+    }
+    report::note(format_args!("the driver takes the dump, which aborts the process: {refusal:#}"));
+    // A launcher kills all its ranks when the first aborts, which would cut their dumps short.
+    let origins = targets.into_iter().map(Origin::of_process).collect_vec();
+    others.iter().for_each(|&process| _ = kill(process, Signal::SIGSTOP));
+    wait_for_dumps(&dumps::request(dumps.pipes()), dumps);
+    others.iter().rev().for_each(|&process| _ = kill(process, Signal::SIGCONT));
+
+    let look = |origin: Origin| match dumps.file_of(origin.pid) {
+        dump if dump.exists() => Ok(Look { origin, dump, earlier: None }),
+        _ => Err(anyhow!("the driver wrote no dump of {origin}; some sandboxes do not allow them")),
+    };
+    Ok(origins.into_iter().map(look).collect())
+}
+
+fn wait_for_dumps(asked: &[Pid], dumps: &Dumps) {
+    let (mut written, mut last_growth) = (0, Instant::now());
+    while asked.iter().copied().any(processes::is_running)
+        && last_growth.elapsed() < PATIENCE
+        && !job::is_interrupt_pending()
+    {
         let size =
             dumps.files().iter().flat_map(|file| file.metadata()).map(|it| it.len()).sum::<u64>();
         if size > written {
@@ -98,18 +123,35 @@ fn wait_for(asked: &[i32], dumps: &Dumps, signals: &mut Signals) -> Result<()> {
         }
         thread::sleep(TICK);
     }
-    Ok(())
 }
 
-fn keep(dumps: Dumps) -> Vec<PathBuf> {
-    let files = dumps.files();
-    for file in &files {
-        eprintln!("note: the dump is kept in {}", printable(file.display()));
+/// Lets the job save its work. One that is blocked on a stuck kernel may never get to its signal handler, so
+/// that one is killed by the next Ctrl-C, or when its `grace` is over.
+fn wait_for_end(
+    job: &mut Job,
+    dumps: &Dumps,
+    is_stuck: bool,
+    grace: Option<Duration>,
+) -> Result<()> {
+    const HINT_DELAY: Duration = Duration::from_secs(2);
+    let start = Instant::now();
+    let deadline = grace.filter(|_| is_stuck).and_then(|grace| start.checked_add(grace));
+    let mut hint =
+        Some(start + HINT_DELAY).filter(|&it| is_stuck && deadline.is_none_or(|end| it < end));
+    loop {
+        match job.wait(hint.or(deadline))? {
+            Event::Ended(_) => return Ok(()),
+            Event::Deadline if hint.take().is_some() => {
+                report::note("the job has had its signal, and has not ended; Ctrl-C now kills it");
+            }
+            Event::Interrupt(addressee) if !is_stuck || hint.is_some() => {
+                job.send(libc::SIGINT, addressee);
+            }
+            Event::Interrupt(_) | Event::Deadline => {
+                members(job, dumps).into_iter().for_each(|it| _ = kill(it, Signal::SIGKILL));
+            }
+        }
     }
-    if !files.is_empty() {
-        dumps.keep();
-    }
-    files
 }
 
 /// As a shell has it.

@@ -88,7 +88,7 @@ impl Input {
         }
         // Any size will do, since little of it is read.
         if warplock_formats::cubin::is_core_dump(head) {
-            return Ok(Self { file, ..Self::core_dump(path) });
+            return Ok(Self::core_dump(path, name));
         }
         if elf_section_table(head).is_some_and(|offset| offset >= length) {
             let reason = "it ends before its section table".to_owned();
@@ -118,8 +118,8 @@ impl Input {
         Ok(Self { kind, file, is_found: false, scratch: None })
     }
 
-    pub(crate) fn core_dump(path: &Path) -> Self {
-        let (kind, file) = (Kind::CoreDump(path.to_owned()), path.to_owned());
+    pub(crate) fn core_dump(path: &Path, name: &Path) -> Self {
+        let (kind, file) = (Kind::CoreDump(path.to_owned()), name.to_owned());
         Self { kind, file, is_found: false, scratch: None }
     }
 

@@ -1,26 +1,52 @@
 //! The way from a core dump: each kernel that was running, with the launch that it had.
 
-use std::{io::Write, path::Path};
+use std::io::Write;
 
-use itertools::Itertools;
+use indicatif::ProgressBar;
 use warplock_sass::{Analysis, Attributes, Grid, Kernel, Options};
 use warplock_toolchain::{Cubin, Error as ToolchainError};
 
-use super::{AS_BUILT, Goal, Pipeline, target_of_entry};
-use crate::{DumpFile, Error, KernelReview, Result};
+use super::{AS_BUILT, Goal, Pipeline, Threads, target_of_entry};
+use crate::{DumpFile, Error, Explanation, KernelReview, Result, Reviewer};
+
+impl Reviewer {
+    /// What the kernels of a core dump wait for. An `earlier` dump of the same process tells stuck from slow.
+    #[doc(hidden)]
+    pub fn explain(&self, file: &DumpFile, earlier: Option<&DumpFile>) -> Result<Explanation> {
+        let progress = ProgressBar::hidden();
+        let pipeline = Pipeline::new(self, &file.input, Goal::Verdicts, Threads::This, &progress);
+        let (dump, earlier) = (file.parse()?, earlier.map(DumpFile::parse).transpose()?);
+        let mut launches = Vec::new();
+        for grid in &dump.grids {
+            let Some(kernel) = pipeline.running_kernel(grid)? else { continue };
+            let earlier = earlier.as_ref().map(|dump| &dump.grids[..]);
+            let hang = kernel.code.as_ref().map(|code| code.explain(grid, earlier));
+            launches.extend(hang.map(|hang| (grid.gpu, kernel, hang)));
+        }
+        launches.sort_by(|(_, a, _), (_, b, _)| a.subject().cmp(&b.subject()));
+        Ok(Explanation { file: file.input.file.clone(), gpus: dump.gpus, launches })
+    }
+}
 
 impl Pipeline<'_> {
-    pub(super) fn core_dump(&self, path: &Path) -> Result<Vec<KernelReview>> {
-        let file = DumpFile::open(path, &self.input.file)?;
+    pub(super) fn core_dump(&self) -> Result<Vec<KernelReview>> {
+        let file = DumpFile::of_input(self.input.clone())?;
         let grids = file.parse()?.grids;
         if grids.is_empty() {
             return Err(Error::NothingRunning(self.input.file.clone()));
         }
-        let wanted = grids.iter().filter_map(|grid| Some((grid, self.wanted_name(grid.symbol)?)));
-        wanted.map(|(grid, name)| self.grid(grid, name)).flatten_ok().collect()
+        let mut kernels = Vec::new();
+        for grid in &grids {
+            let Some(kernel) = self.running_kernel(grid)? else { continue };
+            let analysis = kernel.code.as_ref().map(|code| analyse_as_launched(code, grid));
+            kernels.extend(analysis.map(|analysis| KernelReview { analysis, ..kernel }));
+        }
+        Ok(kernels)
     }
 
-    fn grid(&self, grid: &Grid<'_>, name: String) -> Result<Option<KernelReview>> {
+    /// The code of a launch, not yet analysed. `None` if it was not asked for.
+    fn running_kernel(&self, grid: &Grid<'_>) -> Result<Option<KernelReview>> {
+        let Some(name) = self.wanted_name(grid.symbol) else { return Ok(None) };
         let mut cubin = tempfile::NamedTempFile::new().map_err(ToolchainError::NoScratchSpace)?;
         cubin.write_all(grid.cubin).map_err(ToolchainError::NoScratchSpace)?;
         let functions = grid.functions();
@@ -40,20 +66,14 @@ impl Pipeline<'_> {
             self.note(|notes| _ = notes.other_targets.insert(target));
             return Ok(None);
         }
-        let code = entry.read_with(&functions);
-        let (analysis, hang) = match self.goal {
-            Goal::Waits => (Analysis::default(), Some(code.explain(grid))),
-            _ => (analyse_as_launched(&code, grid), None),
-        };
         Ok(Some(KernelReview {
             callee: None,
             symbol: grid.symbol.to_owned(),
             name,
             target,
             assembler: AS_BUILT.into(),
-            analysis,
-            hang,
-            code: Some(code),
+            analysis: Analysis::default(),
+            code: Some(entry.read_with(&functions)),
             cubin: None,
             module: None,
         }))

@@ -48,8 +48,6 @@ pub(crate) struct Pipeline<'a> {
 pub(crate) enum Goal {
     Names,
     Verdicts,
-    /// What the threads of a core dump wait for.
-    Waits,
 }
 
 /// What a pipeline ends with.
@@ -102,7 +100,7 @@ impl<'a> Pipeline<'a> {
             Kind::Binary { path, repeats } => self.binary(&self.extract(path, repeats)?)?,
             Kind::Cubin(path) => self.lone_cubin(Cubin::at(path))?,
             Kind::Printout(path) => self.printout(path)?,
-            Kind::CoreDump(path) => self.core_dump(path)?,
+            Kind::CoreDump(_) => self.core_dump()?,
             Kind::Unread(reason) => vec![unread("packed code", reason)],
         };
         kernels.sort_by(|a, b| (a.subject(), a.target).cmp(&(b.subject(), b.target)));
@@ -341,7 +339,6 @@ impl<'a> Pipeline<'a> {
             target,
             assembler,
             analysis,
-            hang: None,
             code,
             cubin: None,
             module: module.cloned(),
@@ -444,7 +441,6 @@ fn unknown(symbol: &str, name: String, target: Option<Target>, reason: String) -
         target,
         assembler: "none".into(),
         analysis,
-        hang: None,
         code: None,
         cubin: None,
         module: None,

@@ -1,10 +1,10 @@
 //! What the threads of a kernel wait for, as text and as JSON.
 
-use std::fmt;
+use std::{fmt, path::Path};
 
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
-use warplock_sass::{Hang, Instruction, Signal, ThreadGroup, Verdict};
+use warplock_sass::{Hang, Instruction, LaunchState, Signal, ThreadGroup, Verdict};
 
 use super::{BOLD, DIM, one_line, paint, style_of};
 use crate::{
@@ -14,13 +14,15 @@ use crate::{
     sources::{Place, Sources},
 };
 
-/// The text names so many of the instructions that could end a wait. JSON has all.
+/// The text shows at most this many of the instructions that could end a wait. JSON has them all.
 const SIGNALS_SHOWN: usize = 4;
 
-/// The hang of one kernel of a review. It displays as text for a terminal.
+/// What one launch was doing. It displays as text for a terminal.
 #[derive(Clone, Copy, Debug)]
 pub struct HangReport<'a> {
-    review: &'a Review,
+    file: &'a Path,
+    /// The review that `kernel` is from, unless it is from a core dump.
+    review: Option<&'a Review>,
     kernel: &'a KernelReview,
     hang: &'a Hang,
 }
@@ -28,32 +30,28 @@ pub struct HangReport<'a> {
 impl<'a> HangReport<'a> {
     /// `hang` is that of `kernel`, which is in `review`.
     pub fn new(review: &'a Review, kernel: &'a KernelReview, hang: &'a Hang) -> Self {
-        Self { review, kernel, hang }
+        Self { file: &review.file, review: Some(review), kernel, hang }
     }
 
-    /// One for each kernel of an explained core dump.
-    pub fn all(review: &'a Review) -> impl Iterator<Item = Self> {
-        review.kernels.iter().filter_map(move |it| Some(Self::new(review, it, it.hang.as_ref()?)))
-    }
-
-    /// Whether any thread waits.
-    pub fn has_waits(&self) -> bool {
-        self.hang.groups.iter().any(|group| group.kind.is_some())
+    pub(crate) fn of_dump(file: &'a Path, kernel: &'a KernelReview, hang: &'a Hang) -> Self {
+        Self { file, review: None, kernel, hang }
     }
 
     /// The kernel's entry in the JSON of `warplock why`.
     pub fn json(&self) -> Value {
-        let (waits, running): (Vec<_>, Vec<_>) =
-            self.hang.groups.iter().partition(|it| it.kind.is_some());
-        let entries =
-            |groups: Vec<_>| groups.into_iter().map(|it| self.group_entry(it)).collect_vec();
+        let has_faulted = self.hang.state == LaunchState::Faulted;
+        let entries = |is_wanted: &dyn Fn(&&ThreadGroup) -> bool| {
+            self.hang.groups.iter().filter(is_wanted).map(|it| self.group_entry(it)).collect_vec()
+        };
         json!({
             "name": self.kernel.name,
             "symbol": self.kernel.symbol,
-            "input": self.review.file.display().to_string(),
+            "input": self.file.display().to_string(),
             "launch": self.hang.launch,
-            "waits": entries(waits),
-            "running": entries(running),
+            "state": self.hang.state.name(),
+            "faults": entries(&|_| has_faulted),
+            "waits": entries(&|it| !has_faulted && it.kind.is_some()),
+            "running": entries(&|it| it.kind.is_none()),
             "causes": self.hang.causes,
         })
     }
@@ -156,7 +154,7 @@ impl<'a> HangReport<'a> {
 
 impl fmt::Display for HangReport<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sources = Sources::of(self.review);
+        let sources = self.review.map(Sources::of).unwrap_or_default();
         writeln!(
             f,
             "{}: {}",
@@ -168,8 +166,11 @@ impl fmt::Display for HangReport<'_> {
             self.write_place(f, &sources, &group.place)?;
             self.write_signals(f, &sources, &group.signals)?;
         }
-        let (style, title) =
-            if self.has_waits() { (style_of(Verdict::Error), "cause") } else { (BOLD, "note") };
+        let (style, title) = if self.hang.state.is_healthy() {
+            (BOLD, "note")
+        } else {
+            (style_of(Verdict::Error), "cause")
+        };
         self.hang
             .causes
             .iter()

@@ -1,33 +1,58 @@
 //! Reads a GPU core dump: the kernels that were running, and the state of each of their threads.
 //!
-//! The format is that of `cudacoredump.h`, which comes with cuda-gdb. Memory and registers stay slices of the
-//! file, so that a mapped dump is read only where it is asked about.
+//! The format is that of `cudacoredump.h`, which comes with cuda-gdb. Global memory and the code of kernels
+//! that were not running stay on disk, so a dump of any size is read quickly.
 
+mod exception;
 mod read;
 mod sections;
 #[cfg(test)]
 mod testing;
 
+use std::fmt;
 use std::ops::Range;
-use std::rc::Rc;
 
 use itertools::Itertools;
 
 use crate::isa::{File, Register};
 use crate::{Argument, Attributes, BlockShape, Launch};
 
-/// The kernels that a GPU was running.
+pub use exception::Exception;
+use sections::GlobalMemory;
+
+/// The kernels that one process was running.
 #[derive(Debug)]
 pub struct CoreDump<'a> {
-    /// Each launch that has a block on a GPU.
+    /// The GPUs on which the process has a context.
+    pub gpus: Vec<Gpu>,
+    /// Each launch that has a resident block, or that raised an exception.
     pub grids: Vec<Grid<'a>>,
+}
+
+/// A GPU. It displays as `GPU 0 (NVIDIA H200, PCI 3b:00)`.
+#[derive(Clone, Debug)]
+pub struct Gpu {
+    /// CUDA's device number.
+    pub number: u32,
+    /// The product name.
+    pub name: String,
+    /// Its PCI bus and device, which do not depend on `CUDA_VISIBLE_DEVICES`.
+    pub pci: String,
+    /// An exception that it reports. This remains when the warp that raised it has exited.
+    pub exception: Option<Exception>,
+}
+
+impl fmt::Display for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "GPU {} ({}, PCI {})", self.number, self.name, self.pci)
+    }
 }
 
 /// Why some bytes are not a usable core dump.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DumpError {
     /// It is some other kind of file.
-    #[error("is not a GPU core dump; take one with `warplock why -- PROGRAM`")]
+    #[error("is not a GPU core dump; take one with `warplock why --pid PID`")]
     Foreign,
     /// Its end is missing.
     #[error("is cut short; let the program finish writing it, or copy it again")]
@@ -40,28 +65,35 @@ pub enum DumpError {
 /// One launch of a kernel.
 #[derive(Debug)]
 pub struct Grid<'a> {
+    /// The [number](Gpu::number) of the GPU that runs it.
+    pub gpu: u32,
+    /// Tells it from other launches on that GPU.
+    id: u64,
     /// The kernel's name in its cubin.
     pub symbol: &'a str,
-    /// As it was built, or else as the driver placed it.
+    /// The cubin as it was built or, if the dump lacks that, as the driver relocated it.
     pub cubin: &'a [u8],
     /// The shape of each block.
     pub block: BlockShape,
     pub(crate) size: [u32; 3],
     pub(crate) cluster: [u32; 3],
-    /// Those that are resident, in the order of the grid.
+    /// The resident blocks, in grid order.
     pub(crate) blocks: Vec<ResidentBlock<'a>>,
-    /// Whether each multiprocessor has a block, of any launch.
+    /// The exceptions that multiprocessors report in this kernel, each with its instruction's address.
+    pub(crate) exceptions: Vec<(Exception, u64)>,
+    /// Whether every multiprocessor has a resident block, of this or another launch.
     pub(crate) is_gpu_full: bool,
-    /// The addresses of each section of code, with its function's symbol, in ascending order.
+    /// Whether the process has no other launch on this GPU.
+    pub(crate) is_alone: bool,
+    /// The address range and the symbol of each function, in ascending order.
     code: Vec<(Range<u64>, &'a str)>,
-    /// With their offset in constant bank 0.
+    /// The offset of the kernel's parameters in constant bank 0, and their bytes.
     parameters: (u32, &'a [u8]),
     /// The global address of each constant bank.
     banks: Vec<(u32, u64)>,
     /// The generic address at which shared memory starts.
     pub(crate) shared_window: Option<u64>,
-    /// By the address that each piece starts at, in ascending order.
-    global_memory: Rc<[(u64, &'a [u8])]>,
+    global_memory: GlobalMemory<'a>,
 }
 
 #[derive(Debug)]
@@ -69,49 +101,85 @@ pub(crate) struct ResidentBlock<'a> {
     pub index: [u32; 3],
     /// Empty if the dump was taken without it.
     pub shared_memory: &'a [u8],
-    /// Those that have not exited, in order.
+    /// The warps that have not exited, in order.
     pub warps: Vec<Warp<'a>>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Warp<'a> {
-    /// Its place in the block.
+    /// Its index in the block.
     pub number: u32,
-    /// The lanes whose turn it was.
+    /// The mask of the lanes that were executing. The others had diverged from them.
     pub active: u32,
-    /// For each thread.
+    /// Whether a trap or a debugger's breakpoint has stopped it.
+    pub is_halted: bool,
+    /// The address of the instruction that raised an exception. The lanes may have run on past it.
+    pub error_address: Option<u64>,
+    /// The registers that each of its threads owns, which `setmaxnreg` changes.
     pub register_count: Option<u32>,
     pub registers: Registers<'a>,
-    /// Those that have not exited. There is at least one.
+    /// The lanes that have not exited. There is at least one.
     pub lanes: Vec<Lane<'a>>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Lane<'a> {
-    /// Its place in the warp.
+    /// Its index in the warp.
     pub number: u32,
     pub thread: [u32; 3],
-    /// The address of its next instruction, and then that of each return, innermost first.
+    pub exception: Option<Exception>,
+    /// The address of its next instruction, and then each return address, innermost first.
     pub stack: smallvec::SmallVec<[u64; 2]>,
     pub registers: Registers<'a>,
 }
 
 /// A lane's registers and predicates, or a warp's uniform ones. Each takes four bytes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Registers<'a> {
     general: &'a [u8],
     predicates: &'a [u8],
+}
+
+/// What the tables of a dump show, before any code is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// No kernel is running.
+    Idle,
+    /// One is.
+    Running,
+    /// A warp has trapped, or a GPU reports an exception.
+    Faulted,
+}
+
+impl CoreDump<'_> {
+    /// What the process's GPUs are doing.
+    pub fn activity(&self) -> Activity {
+        let mut warps = self.grids.iter().flat_map(Grid::warps);
+        let has_fault = warps.any(|warp| warp.is_halted || warp.error_address.is_some())
+            || self.gpus.iter().any(|gpu| gpu.exception.is_some());
+        match self.grids[..] {
+            _ if has_fault => Activity::Faulted,
+            [] => Activity::Idle,
+            _ => Activity::Running,
+        }
+    }
 }
 
 impl<'a> Grid<'a> {
     /// The symbols of the kernel and of the other functions that its threads are in.
     pub fn functions(&self) -> Vec<&'a str> {
         let addresses = self.lanes().flat_map(|lane| &lane.stack).dedup();
-        let symbols = addresses.filter_map(|&address| Some(self.locate(address)?.0));
+        let errors = self.warps().filter_map(|warp| warp.error_address.as_ref());
+        let symbols = addresses.chain(errors).filter_map(|&at| Some(self.locate(at)?.0));
         std::iter::once(self.symbol).chain(symbols).unique().collect()
     }
 
-    /// The grid, the cluster and the arguments, which `attributes` tell apart.
+    /// Whether `other`, from another dump of the same process, is this launch.
+    pub(crate) fn is_same_launch(&self, other: &Grid<'_>) -> bool {
+        (self.gpu, self.id, self.symbol) == (other.gpu, other.id, other.symbol)
+    }
+
+    /// The grid, the cluster and the arguments. `attributes` say where each argument starts.
     pub fn launch(&self, attributes: &Attributes) -> Launch {
         let parameters = attributes.of(self.symbol).into_iter().flat_map(|it| &it.parameters);
         let arguments = parameters.map_while(|parameter| {
@@ -137,11 +205,15 @@ impl<'a> Grid<'a> {
         std::array::from_fn(|axis| block.index[axis] / self.cluster[axis])
     }
 
-    pub(crate) fn lanes(&self) -> impl Iterator<Item = &Lane<'a>> {
-        self.blocks.iter().flat_map(|block| &block.warps).flat_map(|warp| &warp.lanes)
+    pub(crate) fn warps(&self) -> impl Iterator<Item = &Warp<'a>> {
+        self.blocks.iter().flat_map(|block| &block.warps)
     }
 
-    /// The function that has an address, and the offset into it.
+    pub(crate) fn lanes(&self) -> impl Iterator<Item = &Lane<'a>> {
+        self.warps().flat_map(|warp| &warp.lanes)
+    }
+
+    /// The function that contains an address, and the offset into it.
     pub(crate) fn locate(&self, address: u64) -> Option<(&'a str, u32)> {
         let after = self.code.partition_point(|(range, _)| range.start <= address);
         let (range, symbol) = self.code[..after].last().filter(|it| it.0.contains(&address))?;
@@ -163,9 +235,7 @@ impl<'a> Grid<'a> {
 
     /// Up to eight bytes of global memory, if the dump has them.
     pub(crate) fn global(&self, address: u64, size: u32) -> Option<u64> {
-        let after = self.global_memory.partition_point(|&(start, _)| start <= address);
-        let &(start, bytes) = self.global_memory[..after].last()?;
-        number(bytes, usize::try_from(address - start).ok()?, size)
+        (self.global_memory.0)(address, size)
     }
 }
 
@@ -177,7 +247,7 @@ impl ResidentBlock<'_> {
 }
 
 impl Warp<'_> {
-    /// The lanes that have not exited, as bits.
+    /// The mask of the lanes that have not exited.
     pub(crate) fn live(&self) -> u32 {
         self.lanes.iter().fold(0, |mask, lane| mask | 1 << lane.number)
     }

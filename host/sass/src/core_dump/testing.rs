@@ -1,6 +1,6 @@
 //! Small grids for the unit tests.
 
-use super::{Grid, Lane, Registers, ResidentBlock, Warp};
+use super::{GlobalMemory, Grid, Lane, Registers, ResidentBlock, Warp};
 use crate::BlockShape;
 
 impl<'a> Grid<'a> {
@@ -11,18 +11,23 @@ impl<'a> Grid<'a> {
             let lane = |lane| Lane {
                 number: lane,
                 thread: [32 * number + lane, 0, 0],
+                exception: None,
                 stack: [16 * next].into_iter().collect(),
                 registers,
             };
             Warp {
                 number,
                 active: u32::MAX,
+                is_halted: false,
+                error_address: None,
                 register_count: None,
                 registers,
                 lanes: (0..32).map(lane).collect(),
             }
         };
         Self {
+            gpu: 0,
+            id: 1,
             symbol: "test",
             cubin: &[],
             block: BlockShape::new(32 * warps.len() as u32, 1, 1).unwrap(),
@@ -33,12 +38,14 @@ impl<'a> Grid<'a> {
                 shared_memory: &[],
                 warps: (0..).zip(warps).map(warp).collect(),
             }],
+            exceptions: Vec::new(),
             is_gpu_full: false,
+            is_alone: true,
             code: vec![(0..u64::MAX, "test")],
             parameters: (0, &[]),
             banks: Vec::new(),
             shared_window: None,
-            global_memory: [].into(),
+            global_memory: GlobalMemory(std::rc::Rc::new(|_, _| None)),
         }
     }
 }

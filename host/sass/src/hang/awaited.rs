@@ -64,6 +64,8 @@ pub(super) enum Awaited {
 pub(super) struct Arrivals {
     pub arrived: u32,
     pub expected: u32,
+    /// Whether others may have arrived without waiting, which a dump does not record.
+    pub is_lower_bound: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -73,29 +75,31 @@ pub(super) enum Contents {
     InRegister(u64),
 }
 
+impl Contents {
+    pub(super) fn value(self) -> u64 {
+        let (Self::InMemory(value) | Self::InRegister(value)) = self;
+        value
+    }
+}
+
 /// Every resident thread, block by block and warp by warp.
 pub(super) fn standings<'a>(
     program: &'a Program<'a>,
     grid: &'a Grid<'a>,
     positions: &'a Positions<'a>,
 ) -> Vec<Standing<'a>> {
-    let mut all = Vec::new();
-    for block in &grid.blocks {
-        let first = all.len();
-        for (warp, lane) in
-            block.warps.iter().flat_map(|it| it.lanes.iter().map(move |lane| (it, lane)))
-        {
-            let thread = Thread { grid, block, warp, lane, position: positions.of(lane) };
-            all.push(Standing { thread, wait: own_wait(program, thread) });
-        }
-        stop_at_barriers(program, &mut all[first..]);
-    }
+    let threads = Thread::all(grid).map(|it| Thread { position: positions.of(it.lane), ..it });
+    let mut all =
+        threads.map(|thread| Standing { thread, wait: own_wait(program, thread) }).collect_vec();
+    all.chunk_by_mut(|a, b| std::ptr::eq(a.thread.block, b.thread.block))
+        .for_each(|block| stop_at_barriers(program, block));
     count_clusters(&mut all);
     all.chunk_by_mut(|a, b| a.thread.shares_warpgroup(b.thread)).for_each(hold_warpgroup);
     all.chunk_by_mut(|a, b| std::ptr::eq(a.thread.warp, b.thread.warp))
         .for_each(|warp| park_lanes(program, warp));
-    // One thread that polls until a deadline is a watchdog, which ends by itself.
+    // A kernel of one thread that polls until a deadline, beside another kernel, is that one's watchdog.
     if let [only] = &mut all[..]
+        && !grid.is_alone
         && grid.size == [1; 3]
         && grid.block.threads() == 1
     {
@@ -179,9 +183,11 @@ fn count_clusters(all: &mut [Standing<'_>]) {
         all.iter().filter(|it| is_there(it)).map(|it| it.thread.cluster()).collect();
     let mut clusters = FxHashMap::default();
     for standing in all.iter().filter(|it| waiting.contains(&it.thread.cluster())) {
-        let count = clusters
-            .entry(standing.thread.cluster())
-            .or_insert(Arrivals { arrived: 0, expected: 0 });
+        let count = clusters.entry(standing.thread.cluster()).or_insert(Arrivals {
+            arrived: 0,
+            expected: 0,
+            is_lower_bound: true,
+        });
         count.arrived += u32::from(is_there(standing));
         count.expected += 1;
     }

@@ -50,12 +50,23 @@ pub(super) fn stop_at_barriers<'a>(program: &'a Program<'a>, block: &mut [Standi
                 continue;
             }
         }
-        let counted = id.and_then(|_| count(block, &arrivals));
+        let counted = id.and_then(|id| {
+            let is_lower_bound = has_arrival_without_wait(program, id);
+            count(block, &arrivals).map(|it| Arrivals { is_lower_bound, ..it })
+        });
         for Arrival { standing, event, count, .. } in arrivals {
             let awaited = Awaited::Barrier { id, is_counted: count.is_some(), arrivals: counted };
             block[standing].wait = Some(Wait { awaited, event: Some(event) });
         }
     }
+}
+
+/// Whether the kernel has a `bar.arrive` that may be on this barrier.
+fn has_arrival_without_wait(program: &Program<'_>, id: u32) -> bool {
+    program.events().any(|(_, event)| {
+        matches!(event.kind, EventKind::Barrier(it)
+            if !it.waits && program.graph().as_const(it.id).is_none_or(|other| other == id))
+    })
 }
 
 /// The loop that a thread is in, if that starts after `barrier`.
@@ -84,5 +95,5 @@ fn count(block: &[Standing<'_>], arrivals: &[Arrival]) -> Option<Arrivals> {
         Some(count) => (32 * warps.count(), count? as usize),
         None => (warps.map(|warp| warp.lanes.len()).sum(), block.len()),
     };
-    Some(Arrivals { arrived: arrived as u32, expected: expected as u32 })
+    Some(Arrivals { arrived: arrived as u32, expected: expected as u32, is_lower_bound: false })
 }

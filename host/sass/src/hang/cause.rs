@@ -2,24 +2,65 @@
 
 use itertools::Itertools;
 
+use super::LaunchState;
 use super::awaited::Awaited;
 use super::groups::Group;
 use super::mbarrier::MbarrierState;
+use super::movement::Movement;
 use super::signals::Needs;
 use super::thread::Location;
 use crate::core_dump::{Grid, ResidentBlock};
 use crate::wording::{counted, listed, numbered};
 
-pub(super) fn causes(grid: &Grid<'_>, groups: &[Group<'_>], needs: &[Needs]) -> Vec<String> {
+/// The launch's state, and the reasons for it. `movement` is known only from two dumps.
+pub(super) fn diagnose(
+    grid: &Grid<'_>,
+    groups: &[Group<'_>],
+    needs: &[Needs],
+    movement: Option<Movement>,
+) -> (LaunchState, Vec<String>) {
     let waits = |index: &usize| groups[*index].awaited().is_some();
-    let needed = |index: usize| needs[index].groups.iter().map(|&(group, _)| group);
     let waiting = (0..groups.len()).filter(waits).collect_vec();
-    if waiting.is_empty() {
-        return vec![
-            "no thread waits: the kernel is busy, and is slow or in an endless loop".to_owned(),
-        ];
-    }
+    let mut causes = deadlocks(grid, groups, needs, &waiting);
+    let state = match movement {
+        None if waiting.is_empty() => LaunchState::Running,
+        None => LaunchState::Waiting,
+        Some(Movement::ThreadsMoved) if causes.is_empty() => LaunchState::Running,
+        Some(Movement::BlocksFinished) if causes.is_empty() => LaunchState::Progressing,
+        Some(_) => LaunchState::Stuck,
+    };
 
+    let needed = waiting.iter().flat_map(|&index| needs[index].providers());
+    let behind = needed.filter(|it| !waits(it)).sorted().dedup().collect_vec();
+    let activity = match movement {
+        None if waiting.is_empty() => "the kernel is busy, and is slow or in an endless loop",
+        None => "the kernel is at work, or they are in an endless loop",
+        Some(Movement::None) => {
+            "nothing has moved since the first look, though warplock knows of no wait there"
+        }
+        Some(Movement::ThreadsMoved) => {
+            "the kernel has moved since the first look, so it is slow or in an endless loop"
+        }
+        Some(Movement::BlocksFinished) => {
+            "blocks have finished since the first look, so the kernel is making progress"
+        }
+    };
+    if waiting.is_empty() {
+        causes.push(format!("no thread waits: {activity}"));
+    } else if !behind.is_empty() {
+        causes.push(format!("the threads of {} are behind: {activity}", names(behind)));
+    }
+    (state, causes)
+}
+
+/// The waits that no running thread can end: those with no provider, and the cycles.
+fn deadlocks(
+    grid: &Grid<'_>,
+    groups: &[Group<'_>],
+    needs: &[Needs],
+    waiting: &[usize],
+) -> Vec<String> {
+    let needed = |index: usize| needs[index].providers();
     let forsaken = waiting.iter().filter(|&&index| needed(index).next().is_none());
     let reasons = forsaken.map(|&index| (why_forsaken(grid, &groups[index], &needs[index]), index));
     let reasons = reasons.into_group_map().into_iter().sorted_by_key(|(_, indices)| indices[0]);
@@ -46,16 +87,6 @@ pub(super) fn causes(grid: &Grid<'_>, groups: &[Group<'_>], needs: &[Needs]) -> 
         cycle.iter().for_each(|&index| is_explained[index] = true);
         causes.push(tell_cycle(cycle));
     }
-
-    let behind =
-        waiting.iter().flat_map(|&index| needed(index)).filter(|it| !waits(it)).sorted().dedup();
-    let behind = behind.collect_vec();
-    causes.extend((!behind.is_empty()).then(|| {
-        format!(
-            "the threads of {} are behind: the kernel is at work, or they are in an endless loop",
-            names(behind)
-        )
-    }));
     causes
 }
 

@@ -1,19 +1,29 @@
 //! Says what the threads of a core dump wait for.
 //!
-//! [`position`] places each thread in the kernel's control flow, and [`thread`] computes the kernel's values from
-//! its registers. With those, [`awaited`] names its wait, [`signals`] finds the threads that could end that, and
-//! [`story`] and [`cause`] tell it. `docs/hung.md` says what a dump cannot show.
+//! 1. [`exceptions`] looks for threads that trapped or raised an exception. If there are any, nothing else matters.
+//! 2. [`position`] places each thread in the kernel's control flow, and [`thread`] evaluates the kernel's SSA
+//!    values from the thread's registers.
+//! 3. [`awaited`] finds what each thread is blocked on. Given an earlier dump, [`movement`] drops the waits of
+//!    the threads that have moved since.
+//! 4. [`groups`] gathers the threads by wait, and [`signals`] finds the groups that could end each wait.
+//! 5. [`cause`] follows that wait-for graph to its root, and [`story`] puts it all into words.
+//!
+//! `docs/hung.md` says what a dump cannot show.
 
 mod awaited;
 mod barriers;
 mod cause;
+mod exceptions;
 mod groups;
 mod mbarrier;
+mod movement;
 mod polls;
 mod position;
 mod signals;
 mod story;
 mod thread;
+
+use itertools::Itertools;
 
 use crate::Kernel;
 use crate::core_dump::Grid;
@@ -21,23 +31,63 @@ use crate::facts::flow::Flow;
 use crate::facts::program::Program;
 use crate::facts::values::{Relays, Values};
 
+use awaited::Awaited;
 use position::{Positions, Stacks};
+use thread::Location;
 
 /// What one launch was doing when its dump was taken.
 #[derive(Clone, Debug)]
 pub struct Hang {
-    /// Its shape, with the blocks that are not resident and the threads that have exited.
+    /// Its shape, with the number of blocks that are not resident and of threads that have exited.
     pub launch: String,
-    /// Its threads by where they stand, those that wait first. The texts call the first group `[1]`.
+    /// Whether it is getting anywhere.
+    pub state: LaunchState,
+    /// Its threads, grouped by what they do, with those that wait first. The texts call the first group `[1]`.
     pub groups: Vec<ThreadGroup>,
-    /// Why the waits do not end, or that there are none.
+    /// Why it is in that state.
     pub causes: Vec<String>,
+    /// Whether threads spin on global memory, which another GPU or the host could be about to write.
+    pub polls_global_memory: bool,
 }
 
-/// The threads, of all resident blocks, that wait at one place for one thing, or that run in one loop.
+/// Whether a launch is getting anywhere, from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LaunchState {
+    /// It started after the earlier dump, or blocks of it have finished since.
+    Progressing,
+    /// Threads are running, and all waits depend on those. It is slow, or in an endless loop.
+    Running,
+    /// Threads wait, in the only dump that there is.
+    Waiting,
+    /// Threads have not moved between two dumps, and no running thread can release them.
+    Stuck,
+    /// A thread has trapped or raised an exception.
+    Faulted,
+}
+
+impl LaunchState {
+    /// Its name in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Progressing => "progressing",
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Stuck => "stuck",
+            Self::Faulted => "faulted",
+        }
+    }
+
+    /// Whether nothing is seen to be wrong.
+    pub fn is_healthy(self) -> bool {
+        self <= Self::Running
+    }
+}
+
+/// Threads of all resident blocks that wait at one place for one thing, run in one loop, or faulted at one place.
 #[derive(Clone, Debug)]
 pub struct ThreadGroup {
-    /// `barrier`, `mbarrier`, `cluster`, `warp`, `spin` or `registers`, if they wait.
+    /// What they wait on: `barrier`, `mbarrier`, `cluster`, `warp`, `spin` or `registers`. In a
+    /// [faulted](LaunchState::Faulted) launch it is `trap` or `exception`. `None` if they are running.
     pub kind: Option<&'static str>,
     /// How many they are.
     pub threads: usize,
@@ -45,7 +95,7 @@ pub struct ThreadGroup {
     pub message: String,
     /// Empty if they are outside the kernel's code.
     pub place: CallPath,
-    /// The numbers of the message, by name.
+    /// The numbers in the message, by name.
     pub figures: Vec<(&'static str, i128)>,
     /// What could end their wait.
     pub signals: Vec<Signal>,
@@ -54,9 +104,9 @@ pub struct ThreadGroup {
 /// An instruction that could end a wait.
 #[derive(Clone, Debug)]
 pub struct Signal {
-    /// Empty if it is enough that the groups go on, wherever to.
+    /// Empty if no one instruction is needed, as when the groups may either reach a barrier or exit.
     pub place: CallPath,
-    /// The indices of the groups that can still come to it.
+    /// The indices of the groups that can still reach it.
     pub groups: Vec<usize>,
 }
 
@@ -64,18 +114,62 @@ pub struct Signal {
 pub type CallPath = Vec<usize>;
 
 impl Kernel {
-    /// What the threads of a launch of this kernel wait for.
+    /// What the threads of a launch of this kernel wait for. `earlier` has the launches of an earlier dump of
+    /// the same process, by which a launch that is stuck is told from one that is slow.
     #[doc(hidden)]
-    pub fn explain(&self, grid: &Grid<'_>) -> Hang {
-        let stacks = Stacks::new(self, grid);
-        let kernel = position::as_run(self);
+    pub fn explain(&self, grid: &Grid<'_>, earlier: Option<&[Grid<'_>]>) -> Hang {
+        if let Some(faulted) = exceptions::explain(self, grid) {
+            return faulted;
+        }
+        let before = match earlier.map(|grids| grids.iter().find(|it| it.is_same_launch(grid))) {
+            Some(None) => {
+                let cause = "this launch began after the first look, so the job is making progress";
+                return Hang::without_waits(grid, LaunchState::Progressing, Vec::new(), cause);
+            }
+            before => before.flatten(),
+        };
+
+        let stacks = Stacks::new(self, grid, before);
+        let kernel = position::with_converged_paths(self);
         let flow = Flow::new(&kernel, &stacks.pointees(self));
         let values = Values::new(&kernel, &flow, &Relays::default(), &stacks.instructions());
         let program = Program::with_values(&kernel, flow, values);
         let positions = Positions::new(&program, &stacks);
-        let standings = awaited::standings(&program, grid, &positions);
+        let mut standings = awaited::standings(&program, grid, &positions);
+        let movement = before.map(|before| {
+            let before = awaited::standings(&program, before, &positions);
+            movement::compare(&program, &before, &mut standings)
+        });
         let groups = groups::gather(&program, &standings);
-        story::tell(&program, grid, &groups)
+        let needs = (0..groups.len()).map(|it| signals::needs(&program, &groups, it)).collect_vec();
+        let (state, causes) = cause::diagnose(grid, &groups, &needs, movement);
+        let polls_global_memory = groups.iter().any(|group| {
+            matches!(
+                group.awaited(),
+                Some(Awaited::Word { location: None | Some(Location::Global(_)), .. })
+            )
+        });
+        let groups = groups.iter().zip(&needs);
+        let groups = groups.map(|(group, needs)| story::group(&program, grid, group, needs));
+        Hang {
+            launch: story::launch(grid),
+            state,
+            groups: groups.collect(),
+            causes,
+            polls_global_memory,
+        }
+    }
+}
+
+impl Hang {
+    fn without_waits(
+        grid: &Grid<'_>,
+        state: LaunchState,
+        groups: Vec<ThreadGroup>,
+        cause: &str,
+    ) -> Self {
+        let (launch, causes) = (story::launch(grid), vec![cause.to_owned()]);
+        Self { launch, state, groups, causes, polls_global_memory: false }
     }
 }
 

@@ -30,7 +30,8 @@ impl<'a> Polls<'a> {
         Self { program, waits: Waits::new(program) }
     }
 
-    pub(super) fn around(&self, block: BlockId) -> Option<Poll> {
+    /// The innermost polling loop that contains `block`, and that loop's header.
+    pub(super) fn around(&self, block: BlockId) -> Option<(Poll, BlockId)> {
         self.program.flow.loops_around(block).find_map(|within| {
             let mut waits = self.waits.waits.iter().filter(|wait| wait.poll.within == within);
             let wait = waits.find(|wait| wait.losers().contains(&block));
@@ -39,6 +40,7 @@ impl<'a> Polls<'a> {
                 .map(Poll::Endless)
                 .or_else(|| self.spin(within))
                 .or_else(|| self.dead(within))
+                .map(|poll| (poll, self.program.flow.loops[within].header))
         })
     }
 

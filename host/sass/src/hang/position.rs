@@ -16,16 +16,15 @@ use crate::isa::{self, Class, Register};
 pub(super) struct Stacks<'a>(Vec<(&'a [u64], CallPath)>);
 
 impl<'a> Stacks<'a> {
-    pub(super) fn new(kernel: &Kernel, grid: &'a Grid<'_>) -> Self {
-        let index = |address| {
-            let (symbol, offset) = grid.locate(address)?;
-            kernel.instruction_at(symbol, offset)
-        };
+    /// Those of a launch, and of the same launch in an earlier dump.
+    pub(super) fn new(kernel: &Kernel, grid: &'a Grid<'a>, before: Option<&'a Grid<'a>>) -> Self {
+        let index = |address| instruction_at(kernel, grid, address);
         let path = |stack: &[u64]| {
             let calls = stack[1..].iter().map_while(|&next| index(next)?.checked_sub(1));
             Some(std::iter::once(index(stack[0])?).chain(calls).collect())
         };
-        let stacks = grid.lanes().map(|lane| &lane.stack[..]).dedup().unique();
+        let lanes = grid.lanes().chain(before.into_iter().flat_map(Grid::lanes));
+        let stacks = lanes.map(|lane| &lane.stack[..]).dedup().unique();
         Self(stacks.filter_map(|stack| Some((stack, path(stack)?))).collect())
     }
 
@@ -40,8 +39,15 @@ impl<'a> Stacks<'a> {
     }
 }
 
-/// The kernel with both arms of each test for divergence. The checker follows only that for lanes that have diverged.
-pub(super) fn as_run(kernel: &Kernel) -> Kernel {
+/// The index of the instruction at a GPU address.
+pub(super) fn instruction_at(kernel: &Kernel, grid: &Grid<'_>, address: u64) -> Option<usize> {
+    let (symbol, offset) = grid.locate(address)?;
+    kernel.instruction_at(symbol, offset)
+}
+
+/// The kernel with both arms of each `BRA.DIV`. The checker follows only the arm for a diverged warp, but a real
+/// thread may be in either.
+pub(super) fn with_converged_paths(kernel: &Kernel) -> Kernel {
     let mut kernel = kernel.clone();
     for (next, instruction) in (1..kernel.instructions.len() as u32).zip(&mut kernel.instructions) {
         if instruction.tests_convergence() {
@@ -69,6 +75,8 @@ pub(super) struct Position {
     pub needs_warpgroup: bool,
     /// What the loop round it waits for.
     pub poll: Option<Poll>,
+    /// The header of the loop of `poll`.
+    pub poll_header: Option<BlockId>,
 }
 
 pub(super) struct Positions<'a>(FxHashMap<&'a [u64], Position>);
@@ -99,6 +107,7 @@ impl<'a> Positions<'a> {
             let last_issued =
                 (0..instruction).rfind(|index| !is_arithmetic(index)).and_then(event_at);
             let joins_warpgroup = |id| matches!(program.event(id).kind, EventKind::WarpgroupSync);
+            let (poll, poll_header) = polls.around(block).unzip();
             Some(Position {
                 instruction,
                 block,
@@ -107,7 +116,8 @@ impl<'a> Positions<'a> {
                 event: event_at(instruction),
                 barrier: last_issued.filter(waits),
                 needs_warpgroup: is_matrix(instruction) && last_issued.is_some_and(joins_warpgroup),
-                poll: polls.around(block),
+                poll,
+                poll_header,
             })
         };
         Self(stacks.0.iter().filter_map(|(stack, path)| Some((*stack, position(path)?))).collect())

@@ -26,6 +26,13 @@ pub(super) struct Needs {
     pub poll_writes: bool,
 }
 
+impl Needs {
+    /// The indices of the groups that could end the wait.
+    pub(super) fn providers(&self) -> impl Iterator<Item = usize> {
+        self.groups.iter().map(|&(group, _)| group)
+    }
+}
+
 /// The needs of the group with this index.
 pub(super) fn needs<'a>(program: &'a Program<'a>, groups: &[Group<'a>], index: usize) -> Needs {
     let members = &groups[index].members;

@@ -8,38 +8,33 @@ use super::awaited::{Arrivals, Awaited, Contents};
 use super::groups::Group;
 use super::mbarrier::MbarrierState;
 use super::position::call_path;
-use super::signals::{self, Needs};
-use super::thread::Location;
-use super::{Hang, Signal, ThreadGroup, cause};
+use super::signals::Needs;
+use super::thread::{Location, Thread};
+use super::{Signal, ThreadGroup, cause};
 use crate::core_dump::Grid;
 use crate::facts::program::Program;
 use crate::wording::{self, counted, numbered};
 
-pub(super) fn tell<'a>(program: &'a Program<'a>, grid: &Grid<'_>, groups: &[Group<'a>]) -> Hang {
-    let needs = (0..groups.len()).map(|index| signals::needs(program, groups, index)).collect_vec();
-    let tell = |(group, needs): (&Group<'_>, &Needs)| {
-        let (subject, is_one) = subject(grid, group);
-        let verb = if is_one { ["waits", "is running"] } else { ["wait", "are running"] };
-        let message = match group.awaited() {
-            Some(awaited) => format!("{subject} {} {}", verb[0], object(group, awaited)),
-            None if group.place.is_empty() => {
-                format!("{subject} {} code that is not followed", verb[1])
-            }
-            None => format!("{subject} {}", verb[1]),
-        };
-        ThreadGroup {
-            kind: group.awaited().map(kind),
-            threads: group.members.len(),
-            message,
-            place: group.place.clone(),
-            figures: group.awaited().map(figures).unwrap_or_default(),
-            signals: signals(program, needs),
-        }
+pub(super) fn group(
+    program: &Program<'_>,
+    grid: &Grid<'_>,
+    group: &Group<'_>,
+    needs: &Needs,
+) -> ThreadGroup {
+    let (subject, is_one) = subject(grid, &group.members.iter().map(|it| it.thread).collect_vec());
+    let [wait, run] = if is_one { ["waits", "is running"] } else { ["wait", "are running"] };
+    let message = match group.awaited() {
+        Some(awaited) => format!("{subject} {wait} {}", object(group, awaited)),
+        None if group.place.is_empty() => format!("{subject} {run} code that is not followed"),
+        None => format!("{subject} {run}"),
     };
-    Hang {
-        launch: launch(grid),
-        groups: groups.iter().zip(&needs).map(tell).collect(),
-        causes: cause::causes(grid, groups, &needs),
+    ThreadGroup {
+        kind: group.awaited().map(kind),
+        threads: group.members.len(),
+        message,
+        place: group.place.clone(),
+        figures: group.awaited().map(figures).unwrap_or_default(),
+        signals: signals(program, needs),
     }
 }
 
@@ -51,7 +46,7 @@ fn signals(program: &Program<'_>, needs: &Needs) -> Vec<Signal> {
     all.map(|(id, groups)| Signal { place: id.map(place).unwrap_or_default(), groups }).collect()
 }
 
-fn launch(grid: &Grid<'_>) -> String {
+pub(super) fn launch(grid: &Grid<'_>) -> String {
     let (resident, threads) = (grid.blocks.len() as u64, u64::from(grid.block.threads()));
     let exited = (resident * threads).saturating_sub(grid.lanes().count() as u64);
     let parts = [
@@ -64,12 +59,10 @@ fn launch(grid: &Grid<'_>) -> String {
 }
 
 /// `lane 0 of warps 0 and 1`, and whether that is singular.
-fn subject(grid: &Grid<'_>, group: &Group<'_>) -> (String, bool) {
-    let blocks =
-        group.members.chunk_by(|a, b| ptr::eq(a.thread.block, b.thread.block)).collect_vec();
-    let warps = blocks[0].chunk_by(|a, b| ptr::eq(a.thread.warp, b.thread.warp)).map(|lanes| {
-        let mask = lanes.iter().fold(0, |mask, it| mask | 1 << it.thread.lane.number);
-        (lanes[0].thread.warp.number, mask)
+pub(super) fn subject(grid: &Grid<'_>, threads: &[Thread<'_>]) -> (String, bool) {
+    let blocks = threads.chunk_by(|a, b| ptr::eq(a.block, b.block)).collect_vec();
+    let warps = blocks[0].chunk_by(|a, b| ptr::eq(a.warp, b.warp)).map(|lanes| {
+        (lanes[0].warp.number, lanes.iter().fold(0, |mask, it| mask | 1 << it.lane.number))
     });
     let warps = warps.collect_vec();
     let is_whole = |&(warp, mask): &(u32, u32)| {
@@ -81,12 +74,12 @@ fn subject(grid: &Grid<'_>, group: &Group<'_>) -> (String, bool) {
         Ok(mask) => (format!("{} of {names}", wording::lanes(mask)), blocks[0].len() == 1),
         Err(_) => (format!("{} threads of {names}", blocks[0].len()), false),
     };
-    let block = cause::block_name(grid, group.first().thread.block);
+    let block = cause::block_name(grid, threads[0].block);
     match blocks.len() {
         _ if grid.block_count() == 1 => (own, is_one),
         1 => (format!("{own} of {block}"), is_one),
         count => (
-            format!("{} threads of {count} blocks, such as {own} of {block},", group.members.len()),
+            format!("{} threads of {count} blocks, such as {own} of {block},", threads.len()),
             false,
         ),
     }
@@ -105,9 +98,11 @@ fn kind(awaited: Awaited) -> &'static str {
 
 fn object(group: &Group<'_>, awaited: Awaited) -> String {
     let so_far = |arrivals: Option<Arrivals>| {
-        arrivals
-            .map(|it| format!(", which has {} of {} threads", it.arrived, it.expected))
-            .unwrap_or_default()
+        let Some(Arrivals { arrived, expected, is_lower_bound }) = arrivals else {
+            return String::new();
+        };
+        let at_least = if is_lower_bound { "at least " } else { "" };
+        format!(", which has {at_least}{arrived} of {expected} threads")
     };
     match awaited {
         Awaited::Barrier { id: Some(id), arrivals, .. } => {
@@ -194,7 +189,7 @@ fn figures(awaited: Awaited) -> Vec<(&'static str, i128)> {
                 figure("parity", Some(parity)),
                 Some(("owed", owed.into())),
             ];
-            [&count(Some(Arrivals { arrived, expected }))[..], &own].concat()
+            [&count(Some(Arrivals { arrived, expected, is_lower_bound: false }))[..], &own].concat()
         }
         Awaited::Mbarrier { offset, .. } => vec![figure("offset", offset)],
         Awaited::Word { location, contents, .. } => vec![
@@ -202,8 +197,7 @@ fn figures(awaited: Awaited) -> Vec<(&'static str, i128)> {
                 Location::Global(address) => ("word", address.into()),
                 Location::Shared(offset) => ("offset", offset.into()),
             }),
-            contents
-                .map(|(Contents::InMemory(it) | Contents::InRegister(it))| ("value", it.into())),
+            contents.map(|it| ("value", it.value().into())),
         ],
         _ => Vec::new(),
     };

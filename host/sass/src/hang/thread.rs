@@ -41,6 +41,14 @@ pub(super) enum Location {
 }
 
 impl<'a> Thread<'a> {
+    /// Every resident thread, block by block and warp by warp, with no position yet.
+    pub(super) fn all(grid: &'a Grid<'a>) -> impl Iterator<Item = Self> {
+        let warps = grid.blocks.iter().flat_map(|it| it.warps.iter().map(move |warp| (it, warp)));
+        warps.flat_map(move |(block, warp)| {
+            warp.lanes.iter().map(move |lane| Self { grid, block, warp, lane, position: None })
+        })
+    }
+
     pub(super) fn is_active(&self) -> bool {
         self.warp.active >> self.lane.number & 1 == 1
     }

@@ -1,11 +1,12 @@
-//! `warplock why`, on dumps that an H200 gave and on scripts that act as the driver does.
+//! `warplock why`, on dumps from real GPUs. Running jobs are in [`live`] and [`transparency`].
+
+mod live;
+mod mock;
+mod transparency;
 
 use std::{
     fs::{self, File},
     path::{Path, PathBuf},
-    process::Stdio,
-    thread,
-    time::Duration,
 };
 
 use assert_cmd::Command;
@@ -14,18 +15,10 @@ use rayon::prelude::*;
 use sass_cases::HungCase;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use warplock_review::{DumpFile, Reviewer};
+use warplock_review::{DumpFile, Input, Reviewer};
 use warplock_toolchain::Toolchain;
 
 use crate::{check, refusal, stdout, warplock};
-
-/// Makes its pipe, and copies the dump `$1` when asked to. The file `$2` then has the id of a daemon of its own.
-const DRIVER: &str = r#"
-    setsid sh -c 'echo $$ > "$0"; exec sleep 600' "$2" > /dev/null 2>&1 &
-    until [ -s "$2" ]; do sleep 0.01; done
-    pipe=${CUDA_COREDUMP_PIPE/\%p/$$}
-    mkfifo "$pipe" && exec 3<> "$pipe" && echo ready && read -r -n 1 <&3
-    cp "$1" "${CUDA_COREDUMP_FILE/\%p/$$}""#;
 
 pub(crate) fn kernels() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../sass-cases/kernels")
@@ -58,23 +51,6 @@ impl Dump {
 
     fn json(&self, status: i32) -> Value {
         serde_json::from_str(&stdout(self.why().arg("--format=json"), status)).unwrap()
-    }
-
-    /// `warplock why` on a program that gives this dump.
-    fn program(&self, options: &[&str]) -> std::process::Command {
-        crate::fetch_tools();
-        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_warplock"));
-        command.env("TMPDIR", self.folder.path()).arg("why").args(options);
-        command
-            .args(["--", "bash", "-c", DRIVER, "driver"])
-            .arg(&self.file)
-            .arg(self.folder.path().join("daemon"));
-        command
-    }
-
-    fn has_daemon(&self) -> bool {
-        let id = fs::read_to_string(self.folder.path().join("daemon")).unwrap();
-        Path::new("/proc").join(id.trim()).exists()
     }
 }
 
@@ -181,7 +157,9 @@ fn a_cut_or_foreign_dump_is_refused_in_a_line() {
         fs::write(&dump.file, foreign).unwrap();
         assert!(refusal(&mut dump.why()).contains("is not a GPU core dump"));
     }
-    assert!(refusal(warplock().arg("why").arg(dump.folder.path())).contains("not a regular file"));
+    assert!(
+        refusal(warplock().arg("why").arg(dump.folder.path())).contains("is not a GPU core dump")
+    );
 }
 
 #[test]
@@ -191,7 +169,7 @@ fn no_damage_to_a_dump_causes_a_panic() {
         let dump = Dump::of(name);
         let review = Reviewer::new(Toolchain::new().unwrap())
             .kernel(name.to_string())
-            .explain(&dump.file)
+            .review(&Input::open(&dump.file).unwrap())
             .unwrap();
         let (whole, mut random) = (fs::read(&dump.file).unwrap(), fastrand::Rng::with_seed(1));
         // The tables follow the cubins.
@@ -219,63 +197,50 @@ fn section_table(dump: &[u8]) -> usize {
 }
 
 #[test]
-fn a_program_is_dumped_after_its_time_and_leaves_no_process() {
+fn a_dump_that_is_cut_while_it_is_open_is_an_error_and_not_a_signal() {
     let dump = Dump::of("cycle");
-    let output = dump.program(&["--after", "3"]).output().unwrap();
-    let [printed, notes] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
-    assert!(
-        printed.starts_with("ready\n`cycle`") && printed.contains("a cycle"),
-        "{printed}{notes}"
-    );
-    let kept = notes.trim().strip_prefix("note: the dump is kept in ").unwrap();
-    assert_eq!(fs::read(kept).unwrap(), fs::read(&dump.file).unwrap());
-    assert_eq!((output.status.code(), dump.has_daemon()), (Some(1), false));
+    let open = DumpFile::open(&dump.file, &dump.file).unwrap();
+    File::options().write(true).open(&dump.file).unwrap().set_len(4096).unwrap();
+    let error = Reviewer::new(Toolchain::new().unwrap()).explain(&open, None).unwrap_err();
+    assert!(error.to_string().contains("is cut short"), "{error}");
 }
 
 #[test]
-fn a_program_is_dumped_on_ctrl_c() {
-    let dump = Dump::of("busy");
-    let printed = dump.folder.path().join("printed");
-    let mut why = dump
-        .program(&[])
-        .stdout(File::create(&printed).unwrap())
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap();
-    while fs::read(&printed).unwrap().is_empty() && why.try_wait().unwrap().is_none() {
-        thread::sleep(Duration::from_millis(10));
+fn a_compressed_dump_gives_the_same_report() {
+    let dump = Dump::of("cycle");
+    let plain = dump.json(1);
+    let gzip = Command::new("gzip").pipe_stdin(&dump.file).unwrap().unwrap().stdout;
+    for packed in [fs::read(kernels().join("../dumps/cycle.nvcudmp.zst")).unwrap(), gzip] {
+        fs::write(&dump.file, &packed).unwrap();
+        assert_eq!(dump.json(1), plain);
+        fs::write(&dump.file, &packed[..packed.len() / 2]).unwrap();
+        assert!(refusal(&mut dump.why()).contains("is cut short"));
     }
-    Command::new("sh").args(["-c", &format!("kill -INT {}", why.id())]).assert().success();
-    assert_eq!((why.wait().unwrap().code(), dump.has_daemon()), (Some(0), false));
-    assert!(fs::read_to_string(printed).unwrap().contains("the kernel is busy"));
 }
 
 #[test]
-fn a_program_that_ends_first_keeps_its_input_output_and_status() {
-    let folder = tempfile::tempdir().unwrap();
-    let run = |script| {
-        warplock()
-            .env("TMPDIR", folder.path())
-            .args(["why", "--", "sh", "-c", script])
-            .write_stdin("in")
-            .assert()
-    };
-    run("cat; printf err >&2; exit 7").code(7).stdout("in").stderr("err");
-    run("kill -TERM $$").code(143);
-    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
-}
-
-#[test]
-fn it_says_where_no_dump_can_be_taken() {
-    assert!(
-        refusal(warplock().args(["why", "--after", "0", "--", "sleep", "600"]))
-            .contains("no dump can be taken")
+fn a_trap_is_on_its_own_line_and_not_on_that_of_the_next() {
+    let report = Dump::of("trap").json(1);
+    let (kernel, fault) = (&report["kernels"][0], &report["kernels"][0]["faults"][0]);
+    // The line of `prices[day + 1]` in `gpu-tests/kernels/trap.rs`, when the dump was taken.
+    assert_eq!(
+        json!([kernel["state"], kernel["waits"], fault["message"], fault["line"]]),
+        json!(["faulted", [], "lane 31 of warp 2 trapped", 12])
     );
-    assert!(refusal(warplock().args(["why", "--", "./absent"])).contains("cannot run ./absent"));
+}
 
-    let dump = Dump::of("busy");
-    fs::remove_file(&dump.file).unwrap();
-    let output = dump.program(&["--after", "3"]).output().unwrap();
-    assert!(String::from_utf8(output.stderr).unwrap().contains("the driver wrote no dump"));
-    assert_eq!((output.status.code(), dump.has_daemon()), (Some(2), false));
+#[test]
+fn an_exception_is_on_the_instruction_that_raised_it() {
+    let text = stdout(&mut Dump::of("illegal_address").why(), 1);
+    for words in ["stopped on an illegal address", "out[TID] = work(n);", "STG.E", "it is not hung"]
+    {
+        assert!(text.contains(words), "{text}");
+    }
+}
+
+#[test]
+fn an_idle_process_is_no_error_beside_others_and_decides_nothing_alone() {
+    let [idle, stuck] = ["idle", "cycle"].map(Dump::of);
+    assert!(stdout(idle.why().arg(&stuck.file), 1).contains("no kernel was running"));
+    assert_eq!(idle.json(2)["processes"][0]["state"], "idle");
 }
