@@ -126,6 +126,33 @@ fn a_stored_snapshot_is_migrated_unless_the_code_has_changed() {
 }
 
 #[test]
+fn proxy_fences_and_griddepcontrol_show_and_older_snapshots_are_upgraded() {
+    let review = |body: &str| {
+        let module = ".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry k()";
+        let source = Source::ptx("k", format!("{module} {{ {body} membar.gl; ret; }}"));
+        let reviewer = Reviewer::new(Toolchain::new().unwrap()).targets(["sm_90".parse().unwrap()]);
+        reviewer.review(&source.into()).unwrap()
+    };
+    let shown = ["sm_90".parse().unwrap()];
+    let (plain, dependent) =
+        (review(""), review("griddepcontrol.wait; griddepcontrol.launch_dependents;"));
+    insta::assert_snapshot!(diff(&plain.snapshot(), &dependent.snapshot()), @r"
+    +    griddepcontrol.wait
+    +    griddepcontrol.launch_dependents
+    +    ACQBULK
+    +    PREEXIT
+    ");
+    let fenced = review("fence.proxy.async.shared::cta;").folded_snapshot(&[]);
+    assert!(diff(&plain.folded_snapshot(&[]), &fenced).contains("+FENCE.VIEW.ASYNC"));
+
+    // 0.1.0 wrote for `dependent` what is now written for `plain`.
+    let upgraded = |stored: String| dependent.upgrade_snapshot(&stored, &shown);
+    assert_eq!(upgraded(plain.snapshot()).unwrap(), dependent.snapshot());
+    assert_eq!(upgraded(plain.folded_snapshot(&shown)).unwrap(), dependent.folded_snapshot(&shown));
+    assert!(matches!(upgraded(review("bar.sync 0;").snapshot()), Err(Error::StaleSnapshot(_))));
+}
+
+#[test]
 fn every_snapshot_is_short_enough_to_read() {
     for entry in std::fs::read_dir(sass_snapshots::Store::of_repository().folder()).unwrap() {
         let file = entry.unwrap().path();

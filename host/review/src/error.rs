@@ -69,7 +69,7 @@ pub enum Error {
     #[error("`{}` {reason}; give one --arg for each parameter, in order, and name the kernel with --kernel", shortened(.kernel))]
     Misfit { kernel: String, reason: String },
 
-    #[error("the stored snapshot is not what {} gives now; review that change in format 1, and then migrate", .0.display())]
+    #[error("the stored snapshot is not what {} gives now; take a new snapshot, and review its diff", .0.display())]
     StaleSnapshot(PathBuf),
 
     #[error("the driver could not assemble the PTX ({0}); leave out the JIT to use ptxas")]

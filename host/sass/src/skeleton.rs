@@ -48,8 +48,8 @@ impl Kernel {
         self.outline(is_structural, skeleton_text)
     }
 
-    /// The [skeleton](Self::skeleton) with what barriers need besides: their ids and counts, the addresses of
-    /// mbarriers, arrivals at the cluster's barrier, and changes to a warp's registers.
+    /// The [skeleton](Self::skeleton), plus the ids and counts of barriers, the addresses of mbarriers, arrivals
+    /// at the cluster's barrier, and `setmaxnreg`.
     pub fn skeleton_with_barriers(&self) -> Outline {
         self.outline(
             |instruction| is_structural(instruction) || instruction.class == Class::Signal,
@@ -63,6 +63,15 @@ impl Kernel {
         let opcode =
             |instruction| barrier_text(instruction, "").replace("@P ", "").trim_end().to_owned();
         self.instructions.iter().filter(|it| synchronises(it)).map(opcode).collect()
+    }
+
+    /// The kernel as the snapshots of 0.1.0 saw it, with no proxy fence and no `griddepcontrol`.
+    pub fn without_async_ordering(&self) -> Self {
+        let mut kernel = self.clone();
+        for instruction in kernel.instructions.iter_mut().filter(|it| orders_async_work(it)) {
+            (instruction.class, instruction.text) = (Class::Idle, "NOP".into());
+        }
+        kernel
     }
 
     /// Every instruction but the padding, with the labels numbered in order.
@@ -115,8 +124,14 @@ impl Kernel {
     }
 }
 
+/// Whether it is `fence.proxy.async`, `griddepcontrol.wait` or `griddepcontrol.launch_dependents`.
+fn orders_async_work(instruction: &Instruction) -> bool {
+    matches!(isa::mnemonic(&instruction.text), "FENCE" | "ACQBULK" | "PREEXIT")
+}
+
 fn is_structural(instruction: &Instruction) -> bool {
     match instruction.class {
+        _ if orders_async_work(instruction) => true,
         Class::Compute | Class::Idle => false,
         Class::External | Class::Signal => instruction.text.contains('['),
         _ => !matches!(isa::mnemonic(&instruction.text), "LDL" | "STL"),
@@ -126,6 +141,7 @@ fn is_structural(instruction: &Instruction) -> bool {
 fn synchronises(instruction: &Instruction) -> bool {
     use Class::*;
     match instruction.class {
+        _ if orders_async_work(instruction) => true,
         // Before Volta, `.CV` and `.WT` mark the accesses that other threads see.
         Load | Store => [".STRONG", ".CV", ".WT"].iter().any(|it| instruction.text.contains(it)),
         Open | Break | Yield | Barrier | Signal | WarpSync | Collective | Atomic | Fence => true,
@@ -236,6 +252,17 @@ mod tests {
             kernel.skeleton().to_string(),
             "    BAR.SYNC\n    BAR.ARV\n    BAR.RED.OR\n    SYNCS.PHASECHK.TRANS64.TRYWAIT\n    EXIT\n"
         );
+    }
+
+    #[test]
+    fn proxy_fences_and_griddepcontrol_are_shown_and_counted() {
+        let kernel = kernel(90, "ACQBULK; @P0 FENCE.VIEW.ASYNC.S; PREEXIT; EXIT");
+        assert_eq!(
+            kernel.skeleton().to_string(),
+            "    ACQBULK\n    @P FENCE.VIEW.ASYNC.S\n    PREEXIT\n    EXIT\n"
+        );
+        assert_eq!(kernel.synchronisation(), ["ACQBULK", "FENCE.VIEW.ASYNC.S", "PREEXIT"]);
+        assert_eq!(kernel.without_async_ordering().skeleton().to_string(), "    EXIT\n");
     }
 
     #[test]

@@ -54,16 +54,19 @@ fn fields(value: &Value, path: &str) -> BTreeSet<String> {
 }
 
 /// A later checker may find more, so the verdicts are not part of the format.
-fn without_verdicts(snapshot: &str) -> String {
+fn with_verdicts_of(current: &str, released: &str) -> String {
     let is_verdict = |line: &&str| {
         matches!(line.split(' ').next(), Some("clean" | "warning" | "error" | "unknown"))
     };
-    snapshot.lines().filter(|line| !is_verdict(line)).join("\n")
+    let mut verdicts = current.lines().filter(is_verdict);
+    let lines = released.lines();
+    lines.map(|line| if is_verdict(&line) { verdicts.next().unwrap() } else { line }).join("\n")
 }
 
 #[test]
-fn a_snapshot_of_the_same_code_is_the_same() {
+fn a_snapshot_of_the_same_code_is_the_same_or_is_upgraded() {
     crate::fetch_tools();
+    let shown = ["sm_90", "compute_52:sm_90"].map(|it| it.parse().unwrap());
     for file in stored("snapshot") {
         let input = Input::open(input_of(&file)).unwrap();
         let review = Reviewer::new(Toolchain::new().unwrap()).review(&input).unwrap();
@@ -71,9 +74,17 @@ fn a_snapshot_of_the_same_code_is_the_same() {
         let current = if released.starts_with("warplock snapshot 1:") {
             review.snapshot()
         } else {
-            review.folded_snapshot(&["sm_90", "compute_52:sm_90"].map(|it| it.parse().unwrap()))
+            review.folded_snapshot(&shown)
         };
-        snapbox::assert_data_eq!(without_verdicts(&current), without_verdicts(&released));
+        let released = with_verdicts_of(&current, &released);
+        assert_eq!(review.upgrade_snapshot(&released, &shown).unwrap(), current);
+        assert_eq!(
+            review.migrate_snapshot(&released, &shown).unwrap(),
+            review.folded_snapshot(&shown)
+        );
+        if !current.contains("FENCE.VIEW.ASYNC") {
+            snapbox::assert_data_eq!(current.trim_end(), released);
+        }
     }
 }
 

@@ -120,7 +120,7 @@ fn synchronises(statement: &Statement<'_>) -> bool {
     match statement.mnemonic() {
         "ld" | "st" => statement.is_ordered(),
         "atom" | "red" | "membar" | "fence" | "bar" | "barrier" | "mbarrier" | "nanosleep"
-        | "vote" | "match" | "shfl" | "redux" | "elect" => true,
+        | "vote" | "match" | "shfl" | "redux" | "elect" | "griddepcontrol" => true,
         _ => false,
     }
 }
