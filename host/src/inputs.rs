@@ -26,9 +26,9 @@ pub(crate) struct BuildArgs {
     #[arg(short, long = "target", value_name = "TARGET")]
     #[expect(clippy::doc_markdown, reason = "this is help text")]
     pub(crate) targets: Vec<Target>,
-    /// Only these kernels, by a name, a symbol or a pattern with `*`
-    #[arg(short, long)]
-    pub(crate) kernel: Option<String>,
+    /// Only these kernels, by a name, a symbol or a pattern with `*`. It may be repeated
+    #[arg(short, long = "kernel", value_name = "KERNEL")]
+    pub(crate) kernels: Vec<String>,
     /// The only functions that function pointers lead to: a name or a pattern
     #[arg(long, value_name = "NAME")]
     callee: Option<String>,
@@ -170,10 +170,9 @@ impl BuildArgs {
         let mut launch = Launch::default();
         (launch.grid, launch.cluster) = (self.grid, self.cluster);
         launch.arguments = self.arguments.iter().map(|typed| (&typed.argument).into()).collect();
-        Reviewer::new(toolchain)
+        (self.kernels.iter().cloned().fold(Reviewer::new(toolchain), Reviewer::kernel))
             .launch(launch)
             .targets(self.targets.clone())
-            .kernel(self.kernel.clone())
             .callee(self.callee.clone())
             .block(self.block)
             .show_progress()

@@ -7,7 +7,7 @@ use anstyle::Style;
 use anyhow::Result;
 use itertools::Itertools;
 use serde_json::json;
-use warplock_review::{Reviewer, printable, shortened};
+use warplock_review::{Keep, Reviewer, printable, shortened};
 use warplock_sass::demangle;
 use warplock_toolchain::{Target, Toolchain};
 
@@ -27,8 +27,8 @@ pub(crate) struct Args {
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// Only these kernels, by a name, a symbol or a pattern with `*`
-    #[arg(short, long, requires = "inputs")]
-    kernel: Option<String>,
+    #[arg(short, long = "kernel", value_name = "KERNEL", requires = "inputs")]
+    kernels: Vec<String>,
     /// Unpack or build the code for this GPU alone, which is quicker
     #[arg(short, long = "target", value_name = "TARGET", requires = "inputs")]
     targets: Vec<Target>,
@@ -47,8 +47,9 @@ impl Args {
         }
         let mut omissions = Omissions::default();
         let inputs = self.compiler.open_each(&self.inputs, &mut omissions)?;
-        let reviewer = Reviewer::new(Toolchain::new()?).targets(self.targets).kernel(self.kernel);
-        let symbols = reviewer.findings_only().show_progress().symbols(&inputs)?;
+        let reviewer = Reviewer::new(Toolchain::new()?).targets(self.targets);
+        let reviewer = self.kernels.into_iter().fold(reviewer, Reviewer::kernel);
+        let symbols = reviewer.keep(Keep::Verdicts).show_progress().symbols(&inputs)?;
         let kernels = omissions.sift(&inputs, symbols).into_iter().flat_map(|(file, symbols)| {
             symbols
                 .into_iter()

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use warplock_formats::ptx::{self, Location};
 use warplock_sass::{Kernel, Mark, Outline};
 
@@ -30,8 +31,8 @@ pub(crate) struct Row {
     /// The warps that run it, if it is a sync and they are known.
     pub(crate) role: Option<String>,
     pub(crate) place: Option<Place>,
-    /// The kernel's own line that it was inlined into, which tells the copies of a helper apart.
-    pub(crate) call: Option<Place>,
+    /// That line and the calls that it was inlined at, which tell the copies of a helper apart.
+    pub(crate) chain: Vec<Place>,
 }
 
 impl KernelReview {
@@ -59,15 +60,15 @@ impl KernelReview {
                 marks: self.analysis.marks(index).collect(),
                 role: self.analysis.role(index).map(str::to_owned),
                 place: Place::of(self, instruction),
-                call: Place::in_kernel(self, instruction),
+                chain: Place::chain(self, instruction),
             }
         });
         rows.collect()
     }
 
     fn ptx_rows(&self, text: &str) -> Vec<Row> {
-        let (files, mut body, mut place) = (ptx::files(text), 0..0, None);
-        let (mut outermost, mut call) = (HashMap::new(), None);
+        let (files, mut body) = (ptx::files(text), 0..0);
+        let (mut chains, mut chain) = (HashMap::<_, Vec<_>>::new(), Vec::new());
         ptx::functions(text, |function| {
             if function.symbol == self.symbol {
                 body = function.lines.clone();
@@ -76,14 +77,18 @@ impl KernelReview {
         let rows = ptx::lines(text).take(body.end).skip(body.start).filter_map(|line| {
             // nvcc gives the line of a call ahead of the lines that were inlined there from a header.
             if let Some(location) = Location::on(&line) {
-                let caller = Location::call_on(&line).map(|it| *outermost.get(&it).unwrap_or(&it));
-                let root = caller.unwrap_or(location);
-                outermost.insert(location, root);
-                let file_of = |it: Location| files.get(&it.file).filter(|_| it.line > 0);
-                let own = file_of(location)
-                    .and_then(|it| Place::outside_headers(self, it, location.line));
-                place = own.or(place.take());
-                call = file_of(root).map(|it| Place::new(self, it, root.line)).or(call.take());
+                let file = files.get(&location.file).filter(|_| location.line > 0);
+                let own = file.and_then(|file| Place::outside_headers(self, file, location.line));
+                let calls = Location::call_on(&line).and_then(|call| chains.get(&call));
+                let found = own
+                    .into_iter()
+                    .chain(calls.into_iter().flatten().cloned())
+                    .dedup()
+                    .collect_vec();
+                if !found.is_empty() {
+                    chain.clone_from(&found);
+                }
+                chains.insert(location, found);
                 return None;
             }
             let words: Vec<_> = line.split_whitespace().collect();
@@ -96,8 +101,8 @@ impl KernelReview {
                 }
                 _ => Some(Row {
                     text: format!("  {}", words.join(" ")),
-                    place: place.clone(),
-                    call: call.clone(),
+                    place: chain.first().cloned(),
+                    chain: chain.clone(),
                     ..Row::default()
                 }),
             }

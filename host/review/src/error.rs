@@ -39,6 +39,9 @@ pub enum Error {
     #[error("{} {reason}", .file.display())]
     BadDump { file: PathBuf, reason: String },
 
+    #[error("the baseline {} {reason}", .file.display())]
+    BadBaseline { file: PathBuf, reason: String },
+
     #[error("no kernel was running when {} was taken; if the program is stuck, look at its host threads", .0.display())]
     NothingRunning(PathBuf),
 

@@ -25,9 +25,12 @@
 //!
 //! [`Review::snapshot`] and the shorter [`Review::folded_snapshot`] are texts to give to `insta`.
 
+mod baseline;
 mod code;
 mod core_dump;
 mod error;
+mod fingerprint;
+mod frames;
 mod input;
 mod names;
 mod pipeline;
@@ -46,10 +49,11 @@ pub use warplock_sass::{Finding, Rule, Verdict};
 // For the `warplock` command. Any release may change these.
 #[doc(hidden)]
 pub use {
+    baseline::Baseline,
     core_dump::{DumpFile, Explanation},
     input::{Contents, Form},
     names::{printable, shortened, some_of},
-    reviewer::Driver,
+    reviewer::{Driver, Keep},
 };
 
 type Result<T> = std::result::Result<T, Error>;

@@ -1,19 +1,26 @@
 //! What a review found.
 
 use std::{
+    collections::BTreeMap,
     fmt,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use itertools::Itertools;
-use warplock_sass::{Analysis, Finding, Instruction, Kernel, PtxModule, Rule, Verdict, is_called};
+use warplock_sass::{
+    Analysis, Finding, Instruction, Kernel, Label, PtxModule, Rule, Verdict, demangle, is_called,
+};
 use warplock_toolchain::{Ptx, Source, Target};
+
+use crate::{fingerprint::Identity, names::shortened};
 
 /// The verdicts on one input. It displays as its findings, in plain text.
 #[derive(Debug)]
 pub struct Review {
     pub(crate) file: PathBuf,
+    /// What tells it from the other builds of its kernels in a compiler's cache.
+    pub(crate) variant: Option<String>,
     pub(crate) source: Option<Source>,
     pub(crate) kernels: Vec<KernelReview>,
     pub(crate) unsupported: Vec<(Target, String)>,
@@ -35,7 +42,13 @@ pub struct KernelReview {
     /// `None` for code of an architecture that the tools do not know.
     pub(crate) target: Option<Target>,
     pub(crate) assembler: Arc<str>,
+    /// The translation unit of a binary that it is in. Two may each have a static kernel of one name.
+    pub(crate) unit: Option<String>,
     pub(crate) analysis: Analysis,
+    /// The instructions that the analysis points at, by index. The rest of the code may not be kept.
+    pub(crate) cited: BTreeMap<usize, Instruction>,
+    /// One for each finding, and then one if it is `unknown`.
+    pub(crate) identities: Vec<Identity>,
     pub(crate) code: Option<Kernel>,
     pub(crate) cubin: Option<Arc<[u8]>>,
     pub(crate) module: Option<Arc<Module>>,
@@ -87,6 +100,13 @@ impl Review {
         let chosen =
             self.kernels.iter_mut().filter(|each| kernel.is_none_or(|name| each.is_called(name)));
         chosen.for_each(|kernel| kernel.analysis.allow(rule));
+        self.identify();
+    }
+
+    /// What people know one of its kernels by.
+    pub(crate) fn title_of(&self, kernel: &KernelReview) -> String {
+        let variant = self.variant.iter().map(|variant| format!("[{variant}]"));
+        [shortened(&kernel.title()).into_owned()].into_iter().chain(variant).join(" ")
     }
 
     /// The reviews of one kernel after another, each on all its targets.
@@ -103,6 +123,47 @@ impl fmt::Display for Review {
 }
 
 impl KernelReview {
+    /// With no code, and so none of its instructions to point at.
+    pub(crate) fn new(
+        symbol: &str,
+        target: Option<Target>,
+        assembler: Arc<str>,
+        analysis: Analysis,
+    ) -> Self {
+        Self {
+            symbol: symbol.to_owned(),
+            name: demangle(symbol),
+            callee: None,
+            target,
+            assembler,
+            unit: None,
+            analysis,
+            cited: BTreeMap::new(),
+            identities: Vec::new(),
+            code: None,
+            cubin: None,
+            module: None,
+        }
+    }
+
+    /// Gives it the code that was analysed.
+    pub(crate) fn with_code(self, code: Kernel) -> Self {
+        let labels = self.findings().iter().flat_map(Finding::labels).map(Label::instruction);
+        let indices = labels.chain(self.analysis.unknown_place());
+        let cited =
+            indices.filter_map(|index| Some((index, code.instructions().get(index)?.clone())));
+        Self { cited: cited.collect(), code: Some(code), ..self }
+    }
+
+    /// The instructions of one of its findings, each with the part that it plays.
+    pub(crate) fn labelled<'a>(
+        &'a self,
+        finding: &'a Finding,
+    ) -> impl Iterator<Item = (&'a Instruction, &'a str)> {
+        let labels = finding.labels().iter();
+        labels.filter_map(|label| Some((self.cited.get(&label.instruction())?, label.text())))
+    }
+
     /// The name in the binary.
     pub fn symbol(&self) -> &str {
         &self.symbol
@@ -153,7 +214,7 @@ impl KernelReview {
     /// The instruction that that reason is about, if it is about one.
     #[doc(hidden)]
     pub fn unknown_place(&self) -> Option<&Instruction> {
-        self.sass()?.instructions().get(self.analysis.unknown_place()?)
+        self.cited.get(&self.analysis.unknown_place()?)
     }
 
     /// What the verdict takes to be so, though the code does not show it.

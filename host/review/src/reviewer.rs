@@ -5,7 +5,7 @@ use std::fmt;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
 use rayon::prelude::*;
-use warplock_sass::{BlockShape, Launch};
+use warplock_sass::{BlockShape, Launch, demangle, is_called};
 use warplock_toolchain::{Arch, Target, Toolchain};
 
 use crate::{
@@ -39,17 +39,31 @@ impl fmt::Debug for dyn Driver {
     }
 }
 
+/// How much of the code a review holds on to. All of a large library's would not fit in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keep {
+    /// Snapshots and listings need this.
+    AllCode,
+    /// That of the kernels which have findings, for the HTML page.
+    CodeOfFindings,
+    /// Only the instructions that findings point at. Such verdicts are cached.
+    Verdicts,
+}
+
 /// Takes inputs down to SASS and analyses them, on all cores.
 #[derive(Debug)]
 pub struct Reviewer {
     pub(crate) toolchain: Toolchain,
     pub(crate) targets: Vec<Target>,
-    pub(crate) kernel: Option<String>,
+    /// Names or patterns. Without any, every kernel is reviewed.
+    pub(crate) kernels: Vec<String>,
     pub(crate) callee: Option<String>,
     pub(crate) block: Option<BlockShape>,
     pub(crate) launch: Launch,
     pub(crate) driver: Option<Box<dyn Driver>>,
-    pub(crate) keeps_clean_code: bool,
+    pub(crate) keeps: Keep,
+    /// That of the running program, if verdicts are cached.
+    pub(crate) build_id: Option<String>,
     shows_progress: bool,
 }
 
@@ -59,12 +73,13 @@ impl Reviewer {
         Self {
             toolchain,
             targets: Vec::new(),
-            kernel: None,
+            kernels: Vec::new(),
             callee: None,
             block: None,
             launch: Launch::default(),
             driver: None,
-            keeps_clean_code: true,
+            keeps: Keep::AllCode,
+            build_id: None,
             shows_progress: false,
         }
     }
@@ -79,10 +94,10 @@ impl Reviewer {
         self
     }
 
-    /// Reviews only the kernels [called](crate::KernelReview::is_called) this.
+    /// Reviews only the kernels [called](crate::KernelReview::is_called) this. Each call adds to them.
     #[must_use]
     pub fn kernel(mut self, name: impl Into<Option<String>>) -> Self {
-        self.kernel = name.into();
+        self.kernels.extend(name.into());
         self
     }
 
@@ -117,13 +132,16 @@ impl Reviewer {
         self
     }
 
-    /// Keeps code only where there is a finding, so that a large library fits in memory. There is then
-    /// nothing to snapshot.
+    /// Holds on to less of the code.
     #[must_use]
     #[doc(hidden)]
-    pub fn findings_only(mut self) -> Self {
-        self.keeps_clean_code = false;
-        self
+    pub fn keep(self, keeps: Keep) -> Self {
+        let build_id = (keeps == Keep::Verdicts).then(pipeline::build_id).flatten();
+        Self { keeps, build_id, ..self }
+    }
+
+    pub(crate) fn keeps_clean_code(&self) -> bool {
+        self.keeps == Keep::AllCode
     }
 
     /// Draws a progress bar while stderr is a terminal.
@@ -185,14 +203,19 @@ impl Reviewer {
         let in_order = inputs.iter().filter_map(|it| both[usize::from(is_rationed(it))].next());
         let outcomes = in_order.collect_vec();
 
-        let lacks_it = |outcome: &Result<Outcome>| {
+        // An input that failed, or code that was not read, may be where a kernel is.
+        let is_read = |outcome: &Result<Outcome>| {
             outcome.as_ref().map_or_else(Error::is_lack_of_kernels, |it| {
-                it.symbols.is_empty() && it.review.kernels.is_empty()
+                it.review.kernels.iter().all(|kernel| it.symbols.contains(&kernel.symbol))
             })
         };
-        match &self.kernel {
-            Some(wanted) if outcomes.iter().all(lacks_it) && outcomes.iter().any(Result::is_ok) => {
-                let found = outcomes.into_iter().flatten().flat_map(|it| it.other_kernels);
+        let symbols = || outcomes.iter().flatten().flat_map(|it| &it.symbols);
+        let is_absent =
+            |wanted: &&String| !symbols().any(|it| is_called(it, &demangle(it), wanted));
+        match self.kernels.iter().find(is_absent) {
+            Some(wanted) if outcomes.iter().all(is_read) && outcomes.iter().any(Result::is_ok) => {
+                let others = outcomes.iter().flatten().flat_map(|it| it.other_kernels.clone());
+                let found = others.chain(symbols().map(|it| demangle(it)));
                 Err(Error::NoSuchKernel {
                     wanted: wanted.clone(),
                     found: found.sorted().dedup().collect(),

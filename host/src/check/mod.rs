@@ -1,5 +1,6 @@
 //! `warplock check`.
 
+mod baseline;
 pub(crate) mod jit;
 mod policy;
 
@@ -7,7 +8,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use warplock_review::{
-    Input, Review,
+    Input, Keep, Review,
     report::{HtmlFile, Report},
 };
 
@@ -28,6 +29,7 @@ Examples:
   warplock check lock.cu -- -arch=sm_75 -G    CUDA C++, built with these nvcc flags
   warplock check lock.rs --target sm_90       a Rust experiment, on one target
   warplock check lock.rs --html report.html   and a page with its code and control flow
+  warplock check dist/ --baseline known.json  fail only on what that file does not list
   warplock check libfoo.so --allow missing-fence:histogram --deny warnings --format sarif"))]
 pub(crate) struct Args {
     /// What to check
@@ -37,6 +39,8 @@ pub(crate) struct Args {
     build: BuildArgs,
     #[command(flatten)]
     policy: policy::Policy,
+    #[command(flatten)]
+    baseline: baseline::BaselineArgs,
     /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -66,30 +70,35 @@ impl Args {
     pub(crate) fn run(self) -> Result<ExitCode> {
         let mut omissions = Omissions::default();
         // A report that says why is better than none, or than the page of an earlier run.
-        let mut reviews = self.review(&mut omissions).unwrap_or_else(|error| {
+        let reviews = self.review(&mut omissions).unwrap_or_else(|error| {
             omissions.fail(None, &error);
             Vec::new()
         });
-        reviews.iter().for_each(inputs::show_compiler_warnings);
-        self.policy.allow(&mut reviews);
-        if let Err(error) = self.write(Report { reviews: &reviews, omissions: omissions.all() }) {
+        let has_baseline = self.baseline.is_given();
+        if let Err(error) =
+            self.write(Report { reviews: &reviews, omissions: omissions.all(), has_baseline })
+        {
             omissions.fail(None, &error);
         }
-        Ok(omissions.conclude(self.policy.passes(&reviews)))
+        Ok(omissions.conclude(self.policy.passes(&reviews, has_baseline)))
     }
 
     fn review(&self, omissions: &mut Omissions) -> Result<Vec<Review>> {
+        let baseline = self.baseline.open()?;
         let inputs = self.build.compiler.open_each(&self.inputs, omissions)?;
         let toolchain = inputs::toolchain(self.toolchain.as_ref(), self.cuda.as_ref())?;
-        let mut reviewer = self.build.reviewer(toolchain);
-        if !self.shows_clean_code(&inputs) {
-            reviewer = reviewer.findings_only();
-        }
+        let mut reviewer = self.build.reviewer(toolchain).keep(self.code_to_keep(&inputs));
         if self.jit {
             reviewer = reviewer.jit(jit::Jit::open()?);
         }
         let reviews = omissions.sift(&inputs, reviewer.review_each(&inputs)?);
-        Ok(reviews.into_iter().map(|(_, review)| review).collect())
+        let mut reviews: Vec<_> = reviews.into_iter().map(|(_, review)| review).collect();
+        reviews.iter().for_each(inputs::show_compiler_warnings);
+        self.policy.allow(&mut reviews);
+        if let Some(baseline) = baseline {
+            self.baseline.apply(baseline, &mut reviews, &self.build.kernels, omissions);
+        }
+        Ok(reviews)
     }
 
     fn write(&self, report: Report<'_>) -> Result<()> {
@@ -104,9 +113,14 @@ impl Args {
     }
 
     /// All the code of a large library would not fit in memory, let alone on a page.
-    fn shows_clean_code(&self, inputs: &[Input]) -> bool {
+    fn code_to_keep(&self, inputs: &[Input]) -> Keep {
         const MAX_BYTES: u64 = 8 << 20;
-        let sizes = inputs.iter().map(Input::size);
-        self.html.is_some() && (self.build.kernel.is_some() || sizes.sum::<u64>() <= MAX_BYTES)
+        let is_small = !self.build.kernels.is_empty()
+            || inputs.iter().map(Input::size).sum::<u64>() <= MAX_BYTES;
+        match (&self.html, is_small) {
+            (None, _) => Keep::Verdicts,
+            (Some(_), false) => Keep::CodeOfFindings,
+            (Some(_), true) => Keep::AllCode,
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use anstream::eprintln;
 use warplock_review::{KernelReview, Review};
-use warplock_sass::{Rule, UnknownRule, Verdict};
+use warplock_sass::{Level, Rule, UnknownRule};
 
 const UNKNOWN: &str = "unknown";
 
@@ -53,13 +53,16 @@ enum Denial {
 impl Policy {
     pub(super) fn allow(&self, reviews: &mut [Review]) {
         for allowance @ Allowance { rule, kernel } in &self.allow {
-            if let Some(name) = kernel
-                && !reviews.is_empty()
-                && !kernels(reviews).any(|kernel| allowance.covers(kernel))
-            {
+            let has_effect = kernels(reviews).filter(|kernel| allowance.covers(kernel)).any(
+                |kernel| match rule {
+                    Some(rule) => kernel.findings().iter().any(|finding| finding.rule() == *rule),
+                    None => kernel.unknown_reason().is_some(),
+                },
+            );
+            if let Some(name) = kernel.as_ref().filter(|_| !has_effect && !reviews.is_empty()) {
                 let rule = rule.map_or(UNKNOWN, Rule::name);
                 eprintln!(
-                    "warning: `--allow {rule}:{name}` has no effect, since no kernel is called `{name}`"
+                    "warning: `--allow {rule}:{name}` has no effect, since no kernel that is called `{name}` has that"
                 );
             }
             if let Some(rule) = rule {
@@ -68,16 +71,21 @@ impl Policy {
         }
     }
 
-    pub(super) fn passes(&self, reviews: &[Review]) -> bool {
+    /// With a baseline, whatever is new fails, a warning too.
+    pub(super) fn passes(&self, reviews: &[Review], has_baseline: bool) -> bool {
         let denies = |denial| self.deny.contains(&denial);
         let may_be_unknown = |kernel| {
             !denies(Denial::Unknown)
                 && self.allow.iter().any(|it| it.rule.is_none() && it.covers(kernel))
         };
+        let least =
+            if has_baseline || denies(Denial::Warnings) { Level::Warning } else { Level::Error };
         let fails = |kernel| {
-            KernelReview::verdict(kernel) == Verdict::Error
-                || denies(Denial::Warnings) && !kernel.findings().is_empty()
-                || kernel.unknown_reason().is_some() && !may_be_unknown(kernel)
+            let mut findings = KernelReview::findings(kernel).iter();
+            findings.any(|finding| finding.level() >= least && !kernel.is_accepted(Some(finding)))
+                || kernel.unknown_reason().is_some()
+                    && !kernel.is_accepted(None)
+                    && !may_be_unknown(kernel)
         };
         let has_unchecked = reviews.iter().flat_map(Review::unchecked).next().is_some();
         !(kernels(reviews).any(fails) || denies(Denial::Unsupported) && has_unchecked)

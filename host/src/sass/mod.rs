@@ -8,7 +8,7 @@ use anstream::print;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use warplock_review::{
-    Input, KernelReview, Review,
+    Input, Keep, KernelReview, Review,
     report::{self, Detail},
     shortened,
 };
@@ -50,7 +50,7 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with = "full")]
     ptx: bool,
     /// Show the code around an address from a debugger
-    #[arg(long, value_name = "KERNEL+OFFSET", conflicts_with_all = ["ptx", "kernel"])]
+    #[arg(long, value_name = "KERNEL+OFFSET", conflicts_with_all = ["ptx", "kernels"])]
     at: Option<address::Address>,
     /// A rustup toolchain with rust-src, in place of Rust 1.95.0
     #[arg(long = "toolchain", value_name = "NAME")]
@@ -63,7 +63,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(mut self) -> Result<ExitCode> {
         if let Some(at) = &self.at {
-            self.build.kernel = Some(at.kernel.clone());
+            self.build.kernels = vec![at.kernel.clone()];
         }
         let inputs = self.build.compiler.open_all(&self.inputs)?;
         let choices = [inputs.len(), self.toolchains.len(), self.toolkits.len()];
@@ -114,9 +114,9 @@ impl Args {
 
         // A built-in file is one story. In a library, the code of every kernel would not fit in memory.
         let is_built_in = input.source().is_some_and(|source| source.path().is_none());
-        if language.is_none() && self.build.kernel.is_none() {
+        if language.is_none() && self.build.kernels.is_empty() {
             let symbols =
-                reviewer()?.findings_only().symbols(std::slice::from_ref(input))?.remove(0)?;
+                reviewer()?.keep(Keep::Verdicts).symbols(std::slice::from_ref(input))?.remove(0)?;
             ensure_one_kernel(input, symbols.iter().map(|symbol| demangle(symbol)).sorted())?;
         }
         let review = reviewer()?.review(input)?;

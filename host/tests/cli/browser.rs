@@ -10,6 +10,9 @@ use std::{
 
 use serde_json::{Value, json};
 
+/// The width of a phone's screen.
+pub(crate) const PHONE: u32 = 390;
+
 pub(crate) struct Browser {
     driver: Child,
     session: String,
@@ -51,13 +54,17 @@ impl Browser {
         let tab = self.post("/window/new", &json!({ "type": "tab" }));
         _ = agent().delete(format!("{}/window", self.session)).call();
         self.post("/window", &json!({ "handle": tab["handle"] }));
-        let screen =
-            json!({ "width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false });
+        let screen = json!({ "width": width, "height": 800, "deviceScaleFactor": 1, "mobile": width == PHONE });
         self.post(
             "/goog/cdp/execute",
             &json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": screen }),
         );
         self.post("/url", &json!({ "url": address }));
+    }
+
+    /// `refresh` or `back`.
+    pub(crate) fn navigate(&self, button: &str) {
+        self.post(&format!("/{button}"), &json!({}));
     }
 
     pub(crate) fn press_tab(&self) {

@@ -423,6 +423,9 @@ fn one_units_cubin_does_not_hide_anothers_ptx() {
     for name in ["libboth.a", "libboth.so"] {
         let found = verdicts(files.path(name), &["-k", "every_thread", "-t", "sm_75"]);
         assert_eq!(found, [ON_SM_75[0]; 2], "{name}");
+        let kernels =
+            &report(files.path(name), "json", &["-k", "every_thread", "-t", "sm_75"])["kernels"];
+        assert_ne!(kernels[0]["unit"], kernels[1]["unit"], "{name}");
     }
 }
 
@@ -450,4 +453,45 @@ fn kernels_that_only_use_the_library_have_no_finding() {
             .assert()
             .success();
     }
+}
+
+#[test]
+#[ignore = "needs g++, and fetches nvcc"]
+fn with_nvcc_a_finding_leads_with_the_kernels_own_file_and_shows_every_call() {
+    let files = Files::new();
+    std::fs::create_dir(files.path("third_party")).unwrap();
+    files.write(
+        "third_party/spin.h",
+        "__device__ inline void spin(int *w) {\n  while (atomicCAS(w, 0, 1)) {}\n}",
+    );
+    files.write("take.h", "#include \"third_party/spin.h\"\n__device__ inline void take(int *w) { spin(w); __threadfence(); }");
+    let source = files.write(
+        "k.cu",
+        "#include \"take.h\"
+        __device__ inline void add(int *w, int *out) {
+          take(w);
+          ++*out; __threadfence(); atomicExch(w, 0); }
+        __global__ void k(int *w, int *out) { add(w, out); }",
+    );
+    let text = stdout(crate::check("k.cu").args(LEGACY).current_dir(files.path("")), 1);
+    let chain = [
+        "--> k.cu:3:",
+        "at spin.h:2 (1 frame of a library)",
+        "inlined at take.h:2: __device__ inline void take(",
+        "inlined at k.cu:3: take(w);",
+        "inlined at k.cu:5: __global__",
+    ];
+    assert!(chain.iter().all(|line| text.contains(line)), "{text}");
+
+    let label = &report(&source, "json", &LEGACY)["kernels"][0]["findings"][0]["labels"][1];
+    let frames =
+        label["frames"].as_array().unwrap().iter().map(|it| json!([it["line"], it["library"]]));
+    assert_eq!(
+        json!([label["line"], frames.collect_vec()]),
+        json!([3, [[2, true], [2, false], [3, false], [5, false]]])
+    );
+
+    let result = &report(&source, "sarif", &LEGACY)["runs"][0]["results"][0];
+    assert_eq!(result["locations"][0]["physicalLocation"]["region"]["startLine"], 3);
+    assert_eq!(result["stacks"][1]["frames"].as_array().unwrap().len(), 4);
 }

@@ -7,7 +7,10 @@ use itertools::{Itertools, iproduct};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::{browser::Browser, refusal, stdout, warplock};
+use crate::{
+    browser::{Browser, PHONE},
+    refusal, stdout, warplock,
+};
 
 /// A spin lock, with enough code behind it that the panes scroll.
 const LOCK: &str = r#"#![no_std]
@@ -83,7 +86,7 @@ fn in_chromium_a_verdict_leads_to_its_marked_and_linked_code() {
 
     browser.find("nav .clean", "sm_75").click();
     browser.find(".sass p", "YIELD");
-    browser.find("article.clean", "1 more YIELD");
+    browser.find("article.clean", "its skeleton has 1 more YIELD");
     browser.find(".source .line", "<script>alert(1)</script>");
     browser.find(".back", "All kernels").click();
     assert!(browser.texts(".pane").is_empty());
@@ -122,7 +125,7 @@ fn in_chromium_every_labels_address_shows_its_instruction_line_and_finding() {
         "{labels:?}"
     );
 
-    for (width, [address, text]) in iproduct!([1440, 390], &labels) {
+    for (width, [address, text]) in iproduct!([1440, PHONE], &labels) {
         browser.open_tab(address, width);
         let (offset, line) = (&text[..4], text.rsplit_once("locks.rs:").unwrap().1);
         let fragment = address.split_once('#').unwrap().1;
@@ -139,6 +142,37 @@ fn in_chromium_every_labels_address_shows_its_instruction_line_and_finding() {
         }
         assert!(browser.all(".sass")[0].property("clientWidth").as_u64() > Some(360));
     }
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn in_chromium_a_reload_or_back_returns_to_the_findings_instruction() {
+    let (_folder, page) = page_of("locks.rs", &many_locks(), &["--target=compute_52:sm_75"]);
+    let browser = Browser::open(&page);
+    let is_shown = || browser.find(".sass p:has(:target)", "CAS").comes_into_view();
+    browser.find("td a", "error").click();
+    browser.find(".index a:last-child", "warp-deadlock").click();
+    assert!(is_shown());
+    browser.navigate("refresh");
+    assert!(is_shown());
+    browser.find(".back", "All kernels").click();
+    browser.navigate("back");
+    assert!(is_shown());
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn in_chromium_a_phone_shows_the_page_at_full_size_and_keeps_the_names_in_view() {
+    let (_folder, page) = page_of("lock.rs", LOCK, &[]);
+    let browser = Browser::open(&page);
+    browser.open_tab(&format!("file://{}", page.display()), PHONE);
+    let last = browser.all("td a").pop().unwrap();
+    assert!(!last.is_in_view());
+    last.click();
+    assert_eq!(browser.all(".kernel")[0].property("clientWidth"), PHONE);
+
+    browser.navigate("back");
+    assert!(last.comes_into_view() && browser.all("tbody .name")[0].is_in_view());
 }
 
 /// The class that ties the instruction that the address names to its source line.
@@ -168,9 +202,10 @@ fn in_chromium_each_inlined_copy_leads_to_its_own_ptx() {
     let source = "__device__ void add(int *w, int *out) {
         while (atomicCAS(w, 0, 1)) {}
         __threadfence(); ++*out; __threadfence(); atomicExch(w, 0); }
-        __global__ void k(int *w, int *out) {
+        __device__ void twice(int *w, int *out) {
         add(w, out);
-        add(w + 8, out); }";
+        add(w + 8, out); }
+        __global__ void k(int *w, int *out) { twice(w, out); }";
     let (folder, page) = page_of("k.cu", source, &["--target=compute_52:sm_75"]);
     let browser = Browser::open(&page);
     browser.find("td a", "error").click();
@@ -178,6 +213,7 @@ fn in_chromium_each_inlined_copy_leads_to_its_own_ptx() {
     let copies =
         browser.all(".ptx .line").into_iter().filter(|it| it.text().contains("atom.global.cas"));
     assert_eq!(copies.map(|it| it.has_background()).collect_vec(), [false, true]);
+    browser.find(".labels a", "k.cu:2, inlined at k.cu:6, inlined at k.cu:7");
 
     let offset = &browser.find(".sass p:has(:target)", "CAS").text()[..4];
     let mut at = warplock();

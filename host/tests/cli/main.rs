@@ -1,8 +1,10 @@
 //! The command as a user meets it, on a machine that need not have a GPU. One module per subcommand.
 
 mod barriers;
+mod baseline;
 mod browser;
 mod build;
+mod caches;
 mod check;
 mod containers;
 mod docs;

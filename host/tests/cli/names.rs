@@ -35,7 +35,7 @@ fn list_names_the_kernels_of_any_input() {
 }
 
 /// Makes a toolkit whose tools keep what they print, each in a log beside it.
-fn logging_toolkit(files: &Files) -> PathBuf {
+pub(crate) fn logging_toolkit(files: &Files) -> PathBuf {
     fs::create_dir_all(files.path("toolkit/bin")).unwrap();
     for tool in Toolchain::new().unwrap().cuda_tools().unwrap().iter().flat_map(|it| it.path()) {
         let script = format!("#!/bin/sh\n'{}' \"$@\" | tee -a \"$0.log\"", tool.display());
@@ -108,12 +108,27 @@ fn only_the_kernels_that_a_pattern_picks_are_disassembled() {
     let toolkit = logging_toolkit(&files);
     let printed_for = |kernel, status| {
         let mut check = check(files.path("app"));
+        check.env("WARPLOCK_CACHE", files.path(""));
         check.args(["-t", "sm_75", "-k", kernel, "--cuda"]).arg(&toolkit).assert().code(status);
         fs::read_to_string(files.path("toolkit/bin/nvdisasm.log")).unwrap()
     };
     assert!(!printed_for("third", 2).contains("EXIT"));
     let printed = printed_for("*every*", 1);
     assert!(printed.contains("every_thread") && !printed.contains("first_thread"));
+}
+
+#[test]
+fn each_of_several_names_picks_its_kernels_and_has_to_pick_one() {
+    let files = Files::new();
+    let cubin = files.path("locks.cubin");
+    assert_eq!(verdicts(&cubin, &["-k", "every_thread", "-k", "first_thread"]), ON_SM_75);
+    assert!(
+        refusal(check(&cubin).args(["-k", "every_thread", "-k", "third"]))
+            .contains("no kernel `third`")
+    );
+
+    let idle = check(&cubin).args(["--allow", "warp-deadlock:first*"]).assert().code(1);
+    idle.stderr(predicates::str::contains("has no effect"));
 }
 
 /// The spin lock, in a file whose lock is on a line that ends with `comment`.

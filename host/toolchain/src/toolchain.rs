@@ -5,9 +5,11 @@ use std::{
     process::Command,
 };
 
+use fs_err as fs;
+
 use crate::{
     Bundle, Cubin, Embedded, Error, Language, Package, Ptx, Result, Source, Target, Wanted,
-    cache::Cache,
+    cache::{self, Cache},
     cuda::{Cuda, Program},
     process,
     rust::Rust,
@@ -73,6 +75,20 @@ impl Toolchain {
     #[doc(hidden)]
     pub fn clear_cache(&self) -> Result<()> {
         self.cache.clear()
+    }
+
+    /// Keeps a verdict of the checker's in the cache. `key` is all that it depends on.
+    #[doc(hidden)]
+    pub fn remember(&self, key: &str, verdict: &[u8]) -> Result<()> {
+        self.cache
+            .file("verdicts", &cache::key([key]), |file| Ok(fs::write(file, verdict)?))
+            .map(drop)
+    }
+
+    /// The verdict that was [kept](Self::remember) under `key`.
+    #[doc(hidden)]
+    pub fn recall(&self, key: &str) -> Option<Vec<u8>> {
+        fs::read(self.cache.existing_file("verdicts", &cache::key([key]))?).ok()
     }
 
     /// The bundle beside the running program, if it has one and the tools are the pinned ones.

@@ -22,12 +22,15 @@ use self::outcome::Outcome;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
-  cargo xtask sass            the verdicts, and a diff for each changed snapshot
+  cargo xtask sass            a summary of the verdicts, and a diff for each changed snapshot
   cargo xtask sass spin       one kernel's SASS beside its Rust lines, and why it can deadlock
   cargo xtask sass --accept   keep the changes, once you have read them")]
 pub(crate) struct Args {
     /// Show the code of the kernel with this name, or else of those with this in their names
     filter: Option<String>,
+    /// Print the verdict of every kernel on every target, and not only a summary
+    #[arg(long)]
+    all: bool,
     /// With a filter, show every instruction and not only the skeleton
     #[arg(long, requires = "filter")]
     full: bool,
@@ -48,15 +51,19 @@ impl Args {
         let outcomes = if self.filter.is_some() || self.html.is_some() {
             let reviews = sass_snapshots::review(&sources)?;
             self.show_code(&reviews);
-            self.html
-                .iter()
-                .try_for_each(|file| file.write(Report { reviews: &reviews, omissions: &[] }))?;
+            self.html.iter().try_for_each(|file| {
+                file.write(Report { reviews: &reviews, ..Report::default() })
+            })?;
             Outcome::of_reviews(&sources, &reviews)?
         } else {
             Outcome::remembered(&sources)?
         };
         outcomes.iter().for_each(|outcome| eprint!("{}", outcome.warnings));
-        println!("{}\n", table::of(&outcomes));
+        let is_whole = self.all || self.filter.is_some();
+        println!(
+            "{}\n",
+            if is_whole { table::whole(&outcomes) } else { table::summary(&outcomes) }
+        );
 
         let store = Store::of_repository();
         let snapshots = outcomes.into_iter().flat_map(|outcome| outcome.snapshots).collect_vec();
@@ -104,7 +111,7 @@ impl Args {
     fn conclude(&self, snapshots: usize, changes: usize) -> ExitCode {
         if changes == 0 {
             let hint = if self.filter.is_none() {
-                " `cargo xtask sass NAME` shows a kernel's code, and why it fails."
+                "\n`cargo xtask sass spin` shows why that lock hangs, and `--all` prints every verdict."
             } else {
                 ""
             };

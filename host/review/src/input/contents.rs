@@ -15,7 +15,7 @@ use walkdir::{DirEntry, WalkDir};
 use warplock_formats::text;
 use warplock_toolchain::{Embedded, Error as ToolchainError, Language, files};
 
-use super::{Form, Input, Kind, container::Container, head, repeats};
+use super::{Form, Input, Kind, container::Container, head, jit_cache, repeats};
 use crate::{Error, Result};
 
 /// What the members of all archives in one input may add up to.
@@ -51,6 +51,7 @@ impl Contents {
         let outcome = search.start(path);
         let mut found = search.found;
         found.errors.extend(outcome.err());
+        jit_cache::recognise(&mut found.inputs);
         found.duplicates = repeats::drop_from(&mut found.inputs);
         if found.inputs.is_empty() && found.errors.is_empty() {
             let sources = std::mem::take(&mut found.sources);
@@ -254,7 +255,7 @@ impl Search {
     /// Has the reports give `item` the verdict `unknown`.
     pub(super) fn leave_unknown(&mut self, item: Item<'_>, reason: &str) {
         let (kind, file) = (Kind::Unread(format!("it {reason}")), item.name.to_owned());
-        self.found.inputs.push(Input { kind, file, is_found: true, scratch: None });
+        self.found.inputs.push(Input { is_found: true, ..Input::new(kind, file) });
     }
 
     pub(super) fn spend(&mut self, item: Item<'_>, bytes: u64) -> Result<()> {

@@ -4,6 +4,7 @@ mod archive;
 mod container;
 mod contents;
 mod form;
+mod jit_cache;
 mod listing;
 mod repeats;
 
@@ -39,6 +40,10 @@ pub struct Input {
     pub(crate) file: PathBuf,
     /// Whether it came out of a folder or an archive, and was not named itself.
     pub(crate) is_found: bool,
+    /// What tells it from the other builds of its kernels in a compiler's cache.
+    pub(crate) variant: Option<String>,
+    /// The PTX that it was assembled from, if it is a cubin in such a cache.
+    pub(crate) ptx: Option<Box<Self>>,
     /// Where it was unpacked.
     scratch: Option<Arc<TempDir>>,
 }
@@ -115,12 +120,15 @@ impl Input {
                 source => Kind::Source(source?),
             },
         };
-        Ok(Self { kind, file, is_found: false, scratch: None })
+        Ok(Self::new(kind, file))
     }
 
     pub(crate) fn core_dump(path: &Path, name: &Path) -> Self {
-        let (kind, file) = (Kind::CoreDump(path.to_owned()), name.to_owned());
-        Self { kind, file, is_found: false, scratch: None }
+        Self::new(Kind::CoreDump(path.to_owned()), name.to_owned())
+    }
+
+    fn new(kind: Kind, file: PathBuf) -> Self {
+        Self { kind, file, is_found: false, variant: None, ptx: None, scratch: None }
     }
 
     /// Changes how it is built, if it is source code.
@@ -152,7 +160,7 @@ impl Input {
         self.path().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len())
     }
 
-    fn path(&self) -> Option<&Path> {
+    pub(crate) fn path(&self) -> Option<&Path> {
         match &self.kind {
             Kind::Cubin(path) | Kind::Binary { path, .. } | Kind::Printout(path) => Some(path),
             Kind::Source(_) | Kind::CoreDump(_) | Kind::Unread(_) => None,
@@ -162,7 +170,8 @@ impl Input {
 
 impl From<Source> for Input {
     fn from(source: Source) -> Self {
-        Self { file: source.file(), kind: Kind::Source(source), is_found: false, scratch: None }
+        let file = source.file();
+        Self::new(Kind::Source(source), file)
     }
 }
 

@@ -26,7 +26,10 @@ pub(super) fn drop_from(inputs: &mut Vec<Input>) -> usize {
     let hashed = hashes.iter().enumerate().filter_map(|(index, it)| Some((index, it.as_ref()?)));
     let (mut seen, mut dropped, mut duplicates) = (HashSet::new(), HashSet::new(), 0);
     // A program has more pieces than its objects, and has them linked.
-    for (index, pieces) in hashed.sorted_by_key(|(_, pieces)| Reverse(pieces.len())) {
+    // A cubin that has its PTX beside it tells more than a copy would.
+    let rank =
+        |&(index, pieces): &(usize, &Vec<_>)| Reverse((inputs[index].ptx.is_some(), pieces.len()));
+    for (index, pieces) in hashed.sorted_by_key(rank) {
         let known = pieces.iter().positions(|piece| !seen.insert(piece)).collect_vec();
         if known.len() == pieces.len() {
             dropped.insert(index);

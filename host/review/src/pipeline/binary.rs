@@ -3,6 +3,7 @@
 use std::{
     cmp::Reverse,
     collections::{HashMap, HashSet},
+    ffi::OsStr,
     path::Path,
     sync::Arc,
 };
@@ -17,7 +18,7 @@ use crate::{Error, KernelReview, Result, input::Kind, review::Module};
 impl Pipeline<'_> {
     pub(super) fn extract(&self, binary: &Path, repeats: &[usize]) -> Result<Embedded> {
         // A review of everything accounts for the kernels of other GPUs too.
-        let is_narrow = self.reviewer.kernel.is_some() || self.goal == Goal::Names;
+        let is_narrow = !self.reviewer.kernels.is_empty() || self.goal == Goal::Names;
         let gpus = self.targets.iter().filter(|_| is_narrow).map(|it| it.sass()).collect_vec();
         let by_name =
             ByName::new(binary, |symbols| self.note_kernels(symbols.iter().map(String::as_str)))?;
@@ -58,7 +59,7 @@ impl Pipeline<'_> {
                     .or_default()
                     .extend(kernel.target);
             }
-            kernels.extend(reviews);
+            kernels.extend(in_unit(reviews, &unit));
         }
         kernels.extend(embedded.awaits_linking().then(unlinked));
         kernels.extend(embedded.has_foreign_code().then(foreign));
@@ -97,7 +98,7 @@ impl Pipeline<'_> {
             let mut kernels = self.embedded_ptx(file, module, *target)?;
             kernels.retain(|kernel| lacking.contains(&kernel.symbol()));
             self.progress.inc(1);
-            Ok(kernels)
+            Ok(in_unit(kernels, Embedded::unit_of(file)))
         });
         kernels.extend(assembled.collect::<Result<Vec<_>>>()?.into_iter().flatten());
         Ok(kernels)
@@ -125,9 +126,14 @@ impl Pipeline<'_> {
         Ok(self.unknown_module(module, Some(target), &reason))
     }
 
-    fn read_ptx(&self, file: &Path) -> Result<Ptx> {
+    pub(super) fn read_ptx(&self, file: &Path) -> Result<Ptx> {
         as_ptx(self, &Source::ptx("embedded", warplock_formats::text::read(file)?))
     }
+}
+
+fn in_unit(mut kernels: Vec<KernelReview>, unit: &OsStr) -> Vec<KernelReview> {
+    kernels.iter_mut().for_each(|kernel| kernel.unit = Some(unit.to_string_lossy().into_owned()));
+    kernels
 }
 
 fn runs_one_of(gpu: Arch, built: &[Target]) -> bool {

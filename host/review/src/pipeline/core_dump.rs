@@ -37,9 +37,10 @@ impl Pipeline<'_> {
         }
         let mut kernels = Vec::new();
         for grid in &grids {
-            let Some(kernel) = self.running_kernel(grid)? else { continue };
-            let analysis = kernel.code.as_ref().map(|code| analyse_as_launched(code, grid));
-            kernels.extend(analysis.map(|analysis| KernelReview { analysis, ..kernel }));
+            let Some(mut kernel) = self.running_kernel(grid)? else { continue };
+            let Some(code) = kernel.code.take() else { continue };
+            kernel.analysis = analyse_as_launched(&code, grid);
+            kernels.push(kernel.with_code(code));
         }
         Ok(kernels)
     }
@@ -66,17 +67,8 @@ impl Pipeline<'_> {
             self.note(|notes| _ = notes.other_targets.insert(target));
             return Ok(None);
         }
-        Ok(Some(KernelReview {
-            callee: None,
-            symbol: grid.symbol.to_owned(),
-            name,
-            target,
-            assembler: AS_BUILT.into(),
-            analysis: Analysis::default(),
-            code: Some(entry.read_with(&functions)),
-            cubin: None,
-            module: None,
-        }))
+        let review = KernelReview::new(grid.symbol, target, AS_BUILT.into(), Analysis::default());
+        Ok(Some(review.with_code(entry.read_with(&functions))))
     }
 }
 

@@ -40,8 +40,12 @@ pub(crate) fn side_by_side<T: Send>(
 }
 
 impl Pipeline<'_> {
-    pub(super) fn lone_cubin(&self, cubin: Cubin) -> Result<Vec<KernelReview>> {
-        let reviews = self.cubins(&[cubin], &HashMap::new())?;
+    pub(super) fn lone_cubin(&self, cubin: &Cubin) -> Result<Vec<KernelReview>> {
+        let ptx = self.input.ptx.iter().flat_map(|ptx| ptx.path());
+        let modules =
+            ptx.map(|path| Ok(self.module(&self.read_ptx(path)?))).collect::<Result<_>>()?;
+        let modules = HashMap::from([(Embedded::unit_of(cubin.path()), modules)]);
+        let reviews = self.cubins(std::slice::from_ref(cubin), &modules)?;
         Ok(reviews.into_iter().flat_map(|(_, kernels)| kernels).collect())
     }
 

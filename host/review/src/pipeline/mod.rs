@@ -4,13 +4,16 @@ mod account;
 mod binary;
 mod core_dump;
 mod cubin;
+mod digests;
 mod printout;
 mod ration;
 mod sieve;
 mod source;
 mod table;
+mod verdict_cache;
 
 pub(crate) use cubin::side_by_side;
+pub(crate) use verdict_cache::build_id;
 
 use std::{
     collections::BTreeSet,
@@ -27,7 +30,11 @@ use warplock_sass::{
 };
 use warplock_toolchain::{Arch, Cubin, Error as ToolchainError, Language, Ptx, Source, Target};
 
-use crate::{Error, Input, KernelReview, Result, Review, Reviewer, input::Kind, review::Module};
+use self::verdict_cache::VerdictCache;
+use crate::{
+    Error, Input, KernelReview, Result, Review, Reviewer, input::Kind, review::Module,
+    reviewer::Keep,
+};
 
 /// The assembler of machine code that came ready-made.
 const AS_BUILT: &str = "the input's own build";
@@ -98,7 +105,7 @@ impl<'a> Pipeline<'a> {
         let mut kernels = match &self.input.kind {
             Kind::Source(source) => self.source(source)?,
             Kind::Binary { path, repeats } => self.binary(&self.extract(path, repeats)?)?,
-            Kind::Cubin(path) => self.lone_cubin(Cubin::at(path))?,
+            Kind::Cubin(path) => self.lone_cubin(&Cubin::at(path))?,
             Kind::Printout(path) => self.printout(path)?,
             Kind::CoreDump(_) => self.core_dump()?,
             Kind::Unread(reason) => vec![unread("packed code", reason)],
@@ -126,8 +133,9 @@ impl<'a> Pipeline<'a> {
         let lacks_a_target = !kernels.is_empty()
             && asked.iter().any(|&target| !account::has_verdict(&kernels, target));
         let left_out = account::left_out(asked, &notes, &kernels);
-        let review = Review {
+        let mut review = Review {
             file,
+            variant: self.input.variant.clone(),
             source: self.input.source().cloned(),
             kernels,
             unsupported: notes.unsupported,
@@ -136,6 +144,7 @@ impl<'a> Pipeline<'a> {
             warnings: notes.warnings.into_iter().collect(),
             tools,
         };
+        review.identify();
         Ok(Outcome {
             review,
             symbols: notes.symbols,
@@ -166,7 +175,7 @@ impl<'a> Pipeline<'a> {
     fn module(&self, ptx: &Ptx) -> Arc<Module> {
         Arc::new(Module {
             summary: PtxModule::parse(ptx.text()),
-            ptx: self.reviewer.keeps_clean_code.then(|| ptx.clone()),
+            ptx: self.reviewer.keeps_clean_code().then(|| ptx.clone()),
             source_folder: ptx.source_folder().to_owned(),
         })
     }
@@ -221,7 +230,16 @@ impl<'a> Pipeline<'a> {
         let toolchain = &self.reviewer.toolchain;
         let bytes: Arc<[u8]> = cubin.read()?.into();
         let attributes = Attributes::of_cubin(&bytes);
-        let bytes = self.reviewer.keeps_clean_code.then_some(bytes);
+        let cache = VerdictCache::of(self, &bytes, &attributes, origin)?;
+        let (mut reviews, missing) =
+            cache.as_ref().map(|it| it.recall(kernels)).unwrap_or_default();
+        let missing = missing.iter().map(String::as_str).collect_vec();
+        let kernels = match (reviews.is_empty(), missing.is_empty()) {
+            (true, _) => kernels,
+            (false, false) => Some(&missing[..]),
+            (false, true) => return Ok(reviews),
+        };
+
         let listing = match kernels {
             Some(kernels) => {
                 let callee = self.reviewer.callee.as_deref();
@@ -238,8 +256,11 @@ impl<'a> Pipeline<'a> {
         let is_chosen =
             |entry: &KernelEntry<'_>| kernels.is_none_or(|it| it.contains(&entry.symbol()));
         let entries = listing.kernels().filter(is_chosen).collect_vec();
-        let mut reviews = self.analyse(&entries, &attributes, origin, threads);
-        reviews.iter_mut().for_each(|kernel| kernel.cubin = bytes.clone());
+        for review in self.analyse(&entries, &attributes, origin, threads) {
+            cache.iter().for_each(|cache| cache.keep(&review));
+            let cubin = self.reviewer.keeps_clean_code().then(|| Arc::clone(&bytes));
+            reviews.push(KernelReview { cubin, ..review });
+        }
         Ok(reviews)
     }
 
@@ -315,13 +336,9 @@ impl<'a> Pipeline<'a> {
             return None;
         }
 
-        let mut options = Options::default();
-        options.block = self.reviewer.block;
-        options.launch = Some(&self.reviewer.launch);
-        options.attributes = Some(attributes);
-        options.ptx = module.map(|module| &module.summary);
+        let mut options = self.options(attributes, module);
         options.ptx_target = target.map(|target| target.ptx().number());
-        options.callee = callee.or(self.reviewer.callee.as_deref());
+        options.callee = callee.or(options.callee);
         options.has_other_callees = callee.is_some();
         let analyse = |kernel: Kernel| (kernel.analyse(&options), kernel);
         // Unless they were named, the functions that it may point to are shown only if they decide it.
@@ -330,19 +347,29 @@ impl<'a> Pipeline<'a> {
         let whole =
             whole.filter(|(it, _)| it.unknown_reason().is_none() || options.callee.is_some());
         let (analysis, kernel) = whole.unwrap_or_else(|| analyse(entry.read()));
-        let is_pointed_at = !analysis.findings().is_empty() || analysis.unknown_place().is_some();
-        let code = (self.reviewer.keeps_clean_code || is_pointed_at).then_some(kernel);
-        Some(KernelReview {
-            symbol: entry.symbol().to_owned(),
-            name,
-            callee: None,
-            target,
-            assembler,
-            analysis,
-            code,
-            cubin: None,
-            module: module.cloned(),
-        })
+        let review =
+            KernelReview::new(entry.symbol(), target, assembler, analysis).with_code(kernel);
+        let keeps_code = match self.reviewer.keeps {
+            Keep::AllCode => true,
+            Keep::CodeOfFindings => !review.cited.is_empty(),
+            Keep::Verdicts => false,
+        };
+        let code = review.code.filter(|_| keeps_code);
+        Some(KernelReview { code, module: module.cloned(), ..review })
+    }
+
+    fn options<'o>(
+        &'o self,
+        attributes: &'o Attributes,
+        module: Option<&'o Arc<Module>>,
+    ) -> Options<'o> {
+        let mut options = Options::default();
+        options.block = self.reviewer.block;
+        options.launch = Some(&self.reviewer.launch);
+        options.attributes = Some(attributes);
+        options.ptx = module.map(|module| &module.summary);
+        options.callee = self.reviewer.callee.as_deref();
+        options
     }
 
     /// Whether a GPU that was asked for would load machine code built for `built`.
@@ -355,8 +382,8 @@ impl<'a> Pipeline<'a> {
 
     /// Notes that the input has a kernel, and returns its demangled name if it is to get a verdict.
     fn wanted_name(&self, symbol: &str) -> Option<String> {
-        let name = demangle(symbol);
-        if self.reviewer.kernel.as_ref().is_none_or(|wanted| is_called(symbol, &name, wanted)) {
+        let (name, wanted) = (demangle(symbol), &self.reviewer.kernels);
+        if wanted.is_empty() || wanted.iter().any(|wanted| is_called(symbol, &name, wanted)) {
             self.note(|notes| _ = notes.symbols.insert(symbol.to_owned()));
             return (self.goal != Goal::Names).then_some(name);
         }
@@ -384,9 +411,8 @@ impl<'a> Pipeline<'a> {
         target: Option<Target>,
         reason: &dyn ToString,
     ) -> Vec<KernelReview> {
-        let unknown =
-            |symbol| Some(unknown(symbol, self.wanted_name(symbol)?, target, reason.to_string()));
-        symbols.filter_map(unknown).collect()
+        let wanted = symbols.filter(|symbol| self.wanted_name(symbol).is_some());
+        wanted.map(|symbol| unknown(symbol, target, reason.to_string())).collect()
     }
 }
 
@@ -429,20 +455,9 @@ fn accepts_ptx(wanted: Target, ptx: Arch) -> bool {
 
 /// Stands for code whose kernels have not even a name.
 fn unread(what: &str, reason: &str) -> KernelReview {
-    unknown(what, what.to_owned(), None, reason.to_owned())
+    unknown(what, None, reason.to_owned())
 }
 
-fn unknown(symbol: &str, name: String, target: Option<Target>, reason: String) -> KernelReview {
-    let analysis = Analysis::unknown(reason);
-    KernelReview {
-        symbol: symbol.to_owned(),
-        name,
-        callee: None,
-        target,
-        assembler: "none".into(),
-        analysis,
-        code: None,
-        cubin: None,
-        module: None,
-    }
+fn unknown(symbol: &str, target: Option<Target>, reason: String) -> KernelReview {
+    KernelReview::new(symbol, target, "none".into(), Analysis::unknown(reason))
 }

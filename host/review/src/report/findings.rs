@@ -2,13 +2,14 @@
 
 use std::{collections::HashMap, fmt::Write};
 
-use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Message, Renderer, Snippet};
 use itertools::Itertools;
-use warplock_sass::{Finding, Instruction, Kernel};
+use warplock_sass::{Finding, Instruction};
 
 use super::one_line;
 use crate::{
     KernelReview, Review,
+    frames::Frames,
     names::shortened,
     review::gather,
     sources::{Place, Sources},
@@ -21,7 +22,8 @@ const POINTER_HELP: &str =
 /// A finding with the kernel and target that it is about.
 pub(super) type Occurrence<'a> = (&'a KernelReview, &'a Finding);
 
-/// Each finding once, however many targets share it, and then what could not be analysed or was assumed.
+/// Each finding once, however many targets share it, and then what could not be analysed or was assumed. What a
+/// baseline accepts is left out.
 pub fn findings(reviews: &[Review]) -> String {
     let mut text = String::new();
     let mut render =
@@ -29,29 +31,17 @@ pub fn findings(reviews: &[Review]) -> String {
     for review in reviews {
         let sources = Sources::of(review);
         for kernels in review.by_kernel() {
-            for occurrences in distinct_findings(kernels) {
-                render(&diagnostic(review, &sources, &occurrences));
+            for mut occurrences in distinct_findings(kernels) {
+                occurrences.retain(|(kernel, finding)| !kernel.is_accepted(Some(finding)));
+                if !occurrences.is_empty() {
+                    render(&diagnostic(review, &sources, &occurrences));
+                }
             }
             let unknown =
                 kernels.iter().filter_map(|kernel| Some((kernel.unknown_reason()?, kernel)));
-            for (reason, kernels) in gather(unknown) {
-                let title = Level::WARNING.with_name("unknown").primary_title(one_line(reason));
-                let labels = kernels[0].unknown_place().map(|place| (place, UNKNOWN_LABEL));
-                let group = Group::with_title(title).elements(source_snippets(
-                    kernels[0],
-                    labels.as_slice(),
-                    &sources,
-                ));
-                let note = Level::NOTE.message(whereabouts(review, &kernels));
-                match sass_snippet(labels.as_slice()) {
-                    Some(snippet) => {
-                        let is_pointer = labels.is_some_and(|(it, _)| it.calls_through_pointer());
-                        let help = is_pointer.then(|| Level::HELP.message(POINTER_HELP));
-                        let sass = in_sass(kernels[0]).element(snippet).element(note);
-                        render(&[group, sass.elements(help)]);
-                    }
-                    None => render(&[group.element(note)]),
-                }
+            for (reason, kernels) in gather(unknown.filter(|(_, kernel)| !kernel.is_accepted(None)))
+            {
+                render(&undecided(review, &sources, reason, &kernels));
             }
         }
         let assumptions = review.kernels.iter().flat_map(|kernel| {
@@ -86,7 +76,7 @@ pub(super) fn distinct_findings(kernels: &[KernelReview]) -> Vec<Vec<Occurrence<
     let keyed = kernels.iter().flat_map(|kernel| {
         let mut seen = HashMap::new();
         kernel.findings().iter().map(move |finding| {
-            let instruction = labelled(kernel, finding).next().map(|(instruction, _)| instruction);
+            let instruction = kernel.labelled(finding).next().map(|(instruction, _)| instruction);
             let place = instruction.and_then(|instruction| Place::in_kernel(kernel, instruction));
             // Addresses differ between targets, so without source lines findings are paired in order.
             let nth = seen
@@ -99,18 +89,6 @@ pub(super) fn distinct_findings(kernels: &[KernelReview]) -> Vec<Vec<Occurrence<
     gather(keyed).into_iter().map(|(_, occurrences)| occurrences).collect()
 }
 
-/// The instructions of a finding, each with the part that it plays.
-pub(super) fn labelled<'a>(
-    kernel: &'a KernelReview,
-    finding: &'a Finding,
-) -> impl Iterator<Item = (&'a Instruction, &'a str)> {
-    let instructions = kernel.sass().map_or(&[][..], Kernel::instructions);
-    finding
-        .labels()
-        .iter()
-        .filter_map(|label| Some((instructions.get(label.instruction())?, label.text())))
-}
-
 /// Which kernel, on which targets, from which assembler.
 pub(super) fn whereabouts(review: &Review, kernels: &[&KernelReview]) -> String {
     let by_assembler =
@@ -118,8 +96,7 @@ pub(super) fn whereabouts(review: &Review, kernels: &[&KernelReview]) -> String 
     let targets = by_assembler.iter().map(|(assembler, targets)| {
         format!("{} (assembler: {assembler})", targets.iter().unique().format(", "))
     });
-    let title = kernels[0].title();
-    let (name, file) = (shortened(&title), review.file.display());
+    let (name, file) = (review.title_of(kernels[0]), review.file.display());
     one_line(format_args!("in `{name}` of {file}, on {}", targets.format(" and ")))
 }
 
@@ -138,16 +115,37 @@ fn diagnostic<'a>(
     let remedies = occurrences.iter().map(|(_, finding)| finding.remedy());
     let remedies = remedies.unique_by(|remedy| remedy.replace(|c: char| c.is_ascii_digit(), ""));
 
-    let labels = labelled(kernel, finding).collect_vec();
+    let labels = kernel.labelled(finding).collect_vec();
     let in_source =
         Group::with_title(level.primary_title(finding.message()).id(finding.rule().name()))
-            .elements(source_snippets(kernel, &labels, sources));
+            .elements(source_snippets(kernel, &labels, sources))
+            .elements(chains(kernel, &labels, sources));
     let in_sass = in_sass(kernel)
-        .elements(sass_snippet(&labels))
+        .elements(sass_snippet(kernel, &labels))
         .element(Level::NOTE.message(whereabouts(review, &kernels)))
         .elements(finding.notes().iter().map(|note| Level::NOTE.message(one_line(note))))
         .elements(remedies.map(|remedy| Level::HELP.message(one_line(remedy))));
     [in_source, in_sass]
+}
+
+fn undecided<'a>(
+    review: &Review,
+    sources: &Sources<'_>,
+    reason: &str,
+    kernels: &[&KernelReview],
+) -> Vec<Group<'a>> {
+    let (kernel, note) = (kernels[0], Level::NOTE.message(whereabouts(review, kernels)));
+    let title =
+        Group::with_title(Level::WARNING.with_name("unknown").primary_title(one_line(reason)));
+    let Some(instruction) = kernel.unknown_place() else { return vec![title.element(note)] };
+    let labels = [(instruction, UNKNOWN_LABEL)];
+    let help = instruction.calls_through_pointer().then(|| Level::HELP.message(POINTER_HELP));
+    vec![
+        title
+            .elements(source_snippets(kernel, &labels, sources))
+            .elements(chains(kernel, &labels, sources)),
+        in_sass(kernel).elements(sass_snippet(kernel, &labels)).element(note).elements(help),
+    ]
 }
 
 fn in_sass<'a>(kernel: &KernelReview) -> Group<'a> {
@@ -165,11 +163,8 @@ fn source_snippets<'a>(
     labels: &[(&Instruction, &'a str)],
     sources: &Sources<'_>,
 ) -> Vec<Snippet<'a, Annotation<'a>>> {
-    let labels = labels.iter().enumerate().flat_map(|(index, &(instruction, text))| {
-        let (place, call) = (Place::of(kernel, instruction), Place::in_kernel(kernel, instruction));
-        let call = call.filter(|call| Some(call) != place.as_ref());
-        let call = call.map(|call| (call, AnnotationKind::Context, "through this call"));
-        place.map(|place| (place, kind_of_label(index), text)).into_iter().chain(call)
+    let labels = labels.iter().enumerate().filter_map(|(index, &(instruction, text))| {
+        Some((Frames::of(kernel, instruction).lead()?.clone(), kind_of_label(index), text))
     });
     let annotations = labels.unique_by(|(place, _, text)| (place.clone(), *text)).filter_map(
         |(place, kind, text)| {
@@ -183,11 +178,33 @@ fn source_snippets<'a>(
     snippets.collect()
 }
 
+/// The inlined calls that lead to each label, unless its snippet of source shows all that there is.
+fn chains<'a>(
+    kernel: &KernelReview,
+    labels: &[(&Instruction, &str)],
+    sources: &Sources<'_>,
+) -> Vec<Message<'a>> {
+    let chains = labels.iter().filter_map(|&(instruction, text)| {
+        let frames = Frames::of(kernel, instruction);
+        if sources.line(frames.lead()?).is_some() && frames.0.len() == 1 {
+            return None;
+        }
+        let with_code =
+            |place: &Place| [place.to_string()].into_iter().chain(sources.line(place)).join(": ");
+        let calls = frames.folded(with_code).into_iter().map(one_line).join("\n  inlined at ");
+        Some(format!("{}\n  at {calls}", one_line(text)))
+    });
+    chains.unique().map(|chain| Level::NOTE.message(chain)).collect()
+}
+
 /// The labelled instructions, in the order of the code.
-fn sass_snippet<'a>(labels: &[(&Instruction, &'a str)]) -> Option<Snippet<'a, Annotation<'a>>> {
-    // They lie in one slice, so their order in memory is that of the code.
+fn sass_snippet<'a>(
+    kernel: &KernelReview,
+    labels: &[(&Instruction, &'a str)],
+) -> Option<Snippet<'a, Annotation<'a>>> {
     let labels = labels.iter().enumerate().map(|(index, &(instruction, text))| {
-        (std::ptr::from_ref(instruction), (instruction, kind_of_label(index), text))
+        let order = kernel.cited.values().position(|cited| std::ptr::eq(cited, instruction));
+        (order, (instruction, kind_of_label(index), text))
     });
     let mut text = String::new();
     let mut annotations = Vec::new();

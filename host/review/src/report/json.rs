@@ -4,11 +4,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use warplock_sass::{Finding, Instruction};
 
-use super::{
-    Report,
-    findings::{UNKNOWN_LABEL, labelled},
+use super::{Report, findings::UNKNOWN_LABEL};
+use crate::{
+    KernelReview, Review,
+    fingerprint::Identity,
+    frames::{Frame, Frames},
 };
-use crate::{KernelReview, Review, sources::Place};
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -25,7 +26,11 @@ struct KernelEntry<'a> {
     symbol: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     callee: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    variant: Option<&'a str>,
     input: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unit: Option<&'a str>,
     target: String,
     assembler: &'a str,
     verdict: &'a str,
@@ -33,6 +38,9 @@ struct KernelEntry<'a> {
     reason: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     place: Option<LabelEntry<'a>>,
+    /// That of its being `unknown`.
+    #[serde(flatten)]
+    identity: Option<IdentityEntry<'a>>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     assumptions: &'a [String],
     findings: Vec<FindingEntry<'a>>,
@@ -42,6 +50,8 @@ struct KernelEntry<'a> {
 struct FindingEntry<'a> {
     rule: &'a str,
     level: &'a str,
+    #[serde(flatten)]
+    identity: IdentityEntry<'a>,
     address: u32,
     message: &'a str,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
@@ -57,6 +67,20 @@ struct LabelEntry<'a> {
     message: &'a str,
     file: Option<String>,
     line: Option<u32>,
+    frames: Vec<Value>,
+}
+
+#[derive(Serialize)]
+struct IdentityEntry<'a> {
+    fingerprint: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    accepted: Option<&'a str>,
+}
+
+impl<'a> From<&'a Identity> for IdentityEntry<'a> {
+    fn from(identity: &'a Identity) -> Self {
+        Self { fingerprint: &identity.fingerprint, accepted: identity.accepted.as_deref() }
+    }
 }
 
 impl Report<'_> {
@@ -88,17 +112,20 @@ impl Report<'_> {
     }
 }
 
-fn kernel_entry<'a>(review: &Review, kernel: &'a KernelReview) -> KernelEntry<'a> {
+fn kernel_entry<'a>(review: &'a Review, kernel: &'a KernelReview) -> KernelEntry<'a> {
     KernelEntry {
         name: kernel.name(),
         symbol: kernel.symbol(),
         callee: kernel.callee(),
+        variant: review.variant.as_deref(),
         input: review.file.display().to_string(),
+        unit: kernel.unit.as_deref(),
         target: kernel.target_name(),
         assembler: kernel.assembler(),
         verdict: kernel.verdict().name(),
         reason: kernel.unknown_reason(),
         place: kernel.unknown_place().map(|place| label_entry(kernel, place, UNKNOWN_LABEL)),
+        identity: kernel.unknown_reason().map(|_| kernel.identity(None).into()),
         assumptions: kernel.assumptions(),
         findings: kernel.findings().iter().map(|finding| finding_entry(kernel, finding)).collect(),
     }
@@ -106,10 +133,11 @@ fn kernel_entry<'a>(review: &Review, kernel: &'a KernelReview) -> KernelEntry<'a
 
 fn finding_entry<'a>(kernel: &'a KernelReview, finding: &'a Finding) -> FindingEntry<'a> {
     let labels =
-        labelled(kernel, finding).map(|(instruction, text)| label_entry(kernel, instruction, text));
+        kernel.labelled(finding).map(|(instruction, text)| label_entry(kernel, instruction, text));
     FindingEntry {
         rule: finding.rule().name(),
         level: finding.level().name(),
+        identity: kernel.identity(Some(finding)).into(),
         address: finding.address(),
         message: finding.message(),
         notes: finding.notes(),
@@ -123,13 +151,15 @@ fn label_entry<'a>(
     instruction: &'a Instruction,
     message: &'a str,
 ) -> LabelEntry<'a> {
-    let place = Place::of(kernel, instruction);
-    let (file, line) = place.map(|place| (place.file.display().to_string(), place.line)).unzip();
+    let frames = Frames::of(kernel, instruction);
+    let (file, line) = frames.lead().map(|it| (it.file.display().to_string(), it.line)).unzip();
+    let frame = |Frame { place, is_library }: &Frame| json!({ "file": place.file.to_string_lossy(), "line": place.line, "library": is_library });
     LabelEntry {
         address: instruction.address(),
         instruction: instruction.text(),
         message,
         file,
         line,
+        frames: frames.0.iter().map(frame).collect(),
     }
 }

@@ -33,6 +33,8 @@ pub struct Report<'a> {
     pub reviews: &'a [Review],
     /// The other inputs.
     pub omissions: &'a [Omission],
+    /// Whether the reviews were compared with a baseline.
+    pub has_baseline: bool,
 }
 
 /// An input that was not checked.

@@ -9,9 +9,9 @@ use warplock_sass::{Instruction, Rule};
 
 use super::{
     Omission, Report,
-    findings::{Occurrence, distinct_findings, labelled, whereabouts},
+    findings::{Occurrence, distinct_findings, whereabouts},
 };
-use crate::{KernelReview, Review, review::gather, sources::Place};
+use crate::{KernelReview, Review, frames::Frames, review::gather};
 
 impl Report<'_> {
     /// Each finding once as a result, and what could not be analysed or read as notifications.
@@ -20,7 +20,7 @@ impl Report<'_> {
     }
 }
 
-fn log(Report { reviews, omissions }: Report<'_>) -> Value {
+fn log(Report { reviews, omissions, has_baseline }: Report<'_>) -> Value {
     let by_kernel = || {
         reviews.iter().flat_map(|review| review.by_kernel().map(move |kernels| (review, kernels)))
     };
@@ -31,12 +31,23 @@ fn log(Report { reviews, omissions }: Report<'_>) -> Value {
         json!({ "index": index, "kind": "function", "name": findings[0][0].0.symbol() })
     });
     let results = found.iter().enumerate().flat_map(|(parent, (review, findings))| {
-        findings.iter().map(move |occurrences| result(review, parent, occurrences))
+        findings.iter().map(move |occurrences| {
+            let mut result = result(review, parent, occurrences);
+            if has_baseline {
+                compare_with_baseline(&mut result, occurrences);
+            }
+            result
+        })
     });
     let notifications = by_kernel().flat_map(|(review, kernels)| {
         let unknown = gather(kernels.iter().filter_map(|kernel| Some((kernel.unknown_reason()?, kernel))));
         unknown.into_iter().map(move |(reason, kernels)| {
-            json!({ "level": "warning", "message": { "text": format!("unknown {}: {reason}", whereabouts(review, &kernels)) } })
+            let is_accepted = kernels.iter().all(|kernel| kernel.is_accepted(None));
+            json!({
+                "level": if is_accepted { "note" } else { "warning" },
+                "message": { "text": format!("unknown {}: {reason}", whereabouts(review, &kernels)) },
+                "properties": { "fingerprint": kernels[0].identity(None).fingerprint },
+            })
         })
     });
     let unchecked = reviews.iter().flat_map(|review| {
@@ -87,7 +98,8 @@ fn rule(rule: Rule) -> Value {
 fn result(review: &Review, parent: usize, occurrences: &[Occurrence<'_>]) -> Value {
     let (kernel, finding) = occurrences[0];
     let kernels = occurrences.iter().map(|(kernel, _)| *kernel).collect_vec();
-    let mut locations = labelled(kernel, finding)
+    let mut locations = kernel
+        .labelled(finding)
         .map(|(instruction, text)| location(review, kernel, parent, instruction, text));
     let first = locations.next();
     let related = locations.unique().enumerate().map(|(id, mut location)| {
@@ -101,8 +113,33 @@ fn result(review: &Review, parent: usize, occurrences: &[Occurrence<'_>]) -> Val
         "message": { "text": format!("{}, {}{notes}. Remedy: {}", finding.message(), whereabouts(review, &kernels), finding.remedy()) },
         "locations": first.as_slice(),
         "relatedLocations": related.collect_vec(),
+        "stacks": kernel.labelled(finding).filter_map(|(it, text)| stack(kernel, it, text)).unique().collect_vec(),
+        "partialFingerprints": { "warplock/v1": kernel.identity(Some(finding)).fingerprint },
         "properties": { "targets": kernels.iter().map(|kernel| kernel.target_name()).unique().collect_vec() },
     })
+}
+
+/// A finding is new if the baseline lacks it on any of its targets.
+fn compare_with_baseline(result: &mut Value, occurrences: &[Occurrence<'_>]) {
+    let reasons = occurrences
+        .iter()
+        .map(|(kernel, finding)| kernel.identity(Some(finding)).accepted.as_ref());
+    let reasons: Option<Vec<_>> = reasons.collect();
+    result["baselineState"] = json!(if reasons.is_some() { "unchanged" } else { "new" });
+    let suppression = reasons.map(|it| json!({ "kind": "external", "justification": it[0] }));
+    result["suppressions"] = json!(suppression.as_slice());
+}
+
+/// The inlined calls that lead to a label, if there are any.
+fn stack(kernel: &KernelReview, instruction: &Instruction, text: &str) -> Option<Value> {
+    let frames = Frames::of(kernel, instruction).0.into_iter().map(|frame| {
+        let (uri, line) = (uri(&frame.place.file), frame.place.line);
+        let physical =
+            json!({ "artifactLocation": { "uri": uri }, "region": { "startLine": line } });
+        json!({ "location": { "physicalLocation": physical } })
+    });
+    (frames.len() > 1)
+        .then(|| json!({ "message": { "text": text }, "frames": frames.collect_vec() }))
 }
 
 fn location(
@@ -112,8 +149,8 @@ fn location(
     instruction: &Instruction,
     text: &str,
 ) -> Value {
-    let place = Place::of(kernel, instruction).filter(|place| place.line > 0);
-    let (file, line) = place.as_ref().map_or((&review.file, 1), |place| (&place.file, place.line));
+    let frames = Frames::of(kernel, instruction);
+    let (file, line) = frames.lead().map_or((&review.file, 1), |place| (&place.file, place.line));
     let physical = json!({
         "artifactLocation": { "uri": uri(file) },
         // GitHub refuses a result that has none, even in a binary.

@@ -6,7 +6,7 @@ use warplock_sass::Verdict;
 use super::{Report, one_line, paint, style_of};
 use crate::{KernelReview, Review, names::some_of, review::gather};
 
-/// A line on the verdicts, and one each on the inputs that failed and those that were skipped.
+/// A line each on the inputs that failed, those that were skipped, the verdicts and the baseline.
 pub(super) fn summary(report: Report<'_>) -> String {
     let omitted = report.omissions.iter().filter_map(|it| Some((it.outcome(), it.input.as_ref()?)));
     let omitted = gather(omitted).into_iter().map(|(outcome, inputs)| {
@@ -14,7 +14,18 @@ pub(super) fn summary(report: Report<'_>) -> String {
         format!("{outcome}: {inputs}\n")
     });
     let verdicts = (!report.reviews.is_empty()).then(|| verdicts(report.reviews));
-    omitted.chain(verdicts).collect()
+    omitted
+        .chain(verdicts)
+        .chain(report.has_baseline.then(|| against_baseline(report.reviews)))
+        .collect()
+}
+
+fn against_baseline(reviews: &[Review]) -> String {
+    let identities =
+        reviews.iter().flat_map(|review| &review.kernels).flat_map(|it| &it.identities);
+    let distinct = identities.map(|it| (it.accepted.is_some(), &it.fingerprint)).unique();
+    let (accepted, new): (Vec<_>, Vec<_>) = distinct.partition(|&(is_accepted, _)| is_accepted);
+    format!("baseline: {} new, {} accepted\n", new.len(), accepted.len())
 }
 
 /// Counts the verdicts and names the assemblers.

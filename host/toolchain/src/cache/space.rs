@@ -16,7 +16,7 @@ use crate::Result;
 /// The bytes of the kinds that grow.
 pub(super) const LIMIT: u64 = 2 << 30;
 /// These gain entries with every edit, release or package.
-pub(super) const GROWING: [&str; 3] = ["code", "library", "packages"];
+pub(super) const GROWING: [&str; 4] = ["code", "library", "packages", "verdicts"];
 /// These have one for each version of a tool, and may take a download to replace.
 const LASTING: [&str; 3] = ["dependencies", "sysroots", "tools"];
 /// Another process may still be working with an entry that was used this lately.

@@ -5,7 +5,9 @@ use maud::{Markup, html};
 use warplock_sass::{Finding, Label, Verdict};
 
 use super::cell::Cell;
-use crate::{KernelReview, sources::Place};
+use crate::{KernelReview, frames::Frames, sources::Place};
+
+const DECISIVE: [&str; 5] = ["YIELD", "NANOSLEEP", "BSYNC", "SYNC", "WARPSYNC"];
 
 /// For each of the first `count` findings: that the address of one of its labels lights it and scrolls to it.
 pub(super) fn link_styles(count: usize) -> String {
@@ -61,6 +63,7 @@ fn finding(cell: &Cell<'_>, index: usize, finding: &Finding) -> Markup {
                     b { (finding.level().name()) "[" (finding.rule()) "]" }
                 }
                 " " (prose(finding.message()))
+                @if cell.kernel.is_accepted(Some(finding)) { " " small { "(accepted by the baseline)" } }
             }
             p .labels {
                 @for (number, each) in finding.labels().iter().enumerate() { (label(cell, index, number, each)) }
@@ -74,14 +77,14 @@ fn finding(cell: &Cell<'_>, index: usize, finding: &Finding) -> Markup {
 /// Its address leads to its instruction, or to itself if that is not on the page.
 fn label(cell: &Cell<'_>, finding: usize, number: usize, label: &Label) -> Markup {
     let anchor = cell.label_anchor(finding, number);
-    let instruction = cell.kernel.sass().map(|sass| &sass.instructions()[label.instruction()]);
-    let place = instruction.and_then(|it| Place::of(cell.kernel, it)).filter(|it| it.line > 0);
+    let frames = cell.kernel.cited.get(&label.instruction()).map(|it| Frames::of(cell.kernel, it));
+    let short =
+        |it: &Place| format!("{}:{}", it.file.file_name().unwrap_or_default().display(), it.line);
+    let chain = frames.map(|frames| frames.folded(short)).unwrap_or_default();
     html! {
         a .(cell.class(label.instruction())) href={ "#" (anchor) } {
             code { (format!("{:04x}", label.address())) } " " (label.text())
-            @if let Some(Place { file, line }) = place {
-                " " small { (file.file_name().unwrap_or_default().display()) ":" (line) }
-            }
+            @if !chain.is_empty() { " " small { (chain.join(", inlined at ")) } }
             @if !cell.shown.contains(&label.instruction()) { span .(format!("f{finding}")) #(anchor) {} }
         }
     }
@@ -93,7 +96,9 @@ fn difference(clean: &KernelReview, others: &[Cell<'_>]) -> Option<String> {
     let faulty = others.iter().map(|cell| cell.kernel).filter(|it| !it.findings().is_empty());
     let faulty = faulty.min_by_key(|&it| gpu(it).abs_diff(gpu(clean)))?;
     let [ours, theirs] = [mnemonics(clean)?, mnemonics(faulty)?].map(|it| it.into_iter().counts());
-    let all = ours.keys().chain(theirs.keys()).sorted().dedup();
+    // Whether lanes yield and where they reconverge is what decides a deadlock.
+    let rank = |name: &str| DECISIVE.iter().position(|&it| it == name).unwrap_or(DECISIVE.len());
+    let all = ours.keys().chain(theirs.keys()).sorted_by_key(|&name| (rank(name), name)).dedup();
     let changes = all.filter_map(|name| {
         let [ours, theirs] = [&ours, &theirs].map(|counts| counts.get(name).copied().unwrap_or(0));
         let way = if ours > theirs { "more" } else { "fewer" };

@@ -58,7 +58,7 @@ fn header(entry: &Entry<'_>, current: &Cell<'_>) -> Markup {
     html! {
         header {
             a .back href="#" { "← All kernels" }
-            h2 { (current.kernel.title()) }
+            h2 { (current.kernel.title()) @if let Some(variant) = &entry.review.variant { " [" (variant) "]" } }
             span .file { (entry.review.file.display()) }
             nav {
                 @for cell in &entry.cells {

@@ -63,7 +63,7 @@ fn html(report: Report<'_>) -> String {
             head {
                 meta charset="utf-8";
                 (PreEscaped(file::SIGNATURE))
-                meta name="viewport" content="width=device-width";
+                meta name="viewport" content="width=device-width, minimum-scale=1";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
                 title { "warplock: " (files) }
                 style { (PreEscaped(include_str!("style.css"))) (PreEscaped(links)) }

@@ -10,13 +10,12 @@ use warplock_toolchain::Target;
 use super::Entry;
 use crate::{
     Review,
-    names::shortened,
     report::{Omission, Report, summary::summary},
     review::gather,
 };
 
 pub(super) fn overview(report: Report<'_>, entries: &[Entry<'_>], left_out: usize) -> Markup {
-    let Report { reviews, omissions } = report;
+    let Report { reviews, omissions, .. } = report;
     let built = entries.iter().flat_map(|entry| &entry.cells).map(|cell| cell.kernel.target);
     let refused = reviews.iter().flat_map(Review::unchecked).map(|(target, _)| Some(*target));
     let targets: BTreeSet<_> = built.chain(refused).collect();
@@ -97,7 +96,7 @@ fn heading(target: Option<Target>) -> Markup {
 fn row(entry: &Entry<'_>, targets: &BTreeSet<Option<Target>>) -> Markup {
     let findings = entry.cells.iter().flat_map(|cell| cell.kernel.findings());
     html! {
-        th .name scope="row" { (shortened(&entry.cells[0].kernel.title())) }
+        th .name scope="row" { (entry.review.title_of(entry.cells[0].kernel)) }
         @for &target in targets { td { (verdict(entry, target)) } }
         td .rules { (findings.map(Finding::rule).sorted().dedup().join(", ")) }
     }

@@ -22,12 +22,12 @@ const HUES: u32 = 12;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Site<'a> {
     place: &'a Place,
-    call: Option<&'a Place>,
+    chain: &'a [Place],
 }
 
 impl<'a> Site<'a> {
     pub(super) fn of(row: &'a Row) -> Option<Self> {
-        Some(Self { place: row.place.as_ref().filter(|it| it.line > 0)?, call: row.call.as_ref() })
+        Some(Self { place: row.place.as_ref().filter(|it| it.line > 0)?, chain: &row.chain })
     }
 }
 
