@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use fs_err as fs;
+use warplock_toolchain::files;
 
 use crate::{Snapshot, heading, package};
 
@@ -79,7 +80,7 @@ impl Store {
     pub fn accept(&self, change: &Change) -> Result<()> {
         let file = self.file(&change.name, "snap");
         match &change.current {
-            Some(text) => fs::write(file, format!("{HEADER}{text}"))?,
+            Some(text) => files::replace(&file, format!("{HEADER}{text}"))?,
             None => fs::remove_file(file)?,
         }
         self.withdraw(&change.name)
