@@ -49,6 +49,8 @@ pub fn length(bytes: &[u8]) -> Option<usize> {
 pub struct Index {
     /// 90 for `sm_90` and `sm_90a`.
     pub architecture: u32,
+    /// Whether it is marked as code for one chip, such as `sm_90a`, in the way that CUDA 13 marks that.
+    pub is_for_one_chip: bool,
     /// That of the PTX that it was made from, which newer cubins do not give here.
     pub ptx_target: Option<u32>,
     /// Whether it is ready to load, and no part of a program built with `-rdc`.
@@ -76,13 +78,29 @@ impl Index {
         };
         let kernels = file.symbols().filter(is_kernel);
         let kernels = kernels.map(|kernel| Ok((kernel.name()?.to_owned(), kernel.size())));
+        let compatibility = file.section_by_name(".nv.compat").map(|it| it.data()).transpose()?;
         Ok(Self {
             architecture,
+            is_for_one_chip: compatibility.is_some_and(is_for_one_chip),
             ptx_target,
             is_linked: file.kind() != ObjectKind::Relocatable,
             kernels: kernels.collect::<object::Result<_>>()?,
         })
     }
+}
+
+/// A record is a format, an attribute, and either a value or, in the format `SIZED`, the length of what follows.
+fn is_for_one_chip(mut records: &[u8]) -> bool {
+    const SIZED: u8 = 4;
+    const ACCELERATOR_TARGET: u8 = 9;
+    while let Some((&[format, attribute, low, high], rest)) = records.split_first_chunk() {
+        if attribute == ACCELERATOR_TARGET {
+            return low != 0;
+        }
+        let length = if format == SIZED { u16::from_le_bytes([low, high]) } else { 0 };
+        records = rest.get(length.into()..).unwrap_or_default();
+    }
+    false
 }
 
 fn is_kernel<'a>(symbol: &impl ObjectSymbol<'a>) -> bool {

@@ -19,7 +19,7 @@ use fs_err as fs;
 use itertools::Itertools;
 use rayon::prelude::*;
 use warplock_gpu::{Error, Gpu, Module};
-use warplock_toolchain::{Arch, Source, Target, Toolchain};
+use warplock_toolchain::{Arch, Source, Target, Toolchain, files};
 
 use self::{
     measure::Summary,
@@ -126,9 +126,9 @@ fn select(mut workloads: Vec<Workload>, filters: &[String]) -> anyhow::Result<Ve
 }
 
 fn save(results: &Results, folder: &Path) -> anyhow::Result<()> {
-    fs::write(folder.join("bench.md"), results.text())?;
-    fs::write(folder.join("bench.json"), results.json())?;
-    Ok(fs::write(folder.join("bench.svg"), chart::svg(results)?)?)
+    files::replace(&folder.join("bench.md"), results.text())?;
+    files::replace(&folder.join("bench.json"), results.json())?;
+    Ok(files::replace(&folder.join("bench.svg"), chart::svg(results)?)?)
 }
 
 /// The GPU, with all the code that the chosen workloads need.

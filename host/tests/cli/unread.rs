@@ -227,6 +227,12 @@ fn ptx_from_a_newer_nvcc_goes_to_a_newer_ptxas() {
         let report = stdout(check(&newer).args(["-t", target]), 1);
         assert!(report.contains("1 error, 1 clean (assembler: ptxas 13.2.51)"), "{report}");
     }
+
+    let mut build = warplock();
+    build.arg("build").arg(&newer).args(["-t", "sm_90a", "-o"]).arg(files.path("chip.cubin"));
+    build.assert().success();
+    let report = stdout(&mut check(files.path("chip.cubin")), 1);
+    assert!(report.contains("sm_90a (assembler"), "{report}");
 }
 
 #[test]

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 use itertools::Itertools;
 use once_cell::sync::OnceCell;
+use warplock_formats::cubin::Index;
 use xshell::cmd;
 
 use crate::{
@@ -118,7 +119,8 @@ impl Cuda {
     }
 
     fn run_nvdisasm(&self, cubin: &Cubin, kernels: Option<&[&str]>) -> Result<String> {
-        let disassemble = |flag: Option<&str>| {
+        let index = cubin.index()?;
+        let disassemble = |flag: Option<&str>| -> Result<String> {
             let functions = kernels.map(|kernels| cubin.with_callees(kernels)).transpose()?;
             let only =
                 functions.map(|it| format!("--cuda-function-index={}", it.iter().format(",")));
@@ -128,7 +130,7 @@ impl Cuda {
                 shell,
                 "{nvdisasm} --print-code --print-line-info-inline {flag...} {only...} {cubin}"
             );
-            process::run(command)?.succeeded()
+            Ok(with_whole_target(process::run(command)?.succeeded()?, &index))
         };
         let (Some(key), None) = (&cubin.key, kernels) else {
             return disassemble(None);
@@ -136,7 +138,7 @@ impl Cuda {
         // Dataflow analysis takes a quarter of nvdisasm's time. It finds the targets of jumps through the branch
         // stack, which GPUs lost with Volta, and through tables, which are rare in a small cubin.
         let listing = || {
-            let is_volta = cubin.index()?.architecture >= 70;
+            let is_volta = index.architecture >= 70;
             let quick = is_volta.then(|| disassemble(Some("--no-dataflow"))).transpose()?;
             let has_table = |listing: &str| listing.contains(" BRX") || listing.contains(" JMX");
             quick.filter(|listing| !has_table(listing)).map_or_else(|| disassemble(None), Ok)
@@ -149,6 +151,15 @@ impl Cuda {
     pub(crate) fn extract(&self, binary: &Path, wanted: Wanted<'_>) -> Result<Embedded> {
         Embedded::extract(|| self.path(Program::Cuobjdump), binary, wanted)
     }
+}
+
+/// The nvdisasm of CUDA 12 calls the `sm_90a` of a later toolkit's cubin `sm_90`.
+fn with_whole_target(mut listing: String, index: &Index) -> String {
+    let target = format!(".target\tsm_{}\n", index.architecture);
+    if let Some(start) = index.is_for_one_chip.then(|| listing.find(&target)).flatten() {
+        listing.insert(start + target.trim_end().len(), 'a');
+    }
+    listing
 }
 
 fn program_in(toolkit: &Path, tool: &'static str) -> Result<PathBuf> {
