@@ -136,7 +136,10 @@ impl Reviewer {
     #[must_use]
     #[doc(hidden)]
     pub fn keep(self, keeps: Keep) -> Self {
-        let build_id = (keeps == Keep::Verdicts).then(pipeline::build_id).flatten();
+        let is_switched_off =
+            std::env::var_os("WARPLOCK_NO_CACHED_VERDICTS").is_some_and(|it| !it.is_empty());
+        let build_id =
+            (keeps == Keep::Verdicts && !is_switched_off).then(pipeline::build_id).flatten();
         Self { keeps, build_id, ..self }
     }
 

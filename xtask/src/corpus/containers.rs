@@ -34,10 +34,11 @@ pub(super) fn measure(warplock: &Path) -> Result<()> {
         (&flashinfer, &["check", "--kernel", FLASHINFER_KERNELS], 0),
     ] {
         let command = cmd!(shell, "{warplock} {arguments...} {input} --format=json");
-        let usage = Usage::ending_with(&[status], command)?;
+        let allowance = (arguments[0] == "check").then_some("--allow=unknown");
+        let usage = Usage::ending_with(&[status], command.args(allowance))?;
         let result = match serde_json::from_str(&usage.stdout) {
-            Ok(Report { kernels }) => tally(&kernels),
-            Err(_) => format!("{} kernels", usage.stdout.matches("\"symbol\"").count()),
+            Ok(Report { kernels }) if !kernels.is_empty() => tally(&kernels),
+            _ => format!("{} kernels", usage.stdout.matches("\"symbol\"").count()),
         };
         let file = input.file_name().unwrap_or_default().display();
         println!("{} {file}: {result}; {usage}", arguments.iter().format(" "));

@@ -31,6 +31,7 @@ impl Usage {
 
     pub(super) fn ending_with(statuses: &[i32], command: impl Into<Command>) -> Result<Self> {
         let (mut command, mut output) = (command.into(), tempfile::tempfile()?);
+        command.env("WARPLOCK_NO_CACHED_VERDICTS", "1");
         let (started, cpu_before) = (Instant::now(), cpu_seconds_of_children()?);
         let mut child = command.stdout(output.try_clone()?).spawn()?;
         let mut peak_kilobytes = 0;

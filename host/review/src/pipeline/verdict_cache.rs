@@ -11,7 +11,7 @@ use warplock_sass::{Analysis, Attributes, Instruction};
 use warplock_toolchain::Target;
 
 use super::{AS_BUILT, Origin, Pipeline, digests::Digests};
-use crate::{KernelReview, Result, reviewer::Keep};
+use crate::{KernelReview, Result};
 
 /// What tells this build of the running program from any other. A version alone would not, between two commits.
 pub(crate) fn build_id() -> Option<String> {
@@ -41,7 +41,7 @@ struct Stored<'a> {
 }
 
 impl<'a> VerdictCache<'a> {
-    /// `None` if the review needs the code itself, which is not stored.
+    /// `None` unless the reviewer caches verdicts.
     pub(super) fn of(
         pipeline: &'a Pipeline<'a>,
         cubin: &'a [u8],
@@ -49,8 +49,7 @@ impl<'a> VerdictCache<'a> {
         origin: &'a Origin<'a>,
     ) -> Result<Option<Self>> {
         let reviewer = pipeline.reviewer;
-        let Some(build) = reviewer.build_id.as_ref().filter(|_| reviewer.keeps == Keep::Verdicts)
-        else {
+        let Some(build) = &reviewer.build_id else {
             return Ok(None);
         };
         // The disassembler will say what is wrong with a cubin that cannot be read.
