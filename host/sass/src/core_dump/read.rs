@@ -198,7 +198,7 @@ impl<'a> Reader<'a> {
 
 const MISFIT: DumpError = DumpError::Damaged("its threads do not fit their blocks");
 
-/// Where the driver has put each function of a cubin. It may have loaded only some.
+/// The address range at which the driver loaded each function of a cubin. With lazy loading, some have none.
 fn code(relocated: &[u8]) -> Option<Vec<(Range<u64>, &str)>> {
     let file = object::File::parse(relocated).ok()?;
     let functions =

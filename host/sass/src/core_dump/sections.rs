@@ -47,12 +47,12 @@ const LARGE: [Kind; 5] =
 
 pub(super) struct Sections<'a> {
     /// Sorted by key.
-    all: Vec<Section<'a>>,
+    all: Vec<DumpSection<'a>>,
     /// Reads the file, given an offset and a size.
     read: Box<dyn Fn(u64, u64) -> Result<&'a [u8]> + 'a>,
 }
 
-struct Section<'a> {
+struct DumpSection<'a> {
     /// The index of its parent's section, its parent's row there, and its own kind.
     key: [u32; 3],
     index: u32,
@@ -89,7 +89,7 @@ impl<'a> Sections<'a> {
             return Err(DumpError::Damaged("its sections overlap"));
         }
         // Every thread has several sections, so adjacent ones are read together.
-        let is_small = |it: &Section<'_>| LARGE.iter().all(|&kind| kind as u32 != it.key[2]);
+        let is_small = |it: &DumpSection<'_>| LARGE.iter().all(|&kind| kind as u32 != it.key[2]);
         let runs = all.chunk_by_mut(|a, b| is_small(a) && is_small(b) && a.end() == b.offset);
         for run in runs.filter(|run| is_small(&run[0])) {
             let mut rest = read(run[0].offset, run.iter().map(|it| it.size).sum())?;
@@ -101,7 +101,7 @@ impl<'a> Sections<'a> {
         Ok(Self { all, read: Box::new(read) })
     }
 
-    fn under(&self, parent: Row<'_>, kind: Kind) -> impl Iterator<Item = &Section<'a>> {
+    fn under(&self, parent: Row<'_>, kind: Kind) -> impl Iterator<Item = &DumpSection<'a>> {
         let key = [parent.section, parent.index, kind as u32];
         let first = self.all.partition_point(|section| section.key < key);
         self.all[first..].iter().take_while(move |section| section.key == key)
@@ -144,7 +144,7 @@ impl<'a> Sections<'a> {
 }
 
 /// The sections that are not empty, with none of their bytes yet.
-fn section_table<'a>(file: impl ReadRef<'a>) -> object::Result<Vec<Section<'a>>> {
+fn section_table<'a>(file: impl ReadRef<'a>) -> object::Result<Vec<DumpSection<'a>>> {
     let header = FileHeader64::<LittleEndian>::parse(file)?;
     let headers = header.section_headers(LittleEndian, file)?;
     let section_names = header.shstrndx(LittleEndian, file)?;
@@ -153,7 +153,7 @@ fn section_table<'a>(file: impl ReadRef<'a>) -> object::Result<Vec<Section<'a>>>
             SHT_STRTAB if index != section_names => Kind::Strings as u32,
             other => other.0.checked_sub(SHT_LOUSER)?,
         };
-        Some(Section {
+        Some(DumpSection {
             key: [header.sh_link(LittleEndian), header.sh_info(LittleEndian), kind],
             index,
             address: header.sh_addr(LittleEndian),
@@ -166,7 +166,7 @@ fn section_table<'a>(file: impl ReadRef<'a>) -> object::Result<Vec<Section<'a>>>
     Ok(sections.filter(|section| section.size > 0).collect())
 }
 
-impl Section<'_> {
+impl DumpSection<'_> {
     fn end(&self) -> u64 {
         self.offset + self.size
     }

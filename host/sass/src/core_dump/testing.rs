@@ -4,7 +4,8 @@ use super::{GlobalMemory, Grid, Lane, Registers, ResidentBlock, Warp};
 use crate::BlockShape;
 
 impl<'a> Grid<'a> {
-    /// One block of the kernel `test`. Each warp has the index of its next instruction, and its lanes' registers.
+    /// One block of the kernel `test`. Each warp is given as the index of its next instruction, and the
+    /// registers of each of its lanes.
     pub(crate) fn of_warps(warps: &[(u64, &'a [u8])]) -> Self {
         let warp = |(number, &(next, general)): (u32, &(u64, &'a [u8]))| {
             let registers = Registers { general, predicates: &[] };

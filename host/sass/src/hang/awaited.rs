@@ -1,11 +1,11 @@
-//! What each thread waits for.
+//! Finds what each thread is blocked on.
 
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::barriers::stop_at_barriers;
 use super::mbarrier::MbarrierState;
-use super::polls::Poll;
+use super::polls::PollingLoop;
 use super::position::{Position, Positions};
 use super::thread::{Location, Thread, Time, shared_offset};
 use crate::core_dump::Grid;
@@ -13,7 +13,7 @@ use crate::facts::program::Program;
 use crate::facts::values::{Access, Action, EventId, EventKind, Mbarrier, Operation};
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Standing<'a> {
+pub(super) struct ThreadState<'a> {
     pub thread: Thread<'a>,
     /// `None` while it runs.
     pub wait: Option<Wait>,
@@ -27,7 +27,8 @@ pub(super) struct Wait {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Awaited {
-    /// `is_counted` if the instruction names the threads to expect.
+    /// A named barrier. `is_counted` if the instruction gives a thread count, and does not wait for the whole
+    /// block.
     Barrier {
         id: Option<u32>,
         is_counted: bool,
@@ -38,28 +39,29 @@ pub(super) enum Awaited {
         state: Option<MbarrierState>,
     },
     Cluster(Option<Arrivals>),
-    /// The lanes that a warp sync, vote or shuffle lacks.
+    /// A warp sync, vote or shuffle, with the mask of the lanes that have not come to it.
     Lanes(u32),
-    /// The warp's other lanes, which wait themselves.
+    /// The warp's other lanes, which are blocked themselves.
     Reconvergence,
-    /// The other warps of a matrix instruction, which do too.
+    /// The other warps of a `wgmma`, which are blocked themselves.
     Warpgroup,
-    /// For each thread.
+    /// A `setmaxnreg` that needs more registers. Both counts are per thread.
     Registers {
         wanted: Option<u32>,
         owned: Option<u32>,
     },
     TensorMemory,
+    /// A spin on a word of memory. `is_bounded` if it gives up after a count or a time.
     Word {
         location: Option<Location>,
-        contents: Option<Contents>,
+        contents: Option<PolledValue>,
         is_bounded: bool,
     },
-    /// The loop cannot end.
+    /// A loop that reads nothing, so that nothing can end it.
     Nothing,
 }
 
-/// In threads.
+/// A barrier's progress, counted in threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Arrivals {
     pub arrived: u32,
@@ -69,13 +71,13 @@ pub(super) struct Arrivals {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Contents {
+pub(super) enum PolledValue {
     InMemory(u64),
-    /// What the thread got from it last.
+    /// The dump lacks that memory, so this is what the thread last read from it.
     InRegister(u64),
 }
 
-impl Contents {
+impl PolledValue {
     pub(super) fn value(self) -> u64 {
         let (Self::InMemory(value) | Self::InRegister(value)) = self;
         value
@@ -83,14 +85,14 @@ impl Contents {
 }
 
 /// Every resident thread, block by block and warp by warp.
-pub(super) fn standings<'a>(
+pub(super) fn thread_states<'a>(
     program: &'a Program<'a>,
     grid: &'a Grid<'a>,
     positions: &'a Positions<'a>,
-) -> Vec<Standing<'a>> {
+) -> Vec<ThreadState<'a>> {
     let threads = Thread::all(grid).map(|it| Thread { position: positions.of(it.lane), ..it });
     let mut all =
-        threads.map(|thread| Standing { thread, wait: own_wait(program, thread) }).collect_vec();
+        threads.map(|thread| ThreadState { thread, wait: own_wait(program, thread) }).collect_vec();
     all.chunk_by_mut(|a, b| std::ptr::eq(a.thread.block, b.thread.block))
         .for_each(|block| stop_at_barriers(program, block));
     count_clusters(&mut all);
@@ -108,7 +110,7 @@ pub(super) fn standings<'a>(
     all
 }
 
-/// The wait of a thread that is at no named barrier.
+/// The wait that a thread's own position shows. Named barriers need the whole block, and are found afterwards.
 fn own_wait<'a>(program: &'a Program<'a>, thread: Thread<'a>) -> Option<Wait> {
     let Position { event, poll, .. } = *thread.position?;
     let awaited = event.and_then(|event| match program.event(event).kind {
@@ -124,16 +126,16 @@ fn own_wait<'a>(program: &'a Program<'a>, thread: Thread<'a>) -> Option<Wait> {
     });
     match (awaited, poll) {
         (Some(awaited), _) => Some(Wait { awaited, event }),
-        (_, Some(Poll::Dead(_))) => Some(Wait { awaited: Awaited::Nothing, event: None }),
-        (_, Some(poll @ (Poll::Endless(event) | Poll::Bounded(event)))) => {
-            let awaited = polled(program, thread, event, matches!(poll, Poll::Bounded(_)))?;
+        (_, Some(PollingLoop::Dead(_))) => Some(Wait { awaited: Awaited::Nothing, event: None }),
+        (_, Some(poll @ (PollingLoop::Endless(event) | PollingLoop::Bounded(event)))) => {
+            let awaited = polled(program, thread, event, matches!(poll, PollingLoop::Bounded(_)))?;
             Some(Wait { awaited, event: Some(event) })
         }
         (None, None) => None,
     }
 }
 
-/// `None` if the next try will succeed.
+/// What a polling loop waits for. `None` if its next try will succeed.
 fn polled<'a>(
     program: &'a Program<'a>,
     thread: Thread<'a>,
@@ -169,61 +171,65 @@ fn polled<'a>(
             let last_read = now.of(low).zip(now.of(high)).filter(|_| gives_contents);
             let last_read = last_read.map(|(low, high)| u64::from(high) << 32 | u64::from(low));
             let contents =
-                in_memory.map(Contents::InMemory).or(last_read.map(Contents::InRegister));
+                in_memory.map(PolledValue::InMemory).or(last_read.map(PolledValue::InRegister));
             Awaited::Word { location, contents, is_bounded }
         }
         _ => Awaited::TensorMemory,
     })
 }
 
-fn count_clusters(all: &mut [Standing<'_>]) {
+/// Counts the threads at each cluster barrier. Where all have arrived, none is blocked.
+fn count_clusters(all: &mut [ThreadState<'_>]) {
     let is_there =
-        |it: &Standing<'_>| matches!(it.wait, Some(Wait { awaited: Awaited::Cluster(_), .. }));
+        |it: &ThreadState<'_>| matches!(it.wait, Some(Wait { awaited: Awaited::Cluster(_), .. }));
     let waiting: FxHashSet<_> =
         all.iter().filter(|it| is_there(it)).map(|it| it.thread.cluster()).collect();
     let mut clusters = FxHashMap::default();
-    for standing in all.iter().filter(|it| waiting.contains(&it.thread.cluster())) {
-        let count = clusters.entry(standing.thread.cluster()).or_insert(Arrivals {
+    for state in all.iter().filter(|it| waiting.contains(&it.thread.cluster())) {
+        let count = clusters.entry(state.thread.cluster()).or_insert(Arrivals {
             arrived: 0,
             expected: 0,
             is_lower_bound: true,
         });
-        count.arrived += u32::from(is_there(standing));
+        count.arrived += u32::from(is_there(state));
         count.expected += 1;
     }
-    for standing in all.iter_mut().filter(|it| is_there(it)) {
-        let count = clusters[&standing.thread.cluster()];
-        let wait = standing.wait.filter(|_| count.arrived < count.expected);
-        standing.wait = wait.map(|wait| Wait { awaited: Awaited::Cluster(Some(count)), ..wait });
+    for state in all.iter_mut().filter(|it| is_there(it)) {
+        let count = clusters[&state.thread.cluster()];
+        let wait = state.wait.filter(|_| count.arrived < count.expected);
+        state.wait = wait.map(|wait| Wait { awaited: Awaited::Cluster(Some(count)), ..wait });
     }
 }
 
-fn hold_warpgroup(warps: &mut [Standing<'_>]) {
+/// Marks the warps that cannot start a `wgmma` because another warp of their warpgroup is blocked.
+fn hold_warpgroup(warps: &mut [ThreadState<'_>]) {
     let waiting = warps.iter().filter(|it| it.wait.is_some()).filter_map(|it| it.thread.position);
     let blocks = waiting.map(|it| it.block).dedup().collect_vec();
-    // Warps at a barrier just before it have been let through as well, and have yet to move.
+    // A warp that seems blocked in the same basic block is at a barrier that has completed, and has yet to
+    // move.
     let is_held =
         |it: &Position| it.needs_warpgroup && blocks.iter().any(|&block| block != it.block);
-    for standing in warps.iter_mut().filter(|it| it.thread.position.is_some_and(is_held)) {
-        standing.wait.get_or_insert(Wait { awaited: Awaited::Warpgroup, event: None });
+    for state in warps.iter_mut().filter(|it| it.thread.position.is_some_and(is_held)) {
+        state.wait.get_or_insert(Wait { awaited: Awaited::Warpgroup, event: None });
     }
 }
 
-/// Lanes take turns, so those that stand by are waiting only if the others are.
-fn park_lanes(program: &Program<'_>, warp: &mut [Standing<'_>]) {
-    let join = |it: &Standing<'_>| {
+/// Marks the lanes that cannot run because other lanes of their warp are blocked. Diverged lanes take turns, so
+/// an inactive lane is not blocked while the active ones are running.
+fn park_lanes(program: &Program<'_>, warp: &mut [ThreadState<'_>]) {
+    let join = |it: &ThreadState<'_>| {
         it.thread.position?.event.filter(|&id| matches!(program.event(id).kind, EventKind::Join(_)))
     };
     let awaited = || warp.iter().filter_map(|it| Some(it.wait?.awaited));
-    let runs = |it: &Standing<'_>| it.wait.is_none() && it.thread.is_active() && join(it).is_none();
+    let runs = |it: &ThreadState<'_>| it.wait.is_none() && it.thread.is_active() && join(it).is_none();
     if awaited().next().is_none() || warp.iter().any(runs) {
         return;
     }
-    // Lanes at a warp sync give up their turn.
+    // Lanes that wait at a warp sync yield, so they hold up only the lanes at a reconvergence point.
     let is_held = awaited().any(|it| !matches!(it, Awaited::Lanes(_)));
-    for standing in
+    for state in
         warp.iter_mut().filter(|it| it.wait.is_none() && (is_held || join(it).is_some()))
     {
-        standing.wait = Some(Wait { awaited: Awaited::Reconvergence, event: join(standing) });
+        state.wait = Some(Wait { awaited: Awaited::Reconvergence, event: join(state) });
     }
 }

@@ -1,4 +1,5 @@
-//! Follows who needs whom to its end: a wait that nobody can end, threads that are behind, or a cycle.
+//! Follows the wait-for graph of the groups to its roots: a wait that no thread can end, a cycle, or threads
+//! that are still running.
 
 use itertools::Itertools;
 
@@ -7,7 +8,7 @@ use super::awaited::Awaited;
 use super::groups::Group;
 use super::mbarrier::MbarrierState;
 use super::movement::Movement;
-use super::signals::Needs;
+use super::signals::Dependencies;
 use super::thread::Location;
 use crate::core_dump::{Grid, ResidentBlock};
 use crate::wording::{counted, listed, numbered};
@@ -16,7 +17,7 @@ use crate::wording::{counted, listed, numbered};
 pub(super) fn diagnose(
     grid: &Grid<'_>,
     groups: &[Group<'_>],
-    needs: &[Needs],
+    needs: &[Dependencies],
     movement: Option<Movement>,
 ) -> (LaunchState, Vec<String>) {
     let waits = |index: &usize| groups[*index].awaited().is_some();
@@ -57,12 +58,12 @@ pub(super) fn diagnose(
 fn deadlocks(
     grid: &Grid<'_>,
     groups: &[Group<'_>],
-    needs: &[Needs],
+    needs: &[Dependencies],
     waiting: &[usize],
 ) -> Vec<String> {
     let needed = |index: usize| needs[index].providers();
-    let forsaken = waiting.iter().filter(|&&index| needed(index).next().is_none());
-    let reasons = forsaken.map(|&index| (why_forsaken(grid, &groups[index], &needs[index]), index));
+    let without_provider = waiting.iter().filter(|&&index| needed(index).next().is_none());
+    let reasons = without_provider.map(|&index| (why_no_provider(grid, &groups[index], &needs[index]), index));
     let reasons = reasons.into_group_map().into_iter().sorted_by_key(|(_, indices)| indices[0]);
     let mut causes = reasons
         .map(|(reason, indices)| {
@@ -70,7 +71,7 @@ fn deadlocks(
         })
         .collect_vec();
 
-    // A wait is explained once it leads to one of those, or to threads that run.
+    // A wait is explained if it depends on one of those, or on running threads. Any other leads into a cycle.
     let mut is_explained =
         (0..groups.len()).map(|index| needed(index).next().is_none()).collect_vec();
     loop {
@@ -82,10 +83,11 @@ fn deadlocks(
         }
         let Some(&start) = waiting.iter().find(|&&index| !is_explained[index]) else { break };
         let next = |&index: &usize| needed(index).min_by_key(|&other| other == index);
+        // After as many steps as there are groups, the walk is inside the cycle.
         let path = std::iter::successors(Some(start), next).take(2 * groups.len()).collect_vec();
         let cycle = path[groups.len()..].iter().copied().unique().collect_vec();
         cycle.iter().for_each(|&index| is_explained[index] = true);
-        causes.push(tell_cycle(cycle));
+        causes.push(describe_cycle(cycle));
     }
     causes
 }
@@ -94,7 +96,7 @@ fn names(groups: Vec<usize>) -> String {
     listed(&groups.into_iter().map(|index| format!("[{}]", index + 1)).collect_vec())
 }
 
-fn tell_cycle(mut cycle: Vec<usize>) -> String {
+fn describe_cycle(mut cycle: Vec<usize>) -> String {
     let first = cycle.iter().position_min().unwrap_or_default();
     cycle.rotate_left(first);
     match cycle[..] {
@@ -106,7 +108,7 @@ fn tell_cycle(mut cycle: Vec<usize>) -> String {
     }
 }
 
-fn why_forsaken(grid: &Grid<'_>, group: &Group<'_>, needs: &Needs) -> String {
+fn why_no_provider(grid: &Grid<'_>, group: &Group<'_>, needs: &Dependencies) -> String {
     let has_signal = !needs.unreached.is_empty();
     let reason = match group.awaited() {
         Some(Awaited::Nothing) => {
@@ -140,7 +142,7 @@ fn why_forsaken(grid: &Grid<'_>, group: &Group<'_>, needs: &Needs) -> String {
     reason.to_owned()
 }
 
-/// Why nobody writes a word of global memory.
+/// Why no thread writes the global word that a spin polls. `has_write` if the kernel has a store that could.
 fn why_unwritten(grid: &Grid<'_>, has_write: bool) -> String {
     let resident = grid.blocks.len();
     let absent = grid.block_count().saturating_sub(resident as u64);
@@ -160,7 +162,8 @@ fn why_unwritten(grid: &Grid<'_>, has_write: bool) -> String {
     }
 }
 
-/// Roles often leave some lanes of a warp idle, so only whole warps are told of.
+/// Names the block's warps that have exited. Single lanes are left out, since warp-specialised kernels often
+/// exit those on purpose.
 fn exited(grid: &Grid<'_>, block: &ResidentBlock<'_>) -> Option<String> {
     let is_gone = |&warp: &u32| block.warps.iter().all(|it| it.number != warp);
     let gone = (0..grid.block.threads().div_ceil(32))

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::position::instruction_at;
 use super::thread::Thread;
-use super::{CallPath, Hang, LaunchState, ThreadGroup, story};
+use super::{CallPath, Hang, LaunchState, ThreadGroup, describe};
 use crate::Kernel;
 use crate::core_dump::{Exception, Grid};
 use crate::isa::Class;
@@ -22,7 +22,7 @@ enum Stop {
 pub(super) fn explain(kernel: &Kernel, grid: &Grid<'_>) -> Option<Hang> {
     let stopped = Thread::all(grid).filter_map(|thread| Some((stop(kernel, thread)?, thread)));
     let stopped = stopped.into_group_map().into_iter().map(|((stop, place), threads)| {
-        let (subject, _) = story::subject(grid, &threads);
+        let (subject, _) = describe::subject(grid, &threads);
         group(stop, place, &subject, threads.len())
     });
     let mut groups = stopped.sorted_by(|a, b| a.place.cmp(&b.place)).collect_vec();

@@ -1,17 +1,18 @@
-//! An mbarrier's word in shared memory. PTX calls its layout opaque; a GPU test confirms this one.
+//! Decodes an mbarrier's 64 bits in shared memory. PTX calls the layout opaque, so a GPU test confirms this
+//! one.
 
 /// The architectures on which that test has run.
 const CONFIRMED: [u32; 1] = [90];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum MbarrierState {
-    /// It is all zeros, which no mbarrier is.
+    /// The word is all zeros, which an initialised mbarrier never is.
     Uninitialised,
     InPhase {
         parity: u32,
         arrived: u32,
         expected: u32,
-        /// Negative if more bytes have come than were expected.
+        /// The transaction bytes still to come. Negative if more have come than were expected.
         owed: i32,
     },
 }
@@ -25,7 +26,7 @@ impl MbarrierState {
         CONFIRMED.contains(&architecture).then_some(if word == 0 {
             Self::Uninitialised
         } else {
-            // The word may be other data.
+            // The word may have been overwritten, so the subtraction below must not underflow.
             let expected = expected.max(pending);
             Self::InPhase {
                 parity: (word >> 63) as u32,

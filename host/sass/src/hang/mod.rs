@@ -6,7 +6,7 @@
 //! 3. [`awaited`] finds what each thread is blocked on. Given an earlier dump, [`movement`] drops the waits of
 //!    the threads that have moved since.
 //! 4. [`groups`] gathers the threads by wait, and [`signals`] finds the groups that could end each wait.
-//! 5. [`cause`] follows that wait-for graph to its root, and [`story`] puts it all into words.
+//! 5. [`cause`] follows that wait-for graph to its root, and [`describe`] puts it all into words.
 //!
 //! `docs/hung.md` says what a dump cannot show.
 
@@ -20,7 +20,7 @@ mod movement;
 mod polls;
 mod position;
 mod signals;
-mod story;
+mod describe;
 mod thread;
 
 use itertools::Itertools;
@@ -135,12 +135,12 @@ impl Kernel {
         let values = Values::new(&kernel, &flow, &Relays::default(), &stacks.instructions());
         let program = Program::with_values(&kernel, flow, values);
         let positions = Positions::new(&program, &stacks);
-        let mut standings = awaited::standings(&program, grid, &positions);
+        let mut thread_states = awaited::thread_states(&program, grid, &positions);
         let movement = before.map(|before| {
-            let before = awaited::standings(&program, before, &positions);
-            movement::compare(&program, &before, &mut standings)
+            let before = awaited::thread_states(&program, before, &positions);
+            movement::compare(&program, &before, &mut thread_states)
         });
-        let groups = groups::gather(&program, &standings);
+        let groups = groups::gather(&program, &thread_states);
         let needs = (0..groups.len()).map(|it| signals::needs(&program, &groups, it)).collect_vec();
         let (state, causes) = cause::diagnose(grid, &groups, &needs, movement);
         let polls_global_memory = groups.iter().any(|group| {
@@ -150,9 +150,9 @@ impl Kernel {
             )
         });
         let groups = groups.iter().zip(&needs);
-        let groups = groups.map(|(group, needs)| story::group(&program, grid, group, needs));
+        let groups = groups.map(|(group, needs)| describe::group(&program, grid, group, needs));
         Hang {
-            launch: story::launch(grid),
+            launch: describe::launch(grid),
             state,
             groups: groups.collect(),
             causes,
@@ -168,7 +168,7 @@ impl Hang {
         groups: Vec<ThreadGroup>,
         cause: &str,
     ) -> Self {
-        let (launch, causes) = (story::launch(grid), vec![cause.to_owned()]);
+        let (launch, causes) = (describe::launch(grid), vec![cause.to_owned()]);
         Self { launch, state, groups, causes, polls_global_memory: false }
     }
 }

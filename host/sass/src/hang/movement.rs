@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::awaited::{Awaited, Contents, Standing};
+use super::awaited::{Awaited, PolledValue, ThreadState};
 use super::thread::Time;
 use crate::facts::program::Program;
 
@@ -19,11 +19,11 @@ pub(super) enum Movement {
 /// Clears the wait of each thread that has moved: a wait that began after the first dump proves nothing.
 pub(super) fn compare<'a>(
     program: &'a Program<'a>,
-    before: &[Standing<'a>],
-    now: &mut [Standing<'a>],
+    before: &[ThreadState<'a>],
+    now: &mut [ThreadState<'a>],
 ) -> Movement {
-    let key = |it: &Standing<'_>| (it.thread.block.index, it.thread.lane.thread);
-    let blocks = |all: &[Standing<'_>]| all.iter().map(|it| key(it).0).dedup().collect_vec();
+    let key = |it: &ThreadState<'_>| (it.thread.block.index, it.thread.lane.thread);
+    let blocks = |all: &[ThreadState<'_>]| all.iter().map(|it| key(it).0).dedup().collect_vec();
     let earlier: FxHashMap<_, _> = before.iter().map(|it| (key(it), it)).collect();
     let mut has_any_moved = before.len() != now.len();
     for thread in now.iter_mut() {
@@ -39,7 +39,7 @@ pub(super) fn compare<'a>(
     }
 }
 
-fn has_moved<'a>(program: &'a Program<'a>, before: &Standing<'a>, now: &Standing<'a>) -> bool {
+fn has_moved<'a>(program: &'a Program<'a>, before: &ThreadState<'a>, now: &ThreadState<'a>) -> bool {
     let spins = before.thread.position.zip(now.thread.position);
     let spins = spins.filter(|(a, b)| a.poll_header == b.poll_header && now.wait.is_some());
     let Some((position, header)) = spins.and_then(|(_, it)| Some((it, it.poll_header?))) else {
@@ -55,9 +55,9 @@ fn has_moved<'a>(program: &'a Program<'a>, before: &Standing<'a>, now: &Standing
         || differ(polled_value(before), polled_value(now))
 }
 
-fn polled_value(thread: &Standing<'_>) -> Option<u64> {
+fn polled_value(thread: &ThreadState<'_>) -> Option<u64> {
     match thread.wait?.awaited {
-        Awaited::Word { contents, .. } => contents.map(Contents::value),
+        Awaited::Word { contents, .. } => contents.map(PolledValue::value),
         _ => None,
     }
 }

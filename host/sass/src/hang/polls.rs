@@ -1,7 +1,8 @@
-//! The loops in which a thread waits.
+//! Finds the loops in which a thread polls.
 //!
-//! They are the checker's [`Waits`], and the loops that it leaves to its machine or takes to end by themselves:
-//! a thread that polls for a minute before it gives up is waiting all the same.
+//! These are the checker's [`Waits`], and two more kinds: the loops that the checker leaves to its machine,
+//! such as mbarrier retries, and those that it takes to end by themselves. A thread that polls for a minute
+//! before it gives up is waiting all the same.
 
 use itertools::Itertools;
 
@@ -11,33 +12,33 @@ use crate::facts::values::{Access, Action, Event, EventId, EventKind, Op, Scope,
 use crate::facts::waits::Waits;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Poll {
-    /// It tries this event until it succeeds.
+pub(super) enum PollingLoop {
+    /// It repeats this event until that succeeds.
     Endless(EventId),
-    /// It tries this read until then, or until a clock or a count runs out.
+    /// It repeats this read until that succeeds, or a clock or a counter runs out.
     Bounded(EventId),
     /// The loop with this header reads nothing and changes nothing.
     Dead(BlockId),
 }
 
-pub(super) struct Polls<'a> {
+pub(super) struct PollingLoops<'a> {
     program: &'a Program<'a>,
     waits: Waits,
 }
 
-impl<'a> Polls<'a> {
+impl<'a> PollingLoops<'a> {
     pub(super) fn new(program: &'a Program<'a>) -> Self {
         Self { program, waits: Waits::new(program) }
     }
 
     /// The innermost polling loop that contains `block`, and that loop's header.
-    pub(super) fn around(&self, block: BlockId) -> Option<(Poll, BlockId)> {
+    pub(super) fn around(&self, block: BlockId) -> Option<(PollingLoop, BlockId)> {
         self.program.flow.loops_around(block).find_map(|within| {
             let mut waits = self.waits.waits.iter().filter(|wait| wait.poll.within == within);
             let wait = waits.find(|wait| wait.losers().contains(&block));
             self.retry(within)
                 .or(wait.map(|wait| wait.poll.event))
-                .map(Poll::Endless)
+                .map(PollingLoop::Endless)
                 .or_else(|| self.spin(within))
                 .or_else(|| self.dead(within))
                 .map(|poll| (poll, self.program.flow.loops[within].header))
@@ -53,11 +54,12 @@ impl<'a> Polls<'a> {
         self.program.graph()[value].defined_in < self.program.flow.loops[within].header
     }
 
-    /// Whether a round that fails leaves nothing that other threads can see, but for the `relays`.
-    fn is_idle(&self, within: LoopId, relays: &[EventId]) -> bool {
+    /// Whether a failed iteration has no effect that other threads can see, apart from the `relays`: the events
+    /// by which one thread passes what it polled to its block.
+    fn has_no_effect(&self, within: LoopId, relays: &[EventId]) -> bool {
         self.events(within).filter(|(id, _)| !relays.contains(id)).all(|(_, event)| {
             match &event.kind {
-                // A lock-free retry offers something new each time.
+                // A lock attempt writes the same value each time, and a lock-free retry a new one.
                 EventKind::Access(access) if access.writes() => {
                     matches!(access.action, Action::Exchange | Action::CompareAndSwap { .. })
                         && access.operands().all(|operand| self.is_invariant(operand, within))
@@ -70,25 +72,25 @@ impl<'a> Polls<'a> {
         })
     }
 
-    /// The test of an mbarrier, or the request for registers or tensor memory, that the loop repeats.
+    /// The mbarrier test, or the request for registers or tensor memory, that the loop retries.
     fn retry(&self, within: LoopId) -> Option<EventId> {
         let tries = self.events(within).filter(|(_, event)| {
             event.kind.is_mbarrier_test()
                 || matches!(event.kind, EventKind::SetRegisters { .. } | EventKind::TensorMemory)
         });
         let tries = tries.collect_vec();
-        // A loop round several waits has the first try of each.
+        // An outer loop contains the inline first try of each wait inside it, and is no retry loop itself.
         let is_own = |(_, it): &(_, &Event)| {
             self.program.flow.blocks[it.block].innermost_loop == Some(within)
         };
         tries
             .first()
-            .filter(|_| tries.iter().all(is_own) && self.is_idle(within, &[]))
+            .filter(|_| tries.iter().all(is_own) && self.has_no_effect(within, &[]))
             .map(|it| it.0)
     }
 
-    /// A read of a fixed word that the loop's exits depend on.
-    fn spin(&self, within: LoopId) -> Option<Poll> {
+    /// A read from a loop-invariant address on which the loop's exit depends.
+    fn spin(&self, within: LoopId) -> Option<PollingLoop> {
         let (program, graph) = (self.program, self.program.graph());
         let made_from = |roots: Vec<Value>| {
             let mut parts = program.slice(roots, |value| !self.is_invariant(value, within));
@@ -97,7 +99,8 @@ impl<'a> Polls<'a> {
         };
         let reads =
             |parts: &[Value]| parts.iter().filter_map(|&it| program.reader(it)).collect_vec();
-        // A volatile access to shared memory looks weak, but one that stayed in the loop is not.
+        // In SASS a volatile access to shared memory looks like an ordinary one. If the compiler left it in the
+        // loop, it was volatile.
         let is_shared = |read: &EventId| program.access(*read).space == Space::Shared;
         let is_strong = |read: &EventId| program.access(*read).scope != Scope::Thread;
         let leaves = |&&block: &&BlockId| program.flow.leaves(block, within);
@@ -106,7 +109,7 @@ impl<'a> Polls<'a> {
 
         // One thread may poll for its block, and tell the others through shared memory or a barrier.
         let relayed = self.events(within).filter_map(|(id, event)| {
-            let told = match event.kind {
+            let passed_on = match event.kind {
                 EventKind::Access(Access {
                     action: Action::Store,
                     space: Space::Shared,
@@ -116,13 +119,13 @@ impl<'a> Polls<'a> {
                 EventKind::Barrier(barrier) => barrier.reduction?.predicate,
                 _ => return None,
             };
-            Some((id, reads(&made_from(vec![told])).into_iter().find(is_strong)?))
+            Some((id, reads(&made_from(vec![passed_on])).into_iter().find(is_strong)?))
         });
         let (relays, relayed): (Vec<_>, Vec<_>) = relayed.unzip();
-        let is_heard = reads(&tested).iter().any(is_shared)
+        let is_relayed = reads(&tested).iter().any(is_shared)
             || tested.iter().any(|&it| graph[it].op == Op::Outcome);
         let own = || reads(&tested).into_iter().find(|read| is_strong(read) || is_shared(read));
-        let poll = relayed.first().copied().filter(|_| is_heard).or_else(own)?;
+        let poll = relayed.first().copied().filter(|_| is_relayed).or_else(own)?;
 
         let mut accesses = self.events(within).filter_map(|(_, event)| event.access());
         let stands_still = accesses.all(|access| self.is_invariant(access.address, within));
@@ -131,15 +134,15 @@ impl<'a> Polls<'a> {
                 || graph.phi(value).is_some()
                     && graph.inputs(value).any(|it| graph[it].op == Op::Add)
         };
-        let kind = if tested.iter().any(runs_out) { Poll::Bounded } else { Poll::Endless };
-        (stands_still && self.is_idle(within, &relays)).then(|| kind(poll))
+        let kind = if tested.iter().any(runs_out) { PollingLoop::Bounded } else { PollingLoop::Endless };
+        (stands_still && self.has_no_effect(within, &relays)).then(|| kind(poll))
     }
 
-    fn dead(&self, within: LoopId) -> Option<Poll> {
+    fn dead(&self, within: LoopId) -> Option<PollingLoop> {
         let header = self.program.flow.loops[within].header;
         let only_yields =
             self.events(within).all(|(_, it)| matches!(it.kind, EventKind::Yield { .. }));
         (only_yields && self.program.values.blocks[header].phis.is_empty())
-            .then_some(Poll::Dead(header))
+            .then_some(PollingLoop::Dead(header))
     }
 }

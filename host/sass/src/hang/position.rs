@@ -1,10 +1,10 @@
-//! Where in the kernel's control flow a thread stands.
+//! Maps each thread's program counter and call stack to a place in the kernel's control-flow graph.
 
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::CallPath;
-use super::polls::{Poll, Polls};
+use super::polls::{PollingLoop, PollingLoops};
 use crate::Kernel;
 use crate::core_dump::{Grid, Lane};
 use crate::facts::flow::{BlockId, Pointees};
@@ -12,7 +12,8 @@ use crate::facts::program::Program;
 use crate::facts::values::{Barrier, EventId, EventKind, Value};
 use crate::isa::{self, Class, Register};
 
-/// Each different call stack of a grid, as instructions. One that is outside the kernel's code is left out.
+/// The distinct call stacks of a launch, each as addresses and as instruction indices. Those whose top is
+/// outside the kernel's code are left out.
 pub(super) struct Stacks<'a>(Vec<(&'a [u64], CallPath)>);
 
 impl<'a> Stacks<'a> {
@@ -32,7 +33,7 @@ impl<'a> Stacks<'a> {
         self.0.iter().map(|(_, path)| path[0]).collect()
     }
 
-    /// A call through a pointer goes where a stack says that it went.
+    /// The targets of indirect calls, as the call stacks show them.
     pub(super) fn pointees(&self, kernel: &Kernel) -> Pointees {
         let calls = self.0.iter().flat_map(|(_, path)| path.iter().rev().copied().tuple_windows());
         Pointees::seen(kernel, calls)
@@ -63,18 +64,19 @@ pub(super) struct Position {
     /// The instruction that runs next.
     pub instruction: usize,
     pub block: BlockId,
-    /// Each value that is a register's contents less a constant.
+    /// The values that can be read from a register here. Each equals its register less a constant.
     pub registers: FxHashMap<Value, (Register, u32)>,
-    /// The header of the outermost loop round it. Values from there on may yet change.
-    pub horizon: Option<BlockId>,
-    /// What that instruction does.
+    /// The header of the outermost enclosing loop. Values that are defined from there on may still change.
+    pub outermost_header: Option<BlockId>,
+    /// The event of that instruction, if it has one.
     pub event: Option<EventId>,
-    /// A barrier that the thread may not be through: a warp runs on past one, up to more than arithmetic.
+    /// A barrier that the thread may still be waiting at. A waiting warp runs on past the `BAR` until it meets
+    /// an instruction that is not arithmetic.
     pub barrier: Option<EventId>,
-    /// Whether it is at the first of some matrix instructions, which four warps run together.
+    /// Whether it is at the first of a run of `wgmma` instructions, which four warps must execute together.
     pub needs_warpgroup: bool,
-    /// What the loop round it waits for.
-    pub poll: Option<Poll>,
+    /// What the enclosing loop polls.
+    pub poll: Option<PollingLoop>,
     /// The header of the loop of `poll`.
     pub poll_header: Option<BlockId>,
 }
@@ -83,7 +85,7 @@ pub(super) struct Positions<'a>(FxHashMap<&'a [u64], Position>);
 
 impl<'a> Positions<'a> {
     pub(super) fn new(program: &Program<'_>, stacks: &Stacks<'a>) -> Self {
-        let (flow, polls) = (&program.flow, Polls::new(program));
+        let (flow, polls) = (&program.flow, PollingLoops::new(program));
         let copies = program.values.registers.keys().map(|&(block, at)| (at, block));
         let copies = copies.sorted().into_group_map();
         let events =
@@ -112,7 +114,7 @@ impl<'a> Positions<'a> {
                 instruction,
                 block,
                 registers: registers(program, &program.values.registers[&(block, instruction)]),
-                horizon: flow.loops_around(block).last().map(|around| flow.loops[around].header),
+                outermost_header: flow.loops_around(block).last().map(|around| flow.loops[around].header),
                 event: event_at(instruction),
                 barrier: last_issued.filter(waits),
                 needs_warpgroup: is_matrix(instruction) && last_issued.is_some_and(joins_warpgroup),
@@ -133,7 +135,7 @@ impl Position {
     pub(super) fn leads_to(&self, program: &Program<'_>, id: EventId) -> bool {
         let event = program.event(id);
         let is_behind = event.block == self.block && event.instruction < self.instruction;
-        program.flow.can_reach(self.block, event.block) && (!is_behind || self.horizon.is_some())
+        program.flow.can_reach(self.block, event.block) && (!is_behind || self.outermost_header.is_some())
     }
 }
 

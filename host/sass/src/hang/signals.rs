@@ -1,32 +1,35 @@
-//! The instructions that could end a wait, and the threads that can still come to them.
+//! Finds the instructions that could end a wait, and the threads that can still reach them. These are the edges
+//! of the wait-for graph.
 
 use std::ptr;
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::awaited::{Awaited, Standing, Wait};
+use super::awaited::{Awaited, ThreadState, Wait};
 use super::groups::Group;
 use super::mbarrier::MbarrierState;
-use super::thread::{Location, Numbers, RANK_SHIFT, Thread, Time, shared_offset};
+use super::thread::{Location, ThreadEvaluator, RANK_SHIFT, Thread, Time, shared_offset};
 use crate::facts::program::Program;
 use crate::facts::values::{
     Access, Blocks, EventId, EventKind, Mbarrier, Operation, Sources, Value,
 };
 use crate::facts::words::{Overlap, Word};
 
-/// Whom a wait depends on.
+/// What a wait depends on.
 #[derive(Debug, Default)]
-pub(super) struct Needs {
-    /// Each group that could end it, with the signal that it would give, unless its coming is enough.
+pub(super) struct Dependencies {
+    /// Each group that could end it, with the instruction by which it would. There may be none, if it is enough
+    /// that the group arrives or exits.
     pub groups: Vec<(usize, Option<EventId>)>,
-    /// If there is no such group, the instructions that other threads could have ended it with.
+    /// If there is no such group, the instructions that would end the wait, and that no thread can reach any
+    /// more.
     pub unreached: Vec<EventId>,
     /// Whether the wait is a spin on an atomic that can change its word.
     pub poll_writes: bool,
 }
 
-impl Needs {
+impl Dependencies {
     /// The indices of the groups that could end the wait.
     pub(super) fn providers(&self) -> impl Iterator<Item = usize> {
         self.groups.iter().map(|&(group, _)| group)
@@ -34,42 +37,42 @@ impl Needs {
 }
 
 /// The needs of the group with this index.
-pub(super) fn needs<'a>(program: &'a Program<'a>, groups: &[Group<'a>], index: usize) -> Needs {
+pub(super) fn needs<'a>(program: &'a Program<'a>, groups: &[Group<'a>], index: usize) -> Dependencies {
     let members = &groups[index].members;
     let first = needs_of(program, groups, members[0]);
-    // Where each thread waits for the next, it is the last that tells a chain from a cycle.
+    // If each thread of a group waits for the next, only the last shows whether they form a chain or a cycle.
     match (&first.groups[..], members.last()) {
         (&[(only, _)], Some(last)) if only == index => needs_of(program, groups, last),
         _ => first,
     }
 }
 
-fn needs_of<'a>(program: &'a Program<'a>, groups: &[Group<'a>], waiter: &'a Standing<'a>) -> Needs {
-    let Some(wait) = waiter.wait else { return Needs::default() };
-    let search = Search::new(program, waiter.thread, wait);
+fn needs_of<'a>(program: &'a Program<'a>, groups: &[Group<'a>], waiter: &'a ThreadState<'a>) -> Dependencies {
+    let Some(wait) = waiter.wait else { return Dependencies::default() };
+    let matcher = SignalMatcher::new(program, waiter.thread, wait);
     let mut own = waiter.thread.values(program, Time::Later);
     let signals =
-        program.events().map(|(id, _)| id).filter(|&id| search.is_of_kind(id)).collect_vec();
+        program.events().map(|(id, _)| id).filter(|&id| matcher.is_of_kind(id)).collect_vec();
     let mut ahead = FxHashMap::default();
-    let mut signal_of = |other: &Standing<'a>| {
+    let mut signal_of = |other: &ThreadState<'a>| {
         let position = other.thread.position?;
         let ahead = ahead.entry(ptr::from_ref(position)).or_insert_with(|| {
             let ahead = signals.iter().copied().filter(|&id| position.leads_to(program, id));
-            // The nearest comes first, and what only a loop leads back to last.
+            // The nearest comes first. Those that only a back edge leads to come last.
             ahead.sorted_by_key(|&id| program.block_of(id) < position.block).collect_vec()
         });
         let mut later = other.thread.values(program, Time::Later);
         ahead.iter().copied().find(|&id| {
-            search.is_ended_by(id, other.thread, &mut later)
-                && search.reaches_block(id, other.thread, &mut later)
+            matcher.is_ended_by(id, other.thread, &mut later)
+                && matcher.reaches_block(id, other.thread, &mut later)
                 && later.allow(program.block_of(id))
         })
     };
     let groups = groups.iter().enumerate().filter_map(|(index, group)| {
-        let mut others = group.members.iter().filter(|it| search.may_depend_on(it)).peekable();
+        let mut others = group.members.iter().filter(|it| matcher.may_depend_on(it)).peekable();
         let first = others.peek().copied()?;
-        // Of a thread outside the kernel's code, nothing can be ruled out.
-        let is_enough = search.needs_all() || first.thread.position.is_none();
+        // A thread that is outside the kernel's code could still do anything.
+        let is_enough = matcher.needs_all() || first.thread.position.is_none();
         let signal = others.find_map(|other| signal_of(other));
         (is_enough || signal.is_some()).then_some((index, signal))
     });
@@ -77,25 +80,26 @@ fn needs_of<'a>(program: &'a Program<'a>, groups: &[Group<'a>], waiter: &'a Stan
     let unreached =
         signals.iter().copied().filter(|&id| groups.is_empty() && Some(id) != wait.event);
     let unreached = unreached.filter(|&id| {
-        search.is_ended_by(id, waiter.thread, &mut own) || search.is_a_neighbours(id)
+        matcher.is_ended_by(id, waiter.thread, &mut own) || matcher.may_come_from_neighbour(id)
     });
     let poll = wait.event.and_then(|id| program.event(id).access());
-    Needs {
+    Dependencies {
         poll_writes: poll.is_some_and(Access::writes),
         unreached: unreached.unique_by(|&id| program.event(id).instruction).collect(),
         groups,
     }
 }
 
-struct Search<'a> {
+struct SignalMatcher<'a> {
     program: &'a Program<'a>,
     waiter: Thread<'a>,
     wait: Wait,
-    /// The offset of the array of mbarriers that the awaited one is in.
+    /// The offset of the array that the awaited mbarrier is in. A signal whose index changes in a loop is
+    /// matched by its array.
     array: Option<u32>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> SignalMatcher<'a> {
     fn new(program: &'a Program<'a>, waiter: Thread<'a>, wait: Wait) -> Self {
         let (mut later, mut first) =
             [Time::Later, Time::FirstRound].map(|it| waiter.values(program, it)).into();
@@ -112,7 +116,7 @@ impl<'a> Search<'a> {
         Self { program, waiter, wait, array }
     }
 
-    /// Whether every thread that it may depend on must come, or exit.
+    /// Whether the wait needs every thread in its scope to arrive or exit.
     fn needs_all(&self) -> bool {
         matches!(
             self.wait.awaited,
@@ -123,8 +127,9 @@ impl<'a> Search<'a> {
         )
     }
 
-    /// Whether `other` is near enough to end the wait, and is not held by the same thing.
-    fn may_depend_on(&self, other: &Standing<'_>) -> bool {
+    /// Whether `other` is in the wait's scope (warp, block, cluster or grid), and is not blocked on the same
+    /// thing.
+    fn may_depend_on(&self, other: &ThreadState<'_>) -> bool {
         let (own, thread) = (self.waiter, other.thread);
         let (in_warp, in_block) =
             (ptr::eq(own.warp, thread.warp), ptr::eq(own.block, thread.block));
@@ -166,7 +171,7 @@ impl<'a> Search<'a> {
             (Awaited::Mbarrier { state, .. }, EventKind::Mbarrier(signal)) => {
                 gives_what_lacks(signal, state)
             }
-            // Another thread's try at a lock does not free it.
+            // Another thread's attempt on the same lock does not release it.
             (Awaited::Word { .. }, EventKind::Access(access)) => {
                 let is_poll = |poll| {
                     self.program.event(poll).instruction == self.program.event(id).instruction
@@ -178,7 +183,7 @@ impl<'a> Search<'a> {
     }
 
     /// Whether `thread` could end the wait by an event of the right kind.
-    fn is_ended_by(&self, id: EventId, thread: Thread<'a>, later: &mut Numbers<'_>) -> bool {
+    fn is_ended_by(&self, id: EventId, thread: Thread<'a>, later: &mut ThreadEvaluator<'_>) -> bool {
         match (self.wait.awaited, &self.program.event(id).kind) {
             (Awaited::Barrier { id: Some(awaited), .. }, EventKind::Barrier(barrier)) => {
                 later.of(barrier.id).is_none_or(|id| id == awaited)
@@ -221,8 +226,9 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Whether a signal goes to each thread's or block's own element of what may be the awaited array.
-    fn is_a_neighbours(&self, id: EventId) -> bool {
+    /// Whether a signal's address is indexed by thread or block, in what may be the awaited array. A
+    /// neighbouring thread may then signal the waiter's element.
+    fn may_come_from_neighbour(&self, id: EventId) -> bool {
         let program = self.program;
         let is_indexed = |address| {
             program.summaries.sources(address).has(Sources::THREAD.and(Sources::BLOCK_INDEX))
@@ -237,7 +243,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn reaches_block(&self, id: EventId, from: Thread<'_>, later: &mut Numbers<'_>) -> bool {
+    /// Whether an mbarrier signal from the thread `from` can land in the waiter's block.
+    fn reaches_block(&self, id: EventId, from: Thread<'_>, later: &mut ThreadEvaluator<'_>) -> bool {
         let EventKind::Mbarrier(signal) = self.program.event(id).kind else { return true };
         let rank = self.waiter.rank();
         match signal.blocks {
@@ -249,7 +256,8 @@ impl<'a> Search<'a> {
     }
 }
 
-/// A phase lacks arrivals or, once it has those, bytes.
+/// Whether a signal gives what the current phase lacks: arrivals or, once it has all of those, transaction
+/// bytes.
 fn gives_what_lacks(signal: &Mbarrier, state: Option<MbarrierState>) -> bool {
     let arrives = match signal.operation {
         Operation::Init { .. } => return state == Some(MbarrierState::Uninitialised),

@@ -1,4 +1,4 @@
-//! Instants that are hard to catch on a GPU. The command's tests have real dumps.
+//! States that are hard to catch on a GPU. The command's tests use real dumps.
 
 use super::{Hang, LaunchState};
 use crate::BlockShape;

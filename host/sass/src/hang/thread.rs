@@ -1,4 +1,4 @@
-//! The numbers that the kernel's values have in one thread, from its registers and its launch.
+//! Evaluates the kernel's SSA values for one thread of a dump, from its registers and its launch.
 
 use rustc_hash::FxHashMap;
 
@@ -9,7 +9,7 @@ use crate::facts::program::Program;
 use crate::facts::values::{Access, Node, Op, Space, Value};
 use crate::limits;
 
-/// A shared address has its block's rank in the cluster above this many bits.
+/// In a cluster-wide shared address, the bits from this one up are the block's rank.
 pub(super) const RANK_SHIFT: u32 = 24;
 
 #[derive(Clone, Copy, Debug)]
@@ -18,18 +18,18 @@ pub(super) struct Thread<'a> {
     pub block: &'a ResidentBlock<'a>,
     pub warp: &'a Warp<'a>,
     pub lane: &'a Lane<'a>,
-    /// `None` in code that the kernel's flow lacks, such as the driver's `printf`.
+    /// `None` in code that is not in the kernel's control-flow graph, such as the driver's `printf`.
     pub position: Option<&'a Position>,
 }
 
-/// When a value is wanted for.
+/// The point in the thread's execution at which a value is evaluated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Time {
     Now,
-    /// Whenever the thread comes to it, so what a loop changes is not known.
+    /// At any later time, so values that a loop changes are unknown.
     Later,
-    /// The same, but with each loop in its first round and zero for what is not known. An address is then that
-    /// of its array.
+    /// With every loop in its first iteration, and zero for whatever is unknown. An indexed address then gives
+    /// the start of its array.
     FirstRound,
 }
 
@@ -61,14 +61,14 @@ impl<'a> Thread<'a> {
         self.grid.cluster_of(self.block)
     }
 
-    /// Its block's place in the cluster.
+    /// Its block's rank in the cluster.
     pub(super) fn rank(&self) -> u32 {
         let axes = self.block.index.into_iter().zip(self.grid.cluster);
         axes.rfold(0, |rank: u32, (index, side)| rank.wrapping_mul(side).wrapping_add(index % side))
     }
 
-    pub(super) fn values(self, program: &'a Program<'a>, time: Time) -> Numbers<'a> {
-        Numbers { program, thread: self, time, known: FxHashMap::default() }
+    pub(super) fn values(self, program: &'a Program<'a>, time: Time) -> ThreadEvaluator<'a> {
+        ThreadEvaluator { program, thread: self, time, known: FxHashMap::default() }
     }
 
     pub(super) fn read(&self, location: Location, size: u32) -> Option<u64> {
@@ -83,19 +83,20 @@ pub(super) fn shared_offset(address: u32) -> u32 {
     address % (1 << RANK_SHIFT)
 }
 
-pub(super) struct Numbers<'a> {
+/// A memoising evaluator for one thread.
+pub(super) struct ThreadEvaluator<'a> {
     program: &'a Program<'a>,
     thread: Thread<'a>,
     time: Time,
     known: FxHashMap<Value, Option<u32>>,
 }
 
-impl Numbers<'_> {
+impl ThreadEvaluator<'_> {
     pub(super) fn of(&mut self, value: Value) -> Option<u32> {
         self.at_depth(value, 0)
     }
 
-    /// Whether no branch on the way to `block` is known to go the other way.
+    /// Whether the thread may reach `block`: no branch that leads there is known to go the other way.
     pub(super) fn allow(&mut self, block: BlockId) -> bool {
         let mut conditions = self.program.conditions_met(block);
         conditions.all(|(condition, truth)| self.of(condition).is_none_or(|it| (it != 0) == truth))
@@ -134,7 +135,7 @@ impl Numbers<'_> {
         let position = self.thread.position?;
         let &(register, offset) = position.registers.get(&value)?;
         let may_change =
-            position.horizon.is_some_and(|it| self.program.graph()[value].defined_in >= it);
+            position.outermost_header.is_some_and(|it| self.program.graph()[value].defined_in >= it);
         if may_change && self.time != Time::Now {
             return None;
         }
@@ -160,7 +161,7 @@ impl Numbers<'_> {
                 let chosen = if of(a)? == 0 { c } else { b };
                 of(chosen)
             }
-            // One side can settle these.
+            // One known operand can decide these.
             Op::And if [of(a), of(b)].contains(&Some(0)) => Some(0),
             Op::Or if is_boolean && [of(a), of(b)].contains(&Some(1)) => Some(1),
             _ if op.is_exact() => op.apply([of(a)?, of(b)?, of(c)?]),

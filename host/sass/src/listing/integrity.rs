@@ -1,13 +1,15 @@
-//! Whether a saved listing is all there. A line that was lost or wrapped may have been the one that hangs.
+//! Checks that a saved listing is complete. A line that was lost or wrapped could be the very one that hangs.
 
 use super::{Listing, ParseError, Section, is_cut_short, lines, section};
 use crate::demangle;
 
-/// From Volta on. Earlier ones have half as many, and every fourth is a word for the scheduler.
+/// The size of an instruction from Volta on. Before that it is 8 bytes, and every fourth slot holds scheduling
+/// information and is not listed.
 const INSTRUCTION_BYTES: u32 = 16;
 
 impl Listing<'_> {
-    /// Checks that no line of any function is missing or broken, which [`parse`](Self::parse) does not ask.
+    /// Checks that no line of any function is missing or broken. [`parse`](Self::parse) checks only the ends of
+    /// the listing.
     ///
     /// # Errors
     /// If one is. A listing that ends just where a function does cannot be told from a whole one.
@@ -44,15 +46,16 @@ fn has_every_line(section: &Section<'_>) -> bool {
     let is_wide = section.header.architecture >= Some(70);
     let step = if is_wide { INSTRUCTION_BYTES } else { INSTRUCTION_BYTES / 2 };
     let mut expected = (0..).step_by(step as usize).filter(|address| is_wide || address % 32 != 0);
-    // Maxwell's pairs end with a brace, which may stand on the next line.
+    // A dual-issue pair on Maxwell ends with a brace, which may be on the next line.
     instructions(section.body)
         .all(|(address, line)| expected.next() == Some(address) && (line.contains(';') || !is_wide))
 }
 
-/// cuobjdump follows a function with a row of dots, and nvdisasm ends one with the label that its size is measured to.
+/// Whether a function's end marker is there. cuobjdump prints a row of dots after each function. nvdisasm ends
+/// one with the label that its `.size` directive refers to.
 fn is_closed(section: &Section<'_>, after: &str) -> bool {
     if section.body.trim_ascii_start().starts_with("Function") {
-        // One that was written by hand has neither the header nor the dots.
+        // A listing that was written by hand has neither the header nor the dots.
         return !section.body.contains(".headerflags") || !after.trim_ascii().is_empty();
     }
     let sizes = lines(section.body).filter(|(_, line)| line.starts_with(".size"));

@@ -48,12 +48,12 @@ fn prepare(section: &Section<'_>) -> Vec<Instruction> {
         last.is_last = true;
     }
     for index in 0..code.len() {
-        if is_call_in_name_only(&code, index) {
+        if is_branch_in_disguise(&code, index) {
             code[index].class = Class::Branch;
         }
     }
-    resolve_token_stack(&mut code);
-    place_retries(&mut code);
+    resolve_divergence_stack(&mut code);
+    locate_retry_loops(&mut code);
     code
 }
 
@@ -76,8 +76,9 @@ fn drop_padding(code: &mut Vec<Instruction>) {
     }
 }
 
-/// ptxas leaves some long loops by a `CALL` over the back edge, which never returns.
-fn is_call_in_name_only(code: &[Instruction], index: usize) -> bool {
+/// Whether a `CALL` is really a branch. ptxas exits some long loops with a conditional `CALL` that jumps over
+/// the back edge and never returns.
+fn is_branch_in_disguise(code: &[Instruction], index: usize) -> bool {
     let call = &code[index];
     call.class == Class::Call
         && call.is_conditional()
@@ -88,9 +89,11 @@ fn is_call_in_name_only(code: &[Instruction], index: usize) -> bool {
         && (call.named_target().is_some() || call.targets[0] as usize == index + 2)
 }
 
-/// ptxas puts the loops that retry waits on mbarriers at the function's end, and records a line for the first
-/// alone. Each gets that of its first try, which branches to it.
-fn place_retries(code: &mut [Instruction]) {
+/// Gives each mbarrier retry loop its source line.
+///
+/// ptxas emits the first `try_wait` inline and moves the retry loops to the end of the function, where only the
+/// first of them has line information. Each loop gets the line of the inline try that branches to it.
+fn locate_retry_loops(code: &mut [Instruction]) {
     let is_try = |instruction: &Instruction| instruction.text.contains("SYNCS.PHASECHK");
     let mut first_try = None;
     for index in 0..code.len() {
@@ -113,21 +116,24 @@ fn place_retries(code: &mut [Instruction]) {
     }
 }
 
-/// Before Volta, `SYNC`, `BRK` and `CONT` go where the innermost `SSY`, `PBK` or `PCNT` said.
-/// nvdisasm notes the place and cuobjdump does not, so follow the hardware's stack.
-fn resolve_token_stack(code: &mut [Instruction]) {
+/// Finds the targets of `SYNC`, `BRK` and `CONT` in code from before Volta.
+///
+/// They jump to the address that the innermost `SSY`, `PBK` or `PCNT` pushed on the hardware's divergence
+/// stack. nvdisasm prints that address and cuobjdump does not, so the stack is simulated here.
+fn resolve_divergence_stack(code: &mut [Instruction]) {
     if !code
         .iter()
         .any(|instruction| instruction.class == Class::Leave && instruction.targets.is_empty())
     {
         return;
     }
-    // A stack is named by the instruction that pushed its top, which `below` links to the rest.
+    // A stack is represented by the instruction that pushed its top entry. `below` links each entry to the
+    // next.
     let mut below: Vec<Option<usize>> = vec![None; code.len()];
     let mut seen = vec![false; code.len()];
     let mut last_table_stack = None;
     for root in 0..code.len() {
-        // What is still unseen is a callee or a case of a jump table.
+        // Code that has not been reached yet is a callee, or a case of a jump table.
         let mut pending = vec![(root, last_table_stack)];
         while let Some((index, mut stack)) = pending.pop() {
             if index >= code.len() || std::mem::replace(&mut seen[index], true) {

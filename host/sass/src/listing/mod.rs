@@ -17,11 +17,11 @@ use crate::{Instruction, Kernel, demangle};
 pub struct Listing<'a> {
     text: &'a str,
     sections: Vec<Section<'a>>,
-    /// Sections by cubin and symbol.
+    /// The index of each device function's section, by its cubin's number and its symbol.
     by_symbol: FxHashMap<(usize, &'a str), usize>,
 }
 
-/// The text of one function, with the private callees that ptxas appended to it.
+/// The text of one function. It includes the local functions that ptxas placed in the same ELF section.
 #[derive(Clone, Copy, Debug)]
 struct Section<'a> {
     symbol: &'a str,
@@ -165,7 +165,7 @@ impl<'a> KernelEntry<'a> {
         self.read_with(&[])
     }
 
-    /// The same, with functions that it calls through pointers.
+    /// Like [`read`](Self::read), and also reads `functions`, which the kernel calls through pointers.
     #[doc(hidden)]
     pub fn read_with(&self, functions: &[&str]) -> Kernel {
         let cubin = self.section().header.cubin;
@@ -203,7 +203,7 @@ fn find_sections(text: &str) -> Vec<Section<'_>> {
     let mut header = Header::default();
     let mut open: Option<(&str, usize)> = None;
     let mut in_cuobjdump = false;
-    // The made-up last line closes the last function.
+    // A sentinel line closes the last function.
     for (offset, line) in lines(text).chain([(text.len(), ".section .end")]) {
         if line.starts_with("/*") {
             continue;
@@ -244,7 +244,7 @@ fn find_sections(text: &str) -> Vec<Section<'_>> {
     sections
 }
 
-/// A whole function does not run off its end, and jumps to no label that it lacks.
+/// Whether a function's text ends early: it runs off its last instruction, or jumps to a label that is missing.
 fn is_cut_short(body: &str) -> bool {
     let code = section::read(body);
     let is_lost = |line: &Instruction| {

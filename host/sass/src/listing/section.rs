@@ -8,7 +8,8 @@ use smallvec::SmallVec;
 use crate::isa::{self, Class};
 use crate::{Instruction, SourceLine};
 
-/// A function starts at a multiple of this. Maxwell's first word is for the scheduler.
+/// A function starts at a multiple of this. On Maxwell its first listed address is 8 bytes later, because the
+/// first slot holds scheduling information.
 const ALIGNMENT: u32 = 32;
 
 /// A function's instructions, with the jumps inside it resolved.
@@ -75,7 +76,8 @@ pub(super) fn instruction_line(line: &str) -> Option<(u32, &str, Option<&str>)> 
     (!text.is_empty() && !text.starts_with('.')).then_some((address, text.trim_ascii(), table))
 }
 
-/// cuobjdump writes addresses for labels. That of an absolute call is filled in at load time.
+/// The target of a jump in cuobjdump's output, which prints addresses and not labels. An absolute call has
+/// none, since its address is filled in at load time.
 fn numeric_target(instruction: &Instruction, all: &[Instruction]) -> Option<u32> {
     let text = &instruction.text;
     let is_relative_call =

@@ -36,7 +36,7 @@ fn remembers(
     let results =
         program.graph().values().filter(|&it| is_result(program.graph()[it].op)).collect_vec();
     let mut facts = Facts::default();
-    results.iter().for_each(|&result| facts.pin(&program, result, KnownBits::witness(1)));
+    results.iter().for_each(|&result| facts.pin(&program, result, KnownBits::trial(1)));
     results.len() == count && results.iter().all(|&it| facts.truth(&program, it) == Some(true))
 }
 

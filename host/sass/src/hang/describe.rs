@@ -1,14 +1,14 @@
-//! Puts the groups and their waits into words.
+//! Writes the messages that describe a launch, its groups and their waits.
 
 use std::ptr;
 
 use itertools::Itertools;
 
-use super::awaited::{Arrivals, Awaited, Contents};
+use super::awaited::{Arrivals, Awaited, PolledValue};
 use super::groups::Group;
 use super::mbarrier::MbarrierState;
 use super::position::call_path;
-use super::signals::Needs;
+use super::signals::Dependencies;
 use super::thread::{Location, Thread};
 use super::{Signal, ThreadGroup, cause};
 use crate::core_dump::Grid;
@@ -19,7 +19,7 @@ pub(super) fn group(
     program: &Program<'_>,
     grid: &Grid<'_>,
     group: &Group<'_>,
-    needs: &Needs,
+    needs: &Dependencies,
 ) -> ThreadGroup {
     let (subject, is_one) = subject(grid, &group.members.iter().map(|it| it.thread).collect_vec());
     let [wait, run] = if is_one { ["waits", "is running"] } else { ["wait", "are running"] };
@@ -38,7 +38,7 @@ pub(super) fn group(
     }
 }
 
-fn signals(program: &Program<'_>, needs: &Needs) -> Vec<Signal> {
+fn signals(program: &Program<'_>, needs: &Dependencies) -> Vec<Signal> {
     let given = needs.groups.iter().map(|&(group, signal)| (signal, group));
     let unreached = needs.unreached.iter().map(|&id| (Some(id), Vec::new()));
     let all = given.into_group_map().into_iter().chain(unreached).sorted();
@@ -58,7 +58,7 @@ pub(super) fn launch(grid: &Grid<'_>) -> String {
     parts.into_iter().flatten().join(", ")
 }
 
-/// `lane 0 of warps 0 and 1`, and whether that is singular.
+/// Names some threads, as in `lane 0 of warps 0 and 1`, and says whether that takes a singular verb.
 pub(super) fn subject(grid: &Grid<'_>, threads: &[Thread<'_>]) -> (String, bool) {
     let blocks = threads.chunk_by(|a, b| ptr::eq(a.block, b.block)).collect_vec();
     let warps = blocks[0].chunk_by(|a, b| ptr::eq(a.warp, b.warp)).map(|lanes| {
@@ -136,6 +136,7 @@ fn object(group: &Group<'_>, awaited: Awaited) -> String {
     }
 }
 
+/// How many different words a group polls.
 fn words(group: &Group<'_>) -> usize {
     let words = group.members.iter().filter_map(|it| match it.wait?.awaited {
         Awaited::Word { location: shared @ Some(Location::Shared(_)), .. } => {
@@ -147,7 +148,7 @@ fn words(group: &Group<'_>) -> usize {
     words.dedup().unique().count()
 }
 
-fn word(location: Option<Location>, contents: Option<Contents>) -> String {
+fn word(location: Option<Location>, contents: Option<PolledValue>) -> String {
     let shown =
         |number: u64| if number < 1 << 16 { number.to_string() } else { format!("{number:#x}") };
     let word = match location {
@@ -156,8 +157,8 @@ fn word(location: Option<Location>, contents: Option<Contents>) -> String {
         None => "a word".to_owned(),
     };
     match contents {
-        Some(Contents::InMemory(number)) => format!("{word}, which holds {}", shown(number)),
-        Some(Contents::InRegister(number)) => format!("{word}, last read as {}", shown(number)),
+        Some(PolledValue::InMemory(number)) => format!("{word}, which holds {}", shown(number)),
+        Some(PolledValue::InRegister(number)) => format!("{word}, last read as {}", shown(number)),
         None => word,
     }
 }
