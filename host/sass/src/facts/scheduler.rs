@@ -1,21 +1,22 @@
-//! How the lanes of a warp take turns. An H200 does so; other GPUs are assumed to, and NVIDIA does not promise it.
+//! The model of how a warp's lanes are scheduled. An H200 behaves this way. Other GPUs are assumed to, and
+//! NVIDIA does not promise it.
 //!
-//! 1. Lanes that disagree at a branch part, and one arm [runs first](runs_first).
-//! 2. It runs until it exits, comes to its reconvergence point, waits at a sync, or [yields].
-//! 3. Lanes at a reconvergence point wait for all that set out with them, unless those yield.
+//! 1. Lanes that disagree at a branch diverge, and one arm [runs first](runs_first).
+//! 2. That arm runs until it exits, reaches its reconvergence point, waits at a sync, or [yields].
+//! 3. Lanes at a reconvergence point wait for all the lanes that they diverged from, unless those yield.
 //! 4. A barrier stops the whole warp, and counts it as 32 threads.
 //! 5. Warps never keep each other from running.
 //!
-//! The lock rules ask whether a spin starves its own warp under 1 to 3. The machine leaves that to them, and so
-//! lets every waiting lane yield.
+//! The lock rules use 1 to 3 to decide whether a spin starves its own warp. The machine leaves that question to
+//! them, and so lets every waiting lane yield.
 
 use crate::facts::flow::BlockId;
 use crate::facts::lanes::Lanes;
 use crate::facts::program::Program;
 use crate::facts::values::{EventKind, Sources};
 
-/// Whether `block` lets the warp's other lanes run, even those that wait to reconverge. A sync
-/// does so if it has to wait for them, which one for the active lanes, or for each lane's own tile, does not.
+/// Whether `block` lets the warp's other lanes run, even those that wait to reconverge. A warp sync does so if
+/// it has to wait for them. One whose mask is the active lanes, or each lane's own tile, does not have to.
 pub(crate) fn yields(program: &Program<'_>, block: BlockId) -> bool {
     program.events_in(block).any(|(_, event)| match event.kind {
         EventKind::WarpSync { mask, .. } => {

@@ -1,4 +1,4 @@
-//! Which addresses are the same word, and what an access does to a word.
+//! Alias analysis for the words that threads synchronise on, and the effect of an access on such a word.
 
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -8,7 +8,8 @@ use crate::facts::paths::{Facts, KnownBits};
 use crate::facts::program::Program;
 use crate::facts::values::{Access, Action, Node, Op, Pair, Scope, Space, Value};
 
-/// Fingerprints that are closer than this differ by a constant.
+/// Two addresses whose fingerprints are closer than this are taken to differ by a constant, as two fields of a
+/// struct do.
 const FIELD_DISTANCE: u32 = 1 << 16;
 
 /// The memory that an access touches.
@@ -75,7 +76,7 @@ impl Word {
         self.space == access.space && (self.space == Space::Shared || share_a_base())
     }
 
-    /// Whether the address names another word in each round of the loop that starts at `header`.
+    /// Whether the address changes from one iteration to the next of the loop that starts at `header`.
     pub(crate) fn moves_in(&self, program: &Program<'_>, header: BlockId) -> bool {
         let graph = program.graph();
         let is_inside = |value| graph[value].defined_in >= header;
@@ -88,8 +89,8 @@ impl Word {
         })
     }
 
-    /// Runs an access that touches this word while it holds `contents`, and notes what it read.
-    /// Returns the new contents. `None` stands for contents that are not known.
+    /// Simulates an access to this word while it holds `contents`, and records what the access reads in
+    /// `facts`. Returns the new contents. `None` stands for unknown contents.
     pub(crate) fn execute(
         &self,
         program: &Program<'_>,
@@ -106,7 +107,7 @@ impl Word {
             access
                 .results
                 .into_iter()
-                .for_each(|result| facts.pin(program, result, KnownBits::MIXED));
+                .for_each(|result| facts.pin(program, result, KnownBits::LOST));
             return contents.filter(|_| !access.writes());
         };
         let expected = access.expected().and_then(|expected| facts.number(program, expected));
@@ -119,10 +120,10 @@ impl Word {
         } else {
             contents
         };
-        facts.pin(program, access.results[0], KnownBits::witness(result as u32));
-        facts.pin(program, access.results[1], KnownBits::witness((result >> 32) as u32));
+        facts.pin(program, access.results[0], KnownBits::trial(result as u32));
+        facts.pin(program, access.results[1], KnownBits::trial((result >> 32) as u32));
         if access.is_atomic() {
-            access.rest.iter().for_each(|&upper| facts.pin(program, upper, KnownBits::witness(0)));
+            access.rest.iter().for_each(|&upper| facts.pin(program, upper, KnownBits::trial(0)));
         }
         new.filter(|_| is_whole || !access.writes()).map(|new| truncate(new, self.size))
     }
@@ -138,7 +139,8 @@ pub(crate) fn truncate(number: u64, size: u32) -> u64 {
     number & u64::MAX >> (64 - 8 * size.min(8))
 }
 
-/// What an access leaves in place of `old`, unless that is a float.
+/// The value that an access leaves in place of `old`. `None` for float arithmetic, and for a CAS whose expected
+/// value is unknown.
 pub(crate) fn apply(access: &Access, old: u64, data: u64, expected: Option<u64>) -> Option<u64> {
     let order = |signed: bool| {
         move |number: &u64| number ^ u64::from(signed) << (8 * access.size.min(8) - 1)
@@ -174,7 +176,8 @@ pub(crate) fn apply(access: &Access, old: u64, data: u64, expected: Option<u64>)
         Action::Min { signed } => std::cmp::min_by_key(old, data, order(signed)),
         Action::Max { signed } => std::cmp::max_by_key(old, data, order(signed)),
         Action::Count => old.wrapping_add(1),
-        // The high word counts up to its top bit, which is the phase, and starts again from the low word.
+        // The high half counts arrivals, and its top bit is the phase. When the count overflows into that bit,
+        // it starts again from the low half.
         Action::Arrive => match old.wrapping_add(1 << 32) {
             new if new << 1 >> 33 == 0 => new | (new & 0x3fff_ffff | 0x4000_0000) << 32,
             new => new,
@@ -183,7 +186,7 @@ pub(crate) fn apply(access: &Access, old: u64, data: u64, expected: Option<u64>)
     })
 }
 
-/// The pointers that `addresses` may be offsets from.
+/// The base pointers that `addresses` may be derived from.
 pub(crate) fn bases(
     program: &Program<'_>,
     addresses: impl IntoIterator<Item = Value>,

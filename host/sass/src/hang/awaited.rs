@@ -221,15 +221,14 @@ fn park_lanes(program: &Program<'_>, warp: &mut [ThreadState<'_>]) {
         it.thread.position?.event.filter(|&id| matches!(program.event(id).kind, EventKind::Join(_)))
     };
     let awaited = || warp.iter().filter_map(|it| Some(it.wait?.awaited));
-    let runs = |it: &ThreadState<'_>| it.wait.is_none() && it.thread.is_active() && join(it).is_none();
+    let runs =
+        |it: &ThreadState<'_>| it.wait.is_none() && it.thread.is_active() && join(it).is_none();
     if awaited().next().is_none() || warp.iter().any(runs) {
         return;
     }
     // Lanes that wait at a warp sync yield, so they hold up only the lanes at a reconvergence point.
     let is_held = awaited().any(|it| !matches!(it, Awaited::Lanes(_)));
-    for state in
-        warp.iter_mut().filter(|it| it.wait.is_none() && (is_held || join(it).is_some()))
-    {
+    for state in warp.iter_mut().filter(|it| it.wait.is_none() && (is_held || join(it).is_some())) {
         state.wait = Some(Wait { awaited: Awaited::Reconvergence, event: join(state) });
     }
 }

@@ -96,10 +96,8 @@ fn has_iterated(program: &Program<'_>, of_loop: LoopId, now: &mut ThreadEvaluato
 /// With a thread count, a warp counts as 32 however many of its lanes arrive. Without one, only the threads
 /// that have not exited count.
 fn count(block: &[ThreadState<'_>], arrivals: &[Arrival]) -> Option<Arrivals> {
-    let warps = arrivals
-        .iter()
-        .map(|it| block[it.state].thread.warp)
-        .dedup_by(|a, b| a.number == b.number);
+    let warps =
+        arrivals.iter().map(|it| block[it.state].thread.warp).dedup_by(|a, b| a.number == b.number);
     let (arrived, expected) = match arrivals.first()?.count {
         Some(count) => (32 * warps.count(), count? as usize),
         None => (warps.map(|warp| warp.lanes.len()).sum(), block.len()),

@@ -63,7 +63,8 @@ fn deadlocks(
 ) -> Vec<String> {
     let needed = |index: usize| needs[index].providers();
     let without_provider = waiting.iter().filter(|&&index| needed(index).next().is_none());
-    let reasons = without_provider.map(|&index| (why_no_provider(grid, &groups[index], &needs[index]), index));
+    let reasons = without_provider
+        .map(|&index| (why_no_provider(grid, &groups[index], &needs[index]), index));
     let reasons = reasons.into_group_map().into_iter().sorted_by_key(|(_, indices)| indices[0]);
     let mut causes = reasons
         .map(|(reason, indices)| {

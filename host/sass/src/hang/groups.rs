@@ -33,15 +33,19 @@ enum Key {
     Runs(Option<BlockId>),
 }
 
-pub(super) fn gather<'a>(program: &Program<'_>, thread_states: &'a [ThreadState<'a>]) -> Vec<Group<'a>> {
+pub(super) fn gather<'a>(
+    program: &Program<'_>,
+    thread_states: &'a [ThreadState<'a>],
+) -> Vec<Group<'a>> {
     let key = |state: &ThreadState<'_>| match state.wait {
         Some(wait) => Key::Waits(place(program, state), in_common(wait.awaited)),
         None => Key::Runs(state.thread.position.and_then(|it| it.outermost_header)),
     };
-    let groups = thread_states.iter().into_group_map_by(|it| key(it)).into_values().map(|members| {
-        let place = place(program, members[0]).map(|(at, block)| call_path(program, at, block));
-        Group { members, place: place.unwrap_or_default() }
-    });
+    let groups =
+        thread_states.iter().into_group_map_by(|it| key(it)).into_values().map(|members| {
+            let place = place(program, members[0]).map(|(at, block)| call_path(program, at, block));
+            Group { members, place: place.unwrap_or_default() }
+        });
     groups.sorted_by_key(|it| (it.awaited().is_none(), std::ptr::from_ref(it.first()))).collect()
 }
 
@@ -52,7 +56,9 @@ fn place(program: &Program<'_>, state: &ThreadState<'_>) -> Option<(usize, Block
         (Some(Wait { event: Some(id), .. }), _) => {
             (program.event(id).instruction, program.block_of(id))
         }
-        (Some(_), Some(PollingLoop::Dead(header))) => (program.flow.blocks[header].code.start, header),
+        (Some(_), Some(PollingLoop::Dead(header))) => {
+            (program.flow.blocks[header].code.start, header)
+        }
         _ => (position.instruction, position.block),
     })
 }

@@ -13,6 +13,7 @@
 mod awaited;
 mod barriers;
 mod cause;
+mod describe;
 mod exceptions;
 mod groups;
 mod mbarrier;
@@ -20,7 +21,6 @@ mod movement;
 mod polls;
 mod position;
 mod signals;
-mod describe;
 mod thread;
 
 use itertools::Itertools;

@@ -39,7 +39,11 @@ pub(super) fn compare<'a>(
     }
 }
 
-fn has_moved<'a>(program: &'a Program<'a>, before: &ThreadState<'a>, now: &ThreadState<'a>) -> bool {
+fn has_moved<'a>(
+    program: &'a Program<'a>,
+    before: &ThreadState<'a>,
+    now: &ThreadState<'a>,
+) -> bool {
     let spins = before.thread.position.zip(now.thread.position);
     let spins = spins.filter(|(a, b)| a.poll_header == b.poll_header && now.wait.is_some());
     let Some((position, header)) = spins.and_then(|(_, it)| Some((it, it.poll_header?))) else {

@@ -134,7 +134,8 @@ impl<'a> PollingLoops<'a> {
                 || graph.phi(value).is_some()
                     && graph.inputs(value).any(|it| graph[it].op == Op::Add)
         };
-        let kind = if tested.iter().any(runs_out) { PollingLoop::Bounded } else { PollingLoop::Endless };
+        let kind =
+            if tested.iter().any(runs_out) { PollingLoop::Bounded } else { PollingLoop::Endless };
         (stands_still && self.has_no_effect(within, &relays)).then(|| kind(poll))
     }
 

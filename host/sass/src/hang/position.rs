@@ -114,7 +114,10 @@ impl<'a> Positions<'a> {
                 instruction,
                 block,
                 registers: registers(program, &program.values.registers[&(block, instruction)]),
-                outermost_header: flow.loops_around(block).last().map(|around| flow.loops[around].header),
+                outermost_header: flow
+                    .loops_around(block)
+                    .last()
+                    .map(|around| flow.loops[around].header),
                 event: event_at(instruction),
                 barrier: last_issued.filter(waits),
                 needs_warpgroup: is_matrix(instruction) && last_issued.is_some_and(joins_warpgroup),
@@ -135,7 +138,8 @@ impl Position {
     pub(super) fn leads_to(&self, program: &Program<'_>, id: EventId) -> bool {
         let event = program.event(id);
         let is_behind = event.block == self.block && event.instruction < self.instruction;
-        program.flow.can_reach(self.block, event.block) && (!is_behind || self.outermost_header.is_some())
+        program.flow.can_reach(self.block, event.block)
+            && (!is_behind || self.outermost_header.is_some())
     }
 }
 

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::awaited::{Awaited, ThreadState, Wait};
 use super::groups::Group;
 use super::mbarrier::MbarrierState;
-use super::thread::{Location, ThreadEvaluator, RANK_SHIFT, Thread, Time, shared_offset};
+use super::thread::{Location, RANK_SHIFT, Thread, ThreadEvaluator, Time, shared_offset};
 use crate::facts::program::Program;
 use crate::facts::values::{
     Access, Blocks, EventId, EventKind, Mbarrier, Operation, Sources, Value,
@@ -37,7 +37,11 @@ impl Dependencies {
 }
 
 /// The needs of the group with this index.
-pub(super) fn needs<'a>(program: &'a Program<'a>, groups: &[Group<'a>], index: usize) -> Dependencies {
+pub(super) fn needs<'a>(
+    program: &'a Program<'a>,
+    groups: &[Group<'a>],
+    index: usize,
+) -> Dependencies {
     let members = &groups[index].members;
     let first = needs_of(program, groups, members[0]);
     // If each thread of a group waits for the next, only the last shows whether they form a chain or a cycle.
@@ -47,7 +51,11 @@ pub(super) fn needs<'a>(program: &'a Program<'a>, groups: &[Group<'a>], index: u
     }
 }
 
-fn needs_of<'a>(program: &'a Program<'a>, groups: &[Group<'a>], waiter: &'a ThreadState<'a>) -> Dependencies {
+fn needs_of<'a>(
+    program: &'a Program<'a>,
+    groups: &[Group<'a>],
+    waiter: &'a ThreadState<'a>,
+) -> Dependencies {
     let Some(wait) = waiter.wait else { return Dependencies::default() };
     let matcher = SignalMatcher::new(program, waiter.thread, wait);
     let mut own = waiter.thread.values(program, Time::Later);
@@ -183,7 +191,12 @@ impl<'a> SignalMatcher<'a> {
     }
 
     /// Whether `thread` could end the wait by an event of the right kind.
-    fn is_ended_by(&self, id: EventId, thread: Thread<'a>, later: &mut ThreadEvaluator<'_>) -> bool {
+    fn is_ended_by(
+        &self,
+        id: EventId,
+        thread: Thread<'a>,
+        later: &mut ThreadEvaluator<'_>,
+    ) -> bool {
         match (self.wait.awaited, &self.program.event(id).kind) {
             (Awaited::Barrier { id: Some(awaited), .. }, EventKind::Barrier(barrier)) => {
                 later.of(barrier.id).is_none_or(|id| id == awaited)
@@ -244,7 +257,12 @@ impl<'a> SignalMatcher<'a> {
     }
 
     /// Whether an mbarrier signal from the thread `from` can land in the waiter's block.
-    fn reaches_block(&self, id: EventId, from: Thread<'_>, later: &mut ThreadEvaluator<'_>) -> bool {
+    fn reaches_block(
+        &self,
+        id: EventId,
+        from: Thread<'_>,
+        later: &mut ThreadEvaluator<'_>,
+    ) -> bool {
         let EventKind::Mbarrier(signal) = self.program.event(id).kind else { return true };
         let rank = self.waiter.rank();
         match signal.blocks {

@@ -134,8 +134,9 @@ impl ThreadEvaluator<'_> {
     fn in_register(&self, value: Value) -> Option<u32> {
         let position = self.thread.position?;
         let &(register, offset) = position.registers.get(&value)?;
-        let may_change =
-            position.outermost_header.is_some_and(|it| self.program.graph()[value].defined_in >= it);
+        let may_change = position
+            .outermost_header
+            .is_some_and(|it| self.program.graph()[value].defined_in >= it);
         if may_change && self.time != Time::Now {
             return None;
         }

@@ -2,7 +2,7 @@
 
 use super::Linter;
 use crate::facts::values::{EventKind, Scope, Space};
-use crate::facts::waits::{Turn, Witness};
+use crate::facts::waits::{TrialValue, Turn};
 use crate::facts::words::Overlap;
 use crate::lints::locks::{self, Lock};
 use crate::{Finding, Rule};
@@ -66,7 +66,7 @@ fn is_abandoned(linter: &Linter<'_>, lock: &Lock<'_>) -> bool {
     let program = linter.program;
     let is_usual = lock.waits.iter().all(|wait| {
         wait.turn.is_some()
-            || wait.free == Some(Witness::number(0))
+            || wait.free == Some(TrialValue::number(0))
                 && locks::is_try_lock(program, program.access(wait.entry()))
     });
     let is_contended = lock

@@ -2,7 +2,7 @@
 
 use super::Linter;
 use crate::facts::values::EventId;
-use crate::facts::waits::{Turn, Witness};
+use crate::facts::waits::{TrialValue, Turn};
 use crate::lints::locks::Lock;
 use crate::{Finding, Rule};
 
@@ -54,7 +54,7 @@ fn returns_permit(linter: &Linter<'_>, lock: &Lock<'_>, again: EventId) -> bool 
 fn is_mutex(linter: &Linter<'_>, lock: &Lock<'_>) -> bool {
     let program = linter.program;
     let has_release = releases(linter, lock).next().is_some();
-    let starts_at_zero = lock.waits.iter().all(|wait| wait.free == Some(Witness::number(0)));
+    let starts_at_zero = lock.waits.iter().all(|wait| wait.free == Some(TrialValue::number(0)));
     let has_tickets = lock
         .waits
         .iter()

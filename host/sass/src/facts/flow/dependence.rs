@@ -12,11 +12,11 @@ pub(crate) type Successors = IndexVec<BlockId, SmallVec<[BlockId; 2]>>;
 
 #[derive(Debug)]
 pub(crate) struct Dependence {
-    /// The edges that this is about.
+    /// The graph that was analysed.
     pub successors: Successors,
-    /// The first block on every path onwards, unless the paths meet only at the end.
+    /// Each block's immediate post-dominator. `None` if its paths meet only at the kernel's end.
     pub post_dominator: IndexVec<BlockId, Option<BlockId>>,
-    /// The branches that each block depends on directly.
+    /// The branches on which each block is directly control-dependent.
     pub branches: IndexVec<BlockId, SmallVec<[BlockId; 2]>>,
 }
 
@@ -37,8 +37,8 @@ impl Dependence {
     }
 }
 
-/// Cooper, Harvey and Kennedy's algorithm, on the reversed graph. A loop with no way out is given one
-/// at its last block.
+/// Cooper, Harvey and Kennedy's dominator algorithm, on the reversed graph. An endless loop is treated as if it
+/// exited at its last block.
 fn post_dominators(successors: &Successors) -> IndexVec<BlockId, Option<BlockId>> {
     let end = successors.next_idx();
     let mut predecessors: Successors = index_vec![SmallVec::new(); successors.len()];

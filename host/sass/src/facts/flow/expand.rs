@@ -1,4 +1,4 @@
-//! Builds the blocks by walking the code from its entry.
+//! Builds the basic blocks by walking the code from its entry, and inlines calls on the way.
 
 use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
@@ -14,7 +14,7 @@ const CUT_SHORT: &str = "the listing is cut short: save the disassembler's whole
 
 /// Where a block starts.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Place {
+struct BlockStart {
     copy: usize,
     index: usize,
     /// Whether the predicate of the first instruction has been tested already.
@@ -25,11 +25,13 @@ struct Expander<'a> {
     kernel: &'a Kernel,
     pointees: &'a Pointees,
     flow: Flow,
+    /// For each instruction, whether a basic block starts there.
     is_start: Vec<bool>,
-    /// Set when copying every callee would be out of proportion: then only these are copied.
-    worth_copying: Option<Vec<bool>>,
-    known: FxHashMap<Place, BlockId>,
-    pending: Vec<(BlockId, Place)>,
+    /// If set, only the functions that start at these instructions are inlined. That is for kernels with
+    /// recursion, and those that inlining everything would make too large.
+    worth_inlining: Option<Vec<bool>>,
+    known: FxHashMap<BlockStart, BlockId>,
+    pending: Vec<(BlockId, BlockStart)>,
 }
 
 pub(super) fn expand(kernel: &Kernel, pointees: &Pointees) -> Flow {
@@ -53,7 +55,7 @@ pub(super) fn expand(kernel: &Kernel, pointees: &Pointees) -> Flow {
 }
 
 impl<'a> Expander<'a> {
-    fn new(kernel: &'a Kernel, pointees: &'a Pointees, worth_copying: Option<Vec<bool>>) -> Self {
+    fn new(kernel: &'a Kernel, pointees: &'a Pointees, worth_inlining: Option<Vec<bool>>) -> Self {
         let mut is_start = vec![false; kernel.instructions.len()];
         for start in kernel.block_starts() {
             is_start[start] = true;
@@ -70,7 +72,7 @@ impl<'a> Expander<'a> {
             pointees,
             flow,
             is_start,
-            worth_copying,
+            worth_inlining,
             known: FxHashMap::default(),
             pending: Vec::new(),
         }
@@ -89,8 +91,8 @@ impl<'a> Expander<'a> {
         Some(self.flow)
     }
 
-    fn fill(&mut self, block: BlockId, place: Place) {
-        let Place { copy, mut index, is_predicated } = place;
+    fn fill(&mut self, block: BlockId, place: BlockStart) {
+        let BlockStart { copy, mut index, is_predicated } = place;
         loop {
             let instruction = &self.kernel.instructions[index];
             let next = self.kernel.after(index);
@@ -100,7 +102,7 @@ impl<'a> Expander<'a> {
                     self.flow.blocks[block].code.end = index + 1;
                     self.connect(block, copy, first_target(instruction));
                 } else {
-                    self.connect_to(block, Place { copy, index, is_predicated: true });
+                    self.connect_to(block, BlockStart { copy, index, is_predicated: true });
                 }
                 self.connect(block, copy, next);
                 let BasicBlock { successors, test, .. } = &mut self.flow.blocks[block];
@@ -119,11 +121,12 @@ impl<'a> Expander<'a> {
         }
     }
 
-    /// Follows a control instruction that is sure to run.
+    /// Adds the edges of a control instruction whose predicate, if any, is known to be true.
     fn follow(&mut self, block: BlockId, copy: usize, index: usize) {
         let instruction = &self.kernel.instructions[index];
         match instruction.class {
-            // The path for diverged lanes does what the other does, and spells out its `WARPSYNC`.
+            // `BRA.CONV` skips to a fast path for a converged warp. The path for a diverged warp does the same
+            // work, and has its `WARPSYNC` written out, so only that one is followed.
             Class::Branch if instruction.text.contains("BRA.CONV") => {
                 self.connect(block, copy, self.kernel.after(index));
             }
@@ -150,21 +153,21 @@ impl<'a> Expander<'a> {
 
     fn call(&mut self, block: BlockId, copy: usize, index: usize) {
         if let Some(callee) = first_target(&self.kernel.instructions[index])
-            && self.worth_copying.as_ref().is_none_or(|worth| worth[callee])
+            && self.worth_inlining.as_ref().is_none_or(|worth| worth[callee])
         {
             let is_same_callee =
                 |site: usize| first_target(&self.kernel.instructions[site]) == Some(callee);
             if !self.is_recursive(block, is_same_callee) {
                 return self.enter(block, copy, index, &[callee]);
             }
-            if self.worth_copying.get_or_insert_with(|| synchronising_code(self.kernel))[callee] {
+            if self.worth_inlining.get_or_insert_with(|| synchronising_code(self.kernel))[callee] {
                 self.give_up(
                     block,
                     "a function that synchronises is recursive, or its calls nest too deeply",
                 );
             }
         }
-        self.pass_over(block, copy, index);
+        self.skip_call(block, copy, index);
     }
 
     fn call_through_pointer(&mut self, block: BlockId, copy: usize, index: usize) {
@@ -174,17 +177,17 @@ impl<'a> Expander<'a> {
             self.enter(block, copy, index, callees);
         }
         if !is_followed || self.pointees.is_partial {
-            self.pass_over(block, copy, index);
+            self.skip_call(block, copy, index);
         }
     }
 
-    /// Whether a call from `block` is too deep, or within one that `is_same`.
+    /// Whether a call from `block` would nest too deeply, or is inside a call that `is_same` matches.
     fn is_recursive(&self, block: BlockId, is_same: impl Fn(usize) -> bool) -> bool {
         let mut sites = self.flow.call_sites(block).enumerate();
         sites.any(|(depth, site)| depth >= limits::CALL_DEPTH || is_same(site))
     }
 
-    /// The callees of one call share a copy, as they return to one place.
+    /// Inlines a call. Its possible callees share one copy number, since they return to the same place.
     fn enter(&mut self, block: BlockId, copy: usize, index: usize, callees: &[usize]) {
         self.flow.calls.push(Call { caller: copy, instruction: index });
         self.flow.blocks[block].enters_callee = true;
@@ -193,7 +196,8 @@ impl<'a> Expander<'a> {
         }
     }
 
-    fn pass_over(&mut self, block: BlockId, copy: usize, index: usize) {
+    /// Continues after a call without inlining it.
+    fn skip_call(&mut self, block: BlockId, copy: usize, index: usize) {
         // Nothing follows a call that does not return.
         if let Some(next) = self.kernel.after(index) {
             self.connect(block, copy, Some(next));
@@ -202,14 +206,14 @@ impl<'a> Expander<'a> {
 
     fn connect(&mut self, from: BlockId, copy: usize, index: Option<usize>) {
         match index {
-            Some(index) => self.connect_to(from, Place { copy, index, is_predicated: false }),
+            Some(index) => self.connect_to(from, BlockStart { copy, index, is_predicated: false }),
             None => self.give_up(from, CUT_SHORT),
         }
     }
 
-    fn connect_to(&mut self, from: BlockId, place: Place) {
+    fn connect_to(&mut self, from: BlockId, place: BlockStart) {
         let to = *self.known.entry(place).or_insert_with(|| {
-            let Place { copy, index, is_predicated } = place;
+            let BlockStart { copy, index, is_predicated } = place;
             self.pending.push((self.flow.blocks.next_idx(), place));
             self.flow.blocks.push(BasicBlock {
                 code: index..index,
@@ -237,8 +241,8 @@ fn needs_branch(instruction: &Instruction) -> bool {
         && !instruction.tests_convergence()
 }
 
-/// For each instruction, whether an atomic, a fence, a sync or an ordered access can be reached from it, or
-/// something that may be one.
+/// For each instruction, whether synchronisation can be reached from it: an atomic, a fence, a barrier, a warp
+/// sync, an ordered access, or an instruction that might be one of those.
 fn synchronising_code(kernel: &Kernel) -> Vec<bool> {
     let code = &kernel.instructions;
     let mut sources = vec![Vec::new(); code.len()];
@@ -270,10 +274,10 @@ fn synchronising_code(kernel: &Kernel) -> Vec<bool> {
     synchronises
 }
 
-/// Whether its text does not tell what it does.
+/// Whether an instruction's effect is unknown: an unknown opcode, or a call to code that is not in the listing.
 fn is_opaque(instruction: &Instruction, is_in_kernels_section: bool) -> bool {
     match instruction.class {
-        // That is how a whole program calls the driver.
+        // Without separate compilation, an absolute indirect call goes to the driver, as for `printf`.
         Class::Call if instruction.calls_through_pointer() => {
             !(is_in_kernels_section && instruction.is_absolute_call())
         }

@@ -1,8 +1,8 @@
-//! The control flow that one thread sees.
+//! A kernel's control-flow graph, as one thread sees it.
 //!
-//! Each call is replaced by a copy of its callee, and a predicate on anything but arithmetic becomes
-//! a branch round the instruction, so the later layers meet neither. Blocks are numbered in reverse
-//! postorder: only a loop's back edge leads to a block that is not later.
+//! Every call is inlined, and a predicated instruction other than arithmetic becomes a branch around that
+//! instruction. Later analyses therefore deal with neither calls nor predicates. Basic blocks are numbered in
+//! reverse postorder, so only a loop's back edge leads to the same or a lower number.
 
 mod dependence;
 mod expand;
@@ -26,29 +26,30 @@ pub(crate) use structure::Loop;
 pub(crate) struct Flow {
     pub blocks: IndexVec<BlockId, BasicBlock>,
     pub loops: IndexVec<LoopId, Loop>,
-    /// The first thing met that could not be followed.
+    /// The first construct that could not be followed, which makes the kernel's verdict `unknown`.
     pub undecided: Option<Undecided>,
-    /// The call that made each copy of a callee. Copy 0 is the kernel itself.
+    /// For each inlined copy of a function, the call that it replaces. Copy 0 is the kernel itself.
     calls: Vec<Call>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct BasicBlock {
     pub code: Range<usize>,
-    /// Which copy of its function it belongs to.
+    /// The inlined copy that it belongs to.
     pub copy: usize,
-    /// The instruction whose predicate picks the first successor over the second.
+    /// The instruction whose predicate decides between two successors. The first is taken if it is true.
     pub test: Option<usize>,
     pub successors: SmallVec<[BlockId; 2]>,
     /// In ascending order.
     pub predecessors: SmallVec<[BlockId; 2]>,
-    /// Whether it is one predicated instruction, which parts no lanes.
+    /// Whether it stands for one predicated instruction. Unlike a real branch, that does not make a warp
+    /// diverge.
     pub is_predicated: bool,
-    /// Whether its last instruction is a call whose callees follow.
+    /// Whether it ends in a call that was inlined, so that its successors are the callees' entries.
     pub enters_callee: bool,
-    /// The last block before it on every path.
+    /// Its immediate dominator: the last block that every path to it passes through.
     pub dominator: BlockId,
-    /// Its interval in a walk of the dominator tree.
+    /// Its interval in a preorder walk of the dominator tree, which answers [`Flow::dominates`] at once.
     span: Range<usize>,
     pub innermost_loop: Option<LoopId>,
 }
@@ -91,8 +92,8 @@ impl Flow {
         self.blocks[block].predecessors.last().is_some_and(|&from| from >= block)
     }
 
-    /// The two-way branches that every path to `block` has taken, nearest first, each with the block
-    /// that it led to.
+    /// The two-way branches that every path to `block` has taken, nearest first. Each is an edge: the branching
+    /// block, and the successor that was taken.
     pub(crate) fn branches_taken(
         &self,
         block: BlockId,
@@ -105,7 +106,7 @@ impl Flow {
         })
     }
 
-    /// The loops that hold `block`, innermost first.
+    /// The loops that contain `block`, innermost first.
     pub(crate) fn loops_around(&self, block: BlockId) -> impl Iterator<Item = LoopId> + '_ {
         std::iter::successors(self.blocks[block].innermost_loop, |&inner| self.loops[inner].parent)
     }
@@ -121,17 +122,18 @@ impl Flow {
         self.blocks[block].successors.iter().any(|&to| !self.is_inside(to, of_loop))
     }
 
-    /// The earliest block that a thread in `block` can come to: the header of its outermost loop, or else itself.
+    /// The lowest-numbered block that a thread in `block` can reach: the header of its outermost loop, or else
+    /// `block` itself.
     pub(crate) fn earliest_from(&self, block: BlockId) -> BlockId {
         self.loops_around(block).last().map_or(block, |outermost| self.loops[outermost].header)
     }
 
-    /// Whether a thread can get from one block to the other, going round loops if need be.
+    /// Whether a thread can get from one block to the other, by back edges too.
     pub(crate) fn can_reach(&self, from: BlockId, to: BlockId) -> bool {
         self.leads_forward(self.earliest_from(from), to)
     }
 
-    /// Whether a thread can get from one block to the other without going round a loop.
+    /// Whether a thread can get from one block to the other without taking a back edge.
     pub(crate) fn leads_forward(&self, from: BlockId, to: BlockId) -> bool {
         if from >= to || self.dominates(from, to) {
             return from <= to;

@@ -1,7 +1,8 @@
-//! The functions that each call through a pointer may enter.
+//! The possible targets of each indirect call.
 //!
-//! In a whole program, ptxas appends a copy of every function whose address is taken to the kernel, and the call is
-//! relative. In linked code the call is absolute, and the cubin names the functions.
+//! Without separate compilation, ptxas appends to the kernel a copy of every function whose address is taken,
+//! and the call is relative. In linked code (`-rdc`) the call is absolute, and the cubin lists the possible
+//! targets.
 
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -9,7 +10,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::pattern::is_callee;
 use crate::{Instruction, Kernel, Options};
 
-/// By the index of the call, the indices at which those functions start. A call that is not here is not followed.
+/// For the index of each indirect call, the indices at which its targets start. A call that is missing here is
+/// not followed.
 #[derive(Debug, Default)]
 pub(crate) struct Pointees {
     starts: FxHashMap<usize, Vec<usize>>,
@@ -18,7 +20,8 @@ pub(crate) struct Pointees {
 }
 
 impl Pointees {
-    /// All that the calls can reach, if a pointer holds the address of a function of the program.
+    /// Every possible target, on the assumption that a function pointer holds the address of a function of this
+    /// program.
     pub(crate) fn possible(kernel: &Kernel, options: &Options<'_>) -> Self {
         let (code, attributes) = (&kernel.instructions, options.attributes);
         let pointees = |call: usize| {
@@ -37,7 +40,8 @@ impl Pointees {
         Self { starts: starts.filter(|(_, all)| !all.is_empty()).collect(), is_partial: false }
     }
 
-    /// Those that threads were found in, from pairs of a call and an instruction of its callee.
+    /// The targets that a core dump shows. Each pair is a call, and an instruction in the function that it
+    /// entered.
     pub(crate) fn seen(kernel: &Kernel, calls: impl Iterator<Item = (usize, usize)>) -> Self {
         let code = &kernel.instructions;
         let start = |inner: usize| code[..=inner].iter().rposition(|it| it.function.is_some());
@@ -50,7 +54,7 @@ impl Pointees {
         self.starts.is_empty()
     }
 
-    /// Whether a call has more than one.
+    /// Whether some call has more than one possible target.
     pub(crate) fn is_ambiguous(&self) -> bool {
         self.starts.values().any(|all| all.len() > 1)
     }
@@ -60,7 +64,8 @@ impl Pointees {
     }
 }
 
-/// The kernel's private functions. If `bank` has a table of them, those that are only called by name are left out.
+/// The functions that ptxas appended to the kernel. If the constant `bank` has a table of their addresses,
+/// those that are not in it and are called directly are left out.
 fn appended(kernel: &Kernel, call: usize, bank: &[u32]) -> Option<Vec<usize>> {
     let own = kernel.own_section();
     let mut starts =

@@ -26,7 +26,8 @@ impl Flow {
             } else if !std::mem::replace(&mut seen[block], true) {
                 pending.push((block, true));
                 let mut successors = self.blocks[block].successors.clone();
-                // A predicated exit goes first, which puts it after everything else and out of any loop.
+                // Visit a predicated exit first. That numbers it after everything else, and so outside any
+                // loop.
                 successors.sort_by_key(|&to| {
                     (self.blocks[to].successors.is_empty(), self.blocks[to].code.start)
                 });
@@ -50,7 +51,8 @@ impl Flow {
         }
     }
 
-    /// One pass of Cooper, Harvey and Kennedy's algorithm, which is exact unless a loop has two entries.
+    /// One pass of Cooper, Harvey and Kennedy's dominator algorithm. That is exact unless the graph is
+    /// irreducible, with a loop that has two entries.
     pub(super) fn find_dominators(&mut self) {
         for block in self.blocks.indices().skip(1) {
             let common = self
@@ -82,6 +84,7 @@ impl Flow {
         a
     }
 
+    /// Finds the natural loops, inner ones first, by walking backwards from each header's back edges.
     pub(super) fn find_loops(&mut self) {
         let mut depths: IndexVec<LoopId, usize> = IndexVec::new();
         for header in self.blocks.indices().rev() {

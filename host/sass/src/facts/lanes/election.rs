@@ -1,4 +1,5 @@
-//! Where a test leaves one lane of each warp, or one warp of the block.
+//! Leader election: finds code that only one lane of each warp, or one warp of the thread block, can be in at a
+//! time.
 
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
@@ -8,7 +9,7 @@ use crate::facts::flow::{BlockId, LoopId};
 use crate::facts::values::{EventKind, Node, Op, Sources, Value};
 use crate::limits;
 
-/// Who can be in a block together.
+/// Which threads can be in a basic block at the same time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Crowd {
     /// Two lanes of one warp.
@@ -36,7 +37,8 @@ impl Lanes<'_> {
         if crowd.is_several() { crowd.and(self.let_through(block, threads)) } else { crowd }
     }
 
-    /// Who among `threads` can get through the branches on the way to `block`. Later blocks have the same ones.
+    /// Which of `threads` can pass the branches that dominate `block` together. The result is cached for each
+    /// branch, since later blocks share those.
     fn let_through(&self, block: BlockId, threads: &FixedBitSet) -> Crowd {
         let flow = &self.program.flow;
         let known = &mut *self.let_through.borrow_mut();
@@ -46,7 +48,8 @@ impl Lanes<'_> {
             .take_while_inclusive(|&(_, to)| !known.contains_key(&key(to)));
         new.collect_vec().into_iter().rfold(Crowd::ANY, |before, (from, to)| {
             *known.entry(key(to)).or_insert_with(|| {
-                // Lanes that leave a loop one at a time meet again after it, unless the rest sync.
+                // Lanes that leave a loop one at a time reconverge after it, so its exit elects nobody. That is
+                // not so if the loop has a warp sync.
                 let leaves_loop = flow.blocks[from]
                     .innermost_loop
                     .is_some_and(|around| !flow.is_inside(to, around) && !self.syncs_in(around));
@@ -69,7 +72,7 @@ impl Lanes<'_> {
         events.any(|(_, event)| matches!(event.kind, EventKind::WarpSync { .. }))
     }
 
-    /// Who among `threads` can find `condition` to be `truth`.
+    /// For which of `threads` `condition` can be `truth` at the same time.
     fn passes(&self, condition: Value, truth: bool, threads: &FixedBitSet, depth: u32) -> Crowd {
         let graph = self.program.graph();
         let Node { op, args: [a, b, c], .. } = graph[condition];
@@ -87,7 +90,7 @@ impl Lanes<'_> {
         }
     }
 
-    /// Two sides can be equal for only one thread if their difference tells the threads apart.
+    /// If `a - b` is different in every thread, `a == b` holds for at most one of them.
     fn equal(&self, a: Value, b: Value, threads: &FixedBitSet) -> Crowd {
         let hidden = self.hidden_uniformity(a).max(self.hidden_uniformity(b));
         if hidden == Uniformity::Divergent {
@@ -108,7 +111,8 @@ impl Lanes<'_> {
         crowd
     }
 
-    /// A test of a lane's rank in a ballot, such as "no lower lane is active".
+    /// Recognises a test of a lane's rank in a ballot, such as "no lower lane is active", which one lane of
+    /// each warp passes.
     fn voted(&self, condition: Value, truth: bool) -> Crowd {
         let sources = self.program.summaries.sources(condition);
         let elects = sources.has(Sources::VOTE)

@@ -1,4 +1,5 @@
-//! Which accesses of different blocks are to the same memory.
+//! Whether accesses by different thread blocks are to the same memory. Their addresses are evaluated in three
+//! blocks of a sample launch.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -15,7 +16,7 @@ use crate::facts::words::Word;
 /// The first, second and last blocks of a small grid.
 const BLOCKS: [u32; 3] = [0, 1, GRID_SIZE - 1];
 
-/// The addresses of an access in each of those, in ascending order.
+/// The addresses of one access in each sample block, in ascending order.
 type Footprint = Rc<[Vec<u32>; BLOCKS.len()]>;
 
 #[derive(Debug)]
@@ -23,24 +24,25 @@ pub(crate) struct Footprints<'a> {
     program: &'a Program<'a>,
     pub blocks: [Lanes<'a>; BLOCKS.len()],
     known: RefCell<FxHashMap<EventId, Footprint>>,
-    /// By address.
-    pickers: RefCell<FxHashMap<Value, Rc<[EventId]>>>,
+    /// For each address, the loads that it is computed from.
+    index_loads: RefCell<FxHashMap<Value, Rc<[EventId]>>>,
 }
 
 impl<'a> Footprints<'a> {
     pub(crate) fn new(lanes: &Lanes<'a>) -> Self {
         let exact = Sources::SHAPE.and(Sources::BLOCK_INDEX).and(Sources::GRID_SIZE);
         let blocks = BLOCKS.map(|index| Lanes::build(lanes.program, lanes.shape, index, exact));
-        let (known, pickers) = Default::default();
-        Self { program: lanes.program, blocks, known, pickers }
+        let (known, index_loads) = Default::default();
+        Self { program: lanes.program, blocks, known, index_loads }
     }
 
-    /// Whether the sample block in this position comes to an event.
+    /// Whether any thread of the sample block `BLOCKS[block]` reaches an event.
     pub(crate) fn reaches(&self, block: usize, event: EventId) -> bool {
         !self.blocks[block].threads(self.program.block_of(event)).is_clear()
     }
 
-    /// The pairs of sample blocks, by position, whose `first` and `second` are surely to the same memory.
+    /// The pairs of different sample blocks, as indices into [`BLOCKS`], in which the one's `first` and the
+    /// other's `second` certainly touch the same memory.
     pub(crate) fn meetings(&self, first: EventId, second: EventId) -> Vec<(usize, usize)> {
         let program = self.program;
         let [a, b] = [first, second].map(|event| program.access(event));
@@ -60,9 +62,11 @@ impl<'a> Footprints<'a> {
         iproduct!(0..BLOCKS.len(), 0..BLOCKS.len()).filter(meet).collect()
     }
 
-    /// Whether one block's `first` may be to the memory of another's `second`. An element that data picks, or
-    /// arithmetic that is not modelled, may be anyone's. But an element or a record that a thread picks twice is
-    /// taken for its own, unless it is used atomically.
+    /// Whether one thread block's `first` may touch the same memory as another's `second`.
+    ///
+    /// An index that is loaded from memory, or computed in a way that is not modelled, may select any element.
+    /// But if a thread selects the same element or record for both accesses, that is taken to be its own,
+    /// unless it is used atomically.
     pub(crate) fn may_meet(&self, first: EventId, second: EventId) -> bool {
         let program = self.program;
         let is_unknown = |event| {
@@ -88,27 +92,31 @@ impl<'a> Footprints<'a> {
             && (ahead < a.size.into() || stride - ahead < b.size.into())
     }
 
+    /// Whether an access's address depends on data that was loaded from memory.
     pub(crate) fn is_picked_by_data(&self, event: EventId) -> bool {
-        !self.pickers(event).is_empty()
+        !self.index_loads(event).is_empty()
     }
 
-    /// Whether the same loads of input pick both addresses, as a row's number picks all of that row.
+    /// Whether both addresses are computed from the same loads of input data, as all elements of a row are from
+    /// its row number.
     fn are_of_one_record(&self, first: EventId, second: EventId) -> bool {
         let is_input = |&read: &EventId| {
             let access = self.program.access(read);
             access.space == Space::Global && !access.is_signal()
         };
-        let pickers = self.pickers(first);
-        !pickers.is_empty() && pickers == self.pickers(second) && pickers.iter().all(is_input)
+        let index_loads = self.index_loads(first);
+        !index_loads.is_empty()
+            && index_loads == self.index_loads(second)
+            && index_loads.iter().all(is_input)
     }
 
-    /// The reads of data that an access's address is made from.
-    fn pickers(&self, event: EventId) -> Rc<[EventId]> {
+    /// The loads of data that an access's address is computed from.
+    fn index_loads(&self, event: EventId) -> Rc<[EventId]> {
         let (program, address) = (self.program, self.program.access(event).address);
         if !program.summaries.sources(address).has(Sources::MEMORY) {
             return Rc::default();
         }
-        // A pointer that every thread loads from one place is as good as an argument.
+        // A pointer that every thread loads from the same place counts as an argument, and not as data.
         let varies = Sources::THREAD.and(Sources::BLOCK_INDEX).and(Sources::PHI);
         let is_data = |&read: &EventId| {
             let access = program.access(read);
@@ -120,7 +128,7 @@ impl<'a> Footprints<'a> {
             let parts = program.slice([address], |_| true).into_iter();
             parts.filter_map(|part| program.reader(part)).filter(is_data).dedup().collect()
         };
-        self.pickers.borrow_mut().entry(address).or_insert_with(search).clone()
+        self.index_loads.borrow_mut().entry(address).or_insert_with(search).clone()
     }
 
     fn of(&self, event: EventId) -> Footprint {
@@ -140,7 +148,7 @@ impl<'a> Footprints<'a> {
     }
 }
 
-/// The size of the elements that an address picks from, or zero for one element, and its constant offset.
+/// Splits an address into the stride of its index, which is zero if it has none, and a constant offset.
 fn field(program: &Program<'_>, address: Value) -> (u32, i32) {
     let graph = program.graph();
     let (mut stride, mut offset, mut pending) = (0, 0_i32, vec![address]);

@@ -1,6 +1,7 @@
-//! Which threads reach each block, and how values differ between them.
+//! Which threads reach each basic block, and how values differ between threads.
 //!
-//! A test of the thread index is simply computed for every thread, so its spelling does not matter.
+//! A condition on the thread index is evaluated for every thread of a sample thread block, so it does not
+//! matter how the condition is written.
 
 mod election;
 mod footprints;
@@ -25,10 +26,11 @@ use crate::facts::program::Program;
 use crate::facts::values::{Node, Op, Sources, Value};
 use crate::limits;
 
-/// Blocks far enough apart to show up an index that wraps round.
+/// Thread-block indices that are far enough apart to expose an address that wraps around.
 const DISTANT_BLOCKS: [u32; 6] = [0, 1, 2, 1 << 4, 1 << 8, 105 << 14];
 
-/// The launch shape, given or assumed.
+/// The dimensions of a thread block. If the user gave none, they are guessed from the axes of `threadIdx` that
+/// the kernel reads.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct BlockLayout {
     pub sizes: [u32; 3],
@@ -49,7 +51,7 @@ impl BlockLayout {
         }
     }
 
-    /// As many threads, with a warp in each row.
+    /// The same number of threads, arranged with 32 along x.
     pub(crate) fn in_rows(self) -> Self {
         let [x, y, z] = self.sizes;
         Self { sizes: [32, x * y / 32, z], ..self }
@@ -61,16 +63,17 @@ pub(crate) struct Lanes<'a> {
     program: &'a Program<'a>,
     pub shape: BlockLayout,
     pub thread_values: ThreadValues<'a>,
-    /// What a condition may depend on for its per-thread values to be the truth.
+    /// A condition that depends only on these has the same per-thread values in the real launch as in the
+    /// sample.
     exact: Sources,
     distant_blocks: [ThreadValues<'a>; DISTANT_BLOCKS.len()],
     threads: OnceCell<IndexVec<BlockId, Rc<FixedBitSet>>>,
-    /// By block, and by the address of one of those sets.
+    /// A cache for [`Self::let_through`], by basic block and by the address of a set in `threads`.
     let_through: RefCell<FxHashMap<(BlockId, usize), election::Crowd>>,
 }
 
 impl<'a> Lanes<'a> {
-    /// For any block of the grid.
+    /// Gives answers that hold for every thread block of the grid.
     pub(crate) fn new(program: &'a Program<'a>, shape: BlockLayout) -> Self {
         Self::build(program, shape, 1, Sources::SHAPE)
     }
@@ -111,7 +114,7 @@ impl<'a> Lanes<'a> {
         threads
     }
 
-    /// The threads that may reach `block`, by their rank.
+    /// The threads that may reach `block`, by their linear index.
     pub(crate) fn threads(&self, block: BlockId) -> &FixedBitSet {
         &self.threads.get_or_init(|| self.find_threads())[block]
     }
@@ -120,11 +123,13 @@ impl<'a> Lanes<'a> {
     fn allowed(&self, condition: Value, truth: bool, depth: u32) -> Option<FixedBitSet> {
         let sources = self.program.summaries.sources(condition);
         let Node { op, args: [a, b, c], .. } = self.program.graph()[condition];
-        // An assumed size says nothing about a test of the size alone.
+        // A guessed block size cannot decide a test of `blockDim` alone.
         let rests_on_assumption = !self.shape.is_given
             && sources.has(Sources::BLOCK_SIZE)
             && !sources.has(Sources::THREAD);
-        if sources.is_within(self.exact) && !rests_on_assumption || self.picks_alike(condition) {
+        if sources.is_within(self.exact) && !rests_on_assumption
+            || self.selects_same_threads(condition)
+        {
             let numbers = self.thread_values.of(condition);
             let mut allowed = FixedBitSet::with_capacity(numbers.len());
             allowed.extend((0..numbers.len()).filter(|&thread| (numbers[thread] != 0) == truth));
@@ -151,8 +156,8 @@ impl<'a> Lanes<'a> {
         }
     }
 
-    /// Whether no two threads that reach `block` can have the same `address`, in one block of the
-    /// grid or, if `is_global`, in all of it.
+    /// Whether the threads that reach `block` all have different values of `address`: within one thread block
+    /// or, if `is_global`, across the grid.
     pub(crate) fn is_private(&self, address: Value, block: BlockId, is_global: bool) -> bool {
         if self.hidden_uniformity(address) > Uniformity::Block
             || !self.keeps_apart_in_loops(address)
@@ -176,7 +181,7 @@ impl<'a> Lanes<'a> {
             }
     }
 
-    /// Whether the block's index picks `address`, so that no other block has it.
+    /// Whether `address` is determined by `blockIdx`, and differs between thread blocks.
     pub(crate) fn is_own_to_block(&self, address: Value) -> bool {
         let sources = self.program.summaries.sources(address);
         sources.has(Sources::BLOCK_INDEX)
@@ -184,8 +189,9 @@ impl<'a> Lanes<'a> {
             && self.distant_blocks.iter().map(|values| values.of(address)[0]).all_unique()
     }
 
-    /// Whether a test of the index in the grid picks the same few threads of every block, as `index % 4 == 0` does.
-    fn picks_alike(&self, test: Value) -> bool {
+    /// Whether a test of the global thread index selects the same threads in every thread block, as
+    /// `index % 4 == 0` does.
+    fn selects_same_threads(&self, test: Value) -> bool {
         let (graph, sources) = (self.program.graph(), self.program.summaries.sources(test));
         let Node { op, args: [remainder, ..], .. } = graph[test];
         op == Op::Equal
@@ -196,7 +202,8 @@ impl<'a> Lanes<'a> {
                 .is_ok_and(|picked| !picked.iter().all_equal())
     }
 
-    /// Whether every loop that changes `address` strides by the size of the launch.
+    /// Whether every loop that changes `address` is a grid-stride or block-stride loop, which keeps threads on
+    /// different elements.
     fn keeps_apart_in_loops(&self, address: Value) -> bool {
         let (graph, summaries) = (self.program.graph(), &self.program.summaries);
         let slice = self.program.slice([address], |_| true);

@@ -1,4 +1,4 @@
-//! Computes a value for every thread of one block.
+//! Evaluates a value concretely for every thread of one sample thread block.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -9,14 +9,15 @@ use crate::facts::program::Program;
 use crate::facts::values::{Node, Op, Sources, Value};
 use crate::hash::scramble;
 
-/// The number of blocks in the made-up grid.
+/// The number of thread blocks in the sample launch.
 pub(crate) const GRID_SIZE: u32 = 4;
 
 /// A number for each thread, in the order in which threads form warps.
 pub(crate) type PerThread = Rc<[u32]>;
 
-/// One block of a made-up launch, in which every lane is active and every loop is in its first round.
-/// Arguments and memory hold fixed random numbers.
+/// One thread block of a sample launch, in which every lane is active and every loop is in its first iteration.
+/// Arguments and memory hold fixed pseudo-random numbers, and an atomic returns the thread's index, as a ticket
+/// counter would.
 #[derive(Debug)]
 pub(crate) struct ThreadValues<'a> {
     program: &'a Program<'a>,

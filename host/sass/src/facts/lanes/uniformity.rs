@@ -1,4 +1,5 @@
-//! Which values can differ between threads.
+//! Uniformity analysis: whether a value is the same across a thread block or a warp, or may differ between
+//! lanes.
 
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -22,7 +23,8 @@ impl Lanes<'_> {
         self.search(value, true, None)
     }
 
-    /// The same for a use in `block`, which threads may come to from different rounds of a loop.
+    /// The uniformity of `value` where `block` uses it. This includes temporal divergence: threads may have
+    /// left a loop in different iterations.
     pub(crate) fn uniformity_at(
         &self,
         value: Value,
@@ -32,8 +34,8 @@ impl Lanes<'_> {
         self.search(value, true, Some((block, dependence)))
     }
 
-    /// How far a value can differ other than as its [per-thread values](super::ThreadValues) show, which account
-    /// for the thread's index and for the ticket that an atomic hands it.
+    /// The uniformity that remains once the thread index and the results of atomics are set aside. The
+    /// [per-thread values](super::ThreadValues) show those two, so this says how far they can be trusted.
     pub(crate) fn hidden_uniformity(&self, value: Value) -> Uniformity {
         self.search(value, false, None)
     }
@@ -47,7 +49,8 @@ impl Lanes<'_> {
         let graph = self.program.graph();
         let mut widest = Uniformity::Block;
         let mut seen = FxHashSet::default();
-        // With each value: the bytes in use, whether the index counts there, and the most that it can pass on.
+        // Each entry has a value, the bytes of it that matter, whether the thread index counts as divergence
+        // there, and the worst uniformity that it can pass on to the root.
         let mut pending = vec![(root, Bytes::ALL, counts_index, Uniformity::Divergent)];
         while let Some(item @ (value, bytes, counts_index, cap)) = pending.pop() {
             if cap <= widest || !seen.insert(item) {
@@ -91,17 +94,21 @@ impl Lanes<'_> {
             widest = widest.max(own.min(cap));
             let inputs = graph.inputs_of(value, bytes).into_iter();
             pending.extend(inputs.map(|(input, bytes)| (input, bytes, inputs_count_index, cap)));
-            let choosers = self.choosers(value, bytes, used_in.map(|(_, dependence)| dependence));
+            let deciding_conditions =
+                self.deciding_conditions(value, bytes, used_in.map(|(_, dependence)| dependence));
             let exits = used_in.into_iter().flat_map(|(block, _)| self.exits_between(value, block));
-            pending
-                .extend(choosers.chain(exits).map(|condition| (condition, Bytes::ALL, true, cap)));
+            pending.extend(
+                deciding_conditions
+                    .chain(exits)
+                    .map(|condition| (condition, Bytes::ALL, true, cap)),
+            );
         }
         widest
     }
 
-    /// The conditions that decide which input a phi takes, other than by going round a loop. A branch whose
-    /// arms have met again by then does not, nor one whose arms meet there with the same input.
-    fn choosers<'a>(
+    /// The branch conditions that decide which input a phi takes, other than at a back edge. A branch is left
+    /// out if its arms rejoin before the phi, or rejoin at the phi with the same input.
+    fn deciding_conditions<'a>(
         &'a self,
         value: Value,
         bytes: Bytes,
@@ -121,8 +128,8 @@ impl Lanes<'_> {
         between.filter(move |&at| !is_over(at)).filter_map(|at| self.program.condition(at))
     }
 
-    /// Up to two of the inputs that a thread may bring to a phi, from each block that leads there.
-    /// `None` if no two of its inputs are alike.
+    /// For each block that leads to a phi, up to two of the inputs that a thread from there may bring. `None`
+    /// if the phi's inputs are all different.
     fn inputs_ahead(
         &self,
         phi: &Phi,
@@ -147,7 +154,7 @@ impl Lanes<'_> {
         Some(ahead)
     }
 
-    /// The conditions that leave the loops which hold a phi or a read, and not `block`.
+    /// For a phi or a read, the exit conditions of the loops that contain it and do not contain `block`.
     fn exits_between(&self, value: Value, block: BlockId) -> impl Iterator<Item = Value> + '_ {
         let (flow, node) = (&self.program.flow, self.program.graph()[value]);
         let is_source = node.op.apply([0; 3]).is_none();
@@ -160,8 +167,8 @@ impl Lanes<'_> {
         exits.filter_map(|&at| self.program.condition(at))
     }
 
-    /// For what follows from the launch alone. A comparison with an argument is left out, as a
-    /// random argument makes it come out the same for every thread.
+    /// The uniformity of a value that depends only on the launch, found by evaluating it. Comparisons with an
+    /// argument are excluded, because a random argument would give every thread the same result.
     fn uniformity_in_launch(&self, value: Value) -> Option<Uniformity> {
         let sources = self.program.summaries.sources(value);
         if !sources.is_within(Sources::LAUNCH.and(Sources::STACK))

@@ -1,4 +1,4 @@
-//! Works out a value from the facts of a path.
+//! Abstract evaluation of a value under the facts of one path.
 
 use std::cell::RefMut;
 
@@ -7,8 +7,8 @@ use crate::facts::program::Program;
 use crate::facts::values::{Node, Op, Relations, SAMPLE_LANE, Sources, Value};
 use crate::limits;
 
-/// The last result for each value, with the number of the evaluator that made it. One table serves
-/// every evaluator, and never needs clearing.
+/// The last result for each value, tagged with the evaluator that computed it. All evaluators share this one
+/// table, and the tags save clearing it.
 #[derive(Debug, Default)]
 pub(crate) struct Memo {
     evaluator: u32,
@@ -25,7 +25,7 @@ impl<'a> Evaluator<'a> {
     pub(super) fn new(program: &'a Program<'a>, facts: &'a Facts) -> Self {
         let mut memo = program.memo.borrow_mut();
         memo.evaluator += 1;
-        memo.all_bits.resize(program.graph().len(), (0, KnownBits::MIXED));
+        memo.all_bits.resize(program.graph().len(), (0, KnownBits::LOST));
         Self { program, facts, memo }
     }
 
@@ -70,7 +70,7 @@ impl<'a> Evaluator<'a> {
         let unknown = KnownBits::unknown(self.program.summaries.sample(value));
         if let Some(told) = self.program.graph().told(value) {
             return Some(self.read(told, depth))
-                .filter(|bits| bits.is_telling())
+                .filter(|bits| bits.is_informative())
                 .unwrap_or(unknown);
         }
         match op {
@@ -83,36 +83,38 @@ impl<'a> Evaluator<'a> {
                     if condition.bits != 0 { then.meet(otherwise) } else { otherwise.meet(then) }
                 }
             },
-            // The thread is followed as if it were alone in its warp.
+            // The thread is analysed as if it were the only active lane of its warp.
             Op::Shuffle { .. } | Op::Reduce | Op::Vote { .. } => self.read(args[0], depth),
             Op::Ballot => {
                 let args = [
                     self.read(args[0], depth),
-                    KnownBits::solo(1 << SAMPLE_LANE),
+                    KnownBits::single_lane(1 << SAMPLE_LANE),
                     KnownBits::exact(0),
                 ];
                 KnownBits::apply(Op::Mul, args, true)
             }
-            Op::Match => KnownBits::solo(1 << SAMPLE_LANE),
-            Op::Elect => KnownBits::solo(1),
+            Op::Match => KnownBits::single_lane(1 << SAMPLE_LANE),
+            Op::Elect => KnownBits::single_lane(1),
             _ if op.is_opaque() || op.apply([0; 3]).is_none() => unknown,
             _ => {
                 let mut all_bits = args.map(|arg| self.read(arg, depth));
-                if all_bits.iter().any(|bits| bits.is_solo()) {
-                    // A vote is compared with the lane's own number, which is then the sample's.
+                if all_bits.iter().any(|bits| bits.is_single_lane()) {
+                    // The vote was evaluated for the sample lane, so whatever depends only on the thread index
+                    // must be that lane's too.
                     let summaries = &self.program.summaries;
                     for (bits, arg) in all_bits.iter_mut().zip(args) {
                         if summaries.sources(arg).is_within(Sources::THREAD) {
-                            *bits = KnownBits::solo(bits.bits);
+                            *bits = KnownBits::single_lane(bits.bits);
                         }
                     }
                 }
                 let args = all_bits;
                 match op {
                     Op::FloatCompare(Relations { unordered, .. })
-                        if self.facts.witness_is_nan && args.iter().any(|arg| arg.is_witness()) =>
+                        if self.facts.trial_is_nan
+                            && args.iter().any(|arg| arg.is_from_trial()) =>
                     {
-                        KnownBits::witness(unordered.into())
+                        KnownBits::trial(unordered.into())
                     }
                     _ => KnownBits::apply(op, args, is_boolean && !op.is_comparison()),
                 }

@@ -1,4 +1,4 @@
-//! What is known along a path.
+//! The path condition: what is known about values along one path.
 
 use super::KnownBits;
 use super::evaluator::Evaluator;
@@ -7,28 +7,29 @@ use crate::facts::program::Program;
 use crate::facts::values::{Node, Op, Pair, Value};
 use crate::limits;
 
-/// The known bits of some phis, memory reads and conditions, from which the rest follow.
+/// The known bits of some phis, memory reads and branch conditions. Other values are computed from these.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Facts {
     facts: Vec<Fact>,
-    /// Whether a witness is a NaN to every float comparison.
-    pub witness_is_nan: bool,
-    /// Numbers made before this block are taken as they come, which saves looking into them.
+    /// Whether float comparisons treat the trial value as a NaN.
+    pub trial_is_nan: bool,
+    /// Numbers that are defined before this block are taken as unknown and are not evaluated, which saves time.
     pub horizon: BlockId,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Fact {
-    /// So that a condition which is computed again is recognised.
+    /// Identifies the value by what it computes, so that a condition is recognised when it is computed again.
     fingerprint: u32,
     defined_in: BlockId,
     bits: KnownBits,
-    /// Whether it is of a read from memory, which a path that lacks the fact has not made.
+    /// Whether it is the result of a memory read. A path that lacks such a fact has not made that read, so the
+    /// fact survives a merge with it.
     is_read: bool,
 }
 
 impl Facts {
-    /// What the branches on the way to `block` establish.
+    /// What the branches that dominate `block` establish.
     pub(crate) fn at(program: &Program<'_>, block: BlockId) -> Self {
         let mut facts = Self::default();
         for (condition, truth) in program.conditions_met(block).take(limits::FACTS / 8) {
@@ -55,13 +56,15 @@ impl Facts {
         self.read(program, condition).value().map(|truth| truth != 0)
     }
 
-    /// The number in a pair of registers, with the sample standing in for what is not known.
+    /// The 64-bit number in a pair of registers. Unknown bits are those of the sample thread. `None` if it
+    /// depends on the trial value in an unknown way.
     pub(crate) fn number(&self, program: &Program<'_>, pair: Pair) -> Option<u64> {
         let [low, high] = pair.map(|value| self.read(program, value));
-        (!low.is_mixed() && !high.is_mixed())
+        (!low.is_lost() && !high.is_lost())
             .then_some(u64::from(high.bits) << 32 | u64::from(low.bits))
     }
 
+    /// Records what is known of `value`, in place of any earlier fact about it.
     pub(crate) fn pin(&mut self, program: &Program<'_>, value: Value, bits: KnownBits) {
         let fingerprint = program.summaries.fingerprint(value);
         self.facts.retain(|fact| fact.fingerprint != fingerprint);
@@ -73,8 +76,9 @@ impl Facts {
             self.facts.remove(oldest);
         }
         let has_room = self.facts.len() < limits::FACTS || is_read;
-        // Past the limit, keep the earliest facts, which say why a lock was taken, and the latest.
-        if value != Value::ZERO && bits.is_telling() {
+        // At the limit, drop a fact from the middle. The earliest facts say why a lock was taken, and the
+        // latest are the most likely to be needed.
+        if value != Value::ZERO && bits.is_informative() {
             if !has_room
                 && let Some(stale) =
                     self.facts.iter().skip(limits::FACTS / 2).position(|fact| !fact.is_read)
@@ -90,6 +94,7 @@ impl Facts {
         }
     }
 
+    /// Records that a branch condition is `truth`, and what that implies for its operands.
     pub(super) fn learn(&mut self, program: &Program<'_>, condition: Value, truth: bool) {
         let graph = program.graph();
         let mut pending = vec![(condition, truth)];
@@ -122,7 +127,8 @@ impl Facts {
         }
     }
 
-    /// Gives the phis of `to` their values, and at a back edge forgets the last time round.
+    /// Takes an edge: gives the phis of `to` their values and, on a back edge, forgets the facts of the last
+    /// iteration.
     pub(super) fn cross(&mut self, program: &Program<'_>, from: BlockId, to: BlockId) {
         let phis = &program.graph().phis[program.values.blocks[to].phis.clone()];
         let mut evaluator = Evaluator::new(program, self);
@@ -142,7 +148,7 @@ impl Facts {
         }
     }
 
-    /// Keeps what `other` agrees with. Returns whether anything changed.
+    /// Merges another path into this one, keeping what both agree on. Returns whether anything changed.
     pub(crate) fn meet(&mut self, other: &Self) -> bool {
         let mut has_changed = false;
         self.facts.retain_mut(|fact| {
@@ -150,9 +156,9 @@ impl Facts {
             let alone = if fact.is_read { before } else { KnownBits::unknown(0) };
             fact.bits = other.find(fact.fingerprint).map_or(alone, |bits| before.widen(bits));
             has_changed |= fact.bits != before;
-            fact.bits.is_telling()
+            fact.bits.is_informative()
         });
-        for fact in other.facts.iter().filter(|fact| fact.is_read && fact.bits.is_witness()) {
+        for fact in other.facts.iter().filter(|fact| fact.is_read && fact.bits.is_from_trial()) {
             if self.find(fact.fingerprint).is_none() && self.read_count() < limits::REMEMBERED_READS
             {
                 self.facts.push(*fact);

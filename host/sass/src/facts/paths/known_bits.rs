@@ -1,83 +1,91 @@
-//! Partial knowledge of a number.
+//! The abstract domain of the path analysis: a 32-bit number of which some bits are known.
+//!
+//! It is concolic. Every unknown bit still has a concrete value, which is the one that it has in the *sample
+//! thread*: one arbitrary thread of an arbitrary launch. To find out what a loop does, the checker supposes
+//! that the word which it polls holds a *trial value*, and [`Origin`] tracks what depends on that.
 
 use crate::facts::values::Op;
 
-/// What a value is on some path.
+/// What is known of a value on one path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct KnownBits {
-    /// Where a bit is not known, it is the sample thread's.
+    /// The value. Its unknown bits are those of the sample thread.
     pub bits: u32,
+    /// The mask of the known bits.
     pub known: u32,
     origin: Origin,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Origin {
-    Plain,
-    /// It is what a vote gives a lane that is alone in its warp.
-    Solo,
-    /// It follows from the contents that a word is supposed to have. Whatever it is combined with is
-    /// taken to be the sample, so that "is this my ticket?" has an answer.
-    Witness,
-    /// It depends on such contents in a way that was lost.
-    Mixed,
+    /// It follows from the code and the path alone.
+    Code,
+    /// It is the result of a vote, supposing that the lane is alone in its warp.
+    SingleLane,
+    /// It follows from the trial value. Unknown operands that it is combined with are taken at their sample
+    /// values, so that a test such as "is this my ticket?" has an answer.
+    Trial,
+    /// It depends on the trial value, but how is no longer known.
+    Lost,
 }
 
 impl KnownBits {
-    pub(crate) const MIXED: Self = Self { bits: 0, known: 0, origin: Origin::Mixed };
+    pub(crate) const LOST: Self = Self { bits: 0, known: 0, origin: Origin::Lost };
 
-    pub(crate) fn witness(bits: u32) -> Self {
-        Self { bits, known: u32::MAX, origin: Origin::Witness }
+    pub(crate) fn trial(bits: u32) -> Self {
+        Self { bits, known: u32::MAX, origin: Origin::Trial }
     }
 
-    pub(super) fn solo(bits: u32) -> Self {
-        Self { bits, known: u32::MAX, origin: Origin::Solo }
+    pub(super) fn single_lane(bits: u32) -> Self {
+        Self { bits, known: u32::MAX, origin: Origin::SingleLane }
     }
 
-    pub(super) fn is_solo(self) -> bool {
-        self.origin == Origin::Solo
+    pub(super) fn is_single_lane(self) -> bool {
+        self.origin == Origin::SingleLane
     }
 
     pub(super) fn exact(bits: u32) -> Self {
-        Self { bits, known: u32::MAX, origin: Origin::Plain }
+        Self { bits, known: u32::MAX, origin: Origin::Code }
     }
 
     pub(super) fn unknown(sample: u32) -> Self {
-        Self { bits: sample, known: 0, origin: Origin::Plain }
+        Self { bits: sample, known: 0, origin: Origin::Code }
     }
 
     pub(crate) fn value(self) -> Option<u32> {
         (self.known == u32::MAX).then_some(self.bits)
     }
 
-    pub(crate) fn is_witness(self) -> bool {
-        self.origin == Origin::Witness
+    pub(crate) fn is_from_trial(self) -> bool {
+        self.origin == Origin::Trial
     }
 
-    pub(super) fn is_mixed(self) -> bool {
-        self.origin == Origin::Mixed
+    pub(super) fn is_lost(self) -> bool {
+        self.origin == Origin::Lost
     }
 
-    /// Whether it says any more than that the value is the sample.
-    pub(super) fn is_telling(self) -> bool {
-        self.known != 0 || self.is_mixed()
+    /// Whether it says more than that the value is unknown.
+    pub(super) fn is_informative(self) -> bool {
+        self.known != 0 || self.is_lost()
     }
 
-    /// What holds of both.
+    /// What is known of a value that may be either.
     pub(super) fn meet(self, other: Self) -> Self {
         let known = self.known & other.known & !(self.bits ^ other.bits);
-        Self { bits: self.bits, known, origin: self.origin.max(other.origin) }.settled()
+        Self { bits: self.bits, known, origin: self.origin.max(other.origin) }.normalised()
     }
 
-    /// Like [`Self::meet`], but forgets whole bytes, so that a loop settles in a few rounds.
+    /// Like [`Self::meet`], but forgets whole bytes at a time, so that a loop reaches its fixed point in a few
+    /// iterations.
     pub(super) fn widen(self, other: Self) -> Self {
         let met = self.meet(other);
         let lost =
             (met.known ^ self.known).to_le_bytes().map(|byte| if byte == 0 { 0 } else { u8::MAX });
         let lost = u32::from_le_bytes(lost);
-        // A number that changes in its low byte is a counter or a mask, and the rest will follow.
+        // A number whose low byte changes is a counter or a mask. Its other bytes will change too, so forget
+        // them now.
         let known = if lost & 0xff == 0 { met.known & !lost } else { 0 };
-        Self { known, ..met }.settled()
+        Self { known, ..met }.normalised()
     }
 
     /// Takes the bits that are not known from `sample`.
@@ -85,21 +93,25 @@ impl KnownBits {
         Self { bits: self.bits & self.known | sample & !self.known, ..self }
     }
 
-    fn settled(self) -> Self {
+    /// Makes the origin agree with how much is known.
+    fn normalised(self) -> Self {
         match (self.origin, self.known) {
-            (Origin::Mixed, u32::MAX) => Self::witness(self.bits),
-            (Origin::Witness, known) if known != u32::MAX => Self { origin: Origin::Mixed, ..self },
-            (Origin::Solo, known) if known != u32::MAX => Self { origin: Origin::Plain, ..self },
+            (Origin::Lost, u32::MAX) => Self::trial(self.bits),
+            (Origin::Trial, known) if known != u32::MAX => Self { origin: Origin::Lost, ..self },
+            (Origin::SingleLane, known) if known != u32::MAX => {
+                Self { origin: Origin::Code, ..self }
+            }
             _ => self,
         }
     }
 
-    /// Applies a pure operation. Truth values are never stood in for by their samples.
+    /// Applies a pure operation. With `joins_truths` it combines conditions, and an unknown condition is then
+    /// not replaced by its sample value.
     pub(super) fn apply(op: Op, args: [Self; 3], joins_truths: bool) -> Self {
         let bits = op.apply(args.map(|arg| arg.bits)).unwrap_or_default();
-        let origin = args.iter().map(|arg| arg.origin).max().unwrap_or(Origin::Plain);
-        if origin == Origin::Witness && !joins_truths {
-            return Self::witness(bits);
+        let origin = args.iter().map(|arg| arg.origin).max().unwrap_or(Origin::Code);
+        if origin == Origin::Trial && !joins_truths {
+            return Self::trial(bits);
         }
         let [a, b, c] = args;
         let (ones, zeros) = (|x: Self| x.known & x.bits, |x: Self| x.known & !x.bits);
@@ -116,12 +128,12 @@ impl KnownBits {
             (Op::Equal, _) if a.known & b.known & (a.bits ^ b.bits) != 0 => u32::MAX,
             _ => 0,
         };
-        Self { bits, known, origin }.settled()
+        Self { bits, known, origin }.normalised()
     }
 
-    /// Notes that it is 0 or 1.
+    /// Adds the knowledge that it is 0 or 1.
     pub(super) fn narrowed_to_truth(self) -> Self {
-        Self { bits: self.bits & 1, known: self.known | !1, ..self }.settled()
+        Self { bits: self.bits & 1, known: self.known | !1, ..self }.normalised()
     }
 }
 
@@ -145,9 +157,9 @@ mod tests {
     }
 
     #[test]
-    fn a_witness_decides_a_comparison_but_not_a_conjunction() {
+    fn a_trial_value_decides_a_comparison_but_not_a_conjunction() {
         let args =
-            [KnownBits::witness(1), KnownBits::unknown(1).narrowed_to_truth(), KnownBits::exact(0)];
+            [KnownBits::trial(1), KnownBits::unknown(1).narrowed_to_truth(), KnownBits::exact(0)];
         assert_eq!(KnownBits::apply(Op::Equal, args, false).value(), Some(1));
         assert_eq!(KnownBits::apply(Op::And, args, true).value(), None);
     }

@@ -1,9 +1,9 @@
-//! Follows one thread along every path that it can take.
+//! Path-sensitive analysis of one thread, by the *property simulation* of Das, Lerner and Seigle (ESP, PLDI
+//! 2002).
 //!
-//! An [`Observer`] keeps a small state, such as whether a lock is held. Paths that reach a block in
-//! the same state are merged, keeping the facts that they share. That is near to linear, and still
-//! keeps a `done` flag tied to the lock that set it. The method is Das, Lerner and Seigle's property
-//! simulation.
+//! An [`Observer`] keeps a small state, such as whether a lock is held. Paths that reach a block in the same
+//! state are merged, and keep only the [`Facts`] that they share. Paths in different states stay apart. The
+//! cost is close to linear, and a `done` flag still stays correlated with the lock that set it.
 
 mod evaluator;
 mod facts;
@@ -28,13 +28,13 @@ pub(crate) struct Path<State> {
 }
 
 pub(crate) trait Observer {
-    /// There must be few of these.
+    /// Each block is visited once for each state, so there must be few states.
     type State: Copy + Ord + std::hash::Hash;
 
-    /// Runs an event, and adds to `next` each way in which the path goes on.
+    /// Applies an event to a path, and adds each possible continuation to `next`.
     fn event(&mut self, event: EventId, path: Path<Self::State>, next: &mut Vec<Path<Self::State>>);
 
-    /// Returns whether the path goes on along an edge that its facts allow.
+    /// Called for each edge that the path's facts allow. Returns whether to follow it.
     fn edge(&mut self, from: BlockId, to: BlockId, path: &mut Path<Self::State>) -> bool;
 }
 

@@ -1,8 +1,9 @@
-//! What a thread does when its wait ends: whether it takes the word, and where it goes.
+//! What a thread does when its wait ends: whether it claims the word, as a lock's acquire does, and by which
+//! edges it leaves.
 
 use std::collections::BTreeSet;
 
-use super::contents::Contents;
+use super::contents::WordState;
 use super::cycle::{self, Edge};
 use super::{Poll, Wait};
 use crate::facts::flow::{BlockId, LoopId};
@@ -11,43 +12,44 @@ use crate::facts::program::Program;
 use crate::facts::values::EventId;
 use crate::facts::words::Word;
 
-/// An atomic that changes the word for one thread and sends the others back to wait.
+/// An atomic that succeeds for one thread, the winner, and sends the others back to wait.
 #[derive(Clone, Debug)]
 pub(crate) struct Claim {
     pub event: EventId,
     /// What the winner leaves in the word.
     pub leaves: Option<u64>,
-    /// Where a loser goes: the wait's own cycle, and the way from the atomic back into it.
+    /// The blocks that a loser passes through: the wait's cycle, and the path from the atomic back into it.
     pub losers: BTreeSet<BlockId>,
-    /// The edges by which the winner parts from the losers.
+    /// The edges that only the winner takes.
     pub exits: BTreeSet<Edge>,
 }
 
 /// Follows a thread from a block until it leaves a loop or comes back to the poll.
-struct Run<'a> {
+struct Tracer<'a> {
     program: &'a Program<'a>,
     word: Word,
     poll: BlockId,
     within: LoopId,
-    /// Once the word is changed, the path ends where it leaves these. Without them it ends at once.
-    fence: Option<&'a BTreeSet<BlockId>>,
+    /// After the thread has changed the word, its path ends where it leaves these blocks. With `None` it ends
+    /// at the change.
+    region: Option<&'a BTreeSet<BlockId>>,
     edges: BTreeSet<Edge>,
     exits: BTreeSet<Edge>,
     changes: Vec<(EventId, Option<u64>)>,
 }
 
-impl<'a> Run<'a> {
+impl<'a> Tracer<'a> {
     fn new(
         program: &'a Program<'a>,
         poll: &Poll,
         within: LoopId,
-        fence: Option<&'a BTreeSet<BlockId>>,
+        region: Option<&'a BTreeSet<BlockId>>,
     ) -> Self {
         let (edges, exits, changes) = Default::default();
-        Self { program, word: poll.word, poll: poll.block, within, fence, edges, exits, changes }
+        Self { program, word: poll.word, poll: poll.block, within, region, edges, exits, changes }
     }
 
-    fn start(mut self, block: BlockId, state: Contents) -> Self {
+    fn start(mut self, block: BlockId, state: WordState) -> Self {
         paths::explore(
             self.program,
             block,
@@ -58,10 +60,15 @@ impl<'a> Run<'a> {
     }
 }
 
-impl Observer for Run<'_> {
-    type State = Contents;
+impl Observer for Tracer<'_> {
+    type State = WordState;
 
-    fn event(&mut self, event: EventId, mut path: Path<Contents>, next: &mut Vec<Path<Contents>>) {
+    fn event(
+        &mut self,
+        event: EventId,
+        mut path: Path<WordState>,
+        next: &mut Vec<Path<WordState>>,
+    ) {
         if let Some(access) = self
             .program
             .event(event)
@@ -72,7 +79,7 @@ impl Observer for Run<'_> {
             let after = self.word.execute(self.program, access, before, &mut path.facts);
             if after != before {
                 self.changes.push((event, after));
-                if self.fence.is_none() {
+                if self.region.is_none() {
                     return;
                 }
                 path.state.change(event, after);
@@ -81,12 +88,12 @@ impl Observer for Run<'_> {
         next.push(path);
     }
 
-    fn edge(&mut self, from: BlockId, to: BlockId, path: &mut Path<Contents>) -> bool {
+    fn edge(&mut self, from: BlockId, to: BlockId, path: &mut Path<WordState>) -> bool {
         let is_inside = self.program.flow.is_inside(to, self.within);
         let is_out = !is_inside
-            || path.state.is_changed() && self.fence.is_some_and(|fence| !fence.contains(&to));
+            || path.state.is_changed() && self.region.is_some_and(|region| !region.contains(&to));
         if is_out { &mut self.exits } else { &mut self.edges }.insert((from, to));
-        // A winner may go round once more, if the loop tests its flag at the top.
+        // A winner may start one more iteration, if the loop tests its flag at the top.
         !is_out && (to != self.poll || path.state.is_changed())
     }
 }
@@ -96,8 +103,8 @@ impl Wait {
     pub(super) fn find_claim(&self, program: &Program<'_>, free: u64) -> Option<Claim> {
         let (flow, poll) = (&program.flow, &self.poll);
         let outermost = flow.loops_around(poll.block).last()?;
-        let changes = Run::new(program, poll, outermost, None)
-            .start(poll.block, Contents::new(Some(free)))
+        let changes = Tracer::new(program, poll, outermost, None)
+            .start(poll.block, WordState::new(Some(free)))
             .changes;
         let (event, leaves) =
             changes.into_iter().find(|&(event, _)| program.is_tested(program.access(event)))?;
@@ -107,8 +114,8 @@ impl Wait {
             .find(|&around| around >= poll.within && flow.is_inside(block, around))?;
 
         let everywhere = flow.loops[within].blocks.iter().copied().collect();
-        let losing = Run::new(program, poll, within, Some(&everywhere))
-            .start(block, Contents::new(Some(self.busy)));
+        let losing = Tracer::new(program, poll, within, Some(&everywhere))
+            .start(block, WordState::new(Some(self.busy)));
         let mut losers = self.cycle.blocks.clone();
         if !losers.contains(&block) {
             let way_back = cycle::reachable(
@@ -120,8 +127,8 @@ impl Wait {
             }
             losers.extend(way_back);
         }
-        let winning = Run::new(program, poll, within, Some(&losers))
-            .start(poll.block, Contents::new(Some(free)));
+        let winning = Tracer::new(program, poll, within, Some(&losers))
+            .start(poll.block, WordState::new(Some(free)));
         let own = &winning.exits - &losing.exits;
         let exits =
             if own.is_empty() && self.cycle.blocks.contains(&block) { winning.exits } else { own };
@@ -131,8 +138,8 @@ impl Wait {
     /// The edges by which a thread leaves the cycle when it finds `free`, and not otherwise.
     pub(super) fn find_exits(&self, program: &Program<'_>, free: u64) -> BTreeSet<Edge> {
         let run = |contents| {
-            let run = Run::new(program, &self.poll, self.poll.within, Some(&self.cycle.blocks));
-            let mut written = Contents::new(None);
+            let run = Tracer::new(program, &self.poll, self.poll.within, Some(&self.cycle.blocks));
+            let mut written = WordState::new(None);
             written.change(self.poll.event, Some(contents));
             run.start(self.poll.block, written).exits
         };

@@ -1,4 +1,4 @@
-//! The edges that a thread keeps going round, and whether it must stop by itself.
+//! The part of a loop that a waiting thread repeats, and whether that must end by itself.
 
 use std::collections::BTreeSet;
 
@@ -18,9 +18,10 @@ pub(crate) struct Cycle {
     start: BlockId,
     edges: BTreeSet<Edge>,
     pub blocks: BTreeSet<BlockId>,
-    /// What holds at the end of every round.
+    /// What holds at the end of every iteration.
     pub facts: Facts,
-    /// Whether what is not modelled is taken to stand still. Otherwise it is taken to change.
+    /// Whether values that are not modelled are assumed to stay constant, so that they cannot end the loop.
+    /// Otherwise they are assumed to change.
     is_pessimistic: bool,
 }
 
@@ -43,7 +44,7 @@ impl Cycle {
         })
     }
 
-    /// Every way round the loop of a poll.
+    /// All paths around a poll's loop.
     pub(super) fn whole(program: &Program<'_>, poll: &super::Poll) -> Option<Self> {
         let flow = &program.flow;
         let edges = flow.loops[poll.within]
@@ -63,18 +64,19 @@ impl Cycle {
         Some(Self { is_pessimistic: self.is_pessimistic, ..rest })
     }
 
-    /// Whether nothing that is modelled leads a thread out.
+    /// Whether the cycle is endless if the values that are not modelled stay constant.
     pub(super) fn may_be_endless(&self, program: &Program<'_>, word: &Word) -> bool {
         Self { is_pessimistic: true, ..self.clone() }.is_endless(program, word)
     }
 
-    /// Whether a thread can go round for ever: no counter, clock or moving pointer leads it out.
+    /// Whether a thread can repeat the cycle for ever: no counter, clock or moving pointer ends it.
     pub(super) fn is_endless(&self, program: &Program<'_>, word: &Word) -> bool {
         if self.changes(program, word, word.address) {
             return false;
         }
         let mut rest = self.clone();
-        // A branch towards a way out is a way out, so repeat until none is left.
+        // Remove each block whose changing condition can leave the cycle. Branches to those blocks then leave
+        // it too, so repeat until nothing more is removed.
         loop {
             let can_leave = |block: BlockId| {
                 program.flow.blocks[block]
@@ -122,7 +124,8 @@ impl Cycle {
         })
     }
 
-    /// What `roots` are made from within a round, each with whether arithmetic lies in between.
+    /// The backward slice of `roots` within the cycle. Each value comes with whether arithmetic lies between it
+    /// and a root, since a value that is only copied around a loop does not change.
     fn walk(
         &self,
         program: &Program<'_>,
@@ -142,7 +145,7 @@ impl Cycle {
             {
                 continue;
             }
-            // These leave a flag as it is, however often they are applied.
+            // Applying these again and again does not keep changing a value.
             let only_moves = node.is_boolean
                 || program.graph().told(value).is_some()
                 || matches!(
@@ -164,7 +167,7 @@ impl Cycle {
         seen
     }
 
-    /// The inputs that matter on these paths.
+    /// A value's inputs, without those that the cycle's edges and facts rule out.
     fn live_inputs(&self, program: &Program<'_>, value: Value) -> Vec<Value> {
         let graph = program.graph();
         let Node { op, args: [a, b, c], defined_in, is_boolean, .. } = graph[value];
@@ -204,8 +207,8 @@ pub(super) fn reachable(start: BlockId, edges: &BTreeSet<Edge>) -> BTreeSet<Bloc
     reached
 }
 
-/// Whether `value` changes in every round of a loop, whichever way the round goes: it is computed
-/// from a clock, or from a number that each round computes from itself.
+/// Whether `value` changes in every iteration of a loop, on every path: it is computed from a clock, or from an
+/// induction variable.
 pub(super) fn always_changes(program: &Program<'_>, value: Value, of_loop: LoopId) -> bool {
     let (graph, header) = (program.graph(), program.flow.loops[of_loop].header);
     let terms = |value: Value| {
@@ -232,7 +235,7 @@ pub(super) fn always_changes(program: &Program<'_>, value: Value, of_loop: LoopI
     })
 }
 
-/// Whether every round of a loop passes an exit that a counter or a clock decides.
+/// Whether every iteration of a loop passes an exit that a counter or a clock decides.
 pub(super) fn is_counted(program: &Program<'_>, of_loop: LoopId) -> bool {
     let flow = &program.flow;
     let header = flow.loops[of_loop].header;

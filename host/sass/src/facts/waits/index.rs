@@ -1,4 +1,4 @@
-//! Finds the waits that an event or a block may be part of, so that no question asks them all.
+//! Looks up waits by event and by basic block, so that a query need not scan them all.
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -33,12 +33,12 @@ impl<'a> WaitIndex<'a> {
         index
     }
 
-    /// Those that poll, start or draw their ticket at `event`.
+    /// The waits that poll, claim their word or draw their ticket at `event`.
     pub(crate) fn at(&self, event: EventId) -> impl Iterator<Item = &'a Wait> {
         self.by_event.get(&event).into_iter().flatten().copied()
     }
 
-    /// Those that go round through `block`, or leave for it.
+    /// The waits that repeat `block`, or that exit to it.
     pub(crate) fn near(&self, block: BlockId) -> impl Iterator<Item = &'a Wait> {
         self.by_block.get(&block).into_iter().flatten().copied()
     }

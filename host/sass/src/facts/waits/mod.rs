@@ -1,8 +1,15 @@
-//! Which loops wait for another thread.
+//! Finds the loops that wait for another thread.
 //!
-//! A loop is a wait if, for some contents of a word that it reads, it goes round for ever unless
-//! another thread writes that word. This is tested by running it. A lock-free retry succeeds once the
-//! word stands still, and a bounded spin runs out, so neither is a wait, however it is spelled.
+//! A loop is a *wait* if it reads a word and, for some value of that word, repeats for ever unless another
+//! thread writes it. This is decided by simulation and not by the loop's shape:
+//!
+//! 1. [`search`] picks the *polls*: reads in a loop on which the loop's branches depend.
+//! 2. [`trial`] chooses values to try in the polled word.
+//! 3. [`probe`] runs the loop with each of those while no other thread writes, and [`cycle`] asks whether a
+//!    counter, a clock or a moving pointer would end it anyway.
+//! 4. [`claim`] and [`turn`] find what a thread holds once it gets through: a lock, a permit or a ticket.
+//!
+//! A lock-free retry succeeds once the word stops changing, and a bounded spin runs out, so neither is a wait.
 
 mod claim;
 mod contents;
@@ -10,8 +17,8 @@ mod cycle;
 mod index;
 mod probe;
 mod search;
+mod trial;
 mod turn;
-mod witness;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -22,11 +29,11 @@ use rustc_hash::FxHashMap;
 use claim::Claim;
 use cycle::{Cycle, Edge};
 pub(crate) use index::WaitIndex;
-use probe::{Mode, Outcome, Poll};
+use probe::{Mode, Poll, ProbeResult};
 pub(crate) use search::Waits;
+use trial::Comparisons;
+pub(crate) use trial::TrialValue;
 pub(crate) use turn::Turn;
-use witness::Tests;
-pub(crate) use witness::Witness;
 
 use crate::facts::flow::BlockId;
 use crate::facts::paths::Facts;
@@ -37,53 +44,55 @@ use crate::facts::values::{Access, Action, EventId, Op, Sources, Value};
 #[derive(Debug)]
 pub(crate) struct Wait {
     pub poll: Poll,
-    /// Where a thread goes while it waits.
+    /// The blocks and edges that a waiting thread repeats.
     pub cycle: Cycle,
-    /// Contents that keep it waiting.
+    /// A value of the word that keeps a thread waiting.
     pub busy: u64,
-    /// Contents that let it through, if any were found.
-    pub free: Option<Witness>,
-    /// The edges that it then takes.
+    /// A value of the word that lets a thread through, if one was found.
+    pub free: Option<TrialValue>,
+    /// The edges by which a thread then leaves the cycle.
     pub exits: BTreeSet<Edge>,
+    /// The values that the loop compares or combines the word with.
     pub comparands: Vec<Value>,
     pub claim: Option<Claim>,
     /// Whether threads go through one at a time, as they do at a mutex and not at a semaphore.
     pub is_exclusive: bool,
     pub turn: Option<Turn>,
     /// Whether each poll adds to the word, as in `while (atomicAdd(word, 1) != 0)`.
-    drifts: bool,
+    adds_to_word: bool,
     blocked_by: RefCell<FxHashMap<u64, bool>>,
 }
 
-/// Why a poll is not taken for a wait.
+/// Why a poll is not a wait.
 #[derive(Clone, Copy, Debug)]
 enum NoWait {
     /// The loop ends by itself.
     Ends,
-    /// That could not be shown, for this reason.
+    /// It could not be shown to end or to wait, for this reason.
     Undecided(&'static str),
 }
 
 impl Wait {
-    fn new(program: &Program<'_>, poll: Poll, tests: &Tests) -> Result<Self, NoWait> {
+    fn new(program: &Program<'_>, poll: Poll, tests: &Comparisons) -> Result<Self, NoWait> {
         let access = program.access(poll.event);
         let facts = Facts::at(program, poll.block);
-        let contents = |witness: &Witness| witness.contents(program, &facts, poll.word.size);
-        let [mut likely, unlikely] = tests.witnesses(poll.word.size);
-        let drifts = drifts(program, poll);
-        if drifts {
-            likely = [0, 1].map(Witness::number).to_vec();
+        let contents = |trial: &TrialValue| trial.contents(program, &facts, poll.word.size);
+        let [mut likely, unlikely] = tests.trial_values(poll.word.size);
+        let adds_to_word = adds_to_word(program, poll);
+        if adds_to_word {
+            likely = [0, 1].map(TrialValue::number).to_vec();
         }
         let stays = likely.iter().map(contents).unique().filter_map(|busy| {
-            let Outcome { cycle, is_steady, is_disturbed } = poll.run(program, busy, Mode::Plain);
-            Some((busy, cycle.filter(|_| is_steady || drifts)?, is_disturbed))
+            let ProbeResult { cycle, is_steady, is_word_changed } =
+                poll.run(program, busy, Mode::Normal);
+            Some((busy, cycle.filter(|_| is_steady || adds_to_word)?, is_word_changed))
         });
         let (spins, others): (Vec<_>, Vec<_>) =
             stays.partition(|(_, cycle, _)| cycle.is_endless(program, &poll.word));
-        let plainest = spins
+        let simplest = spins
             .into_iter()
-            .min_by_key(|(_, cycle, is_disturbed)| (*is_disturbed, cycle.blocks.len()));
-        let Some((busy, cycle, _)) = plainest else {
+            .min_by_key(|(_, cycle, is_word_changed)| (*is_word_changed, cycle.blocks.len()));
+        let Some((busy, cycle, _)) = simplest else {
             return Err(
                 if others.iter().any(|(_, cycle, _)| cycle.may_be_endless(program, &poll.word)) {
                     NoWait::Undecided("its end depends on a value that is not followed")
@@ -106,12 +115,12 @@ impl Wait {
             claim: None,
             is_exclusive: false,
             turn: None,
-            drifts,
+            adds_to_word,
             blocked_by,
         };
 
-        let passing = |witnesses: Vec<Witness>| {
-            witnesses
+        let passing = |trial_values: Vec<TrialValue>| {
+            trial_values
                 .into_iter()
                 .unique_by(contents)
                 .filter(|free| !wait.is_blocked_by(program, contents(free)))
@@ -120,7 +129,7 @@ impl Wait {
         let passing = Some(passing(likely))
             .filter(|passing| !passing.is_empty())
             .unwrap_or_else(|| passing(unlikely));
-        // Without contents that let it through, only the plainest of loops is believed to be a wait.
+        // With no value that lets a thread through, only a simple loop on a load is believed to be a wait.
         if passing.is_empty()
             && (access.writes()
                 || program.flow.blocks[poll.block].innermost_loop != Some(poll.within))
@@ -131,19 +140,20 @@ impl Wait {
             .iter()
             .filter_map(|free| Some((*free, wait.find_claim(program, contents(free))?)))
             .collect_vec();
-        let shuts_out =
+        let blocks_others =
             |claim: &Claim| claim.leaves.is_some_and(|leaves| wait.is_blocked_by(program, leaves));
         let is_exclusive = !claims.is_empty()
             && claims.iter().all(|(free, claim)| {
-                shuts_out(claim) && (free.is_constant(program) || claims.len() > 1)
+                blocks_others(claim) && (free.is_constant(program) || claims.len() > 1)
             });
-        // Readers that only count themselves in keep nobody out. An owner's name keeps out all the others.
+        // A claim has to block somebody. Readers that only increment a count do not. A thread that writes its
+        // own id blocks all others, though not itself.
         let names_owner = |claim: &Claim| {
             program.summaries.sources(program.access(claim.event).data[0]).has(Sources::THREAD)
         };
         if !claims
             .iter()
-            .any(|(_, claim)| claim.leaves.is_none() || shuts_out(claim) || names_owner(claim))
+            .any(|(_, claim)| claim.leaves.is_none() || blocks_others(claim) || names_owner(claim))
         {
             claims.clear();
         }
@@ -170,26 +180,27 @@ impl Wait {
     /// Whether a thread that finds `contents` in the word waits.
     pub(crate) fn is_blocked_by(&self, program: &Program<'_>, contents: u64) -> bool {
         *self.blocked_by.borrow_mut().entry(contents).or_insert_with(|| {
-            let spins = |outcome: &Outcome| {
+            let spins = |outcome: &ProbeResult| {
                 let is_endless = |cycle: &Cycle| cycle.is_endless(program, &self.poll.word);
-                (outcome.is_steady || self.drifts) && outcome.cycle.as_ref().is_some_and(is_endless)
+                (outcome.is_steady || self.adds_to_word)
+                    && outcome.cycle.as_ref().is_some_and(is_endless)
             };
-            let outcome = self.poll.run(program, contents, Mode::Plain);
+            let outcome = self.poll.run(program, contents, Mode::Normal);
             // A thread that takes a lock and goes on to use it is not waiting, even in an endless loop.
             spins(&outcome)
-                && (!outcome.is_disturbed
+                && (!outcome.is_word_changed
                     || spins(&self.poll.run(program, contents, Mode::Within(&self.cycle.blocks))))
         })
     }
 
-    /// Whether the warp's other lanes get to run: no endless way round misses a yield.
+    /// Whether the warp's other lanes get to run: every path that can repeat for ever contains a yield.
     pub(crate) fn yields(&self, program: &Program<'_>) -> bool {
         self.cycle
             .without(|block| scheduler::yields(program, block))
             .is_none_or(|rest| !rest.is_endless(program, &self.poll.word))
     }
 
-    /// The vote by which one lane that is still waiting keeps the others in the loop, if there is one.
+    /// The warp vote, if any, by which one lane that is still waiting keeps all the others in the loop.
     pub(crate) fn unanimous_vote(&self, program: &Program<'_>) -> Option<Value> {
         let graph = program.graph();
         self.exits.iter().find_map(|&(from, _)| {
@@ -202,7 +213,7 @@ impl Wait {
                 .any(|&part| graph[part].op == Op::Equal && graph[part].args[1] == Value::ZERO);
             let is_inverted =
                 parts.iter().any(|&part| graph[part].op == Op::Xor && !graph[part].is_boolean);
-            // The vote, and what a single lane must say to settle it.
+            // The vote, and the predicate with which a single lane decides its result.
             let (vote, veto) = parts.iter().find_map(|&part| match graph[part].op {
                 Op::Vote { all } => Some((part, !all)),
                 Op::Ballot if graph[part].args[0] != Value::ONE => {
@@ -214,7 +225,8 @@ impl Wait {
         })
     }
 
-    /// Where the threads that compete are. One lane may poll for all, or add the count of a ballot.
+    /// A block that all the competing threads reach. That need not be the poll's, since one lane may poll for
+    /// its warp, or add the population count of a ballot.
     pub(crate) fn contention_block(&self, program: &Program<'_>) -> BlockId {
         let (graph, block) = (program.graph(), program.block_of(self.entry()));
         let data = program.access(self.entry()).data[0];
@@ -227,7 +239,7 @@ impl Wait {
         }
     }
 
-    /// Everywhere that a thread goes until it gets through.
+    /// The blocks that a thread can be in while it has not got through.
     pub(crate) fn losers(&self) -> &BTreeSet<BlockId> {
         self.claim.as_ref().map_or(&self.cycle.blocks, |claim| &claim.losers)
     }
@@ -238,10 +250,10 @@ impl Wait {
     }
 }
 
-/// Whether the poll counts upwards from zero, which alone lets it through.
-fn drifts(program: &Program<'_>, poll: Poll) -> bool {
+/// Whether each poll adds to the word, and only zero lets a thread through.
+fn adds_to_word(program: &Program<'_>, poll: Poll) -> bool {
     let access: &Access = program.access(poll.event);
-    let stays = |contents| poll.run(program, contents, Mode::Plain).cycle.is_some();
+    let stays = |contents| poll.run(program, contents, Mode::Normal).cycle.is_some();
     matches!(access.action, Action::Add | Action::Increment)
         && access.writes()
         && !stays(0)

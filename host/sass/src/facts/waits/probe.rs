@@ -1,8 +1,8 @@
-//! Runs a loop with its word frozen: only the thread itself writes to it.
+//! Simulates a few iterations of a loop while no other thread writes the word that it polls.
 
 use std::collections::BTreeSet;
 
-use super::contents::Contents;
+use super::contents::WordState;
 use super::cycle::{Cycle, Edge};
 use crate::facts::flow::{BlockId, LoopId};
 use crate::facts::paths::{self, Facts, Observer, Path};
@@ -10,7 +10,7 @@ use crate::facts::program::Program;
 use crate::facts::values::EventId;
 use crate::facts::words::Word;
 
-/// A lock-free loop needs three rounds at most: to fail, to succeed, and to notice.
+/// A lock-free loop needs at most three iterations: one to fail, one to succeed, and one to notice.
 const ROUNDS: u8 = 3;
 
 /// A read in a loop, whose result a branch of that loop depends on.
@@ -24,48 +24,48 @@ pub(crate) struct Poll {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mode<'a> {
-    Plain,
-    /// The contents are a NaN.
+    Normal,
+    /// The word holds a NaN.
     Nan,
     /// Paths that leave these blocks are dropped.
     Within(&'a BTreeSet<BlockId>),
 }
 
-/// What a thread does from a poll.
+/// What a thread does from a poll on, given a value of the word.
 #[derive(Debug)]
-pub(super) struct Outcome {
-    /// Where it still goes after the last round, if it can stay that long.
+pub(super) struct ProbeResult {
+    /// The cycle that it is still in at the last iteration, if it can stay that long.
     pub cycle: Option<Cycle>,
-    /// Whether the word is the same after every round.
+    /// Whether the last iteration leaves the word as it found it.
     pub is_steady: bool,
-    /// Whether the thread ever changes it.
-    pub is_disturbed: bool,
+    /// Whether the thread ever changes the word.
+    pub is_word_changed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct State {
     round: u8,
-    contents: Contents,
+    contents: WordState,
 }
 
 struct Probe<'a> {
     program: &'a Program<'a>,
     poll: Poll,
     mode: Mode<'a>,
-    /// These are of the last round.
+    /// The edges that are taken in the last iteration.
     edges: BTreeSet<Edge>,
     facts: Option<Facts>,
-    is_disturbed: bool,
-    /// The word's contents before and after the last round.
+    is_word_changed: bool,
+    /// The word's values before and after the last iteration.
     contents: BTreeSet<Option<u64>>,
-    /// Set once the word's contents are lost, after which nothing can show it to be a wait.
+    /// Set once the word's value is unknown. The loop can then no longer be shown to be a wait.
     is_lost: bool,
 }
 
 impl Poll {
-    pub(super) fn run(self, program: &Program<'_>, contents: u64, mode: Mode<'_>) -> Outcome {
+    pub(super) fn run(self, program: &Program<'_>, contents: u64, mode: Mode<'_>) -> ProbeResult {
         let mut facts = Facts::at(program, self.block);
-        facts.witness_is_nan = mode == Mode::Nan;
+        facts.trial_is_nan = mode == Mode::Nan;
         facts.horizon = program.flow.loops[self.within].header;
         let mut probe = Probe {
             program,
@@ -73,19 +73,19 @@ impl Poll {
             mode,
             edges: BTreeSet::new(),
             facts: None,
-            is_disturbed: false,
+            is_word_changed: false,
             contents: BTreeSet::new(),
             is_lost: false,
         };
-        let state = State { round: 1, contents: Contents::new(Some(contents)) };
+        let state = State { round: 1, contents: WordState::new(Some(contents)) };
         paths::explore(program, self.block, Path { state, facts }, &mut probe);
-        Outcome {
+        ProbeResult {
             cycle: probe
                 .facts
                 .filter(|_| !probe.is_lost)
                 .and_then(|facts| Cycle::through(self.block, &probe.edges, facts)),
             is_steady: probe.contents.len() == 1,
-            is_disturbed: probe.is_disturbed,
+            is_word_changed: probe.is_word_changed,
         }
     }
 }
@@ -103,9 +103,9 @@ impl Observer for Probe<'_> {
         {
             let number = self.poll.word.execute(self.program, access, state.contents.number, facts);
             // Arithmetic on a NaN gives a NaN.
-            if number != state.contents.number && !facts.witness_is_nan {
+            if number != state.contents.number && !facts.trial_is_nan {
                 state.contents.change(event, number);
-                self.is_disturbed = true;
+                self.is_word_changed = true;
             }
         }
         next.push(path);
@@ -131,9 +131,9 @@ impl Observer for Probe<'_> {
         if to == self.poll.block {
             let number = state.contents.number;
             self.is_lost |= number.is_none();
-            *state = State { round: state.round + 1, contents: Contents::new(number) };
+            *state = State { round: state.round + 1, contents: WordState::new(number) };
             self.contents.extend((state.round >= ROUNDS).then_some(number));
-            // One that drifts has a single value for each round.
+            // Even a poll that adds to the word gives it only one value before the iteration and one after.
             self.is_lost |= self.contents.len() > 2;
         }
         state.round <= ROUNDS

@@ -1,10 +1,10 @@
-//! Picks the reads that are worth running as polls.
+//! Picks the reads that may be polls, and has each of them simulated.
 
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cycle::{self, Cycle};
-use super::{Mode, NoWait, Poll, Tests, Wait};
+use super::{Comparisons, Mode, NoWait, Poll, Wait};
 use crate::facts::flow::LoopId;
 use crate::facts::program::Program;
 use crate::facts::values::{Action, EventId, EventKind, Op, Scope, Space, Value};
@@ -15,7 +15,7 @@ use crate::limits;
 pub(crate) struct Waits {
     /// In the order of their polls.
     pub waits: Vec<Wait>,
-    /// The CASes of loops that would be lock-free, but that a NaN keeps going.
+    /// The CAS of each loop that is lock-free, except that a NaN in the word keeps it going.
     pub hung_by_nan: Vec<EventId>,
 }
 
@@ -48,7 +48,8 @@ impl Waits {
                 let tries: &mut usize = tries.entry(poll.word.key()).or_default();
                 let is_near = is_near(program, &poll);
                 let is_within_limits = is_near && *tries < limits::POLLS_PER_WORD;
-                // A plain load is no way to wait, so one that is in doubt is taken to read data.
+                // Waiting on an ordinary load is not valid, so in case of doubt such a load is taken to read
+                // data.
                 let is_strong = program.access(event).scope != Scope::Thread;
                 let may_be_endless = || {
                     Cycle::whole(program, &poll)
@@ -59,7 +60,7 @@ impl Waits {
                     continue;
                 }
                 *tries += 1;
-                let tests = Tests::new(program, &poll, &slice);
+                let tests = Comparisons::new(program, &poll, &slice);
                 let why = match Wait::new(program, poll, &tests) {
                     Ok(wait) if is_within_limits => {
                         let accesses =
@@ -93,14 +94,14 @@ impl Waits {
     }
 }
 
-/// The reads that a loop's branches may depend on. `slice` is what those are made from.
+/// The reads that a loop's branches may depend on. `slice` is the backward slice of those branches.
 fn tested_reads(program: &Program<'_>, within: LoopId, slice: &[Value]) -> Vec<EventId> {
     let (graph, header) = (program.graph(), program.flow.loops[within].header);
-    // What the loop itself tells is as good as a register.
-    let is_news =
+    // A relay that the loop itself writes only passes on another read's result, so it is not a poll.
+    let is_fresh_read =
         |&&value: &&Value| graph.told(value).is_none_or(|told| graph[told].defined_in < header);
-    let direct = slice.iter().filter(is_news).filter_map(|&value| program.reader(value));
-    // A result can also get to them through a part of the stack that is not followed.
+    let direct = slice.iter().filter(is_fresh_read).filter_map(|&value| program.reader(value));
+    // A result can also reach the branches through stack memory that is not tracked.
     let uses_stack = slice.iter().any(|&value| program.graph()[value].op == Op::Private);
     let blocks = program.flow.loops[within]
         .blocks
@@ -111,7 +112,8 @@ fn tested_reads(program: &Program<'_>, within: LoopId, slice: &[Value]) -> Vec<E
     direct.chain(indirect.map(|(id, _)| id)).unique().collect()
 }
 
-/// Whether the loop is close and small enough round a read for the rules to judge it as a wait.
+/// Whether the loop is small enough, and nested closely enough around the read, for the rules to treat it as a
+/// wait.
 fn is_near(program: &Program<'_>, poll: &Poll) -> bool {
     let (flow, access) = (&program.flow, program.access(poll.event));
     let is_small = flow.loops[poll.within].blocks.len() <= limits::SMALL_LOOP;
@@ -124,14 +126,14 @@ fn is_near(program: &Program<'_>, poll: &Poll) -> bool {
     flow.loops_around(poll.block).take(levels).contains(&poll.within)
 }
 
-/// Leaves out the reads that are plainly not polls, which is nearly all of them.
+/// A cheap filter for the reads that are clearly not polls, which is nearly all of them.
 fn can_poll(program: &Program<'_>, poll: &Poll) -> bool {
     let (flow, access) = (&program.flow, program.access(poll.event));
     let is_small = flow.loops[poll.within].blocks.len() <= limits::SMALL_LOOP;
-    // Plain loads abound, so one is tried only where no way round the loop makes progress.
+    // Ordinary loads are everywhere, so one is tried only if its loop could be endless on any of its paths.
     let is_endless =
         || Cycle::whole(program, poll).is_some_and(|cycle| cycle.is_endless(program, &poll.word));
-    // Threads that pass a barrier in each round, or write near the word, are working on it.
+    // Threads that pass a barrier in each iteration, or write to the same array, are computing on the word.
     let is_worked_on = || {
         let mut events =
             flow.loops[poll.within].blocks.iter().flat_map(|&block| program.events_in(block));
@@ -142,7 +144,7 @@ fn can_poll(program: &Program<'_>, poll: &Poll) -> bool {
             kind => kind.waits_for_warps(),
         })
     };
-    // A long loop that moves the address on any path is reading volatile data.
+    // A large loop that advances the address on any path is reading volatile data.
     let walks = || {
         Cycle::whole(program, poll)
             .is_some_and(|cycle| cycle.changes(program, &poll.word, access.address))
@@ -155,5 +157,5 @@ fn is_hung_by_nan(program: &Program<'_>, poll: Poll) -> bool {
     let spins = |mode| {
         poll.run(program, 1, mode).cycle.is_some_and(|cycle| cycle.is_endless(program, &poll.word))
     };
-    program.access(poll.event).expected().is_some() && spins(Mode::Nan) && !spins(Mode::Plain)
+    program.access(poll.event).expected().is_some() && spins(Mode::Nan) && !spins(Mode::Normal)
 }

@@ -1,4 +1,4 @@
-//! Waits in which threads go through one at a time without claiming the word.
+//! Recognises waits in which threads take turns without claiming the word, as in a ticket lock.
 
 use rustc_hash::FxHashSet;
 
@@ -11,9 +11,9 @@ use crate::facts::words::{sample, truncate};
 /// What a thread waits to see in the word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Turn {
-    /// The number that this atomic gave it.
+    /// The ticket that this atomic returned to it.
     Ticket(EventId),
-    /// Its own index.
+    /// Its own thread index.
     Index,
 }
 
@@ -47,7 +47,8 @@ impl Wait {
         let Some(Turn::Ticket(ticket)) = self.turn else { return false };
         let (draw, word) = (program.access(ticket), &self.poll.word);
         if draw.size == 2 * word.size && !word.is_touched_by(program, draw) {
-            // A reader polls the half of a counter that its own ticket leaves as it was.
+            // In a reader-writer ticket lock, a reader polls the half of the counter that drawing its ticket
+            // did not change.
             let offset = word.key().1.wrapping_sub(program.summaries.fingerprint(draw.address));
             let step = sample(program, draw.data) >> (8 * (offset % draw.size).min(4));
             return truncate(step, word.size) == 0;
@@ -58,15 +59,15 @@ impl Wait {
         })
     }
 
-    /// The sample thread's ticket, if it comes from a counter like the polled one, and beside it.
+    /// The sample thread's ticket, if that is drawn from a separate counter of the polled word's size.
     fn whole(&self, program: &Program<'_>, ticket: EventId) -> Option<u64> {
         let (access, word) = (program.access(ticket), &self.poll.word);
         (access.size == word.size && !word.is_touched_by(program, access))
             .then(|| sample(program, access.results))
     }
 
-    /// The counter that `comparand` goes up in step with. A barrier's goal also comes from a counter,
-    /// but is rounded, or is looked for in that same counter.
+    /// The atomic increment whose result `comparand` follows, if it is a ticket. A barrier's target value also
+    /// comes from a counter, but it is rounded, or it is compared with that same counter.
     fn ticket_in(&self, program: &Program<'_>, comparand: Value) -> Option<EventId> {
         let graph = program.graph();
         let mut pending = vec![(comparand, false)];

@@ -159,7 +159,7 @@ impl Tracker<'_> {
         for (contents, wins) in [(number, true), (!number, false)] {
             let mut facts = path.facts.clone();
             for half in empty {
-                facts.pin(program, half, KnownBits::witness(program.summaries.sample(half)));
+                facts.pin(program, half, KnownBits::trial(program.summaries.sample(half)));
             }
             Word::of(program, access).execute(program, access, Some(contents), &mut facts);
             let state =

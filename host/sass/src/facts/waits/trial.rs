@@ -1,4 +1,4 @@
-//! Contents worth trying in a polled word.
+//! Chooses the values to try in a polled word, from what the loop compares the word with.
 
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
@@ -10,20 +10,21 @@ use crate::facts::values::{Op, Pair, Value};
 use crate::facts::words::truncate;
 use crate::limits;
 
-/// Contents for a word: a number, or something that the thread compares the word with.
+/// A value to try in a word: `(value + offset) << shift`, where `value` is zero or something that the thread
+/// compares the word with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Witness {
+pub(crate) struct TrialValue {
     value: Pair,
     offset: u64,
     shift: u32,
 }
 
-impl Witness {
+impl TrialValue {
     pub(crate) const fn number(number: u64) -> Self {
         Self { value: [Value::ZERO; 2], offset: number, shift: 0 }
     }
 
-    /// The contents, on a path where `facts` hold.
+    /// The number that it is on a path where `facts` hold.
     pub(crate) fn contents(self, program: &Program<'_>, facts: &Facts, size: u32) -> u64 {
         let value = facts.number(program, self.value).unwrap_or_default();
         truncate(value.wrapping_add(self.offset) << self.shift, size)
@@ -35,20 +36,21 @@ impl Witness {
     }
 }
 
-/// What the branches of a loop do with a polled word.
+/// How the branches of a loop test a polled word.
 #[derive(Debug, Default)]
-pub(super) struct Tests {
+pub(super) struct Comparisons {
     /// The values that it is compared or combined with.
     pub comparands: Vec<Value>,
-    /// Those of them that it may have to equal, each with how far off it is worth looking.
+    /// The comparands that it may have to equal, each with an offset to try. An ordering comparison is also
+    /// tried one above and one below.
     targets: Vec<(Value, i64)>,
     pub compares_floats: bool,
     /// Whether there are more comparands than these.
     pub is_partial: bool,
 }
 
-impl Tests {
-    /// `slice` is what the loop's branches are made from, in ascending order.
+impl Comparisons {
+    /// `slice` is the backward slice of the loop's branches, in ascending order.
     pub(super) fn new(program: &Program<'_>, poll: &Poll, slice: &[Value]) -> Self {
         let graph = program.graph();
         let is_poll = |event| {
@@ -57,7 +59,7 @@ impl Tests {
         };
         let is_read = |value| program.reader(value).is_some_and(is_poll);
         let mut dependent = FxHashSet::default();
-        // The second pass carries it round the loop.
+        // The second pass carries the dependence across back edges.
         for &value in slice.iter().chain(slice) {
             if is_read(value)
                 || graph.told(value).is_some_and(|told| dependent.contains(&told))
@@ -96,22 +98,23 @@ impl Tests {
         tests
     }
 
-    /// The likely contents first, and then those for a field in the upper part of the word.
-    pub(super) fn witnesses(&self, size: u32) -> [Vec<Witness>; 2] {
-        let with = |value: Pair, offset: i64, shift: u32| Witness {
+    /// The likely values, and then the unlikely ones, which suit a field in the upper part of the word.
+    pub(super) fn trial_values(&self, size: u32) -> [Vec<TrialValue>; 2] {
+        let with = |value: Pair, offset: i64, shift: u32| TrialValue {
             value,
             offset: offset.cast_unsigned(),
             shift,
         };
         let lows = self.comparands.iter().map(|&low| [low, Value::ZERO]);
-        let mut likely = [0, 1, 2, u64::MAX].map(Witness::number).to_vec();
+        let mut likely = [0, 1, 2, u64::MAX].map(TrialValue::number).to_vec();
         likely
             .extend(self.targets.iter().map(|&(low, offset)| with([low, Value::ZERO], offset, 0)));
-        let mut unlikely = [u64::MAX >> 33, 1 << 31, 1 << 16].map(Witness::number).to_vec();
+        let mut unlikely = [u64::MAX >> 33, 1 << 31, 1 << 16].map(TrialValue::number).to_vec();
         let shifts = [8, 16, 24, 32].into_iter().filter(|&shift| shift < 8 * size);
         unlikely.extend(lows.cartesian_product(shifts).map(|(low, shift)| with(low, 0, shift)));
         if size >= 8 {
-            // A wait for a wide word to change goes on only while both of its halves are equal.
+            // A loop that waits for a 64-bit word to change repeats only while both halves are equal to their
+            // comparands.
             let halves =
                 self.targets.iter().filter(|(_, offset)| *offset == 0).map(|&(half, _)| half);
             let neighbours = halves.dedup().tuple_windows().flat_map(|(a, b)| [[a, b], [b, a]]);
