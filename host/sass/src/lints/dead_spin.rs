@@ -44,14 +44,15 @@ pub(super) fn check(linter: &Linter<'_>, findings: &mut Vec<Finding>) {
     }
 }
 
-/// The loops in which every way out is settled before the loop starts.
+/// The loops whose exit conditions are all computed before the loop starts.
 pub(super) fn dead_loops<'a>(linter: &'a Linter<'_>) -> impl Iterator<Item = LoopId> + 'a {
     let (program, flow) = (linter.program, &linter.program.flow);
     flow.loops.indices().filter(move |&this| {
         let around = &flow.loops[this];
         let stays = |block: BlockId| {
             let successors = &flow.blocks[block].successors;
-            // A loop that does work and tests only arguments is a counted one, for a step of zero.
+            // A loop that accesses memory and tests only arguments is the compiler's copy of a counted loop for
+            // a step of zero, and is not reported.
             let is_settled = |condition| {
                 program.graph()[condition].defined_in < around.header
                     && (program.summaries.sources(condition).has(Sources::MEMORY)
@@ -63,7 +64,8 @@ pub(super) fn dead_loops<'a>(linter: &'a Linter<'_>) -> impl Iterator<Item = Loo
             successors.iter().all(|&to| flow.is_inside(to, this))
                 || program.condition(block).is_some_and(is_settled)
         };
-        // Texture and matrix instructions write more registers than are followed.
+        // Texture and matrix instructions write more registers than are tracked, so a condition may change
+        // unseen.
         let is_unmodelled = |index: usize| {
             let mnemonic = isa::mnemonic(&program.kernel.instructions[index].text);
             mnemonic.starts_with('T') || mnemonic.ends_with("MMA")
@@ -75,7 +77,7 @@ pub(super) fn dead_loops<'a>(linter: &'a Linter<'_>) -> impl Iterator<Item = Loo
         };
         around.blocks.iter().all(|&block| stays(block))
             && flow.blocks[around.header].predecessors.iter().any(goes_round)
-            && !is_filler(program, around.header)
+            && !is_left_from_unrolling(program, around.header)
             && !around
                 .blocks
                 .iter()
@@ -84,9 +86,10 @@ pub(super) fn dead_loops<'a>(linter: &'a Linter<'_>) -> impl Iterator<Item = Loo
     })
 }
 
-/// When the compiler unrolls a loop and then finds that it never runs often enough for that, it can
-/// leave an empty loop behind the test of the count. A count is known by its minimum or maximum.
-fn is_filler(program: &Program<'_>, header: BlockId) -> bool {
+/// Whether a loop is left over from unrolling. When the compiler finds that the unrolled body can never run, it
+/// may leave an empty loop behind the test of the trip count. Such a count is recognised by the `min` or `max`
+/// that computes it.
+fn is_left_from_unrolling(program: &Program<'_>, header: BlockId) -> bool {
     let graph = program.graph();
     let test = program.conditions_met(header).take(1).map(|(condition, _)| condition);
     let parts = program.slice(test, |value| program.reader(value).is_none());

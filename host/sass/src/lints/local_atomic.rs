@@ -45,8 +45,8 @@ pub(super) fn check(linter: &Linter<'_>, findings: &mut Vec<Finding>) {
     );
 }
 
-/// Whether a branch on the way to the atomic looks at a stack address, other than to compare it
-/// with the stack's limit as a debug build does.
+/// Whether a branch before the atomic tests a stack address, as `isspacep.local` does. The check of the stack's
+/// limit in a debug build does not count.
 fn is_guarded(linter: &Linter<'_>, atomic: EventId) -> bool {
     let program = linter.program;
     program.conditions_met(program.block_of(atomic)).any(|(condition, _)| {

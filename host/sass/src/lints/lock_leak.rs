@@ -20,7 +20,7 @@ pub(super) fn check(linter: &Linter<'_>, findings: &mut Vec<Finding>) {
         let Some((&exit, &acquire)) = exits.next() else { continue };
         let is_global = lock.word.space == Space::Global;
         let Some(wait) = lock.wait_for(acquire) else { continue };
-        // Of the lanes that share a turn, one passes it on.
+        // Where several lanes share a turn, only one passes it on, and the others rightly exit.
         let is_shared = wait.turn.is_some()
             && !linter.is_uneven(wait)
             && linter.lanes.crowd(wait.contention_block(program)).lanes;
@@ -60,8 +60,8 @@ pub(super) fn check(linter: &Linter<'_>, findings: &mut Vec<Finding>) {
     }
 }
 
-/// Whether the word is used as a lock and nothing frees it. A thread that consumes a flag set by the
-/// host looks much the same, but waits for something other than zero.
+/// Whether the word is used as a lock and nothing ever releases it. Consuming a flag that the host sets looks
+/// much the same, but waits for a value other than zero.
 fn is_abandoned(linter: &Linter<'_>, lock: &Lock<'_>) -> bool {
     let program = linter.program;
     let is_usual = lock.waits.iter().all(|wait| {

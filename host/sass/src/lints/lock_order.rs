@@ -15,9 +15,9 @@ use crate::{Finding, Rule};
 struct Nesting {
     acquire: EventId,
     wait: EventId,
-    /// The outer and inner addresses, for many threads.
+    /// The addresses of the outer and the inner lock, in each thread of some sample blocks.
     pairs: FxHashSet<(u32, u32)>,
-    /// Whether both are picked from one array, independently.
+    /// Whether both locks are chosen independently from one array, so that either order can occur.
     is_free_choice: bool,
 }
 
@@ -79,7 +79,7 @@ impl Nesting {
         }
         let addresses = [outer.word.address, wait.poll.word.address];
         let parts = addresses.map(|address| program.slice([address], |_| true));
-        // Of the branches on the way here, only one that compares the two can order them.
+        // Of the branches that lead here, only one that compares the two addresses can put them in order.
         let compares_them = |condition: Value| {
             let test = program.graph().negated(condition).unwrap_or(condition);
             let own = program.slice([test], |value| program.reader(value).is_none());
@@ -115,7 +115,8 @@ impl Nesting {
                     .filter(|(outer, inner)| outer != inner),
             );
         }
-        // A list's next node is found under the lock of the one before, and the list orders them.
+        // In hand-over-hand locking the inner lock's address is loaded under the outer lock, and the list
+        // orders them.
         let follows_links = parts[1]
             .iter()
             .filter_map(|&value| program.reader(value))
@@ -127,7 +128,7 @@ impl Nesting {
                 .filter(|node| node.op == Op::Select);
             selects.map(|node| node.args).collect_vec()
         };
-        // The least and the greatest of two numbers are two choices between them.
+        // `min(a, b)` and `max(a, b)` are two different selections between the same two values.
         let is_sorted = sorts(0).into_iter().cartesian_product(sorts(1)).any(
             |(first @ [_, a, b], second @ [_, c, d])| {
                 first != second && (a.min(b), a.max(b)) == (c.min(d), c.max(d))

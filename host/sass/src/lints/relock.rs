@@ -31,7 +31,7 @@ pub(super) fn check(linter: &Linter<'_>, findings: &mut Vec<Finding>) {
     }
 }
 
-/// The writes to a lock that are no part of taking it.
+/// The writes to a lock that are not attempts to take it.
 fn releases<'a>(linter: &Linter<'a>, lock: &'a Lock<'_>) -> impl Iterator<Item = EventId> + 'a {
     let program = linter.program;
     let is_claim = |id| {
@@ -42,7 +42,8 @@ fn releases<'a>(linter: &Linter<'a>, lock: &'a Lock<'_>) -> impl Iterator<Item =
     lock.accesses.iter().copied().filter(move |&id| program.access(id).writes() && !is_claim(id))
 }
 
-/// Whether the threads that take a second permit go on to give one back. A consumer only ever takes them.
+/// Whether the threads that take a second permit later release one. A consumer of a semaphore only ever takes
+/// permits, which is no relock.
 fn returns_permit(linter: &Linter<'_>, lock: &Lock<'_>, again: EventId) -> bool {
     let threads = |event| linter.lanes.threads(linter.program.block_of(event));
     releases(linter, lock).any(|release| {
@@ -50,7 +51,8 @@ fn returns_permit(linter: &Linter<'_>, lock: &Lock<'_>, again: EventId) -> bool 
     })
 }
 
-/// Whether only its holder frees the word. A thread may well take several tokens that others hand it.
+/// Whether only its holder frees the word. If other threads do, it hands out tokens, and a thread may rightly
+/// take several.
 fn is_mutex(linter: &Linter<'_>, lock: &Lock<'_>) -> bool {
     let program = linter.program;
     let has_release = releases(linter, lock).next().is_some();

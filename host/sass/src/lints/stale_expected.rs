@@ -24,7 +24,8 @@ pub(super) fn check(linter: &Linter<'_>, findings: &mut Vec<Finding>) {
 pub(crate) fn stale_read(linter: &Linter<'_>, wait: &Wait) -> Option<EventId> {
     let (program, graph) = (linter.program, linter.program.graph());
     let [expected, _] = program.access(wait.poll.event).expected()?;
-    // Clearing a lock bit on the way makes it a wait for that bit.
+    // Follow only operations that preserve the value that was read. If a lock bit is masked off, the loop is a
+    // wait for that bit to clear.
     let keeps_value = |value| match graph[value].op {
         Op::Phi(_) | Op::Select | Op::Permute | Op::Or | Op::Add | Op::Mul | Op::Shuffle { .. } => {
             true

@@ -35,7 +35,7 @@ pub(super) fn check(linter: &Linter<'_>, findings: &mut Vec<Finding>) {
     }
 }
 
-/// What to call `sync`, if it waits for a thread that can be stuck in `wait`.
+/// If `sync` waits for a thread that can be stuck in `wait`, the name for it in the message.
 fn fault(linter: &Linter<'_>, lock: &Lock<'_>, wait: &Wait, sync: EventId) -> Option<&'static str> {
     let (program, lanes) = (linter.program, linter.lanes);
     let event = program.event(sync);
@@ -52,7 +52,7 @@ fn fault(linter: &Linter<'_>, lock: &Lock<'_>, wait: &Wait, sync: EventId) -> Op
         crowd.warps &= lanes.crowd(program.block_of(ticket)).warps;
     }
     let (what, waits_for_rival) = match event.kind {
-        // The losers come to it too.
+        // The sync is inside the wait's loop, so the waiting threads reach it too.
         _ if wait.losers().contains(&event.block) => {
             ("vote", crowd.lanes && needs_every_lane(linter, wait, sync))
         }
@@ -61,7 +61,7 @@ fn fault(linter: &Linter<'_>, lock: &Lock<'_>, wait: &Wait, sync: EventId) -> Op
         EventKind::WarpSync { mask, .. } => {
             ("warp sync", crowd.lanes && names_rival(linter, lock, wait, mask))
         }
-        // Where lanes reconverge by themselves, the compiler leaves the sync to that.
+        // Where lanes are sure to have reconverged, the compiler emits a vote or a shuffle with no `WARPSYNC`.
         EventKind::Collective(Collective { result, .. }) => (
             "vote or shuffle",
             crowd.lanes
@@ -75,7 +75,7 @@ fn fault(linter: &Linter<'_>, lock: &Lock<'_>, wait: &Wait, sync: EventId) -> Op
     .then_some(what)
 }
 
-/// Whether a warp sync's mask can hold a lane that is still contending.
+/// Whether a warp sync's mask can include a lane that is still waiting for the lock.
 fn names_rival(linter: &Linter<'_>, lock: &Lock<'_>, wait: &Wait, mask: Value) -> bool {
     let (program, graph) = (linter.program, linter.program.graph());
     let parts = program.slice([mask], |value| !matches!(graph[value].op, Op::Ballot | Op::Match));
@@ -98,7 +98,8 @@ fn names_rival(linter: &Linter<'_>, lock: &Lock<'_>, wait: &Wait, mask: Value) -
     !parts.iter().any(is_taken_since) && rivals.ones().any(names_another)
 }
 
-/// ptxas adds votes and shuffles of its own to combine atomics. They ask which lanes are active.
+/// Whether a vote or a shuffle is from the source. ptxas adds its own to aggregate atomics, and those are based
+/// on the mask of active lanes.
 fn is_written_by_hand(linter: &Linter<'_>, result: Value) -> bool {
     let (graph, summaries) = (linter.program.graph(), &linter.program.summaries);
     let [first, second, _] = graph[result].args;
@@ -109,7 +110,7 @@ fn is_written_by_hand(linter: &Linter<'_>, result: Value) -> bool {
     }
 }
 
-/// Whether `sync` is a vote that keeps the winner in the loop, lock in hand, until every lane has won.
+/// Whether `sync` is a vote that keeps the lock's holder in the loop until every lane holds the lock.
 fn needs_every_lane(linter: &Linter<'_>, wait: &Wait, sync: EventId) -> bool {
     let (program, graph) = (linter.program, linter.program.graph());
     let EventKind::Collective(Collective { result, .. }) = program.event(sync).kind else {

@@ -1,7 +1,8 @@
 //! `unguarded-access`: data that a lock guards is read before the acquire or written after the release.
 //!
-//! The compiler may have left nothing inside the lock. So data counts as guarded if it is picked as the lock is,
-//! and the threads that contend for the one contend for the other.
+//! The compiler may have moved every access out of the critical section. So data counts as guarded if its
+//! address is indexed by the same values as the lock's, and the threads that contend for the lock contend for
+//! the data too.
 
 use itertools::Itertools;
 
@@ -46,7 +47,8 @@ fn fault(linter: &Linter<'_>, lock: &Lock<'_>, id: EventId, store: &Access) -> O
         .collect_vec();
 
     let (message, labels) = if linter.locks.iter().any(|lock| lock.usage.held.contains_key(&id)) {
-        // An optimistic update looks again once it has the lock, and a saved value may be put back.
+        // Two patterns are correct: reading again under the lock, as an optimistic update does, and storing a
+        // saved value back unchanged.
         let looks_again = usage
             .held
             .range(acquire..id)
@@ -90,7 +92,7 @@ fn fault(linter: &Linter<'_>, lock: &Lock<'_>, id: EventId, store: &Access) -> O
     is_contended_like(linter, acquire, id).then(|| finding.with(labels))
 }
 
-/// Whether what picks the lock picks the stored word, and more than one thread can come to that.
+/// Whether the stored word is indexed by the same values as the lock, and more than one thread can store to it.
 fn is_contended_like(linter: &Linter<'_>, acquire: EventId, store: EventId) -> bool {
     let (program, lanes) = (linter.program, linter.lanes);
     let is_for_block = !lanes.crowd(program.block_of(acquire)).is_several();
@@ -113,30 +115,31 @@ fn is_contended_like(linter: &Linter<'_>, acquire: EventId, store: EventId) -> b
         && is_shared
 }
 
-/// Whether something other than the lock may keep the others away by then, such as a count of those that are done.
+/// Whether other synchronisation may keep the other threads away at the store, such as a count of the threads
+/// that have finished.
 fn is_signalled(linter: &Linter<'_>, lock: &Lock<'_>, release: EventId, store: EventId) -> bool {
     let program = linter.program;
-    let parts_block = lock.word.space == Space::Shared || !linter.has_several_blocks();
+    let is_ordered_by_barrier = lock.word.space == Space::Shared || !linter.has_several_blocks();
     let tests = program.conditions_met(program.block_of(store)).map(|(condition, _)| condition);
     let parts = program.slice_through_relays(tests, |_| true);
-    let is_news = |read| {
+    let is_signal_read = |read| {
         !lock.accesses.contains(&read)
             && (program.access(read).is_signal() || lock.usage.held.contains_key(&read))
     };
-    // It may be held again, by a way of taking it that was not recognised.
+    // A later release suggests that the lock is held again, by an acquire that was not recognised.
     let may_release = |(id, access): (EventId, &Access)| {
         id > store
             && access.is_signal()
             && access.writes()
             && lock.word.overlap(program, access) == Overlap::Possible
     };
-    let heard = parts.into_iter().filter(|&part| program.graph().told(part).is_none());
-    heard.filter_map(|part| program.reader(part)).any(is_news)
+    let unrelayed = parts.into_iter().filter(|&part| program.graph().told(part).is_none());
+    unrelayed.filter_map(|part| program.reader(part)).any(is_signal_read)
         || program.accesses().any(may_release)
         || linter.waits.iter().any(|wait| {
             (release..store).contains(&wait.poll.event) && wait.poll.word.key() != lock.word.key()
         })
-        || parts_block
+        || is_ordered_by_barrier
             && program
                 .events()
                 .any(|(id, it)| (release..store).contains(&id) && it.kind.waits_for_warps())

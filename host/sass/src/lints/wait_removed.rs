@@ -11,7 +11,7 @@ pub(super) fn check(linter: &Linter<'_>, findings: &mut Vec<Finding>) {
     else {
         return;
     };
-    // A load with a cache hint is weak in PTX, and looks strong in SASS.
+    // A load with a cache operator, such as `ld.cg`, is weak in PTX and looks strong in SASS.
     let is_weak = |event| {
         let access = program.access(event);
         access.scope == Scope::Thread || ptx.has_cached_wait && !access.is_atomic()

@@ -1,4 +1,7 @@
-//! Which words are locks, and where each is held.
+//! Finds the words that are locks, and the code in which each is held.
+//!
+//! A word is a lock if a thread that gets through a wait on it holds something, or if it is the target of a
+//! try-lock. [`track`] then follows a thread from each acquire to its release.
 
 mod ordered_pair;
 mod track;
@@ -22,32 +25,36 @@ pub(crate) struct Lock<'a> {
     /// The loops that wait for it, in order. A try-lock has none.
     pub waits: Vec<&'a Wait>,
     pub index: WaitIndex<'a>,
-    /// For each wait, the last event that it or an earlier one starts or polls at.
-    horizons: Vec<EventId>,
-    /// Whether any of them waits for its turn.
+    /// For each wait, the latest poll or claim of it and of all the waits before it. This is in ascending
+    /// order, so that [`Self::wait_for`] can bisect it.
+    wait_ends: Vec<EventId>,
+    /// Whether any wait is for a turn, as in a ticket lock.
     has_turns: bool,
     /// Every access to the word, in order.
     pub accesses: Vec<EventId>,
     pub usage: Usage,
 }
 
-/// What holders of a lock do. Most events come with the one at which the lock was taken.
+/// What the holders of a lock do. Most events are mapped to the acquire that began their critical section.
 #[derive(Debug, Default)]
 pub(crate) struct Usage {
     pub acquires: BTreeSet<EventId>,
-    /// Each with what is ordered on every way to it.
+    /// Each release, with its acquire and the fences that every path between the two has.
     pub releases: BTreeMap<EventId, (EventId, Fences)>,
     /// Whether a holder writes "free" to an address that may be the lock's.
     pub may_release_elsewhere: bool,
+    /// Every other event that runs while the lock is held.
     pub held: BTreeMap<EventId, EventId>,
     /// Where a holder starts to wait for the lock again.
     pub relocks: BTreeMap<EventId, EventId>,
-    /// Weak loads of guarded data, each with how far the fences before it reach, at the least.
+    /// The ordinary loads of guarded data. Each has its acquire, and the scope that the fences since then have
+    /// on the weakest path.
     pub loads: BTreeMap<EventId, (EventId, Scope)>,
-    /// Where other warps use the data, if one takes the lock for its block.
+    /// Accesses to the guarded data by other warps, where one thread takes the lock for its whole block.
     pub group_accesses: BTreeSet<EventId>,
     pub first_store: Option<EventId>,
-    idle_writes: BTreeSet<EventId>,
+    /// Writes to the word by threads that do not hold the lock.
+    writes_by_others: BTreeSet<EventId>,
 }
 
 struct LockFinder<'a> {
@@ -55,6 +62,7 @@ struct LockFinder<'a> {
     lanes: &'a Lanes<'a>,
     /// The keys of all the locks' words.
     words: FxHashSet<(Space, u32)>,
+    /// The targets of all the kernel's writes.
     stores: Vec<Word>,
 }
 
@@ -113,7 +121,8 @@ pub(crate) fn find<'a>(
     locks
 }
 
-/// Whether an atomic takes its word from one constant to something else, and the kernel tests the outcome.
+/// Whether an atomic is an attempt to lock: it is a CAS that expects a constant, or it sets constant bits, and
+/// the kernel tests its result.
 pub(crate) fn is_try_lock(program: &Program<'_>, access: &Access) -> bool {
     let is_constant = |value| program.graph().as_const(value).is_some();
     let starts_constant = match access.action {
@@ -136,14 +145,14 @@ impl LockFinder<'_> {
 
 impl<'a> Lock<'a> {
     fn new(word: Word, waits: Vec<&'a Wait>, accesses: Vec<EventId>) -> Self {
-        let horizons = waits.iter().scan(EventId::default(), |latest, wait| {
+        let wait_ends = waits.iter().scan(EventId::default(), |latest, wait| {
             *latest = wait.entry().max(wait.poll.event).max(*latest);
             Some(*latest)
         });
         Self {
             word,
             index: WaitIndex::of(waits.iter().copied()),
-            horizons: horizons.collect(),
+            wait_ends: wait_ends.collect(),
             has_turns: waits.iter().any(|wait| wait.turn.is_some()),
             waits,
             accesses,
@@ -156,7 +165,7 @@ impl<'a> Lock<'a> {
         self.index.at(event).any(|wait| wait.turn == Some(Turn::Ticket(event)))
     }
 
-    /// Where its waits draw their tickets.
+    /// The atomics by which its waits draw their tickets.
     pub(crate) fn tickets(&self) -> impl Iterator<Item = EventId> {
         self.waits.iter().filter_map(|wait| match wait.turn? {
             Turn::Ticket(ticket) => Some(ticket),
@@ -173,10 +182,10 @@ impl<'a> Lock<'a> {
         draws.map(|(id, _)| id).chain(self.accesses.iter().copied()).collect()
     }
 
-    /// Whether threads that do not hold it free it too, which makes it a signal between threads.
+    /// Whether threads that do not hold it free it too. It is then a signal between threads, and not a mutex.
     pub(crate) fn is_signal(&self, program: &Program<'_>) -> bool {
-        let Usage { acquires, releases, idle_writes, .. } = &self.usage;
-        idle_writes.iter().any(|write| {
+        let Usage { acquires, releases, writes_by_others, .. } = &self.usage;
+        writes_by_others.iter().any(|write| {
             let is_set_up = || acquires.iter().all(|&acquire| program.precedes(*write, acquire));
             let block = program.block_of(*write);
             let is_attempt = self.is_ticket(*write)
@@ -185,18 +194,20 @@ impl<'a> Lock<'a> {
         })
     }
 
-    /// Whether its holder shuts out a thread that comes to `event`, whatever the count of permits or of writers.
+    /// Whether a holder always blocks a thread that comes to `event`. With a semaphore or a read lock, that
+    /// depends on the count.
     pub(crate) fn is_exclusive_at(&self, event: EventId) -> bool {
         self.wait_for(event).is_none_or(|wait| wait.is_exclusive)
     }
 
-    /// The wait that an access is part of, or that it is an early try for.
+    /// The wait that an access belongs to. A first attempt that the compiler has peeled off belongs to the wait
+    /// after it.
     pub(crate) fn wait_for(&self, event: EventId) -> Option<&'a Wait> {
-        let next = self.waits.get(self.horizons.partition_point(|&horizon| horizon < event));
+        let next = self.waits.get(self.wait_ends.partition_point(|&end| end < event));
         next.or(self.waits.last()).copied()
     }
 
-    /// The word's contents when it is free, and when it is busy.
+    /// The word's value when the lock is free, and when it is taken.
     fn contents(&self, program: &Program<'_>, wait: Option<&Wait>, facts: &Facts) -> (u64, u64) {
         if let Some((wait, free)) = wait.and_then(|wait| Some((wait, wait.free?))) {
             return (free.contents(program, facts, self.word.size), wait.busy);
@@ -214,14 +225,15 @@ impl<'a> Lock<'a> {
         })
     }
 
-    /// Whether a thread in `block` may still come to an access to the lock.
+    /// Whether a thread in `block` may still reach an access to the lock.
     fn is_ahead_of(&self, program: &Program<'_>, block: BlockId) -> bool {
         let earliest = program.flow.earliest_from(block);
         self.accesses.last().is_some_and(|&last| earliest <= program.block_of(last))
             || self.index.near(block).any(|wait| wait.exits.iter().any(|exit| exit.1 == block))
     }
 
-    /// Whether the lock or an access is reached through a pointer whose target is not known.
+    /// Whether both the lock and an access are addressed through pointers whose targets are unknown, so that
+    /// they may alias.
     fn is_behind_pointer(&self, program: &Program<'_>, access: &Access) -> bool {
         let unknown = Sources::MEMORY.and(Sources::PHI).and(Sources::OPAQUE);
         [self.word.address, access.address]

@@ -1,7 +1,7 @@
-//! Two ticket locks that are taken in the order of their addresses.
+//! Finds a relock where two ticket locks were taken in the order of their addresses.
 //!
-//! Neither draw is known to be from a given lock. But two different choices between `a` and `b`, such as their
-//! minimum and their maximum, are a place in both queues.
+//! It is not known which of the locks `a` and `b` each ticket was drawn from. But a thread that draws from two
+//! different selections between them, such as `min(a, b)` and `max(a, b)`, has a ticket for both.
 
 use itertools::Itertools;
 
@@ -10,14 +10,16 @@ use crate::facts::program::Program;
 use crate::facts::values::{Access, Action, EventId, Node, Op};
 use crate::facts::words::{Overlap, Word};
 
-/// The tickets that a thread draws while it still has a place of that kind, each with where it took that place.
+/// Each ticket that a thread draws from `lock` while it still has one from such a pair, with the pair's first
+/// draw.
 pub(super) fn relocks(program: &Program<'_>, lock: &Lock<'_>) -> Vec<(EventId, EventId)> {
     let Some(counter) = lock.tickets().next().map(|it| Word::of(program, program.access(it)))
     else {
         return Vec::new();
     };
     let is_draw = |access: &Access| access.action == Action::Add && program.is_tested(access);
-    // Each with its address, and the other lock that that may be.
+    // The draws whose address is a selection between this lock and another: the event, that address, and the
+    // other lock.
     let draws = program.accesses().filter(|(_, it)| is_draw(it)).filter_map(|(id, access)| {
         let Node { op: Op::Select, args: [_, arms @ ..], .. } = program.graph()[access.address]
         else {

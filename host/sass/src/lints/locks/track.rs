@@ -1,4 +1,4 @@
-//! Follows a thread through the kernel, keeping the state of one lock.
+//! Follows one thread along all its paths, and tracks whether it holds one lock.
 
 use super::{Lock, Usage};
 use crate::facts::flow::BlockId;
@@ -11,7 +11,8 @@ use crate::lints::fences::{Fences, Others};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum State {
-    /// With whether the last read found the lock free, which keeps the two outcomes apart.
+    /// The thread does not hold the lock. Whether its last read found the lock free is part of the state, so
+    /// that those two paths are not merged.
     Idle(Option<bool>),
     Held(Hold),
 }
@@ -20,7 +21,8 @@ enum State {
 struct Hold {
     since: EventId,
     contents: Option<u64>,
-    /// What the read before the winning one found, on which the test of that one may depend.
+    /// Whether the read before the acquire found the lock free. The branch after the acquire may depend on
+    /// that.
     last_read: Option<bool>,
     fences: Fences,
 }
@@ -76,7 +78,8 @@ impl Observer for Tracker<'_> {
                     .find(|wait| wait.turn.is_some() && wait.exits.contains(&(from, to)))
                 {
                     path.state = self.acquire(wait.poll.event, None, path.state);
-                    // The fence of an acquiring load comes before the branch.
+                    // The fence of a load-acquire is inside the loop, between the poll and the exit, so it
+                    // counts too.
                     let round =
                         wait.cycle.blocks.iter().flat_map(|&block| self.program.events_in(block));
                     let rest = round.filter(|&(id, _)| id > wait.poll.event);
@@ -100,7 +103,8 @@ impl Observer for Tracker<'_> {
 }
 
 impl Tracker<'_> {
-    /// An access to the lock by a thread that does not hold it, and may find it free or busy.
+    /// An access to the lock by a thread that does not hold it. The path forks into one that finds the lock
+    /// free, and one that finds it taken.
     fn approach(
         &mut self,
         id: EventId,
@@ -119,21 +123,22 @@ impl Tracker<'_> {
             return self.try_for_ticket(id, expected, &path, next);
         }
         if !program.is_tested(access) || has_turns {
-            self.usage.idle_writes.extend(access.writes().then_some(id));
+            self.usage.writes_by_others.extend(access.writes().then_some(id));
             return next.push(path);
         }
         let expected = access.expected().and_then(|expected| path.facts.number(program, expected));
-        let shuts_out =
+        let blocks_others =
             |contents: u64| wait.is_none_or(|wait| wait.is_blocked_by(program, contents));
         let (usual, busy) = self.lock.contents(program, wait, &path.facts);
-        let free =
-            expected.filter(|&expected| wait.is_some() && !shuts_out(expected)).unwrap_or(usual);
+        let free = expected
+            .filter(|&expected| wait.is_some() && !blocks_others(expected))
+            .unwrap_or(usual);
         for (contents, is_free) in [(free, true), (busy, false)] {
             let mut facts = path.facts.clone();
             let after = word.execute(program, access, Some(contents), &mut facts);
-            let wins = is_free && after != Some(contents) && after.is_some_and(shuts_out);
-            if !is_free && after != Some(contents) && !after.is_some_and(shuts_out) {
-                self.usage.idle_writes.insert(id);
+            let wins = is_free && after != Some(contents) && after.is_some_and(blocks_others);
+            if !is_free && after != Some(contents) && !after.is_some_and(blocks_others) {
+                self.usage.writes_by_others.insert(id);
             }
             next.push(Path {
                 state: if wins {
@@ -146,7 +151,7 @@ impl Tracker<'_> {
         }
     }
 
-    /// A compare-and-swap that draws a ticket only from a queue that it has seen to be empty.
+    /// The try-lock of a ticket lock: a CAS that draws a ticket only if the queue is still empty.
     fn try_for_ticket(
         &mut self,
         id: EventId,
@@ -174,7 +179,7 @@ impl Tracker<'_> {
         State::Held(Hold { since, contents, last_read, fences: Fences::START })
     }
 
-    /// An access to the lock by its holder. `None` if the thread gets no further.
+    /// An access to the lock by its holder. `None` if the thread then waits for itself.
     fn touch(
         &mut self,
         id: EventId,
@@ -244,14 +249,16 @@ impl Tracker<'_> {
         Some(State::Held(hold))
     }
 
-    /// Shared memory needs no more than a barrier, so a lock in global memory is not asked to guard it.
+    /// Whether an access is to data that the lock may guard. Shared memory needs only a barrier, so a lock in
+    /// global memory is not taken to guard it.
     fn is_guarded(&self, access: &Access) -> bool {
         !access.is_atomic()
             && !access.is_constant
             && (access.space == Space::Global || self.lock.word.space == Space::Shared)
     }
 
-    /// Whether warps that did not take the lock make an access too, to what other blocks may use.
+    /// Whether an access is also made by warps that did not take the lock, and is to memory that other thread
+    /// blocks may use.
     fn is_of_group(&self, id: EventId, hold: Hold) -> bool {
         let (program, lanes) = (self.program, self.finder.lanes);
         let has_warps = |event| lanes.crowd(program.block_of(event)).warps;

@@ -1,4 +1,4 @@
-//! Waits for a write that is not the release of a lock: a flag, a neighbour's result, a counter.
+//! Deadlocks in waits that are not for a lock, but for a flag, a neighbour's result or a counter.
 
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
@@ -12,25 +12,26 @@ use crate::facts::waits::Wait;
 use crate::facts::words::{Overlap, Word, sample};
 use crate::lints::Linter;
 
-/// When a write happens, for a thread that waits for it.
+/// When a write happens, relative to the wait that it would end.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Timing {
-    /// Before the wait, or while the spinning lanes stand still.
+    /// Before the wait, or at a time when the spinning lanes let the writer run.
     InTime,
-    /// Only once the rest of its warp has stopped spinning.
+    /// Only after the rest of the writer's warp has stopped spinning.
     AfterWarp,
-    /// Only once the rest of its block has.
+    /// Only after the rest of the writer's thread block has, because a barrier lies between.
     AfterBlock,
-    /// On the other side of a branch that parts the lanes of a warp.
+    /// On the other arm of a divergent branch, which cannot run while this arm spins.
     Alongside,
 }
 
-/// A write that some lane waits for in vain, as no other can end its wait.
+/// A write that some lane waits for, that cannot happen while it waits, and that no other write can stand in
+/// for.
 pub(super) fn stuck_write(linter: &Linter<'_>, wait: &Wait) -> Option<EventId> {
     let program = linter.program;
     let is_uneven = linter.is_uneven(wait);
     let yields = wait.yields(program);
-    // Each write takes a walk of the code.
+    // Each write costs a walk over the code, so charge that to the budget.
     let is_affordable = |_: &_| program.spend(program.values.events.len() / 256);
     program.spend(program.values.events.len() / 16).then_some(())?;
     let writes = program
@@ -45,7 +46,7 @@ pub(super) fn stuck_write(linter: &Linter<'_>, wait: &Wait) -> Option<EventId> {
     }
     let blocks = &linter.footprints.blocks;
     let search = WriterSearch { linter, wait, writes, is_uneven, blocks };
-    // The other blocks differ from the first only if their index plays a part.
+    // The other sample blocks differ from the first only if the kernel reads `blockIdx`.
     let uses_index = program.graph().has_leaf(Op::BlockIndex(0));
     blocks
         .iter()
@@ -89,10 +90,10 @@ fn timing(
     is_uneven: bool,
 ) -> Option<Timing> {
     let (program, poll) = (linter.program, wait.poll.event);
-    Some(if parking::is_sheltered(program, wait, write) {
+    Some(if parking::is_let_through(program, wait, write) {
         Timing::InTime
     } else if program.precedes(write, poll) {
-        // A first value ends one lane's wait at most.
+        // Where each lane waits for its own value, an initial store can end only one lane's wait.
         (!is_uneven || program.access(write).is_atomic()).then_some(Timing::InTime)?
     } else if parking::barrier_between(program, wait, write).is_some() {
         Timing::AfterBlock
@@ -100,7 +101,7 @@ fn timing(
         || scheduler::runs_first(program, linter.lanes, program.block_of(write), wait.poll.block)
     {
         Timing::InTime
-    } else if are_parted(linter, wait, write) {
+    } else if are_on_divergent_arms(linter, wait, write) {
         Timing::Alongside
     } else if program.precedes(poll, write) {
         Timing::AfterWarp
@@ -113,8 +114,8 @@ fn timing(
     })
 }
 
-/// Whether a test that differs between lanes sends some to the wait and only the others to `write`.
-fn are_parted(linter: &Linter<'_>, wait: &Wait, write: EventId) -> bool {
+/// Whether a divergent branch sends some lanes to the wait, and only the others to `write`.
+fn are_on_divergent_arms(linter: &Linter<'_>, wait: &Wait, write: EventId) -> bool {
     let program = linter.program;
     let conditions = |block| {
         program.conditions_met(block).map(|(condition, truth)| {
@@ -133,23 +134,25 @@ struct WriterSearch<'a> {
     wait: &'a Wait,
     writes: Vec<(EventId, Timing)>,
     is_uneven: bool,
-    /// A few blocks of the grid.
+    /// The sample thread blocks.
     blocks: &'a [Lanes<'a>],
 }
 
 impl WriterSearch<'_> {
+    /// Evaluates the addresses of waiters and writers in one sample thread block, and returns a write that
+    /// holds up a waiter for ever.
     fn stuck_in(&self, lanes: &Lanes<'_>) -> Option<EventId> {
         let program = self.linter.program;
         let address = self.wait.poll.word.address;
         let (waiters, wanted) =
             (lanes.threads(self.wait.poll.block), lanes.thread_values.of(address));
         let is_crowded = lanes.crowd(self.wait.poll.block).lanes;
-        let mut hopeless = waiters.clone();
+        let mut unhelped = waiters.clone();
         let mut stuck = Vec::new();
         let sampled = few_of_each(waiters.ones(), |waiter| (waiter / 32, wanted[waiter]));
         for &(write, timing) in &self.writes {
             let writers = writers_by_address(self.linter, lanes, write, waiters);
-            // Data picks the word, so it may be the one that any neighbour writes.
+            // The address depends on loaded data, so any other lane may be writing the polled word.
             let is_anyones =
                 timing != Timing::InTime && is_crowded && self.may_be_neighbours(lanes, write);
             for &waiter in &sampled {
@@ -164,26 +167,27 @@ impl WriterSearch<'_> {
                     timing == Timing::AfterBlock && !waiters.contains(writer)
                         || writer / 32 == waiter / 32
                 };
-                // Unless the shape is known, there may be no other warp.
+                // A writer in a warp with no waiter is free to run. But unless the block's size was given, that
+                // warp may not exist.
                 let is_spare = |writer: usize| {
                     timing != Timing::AfterBlock
                         && lanes.shape.is_given
-                        && is_clear_warp(waiters, writer)
+                        && is_in_warp_without_waiter(waiters, writer)
                 };
                 if writers.iter().any(|&writer| timing == Timing::InTime || is_spare(writer)) {
-                    hopeless.remove(waiter);
+                    unhelped.remove(waiter);
                 } else if is_anyones
                     || writers.iter().any(|&writer| is_held_up(writer) && !waits_alike(writer))
                 {
                     stuck.push((waiter, write));
                 } else if writers.iter().any(|&writer| !is_held_up(writer) && !waits_alike(writer))
                 {
-                    hopeless.remove(waiter);
+                    unhelped.remove(waiter);
                 }
             }
             program.spend(sampled.len());
         }
-        let mut stuck = stuck.into_iter().filter(|&(waiter, _)| hopeless.contains(waiter));
+        let mut stuck = stuck.into_iter().filter(|&(waiter, _)| unhelped.contains(waiter));
         stuck
             .next()
             .filter(|&(waiter, _)| !self.is_helped_by_another_block(wanted[waiter]))
@@ -240,7 +244,8 @@ fn writers_by_address(
     writers
 }
 
-/// The first two of each run of threads that are alike. That is enough to find a pair that differ.
+/// Keeps the first two of each run of threads of one `kind`. Two are enough for one to be a writer other than
+/// the waiter.
 fn few_of_each<Kind: PartialEq>(
     threads: impl Iterator<Item = usize>,
     kind: impl Fn(usize) -> Kind,
@@ -254,7 +259,7 @@ fn few_of_each<Kind: PartialEq>(
     kept
 }
 
-fn is_clear_warp(waiters: &FixedBitSet, thread: usize) -> bool {
+fn is_in_warp_without_waiter(waiters: &FixedBitSet, thread: usize) -> bool {
     let first = thread & !31;
     !waiters.contains_any_in_range(first..waiters.len().min(first + 32))
 }

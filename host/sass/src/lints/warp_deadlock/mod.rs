@@ -1,4 +1,8 @@
 //! `warp-deadlock`: lanes spin without yielding for a write that a parked lane would make.
+//!
+//! A lane is *parked* while it waits at a reconvergence point for the rest of its warp ([`parking`]). The write
+//! is either the release of a lock, which [`winner`] finds, or any other write that ends the wait, which
+//! [`flags`] does.
 
 mod flags;
 mod parking;
@@ -83,7 +87,7 @@ pub(super) fn parked_release(linter: &Linter<'_>, wait: &Wait) -> Option<EventId
     }
     let mut releases = winner::first_releases(linter, wait).into_iter();
     let (release, _) = releases.find(|&(release, is_parked)| {
-        is_parked || !parking::is_sheltered(program, wait, release)
+        is_parked || !parking::is_let_through(program, wait, release)
     })?;
     (!lanes.parts_lanes(word.address, block)).then_some(release)
 }

@@ -1,4 +1,5 @@
-//! Where a lane that is not spinning has to stop for those that are.
+//! Finds the reconvergence points and barriers at which a lane that has left a spin must wait for those that
+//! have not.
 
 use std::ops::Range;
 
@@ -7,7 +8,7 @@ use crate::facts::values::{EventId, EventKind, ReconvergencePoint};
 use crate::facts::waits::Wait;
 use crate::ids::ids;
 
-/// How many events past a wait its reconvergence point is looked for, to mark it.
+/// How many events after a wait are searched for its reconvergence point, which listings mark.
 const MARK_DISTANCE: usize = 256;
 
 fn joins<'a>(
@@ -20,14 +21,14 @@ fn joins<'a>(
     })
 }
 
-/// Whether every path to `event` has opened `point`.
+/// Whether every path to `event` has the `BSSY` or `SSY` of `point`.
 fn is_opened_before(program: &Program<'_>, point: ReconvergencePoint, event: EventId) -> bool {
     program.openings(point).iter().any(|&open| {
         open < event && program.flow.dominates(program.block_of(open), program.block_of(event))
     })
 }
 
-/// The reconvergence points that the spinning lanes go to in each round.
+/// The reconvergence points that the spinning lanes reach in each iteration.
 fn losers_joins<'a>(
     program: &'a Program<'_>,
     wait: &'a Wait,
@@ -37,9 +38,9 @@ fn losers_joins<'a>(
         .flat_map(|&block| joins(program, program.values.blocks[block].events.clone()))
 }
 
-/// Whether the spinning lanes stand still while `write` is made: they wait for its lane at a
-/// point that lies ahead of it, or it is only predicated and parts no lanes.
-pub(super) fn is_sheltered(program: &Program<'_>, wait: &Wait, write: EventId) -> bool {
+/// Whether the spinning lanes let `write` happen. They do if they wait for its lane at a reconvergence point
+/// after it, or if it is in the loop itself, where predication causes no divergence.
+pub(super) fn is_let_through(program: &Program<'_>, wait: &Wait, write: EventId) -> bool {
     let block = program.block_of(write);
     let own = &program.flow.blocks[block];
     let is_in_step = wait.losers().contains(&block)
@@ -52,13 +53,14 @@ pub(super) fn is_sheltered(program: &Program<'_>, wait: &Wait, write: EventId) -
         })
 }
 
-/// Whether the spinning lanes belong to `point` and do not come to it.
+/// Whether `point` waits for the spinning lanes, which never reach it.
 pub(super) fn parks_winner(program: &Program<'_>, wait: &Wait, point: ReconvergencePoint) -> bool {
     losers_joins(program, wait).all(|(_, theirs)| theirs != point)
         && is_opened_before(program, point, wait.entry())
 }
 
-/// The reconvergence points at which lanes that have left a wait stop for the rest, nearest first.
+/// The reconvergence points at which lanes that have left a wait stop for those that are still in it, nearest
+/// first.
 fn joins_after<'a>(
     program: &'a Program<'_>,
     wait: &'a Wait,
@@ -92,7 +94,7 @@ pub(super) fn barrier_between(
     })
 }
 
-/// Where the lanes in a wait meet: inside its loop, and first after it.
+/// The reconvergence points inside a wait's loop, and the first one after it.
 pub(crate) fn reconvergence_points<'a>(
     program: &'a Program<'_>,
     wait: &'a Wait,

@@ -15,7 +15,7 @@ struct Winner<'a> {
     releases: BTreeSet<(EventId, bool)>,
 }
 
-/// The first write to the word on each path, with whether the thread is parked on the way there.
+/// The first write to the lock on each path of its holder, with whether the holder is parked on the way there.
 pub(super) fn first_releases(linter: &Linter<'_>, wait: &Wait) -> BTreeSet<(EventId, bool)> {
     let program = linter.program;
     let mut winner = Winner { linter, wait, releases: BTreeSet::new() };
@@ -29,7 +29,7 @@ pub(super) fn first_releases(linter: &Linter<'_>, wait: &Wait) -> BTreeSet<(Even
 }
 
 impl Observer for Winner<'_> {
-    /// Whether it has had to stop for the lanes that spin.
+    /// Whether it has met a reconvergence point that waits for the spinning lanes.
     type State = bool;
 
     fn event(&mut self, id: EventId, mut path: Path<bool>, next: &mut Vec<Path<bool>>) {
