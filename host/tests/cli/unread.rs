@@ -264,6 +264,7 @@ fn every_report_names_the_inputs_that_failed_or_were_skipped() {
     fs::create_dir(files.path("build")).unwrap();
     files.run("cp locks.cubin build");
     files.write("build/unbuilt.cu", "__global__ void k() {}");
+    fs::File::create(files.path("build/weights")).unwrap().set_len(1 << 30).unwrap();
     let report = |inputs: &[&str], format| {
         let mut command = warplock();
         command.current_dir(files.path("")).arg("check").args(inputs);
@@ -272,7 +273,10 @@ fn every_report_names_the_inputs_that_failed_or_were_skipped() {
     let page = || fs::read_to_string(files.path("page.html")).unwrap();
     let [text, json, sarif] = ["text", "json", "sarif"].map(|it| report(&["build", "absent"], it));
     for report in [&text, &json, &sarif, &page()] {
-        assert!(report.contains("absent") && report.contains("build/unbuilt.cu"), "{report}");
+        assert!(
+            ["absent", "build/unbuilt.cu", "build/weights"].iter().all(|it| report.contains(it)),
+            "{report}"
+        );
     }
     let json: serde_json::Value = serde_json::from_str(&json).unwrap();
     assert_eq!(

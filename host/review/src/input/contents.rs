@@ -204,35 +204,47 @@ impl Search {
             true => Form::of_found(item.name, head),
             false => chosen.or_else(|| Form::of(item.name, head)),
         };
-        let is_unknown_format = form.is_none() && text::decode(head).contains('\0');
-        if form.is_none() && !is_unknown_format && item.is_found {
+        if form.is_none() && text::decode(head).contains('\0') {
+            return self.data(item, head, file);
+        }
+        if form.is_none() && item.is_found {
             self.found
                 .sources
                 .extend(defines_kernels(item.name, head).then(|| item.name.to_owned()));
             return Ok(());
         }
-        // GPU code may lie anywhere in such a file, as in the MLIR bytecode that CuTe DSL caches.
-        let (form, limit) = match is_unknown_format {
-            true => (Some(Form::Binary), MAX_SEARCHED_BYTES),
-            // It is not copied, and may be a core dump, which has no limit.
-            false if item.is_on_disk => (form, u64::MAX),
-            false => (form, form.unwrap_or(Form::Printout).limit()),
+        let saved = save(item, file, form.unwrap_or(Form::Printout).limit())?;
+        self.add(item, head, form, saved)
+    }
+
+    /// GPU code may lie anywhere in a file of an unknown format, as in the MLIR bytecode that CuTe DSL caches.
+    fn data(&mut self, item: Item<'_>, head: &[u8], file: &mut dyn Read) -> Result<()> {
+        let is_small = !item.is_on_disk || fs::metadata(item.name)?.len() <= MAX_SEARCHED_BYTES;
+        let saved = match save(item, file, MAX_SEARCHED_BYTES) {
+            Err(Error::TooLarge { .. }) => None,
+            saved => is_small.then_some(saved?),
         };
-        let (path, scratch) = match save(item, file, limit) {
-            Err(Error::TooLarge { file, .. }) if is_unknown_format && item.is_found => {
-                self.found.unsearched.push(file);
-                return Ok(());
+        let has_code = |path: &Path| !Embedded::ranges(path).is_ok_and(|code| code.is_empty());
+        match saved {
+            Some(saved) if has_code(&saved.0) => self.add(item, head, Some(Form::Binary), saved),
+            _ if !item.is_found => Err(Error::Foreign(item.name.to_owned())),
+            Some(_) => Ok(()),
+            None => {
+                self.found.unsearched.push(item.name.to_owned());
+                Ok(())
             }
-            Err(Error::TooLarge { file, .. }) if is_unknown_format => {
-                return Err(Error::Foreign(file));
-            }
-            saved => saved?,
-        };
+        }
+    }
+
+    fn add(
+        &mut self,
+        item: Item<'_>,
+        head: &[u8],
+        form: Option<Form>,
+        (path, scratch): Saved,
+    ) -> Result<()> {
         if scratch.is_some() && item.size.is_none() {
             self.spend(item, fs::metadata(&path)?.len())?;
-        }
-        if is_unknown_format && Embedded::ranges(&path).is_ok_and(|code| code.is_empty()) {
-            return if item.is_found { Ok(()) } else { Err(Error::Foreign(item.name.to_owned())) };
         }
         let input = Input::of_file(&path, item.name, head, form)?;
         self.found.inputs.push(Input {
@@ -265,15 +277,17 @@ impl Search {
     }
 }
 
-/// Where `file` is on disk, and the folder that it had to be copied to, if any.
-fn save(item: Item<'_>, file: &mut dyn Read, limit: u64) -> Result<(PathBuf, Option<TempDir>)> {
-    let too_large = || Error::TooLarge { file: item.name.to_owned(), limit };
-    let size = if item.is_on_disk { Some(fs::metadata(item.name)?.len()) } else { item.size };
-    if size.is_some_and(|size| size > limit) {
-        return Err(too_large());
-    }
+/// Where a file is on disk, and the folder that it had to be copied to, if any.
+type Saved = (PathBuf, Option<TempDir>);
+
+/// Copies `file` unless it is on disk. `limit` is the largest copy.
+fn save(item: Item<'_>, file: &mut dyn Read, limit: u64) -> Result<Saved> {
     if item.is_on_disk {
         return Ok((item.name.to_owned(), None));
+    }
+    let too_large = || Error::TooLarge { file: item.name.to_owned(), limit };
+    if item.size.is_some_and(|size| size > limit) {
+        return Err(too_large());
     }
     let scratch = files::scratch_folder()?;
     // An archive's names are never trusted with a path.
