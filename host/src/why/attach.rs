@@ -3,6 +3,7 @@
 use std::{
     env,
     ffi::OsString,
+    io::{self, IsTerminal},
     os::unix::{
         ffi::OsStringExt,
         fs::{MetadataExt, chown},
@@ -29,7 +30,7 @@ use super::{
     dumps::{self, Dumps, Look},
     job,
     origin::Origin,
-    processes,
+    processes, report,
 };
 
 /// How long the job runs between the two looks.
@@ -55,6 +56,9 @@ const CUDA_GDB: Package = Package {
 /// One dump has to do for a process that has faulted or ended, and for all if Ctrl-C is pressed.
 pub(super) fn look(targets: &[Pid], dumps: &Dumps) -> Result<Vec<Result<Look>>> {
     let debugger = Debugger { program: find_debugger()?, dumps };
+    if io::stderr().is_terminal() {
+        report::note("looking at the job, which pauses it for some seconds");
+    }
     // No process is still paused while the interval runs, or its peers would seem stuck on it.
     let first = all_at_once(targets, |&process| {
         let origin = Origin::of_process(process);

@@ -36,7 +36,7 @@ pub(super) fn watch(args: &Args) -> Result<ExitCode> {
     if let Format::Json = args.format {
         command.stdout(io::stderr());
     }
-    // So a script starts a command in the background, for Ctrl-C to pass it by.
+    // A script starts its background commands with SIGINT ignored. A Ctrl-C is then not meant for this job.
     let ignores_ctrl_c = processes::ignores(Pid::this(), Signal::SIGINT);
     let mut job = Job::start(&mut command)?;
 
@@ -59,10 +59,14 @@ pub(super) fn watch(args: &Args) -> Result<ExitCode> {
         }
     };
 
-    let members = members(&job, &dumps);
-    let report = look(&members, &dumps).and_then(|looks| Report::of_looks(looks, &mut dumps));
+    let report =
+        look(&members(&job, &dumps), &dumps).and_then(|looks| Report::of_looks(looks, &mut dumps));
     let report = report.unwrap_or_else(Report::of_error);
     let status = report.print(args.format);
+    if job::is_interrupt_pending() {
+        // That one was to hurry us. A second SIGINT could cut short the job's saving.
+        job.wait(None)?;
+    }
     match interrupt {
         Some(addressee) => job.send(libc::SIGINT, addressee),
         None => job.terminate(),
@@ -97,8 +101,8 @@ fn look(members: &[Pid], dumps: &Dumps) -> Result<Vec<Result<Look>>> {
         return Err(refusal);
     }
     report::note(format_args!("the driver takes the dump, which aborts the process: {refusal:#}"));
-    // A launcher kills all its ranks when the first aborts, which would cut their dumps short.
     let origins = targets.into_iter().map(Origin::of_process).collect_vec();
+    // A launcher kills all its ranks when the first aborts, which would cut their dumps short.
     others.iter().for_each(|&process| _ = kill(process, Signal::SIGSTOP));
     wait_for_dumps(&dumps::request(dumps.pipes()), dumps);
     others.iter().rev().for_each(|&process| _ = kill(process, Signal::SIGCONT));

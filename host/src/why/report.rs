@@ -90,7 +90,7 @@ impl Report {
             Format::Json => format!("{:#}\n", self.json()),
         };
         // Ctrl-C ends the rest of a pipeline too, so there may be no reader left.
-        if !self.processes.is_empty() && write(anstream::stdout(), &text).is_err() {
+        if write(anstream::stdout(), &text).is_err() {
             tell(&text);
         }
         self.errors.iter().for_each(|error| tell(&output::error_line(error)));

@@ -110,6 +110,19 @@ fn ctrl_c_explains_the_job_and_then_lets_it_save_its_work() {
 }
 
 #[test]
+fn an_impatient_ctrl_c_cuts_the_looks_short_and_does_not_reach_the_job() {
+    let machine = Machine::with_dumps(&["cycle"]);
+    let mut shell = machine.log_in();
+    shell.press("AFTER_SIGNAL='sleep 1; echo finished; exit' warplock why -- job cycle\n");
+    shell.ready();
+    shell.press("\x03");
+    shell.expect("looking at the job");
+    shell.press("\x03");
+    shell.expect("a cycle");
+    assert_eq!(shell.expect("finished").matches("saved on INT").count(), 1);
+}
+
+#[test]
 fn a_stuck_job_that_outlives_its_signal_is_killed_at_the_next_ctrl_c_or_after_its_time() {
     let machine = Machine::with_dumps(&["cycle"]);
     let mut why = machine.start("AFTER_SIGNAL=: exec warplock why -- job cycle");

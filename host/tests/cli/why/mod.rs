@@ -244,3 +244,10 @@ fn an_idle_process_is_no_error_beside_others_and_decides_nothing_alone() {
     assert!(stdout(idle.why().arg(&stuck.file), 1).contains("no kernel was running"));
     assert_eq!(idle.json(2)["processes"][0]["state"], "idle");
 }
+
+#[test]
+fn a_dump_that_cannot_be_read_is_in_the_json_too() {
+    let dump = Dump::of("cycle");
+    fs::write(&dump.file, "text").unwrap();
+    assert!(dump.json(2)["errors"][0].as_str().unwrap().contains("is not a GPU core dump"));
+}
