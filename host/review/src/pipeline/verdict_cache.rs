@@ -6,6 +6,7 @@ use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 use itertools::Itertools;
 use object::{Object, ReadCache};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use warplock_formats::cubin::Index;
 use warplock_sass::{Analysis, Attributes, Instruction};
 use warplock_toolchain::Target;
@@ -15,11 +16,14 @@ use crate::{KernelReview, Result};
 
 /// What tells this build of the running program from any other. A version alone would not, between two commits.
 pub(crate) fn build_id() -> Option<String> {
-    let program = fs_err::File::open(std::env::current_exe().ok()?).ok()?;
-    let written = program.metadata().ok()?.modified().ok()?;
-    let program = ReadCache::new(program);
-    let id = object::File::parse(&program).ok()?.build_id().ok()?;
-    Some(id.map_or_else(|| format!("{written:?}"), |id| format!("{id:x?}")))
+    let path = std::env::current_exe().ok()?;
+    let program = ReadCache::new(fs_err::File::open(&path).ok()?);
+    let id = match object::File::parse(&program).ok()?.build_id().ok()? {
+        Some(id) => id.to_vec(),
+        // Not every linker writes one, and the wheel's does not.
+        None => Sha256::digest(fs_err::read(path).ok()?).to_vec(),
+    };
+    Some(format!("{id:x?}"))
 }
 
 /// The stored verdicts on the kernels of one cubin.
