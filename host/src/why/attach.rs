@@ -164,7 +164,7 @@ impl Debugger<'_> {
 
         if fs::rename(&staged, file).is_err() || !fs::symlink_metadata(file)?.is_file() {
             _ = fs::remove_file(file);
-            bail!("{}", reason(&log));
+            bail!("{}", reason(process, &log));
         }
         Ok(())
     }
@@ -198,15 +198,16 @@ fn ends_within(child: &mut Child, time: Duration) -> Result<bool> {
 }
 
 /// Why cuda-gdb wrote no dump, in one line.
-fn reason(log: &str) -> String {
+fn reason(process: Pid, log: &str) -> String {
     let after =
         |start| log.lines().find_map(|line| Some(line.split_once(start)?.1.trim_end_matches('.')));
     if let Some(error) = after("ptrace: ") {
         format!("ptrace: {error}; use sudo, or in a container `--cap-add SYS_PTRACE`")
-    } else if let Some(error) = after("Cannot create GPU core dump: ") {
-        format!("{error}; name a process that `nvidia-smi` lists")
+    } else if !processes::has_cuda_context(process) {
+        "it has no CUDA context; name a process that `nvidia-smi` lists".to_owned()
     } else {
-        let last = log.lines().rfind(|line| !line.trim().is_empty() && !line.starts_with('['));
+        let is_routine = |line: &str| line.starts_with('[') || line.starts_with("Detaching");
+        let last = log.lines().rfind(|line| !line.trim().is_empty() && !is_routine(line));
         format!(
             "cuda-gdb wrote no dump ({}); if the job is in a container, run warplock in it",
             last.unwrap_or("it printed nothing").trim()

@@ -81,7 +81,7 @@ fn where_attaching_fails_one_line_says_why() {
             machine.start(&format!("warplock why --pid {} 2>&1; echo status $?", job.pid()));
         why.expect("status 2").lines().exactly_one().ok().unwrap().to_owned()
     };
-    assert!(refusal(&machine.start("exec sleep 60")).contains("CUDA is not initialized"));
+    assert!(refusal(&machine.start("exec sleep 60")).contains("it has no CUDA context"));
     let mut job = machine.start("exec job cycle");
     job.ready();
     fs::write(machine.path("denied"), "").unwrap();
