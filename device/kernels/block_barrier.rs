@@ -4,20 +4,24 @@
 
 use warplock_device::{
     atomic::{Atomic, Block, Ordering::Relaxed},
+    group::ThreadBlock,
     kernel, ptx,
     sync::Barrier,
+    sync::Participant,
 };
 
-kernel! {
-    /// The first `threads` of a block count themselves, and store the count.
-    pub fn meet(met: &Atomic<u32>, threads: u32) where threads = 128 {
-        shared barrier: Barrier<Block>;
-        shared count: Atomic<u32, Block>;
-
-        if ptx::thread_rank() < threads {
-            count.store_add(1, Relaxed);
-            barrier.sync();
-            met.store(count.load(Relaxed), Relaxed);
-        }
+/// The first `threads` of a block count themselves, and store the count.
+#[kernel]
+pub fn meet(
+    _: &mut ThreadBlock<128>,
+    met: &Atomic<u32>,
+    threads: u32,
+    #[shared] mut barrier: Participant,
+    #[shared] count: &Atomic<u32, Block>,
+) {
+    if ptx::thread_rank() < threads {
+        count.store_add(1, Relaxed);
+        barrier.sync();
+        met.store(count.load(Relaxed), Relaxed);
     }
 }

@@ -4,15 +4,17 @@
 
 use warplock_device::{
     atomic::{Atomic, Cluster, Ordering::Relaxed},
+    group::ThreadBlock,
     kernel,
     memory::Distributed,
 };
 
-kernel! {
-    /// The threads of each cluster count themselves in its first block.
-    pub fn count(most: &Atomic<u32>) where threads = 64, cluster = 2 {
-        shared count: Distributed<Atomic<u32, Cluster>>;
-
-        most.store_max(count.of(0).fetch_add(1, Relaxed) + 1, Relaxed);
-    }
+/// The threads of each cluster count themselves in its first block.
+#[kernel(cluster = 2)]
+pub fn count(
+    _: &mut ThreadBlock<64>,
+    most: &Atomic<u32>,
+    #[shared] count: &Distributed<Atomic<u32, Cluster>>,
+) {
+    most.store_max(count.of(0).fetch_add(1, Relaxed) + 1, Relaxed);
 }

@@ -1,16 +1,16 @@
 //! `GridBarrier`: the first thread of each block waits for the other blocks, between two `bar.sync`.
 
 #![no_std]
-#![feature(abi_ptx)]
 
 use warplock_device::{
     atomic::{Atomic, Ordering::Relaxed},
+    kernel,
     sync::GridBarrier,
 };
 
 /// Every thread counts itself, waits for all the others, and stores the count that it then sees.
-#[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn meet(barrier: &GridBarrier, arrived: &Atomic<u32>, seen: &Atomic<u32>) {
+#[kernel]
+pub fn meet(barrier: &GridBarrier, arrived: &Atomic<u32>, seen: &Atomic<u32>) {
     arrived.fetch_add(1, Relaxed);
     // SAFETY: every thread is here, with the kernel's parameter.
     unsafe { barrier.wait() };

@@ -1,12 +1,11 @@
 //! A linked list under a mutex, with its nodes in a pool.
 
 #![no_std]
-#![feature(abi_ptx)]
 
-use warplock_device::{collections::List, ptx};
+use warplock_device::{collections::List, kernel, ptx};
 
 /// Every thread appends its number, if there is room.
-#[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn push_back(list: &List<u32>) {
+#[kernel]
+pub fn push_back(list: &List<u32>) {
     let _ = list.push_back(ptx::thread_idx().x);
 }

@@ -4,12 +4,11 @@
 //! lanes of a warp take the lock once and have their turns within it.
 
 #![no_std]
-#![feature(abi_ptx)]
 
-use warplock_device::sync::Mutex;
+use warplock_device::{kernel, sync::Mutex};
 
 /// Every thread adds one to `total`.
-#[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn count(total: &Mutex<u32>) {
+#[kernel]
+pub fn count(total: &Mutex<u32>) {
     total.with(|n| *n += 1);
 }

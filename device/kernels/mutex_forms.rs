@@ -1,33 +1,32 @@
 //! The other ways into a `Mutex`. All are safe on every target.
 
 #![no_std]
-#![feature(abi_ptx)]
 
 use core::time::Duration;
 
-use warplock_device::sync::Mutex;
+use warplock_device::{kernel, sync::Mutex};
 
 /// Every thread adds one to `total`, unless it finds the lock taken.
-#[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn try_with(total: &Mutex<u32>) {
+#[kernel]
+pub fn try_with(total: &Mutex<u32>) {
     total.try_with(|n| *n += 1);
 }
 
 /// Every thread adds one to `total`, unless the lock stays taken for a millisecond.
-#[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn with_timeout(total: &Mutex<u32>) {
+#[kernel]
+pub fn with_timeout(total: &Mutex<u32>) {
     let _ = total.with_timeout(Duration::from_millis(1), |n| *n += 1);
 }
 
 /// Every thread moves one from one account to the other.
-#[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn with_both(from: &Mutex<i32>, to: &Mutex<i32>) {
+#[kernel]
+pub fn with_both(from: &Mutex<i32>, to: &Mutex<i32>) {
     let _ = from.with_both(to, |from, to| (*from, *to) = (*from - 1, *to + 1));
 }
 
 /// Every thread adds one to `total`, and each block takes the lock once.
-#[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn with_block(total: &Mutex<u32>) {
+#[kernel]
+pub fn with_block(total: &Mutex<u32>) {
     // SAFETY: every thread is here, with the kernel's parameter.
     unsafe { total.with_block(|n| *n += 1) };
 }

@@ -1,17 +1,16 @@
 //! `Semaphore::with`, which is safe on every target.
 
 #![no_std]
-#![feature(abi_ptx)]
 
-use warplock_device::sync::Semaphore;
+use warplock_device::{kernel, sync::Semaphore};
 
 /// Every thread adds one to `total` while it holds a permit.
 ///
 /// # Safety
 ///
 /// There must be one permit, and `total` must point to a word that nothing else uses.
-#[unsafe(no_mangle)]
-pub unsafe extern "ptx-kernel" fn with_permit(permits: &Semaphore, total: *mut u32) {
+#[kernel]
+pub unsafe fn with_permit(permits: &Semaphore, total: *mut u32) {
     // SAFETY: the only permit guards `total`.
     permits.with(|| unsafe { *total += 1 });
 }

@@ -1,12 +1,11 @@
 //! A lock-free stack.
 
 #![no_std]
-#![feature(abi_ptx)]
 
-use warplock_device::collections::Stack;
+use warplock_device::{collections::Stack, kernel};
 
 /// Every thread takes a value, and gives its node back to the pool.
-#[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn pop(stack: &Stack<u32>) {
+#[kernel]
+pub fn pop(stack: &Stack<u32>) {
     stack.pop();
 }

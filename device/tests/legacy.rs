@@ -19,7 +19,7 @@ use warplock_device::{
 /// A whole warp and part of another.
 const THREADS: u32 = 40;
 
-fn launch(kernel: impl Fn() + Sync) {
+fn launch(kernel: impl ptx::cpu::Runnable) {
     Launch::new(1, THREADS).legacy().run(kernel);
 }
 
@@ -66,18 +66,14 @@ fn each_lock_keeps_the_others_out() {
 
 #[test]
 fn a_mutex_works_in_shared_memory_and_for_a_whole_block() {
-    kernel! {
-        fn count(total: &Mutex<u32>) {
-            shared own: Mutex<u32, Block>;
-
-            let turn = own.with(|turns| (*turns += 1, *turns).1);
-            // SAFETY: every thread makes this call.
-            unsafe { total.with_block(|total| *total += turn) };
-        }
+    #[kernel]
+    fn count(total: &Mutex<u32>, #[shared] own: &Mutex<u32, Block>) {
+        let turn = own.with(|turns| (*turns += 1, *turns).1);
+        // SAFETY: every thread makes this call.
+        unsafe { total.with_block(|total| *total += turn) };
     }
     let total = Mutex::new(0);
-    // SAFETY: each thread calls the kernel once.
-    launch(|| unsafe { count(&total) });
+    launch(count(&total));
     assert_eq!(total.into_inner(), (1..=THREADS).sum());
 }
 

@@ -145,20 +145,19 @@ fn a_try_and_a_timeout_fail_only_while_the_lock_is_held() {
 
 #[test]
 fn a_mutex_of_block_scope_works_in_shared_memory() {
-    kernel! {
-        fn count(total: &Mutex<u32>) {
-            shared own: Mutex<u32, Block>;
-
-            own.with(|count| {
-                assert_eq!((own.try_with(|_| ()), format!("{own:?}").contains("true")), (None, true));
-                *count += 1;
-            });
-            own.with_timeout(Duration::MAX, |count| total.with(|total| *total += core::mem::take(count))).unwrap();
-        }
+    #[kernel]
+    fn count(total: &Mutex<u32>, #[shared] own: &Mutex<u32, Block>) {
+        own.with(|count| {
+            assert_eq!((own.try_with(|_| ()), format!("{own:?}").contains("true")), (None, true));
+            *count += 1;
+        });
+        own.with_timeout(Duration::MAX, |count| {
+            total.with(|total| *total += core::mem::take(count));
+        })
+        .unwrap();
     }
     let total = Mutex::new(0);
-    // SAFETY: each thread calls the kernel once.
-    launch(2, 35, || unsafe { count(&total) });
+    launch(2, 35, count(&total));
     assert_eq!(total.into_inner(), 70);
 }
 

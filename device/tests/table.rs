@@ -104,13 +104,14 @@ fn part(row: usize) -> Totals {
     Totals([1, row, row * row].map(Sum::new), Atomic::new(ArgMin::new(row % 7, row)))
 }
 
-warplock_device::kernel! {
-    fn merge_cached(keys: &[u8], table: &Table<u8, Totals>) {
-        shared cache: Cache<Totals, 2> => table;
-
-        for row in ptx::grid_stride(keys.len()) {
-            assert!(cache.merge(keys[row], part(row)).is_ok());
-        }
+#[warplock_device::kernel]
+fn merge_cached(
+    keys: &[u8],
+    table: &Table<u8, Totals>,
+    #[shared(of = table)] cache: Cache<u8, Totals, 2>,
+) {
+    for row in ptx::grid_stride(keys.len()) {
+        assert!(cache.merge(keys[row], part(row)).is_ok());
     }
 }
 
@@ -124,8 +125,7 @@ fn every_part_is_merged_once_with_or_without_a_cache() {
             assert!(by_warp.merge(keys[row], part(row)).is_ok());
         }
     });
-    // SAFETY: each thread calls the kernel once, with the same arguments.
-    ptx::cpu::launch(2, 19, || unsafe { merge_cached(&keys, &cached) });
+    ptx::cpu::launch(2, 19, merge_cached(&keys, &cached));
 
     for (table, key) in
         [&by_warp, &cached].into_iter().flat_map(|table| (0..9).map(move |key| (table, key)))

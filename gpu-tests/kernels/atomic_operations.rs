@@ -223,38 +223,47 @@ pub unsafe extern "ptx-kernel" fn from_heap(memory: &Memory, copy: *mut Memory) 
 
 /// What a kernel is on the CPU test bed.
 #[cfg(not(target_arch = "nvptx64"))]
-pub type Kernel = unsafe fn(&Memory, Space, &[Step], &[[Atomic<u64>; 2]]);
+pub type Kernel = for<'a> fn(
+    &'a Memory,
+    Space,
+    &'a [Step],
+    &'a [[Atomic<u64>; 2]],
+)
+    -> warplock_device::launch::Call<'a, warplock_device::launch::TestBed>;
 
 macro_rules! kernels {
     ($($(#[since = $sm:literal])? $name:ident: $T:ty, $Layout:ty, $more:ident;)*) => {
         $(
             #[cfg(any(not(target_arch = "nvptx64"), all($(target_feature = $sm)?)))]
-            kernel! {
-                /// Shares the steps out among the threads, and stores the old value of each.
-                pub fn $name(memory: &Memory, space: Space, steps: &[Step], olds: &[[Atomic<u64>; 2]]) {
-                    shared shared: Memory;
-
-                    let run = |memory: &Memory| {
-                        let atomics = core::ptr::from_ref(memory).cast::<Atomic<$T, Device, $Layout>>();
-                        let mut next = ptx::grid_thread_rank();
-                        while let Some(step) = steps.get(next) {
-                            // SAFETY: the host fills the memory with such atomics, and keeps indices inside it.
-                            let atomic = unsafe { &*atomics.add(step.index as usize) };
-                            let old = bits(any(atomic, step).or_else(|| $more(atomic, step)).unwrap());
-                            olds[next][0].store(old as u64, Relaxed);
-                            olds[next][1].store((old >> 64) as u64, Relaxed);
-                            next += ptx::grid_dim().count() * ptx::block_dim().count();
-                        }
-                    };
-                    // SAFETY: every thread is here.
-                    unsafe { in_space(space, [memory, shared], run) };
-                }
+            /// Shares the steps out among the threads, and stores the old value of each.
+            #[kernel]
+            pub fn $name(
+                memory: &Memory,
+                space: Space,
+                steps: &[Step],
+                olds: &[[Atomic<u64>; 2]],
+                #[shared] shared: &Memory,
+            ) {
+                let run = |memory: &Memory| {
+                    let atomics = core::ptr::from_ref(memory).cast::<Atomic<$T, Device, $Layout>>();
+                    let mut next = ptx::grid_thread_rank();
+                    while let Some(step) = steps.get(next) {
+                        // SAFETY: the host fills the memory with such atomics, and keeps indices inside it.
+                        let atomic = unsafe { &*atomics.add(step.index as usize) };
+                        let old = bits(any(atomic, step).or_else(|| $more(atomic, step)).unwrap());
+                        olds[next][0].store(old as u64, Relaxed);
+                        olds[next][1].store((old >> 64) as u64, Relaxed);
+                        next += ptx::grid_dim().count() * ptx::block_dim().count();
+                    }
+                };
+                // SAFETY: every thread is here.
+                unsafe { in_space(space, [memory, shared], run) };
             }
         )*
 
         /// Every kernel, by name.
         #[cfg(not(target_arch = "nvptx64"))]
-        pub const KERNELS: &[(&str, Kernel)] = &[$((stringify!($name), $name)),*];
+        pub const KERNELS: &[(&str, Kernel)] = &[$((stringify!($name), |memory, space, steps, olds| $name(memory, space, steps, olds))),*];
     };
 }
 

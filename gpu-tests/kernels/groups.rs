@@ -1,10 +1,11 @@
-//! Groups, and the rest of what `kernel!` gives on every target. The host's tests run this file on the test bed too.
+//! Groups, and the rest of what `#[kernel]` gives on every target. The host's tests run this file on the test bed too.
 
 #![cfg_attr(target_arch = "nvptx64", no_std)]
 
 use warplock_device::{
     atomic::{Atomic, Block, Ordering::Relaxed},
     group::Group,
+    group::ThreadBlock,
     kernel,
     memory::Output,
     ptx,
@@ -44,29 +45,23 @@ fn each_collective(group: &mut Group, value: u32) -> [u32; 16] {
     core::array::from_fn(|index| if index < 10 { of_group[index] } else { of_warp[index - 10] })
 }
 
-kernel! {
-    /// A block of any shape. Each round uses the scratch memory again.
-    pub fn whole(records: Output<[u32; 16]>, values: &[u32]) {
-        group block;
-
-        for round in (0..ptx::opaque(3)).rev() {
-            let record = each_collective(block, values[ptx::grid_thread_rank()] ^ round);
-            *records.first_mut().unwrap() = record;
-        }
+/// A block of any shape. Each round uses the scratch memory again.
+#[kernel]
+pub fn whole(block: &mut ThreadBlock, mut records: Output<[u32; 16]>, values: &[u32]) {
+    for round in (0..ptx::opaque(3)).rev() {
+        let record = each_collective(block, values[ptx::grid_thread_rank()] ^ round);
+        *records.first_mut().unwrap() = record;
     }
 }
 
-kernel! {
-    /// The groups are the first warp, the next two, and the rest.
-    pub fn parts(records: Output<[u32; 16]>, values: &[u32]) where threads = 136 {
-        group block;
-
-        let value = values[ptx::grid_thread_rank()];
-        let record = core::cell::Cell::new([block.sum(value); 16]);
-        let work = |group: &mut Group| record.set(each_collective(group, value));
-        block.split(32, work, |rest| rest.split(64, work, work));
-        *records.first_mut().unwrap() = record.get();
-    }
+/// The groups are the first warp, the next two, and the rest.
+#[kernel]
+pub fn parts(block: &mut ThreadBlock<136>, mut records: Output<[u32; 16]>, values: &[u32]) {
+    let value = values[ptx::grid_thread_rank()];
+    let record = core::cell::Cell::new([block.sum(value); 16]);
+    let work = |group: &mut Group| record.set(each_collective(group, value));
+    block.split(32, work, |rest| rest.split(64, work, work));
+    *records.first_mut().unwrap() = record.get();
 }
 
 /// Whether the thread with this value returns before the collectives of `survivors`.
@@ -74,63 +69,61 @@ pub fn returns_early(value: u32) -> bool {
     value >> 31 == 1
 }
 
-kernel! {
-    /// The collectives of the threads that pass a test, after all have left their values in the scratch memory.
-    pub fn survivors(records: Output<[u32; 16]>, values: &[u32]) where threads = 128 {
-        group block;
-
-        let value = values[ptx::grid_thread_rank()];
-        let mut dirt = 0;
-        for _ in 0..ptx::opaque(2_u32) {
-            dirt |= block.sum(value) | block.sum(value as f32).to_bits();
-            dirt |= block.raking::<128>().inclusive_scan(value, compose);
-        }
-        records.first_mut().unwrap()[15] = dirt | 1;
-        if returns_early(value) {
-            return;
-        }
-        let (before, total) = block.exclusive_scan(value, 7 << 16, compose);
-        let (before_in_warp, warp_total) = block.warp().exclusive_scan(value, 7 << 16, compose);
-        let record = [
-            block.reduce(value, compose),
-            block.inclusive_scan(value, compose),
-            before,
-            total,
-            block.sum(value),
-            block.sum(f32::from(value as u8)) as u32,
-            block.warp().reduce(value, compose),
-            before_in_warp,
-            warp_total,
-            block.raking::<128>().inclusive_scan(value, compose),
-            block.raking::<128>().exclusive_scan(value, 7 << 16, compose).0,
-            block.raking::<128>().sum(value).unwrap_or(0),
-        ];
-        records.first_mut().unwrap()[..12].copy_from_slice(&record);
+/// The collectives of the threads that pass a test, after all have left their values in the scratch memory.
+#[kernel]
+pub fn survivors(block: &mut ThreadBlock<128>, mut records: Output<[u32; 16]>, values: &[u32]) {
+    let value = values[ptx::grid_thread_rank()];
+    let mut dirt = 0;
+    for _ in 0..ptx::opaque(2_u32) {
+        dirt |= block.sum(value) | block.sum(value as f32).to_bits();
+        dirt |= block.raking::<128>().inclusive_scan(value, compose);
     }
+    records.first_mut().unwrap()[15] = dirt | 1;
+    if returns_early(value) {
+        return;
+    }
+    let (before, total) = block.exclusive_scan(value, 7 << 16, compose);
+    let (before_in_warp, warp_total) = block.warp().exclusive_scan(value, 7 << 16, compose);
+    let record = [
+        block.reduce(value, compose),
+        block.inclusive_scan(value, compose),
+        before,
+        total,
+        block.sum(value),
+        block.sum(f32::from(value as u8)) as u32,
+        block.warp().reduce(value, compose),
+        before_in_warp,
+        warp_total,
+        block.raking::<128>().inclusive_scan(value, compose),
+        block.raking::<128>().exclusive_scan(value, 7 << 16, compose).0,
+        block.raking::<128>().sum(value).unwrap_or(0),
+    ];
+    records.first_mut().unwrap()[..12].copy_from_slice(&record);
 }
 
 macro_rules! rakes {
     ($($name:ident: $threads:literal),*) => {$(
-        kernel! {
-            /// Each round uses the scratch memory again. The first three values have three sizes of gap in it.
-            pub fn $name(records: Output<[u32; 16]>, values: &[u32]) where threads = $threads {
-                group block;
-
-                for round in (0..ptx::opaque(3)).rev() {
-                    let (value, mut raking) = (values[ptx::grid_thread_rank()] ^ round, block.raking::<$threads>());
-                    let (before, total) = raking.exclusive_scan(value, 7 << 16, compose);
-                    let record = [
-                        raking.inclusive_scan(value, compose),
-                        (raking.inclusive_scan(u64::from(value), |a, b| a + b) >> 16) as u32,
-                        raking.inclusive_scan([value; 3], |[a, b, _], [c, _, d]| [a ^ c, b, d])[0],
-                        before,
-                        total,
-                        raking.reduce(value, compose).unwrap_or(0),
-                        raking.sum(value).unwrap_or(0),
-                        raking.sum(f32::from(value as u8)).unwrap_or(0.0) as u32,
-                    ];
-                    records.first_mut().unwrap()[..8].copy_from_slice(&record);
-                }
+        /// Each round uses the scratch memory again. The first three values have three sizes of gap in it.
+        #[kernel]
+        pub fn $name(
+            block: &mut ThreadBlock<$threads>,
+            mut records: Output<[u32; 16]>,
+            values: &[u32],
+        ) {
+            for round in (0..ptx::opaque(3)).rev() {
+                let (value, mut raking) = (values[ptx::grid_thread_rank()] ^ round, block.raking::<$threads>());
+                let (before, total) = raking.exclusive_scan(value, 7 << 16, compose);
+                let record = [
+                    raking.inclusive_scan(value, compose),
+                    (raking.inclusive_scan(u64::from(value), |a, b| a + b) >> 16) as u32,
+                    raking.inclusive_scan([value; 3], |[a, b, _], [c, _, d]| [a ^ c, b, d])[0],
+                    before,
+                    total,
+                    raking.reduce(value, compose).unwrap_or(0),
+                    raking.sum(value).unwrap_or(0),
+                    raking.sum(f32::from(value as u8)).unwrap_or(0.0) as u32,
+                ];
+                records.first_mut().unwrap()[..8].copy_from_slice(&record);
             }
         }
     )*};
@@ -138,18 +131,19 @@ macro_rules! rakes {
 
 rakes!(rake_32: 32, rake_96: 96, rake_512: 512);
 
-kernel! {
-    /// Each block reverses its share through dynamic shared memory.
-    pub fn reverse(records: Output<[u32; 16]>, values: &[u32]) where max_threads = 64, blocks_per_sm = 2 {
-        group block;
-        shared slots: [Atomic<u32, Block>];
-
-        let rank = block.rank() as usize;
-        let was = slots[rank].swap(values[ptx::grid_thread_rank()], Relaxed);
-        block.sync();
-        let mirrored = slots[block.size() as usize - 1 - rank].load(Relaxed);
-        records.first_mut().unwrap()[..3].copy_from_slice(&[mirrored, was, slots.len() as u32]);
-    }
+/// Each block reverses its share through dynamic shared memory.
+#[kernel(max_threads = 64, blocks_per_sm = 2)]
+pub fn reverse(
+    block: &mut ThreadBlock,
+    mut records: Output<[u32; 16]>,
+    values: &[u32],
+    #[shared] slots: &[Atomic<u32, Block>],
+) {
+    let rank = block.rank() as usize;
+    let was = slots[rank].swap(values[ptx::grid_thread_rank()], Relaxed);
+    block.sync();
+    let mirrored = slots[block.size() as usize - 1 - rank].load(Relaxed);
+    records.first_mut().unwrap()[..3].copy_from_slice(&[mirrored, was, slots.len() as u32]);
 }
 
 macro_rules! two_variables {
@@ -162,17 +156,16 @@ fn variable_of<T>() -> *mut u32 {
     ptx::shared!(T).cast()
 }
 
-kernel! {
-    /// Numbers the shared variables in turn, of which only the last two are the same. It takes one thread.
-    pub fn variables(records: Output<[u32; 16]>, _values: &[u32]) {
-        let [first, second] = two_variables!();
-        let all = [first, second, variable_of::<f32>(), variable_of::<u32>(), variable_of::<u32>()];
-        for (number, variable) in (1..).zip(all) {
-            // SAFETY: it is a word, and there is one thread.
-            unsafe { variable.write_volatile(number) };
-        }
-        // SAFETY: likewise, and it has been written.
-        let read = all.map(|variable| unsafe { variable.read_volatile() });
-        records.first_mut().unwrap()[..5].copy_from_slice(&read);
+/// Numbers the shared variables in turn, of which only the last two are the same. It takes one thread.
+#[kernel]
+pub fn variables(mut records: Output<[u32; 16]>, _values: &[u32]) {
+    let [first, second] = two_variables!();
+    let all = [first, second, variable_of::<f32>(), variable_of::<u32>(), variable_of::<u32>()];
+    for (number, variable) in (1..).zip(all) {
+        // SAFETY: it is a word, and there is one thread.
+        unsafe { variable.write_volatile(number) };
     }
+    // SAFETY: likewise, and it has been written.
+    let read = all.map(|variable| unsafe { variable.read_volatile() });
+    records.first_mut().unwrap()[..5].copy_from_slice(&read);
 }

@@ -12,25 +12,25 @@ use warplock_device::{
 /// What one thread saw. The last five need `sm_80`.
 pub type Record = [Atomic<u32>; 24];
 
-kernel! {
-    /// Each block is a whole number of warps.
-    pub fn record(records: &[Record]) {
-        shared ranks: Atomic<u32, Block>;
-
-        let (all, lane) = (u32::MAX, ptx::lane_id());
-        let value = ptx::thread_rank() * 7 % 11;
-        let note = |first: usize, seen: &[u32]| {
-            for (slot, &seen) in records[ptx::grid_thread_rank()][first..].iter().zip(seen) {
-                slot.store(seen, Relaxed);
-            }
-        };
-        ranks.store_add(ptx::thread_rank(), Relaxed);
-        // SAFETY: all lanes of every warp make each call.
-        unsafe {
-            ptx::sync_threads();
-            ptx::sync_warp(all);
-            let (byte, long) = ptx::shfl_idx(all, (lane as u8, u64::from(lane) << 32), lane * 5);
-            note(0, &[
+/// Each block is a whole number of warps.
+#[kernel]
+pub fn record(records: &[Record], #[shared] ranks: &Atomic<u32, Block>) {
+    let (all, lane) = (u32::MAX, ptx::lane_id());
+    let value = ptx::thread_rank() * 7 % 11;
+    let note = |first: usize, seen: &[u32]| {
+        for (slot, &seen) in records[ptx::grid_thread_rank()][first..].iter().zip(seen) {
+            slot.store(seen, Relaxed);
+        }
+    };
+    ranks.store_add(ptx::thread_rank(), Relaxed);
+    // SAFETY: all lanes of every warp make each call.
+    unsafe {
+        ptx::sync_threads();
+        ptx::sync_warp(all);
+        let (byte, long) = ptx::shfl_idx(all, (lane as u8, u64::from(lane) << 32), lane * 5);
+        note(
+            0,
+            &[
                 ranks.load(Relaxed),
                 ptx::thread_idx().y,
                 ptx::block_idx().y,
@@ -50,16 +50,19 @@ kernel! {
                 ptx::shfl_up(all, value, 3),
                 ptx::shfl_down(all, value, 5),
                 ptx::shfl_bfly(all, value, 9),
-            ]);
-            #[cfg(any(not(target_arch = "nvptx64"), target_feature = "sm_80"))]
-            note(19, &[
+            ],
+        );
+        #[cfg(any(not(target_arch = "nvptx64"), target_feature = "sm_80"))]
+        note(
+            19,
+            &[
                 ptx::match_any(all, u64::from(value) << 32),
                 ptx::match_all(all, value) ^ ptx::match_all(all, 1_u32) >> 1,
                 ptx::redux_add(all, value),
                 ptx::redux_min(all, value + 1),
                 ptx::redux_max(all, value),
-            ]);
-        }
+            ],
+        );
     }
 }
 

@@ -64,21 +64,26 @@ functions!(
 /// The results in `f32`, widened, and those in `f64`.
 pub type Record = [[f64; NAMES.len()]; 2];
 
-kernel! {
-    pub fn exact(records: Output<Record>, operands: &[[f64; 2]]) where max_threads = 128 {
-        for (index, record) in records.iter_mut() {
-            let [x, y] = operands[index];
-            *record = [apply(x as f32, y as f32).map(f64::from), apply(x, y)];
-        }
+#[kernel(max_threads = 128)]
+pub fn exact(mut records: Output<Record>, operands: &[[f64; 2]]) {
+    for (index, record) in records.iter_mut() {
+        let [x, y] = operands[index];
+        *record = [apply(x as f32, y as f32).map(f64::from), apply(x, y)];
     }
 }
 
-kernel! {
-    pub fn approximate(records: Output<[f32; 6]>, operands: &[f32]) {
-        for (index, record) in records.iter_mut() {
-            let x = operands[index];
-            let (sin, cos) = (ptx::sin_approx(x), ptx::cos_approx(x));
-            *record = [ptx::ex2_approx(x), ptx::lg2_approx(x), sin, cos, ptx::rcp_approx(x), ptx::rsqrt_approx(x)];
-        }
+#[kernel]
+pub fn approximate(mut records: Output<[f32; 6]>, operands: &[f32]) {
+    for (index, record) in records.iter_mut() {
+        let x = operands[index];
+        let (sin, cos) = (ptx::sin_approx(x), ptx::cos_approx(x));
+        *record = [
+            ptx::ex2_approx(x),
+            ptx::lg2_approx(x),
+            sin,
+            cos,
+            ptx::rcp_approx(x),
+            ptx::rsqrt_approx(x),
+        ];
     }
 }

@@ -6,25 +6,28 @@ use core::time::Duration;
 
 use warplock_device::{
     atomic::{Atomic, Block, Device, Ordering::Relaxed, Scope},
+    group::ThreadBlock,
     kernel,
     memory::Output,
     pipeline::Pipeline,
     ptx,
+    sync::Participant,
     sync::{Barrier, Latch},
 };
 
-kernel! {
-    /// Each thread stays for its own number of rounds, and notes how many came to each.
-    pub fn participants(records: Output<[u32; 16]>, rounds: &[u32]) {
-        shared barrier: Barrier<Block>;
-        shared came: [Atomic<u32, Block>; 16];
-
-        let record = records.first_mut().unwrap();
-        for round in 0..rounds[ptx::grid_thread_rank()] as usize {
-            came[round].store_add(1, Relaxed);
-            barrier.sync();
-            record[round] = came[round].load(Relaxed);
-        }
+/// Each thread stays for its own number of rounds, and notes how many came to each.
+#[kernel]
+pub fn participants(
+    mut records: Output<[u32; 16]>,
+    rounds: &[u32],
+    #[shared] mut barrier: Participant,
+    #[shared] came: &[Atomic<u32, Block>; 16],
+) {
+    let record = records.first_mut().unwrap();
+    for round in 0..rounds[ptx::grid_thread_rank()] as usize {
+        came[round].store_add(1, Relaxed);
+        barrier.sync();
+        record[round] = came[round].load(Relaxed);
     }
 }
 
@@ -85,18 +88,19 @@ fn each_way<S: Scope>(
 
 macro_rules! counted {
     ($name:ident, $S:ty) => {
-        kernel! {
-            pub fn $name(records: Output<[u32; 16]>, _values: &[u32]) where threads = 96 {
-                group block;
-                shared barrier: Barrier<$S> = 96;
-                shared latch: Latch<$S> = 96;
-                shared open: Latch<$S> = 0;
-                shared count: Atomic<u32, Block>;
-
-                open.wait();
-                let record = each_way(barrier, latch, count, || block.warp().sync());
-                records.first_mut().unwrap()[..7].copy_from_slice(&record);
-            }
+        #[kernel]
+        pub fn $name(
+            block: &mut ThreadBlock<96>,
+            mut records: Output<[u32; 16]>,
+            _values: &[u32],
+            #[shared(count = 96)] barrier: &Barrier<$S>,
+            #[shared(count = 96)] latch: &Latch<$S>,
+            #[shared(count = 0)] open: &Latch<$S>,
+            #[shared] count: &Atomic<u32, Block>,
+        ) {
+            open.wait();
+            let record = each_way(barrier, latch, count, || block.warp().sync());
+            records.first_mut().unwrap()[..7].copy_from_slice(&record);
         }
     };
 }
@@ -106,59 +110,65 @@ counted!(counted_in_device, Device);
 /// The elements in a stage of [`stream`], with the one that the producer adds.
 pub const STAGE: usize = 104;
 
-kernel! {
-    /// The input is how many stages the first consumer takes, how many elements to skip, and then the elements. Every
-    /// other consumer takes one stage more. Each notes its number of stages, and a hash of its share of them.
-    pub fn stream(records: Output<[u32; 16]>, input: &[u32]) where threads = 96 {
-        group block;
-        shared ring: Pipeline<u32, STAGE, 3>;
-
-        let (most, elements) = (input[0] + block.rank() % 2, &input[2 + input[1] as usize..]);
-        let (mut filled, mut taken, mut hash) = (0, 0, 0_u32);
-        ring.run(
-            block,
-            |producer, _| {
-                for tile in elements.chunks(STAGE - 4) {
-                    let Some(mut stage) = producer.acquire() else { break };
-                    stage.copy(tile);
-                    stage.fill(1, |_| filled);
-                    filled += 1;
-                }
-            },
-            |consumer, group| {
-                while taken < most && let Some(stage) = consumer.wait() {
-                    hash = group.stride(stage.len()).fold(hash, |hash, index| hash.rotate_left(5) ^ stage[index]);
-                    taken += 1;
-                }
-            },
-        );
-        records.first_mut().unwrap()[..3].copy_from_slice(&[taken, hash, filled]);
-    }
+/// The input is how many stages the first consumer takes, how many elements to skip, and then the elements. Every
+/// other consumer takes one stage more. Each notes its number of stages, and a hash of its share of them.
+#[kernel]
+pub fn stream(
+    block: &mut ThreadBlock<96>,
+    mut records: Output<[u32; 16]>,
+    input: &[u32],
+    #[shared] ring: Pipeline<u32, STAGE, 3>,
+) {
+    let (most, elements) = (input[0] + block.rank() % 2, &input[2 + input[1] as usize..]);
+    let (mut filled, mut taken, mut hash) = (0, 0, 0_u32);
+    ring.run(
+        block,
+        |producer, _| {
+            for tile in elements.chunks(STAGE - 4) {
+                let Some(mut stage) = producer.acquire() else { break };
+                stage.copy(tile);
+                stage.fill(1, |_| filled);
+                filled += 1;
+            }
+        },
+        |consumer, group| {
+            while taken < most
+                && let Some(stage) = consumer.wait()
+            {
+                hash = group
+                    .stride(stage.len())
+                    .fold(hash, |hash, index| hash.rotate_left(5) ^ stage[index]);
+                taken += 1;
+            }
+        },
+    );
+    records.first_mut().unwrap()[..3].copy_from_slice(&[taken, hash, filled]);
 }
 
-kernel! {
-    /// The warps that the input names leave before they come to the pipeline. The others note their stages.
-    pub fn deserted(records: Output<[u32; 16]>, leaves: &[u32]) where threads = 96 {
-        group block;
-        shared ring: Pipeline<u32, 4, 2>;
-
-        if leaves[block.rank() as usize / 32] != 0 {
-            return;
-        }
-        let stages = core::cell::Cell::new(0);
-        ring.run(
-            block,
-            |producer, _| {
-                while stages.get() < 9 && producer.acquire().is_some() {
-                    stages.update(|stages| stages + 1);
-                }
-            },
-            |consumer, _| {
-                while consumer.wait().is_some() {
-                    stages.update(|stages| stages + 1);
-                }
-            },
-        );
-        records.first_mut().unwrap()[0] = stages.get();
+/// The warps that the input names leave before they come to the pipeline. The others note their stages.
+#[kernel]
+pub fn deserted(
+    block: &mut ThreadBlock<96>,
+    mut records: Output<[u32; 16]>,
+    leaves: &[u32],
+    #[shared] ring: Pipeline<u32, 4, 2>,
+) {
+    if leaves[block.rank() as usize / 32] != 0 {
+        return;
     }
+    let stages = core::cell::Cell::new(0);
+    ring.run(
+        block,
+        |producer, _| {
+            while stages.get() < 9 && producer.acquire().is_some() {
+                stages.update(|stages| stages + 1);
+            }
+        },
+        |consumer, _| {
+            while consumer.wait().is_some() {
+                stages.update(|stages| stages + 1);
+            }
+        },
+    );
+    records.first_mut().unwrap()[0] = stages.get();
 }

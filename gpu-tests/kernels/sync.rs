@@ -130,28 +130,29 @@ pub extern "ptx-kernel" fn block_scope_in_global(total: &Mutex<u32, Block>) {
     total.with(|total| *total += 1);
 }
 
-kernel! {
-    /// Each thread counts once under each kind of lock, and the block adds the three counts to `total`.
-    pub fn in_shared(total: &Atomic<u32>) {
-        shared mutexes: [Mutex<u32, Block>; 2];
-        shared rwlock: RwLock<u32, Block>;
-        shared semaphore: Semaphore<Block>;
-        shared visits: Atomic<u32, Block>;
-
-        if ptx::thread_rank() == 0 {
-            semaphore.release(1);
-        }
-        // SAFETY: every thread is here.
-        unsafe { ptx::sync_threads() };
-        mutexes[(ptx::thread_rank() / 48 % 2) as usize].with(|count| *count += 1);
-        rwlock.with_write(|count| *count += 1);
-        semaphore.with(|| visits.store(visits.load(Relaxed) + 1, Relaxed));
-        // SAFETY: every thread is here.
-        unsafe { ptx::sync_threads() };
-        if ptx::thread_rank() == 0 {
-            let counted = mutexes.iter().map(|mutex| mutex.try_with(|count| *count).unwrap()).sum::<u32>();
-            total.fetch_add(counted + rwlock.with_read(|count| *count) + visits.load(Relaxed), Relaxed);
-        }
+/// Each thread counts once under each kind of lock, and the block adds the three counts to `total`.
+#[kernel]
+pub fn in_shared(
+    total: &Atomic<u32>,
+    #[shared] mutexes: &[Mutex<u32, Block>; 2],
+    #[shared] rwlock: &RwLock<u32, Block>,
+    #[shared] semaphore: &Semaphore<Block>,
+    #[shared] visits: &Atomic<u32, Block>,
+) {
+    if ptx::thread_rank() == 0 {
+        semaphore.release(1);
+    }
+    // SAFETY: every thread is here.
+    unsafe { ptx::sync_threads() };
+    mutexes[(ptx::thread_rank() / 48 % 2) as usize].with(|count| *count += 1);
+    rwlock.with_write(|count| *count += 1);
+    semaphore.with(|| visits.store(visits.load(Relaxed) + 1, Relaxed));
+    // SAFETY: every thread is here.
+    unsafe { ptx::sync_threads() };
+    if ptx::thread_rank() == 0 {
+        let counted =
+            mutexes.iter().map(|mutex| mutex.try_with(|count| *count).unwrap()).sum::<u32>();
+        total.fetch_add(counted + rwlock.with_read(|count| *count) + visits.load(Relaxed), Relaxed);
     }
 }
 
@@ -233,16 +234,16 @@ pub extern "ptx-kernel" fn guards(total: &Atomic<u32>) {
 }
 
 #[cfg(target_feature = "sm_70")]
-kernel! {
-    /// Each thread counts once in shared memory, and the block adds its count to `total`.
-    pub fn zeroed_guards(total: &warplock_device::sync::raw::SpinMutex<u32>) {
-        shared count: warplock_device::sync::raw::TicketMutex<u32, Block>;
-
-        *count.lock() += 1;
-        // SAFETY: every thread is here.
-        unsafe { ptx::sync_threads() };
-        if ptx::thread_rank() == 0 {
-            *total.lock() += *count.lock();
-        }
+/// Each thread counts once in shared memory, and the block adds its count to `total`.
+#[kernel]
+pub fn zeroed_guards(
+    total: &warplock_device::sync::raw::SpinMutex<u32>,
+    #[shared] count: &warplock_device::sync::raw::TicketMutex<u32, Block>,
+) {
+    *count.lock() += 1;
+    // SAFETY: every thread is here.
+    unsafe { ptx::sync_threads() };
+    if ptx::thread_rank() == 0 {
+        *total.lock() += *count.lock();
     }
 }

@@ -83,13 +83,15 @@ pub extern "ptx-kernel" fn merge(
     merge_rows(keys, numbers, |key, part| table.merge(key, part));
 }
 
-kernel! {
-    /// The same, behind a cache that is too small for most tests' keys.
-    pub fn merge_cached(table: &Table<u64, Totals>, keys: &[u64], numbers: &[Atomic<u32>]) {
-        shared cache: Cache<Totals, 50> => table;
-
-        merge_rows(keys, numbers, |key, part| cache.merge(key, part));
-    }
+/// The same, behind a cache that is too small for most tests' keys.
+#[kernel]
+pub fn merge_cached(
+    table: &Table<u64, Totals>,
+    keys: &[u64],
+    numbers: &[Atomic<u32>],
+    #[shared(of = table)] cache: Cache<u64, Totals, 50>,
+) {
+    merge_rows(keys, numbers, |key, part| cache.merge(key, part));
 }
 
 #[inline(always)]

@@ -7,6 +7,7 @@ use include_dir::{Dir, File, include_dir};
 use warplock_toolchain::{Arch, Source, Target};
 
 static KERNELS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/kernels");
+static JOBS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../examples/jobs");
 
 /// The page of the manual whose kernels are run as they stand.
 const EXAMPLES: &str = include_str!("../../docs/cooperation.md");
@@ -14,7 +15,7 @@ const EXAMPLES: &str = include_str!("../../docs/cooperation.md");
 /// The file that tests give to `warplock run`. That checks it first, so a bundle needs its listing too.
 pub const RUN_AS_A_FILE: &str = "launch";
 
-/// Every file in `kernels/` and each of the manual's examples, named by its stem.
+/// Every file in `kernels/` and `examples/jobs`, and each of the manual's examples, named by its stem.
 ///
 /// A line `//@ feature: NAME` switches on that feature of `warplock-device`.
 pub fn sources() -> impl Iterator<Item = Source> {
@@ -22,7 +23,7 @@ pub fn sources() -> impl Iterator<Item = Source> {
         let (name, text) = block.split_once("```")?.0.split_once(".rs")?;
         Some(Source::rust(name, text))
     });
-    KERNELS.files().filter_map(source).chain(examples)
+    KERNELS.files().chain(JOBS.files()).filter_map(source).chain(examples)
 }
 
 fn source(file: &File<'_>) -> Option<Source> {

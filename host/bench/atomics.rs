@@ -60,17 +60,20 @@ kernels! {
     };
 }
 
-kernel! {
-    /// Counts in shared memory, and then adds the block's counts to `words`.
-    pub fn saturate_shared(words: &[Atomic<u32>; 256], mask: u32, rounds: u32, sink: &Atomic<u32>) {
-        shared counts: [Atomic<u32, Block>; 256];
-
-        each_step(rounds, sink, |step| {
-            counts[(hash(step) & mask) as usize % 256].fetch_saturating_add(1, Relaxed)
-        });
-        // SAFETY: every thread gets here.
-        unsafe { ptx::sync_threads() };
-        let thread = ptx::thread_idx().x as usize % 256;
-        words[thread].store_add(counts[thread].load(Relaxed), Relaxed);
-    }
+/// Counts in shared memory, and then adds the block's counts to `words`.
+#[kernel]
+pub fn saturate_shared(
+    words: &[Atomic<u32>; 256],
+    mask: u32,
+    rounds: u32,
+    sink: &Atomic<u32>,
+    #[shared] counts: &[Atomic<u32, Block>; 256],
+) {
+    each_step(rounds, sink, |step| {
+        counts[(hash(step) & mask) as usize % 256].fetch_saturating_add(1, Relaxed)
+    });
+    // SAFETY: every thread gets here.
+    unsafe { ptx::sync_threads() };
+    let thread = ptx::thread_idx().x as usize % 256;
+    words[thread].store_add(counts[thread].load(Relaxed), Relaxed);
 }

@@ -10,30 +10,28 @@ use warplock_device::{
     kernel,
     memory::Output,
     sync::Barrier,
+    sync::Participant,
 };
 
 macro_rules! repeat {
     ($name:ident: $T:ty, $threads:literal, $collective:expr) => {
-        kernel! {
-            /// In each round a thread's number is one more, and it adds up what it gets.
-            pub fn $name(sums: Output<u32>, rounds: u32) where threads = $threads {
-                group block;
-
-                let collective: fn(&mut ThreadBlock, $T) -> Option<$T> = $collective;
-                let (mut number, mut sum) = ((block.rank() % 16) as $T, 0 as $T);
-                let mut round = || {
-                    if let Some(result) = collective(block, number) {
-                        sum += result;
-                    }
-                    number += 1 as $T;
-                };
-                // Two at a time, as the peers go.
-                for _ in 0..rounds / 2 {
-                    round();
-                    round();
+        /// In each round a thread's number is one more, and it adds up what it gets.
+        #[kernel]
+        pub fn $name(block: &mut ThreadBlock<$threads>, mut sums: Output<u32>, rounds: u32) {
+            let collective: fn(&mut ThreadBlock<$threads>, $T) -> Option<$T> = $collective;
+            let (mut number, mut sum) = ((block.rank() % 16) as $T, 0 as $T);
+            let mut round = || {
+                if let Some(result) = collective(block, number) {
+                    sum += result;
                 }
-                *sums.first_mut().unwrap() = sum as u32;
+                number += 1 as $T;
+            };
+            // Two at a time, as the peers go.
+            for _ in 0..rounds / 2 {
+                round();
+                round();
             }
+            *sums.first_mut().unwrap() = sum as u32;
         }
     };
 }
@@ -57,22 +55,23 @@ collectives! {
 
 macro_rules! rotations {
     ($($name:ident: $threads:literal;)*) => {$(
-        kernel! {
-            /// In each round, every thread takes the word that a thread of the next warp had, and adds one.
-            pub fn $name(sums: Output<u32>, rounds: u32) where threads = $threads {
-                group block;
-                shared barrier: Barrier<Block>;
-                shared words: [[Atomic<u32, Block>; $threads]; 2];
-
-                let (rank, mut word) = (block.rank() as usize, block.rank());
-                for round in 0..rounds {
-                    let words = &words[round as usize % 2];
-                    words[rank].store(word + 1, Relaxed);
-                    barrier.sync();
-                    word = words[(rank + 32) % $threads].load(Relaxed);
-                }
-                *sums.first_mut().unwrap() = word;
+        /// In each round, every thread takes the word that a thread of the next warp had, and adds one.
+        #[kernel]
+        pub fn $name(
+            block: &mut ThreadBlock<$threads>,
+            mut sums: Output<u32>,
+            rounds: u32,
+            #[shared] mut barrier: Participant,
+            #[shared] words: &[[Atomic<u32, Block>; $threads]; 2],
+        ) {
+            let (rank, mut word) = (block.rank() as usize, block.rank());
+            for round in 0..rounds {
+                let words = &words[round as usize % 2];
+                words[rank].store(word + 1, Relaxed);
+                barrier.sync();
+                word = words[(rank + 32) % $threads].load(Relaxed);
             }
+            *sums.first_mut().unwrap() = word;
         }
     )*};
 }

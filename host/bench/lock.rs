@@ -60,19 +60,21 @@ pub unsafe extern "ptx-kernel" fn whole_block(slots: Slots, mask: u32, rounds: u
     }
 }
 
-kernel! {
-    /// As `short`, with a lock of the block's own. Its words end up in the first slot.
-    pub fn in_shared(slots: &Slot<Mutex<Words>>, _mask: u32, rounds: u32) {
-        shared own: Mutex<Words, Block>;
-
-        for _ in 0..rounds {
-            own.with(update);
-        }
-        // SAFETY: every thread is here.
-        unsafe { ptx::sync_threads() };
-        if ptx::thread_idx().x == 0 {
-            own.try_with(|own| slots.0.try_with(|words| *words = *own));
-        }
+/// As `short`, with a lock of the block's own. Its words end up in the first slot.
+#[kernel]
+pub fn in_shared(
+    slots: &Slot<Mutex<Words>>,
+    _mask: u32,
+    rounds: u32,
+    #[shared] own: &Mutex<Words, Block>,
+) {
+    for _ in 0..rounds {
+        own.with(update);
+    }
+    // SAFETY: every thread is here.
+    unsafe { ptx::sync_threads() };
+    if ptx::thread_idx().x == 0 {
+        own.try_with(|own| slots.0.try_with(|words| *words = *own));
     }
 }
 

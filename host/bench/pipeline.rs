@@ -5,6 +5,7 @@
 use bytemuck::{Pod, Zeroable};
 use warplock_device::{
     atomic::{Atomic, Ordering::Relaxed},
+    group::ThreadBlock,
     kernel,
     memory::Output,
     pipeline::Pipeline,
@@ -16,47 +17,47 @@ use warplock_device::{
 #[repr(C, align(16))]
 pub struct Quad([u32; 4]);
 
-kernel! {
-    /// Makes the data: each word is its index.
-    pub fn number(quads: Output<Quad>) {
-        for (index, quad) in quads.iter_mut() {
-            quad.0 = core::array::from_fn(|word| (4 * index + word) as u32);
-        }
+/// Makes the data: each word is its index.
+#[kernel]
+pub fn number(mut quads: Output<Quad>) {
+    for (index, quad) in quads.iter_mut() {
+        quad.0 = core::array::from_fn(|word| (4 * index + word) as u32);
     }
 }
 
 macro_rules! sums {
     ($($name:ident: $len:literal, $stages:literal;)*) => {$(
-        kernel! {
-            /// Adds up the words. The blocks take turns at the tiles, and the last may be short.
-            pub fn $name(total: &Atomic<u32>, quads: &[Quad]) where threads = 160 {
-                group block;
-                shared ring: Pipeline<Quad, $len, $stages>;
-
-                ring.run(
-                    block,
-                    |producer, _| {
-                        let mut first = ptx::block_rank() * $len;
-                        while first < quads.len() && let Some(mut stage) = producer.acquire() {
-                            let rest = &quads[first..];
-                            stage.copy(&rest[..rest.len().min($len)]);
-                            first += ptx::grid_dim().count() * $len;
+        /// Adds up the words. The blocks take turns at the tiles, and the last may be short.
+        #[kernel]
+        pub fn $name(
+            block: &mut ThreadBlock<160>,
+            total: &Atomic<u32>,
+            quads: &[Quad],
+            #[shared] ring: Pipeline<Quad, $len, $stages>,
+        ) {
+            ring.run(
+                block,
+                |producer, _| {
+                    let mut first = ptx::block_rank() * $len;
+                    while first < quads.len() && let Some(mut stage) = producer.acquire() {
+                        let rest = &quads[first..];
+                        stage.copy(&rest[..rest.len().min($len)]);
+                        first += ptx::grid_dim().count() * $len;
+                    }
+                },
+                |consumer, group| {
+                    let mut own = 0;
+                    while let Some(stage) = consumer.wait() {
+                        for index in group.stride(stage.len()) {
+                            own = stage[index].0.into_iter().fold(own, u32::wrapping_add);
                         }
-                    },
-                    |consumer, group| {
-                        let mut own = 0;
-                        while let Some(stage) = consumer.wait() {
-                            for index in group.stride(stage.len()) {
-                                own = stage[index].0.into_iter().fold(own, u32::wrapping_add);
-                            }
-                        }
-                        let sum = group.sum(own);
-                        if group.rank() == 0 {
-                            total.store_add(sum, Relaxed);
-                        }
-                    },
-                );
-            }
+                    }
+                    let sum = group.sum(own);
+                    if group.rank() == 0 {
+                        total.store_add(sum, Relaxed);
+                    }
+                },
+            );
         }
     )*};
 }

@@ -55,15 +55,16 @@ fn own_row() -> usize {
     (ptx::block_idx().x * ptx::block_dim().x + ptx::thread_idx().x) as usize % ROWS
 }
 
-kernel! {
-    /// Counts the rows of each key, and sums their numbers.
-    pub fn tally(rows: &[Row], table: &Table<u32, Totals>) {
-        shared cache: Cache<Totals, 2048> => table;
-
-        for index in ptx::grid_stride(rows.len()) {
-            let Row(key, number) = rows[index];
-            assert!(cache.merge(key, totals_of(number)).is_ok());
-        }
+/// Counts the rows of each key, and sums their numbers.
+#[kernel]
+pub fn tally(
+    rows: &[Row],
+    table: &Table<u32, Totals>,
+    #[shared(of = table)] cache: Cache<u32, Totals, 2048>,
+) {
+    for index in ptx::grid_stride(rows.len()) {
+        let Row(key, number) = rows[index];
+        assert!(cache.merge(key, totals_of(number)).is_ok());
     }
 }
 
@@ -85,16 +86,18 @@ pub extern "ptx-kernel" fn look_up(
     counts[own_row()].store(count as u32, Relaxed);
 }
 
-kernel! {
-    /// As `tally` for wide keys, and finds each one's greatest number.
-    pub fn word_count(words: &[Word], numbers: &[u32], table: &Table<Word, Statistics>) {
-        shared cache: Cache<Statistics, 1024> => table;
-
-        for index in ptx::grid_stride(words.len()) {
-            let number = numbers[index];
-            let part = Statistics(totals_of(number), Atomic::new(ArgMax::new(number, index as u32)));
-            assert!(cache.merge(words[index], part).is_ok());
-        }
+/// As `tally` for wide keys, and finds each one's greatest number.
+#[kernel]
+pub fn word_count(
+    words: &[Word],
+    numbers: &[u32],
+    table: &Table<Word, Statistics>,
+    #[shared(of = table)] cache: Cache<Word, Statistics, 1024>,
+) {
+    for index in ptx::grid_stride(words.len()) {
+        let number = numbers[index];
+        let part = Statistics(totals_of(number), Atomic::new(ArgMax::new(number, index as u32)));
+        assert!(cache.merge(words[index], part).is_ok());
     }
 }
 

@@ -118,6 +118,15 @@ unsafe impl<T: Value + Zeroable, S: Scope> Zeroable for Atomic<T, S> {}
 impl<T: Value, S: Scope, L: Layout> RefUnwindSafe for Atomic<T, S, L> {}
 
 impl<T: Value> Atomic<T> {
+    /// Fails to compile unless a slice of values can be taken for one of atomics. Not public API.
+    #[doc(hidden)]
+    pub const fn assert_like_its_value() {
+        assert!(
+            size_of::<Self>() == size_of::<T>() && align_of::<Self>() == align_of::<T>(),
+            "an `Atomic` fills a whole word, and this value does not: pass a buffer of atomics"
+        );
+    }
+
     /// An atomic of [`Device`] scope.
     #[inline]
     pub const fn new(value: T) -> Self {

@@ -5,31 +5,45 @@ use core::hint::assert_unchecked;
 use super::Kernel;
 use crate::ptx::{self, Dim3, Directives, HasClusters, Target};
 
-/// A kernel's `where` clause, with a method for each key. Zero leaves the choice to the launch.
+/// A kernel's block and the options of its attribute, with a method for each. Zero leaves the choice to the launch.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
-    threads: u32,
+    /// Whether it takes a `ThreadBlock`, and so can call collectives.
+    pub(super) has_block: bool,
+    pub(crate) block: [u32; 3],
     max_threads: u32,
     blocks_per_sm: u32,
-    cluster: u32,
+    pub(crate) cluster: u32,
 }
 
 impl Shape {
-    /// No clause.
-    pub const ANY: Self = Self { threads: 0, max_threads: 0, blocks_per_sm: 0, cluster: 0 };
+    /// Any launch.
+    pub const ANY: Self =
+        Self { has_block: false, block: [0; 3], max_threads: 0, blocks_per_sm: 0, cluster: 0 };
 
     /// # Panics
     ///
-    /// If no block has that many, or there is a limit already.
-    pub const fn threads(self, threads: u32) -> Self {
-        Self { threads: self.block_size(threads), ..self }
+    /// If no block has these sides, or the kernel has a block already.
+    pub const fn block(self, sides: [u32; 3]) -> Self {
+        assert!(!self.has_block, "a kernel takes one `ThreadBlock`");
+        let [x, y, z] = sides;
+        if matches!(sides, [0, 1, 1]) {
+            return Self { has_block: true, ..self };
+        }
+        assert!(
+            matches!(x.saturating_mul(y).saturating_mul(z), 1..=1024) && z <= 64,
+            "a block has from 1 to 1024 threads, and at most 64 along z"
+        );
+        Self { has_block: true, block: sides, ..self }
     }
 
     /// # Panics
     ///
-    /// As for [`threads`](Self::threads).
+    /// If no block has that many, or the size is fixed.
     pub const fn max_threads(self, threads: u32) -> Self {
-        Self { max_threads: self.block_size(threads), ..self }
+        assert!(self.block[0] == 0, "a block whose size is in its type needs no `max_threads`");
+        assert!(matches!(threads, 1..=1024), "a block has from 1 to 1024 threads");
+        Self { max_threads: threads, ..self }
     }
 
     /// # Panics
@@ -37,8 +51,8 @@ impl Shape {
     /// If the size of a block is still open.
     pub const fn blocks_per_sm(self, blocks: u32) -> Self {
         assert!(
-            self.threads + self.max_threads > 0,
-            "put `threads` or `max_threads` before `blocks_per_sm`"
+            self.block[0] + self.max_threads > 0,
+            "`blocks_per_sm` needs `max_threads`, or a `ThreadBlock` with a size"
         );
         Self { blocks_per_sm: blocks, ..self }
     }
@@ -53,19 +67,10 @@ impl Shape {
         assert!(matches!(blocks, 1..=16), "a cluster has from 1 to 16 blocks");
         Self { cluster: blocks, ..self }
     }
-
-    const fn block_size(self, threads: u32) -> u32 {
-        assert!(
-            self.threads + self.max_threads == 0,
-            "give one of `threads` and `max_threads`, once"
-        );
-        assert!(matches!(threads, 1..=1024), "a block has from 1 to 1024 threads");
-        threads
-    }
 }
 
 impl<K: Kernel> Directives for K {
-    const THREADS: u32 = K::SHAPE.threads;
+    const BLOCK: [u32; 3] = K::SHAPE.block;
     const MAX_THREADS: u32 = K::SHAPE.max_threads;
     const BLOCKS_PER_SM: u32 = K::SHAPE.blocks_per_sm;
     const CLUSTER: u32 = K::SHAPE.cluster;
@@ -75,25 +80,33 @@ impl<K: Kernel> Directives for K {
 #[inline(always)]
 pub(super) fn enforce<K: Kernel>() {
     ptx::direct::<K>();
-    let Shape { threads, max_threads, cluster, .. } = K::SHAPE;
-    let require = |fits: bool| {
-        if cfg!(warplock_toolchain) {
-            // SAFETY: the directives reach the entry, so the driver has checked.
-            unsafe { assert_unchecked(fits) }
-        } else {
-            assert!(fits, "the launch does not fit the kernel's `where` clause");
-        }
-    };
-    if threads != 0 {
-        let (Dim3 { x, y, z }, thread) = (ptx::block_dim(), ptx::thread_idx());
-        require((x == threads) & (y == 1) & (z == 1));
+    let Shape { block: [width, height, depth], max_threads, cluster, .. } = K::SHAPE;
+    macro_rules! require {
+        ($fits:expr, $($demand:tt)*) => {
+            if cfg!(warplock_toolchain) {
+                // SAFETY: the directives reach the entry, so the driver has checked.
+                unsafe { assert_unchecked($fits) }
+            } else {
+                assert!($fits, $($demand)*);
+            }
+        };
+    }
+    let (Dim3 { x, y, z }, thread) = (ptx::block_dim(), ptx::thread_idx());
+    if width != 0 {
+        require!(
+            (x == width) & (y == height) & (z == depth),
+            "the kernel takes a block of {width},{height},{depth}, and not of {x},{y},{z}"
+        );
         // SAFETY: a thread is inside its block.
-        unsafe { assert_unchecked((thread.x < threads) & (thread.y == 0) & (thread.z == 0)) };
+        unsafe { assert_unchecked((thread.x < width) & (thread.y < height) & (thread.z < depth)) };
     }
     if max_threads != 0 {
-        require(ptx::block_dim().count() <= max_threads as usize);
+        require!(
+            ptx::block_dim().count() <= max_threads as usize,
+            "the kernel takes at most {max_threads} threads in a block"
+        );
     }
     if cluster != 0 {
-        require(ptx::cluster_size() == cluster);
+        require!(ptx::cluster_size() == cluster, "the kernel takes clusters of {cluster}");
     }
 }

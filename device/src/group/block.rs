@@ -2,15 +2,17 @@
 
 use core::ops::{Deref, DerefMut};
 
-use super::{BLOCK_BARRIER, Group, Raking};
+use super::{BLOCK_BARRIER, Group, Raking, TILE_BARRIER, Warp};
 use crate::ptx::{self, HasClusters, Target};
 
-/// All the threads of a block, as `group name;` gives them in a [`kernel!`](crate::kernel!). It dereferences to a
-/// [`Group`], and is the only one that can wait for the cluster.
+/// All the threads of a block of `X` × `Y` × `Z`, which a [`kernel`](crate::kernel) takes by `&mut`.
+///
+/// With a size, the kernel takes no other launch, and the compiler can unroll its collectives. With none, the launch
+/// chooses. It dereferences to a [`Group`], and is the only one that can wait for the cluster.
 #[derive(Debug)]
-pub struct ThreadBlock(Group);
+pub struct ThreadBlock<const X: u32 = 0, const Y: u32 = 1, const Z: u32 = 1>(Group);
 
-impl ThreadBlock {
+impl<const X: u32, const Y: u32, const Z: u32> ThreadBlock<X, Y, Z> {
     /// # Safety
     ///
     /// A thread makes one, and so has one group at a time for each barrier.
@@ -27,6 +29,14 @@ impl ThreadBlock {
     #[inline(always)]
     pub fn raking<const THREADS: u32>(&mut self) -> Raking<'_, THREADS> {
         Raking::new(&mut self.0)
+    }
+
+    /// Waits for the block at the barrier that only its [`Tile`](crate::memory::Tile) uses.
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
+    pub(crate) fn sync_tile(&self) {
+        Warp::new(self.0.warp_size()).gather();
+        // SAFETY: all who meet there wait for the whole block, and a legacy warp is together.
+        unsafe { ptx::barrier_sync(TILE_BARRIER, None) }
     }
 
     /// Waits for every thread of the cluster, as [`sync`](Group::sync) does for the block. It needs `sm_90`.
@@ -53,7 +63,7 @@ impl ThreadBlock {
     }
 }
 
-impl Deref for ThreadBlock {
+impl<const X: u32, const Y: u32, const Z: u32> Deref for ThreadBlock<X, Y, Z> {
     type Target = Group;
 
     #[inline(always)]
@@ -62,7 +72,7 @@ impl Deref for ThreadBlock {
     }
 }
 
-impl DerefMut for ThreadBlock {
+impl<const X: u32, const Y: u32, const Z: u32> DerefMut for ThreadBlock<X, Y, Z> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut Group {
         &mut self.0

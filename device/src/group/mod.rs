@@ -1,22 +1,19 @@
 //! Threads that work together: a block, a role within it, or a warp.
 //!
-//! Only a [`kernel!`](crate::kernel!) makes a [`ThreadBlock`], and each smaller group borrows the one that it is part
+//! Only a [`kernel`](crate::kernel) is given a [`ThreadBlock`], and each smaller group borrows the one that it is part
 //! of. So a group knows its own size, barrier and lanes, and code for a part cannot wait for the whole.
 //!
 //! ```
-//! use warplock_device::{group::Group, kernel, memory::Output, ptx};
+//! use warplock_device::{group::{Group, ThreadBlock}, kernel, memory::Output, ptx};
 //!
 //! /// How many threads before this one have a `value` that is not the default.
 //! fn place<T: Default + PartialEq>(group: &mut Group, value: T) -> u32 {
 //!     group.exclusive_scan((value != T::default()).into(), 0, |a, b| a + b).0
 //! }
 //!
-//! kernel! {
-//!     pub fn places(places: Output<u32>, values: &[f32]) {
-//!         group block;
-//!
-//!         *places.first_mut().unwrap() = place(block, values[ptx::grid_thread_rank()]);
-//!     }
+//! #[kernel]
+//! pub fn places(block: &mut ThreadBlock, mut places: Output<u32>, values: &[f32]) {
+//!     *places.first_mut().unwrap() = place(block, values[ptx::grid_thread_rank()]);
 //! }
 //! ```
 //!
@@ -51,6 +48,9 @@ pub use warp::Warp;
 /// Barriers are numbered as a binary heap: the parts of the group with barrier `n` have `2n` and `2n + 1`. Barrier 0 is
 /// left to `unsafe` code, whose waits must never pair with those of a safe collective.
 const BLOCK_BARRIER: u32 = 1;
+
+/// A group's votes use its barrier plus 8, which leaves this one free.
+const TILE_BARRIER: u32 = 8;
 
 /// The warps of a block, or some of them that lie next to each other.
 #[derive(Debug)]
@@ -91,13 +91,14 @@ impl Group {
     /// This thread's warp. Each warp can take this by itself.
     #[inline(always)]
     pub fn warp(&mut self) -> Warp<'_> {
+        Warp::new(self.warp_size())
+    }
+
+    #[inline(always)]
+    fn warp_size(&self) -> u32 {
         let from_this_warp = self.size - self.rank() / WARP_SIZE * WARP_SIZE;
         // The first arm is for the compiler, which then knows the size of a warp from that of the block.
-        Warp::new(if self.size.is_multiple_of(WARP_SIZE) {
-            WARP_SIZE
-        } else {
-            from_this_warp.min(WARP_SIZE)
-        })
+        if self.size.is_multiple_of(WARP_SIZE) { WARP_SIZE } else { from_this_warp.min(WARP_SIZE) }
     }
 
     /// Waits for the group. What any of its threads did before happens before what all do after.

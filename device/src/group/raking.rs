@@ -17,21 +17,17 @@ use crate::ptx::{self, RacyArray, Site, WARP_SIZE};
 ///
 /// ```
 /// use warplock_device::atomic::{Atomic, Ordering::Relaxed};
-/// use warplock_device::{kernel, ptx};
+/// use warplock_device::{group::ThreadBlock, kernel, ptx};
 ///
-/// kernel! {
-///     pub fn largest(largest: &Atomic<u32>) where threads = 64 {
-///         group block;
-///
-///         if let Some(rank) = block.raking::<64>().reduce(ptx::thread_rank(), u32::max) {
-///             largest.store(rank, Relaxed);
-///         }
+/// #[kernel]
+/// pub fn largest(block: &mut ThreadBlock<64>, largest: &Atomic<u32>) {
+///     if let Some(rank) = block.raking::<64>().reduce(ptx::thread_rank(), u32::max) {
+///         largest.store(rank, Relaxed);
 ///     }
 /// }
 ///
 /// let rank = Atomic::new(0);
-/// // SAFETY: each thread calls the kernel once, with the same arguments.
-/// ptx::cpu::launch(1, 64, || unsafe { largest(&rank) });
+/// ptx::cpu::launch(1, 64, largest(&rank));
 /// assert_eq!(rank.into_inner(), 63);
 /// ```
 #[derive(Debug)]

@@ -2,7 +2,7 @@
 //!
 //! The cluster's own barrier cannot do that: the last wait of a block that left early would pair with a wait in the
 //! middle of its peer's body. So each block counts the whole cluster's departures on an mbarrier that nothing else
-//! uses, and its first thread stays until all are in.
+//! uses, and one of its threads stays until all are in.
 
 use crate::lanes::Lanes;
 use crate::ptx;
@@ -32,9 +32,10 @@ pub(crate) unsafe fn expect() {
 
 /// # Safety
 ///
-/// The thread has called [`expect`], makes this call once, and uses no other block's memory afterwards.
+/// The thread has called [`expect`], makes this call once, and uses no other block's memory afterwards. One thread of
+/// each block `stays`.
 #[inline(always)]
-pub(crate) unsafe fn depart() {
+pub(crate) unsafe fn depart(stays: bool) {
     let lanes = Lanes::here::<()>();
     let count = lanes.mask().count_ones();
     // The lanes that leave together are counted together, and share out the blocks to tell.
@@ -46,7 +47,7 @@ pub(crate) unsafe fn depart() {
             ptx::mbarrier_arrive_cluster(departures(), block, count);
             block = ptx::opaque(block + count);
         }
-        if ptx::thread_rank() == 0 {
+        if stays {
             while !ptx::mbarrier_try_wait_parity_cluster(departures(), false) {}
         }
     }

@@ -4,33 +4,32 @@ use core::ops::Deref;
 use core::ptr;
 
 use crate::atomic::{Atomic, Scope, Value};
-use crate::entry::Shared;
+use crate::entry::{Needs, Shared};
 use crate::ptx::{self, HasClusters, Target, WiderThanBlock};
 use crate::sync::{Barrier, Latch, Mutex, RwLock, Semaphore};
 
 /// A `T` in the shared memory of each block of a cluster, all of which any of its threads can use. It needs `sm_90`.
 ///
-/// Declare it in a [`kernel!`](crate::kernel!). The body begins when every block has prepared its own, and no block
+/// It is a `#[shared]` parameter of a [`kernel`](crate::kernel). The body begins when every block has prepared its own, and no block
 /// exits while another is still in the body. It dereferences to this block's.
 ///
 /// ```
 /// use warplock_device::atomic::{Atomic, Cluster, Ordering::Relaxed};
-/// use warplock_device::{kernel, memory::Distributed, ptx};
+/// use warplock_device::{group::ThreadBlock, kernel, memory::Distributed, ptx};
 ///
-/// kernel! {
-///     pub fn count(counted: &Atomic<u32>) where cluster = 2 {
-///         group block;
-///         shared threads: Distributed<Atomic<u32, Cluster>>;
-///
-///         threads.of(0).store_add(1, Relaxed);
-///         block.cluster_sync();
-///         counted.store_max(threads.load(Relaxed), Relaxed);
-///     }
+/// #[kernel(cluster = 2)]
+/// pub fn count(
+///     block: &mut ThreadBlock,
+///     counted: &Atomic<u32>,
+///     #[shared] threads: &Distributed<Atomic<u32, Cluster>>,
+/// ) {
+///     threads.of(0).store_add(1, Relaxed);
+///     block.cluster_sync();
+///     counted.store_max(threads.load(Relaxed), Relaxed);
 /// }
 ///
 /// let counted = Atomic::new(0);
-/// // SAFETY: each thread calls the kernel once, with the same arguments.
-/// ptx::cpu::Launch::new(4, 3).cluster(2).run(|| unsafe { count(&counted) });
+/// ptx::cpu::Launch::new(4, 3).cluster(2).run(count(&counted));
 /// assert_eq!(counted.into_inner(), 6);
 /// ```
 #[derive(Debug)]
@@ -92,26 +91,25 @@ impl<T: ?Sized> Deref for Distributed<T> {
 }
 
 // SAFETY: it is a `T` that other blocks may use, and the kernel's entry and exit wait for those.
-unsafe impl<T, Count> Shared<Count> for Distributed<T>
+#[diagnostic::do_not_recommend]
+unsafe impl<'a, T: ClusterWide + ?Sized, With> Shared<'a, With> for &'a Distributed<T>
 where
-    T: ClusterWide + for<'a> Shared<Count, Handle<'a> = &'a T> + ?Sized + 'static,
+    &'a T: Shared<'a, With>,
 {
-    type Storage = T::Storage;
-    type Handle<'a> = &'a Self;
+    type Storage = <&'a T as Shared<'a, With>>::Storage;
 
-    const IS_SLICE: bool = T::IS_SLICE;
-    const IS_DISTRIBUTED: bool = true;
+    const NEEDS: Needs = Needs { cluster: true, ..<&T>::NEEDS };
 
     #[inline(always)]
-    unsafe fn prepare(storage: *mut T::Storage, count: Count) {
+    unsafe fn prepare(storage: *mut Self::Storage, with: With) {
         // SAFETY: the caller's promise.
-        unsafe { T::prepare(storage, count) }
+        unsafe { <&T>::prepare(storage, with) }
     }
 
     #[inline(always)]
-    unsafe fn open<'a>(storage: *mut T::Storage) -> &'a Self {
+    unsafe fn open(storage: *mut Self::Storage, with: With, scope: &'a ()) -> Self {
         // SAFETY: the caller's promise, and the layout is that of a `T`.
-        unsafe { &*(ptr::from_ref(T::open(storage)) as *const Self) }
+        unsafe { &*(ptr::from_ref(<&T>::open(storage, with, scope)) as *const Distributed<T>) }
     }
 }
 

@@ -2,30 +2,13 @@
 
 use core::marker::PhantomData;
 
+use crate::entry::Parameter;
 use crate::ptx;
 
 /// A kernel's parameter for a buffer of which each thread has its own elements: those of [`ptx::grid_stride`].
 ///
-/// The host passes it as a slice. For several elements in a row, let `T` be an array. Where another thread is to
-/// write an element, such as one for each block, take a slice of atomics.
-///
-/// ```
-/// use warplock_device::{kernel, memory::Output, ptx};
-///
-/// kernel! {
-///     pub fn double(doubled: Output<u32>, numbers: &[u32]) {
-///         for (index, double) in doubled.iter_mut() {
-///             *double = 2 * numbers[index];
-///         }
-///     }
-/// }
-///
-/// let mut doubled = [0; 5];
-/// let output = Output::from(&mut doubled[..]);
-/// // SAFETY: each thread calls the kernel once, with the same arguments.
-/// ptx::cpu::launch(2, 2, || unsafe { double(output.alias(), &[1, 2, 3, 4, 5]) });
-/// assert_eq!(doubled, [2, 4, 6, 8, 10]);
-/// ```
+/// For several elements in a row, let `T` be an array. The module [`launch`](crate::launch) has an example. A launch
+/// that is not typed passes it as a slice.
 #[derive(Debug)]
 #[repr(C)]
 pub struct Output<'a, T: Send> {
@@ -35,8 +18,14 @@ pub struct Output<'a, T: Send> {
     elements: PhantomData<&'a mut [T]>,
 }
 
-// SAFETY: a shared reference reaches no element.
-unsafe impl<T: Send> Sync for Output<'_, T> {}
+// SAFETY: each thread's copy reaches other elements.
+unsafe impl<T: Send> Parameter for Output<'_, T> {
+    #[inline(always)]
+    unsafe fn in_global(self) -> Self {
+        // SAFETY: the caller's promise.
+        Self { start: unsafe { ptx::assume_global(self.start) }, ..self }
+    }
+}
 
 impl<T: Send> Output<'_, T> {
     /// The number of elements of all threads.
@@ -63,20 +52,11 @@ impl<T: Send> Output<'_, T> {
         // SAFETY: each index is in bounds, comes once, and is no other thread's.
         ptx::grid_stride(self.len).map(|index| (index, unsafe { &mut *self.start.add(index) }))
     }
-
-    /// A thread's own copy, which a launch on a GPU makes for it. This is for the CPU test bed.
-    ///
-    /// # Safety
-    ///
-    /// The copies that are in use at any time belong to different threads of one launch.
-    #[inline(always)]
-    pub unsafe fn alias(&self) -> Output<'_, T> {
-        Output { ..*self }
-    }
 }
 
-impl<'a, T: Send> From<&'a mut [T]> for Output<'a, T> {
-    fn from(elements: &'a mut [T]) -> Self {
+#[cfg(not(target_arch = "nvptx64"))]
+impl<'a, T: Send> Output<'a, T> {
+    pub(crate) fn new(elements: &'a mut [T]) -> Self {
         Self { start: elements.as_mut_ptr(), len: elements.len(), elements: PhantomData }
     }
 }

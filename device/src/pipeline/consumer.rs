@@ -6,10 +6,10 @@ use core::ops::Deref;
 use bytemuck::Pod;
 
 use super::copy;
-use super::ring::{Cursor, END, Pipeline};
+use super::ring::{Cursor, END, Ring};
 use crate::atomic::Ordering::Relaxed;
 
-/// A thread that reads the stages of a [`Pipeline`]. Every consumer gets every stage, in order.
+/// A thread that reads the stages of a [`Pipeline`](super::Pipeline). Every consumer gets every stage, in order.
 #[derive(Debug)]
 pub struct Consumer<'a, T, const LEN: usize, const STAGES: usize>(Cursor<'a, T, LEN, STAGES>);
 
@@ -29,13 +29,10 @@ impl<'a, T: Pod, const LEN: usize, const STAGES: usize> Consumer<'a, T, LEN, STA
     ///
     /// The thread is a consumer, and makes this call once.
     #[inline(always)]
-    pub(super) unsafe fn serve(
-        pipeline: &'a Pipeline<T, LEN, STAGES>,
-        consume: impl FnOnce(&mut Self),
-    ) {
-        let mut consumer = Self(Cursor::new(pipeline));
+    pub(super) unsafe fn serve(ring: &'a Ring<T, LEN, STAGES>, consume: impl FnOnce(&mut Self)) {
+        let mut consumer = Self(Cursor::new(ring));
         consume(&mut consumer);
-        pipeline.listeners.store_sub(1, Relaxed);
+        ring.listeners.store_sub(1, Relaxed);
         // These stages are not read, and so need no fence.
         while consumer.wait().map(mem::forget).is_some() {
             consumer.0.release();

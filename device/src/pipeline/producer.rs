@@ -7,11 +7,11 @@ use core::marker::PhantomData;
 use bytemuck::Pod;
 
 use super::copy;
-use super::ring::{Cursor, END, Pipeline};
+use super::ring::{Cursor, END, Ring};
 use crate::atomic::Ordering::Relaxed;
 use crate::ptx;
 
-/// A lane of the warp that fills the stages of a [`Pipeline`], from slices that last for `'source`.
+/// A lane of the warp that fills the stages of a [`Pipeline`](super::Pipeline), from slices that last for `'source`.
 ///
 /// The lanes share the work, so all are to make the same calls with the same arguments. If they differ, a stage holds
 /// arbitrary elements, and the first lane to return ends the stream for all.
@@ -40,12 +40,9 @@ impl<'a, 'source, T: Pod, const LEN: usize, const STAGES: usize>
     ///
     /// The thread is in the producer's warp, which is whole, and makes this call once.
     #[inline(always)]
-    pub(super) unsafe fn serve(
-        pipeline: &'a Pipeline<T, LEN, STAGES>,
-        produce: impl FnOnce(&mut Self),
-    ) {
+    pub(super) unsafe fn serve(ring: &'a Ring<T, LEN, STAGES>, produce: impl FnOnce(&mut Self)) {
         let mut producer =
-            Self { cursor: Cursor::new(pipeline), len: 0, has_ended: false, source: PhantomData };
+            Self { cursor: Cursor::new(ring), len: 0, has_ended: false, source: PhantomData };
         // The copies must see the barriers as initialised.
         copy::fence_for_copies();
         produce(&mut producer);
@@ -63,7 +60,7 @@ impl<'a, 'source, T: Pod, const LEN: usize, const STAGES: usize>
         }
         // In the first lap that phase is the one before the first, which counts as over.
         self.cursor.signals().empty.wait_for_parity(!self.cursor.is_odd);
-        let is_wanted = is_willing && self.cursor.pipeline.listeners.load(Relaxed) != 0;
+        let is_wanted = is_willing && self.cursor.ring.listeners.load(Relaxed) != 0;
         // SAFETY: the warp is whole, and from `sm_70` on its lanes may come by different ways.
         self.has_ended = !unsafe { ptx::vote_all(u32::MAX, is_wanted) };
         !self.has_ended

@@ -14,11 +14,9 @@ use crate::sync::Counter;
 /// The length of the stage that ends the stream.
 pub(super) const END: u32 = u32::MAX;
 
-/// `STAGES` stages of up to `LEN` elements each. It needs `sm_70`. The [module](super) has an example.
-///
-/// It lies in static shared memory, of which a kernel can have 48 KiB.
+/// What a [`Pipeline`](super::Pipeline) keeps in shared memory.
 #[repr(C)]
-pub struct Pipeline<T, const LEN: usize, const STAGES: usize> {
+pub struct Ring<T, const LEN: usize, const STAGES: usize> {
     stages: [Elements<T, LEN>; STAGES],
     signals: [Signals; STAGES],
     /// The consumers that have not returned.
@@ -36,12 +34,12 @@ pub(super) struct Signals {
     pub(super) len: Atomic<u32, Block>,
 }
 
-impl<T, const LEN: usize, const STAGES: usize> Pipeline<T, LEN, STAGES> {
+impl<T, const LEN: usize, const STAGES: usize> Ring<T, LEN, STAGES> {
     /// # Safety
     ///
     /// As for [`Shared::prepare`](crate::entry::Shared::prepare).
     #[inline(always)]
-    pub(super) unsafe fn init(pipeline: *mut Self, consumers: u32) {
+    pub(super) unsafe fn init(ring: *mut Self, consumers: u32) {
         const {
             assert!(
                 STAGES > 0 && size_of::<[T; LEN]>() > 0,
@@ -58,46 +56,46 @@ impl<T, const LEN: usize, const STAGES: usize> Pipeline<T, LEN, STAGES> {
         // SAFETY: the caller's promise.
         unsafe {
             for stage in 0..STAGES {
-                let signals = &raw mut (*pipeline).signals[stage];
+                let signals = &raw mut (*ring).signals[stage];
                 Counter::init(&raw mut (*signals).full, WARP_SIZE);
                 Counter::init(&raw mut (*signals).empty, consumers);
                 (&raw mut (*signals).len).write(Atomic::scoped(0));
             }
-            (&raw mut (*pipeline).listeners).write(Atomic::scoped(consumers));
+            (&raw mut (*ring).listeners).write(Atomic::scoped(consumers));
         }
     }
 }
 
-impl<T, const LEN: usize, const STAGES: usize> fmt::Debug for Pipeline<T, LEN, STAGES> {
+impl<T, const LEN: usize, const STAGES: usize> fmt::Debug for Ring<T, LEN, STAGES> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pipeline").field("len", &LEN).field("stages", &STAGES).finish()
+        f.debug_struct("Ring").field("len", &LEN).field("stages", &STAGES).finish()
     }
 }
 
 /// The stage that a thread is at, and the parity of its lap.
 #[derive(Debug)]
 pub(super) struct Cursor<'a, T, const LEN: usize, const STAGES: usize> {
-    pub(super) pipeline: &'a Pipeline<T, LEN, STAGES>,
+    pub(super) ring: &'a Ring<T, LEN, STAGES>,
     stage: u32,
     pub(super) is_odd: bool,
 }
 
 impl<'a, T, const LEN: usize, const STAGES: usize> Cursor<'a, T, LEN, STAGES> {
     #[inline(always)]
-    pub(super) fn new(pipeline: &'a Pipeline<T, LEN, STAGES>) -> Self {
-        Self { pipeline, stage: 0, is_odd: false }
+    pub(super) fn new(ring: &'a Ring<T, LEN, STAGES>) -> Self {
+        Self { ring, stage: 0, is_odd: false }
     }
 
     #[inline(always)]
     pub(super) fn signals(&self) -> &'a Signals {
         // SAFETY: `advance` keeps it in bounds.
-        unsafe { self.pipeline.signals.get_unchecked(self.stage as usize) }
+        unsafe { self.ring.signals.get_unchecked(self.stage as usize) }
     }
 
     #[inline(always)]
     pub(super) fn elements(&self) -> *mut T {
         // SAFETY: as above.
-        unsafe { self.pipeline.stages.get_unchecked(self.stage as usize) }.0.get().cast()
+        unsafe { self.ring.stages.get_unchecked(self.stage as usize) }.0.get().cast()
     }
 
     /// Tells the producer that this consumer is done with the stage, and moves on.

@@ -6,7 +6,7 @@ use super::target::{HasRegisterPool, Target};
 /// The directives of a kernel's entry. Zero is none.
 #[cfg_attr(not(target_arch = "nvptx64"), expect(dead_code, reason = "there is no PTX"))]
 pub(crate) trait Directives {
-    const THREADS: u32;
+    const BLOCK: [u32; 3];
     const MAX_THREADS: u32;
     const BLOCKS_PER_SM: u32;
     const CLUSTER: u32;
@@ -19,11 +19,12 @@ pub(crate) fn direct<D: Directives>() {
     // SAFETY: the statements are comments.
     unsafe {
         core::arch::asm!(
-            "// at the entry: .reqntid {}",
+            "// at the entry: .reqntid {}, {}, {}",
             "// at the entry: .maxntid {}",
             "// at the entry: .minnctapersm {}",
             "// at the entry: .reqnctapercluster {}",
-            const D::THREADS, const D::MAX_THREADS, const D::BLOCKS_PER_SM, const D::CLUSTER,
+            const D::BLOCK[0], const D::BLOCK[1], const D::BLOCK[2],
+            const D::MAX_THREADS, const D::BLOCKS_PER_SM, const D::CLUSTER,
             options(nomem, nostack),
         );
     }
@@ -54,7 +55,7 @@ instructions! {
     /// # Safety
     ///
     /// All 128 threads of a warpgroup make this same call, and have synchronised since their last. `REGISTERS` is a
-    /// multiple of 8 from 24 to 256, and no more than they have. The kernel states `threads` and `blocks_per_sm`.
+    /// multiple of 8 from 24 to 256, and no more than they have. The kernel states its block's size and `blocks_per_sm`.
     fn setmaxnreg_dec<const REGISTERS: u32>() {
         gpu: {
             pin_lanes!();

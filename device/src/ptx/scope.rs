@@ -41,7 +41,7 @@ impl Scope for System {}
 /// A scope that reaches other blocks.
 #[diagnostic::on_unimplemented(
     message = "the scope `{Self}` does not reach other blocks",
-    note = "name `Cluster` or `Device`; a `Barrier<Block>` or `Latch<Block>` is made by declaring it `shared` in a `kernel!`"
+    note = "name `Cluster` or `Device`; a `Barrier<Block>` or `Latch<Block>` is a `#[shared(count = N)]` parameter of a kernel"
 )]
 #[allow(unreachable_pub, reason = "it bounds public items, and must not be nameable")]
 pub trait WiderThanBlock {}

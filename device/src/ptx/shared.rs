@@ -13,7 +13,7 @@ pub(crate) const DYNAMIC_ALIGNMENT: usize = 128;
 /// Reserves shared memory for a `T` in every block, and gives its address as a `*mut T`.
 ///
 /// Each use of the macro is one variable, however often it is run, and in generic code one for each `T`. It starts
-/// uninitialised, and lasts as long as the block. [`kernel!`](crate::kernel!) is the safe way to it.
+/// uninitialised, and lasts as long as the block. A `#[shared]` parameter of a [`kernel`](crate::kernel) is the safe way to it.
 ///
 /// ```
 /// use warplock_device::ptx;

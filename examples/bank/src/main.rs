@@ -2,7 +2,7 @@
 
 use std::{error::Error, process::ExitCode, time::Duration};
 
-use bank_kernels::{ACCOUNTS, Account, Deposit};
+use bank_kernels::{ACCOUNTS, Account, Deposit, deposit};
 use warplock_device::sync::Mutex;
 use warplock_gpu::Gpu;
 
@@ -26,19 +26,13 @@ fn run() -> Result<(), Box<dyn Error>> {
     }
 
     let gpu = Gpu::open()?;
-    let kernel = gpu.load(PTX)?.kernel("deposit")?;
+    let module = gpu.load(PTX)?;
     let accounts = gpu.upload([Account::default(); ACCOUNTS].map(Mutex::new))?;
     let deposits = gpu.upload(deposits)?;
-    let launch = kernel
-        .launch(DEPOSITS.div_ceil(BLOCK), BLOCK)
-        .buffer(&accounts)
-        .slice(&deposits)
-        .value(BONUS);
-    // SAFETY: the arguments have the types of `deposit`'s parameters, and it is safe code.
-    let elapsed = unsafe { launch.deadline(Duration::from_secs(5)).run() }?;
+    let launch = module.launch(DEPOSITS.div_ceil(BLOCK), deposit(&accounts, &deposits, BONUS))?;
+    let elapsed = launch.block(BLOCK).deadline(Duration::from_secs(5)).run()?;
 
-    let accounts: Vec<_> = accounts.into_vec()?.into_iter().map(Mutex::into_inner).collect();
-    assert_eq!(accounts, expected);
+    assert_eq!(accounts.to_vec()?, expected);
     println!("{DEPOSITS} deposits took {elapsed:.1?} on {}, and the books balance.", gpu.name());
     Ok(())
 }

@@ -10,10 +10,10 @@ use std::{
 };
 
 use itertools::Itertools;
-use warplock_gpu::{Dim, Gpu, Kernel, Launch};
+use warplock_gpu::{Dim, Gpu, Kernel, Launch, Module};
 use warplock_toolchain::{Ptx, Source, Target, Toolchain};
 
-const DEADLINE: Duration = Duration::from_secs(20);
+pub(crate) const DEADLINE: Duration = Duration::from_secs(20);
 
 /// Tells a child of [`in_own_process`] which target it is for.
 const CHILD_TARGET: &str = "WARPLOCK_TEST_TARGET";
@@ -23,6 +23,7 @@ pub(crate) struct Rig {
     pub(crate) gpu: Gpu,
     pub(crate) target: Target,
     pub(crate) ptx: Ptx,
+    pub(crate) module: Module,
     kernels: HashMap<String, Kernel>,
 }
 
@@ -37,7 +38,7 @@ impl Rig {
             .kernels()
             .map(|name| (name.to_owned(), module.kernel(name).unwrap()))
             .collect();
-        Self { gpu: gpu.clone(), target, ptx, kernels }
+        Self { gpu: gpu.clone(), target, ptx, module, kernels }
     }
 
     pub(crate) fn kernel(&self, name: &str) -> &Kernel {

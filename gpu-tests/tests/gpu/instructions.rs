@@ -13,8 +13,7 @@ mod kernels;
 fn the_test_bed_does_what_a_gpu_does() {
     const THREADS: usize = 4 * 64;
     let on_cpu: Vec<kernels::Record> = bytemuck::zeroed_vec(THREADS);
-    // SAFETY: each thread calls the kernel once.
-    cpu::launch((2, 2, 1), (8, 4, 2), || unsafe { kernels::record(&on_cpu) });
+    cpu::launch((2, 2, 1), (8, 4, 2), kernels::record(&on_cpu));
     let on_cpu: Vec<_> = on_cpu.into_iter().map(|record| record.map(Atomic::into_inner)).collect();
 
     on_each_target("instructions", |rig| {

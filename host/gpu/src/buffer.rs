@@ -5,6 +5,7 @@ use cudarc::driver::{
     CudaSlice, CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDrop, result,
     sys::{CUdeviceptr, CUresult},
 };
+use warplock_device::launch::Contents;
 
 use crate::{Error, Gpu, Result};
 
@@ -95,17 +96,18 @@ impl<T> Buffer<T> {
         unsafe { self.download(self.len) }
     }
 
-    /// Copies the elements to the host.
+    /// Copies the elements to the host. Of an atomic or a lock, that is the value in it.
     ///
     /// # Errors
     ///
     /// Whatever the driver reports.
-    pub fn to_vec(&self) -> Result<Vec<T>>
+    pub fn to_vec(&self) -> Result<Vec<T::Value>>
     where
-        T: Copy,
+        T: Contents,
     {
-        // SAFETY: the buffer holds `len` valid elements, and they are `Copy`.
-        unsafe { self.download(self.len) }
+        // SAFETY: the buffer holds `len` valid elements, of which `Contents` allows a copy.
+        let elements = unsafe { self.download::<T>(self.len) }?;
+        Ok(T::into_values(elements))
     }
 
     /// Copies the bytes to the host as plain values of another type, as many as fit.
@@ -118,16 +120,16 @@ impl<T> Buffer<T> {
         unsafe { self.download(self.num_bytes().checked_div(size_of::<U>()).unwrap_or(0)) }
     }
 
-    /// Overwrites the first elements with `values`.
+    /// Overwrites the first elements with `values`, or with atomics or unlocked locks that hold them.
     ///
     /// # Errors
     ///
     /// [`Error::OutOfBounds`] if there are too many, or whatever the driver reports.
-    pub fn write(&mut self, values: &[T]) -> Result<()>
+    pub fn write(&mut self, values: &[T::Value]) -> Result<()>
     where
-        T: Copy,
+        T: Contents,
     {
-        self.overwrite(values)
+        self.overwrite(&T::from_values(values))
     }
 
     /// Sets every byte to zero.

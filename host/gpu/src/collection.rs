@@ -131,8 +131,8 @@ impl<T> HeapList<T> {
     /// The host cannot read the heap, so it needs a kernel for the list's type:
     ///
     /// ```text
-    /// #[unsafe(no_mangle)]
-    /// pub extern "ptx-kernel" fn copy_out(list: &List<u32, Heap>, out: &List<u32>) {
+    /// #[kernel]
+    /// pub fn copy_out(list: &List<u32, Heap>, out: &List<u32>) {
     ///     let _ = list.drain_into(out);
     /// }
     /// ```

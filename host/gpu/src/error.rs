@@ -40,6 +40,30 @@ pub enum Error {
     )]
     #[non_exhaustive]
     ArgumentSize { kernel: String, position: usize, expected: usize, given: usize },
+    #[error(
+        "the module's `{0}` is not a `#[kernel]` with the parameters that this program knows: build both again"
+    )]
+    OtherSignature(String),
+    #[error(
+        "argument {position} of `{kernel}` has {given} element(s), but the kernel takes {expected}"
+    )]
+    #[non_exhaustive]
+    ArgumentLength { kernel: String, position: usize, expected: usize, given: usize },
+    #[error(
+        "argument {position} of `{kernel}` has {len} elements, which are not whole rows of {width}"
+    )]
+    #[non_exhaustive]
+    ArgumentWidth { kernel: String, position: usize, len: usize, width: usize },
+    #[error("`{0}` takes a block of any size: give one with `.block(threads)`")]
+    NoBlock(String),
+    #[error("`{kernel}` takes a block of {own}, not {given}")]
+    #[non_exhaustive]
+    WrongBlock { kernel: String, given: Dim, own: Dim },
+    #[error(
+        "the driver refuses a block of {given} for `{kernel}`: give it the block that it was compiled for"
+    )]
+    #[non_exhaustive]
+    RefusedBlock { kernel: String, given: Dim },
     #[error("a {what} of {given} cannot be launched: each side must be from 1 up to {most}")]
     #[non_exhaustive]
     Shape { what: &'static str, given: Dim, most: Dim },

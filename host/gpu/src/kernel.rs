@@ -1,4 +1,7 @@
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
 
 use cudarc::{
     driver::{
@@ -20,6 +23,8 @@ use crate::{
 /// Code that is loaded on a GPU.
 #[derive(Clone, Debug)]
 pub struct Module {
+    /// The kernels of typed launches, by their signatures. They come first, so that `code` is dropped last.
+    pub(crate) launched: Arc<Mutex<HashMap<&'static str, Kernel>>>,
     code: Arc<Code>,
 }
 
@@ -68,11 +73,22 @@ impl Gpu {
         let has_marker = module.get_global(cooperation::MARKER, self.stream()).is_ok();
         let cooperation = Cooperation::of(image, has_marker);
         let mailbox = Mailbox::connect(self, &module)?;
-        Ok(Module { code: Arc::new(Code { module, mailbox, cooperation }) })
+        Ok(Module {
+            launched: Arc::default(),
+            code: Arc::new(Code { module, mailbox, cooperation }),
+        })
     }
 }
 
 impl Module {
+    pub(crate) fn gpu(&self) -> &Gpu {
+        &self.code.module.gpu
+    }
+
+    pub(crate) fn has_global(&self, symbol: &str) -> bool {
+        self.code.module.get_global(symbol, self.gpu().stream()).is_ok()
+    }
+
     /// The kernel with this symbol.
     ///
     /// # Errors

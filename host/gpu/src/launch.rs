@@ -1,49 +1,78 @@
 use std::{
+    borrow::Cow,
     ffi::c_void,
     fmt,
+    marker::PhantomData,
+    mem::MaybeUninit,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use bytemuck::NoUninit;
-use cudarc::driver::{DevicePtr, SyncOnDrop, sys::CUevent_flags};
+use cudarc::driver::{CudaStream, DevicePtr, SyncOnDrop, sys::CUevent_flags};
+use warplock_device::launch::Bytes;
 
 use crate::{Dim, Error, Kernel, Outcome, Result, Running, buffer, queue, shape::Shape};
 
-/// A launch that is being described. Give the arguments in order, then [`run`](Self::run),
-/// [`watch`](Self::watch) or [`spawn`](Self::spawn) it.
+/// A launch that is being described. End it with `run`, `watch` or `spawn`.
+///
+/// One from [`Module::launch`](crate::Module::launch) is [`Typed`](crate::Typed), and has its arguments. One from
+/// [`Kernel::launch`] is given them in order, and is `unsafe` to start.
 #[must_use = "nothing is launched before `run`, `watch` or `spawn`"]
-pub struct Launch<'a> {
-    kernel: &'a Kernel,
-    shape: Shape,
-    arguments: Vec<Vec<u8>>,
+pub struct Launch<'a, Arguments = Untyped> {
+    pub(crate) kernel: Cow<'a, Kernel>,
+    stream: &'a CudaStream,
+    pub(crate) shape: Shape,
+    pub(crate) arguments: Vec<Bytes>,
     /// `cudarc` orders other streams' use of a slice after this launch when its guard is dropped.
     guards: Vec<SyncOnDrop<'a>>,
     deadline: Duration,
+    checked_as: PhantomData<Arguments>,
 }
 
+/// Marks a [`Launch`] of whose arguments only the count and the sizes are checked.
+#[derive(Debug)]
+pub enum Untyped {}
+
 impl Kernel {
-    /// Begins to describe a launch of `grid` blocks of `block` threads.
+    /// Begins to describe a launch of `grid` blocks of `block` threads, for a kernel in any language. A `#[kernel]` has
+    /// a safe way: [`Module::launch`](crate::Module::launch).
     ///
     /// It is [`cooperative`](Launch::cooperative) if the kernel uses `GridBarrier`.
     pub fn launch(&self, grid: impl Into<Dim>, block: impl Into<Dim>) -> Launch<'_> {
-        Launch {
-            kernel: self,
-            shape: Shape {
-                grid: grid.into(),
-                block: block.into(),
-                cluster: None,
-                shared_memory: 0,
-                is_cooperative: self.has_grid_barrier,
-            },
-            arguments: Vec::new(),
-            guards: Vec::new(),
-            deadline: Duration::MAX,
-        }
+        Launch::new(Cow::Borrowed(self), self.gpu.stream(), grid.into()).block(block)
     }
 }
 
 impl<'a> Launch<'a> {
+    /// `stream` is that of the kernel's `Gpu`.
+    pub(crate) fn new(kernel: Cow<'a, Kernel>, stream: &'a CudaStream, grid: Dim) -> Self {
+        let is_cooperative = kernel.has_grid_barrier;
+        let shape = Shape {
+            grid,
+            block: None,
+            own_block: None,
+            cluster: None,
+            shared_memory: 0,
+            is_cooperative,
+        };
+        let (arguments, guards) = (Vec::new(), Vec::new());
+        Self {
+            kernel,
+            stream,
+            shape,
+            arguments,
+            guards,
+            deadline: Duration::MAX,
+            checked_as: PhantomData,
+        }
+    }
+
+    pub(crate) fn checked_as<Arguments>(self) -> Launch<'a, Arguments> {
+        let Self { kernel, stream, shape, arguments, guards, deadline, .. } = self;
+        Launch { kernel, stream, shape, arguments, guards, deadline, checked_as: PhantomData }
+    }
+
     /// Passes a value: a number, an array or a plain struct.
     pub fn value<T: NoUninit>(self, value: T) -> Self {
         self.bytes(bytemuck::bytes_of(&value))
@@ -51,7 +80,7 @@ impl<'a> Launch<'a> {
 
     /// Passes one parameter whose type is known only at run time.
     pub fn bytes(mut self, bytes: &[u8]) -> Self {
-        self.arguments.push(bytes.into());
+        self.arguments.push(Bytes(bytes.iter().copied().map(MaybeUninit::new).collect()));
         self
     }
 
@@ -66,43 +95,6 @@ impl<'a> Launch<'a> {
     pub fn slice<T>(mut self, buffer: &'a impl DevicePtr<T>) -> Self {
         let address = self.borrow(buffer);
         self.value([address, buffer.len() as u64])
-    }
-
-    /// Gives each block this many bytes of dynamic shared memory.
-    pub fn shared_memory(mut self, bytes: u32) -> Self {
-        self.shape.shared_memory = bytes;
-        self
-    }
-
-    /// Groups the blocks in clusters of this size, which must divide the grid. It needs `sm_90` or later.
-    /// A kernel that was compiled for a size gets that without this call.
-    pub fn cluster(mut self, blocks: impl Into<Dim>) -> Self {
-        self.shape.cluster = Some(blocks.into());
-        self
-    }
-
-    /// Makes all blocks resident at once, as a barrier across the grid needs. A grid too large for that is
-    /// refused with [`Error::NotResident`].
-    ///
-    /// A kernel that uses `GridBarrier` gets that without this call.
-    pub fn cooperative(mut self) -> Self {
-        self.shape.is_cooperative = true;
-        self
-    }
-
-    /// Allows a grid of any size, for a kernel that is wrongly taken to use `GridBarrier`.
-    ///
-    /// All kernels of a module are taken to if it waits at one in a function that is not inlined, or
-    /// anywhere in a compressed fatbin or in a cubin that was built without `-lineinfo`.
-    pub fn non_cooperative(mut self) -> Self {
-        self.shape.is_cooperative = false;
-        self
-    }
-
-    /// Stops waiting for the kernel this long after its launch. Without a deadline, the wait has no end.
-    pub fn deadline(mut self, deadline: Duration) -> Self {
-        self.deadline = deadline;
-        self
     }
 
     /// Runs the kernel to its end, and returns the time that it took on the GPU.
@@ -149,35 +141,97 @@ impl<'a> Launch<'a> {
     /// # Safety
     ///
     /// As for [`watch`](Self::watch).
-    pub unsafe fn spawn(mut self) -> Result<Running<'a>> {
-        let kernel = self.kernel;
+    pub unsafe fn spawn(self) -> Result<Running<'a>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.start() }
+    }
+
+    /// The address of `buffer`, which is the kernel's until it ends.
+    pub(crate) fn borrow<T>(&mut self, buffer: &'a impl DevicePtr<T>) -> u64 {
+        let (address, guard) = buffer::for_kernel(buffer, self.stream);
+        self.guards.push(guard);
+        address
+    }
+}
+
+impl<'a, Arguments> Launch<'a, Arguments> {
+    /// Gives each block this many threads. A typed launch needs this call unless the kernel's `ThreadBlock` has a size.
+    pub fn block(mut self, threads: impl Into<Dim>) -> Self {
+        self.shape.block = Some(threads.into());
+        self
+    }
+
+    /// Gives each block this many bytes of dynamic shared memory.
+    pub fn shared_memory(mut self, bytes: u32) -> Self {
+        self.shape.shared_memory = bytes;
+        self
+    }
+
+    /// Groups the blocks in clusters of this size, which must divide the grid. It needs `sm_90` or later.
+    /// A kernel that was compiled for a size gets that without this call.
+    pub fn cluster(mut self, blocks: impl Into<Dim>) -> Self {
+        self.shape.cluster = Some(blocks.into());
+        self
+    }
+
+    /// Makes all blocks resident at once, as a barrier across the grid needs. A grid too large for that is
+    /// refused with [`Error::NotResident`].
+    ///
+    /// A kernel that uses `GridBarrier` gets that without this call.
+    pub fn cooperative(mut self) -> Self {
+        self.shape.is_cooperative = true;
+        self
+    }
+
+    /// Allows a grid of any size, for a kernel that is wrongly taken to use `GridBarrier`.
+    ///
+    /// All kernels of a module are taken to if it waits at one in a function that is not inlined, or
+    /// anywhere in a compressed fatbin or in a cubin that was built without `-lineinfo`.
+    pub fn non_cooperative(mut self) -> Self {
+        self.shape.is_cooperative = false;
+        self
+    }
+
+    /// Stops waiting for the kernel this long after its launch. Without a deadline, the wait has no end.
+    pub fn deadline(mut self, deadline: Duration) -> Self {
+        self.deadline = deadline;
+        self
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Launch::watch`].
+    pub(crate) unsafe fn start(mut self) -> Result<Running<'a>> {
+        let kernel = &*self.kernel;
         let stream = kernel.gpu.ready()?;
-        check_arguments(kernel.name(), kernel.parameter_sizes(), &self.arguments)?;
+        let sizes: Vec<_> = self.arguments.iter().map(|bytes| bytes.0.len()).collect();
+        check_arguments(kernel.name(), kernel.parameter_sizes(), &sizes)?;
         self.shape.prepare(kernel)?;
 
         let mut pointers: Vec<*mut c_void> =
-            self.arguments.iter_mut().map(|bytes| bytes.as_mut_ptr().cast()).collect();
+            self.arguments.iter_mut().map(|bytes| bytes.0.as_mut_ptr().cast()).collect();
         let event = || stream.context().new_event(Some(CUevent_flags::CU_EVENT_DEFAULT));
         let (start, end) = (event()?, Arc::new(event()?));
         // Or another thread's kernel could come between the two events.
-        let _queue = kernel.gpu.queue();
+        let turn = kernel.gpu.queue();
         start.record(stream)?;
         // SAFETY: there is one pointer for each parameter, to as many bytes as it has. The caller vouches
         // for what they mean.
         unsafe { self.shape.launch(kernel, &mut pointers) }?;
         end.record(stream).map_err(|cause| kernel.fault(cause))?;
         queue::launched(stream, Arc::clone(&end));
-        Ok(Running { kernel, start, end, since: Instant::now(), deadline: self.deadline })
-    }
-
-    fn borrow<T>(&mut self, buffer: &'a impl DevicePtr<T>) -> u64 {
-        let (address, guard) = buffer::for_kernel(buffer, self.kernel.gpu.stream());
-        self.guards.push(guard);
-        address
+        drop((self.guards, turn));
+        Ok(Running {
+            kernel: self.kernel,
+            start,
+            end,
+            since: Instant::now(),
+            deadline: self.deadline,
+        })
     }
 }
 
-impl fmt::Debug for Launch<'_> {
+impl<Arguments> fmt::Debug for Launch<'_, Arguments> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Launch")
             .field("kernel", &self.kernel.name())
@@ -187,7 +241,7 @@ impl fmt::Debug for Launch<'_> {
     }
 }
 
-fn check_arguments(kernel: &str, sizes: &[usize], arguments: &[Vec<u8>]) -> Result<()> {
+fn check_arguments(kernel: &str, sizes: &[usize], arguments: &[usize]) -> Result<()> {
     if sizes.len() != arguments.len() {
         return Err(Error::ArgumentCount {
             kernel: kernel.into(),
@@ -195,9 +249,7 @@ fn check_arguments(kernel: &str, sizes: &[usize], arguments: &[Vec<u8>]) -> Resu
             given: arguments.len(),
         });
     }
-    for (position, (&expected, given)) in
-        (1..).zip(sizes.iter().zip(arguments.iter().map(Vec::len)))
-    {
+    for (position, (&expected, &given)) in (1..).zip(sizes.iter().zip(arguments)) {
         if expected != given {
             return Err(Error::ArgumentSize { kernel: kernel.into(), position, expected, given });
         }
@@ -210,8 +262,7 @@ mod tests {
     use super::*;
 
     fn complaint(sizes: &[usize], given: &[usize]) -> Option<String> {
-        let arguments: Vec<_> = given.iter().map(|&size| vec![0; size]).collect();
-        check_arguments("k", sizes, &arguments).err().map(|error| error.to_string())
+        check_arguments("k", sizes, given).err().map(|error| error.to_string())
     }
 
     #[test]

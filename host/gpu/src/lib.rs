@@ -4,6 +4,8 @@
 //! [`Launch::buffer`] takes `cudarc`'s slices. It needs the NVIDIA driver when it runs and nothing when it
 //! is built.
 //!
+//! [`Module::launch`] runs a `#[kernel]` with no `unsafe`. Any other kernel is launched by its name:
+//!
 //! ```no_run
 //! use std::time::Duration;
 //! use warplock_gpu::Gpu;
@@ -20,6 +22,7 @@
 //! # }
 //! ```
 
+mod argument;
 mod buffer;
 mod checked;
 mod collection;
@@ -36,6 +39,7 @@ mod queue;
 mod running;
 mod shape;
 mod stall;
+mod typed;
 mod watchdog;
 
 pub use cudarc;
@@ -47,10 +51,11 @@ pub use crate::{
     error::{Error, Result},
     gpu::Gpu,
     kernel::{Kernel, Module},
-    launch::Launch,
+    launch::{Launch, Untyped},
     mapped::Mapped,
     phases::Appended,
     running::{Outcome, Running},
     stall::Stall,
+    typed::Typed,
     watchdog::Watchdog,
 };

@@ -1,6 +1,7 @@
 //! A kernel between its launch and its end.
 
 use std::{
+    borrow::Cow,
     sync::Arc,
     thread,
     time::{Duration, Instant},
@@ -30,7 +31,7 @@ pub enum Outcome<'a> {
 #[derive(Debug)]
 #[must_use = "only `join` or `watch` tells whether the kernel failed"]
 pub struct Running<'a> {
-    pub(crate) kernel: &'a Kernel,
+    pub(crate) kernel: Cow<'a, Kernel>,
     pub(crate) start: CudaEvent,
     pub(crate) end: Arc<CudaEvent>,
     pub(crate) since: Instant,

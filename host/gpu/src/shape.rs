@@ -19,7 +19,9 @@ const PORTABLE_CLUSTER: u64 = 8;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shape {
     pub(crate) grid: Dim,
-    pub(crate) block: Dim,
+    pub(crate) block: Option<Dim>,
+    /// The only block that the kernel takes, where that is known.
+    pub(crate) own_block: Option<Dim>,
     pub(crate) cluster: Option<Dim>,
     pub(crate) shared_memory: u32,
     pub(crate) is_cooperative: bool,
@@ -30,15 +32,22 @@ impl Shape {
     pub(crate) fn prepare(&self, kernel: &Kernel) -> Result<()> {
         let Kernel { gpu, most_threads, most_shared_memory, .. } = kernel;
         let name = || kernel.name().to_owned();
+        let block = match (self.block, self.own_block) {
+            (None, _) => return Err(Error::NoBlock(name())),
+            (Some(given), Some(own)) if given != own => {
+                return Err(Error::WrongBlock { kernel: name(), given, own });
+            }
+            (Some(block), _) => block,
+        };
         for (what, given, most) in
-            [("grid", self.grid, gpu.0.largest_grid), ("block", self.block, gpu.0.largest_block)]
+            [("grid", self.grid, gpu.0.largest_grid), ("block", block, gpu.0.largest_block)]
         {
             if !given.fits(most) {
                 return Err(Error::Shape { what, given, most });
             }
         }
-        if self.block.count() > u64::from(*most_threads) {
-            let (given, most) = (self.block.count(), *most_threads);
+        if block.count() > u64::from(*most_threads) {
+            let (given, most) = (block.count(), *most_threads);
             return Err(Error::BlockTooLarge { kernel: name(), given, most });
         }
         if self.shared_memory > *most_shared_memory {
@@ -50,7 +59,7 @@ impl Shape {
         let largest = match self.cluster.or(kernel.own_cluster) {
             Some(cluster) => self.resident_in_clusters(kernel, cluster)?,
             None if self.is_cooperative => {
-                kernel.largest_resident_grid(self.block, self.shared_memory)?
+                kernel.largest_resident_grid(block, self.shared_memory)?
             }
             None => return Ok(()),
         };
@@ -107,7 +116,13 @@ impl Shape {
         let launched = self.describe(kernel, |config| unsafe {
             sys::cuLaunchKernelEx(config, function, arguments.as_mut_ptr(), ptr::null_mut())
         });
-        Ok(launched.result()?)
+        match (launched, self.block) {
+            // `prepare` has checked all else. The driver does not tell which block a kernel was compiled for.
+            (sys::CUresult::CUDA_ERROR_INVALID_VALUE, Some(given)) => {
+                Err(Error::RefusedBlock { kernel: kernel.name().into(), given })
+            }
+            _ => Ok(launched.result()?),
+        }
     }
 
     fn describe<R>(&self, kernel: &Kernel, call: impl FnOnce(&CUlaunchConfig) -> R) -> R {
@@ -126,7 +141,7 @@ impl Shape {
             attribute
         });
         let mut attributes: Vec<_> = cooperative.into_iter().chain(cluster).collect();
-        let (Dim(grid), Dim(block)) = (self.grid, self.block);
+        let (Dim(grid), Dim(block)) = (self.grid, self.block.unwrap_or(Dim([0; 3])));
         call(&CUlaunchConfig {
             gridDimX: grid[0],
             gridDimY: grid[1],

@@ -12,7 +12,7 @@ use std::{
 use bytemuck::Pod;
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr, PinnedHostSlice, result};
 
-use crate::{Error, Gpu, Result, Running, buffer};
+use crate::{Error, Gpu, Kernel, Result, Running, buffer};
 
 const STAGING_BYTES: usize = 64 << 10;
 
@@ -147,7 +147,7 @@ impl Drop for Stall<'_> {
     fn drop(&mut self) {
         // Closing the context would wait for the kernel, perhaps for ever.
         if matches!(self.0.is_finished(), Ok(false)) {
-            mem::forget(self.0.kernel.clone());
+            mem::forget(Kernel::clone(&self.0.kernel));
         }
     }
 }

@@ -78,7 +78,7 @@ fn the_stack_costs_one_test_and_none_where_the_space_is_known() {
         kernel("unknown_loop", "a: &&Atomic<u32>", &format!("a.{looped}")),
         kernel("global", "a: &Atomic<u32>", &format!("a.{native}; a.{looped}")),
         kernel("local", "i: usize, out: &mut u32", &format!("*out = [1, 2].map(Atomic::<u32>::new)[i].{native}")),
-        format!("warplock_device::kernel! {{ pub fn shared() {{ shared a: Atomic<u32, Block>; a.{native}; a.{looped}; }} }}"),
+        format!("#[warplock_device::kernel] pub fn shared(#[shared] a: &Atomic<u32, Block>) {{ a.{native}; a.{looped}; }}"),
     ].concat());
     let toolchain = Toolchain::new().unwrap();
     for name in ["compute_52:sm_75", "sm_90"] {

@@ -9,7 +9,7 @@ use core::fmt;
 
 use bytemuck::Zeroable;
 
-pub use self::cache::{Cache, Combiner};
+pub use self::cache::Cache;
 pub use self::iter::IntoIter;
 pub use self::key::Key;
 use self::slots::Slots;

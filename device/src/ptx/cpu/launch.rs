@@ -9,6 +9,27 @@ use std::vec::Vec;
 use super::thread::{Cluster, Grid, Place, Thread};
 use crate::ptx::Dim3;
 
+/// What the test bed can launch: the [`Call`](crate::launch::Call) of a kernel, or a closure that each thread runs.
+pub trait Runnable: Sync {
+    /// The size of a cluster, if it has one of its own.
+    #[doc(hidden)]
+    fn cluster(&self) -> Option<u32> {
+        None
+    }
+
+    /// # Safety
+    ///
+    /// Every thread of one launch makes this call, once.
+    #[doc(hidden)]
+    unsafe fn run_thread(&self);
+}
+
+impl<F: Fn() + Sync> Runnable for F {
+    unsafe fn run_thread(&self) {
+        self();
+    }
+}
+
 /// Runs `kernel` on a thread for each of `grid` blocks of `block` threads, all at once, and waits for them.
 ///
 /// ```
@@ -25,7 +46,7 @@ use crate::ptx::Dim3;
 ///
 /// If a thread does, which also ends the others where they wait, or if threads wait for each other
 /// at different warp instructions or barriers.
-pub fn launch(grid: impl Into<Dim3>, block: impl Into<Dim3>, kernel: impl Fn() + Sync) {
+pub fn launch(grid: impl Into<Dim3>, block: impl Into<Dim3>, kernel: impl Runnable) {
     Launch::new(grid, block).run(kernel);
 }
 
@@ -55,7 +76,7 @@ impl Launch {
         Self { grid, block, cluster: 1, shared_memory: 0, is_legacy: false }
     }
 
-    /// Puts the blocks in clusters of this many, along x.
+    /// Puts the blocks in clusters of this many, along x. A kernel that states a size gets that without this call.
     pub fn cluster(self, blocks: u32) -> Self {
         Self { cluster: blocks, ..self }
     }
@@ -79,7 +100,11 @@ impl Launch {
     /// # Panics
     ///
     /// As [`launch`] does, and if the grid is not a whole number of clusters.
-    pub fn run(self, kernel: impl Fn() + Sync) {
+    #[expect(clippy::needless_pass_by_value, reason = "a call's outputs are lent to one launch")]
+    pub fn run(mut self, kernel: impl Runnable) {
+        if self.cluster == 1 {
+            self.cluster = kernel.cluster().unwrap_or(1);
+        }
         assert!(
             self.cluster > 0 && self.grid.x.is_multiple_of(self.cluster),
             "a grid of {} is not a whole number of clusters of {}",
@@ -91,7 +116,9 @@ impl Launch {
         let run = |thread: Thread| {
             start.wait();
             thread.run(|| {
-                let outcome = panic::catch_unwind(AssertUnwindSafe(&kernel));
+                // SAFETY: this is one of the launch's threads.
+                let outcome =
+                    panic::catch_unwind(AssertUnwindSafe(|| unsafe { kernel.run_thread() }));
                 let is_first_failure = outcome.is_err() && !grid.has_failed.swap(true, Relaxed);
                 outcome.err().filter(|_| is_first_failure)
             })

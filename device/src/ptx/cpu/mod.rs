@@ -29,7 +29,7 @@ pub(super) mod warp;
 
 #[cfg(loom)]
 pub use cell::model;
-pub use launch::{Launch, launch};
+pub use launch::{Launch, Runnable, launch};
 pub(super) use thread::{is_legacy, place};
 
 /// How long a thread waits at one instruction before the launch is taken to be deadlocked.

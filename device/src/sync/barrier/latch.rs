@@ -90,12 +90,11 @@ impl<S: Scope> Latch<S> {
 }
 
 // SAFETY: the first thread initialises it, in the shared memory that it stays in.
-unsafe impl<S: Scope> Shared<u32> for Latch<S> {
-    type Storage = Self;
-    type Handle<'a> = &'a Self;
+unsafe impl<'a, S: Scope> Shared<'a, u32> for &'a Latch<S> {
+    type Storage = Latch<S>;
 
     #[inline(always)]
-    unsafe fn prepare(storage: *mut Self, count: u32) {
+    unsafe fn prepare(storage: *mut Latch<S>, count: u32) {
         if ptx::thread_rank() == 0 {
             // SAFETY: the caller's promise.
             unsafe {
@@ -109,7 +108,7 @@ unsafe impl<S: Scope> Shared<u32> for Latch<S> {
     }
 
     #[inline(always)]
-    unsafe fn open<'a>(storage: *mut Self) -> &'a Self {
+    unsafe fn open(storage: *mut Latch<S>, _: u32, _: &'a ()) -> Self {
         // SAFETY: it has been initialised.
         unsafe { &*storage }
     }

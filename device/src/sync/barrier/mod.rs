@@ -21,7 +21,7 @@ pub use participant::Participant;
 /// the next phase only when it knows that this one is over, and waits for a phase before the next ends. Where each
 /// thread of a block takes part, a [`Participant`] sees to all that, and to the count.
 ///
-/// A `Barrier<Block>` is declared in a [`kernel!`](crate::kernel!), and from `sm_80` on is the hardware's mbarrier. The
+/// A `Barrier<Block>` is a `#[shared(count = N)]` parameter of a [`kernel`](crate::kernel), and from `sm_80` on is the hardware's mbarrier. The
 /// wider scopes can be anywhere, and count with an atomic. Those who are waited for must be running: blocks that do
 /// not fit on the GPU start only when others end.
 ///
@@ -132,12 +132,11 @@ impl<S: Scope> Barrier<S> {
 }
 
 // SAFETY: the first thread initialises it, in the shared memory that it stays in.
-unsafe impl<S: Scope> Shared<u32> for Barrier<S> {
-    type Storage = Self;
-    type Handle<'a> = &'a Self;
+unsafe impl<'a, S: Scope> Shared<'a, u32> for &'a Barrier<S> {
+    type Storage = Barrier<S>;
 
     #[inline(always)]
-    unsafe fn prepare(storage: *mut Self, count: u32) {
+    unsafe fn prepare(storage: *mut Barrier<S>, count: u32) {
         if ptx::thread_rank() == 0 {
             // SAFETY: the caller's promise.
             unsafe {
@@ -148,7 +147,7 @@ unsafe impl<S: Scope> Shared<u32> for Barrier<S> {
     }
 
     #[inline(always)]
-    unsafe fn open<'a>(storage: *mut Self) -> &'a Self {
+    unsafe fn open(storage: *mut Barrier<S>, _: u32, _: &'a ()) -> Self {
         // SAFETY: it has been initialised.
         unsafe { &*storage }
     }

@@ -7,32 +7,31 @@ use crate::atomic::Block;
 use crate::entry::Shared;
 use crate::ptx::{self, HasIndependentLanes, Target};
 
-/// One thread's part in a barrier for its block, as `shared name: Barrier<Block>;` gives it in a
-/// [`kernel!`](crate::kernel!). It needs `sm_70`.
+/// One thread's part in a barrier for its block, which is a `#[shared]` parameter of a [`kernel`](crate::kernel).
+/// It needs `sm_70`.
 ///
 /// Each thread has one, and arrives with it once in each phase. When it is dropped, as at an early `return`, the
 /// barrier stops counting on that thread. So the threads that meet need not be whole warps, nor at the same call.
 ///
 /// ```
 /// use warplock_device::atomic::{Atomic, Block, Ordering::Relaxed};
-/// use warplock_device::{kernel, ptx, sync::Barrier};
+/// use warplock_device::{kernel, ptx, sync::Participant};
 ///
-/// kernel! {
-///     pub fn meet(threads: u32) {
-///         shared barrier: Barrier<Block>;
-///         shared arrived: Atomic<u32, Block>;
-///
-///         if ptx::thread_rank() >= threads {
-///             return;
-///         }
-///         arrived.store_add(1, Relaxed);
-///         barrier.sync();
-///         assert_eq!(arrived.load(Relaxed), threads);
+/// #[kernel]
+/// pub fn meet(
+///     threads: u32,
+///     #[shared] mut barrier: Participant,
+///     #[shared] arrived: &Atomic<u32, Block>,
+/// ) {
+///     if ptx::thread_rank() >= threads {
+///         return;
 ///     }
+///     arrived.store_add(1, Relaxed);
+///     barrier.sync();
+///     assert_eq!(arrived.load(Relaxed), threads);
 /// }
 ///
-/// // SAFETY: each thread calls the kernel once, with the same arguments.
-/// ptx::cpu::launch(1, 8, || unsafe { meet(5) });
+/// ptx::cpu::launch(1, 8, meet(5));
 /// ```
 #[derive(Debug)]
 pub struct Participant<'a> {
@@ -76,20 +75,18 @@ impl Drop for Participant<'_> {
 }
 
 // SAFETY: it is a barrier with a count, and each thread opens it once.
-unsafe impl Shared for Barrier<Block> {
-    type Storage = Self;
-    type Handle<'a> = Participant<'a>;
+unsafe impl<'a> Shared<'a> for Participant<'a> {
+    type Storage = Barrier<Block>;
 
     #[inline(always)]
-    unsafe fn prepare(storage: *mut Self, (): ()) {
+    unsafe fn prepare(storage: *mut Barrier<Block>, (): ()) {
         // SAFETY: the caller's promise.
-        unsafe { <Self as Shared<u32>>::prepare(storage, ptx::block_dim().count() as u32) }
+        unsafe { <&Barrier<Block>>::prepare(storage, ptx::block_dim().count() as u32) }
     }
 
     #[inline(always)]
-    unsafe fn open<'a>(storage: *mut Self) -> Participant<'a> {
+    unsafe fn open(storage: *mut Barrier<Block>, (): (), _: &'a ()) -> Self {
         // SAFETY: it has been initialised.
-        let barrier = unsafe { &*storage };
-        Participant { barrier, is_odd: false, stays_in_its_block: PhantomData }
+        Self { barrier: unsafe { &*storage }, is_odd: false, stays_in_its_block: PhantomData }
     }
 }

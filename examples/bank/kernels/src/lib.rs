@@ -1,13 +1,14 @@
-//! The bank's kernel. The crate builds for the host too, which so gets the very same types.
+//! The bank's kernel. The crate builds for the host too, which so gets the very same types, and a launcher.
 
 #![no_std]
-#![cfg_attr(target_arch = "nvptx64", feature(abi_ptx))]
+
+use warplock_device::{Portable, kernel, ptx, sync::Mutex};
 
 /// How many accounts the bank has.
 pub const ACCOUNTS: usize = 8;
 
 /// The two fields change together, which no single atomic instruction could do.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Portable)]
 #[repr(C)]
 pub struct Account {
     /// What it holds, in cents.
@@ -25,7 +26,7 @@ impl Account {
 }
 
 /// A payment into an account.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Portable)]
 #[repr(C)]
 pub struct Deposit {
     /// The index of the account.
@@ -34,22 +35,10 @@ pub struct Deposit {
     pub cents: u32,
 }
 
-#[cfg(target_arch = "nvptx64")]
-mod gpu {
-    use warplock_device::{ptx, sync::Mutex};
-
-    use super::{ACCOUNTS, Account, Deposit};
-
-    /// Each thread makes one deposit, and `bonus` is added to it.
-    #[unsafe(no_mangle)]
-    #[expect(improper_ctypes_definitions, reason = "a slice is passed as a pointer and a length")]
-    extern "ptx-kernel" fn deposit(
-        accounts: &[Mutex<Account>; ACCOUNTS],
-        deposits: &[Deposit],
-        bonus: u32,
-    ) {
-        if let Some(&Deposit { account, cents }) = deposits.get(ptx::grid_thread_rank()) {
-            accounts[account as usize].with(|account| account.credit(cents + bonus));
-        }
+/// Each thread makes one deposit, and `bonus` is added to it.
+#[kernel]
+pub fn deposit(accounts: &[Mutex<Account>; ACCOUNTS], deposits: &[Deposit], bonus: u32) {
+    if let Some(&Deposit { account, cents }) = deposits.get(ptx::grid_thread_rank()) {
+        accounts[account as usize].with(|account| account.credit(cents + bonus));
     }
 }

@@ -14,8 +14,7 @@ fn run_and_check(kernel: Kernel, job: &Job, grid: u32, block: u32) {
     let words: [u64; 128] = bytemuck::pod_read_unaligned(&job.memory);
     let memory = Memory(words.map(Atomic::new));
     let olds: Vec<[Atomic<u64>; 2]> = bytemuck::zeroed_vec(job.steps.len());
-    // SAFETY: each thread calls the kernel once.
-    cpu::launch(grid, block, || unsafe { kernel(&memory, job.space, &job.steps, &olds) });
+    cpu::launch(grid, block, kernel(&memory, job.space, &job.steps, &olds));
     let outcome = Outcome {
         memory: bytemuck::bytes_of(&memory.0.map(Atomic::into_inner)).to_vec(),
         olds: olds

@@ -8,7 +8,7 @@ mod kernels;
 on_both!("clusters": a_block_keeps_its_memory_until_its_cluster_is_done);
 
 fn a_block_keeps_its_memory_until_its_cluster_is_done(machine: &Machine<'_>) {
-    let shape = Shape { cluster: 3, shared_memory: 160, ..Shape::new(machine.grid(6), 40) };
+    let shape = Shape { shared_memory: 160, ..Shape::new(machine.grid(6), 40) };
     let values = random(shape.threads());
     let records = machine.run(named!(neighbours), shape, &values);
     for (records, values) in records.chunks(120).zip(values.chunks(120)) {

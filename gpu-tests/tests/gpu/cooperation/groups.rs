@@ -160,7 +160,7 @@ fn the_driver_refuses_a_block_that_the_kernel_does_not_take() {
             let launch = rig.launch(kernel, 1, block).shared_memory(1024);
             // SAFETY: these are the kernel's parameters.
             let error = unsafe { launch.slice(&records).slice(&values).run() }.unwrap_err();
-            println!("{error}");
+            assert!(error.to_string().contains("block"), "{error}");
             assert!(records.to_vec().unwrap().iter().all(|record| *record == [0; 16]), "{error}");
         }
     });

@@ -1,7 +1,7 @@
 //! A GPU computes what the test bed does, whose accuracy `device/tests/math.rs` measures.
 
 use itertools::{iproduct, izip};
-use warplock_device::{memory::Output, ptx::cpu};
+use warplock_device::ptx::cpu;
 
 use crate::harness::on_each_target;
 
@@ -20,9 +20,7 @@ fn each_function_gives_the_bits_that_the_test_bed_does() {
     let operands = Vec::from_iter(operands.chain((0..20_000).map(|_| [number(), number()])));
 
     let mut on_cpu: Vec<kernels::Record> = bytemuck::zeroed_vec(operands.len());
-    let output = Output::from(&mut on_cpu[..]);
-    // SAFETY: each thread calls the kernel once, with its own copy of the same arguments.
-    cpu::launch(1, 2, || unsafe { kernels::exact(output.alias(), &operands) });
+    cpu::launch(1, 2, kernels::exact(&mut on_cpu, &operands));
 
     on_each_target("math", |rig| {
         let records = rig.gpu.zeroed::<kernels::Record>(operands.len()).unwrap();

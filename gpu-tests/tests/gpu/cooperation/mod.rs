@@ -1,4 +1,4 @@
-//! What `kernel!` gives. Each test is run on a GPU and, needing none, on the CPU test bed.
+//! What `#[kernel]` gives. Each test is run on a GPU and, needing none, on the CPU test bed.
 
 /// Makes two tests of each function that takes a [`Machine`], for a file of `kernels/`.
 macro_rules! on_both {
@@ -21,7 +21,7 @@ macro_rules! on_both {
 /// A kernel's name, and its function for the test bed.
 macro_rules! named {
     ($name:ident) => {
-        (stringify!($name), kernels::$name)
+        (stringify!($name), (|records, input| kernels::$name(records, input)) as super::Launcher)
     };
 }
 
@@ -32,14 +32,18 @@ mod groups;
 mod math;
 mod phases;
 
-use warplock_device::{memory::Output, ptx::cpu};
+use warplock_device::{
+    launch::{Call, TestBed},
+    ptx::cpu,
+};
 
 use crate::harness::Rig;
 
 /// What one thread saw.
 type Record = [u32; 16];
 
-type Kernel = (&'static str, unsafe fn(Output<'_, Record>, &[u32]));
+type Launcher = for<'a> fn(&'a mut [Record], &'a [u32]) -> Call<'a, TestBed>;
+type Kernel = (&'static str, Launcher);
 
 enum Machine<'a> {
     TestBed { is_legacy: bool },
@@ -50,13 +54,12 @@ enum Machine<'a> {
 struct Shape {
     grid: u32,
     block: [u32; 3],
-    cluster: u32,
     shared_memory: u32,
 }
 
 impl Shape {
     fn new(grid: u32, threads: u32) -> Self {
-        Self { grid, block: [threads, 1, 1], cluster: 1, shared_memory: 0 }
+        Self { grid, block: [threads, 1, 1], shared_memory: 0 }
     }
 
     fn threads(self) -> usize {
@@ -72,22 +75,19 @@ impl Machine<'_> {
 
     /// Each thread's record.
     fn run(&self, (name, kernel): Kernel, shape: Shape, input: &[u32]) -> Vec<Record> {
-        let Shape { grid, block, cluster, shared_memory } = shape;
+        let Shape { grid, block, shared_memory } = shape;
         match *self {
             Self::TestBed { is_legacy } => {
                 let mut records = vec![Record::default(); shape.threads()];
-                let output = Output::from(&mut records[..]);
                 let launch = cpu::Launch::new(grid, (block[0], block[1], block[2]));
-                let launch = launch.cluster(cluster).shared_memory(shared_memory);
+                let launch = launch.shared_memory(shared_memory);
                 let launch = if is_legacy { launch.legacy() } else { launch };
-                // SAFETY: each thread calls the kernel once, with its own copy of the same arguments.
-                launch.run(|| unsafe { kernel(output.alias(), input) });
+                launch.run(kernel(&mut records, input));
                 records
             }
             Self::Gpu(rig) => {
                 let records = rig.gpu.zeroed::<Record>(shape.threads()).unwrap();
                 let input = rig.gpu.upload(input.to_vec()).unwrap();
-                // The kernel asks for its own cluster.
                 let launch = rig.launch(name, grid, block).shared_memory(shared_memory);
                 // SAFETY: all these kernels take the two slices.
                 unsafe { launch.slice(&records).slice(&input).run() }.unwrap();

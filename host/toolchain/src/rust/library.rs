@@ -7,18 +7,23 @@ use std::{
 
 use fs_err as fs;
 use include_dir::{Dir, DirEntry};
-use warplock_device::sources::LIBRARY;
+use warplock_device::sources::{LIBRARY, MACROS};
 
 use super::{EDITION, Rust, TRIPLE, diagnostics, directives};
 use crate::{Arch, Result, cache, process};
 
 const MANIFEST: &str = include_str!("dependencies.toml");
+const MACROS_MANIFEST: &str = include_str!("macros.toml");
 pub(super) const FEATURES: [&str; 1] = ["checked"];
 const DEPENDENCIES: [&str; 4] = ["bytemuck", "half", "libm", "lock_api"];
 
 /// Changes whenever the library or a dependency of it does.
 pub(super) static KEY: LazyLock<String> =
-    LazyLock::new(|| cache::key([&key_of(&LIBRARY), MANIFEST]));
+    LazyLock::new(|| cache::key([&key_of(&LIBRARY), &*DEPENDENCIES_KEY]));
+
+static DEPENDENCIES_KEY: LazyLock<String> = LazyLock::new(|| {
+    cache::key(MACROS.iter().map(|(_, text)| *text).chain([MANIFEST, MACROS_MANIFEST]))
+});
 
 fn key_of(folder: &Dir<'_>) -> String {
     cache::key(folder.entries().iter().map(|entry| match entry {
@@ -62,7 +67,7 @@ impl Rust {
 
     fn dependency_flags(&self) -> Result<Vec<String>> {
         let flags = self.portable_flags()?;
-        let key = cache::key(flags.iter().map(String::as_str).chain([MANIFEST]));
+        let key = cache::key(flags.iter().map(String::as_str).chain([DEPENDENCIES_KEY.as_str()]));
         let folder = self
             .cache
             .folder("dependencies", &key, |folder| self.build_dependencies(folder, &flags))?;
@@ -76,20 +81,26 @@ impl Rust {
                 output_folder(&folder).join(format!("lib{name}.rlib")).display()
             )
         });
-        Ok(searched.chain(named).collect())
+        let macros = folder.join("release/libwarplock_macros.so");
+        let macros = format!("--extern=warplock_macros={}", macros.display());
+        Ok(searched.chain(named).chain([macros]).collect())
     }
 
     fn build_dependencies(&self, folder: &Path, flags: &[String]) -> Result<()> {
         eprintln!("Building {} for the GPU, once.", DEPENDENCIES.join(", "));
         fs::write(folder.join("Cargo.toml"), MANIFEST)?;
         fs::write(folder.join("lib.rs"), "#![no_std]")?;
+        fs::create_dir(folder.join("macros"))?;
+        for (name, text) in MACROS.iter().chain([&("Cargo.toml", MACROS_MANIFEST)]) {
+            fs::write(folder.join("macros").join(name), text)?;
+        }
         let mut cargo = self.compiler()?.cargo(flags);
         cargo
             .current_dir(folder)
             .env("CARGO_TARGET_DIR", folder)
             .env("CARGO_BUILD_BUILD_DIR", folder);
         // Naming a package has cargo put its rlib in the output folder, under a name without a hash.
-        cargo.args(["build", "--release", "--package=dependencies"]);
+        cargo.args(["build", "--release", "--package=dependencies", "--package=warplock-macros"]);
         // These outrank the user's own configuration, which would otherwise reach every snapshot.
         let profile =
             ["debug=false", "opt-level=3", "debug-assertions=false", "overflow-checks=false"];
@@ -112,8 +123,9 @@ mod tests {
         let mut folders = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
         let lock_file =
             folders.find_map(|folder| fs::read_to_string(folder.join("Cargo.lock")).ok()).unwrap();
-        for name in DEPENDENCIES {
-            let line = MANIFEST.lines().find(|line| line.starts_with(name)).unwrap();
+        for name in DEPENDENCIES.into_iter().chain(["proc-macro2", "quote", "syn"]) {
+            let mut lines = MANIFEST.lines().chain(MACROS_MANIFEST.lines());
+            let line = lines.find(|line| line.starts_with(&format!("{name} = "))).unwrap();
             let version = line.split('"').nth(1).unwrap().trim_start_matches('=');
             assert!(
                 lock_file.contains(&format!("name = \"{name}\"\nversion = \"{version}\"")),

@@ -120,7 +120,9 @@ fn kernel_crates(folder: &Path) -> Vec<PathBuf> {
     const DEPTH: usize = 3;
     let walk = WalkDir::new(Path::new(".").join(folder)).max_depth(DEPTH).sort_by_file_name();
     let folders = walk.into_iter().filter_entry(|it| it.file_name() != "target").flatten();
-    let crates = folders.filter(|it| mentions(&it.path().join("src/lib.rs"), "abi_ptx"));
+    let crates = folders.filter(|it| {
+        ["abi_ptx", "#[kernel"].iter().any(|word| mentions(&it.path().join("src/lib.rs"), word))
+    });
     crates.map(|it| it.path().components().collect()).collect()
 }
 
