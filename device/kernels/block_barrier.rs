@@ -6,7 +6,6 @@ use warplock_device::{
     atomic::{Atomic, Block, Ordering::Relaxed},
     group::ThreadBlock,
     kernel, ptx,
-    sync::Barrier,
     sync::Participant,
 };
 

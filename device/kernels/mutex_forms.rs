@@ -30,3 +30,19 @@ pub fn with_block(total: &Mutex<u32>) {
     // SAFETY: every thread is here, with the kernel's parameter.
     unsafe { total.with_block(|n| *n += 1) };
 }
+
+/// Every thread moves one from the first account to each of the others.
+#[kernel]
+pub fn with_all(from: &Mutex<i32>, left: &Mutex<i32>, right: &Mutex<i32>) {
+    let _ = Mutex::with_all([from, left, right], share);
+}
+
+/// The same, unless it finds one of the locks taken.
+#[kernel]
+pub fn try_with_all(from: &Mutex<i32>, left: &Mutex<i32>, right: &Mutex<i32>) {
+    let _ = Mutex::try_with_all([from, left, right], share);
+}
+
+fn share([from, left, right]: [&mut i32; 3]) {
+    (*from, *left, *right) = (*from - 2, *left + 1, *right + 1);
+}

@@ -205,3 +205,19 @@ fn values_may_be_empty_or_strictly_aligned() {
     );
     assert_eq!([queue.try_push(()), queue.try_push(())], [Ok(()), Err(Full(()))]);
 }
+
+#[test]
+fn a_work_queue_has_room_for_its_unfinished_tasks_and_keeps_those_left_when_it_is_closed() {
+    let work = warplock_device::collections::WorkQueue::with_capacity(3);
+    work.work(|_| unreachable!());
+    assert_eq!([1, 2, 3, 4].map(|task| work.push(task)), [Ok(()), Ok(()), Ok(()), Err(Full(4))]);
+    let mut pushes = Vec::new();
+    work.work(|task| {
+        pushes.push(work.push(10 * task));
+        if task == 2 {
+            work.close();
+        }
+    });
+    assert_eq!(pushes, [Err(Full(10)), Ok(())]);
+    assert_eq!(Vec::from_iter(work), [3, 20]);
+}

@@ -12,8 +12,8 @@ use std::sync::Arc;
 use loom::{cell::UnsafeCell, thread};
 use warplock_device::{
     atomic::Sum,
-    collections::{AppendBuffer, HashMap, List, Pool, Queue, Set, Stack, Table},
-    ptx::cpu::model,
+    collections::{AppendBuffer, HashMap, List, Pool, Queue, Set, Stack, Table, WorkQueue},
+    ptx::cpu::{bounded_model, model},
 };
 
 struct Token(UnsafeCell<u32>);
@@ -33,11 +33,20 @@ impl Token {
 /// `expected`, in any order.
 fn race<C: Send + Sync + 'static>(
     new: fn() -> C,
-    [one, other]: [fn(&C) -> Vec<u32>; 2],
+    threads: [fn(&C) -> Vec<u32>; 2],
     left: fn(C) -> Vec<u32>,
     expected: &'static [u32],
 ) {
-    model(move || {
+    model(one_race(new, threads, left, expected));
+}
+
+fn one_race<C: Send + Sync + 'static>(
+    new: fn() -> C,
+    [one, other]: [fn(&C) -> Vec<u32>; 2],
+    left: fn(C) -> Vec<u32>,
+    expected: &'static [u32],
+) -> impl Fn() + Send + Sync {
+    move || {
         let shared = Arc::new(new());
         let theirs = Arc::clone(&shared);
         let thread = thread::spawn(move || other(&theirs));
@@ -45,7 +54,7 @@ fn race<C: Send + Sync + 'static>(
         all.extend(left(Arc::into_inner(shared).unwrap()));
         all.sort_unstable();
         assert_eq!(all, expected);
-    });
+    }
 }
 
 fn numbers(tokens: impl IntoIterator<Item = Token>) -> Vec<u32> {
@@ -105,6 +114,24 @@ fn a_queue_of_one_slot_blocks_at_both_ends_and_keeps_order() {
     };
     let consume = |queue: &Queue<Token>| vec![10 * queue.pop().number() + queue.pop().number()];
     race(|| Queue::with_capacity(1), [produce, consume], numbers, &[12]);
+}
+
+#[test]
+fn two_workers_do_each_task_once_and_both_end() {
+    let new = || {
+        let work = WorkQueue::with_capacity(2);
+        assert!(work.push(Token::new(1)).is_ok());
+        work
+    };
+    let worker = |work: &WorkQueue<Token>| {
+        let mut done = Vec::new();
+        work.work(|token| {
+            done.push(token.number());
+            assert!(done.last() != Some(&1) || work.push(Token::new(2)).is_ok());
+        });
+        done
+    };
+    bounded_model(3, one_race(new, [worker, worker], numbers, &[1, 2]));
 }
 
 #[test]

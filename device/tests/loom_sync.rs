@@ -92,6 +92,15 @@ fn with_both_against_the_second_alone() {
 }
 
 #[test]
+fn with_all_against_a_try_in_another_order() {
+    race(
+        <[Mutex<()>; 3]>::default,
+        |[a, b, c], counter| Mutex::with_all([c, a, b], |_| add(counter)).unwrap(),
+        |[_, b, c], counter| Mutex::try_with_all([b, c], |_| add(counter)).unwrap().unwrap_or(0),
+    );
+}
+
+#[test]
 fn rwlock() {
     let write = |lock: &RwLock<()>, counter: &Counter| lock.with_write(|()| add(counter));
     race(RwLock::default, write, write);

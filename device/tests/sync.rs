@@ -230,3 +230,17 @@ fn a_raw_mutex_is_made_as_a_mutex_is() {
     *in_block.get_mut() += *spin.lock() + *ttas.lock() + *ticket.lock();
     assert_eq!(in_block.into_inner(), 10);
 }
+
+#[test]
+fn several_mutexes_are_refused_if_two_are_one_and_a_failed_try_leaves_none_held() {
+    let [a, b, c] = &[1, 2, 3].map(Mutex::new);
+    let sum = |values: [&mut i32; 3]| values.into_iter().map(|value| *value).sum::<i32>();
+    for twice in [[a, a, b], [c, b, c], [a, b, b]] {
+        assert_eq!(Mutex::with_all(twice, sum), Err(SameMutex));
+        assert_eq!(Mutex::try_with_all(twice, sum), Err(SameMutex));
+    }
+    for held in [a, b, c] {
+        held.with(|_| assert_eq!(Mutex::try_with_all([b, c, a], sum), Ok(None)));
+        assert_eq!(Mutex::try_with_all([c, a, b], |[c, a, b]| [*a, *b, *c]), Ok(Some([1, 2, 3])));
+    }
+}

@@ -9,7 +9,6 @@ use warplock_device::{
     group::ThreadBlock,
     kernel,
     memory::Output,
-    sync::Barrier,
     sync::Participant,
 };
 

@@ -19,7 +19,10 @@ fn duplicates(ptx: &str) -> Vec<String> {
         let opcode = line.split_whitespace().find(is_convergent)?;
         Some(format!("{opcode} in {function} at {calls}"))
     });
-    convergent.duplicates().collect()
+    // The loop over the three locks of `with_all` is unrolled, to two copies that every lane passes in turn.
+    let allowed = |place: &str| if place.contains(".entry with_all(") { 2 } else { 1 };
+    let counts = convergent.counts().into_iter();
+    counts.filter(|(place, count)| *count > allowed(place)).map(|(place, _)| place).collect()
 }
 
 #[test]

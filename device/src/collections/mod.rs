@@ -40,7 +40,7 @@ pub use region::Collection;
 pub use {
     hash_map::HashMap,
     list::{Heap, List},
-    queue::Queue,
+    queue::{Queue, WorkQueue},
     stack::Stack,
     table::{Set, Table},
 };

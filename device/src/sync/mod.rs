@@ -28,7 +28,7 @@
 //! On a legacy target, a lane keeps its place in one queue while another lane of its warp runs a closure.
 //! So locks nest only by level: divide them into levels, take them from the outermost level in, and let
 //! each call in the source take locks of one level. A table's lock and then an allocator's is fine. Two
-//! accounts of one array are not: use [`Mutex::with_both`].
+//! accounts of one array are not: use [`Mutex::with_both`] or [`Mutex::with_all`].
 //!
 //! On any target, a closure must not wait for lanes that may be waiting for its lock, as a barrier or a
 //! shuffle with a fixed mask does.

@@ -47,22 +47,21 @@ impl<S: Scope> Tickets<S> {
             .then_some(ticket)
     }
 
-    /// Leaves two queues, with one fence where their scopes are surely the same.
+    /// Leaves the first `held` of these queues, with one fence where their scopes are surely the same.
     ///
     /// # Safety
     ///
     /// As for [`Queue::leave`], of each.
     #[inline(always)]
-    pub(super) unsafe fn leave_both(held: [(&Self, u64); 2]) {
-        let order = if S::IS_NARROW {
-            Release
-        } else {
+    pub(super) unsafe fn leave_all<const N: usize>(tickets: [(&Self, u64); N], held: usize) {
+        if !S::IS_NARROW && held != 0 {
             atomic::fence(Release, S::default());
-            Relaxed
-        };
-        let [(one, one_ticket), (other, other_ticket)] = held;
-        one.serve_next(one_ticket, order);
-        other.serve_next(other_ticket, order);
+        }
+        for (index, (queue, ticket)) in tickets.into_iter().enumerate() {
+            if index < held {
+                queue.serve_next(ticket, if S::IS_NARROW { Release } else { Relaxed });
+            }
+        }
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@ use cudarc::driver::{DevicePtr, DeviceSlice};
 use warplock_device::{
     Portable,
     atomic::{Atomic, System, Value},
-    collections::{AppendBuffer, HashMap, Heap, List, Pool, Queue, Stack, Table},
+    collections::{AppendBuffer, HashMap, Heap, List, Pool, Queue, Stack, Table, WorkQueue},
     launch::{Argument, Bytes, Machine, Remote},
     memory::{Output, OutputRows, OutputTiles},
 };
@@ -63,6 +63,7 @@ arguments! {
     [T: Portable] &'a OnGpu<Pool<T>> => &'a Pool<T>: exactly::<1, _>;
     [T: Portable] &'a OnGpu<Queue<T>> => &'a Queue<T>: exactly::<1, _>;
     [T: Portable] &'a OnGpu<Stack<T>> => &'a Stack<T>: exactly::<1, _>;
+    [T: Portable] &'a OnGpu<WorkQueue<T>> => &'a WorkQueue<T>: exactly::<1, _>;
     [K: Portable, V: Portable] &'a OnGpu<Table<K, V>> => &'a Table<K, V>: exactly::<1, _>;
     [K: Portable, V: Portable] &'a OnGpu<HashMap<K, V>> => &'a HashMap<K, V>: exactly::<1, _>;
 }

@@ -3,12 +3,14 @@
 mod claim;
 mod slot;
 mod target;
+mod work;
 
 use core::{fmt, mem};
 
 use self::claim::Claim;
 use self::slot::{End, Slot, Turn};
 use self::target::{CanBlock, Target};
+pub use self::work::WorkQueue;
 use super::Full;
 use super::counter::Counter;
 use super::region::{Region, collection};
@@ -44,7 +46,7 @@ use crate::{atomic::Ordering::Relaxed, ptx};
 ///   producers and consumers in balance, or launch no more blocks than fit, as a cooperative launch ensures.
 /// - It does not wait for this thread, at a barrier, a shuffle or a lock that this one holds.
 /// - The counts agree: a pop that no push answers waits for ever. End consumers by a count, or with a last
-///   value for each.
+///   value for each. A [`WorkQueue`] ends its workers by itself.
 #[repr(C)]
 pub struct Queue<T> {
     /// The next position at each [`End`], and the slots.

@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::vec::Vec;
 
+use loom::model::Builder;
 use loom::sync::atomic::AtomicU64;
 pub(in crate::ptx) use loom::sync::atomic::fence;
 pub(super) use loom::thread::yield_now;
@@ -42,7 +43,18 @@ std::thread_local! {
 ///
 /// An execution may use 64 atomic words. Loom does not see 128-bit ones.
 pub fn model(test: impl Fn() + Send + Sync + 'static) {
-    loom::model(move || {
+    explore(&Builder::new(), test);
+}
+
+/// As [`model`], with at most `preemptions` in an execution. It is for a test with too many interleavings to run all.
+pub fn bounded_model(preemptions: usize, test: impl Fn() + Send + Sync + 'static) {
+    let mut builder = Builder::new();
+    builder.preemption_bound = Some(preemptions);
+    explore(&builder, test);
+}
+
+fn explore(builder: &Builder, test: impl Fn() + Send + Sync + 'static) {
+    builder.check(move || {
         let unused = (0..WORDS).map(|_| Rc::new(AtomicU64::new(0))).collect();
         SHADOWS.set(Shadows { unused, by_address: BTreeMap::new() });
         test();

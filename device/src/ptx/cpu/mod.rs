@@ -28,7 +28,7 @@ mod thread;
 pub(super) mod warp;
 
 #[cfg(loom)]
-pub use cell::model;
+pub use cell::{bounded_model, model};
 pub use launch::{Launch, Runnable, launch};
 pub(super) use thread::{is_legacy, place};
 

@@ -1,5 +1,6 @@
 //! What stands for `watch.rs` without the feature `checked`: nothing.
 
+#[derive(Clone, Copy)]
 pub(in crate::sync) struct Watch;
 
 impl Watch {

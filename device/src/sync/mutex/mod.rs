@@ -1,7 +1,7 @@
 //! The mutex.
 
 mod block;
-mod both;
+mod several;
 mod timeout;
 
 use core::cell::UnsafeCell;
@@ -9,7 +9,7 @@ use core::fmt;
 
 use bytemuck::Zeroable;
 
-pub use self::both::SameMutex;
+pub use self::several::SameMutex;
 pub use self::timeout::TimedOut;
 use super::checked::Watch;
 use super::exclusive::{self, Queue};
@@ -75,6 +75,9 @@ impl<T, S: Scope> Mutex<T, S> {
     }
 
     /// Runs `section` if no thread holds the lock or waits for it. Of lanes that try together, one wins.
+    ///
+    /// For several locks use [`try_with_all`](Self::try_with_all). Lanes that nest this call in different orders can
+    /// fail each other for ever, since they retry in step.
     #[inline(always)]
     #[cfg_attr(feature = "checked", track_caller)]
     pub fn try_with<R>(&self, section: impl FnOnce(&mut T) -> R) -> Option<R> {

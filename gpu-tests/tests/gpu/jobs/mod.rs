@@ -3,6 +3,8 @@
 #![forbid(unsafe_code)]
 
 mod blocks;
+mod graphs;
+mod rewrite;
 mod tables;
 mod tiles;
 
