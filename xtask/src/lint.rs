@@ -119,8 +119,9 @@ fn gpu_checks(kernels: &[PathBuf]) -> Result<Vec<Command>> {
         cargo.current_dir(workspace).env("CARGO_TARGET_DIR", folder.join("target"));
         Ok(clippy(cargo, selection))
     };
-    let builds =
-        LIBRARY_TARGETS.into_iter().cartesian_product(["--features=", "--features=checked"]);
+    let builds = LIBRARY_TARGETS
+        .into_iter()
+        .cartesian_product(["--features=", "--features=checked,panic-report"]);
     let library = builds
         .map(|(target, features)| check(target, root(), &["--package=warplock-device", features]));
     let example = check(KERNEL_TARGET, &root().join(EXAMPLE), &["--package=bank-kernels"]);

@@ -98,6 +98,8 @@ pub use warp::{
     vote_any, vote_ballot,
 };
 
+#[cfg(all(feature = "panic-report", target_arch = "nvptx64"))]
+pub(crate) use thread::exit;
 pub(crate) use {
     access::Transfer,
     atom::{Exchange, Operand, atom, op, red},

@@ -208,6 +208,13 @@ pub fn trap() -> ! {
     panic!("the kernel trapped")
 }
 
+/// `exit`: ends this thread.
+#[cfg(all(feature = "panic-report", target_arch = "nvptx64"))]
+pub(crate) fn exit() -> ! {
+    // SAFETY: it has no operands, and a thread on a GPU has nothing to unwind.
+    unsafe { core::arch::asm!("exit;", options(noreturn, nostack)) }
+}
+
 /// Whether the thread has panicked, and must not wait for others as it drops its values. A GPU drops none.
 #[inline(always)]
 pub(crate) fn is_unwinding() -> bool {

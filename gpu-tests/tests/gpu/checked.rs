@@ -1,4 +1,4 @@
-//! The checked build: a deadlock ends the kernel with a report.
+//! The checked build: a deadlock ends the kernel with a report. So does a panic, with the feature `panic-report`.
 
 use std::time::Duration;
 
@@ -8,9 +8,13 @@ use crate::harness::{self, in_own_process, on_each_target};
 
 /// The end of the place that a report gives for the line with this comment.
 fn site(comment: &str) -> String {
-    let source = harness::source("checked");
+    site_in("checked", comment)
+}
+
+fn site_in(file: &str, comment: &str) -> String {
+    let source = harness::source(file);
     let index = source.text().lines().position(|line| line.ends_with(&format!("// {comment}")));
-    format!("checked.rs:{}", index.unwrap() + 1)
+    format!("{file}.rs:{}", index.unwrap() + 1)
 }
 
 /// Fails unless `message` holds these parts, in this order.
@@ -77,4 +81,35 @@ fn a_wait_past_the_deadline_is_reported() {
         assert_says(&error.to_string(), &parts);
     });
     println!("{}", printed.concat());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_panic_is_reported_with_its_thread_line_and_message() {
+    let printed = in_own_process("panics", |rig| {
+        let (out, input) =
+            (rig.gpu.zeroed::<u32>(1000).unwrap(), rig.gpu.zeroed::<u32>(1000).unwrap());
+        // SAFETY: these are the kernel's types.
+        let error = unsafe { rig.launch("differences", 4, 256).slice(&out).slice(&input).run() }
+            .unwrap_err();
+        let message = "panicked: index out of bounds: the len is 1000 but the index is 1000";
+        assert_says(
+            &error.to_string(),
+            &["thread 231 of block 3", &site_in("panics", "past the end"), message],
+        );
+    });
+    println!("{}", printed.concat());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn of_many_panics_one_is_reported_whole() {
+    in_own_process("panics", |rig| {
+        // SAFETY: this is the kernel's type.
+        let error = unsafe { rig.launch("complain", 300, 256).value(0.1_f64).run() }.unwrap_err();
+        assert_says(
+            &error.to_string(),
+            &[&site_in("panics", "complains"), "panicked: 0.100 is not Some(0.1)"],
+        );
+    });
 }

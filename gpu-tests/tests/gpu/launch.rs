@@ -116,6 +116,7 @@ fn a_trap_is_a_fault() {
         // SAFETY: the kernel touches nothing.
         let outcome = unsafe { rig.launch("fail", 1, 1).run() };
         assert!(matches!(outcome, Err(Error::Fault { .. })), "{outcome:?}");
+        assert!(outcome.unwrap_err().to_string().contains("the feature `panic-report`"));
     });
 }
 

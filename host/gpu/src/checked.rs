@@ -1,15 +1,18 @@
-//! The host's side of `warplock-device`'s checked build.
+//! The host's side of `warplock-device`'s features `checked` and `panic-report`.
 
 use std::{ptr, sync::Arc, time::Duration};
 
 use bytemuck::Zeroable;
 use cudarc::driver::{
     CudaModule, DevicePtr, result,
-    sys::{self, CUresult},
+    sys::{self, CUlimit, CUresult},
 };
 use warplock_device::sync::checked::{Report, Settings};
 
 use crate::{Gpu, Kernel, Mapped, Result};
+
+/// Room to format a panic's message. That takes indirect calls, so the driver cannot tell how much a kernel needs.
+const STACK_BYTES: usize = 4096;
 
 /// Where the kernels of a checked module leave their report: in the host's memory, because after a trap
 /// the GPU's cannot be read.
@@ -30,6 +33,10 @@ impl Mailbox {
             Err(error) if error.0 != CUresult::CUDA_ERROR_NOT_FOUND => return Err(error.into()),
             _ => return Ok(None),
         };
+        let context = stream.context();
+        if context.get_limit(CUlimit::CU_LIMIT_STACK_SIZE)? < STACK_BYTES {
+            context.set_limit(CUlimit::CU_LIMIT_STACK_SIZE, STACK_BYTES)?;
+        }
         let report = gpu.mapped([Report::zeroed()])?;
         let mailbox = Self { gpu: gpu.clone(), settings, report };
         mailbox.set_deadline(Settings::DEFAULT_DEADLINE)?;

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use cudarc::driver::DriverError;
+use cudarc::driver::{DriverError, sys::CUresult};
 use warplock_device::sync::checked::Report;
 
 use crate::Dim;
@@ -91,8 +91,8 @@ pub enum Error {
     #[non_exhaustive]
     OutOfBounds { offset: usize, len: usize, size: usize },
     /// The kernel trapped or made a bad access. The driver then refuses the process any further work.
-    /// A checked build that found a deadlock gives a report.
-    #[error("`{kernel}` failed: {}", .report.as_ref().map_or_else(|| describe(*.cause), ToString::to_string))]
+    /// There is a report if a build with the feature `checked` found a deadlock, or one with `panic-report` panicked.
+    #[error("`{kernel}` failed: {}", .report.as_ref().map_or_else(|| describe_fault(*.cause), ToString::to_string))]
     #[non_exhaustive]
     Fault { kernel: String, cause: DriverError, report: Option<Box<Report>> },
     /// The kernel is still running. Unless it ends by itself, only the end of the process stops it.
@@ -113,6 +113,17 @@ impl From<DriverError> for Error {
     fn from(cause: DriverError) -> Self {
         Self::Driver(cause)
     }
+}
+
+/// A panic is a trap, which the driver calls an unspecified launch failure.
+fn describe_fault(error: DriverError) -> String {
+    let hint = match error.0 {
+        CUresult::CUDA_ERROR_LAUNCH_FAILED => {
+            "; if it is Rust and panicked, the feature `panic-report` of warplock-device shows where and why"
+        }
+        _ => "",
+    };
+    describe(error) + hint
 }
 
 /// The driver's words for an error, and the name to search for.

@@ -11,6 +11,9 @@ use cudarc::driver::CudaEvent;
 
 use crate::{Kernel, Result, Stall};
 
+/// A sleep takes longer than a short kernel does, so there is none for this long.
+const WAKEFUL: Duration = Duration::from_millis(1);
+
 /// The longest sleep between two looks at a running kernel.
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 
@@ -83,7 +86,9 @@ impl<'a> Running<'a> {
             if waited >= self.deadline {
                 return Ok(Outcome::Stalled(Stall::new(self)));
             }
-            thread::sleep(LONGEST_NAP.min(waited / 16));
+            if waited > WAKEFUL {
+                thread::sleep(LONGEST_NAP.min(waited / 16));
+            }
         }
     }
 }

@@ -80,7 +80,7 @@ pub enum Error {
     #[error("{} is not a `#![no_std]` library, so it is built for the host; name {}", .manifest.display(), kernel_crates(.kernels))]
     HostPackage { manifest: PathBuf, kernels: Vec<PathBuf> },
 
-    #[error("neither warplock-device nor {} has a feature `{feature}`; warplock-device has `checked`", .file.display())]
+    #[error("neither warplock-device nor {} has a feature `{feature}`; warplock-device has `checked` and `panic-report`", .file.display())]
     UnknownFeature { feature: String, file: PathBuf },
 
     #[error("the PTX has no `.target` that is known here; it must name one of {known}", known = Arch::names())]

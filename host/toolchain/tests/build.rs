@@ -208,3 +208,12 @@ fn a_missing_rust_toolchain_is_named_and_not_installed() {
     let error = Toolchain::new().unwrap().with_rust("no-such-rust").rustc().unwrap_err();
     assert!(matches!(error, Error::NoSuchRust(_)), "{error}");
 }
+
+#[test]
+fn a_panic_handler_is_called_as_a_function_that_returns() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = kernel("use warplock_device as _;\nout[n] = 1;");
+    let source = saved(&folder.path().join("k.rs"), &text).with_feature("panic-report");
+    let ptx = Toolchain::new().unwrap().compile(&source, target("sm_90")).unwrap();
+    assert!(ptx.text().contains("rust_begin_unwind") && !ptx.text().contains(".noreturn"));
+}

@@ -1,9 +1,6 @@
 //! What the checked build and its host tell each other.
 
-#![cfg_attr(
-    not(any(test, all(feature = "checked", target_arch = "nvptx64"))),
-    allow(dead_code, reason = "only a checked kernel writes a report")
-)]
+#![allow(dead_code, reason = "each feature writes its own part of a report, and only on a GPU")]
 
 use core::fmt;
 use core::panic::Location;
@@ -41,9 +38,10 @@ impl Settings {
 pub(super) enum Fault {
     Relock = 1,
     Deadline = 2,
+    Panic = 3,
 }
 
-/// Why a checked kernel ended: which lock, who holds it and who waits. `Display` says it in one line.
+/// Why a kernel ended: its panic, or which lock, who holds it and who waits. `Display` says it in one line.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Report {
@@ -51,8 +49,10 @@ pub struct Report {
     pub(super) is_shared: u32,
     pub(super) lock: u64,
     pub(super) waited_ns: u64,
-    pub(super) waiter: Party,
+    /// The one that waits, or that panicked.
+    pub(super) thread: Party,
     pub(super) holder: Party,
+    pub(super) message: Message,
 }
 
 // SAFETY: it is made of integers.
@@ -72,7 +72,10 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { lock, waiter, holder, .. } = self;
+        let Self { lock, thread: waiter, holder, message, .. } = self;
+        if self.fault == Fault::Panic as u32 {
+            return write!(f, "{} panicked: {}", self.thread, text(&message.bytes));
+        }
         let memory = if self.is_shared == 0 { "" } else { " in shared memory" };
         if self.fault == Fault::Relock as u32 {
             let site = holder.site();
@@ -111,13 +114,33 @@ impl Party {
     }
 
     fn site(&self) -> impl fmt::Display {
-        fmt::from_fn(|f| {
-            self.file
-                .utf8_chunks()
-                .try_for_each(|chunk| f.write_str(chunk.valid().trim_end_matches('\0')))?;
-            write!(f, ":{}", self.line)
-        })
+        fmt::from_fn(|f| write!(f, "{}:{}", text(&self.file), self.line))
     }
+}
+
+/// The start of a panic's message, padded with zeros.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub(super) struct Message {
+    len: usize,
+    bytes: [u8; 512],
+}
+
+impl fmt::Write for Message {
+    fn write_str(&mut self, piece: &str) -> fmt::Result {
+        for (to, from) in self.bytes.iter_mut().skip(self.len).zip(piece.bytes()) {
+            *to = from;
+        }
+        self.len = self.len.saturating_add(piece.len());
+        Ok(())
+    }
+}
+
+/// Text that is padded with zeros, and may be cut inside a character.
+fn text(bytes: &[u8]) -> impl fmt::Display {
+    fmt::from_fn(move |f| {
+        bytes.utf8_chunks().try_for_each(|chunk| f.write_str(chunk.valid().trim_end_matches('\0')))
+    })
 }
 
 impl fmt::Display for Party {
@@ -134,6 +157,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_long_message_is_cut_between_two_characters() {
+        use core::fmt::Write;
+
+        let mut report = Report { fault: Fault::Panic as u32, ..Report::zeroed() };
+        write!(report.message, "{}{}", 1, "é".repeat(300)).unwrap();
+        assert!(report.to_string().ends_with(&format!("panicked: 1{}", "é".repeat(255))));
+    }
+
+    #[test]
     fn a_report_names_the_lock_its_holder_and_its_waiter() {
         let here = Location::caller();
         let site = format!("{}:{}", here.file(), here.line());
@@ -141,7 +173,7 @@ mod tests {
         assert!(!report.is_written());
 
         report.fault = Fault::Deadline as u32;
-        report.waiter.set(3, 40, here);
+        report.thread.set(3, 40, here);
         let waits = format!("thread 40 of block 3 ({site}) has waited 2.5ms for the lock at 0x700");
         assert_eq!(report.to_string(), format!("{waits}, whose holder is not known"));
 

@@ -9,12 +9,12 @@ use fs_err as fs;
 use include_dir::{Dir, DirEntry};
 use warplock_device::sources::{LIBRARY, MACROS};
 
-use super::{EDITION, Rust, TRIPLE, diagnostics, directives};
+use super::{EDITION, Panic, Rust, TRIPLE, diagnostics, directives};
 use crate::{Arch, Result, cache, process};
 
 const MANIFEST: &str = include_str!("dependencies.toml");
 const MACROS_MANIFEST: &str = include_str!("macros.toml");
-pub(super) const FEATURES: [&str; 1] = ["checked"];
+pub(super) const FEATURES: [&str; 2] = ["checked", Panic::REPORT_FEATURE];
 const DEPENDENCIES: [&str; 4] = ["bytemuck", "half", "libm", "lock_api"];
 
 /// Changes whenever the library or a dependency of it does.
@@ -37,9 +37,10 @@ fn key_of(folder: &Dir<'_>) -> String {
 impl Rust {
     /// The flags that let a crate for `arch` use the library, with `features` switched on in both.
     pub(super) fn library_flags(&self, arch: Arch, features: &[String]) -> Result<Vec<String>> {
-        let mut flags = self.flags(arch)?;
+        let panic = Panic::of(features);
+        let mut flags = self.flags(arch, panic)?;
         flags.push(directives::CFG.into());
-        flags.extend(self.dependency_flags()?);
+        flags.extend(self.dependency_flags(panic)?);
         flags.extend(features.iter().map(|feature| format!("--cfg=feature={feature:?}")));
 
         let folder =
@@ -65,8 +66,8 @@ impl Rust {
         Ok(flags)
     }
 
-    fn dependency_flags(&self) -> Result<Vec<String>> {
-        let flags = self.portable_flags()?;
+    fn dependency_flags(&self, panic: Panic) -> Result<Vec<String>> {
+        let flags = self.portable_flags(panic)?;
         let key = cache::key(flags.iter().map(String::as_str).chain([DEPENDENCIES_KEY.as_str()]));
         let folder = self
             .cache

@@ -26,9 +26,34 @@ use crate::{Arch, Ptx, Result, Source, Tool, cache::Cache, cuda::version};
 const TRIPLE: &str = "nvptx64-nvidia-cuda";
 const EDITION: &str = "--edition=2024";
 
-/// For every crate, `core` included. A panic is a bare trap, so no handler or message reaches the SASS.
-const COMMON_FLAGS: [&str; 3] =
-    ["-Cembed-bitcode=yes", "-Zunstable-options", "-Cpanic=immediate-abort"];
+/// What a panic does. Every crate must be built for the same, `core` included.
+#[derive(Clone, Copy, Debug)]
+enum Panic {
+    /// It is a bare trap, so no handler or message reaches the SASS.
+    Trap,
+    /// It calls the handler of `warplock-device`, which tells the host.
+    Report,
+}
+
+impl Panic {
+    const REPORT_FEATURE: &str = "panic-report";
+
+    /// A package may name the feature as its own, or as `warplock-device/panic-report`.
+    fn of(features: &[String]) -> Self {
+        let is_asked =
+            features.iter().any(|it| it.rsplit('/').next() == Some(Self::REPORT_FEATURE));
+        if is_asked { Self::Report } else { Self::Trap }
+    }
+
+    /// The flags for every crate.
+    fn common_flags(self) -> [&'static str; 3] {
+        let strategy = match self {
+            Self::Trap => "-Cpanic=immediate-abort",
+            Self::Report => "-Cpanic=abort",
+        };
+        ["-Cembed-bitcode=yes", "-Zunstable-options", strategy]
+    }
+}
 
 /// LLVM would copy a call into both arms of a branch before it knows that the callee is convergent.
 const KEEP_WARPS_WHOLE: &str = "-Cllvm-args=-callsite-splitting-duplication-threshold=0";
@@ -67,7 +92,7 @@ impl Rust {
     }
 
     /// The flags that build a crate for `arch`.
-    fn flags(&self, arch: Arch) -> Result<Vec<String>> {
+    fn flags(&self, arch: Arch, panic: Panic) -> Result<Vec<String>> {
         self.compiler()?.ensure_supports(arch)?;
         let version = version::for_llvm(arch);
         // rustc sets no `cfg` for the newest architectures, which the library would take for legacy ones.
@@ -76,7 +101,7 @@ impl Rust {
             100.. => ",+sm_90",
             _ => "",
         };
-        let mut flags = self.portable_flags()?;
+        let mut flags = self.portable_flags(panic)?;
         flags.extend([
             format!("-Ctarget-cpu={arch}"),
             format!("-Ctarget-feature=+ptx{version}{floor}"),
@@ -86,13 +111,13 @@ impl Rust {
     }
 
     /// The flags that build a crate for any target.
-    fn portable_flags(&self) -> Result<Vec<String>> {
-        let sysroot = format!("--sysroot={}", self.sysroot()?.display());
-        Ok(COMMON_FLAGS.into_iter().map(String::from).chain([sysroot]).collect())
+    fn portable_flags(&self, panic: Panic) -> Result<Vec<String>> {
+        let sysroot = format!("--sysroot={}", self.sysroot(panic)?.display());
+        Ok(panic.common_flags().into_iter().map(String::from).chain([sysroot]).collect())
     }
 
     pub(crate) fn cargo(&self, arch: Arch) -> Result<Command> {
-        Ok(self.compiler()?.cargo(&self.flags(arch)?))
+        Ok(self.compiler()?.cargo(&self.flags(arch, Panic::Trap)?))
     }
 }
 
@@ -104,6 +129,11 @@ fn module(assembly: &str, source: &Source, source_folder: PathBuf, warnings: Str
     let declaration = format!(".extern {MEMCMP}");
     if text.contains(&declaration) {
         text = text.replace(&declaration, MEMCMP) + include_str!("memcmp.ptx");
+    }
+    // Round a call that does not return, ptxas saves no uniform register. The panic handler would overwrite those
+    // of the warp's other lanes, which are still running.
+    if text.contains("rust_begin_unwind") {
+        text = text.replace("\n.noreturn", "\n");
     }
     Ptx { source_folder, warnings, ..Ptx::new(text, source.file().with_extension("ptx")) }
 }

@@ -6,7 +6,7 @@ use cargo_metadata::{Metadata, TargetKind};
 use fs_err as fs;
 use walkdir::WalkDir;
 
-use super::{Inputs, MODULE_FLAGS, Rust, TRIPLE, diagnostics, directives, ir, lines};
+use super::{Inputs, MODULE_FLAGS, Panic, Rust, TRIPLE, diagnostics, directives, ir, lines};
 use crate::{Arch, Error, Ptx, Result, Source, cache, process};
 
 /// Whatever the user's profile says, the code is one module with no debug information that ptxas rejects.
@@ -32,7 +32,7 @@ impl Rust {
         let output = folder.join(format!("{}.ptx", cache::key([options])));
         let temporaries = output.with_extension("temps");
 
-        let mut flags = self.flags(arch)?;
+        let mut flags = self.flags(arch, Panic::of(&source.features))?;
         flags.push(directives::CFG.into());
         let mut cargo = self.compiler()?.cargo(&flags);
         cargo

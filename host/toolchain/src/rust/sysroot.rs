@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use rustc_build_sysroot::{SysrootBuilder, SysrootConfig};
 
-use super::{COMMON_FLAGS, PINNED, Rust, TRIPLE};
+use super::{PINNED, Panic, Rust, TRIPLE};
 use crate::{
     Error, Result, cache,
     package::{self, Package},
@@ -22,9 +22,9 @@ const RUST_SRC: Package = Package {
 const LIBRARY: &str = "lib/rustlib/src/rust/library";
 
 impl Rust {
-    pub(super) fn sysroot(&self) -> Result<PathBuf> {
+    pub(super) fn sysroot(&self, panic: Panic) -> Result<PathBuf> {
         let compiler = self.compiler()?;
-        let key = cache::key([compiler.identity()].into_iter().chain(COMMON_FLAGS));
+        let key = cache::key([compiler.identity()].into_iter().chain(panic.common_flags()));
         self.cache.folder("sysroots", &key, |folder| {
             let sources = self.library_sources()?;
             eprintln!("Building `core` for the GPU with {}, once.", compiler.identity());
@@ -34,7 +34,7 @@ impl Rust {
                 .sysroot_config(SysrootConfig::NoStd)
                 .cargo(cargo)
                 .rustc_version(compiler.version.clone())
-                .rustflags(COMMON_FLAGS)
+                .rustflags(panic.common_flags())
                 .build_from_source(&sources)
                 .map(drop)
                 .map_err(|error| Error::tool("building `core`", error))
