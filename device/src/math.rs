@@ -14,7 +14,8 @@
 //! | `sqrt`, `mul_add`, `floor`, `ceil`, `trunc`, `round_ties_even` | one PTX instruction | correctly rounded |
 //! | `round`, `fract`, `fmod`, `rem_euclid`, `div_euclid` | a few, or a loop | the same bits as `std` |
 //! | `powi` | repeated squaring | within as many ulp as its exponent |
-//! | `exp`, `exp2`, `exp_m1`, `ln`, `ln_1p`, `log2`, `powf`, `cbrt`, `hypot` | the `libm` crate's | within 1 ulp |
+//! | `exp` of an `f32` | about 20, with no branch | within 1 ulp |
+//! | `exp` of an `f64`, `exp2`, `exp_m1`, `ln`, `ln_1p`, `log2`, `powf`, `cbrt`, `hypot` | the `libm` crate's | within 1 ulp |
 //! | `sin`, `cos`, `sin_cos`, `tan`, `asin`, `acos`, `atan`, `atan2` | the same, for any argument | within 1 ulp |
 //! | `sinh`, `cosh`, `tanh`, `asinh`, `acosh`, `atanh`, `log10`, `log` | the same | within 3 ulp |
 //!
@@ -87,7 +88,7 @@ float! {
         if x.fmod(divisor) < 0.0 { quotient - divisor.signum() } else { quotient }
     }
     /// eˣ.
-    fn exp(x) -> Self { Libm::<Self>::exp(x) }
+    fn exp(x) -> Self { sealed::Sealed::exponential(x) }
     /// 2ˣ.
     fn exp2(x) -> Self { Libm::<Self>::exp2(x) }
     /// eˣ − 1, accurate near zero too.
@@ -152,7 +153,41 @@ float! {
 
 #[allow(unreachable_pub, reason = "seals `Float`")]
 mod sealed {
-    pub trait Sealed {}
-    impl Sealed for f32 {}
-    impl Sealed for f64 {}
+    use crate::ptx::Exact;
+
+    pub trait Sealed {
+        fn exponential(self) -> Self;
+    }
+
+    impl Sealed for f32 {
+        /// With no branch and no call, since a softmax does little else. It is 2ⁿ eʳ, for the whole number n that makes
+        /// r least, and eʳ is a Taylor series.
+        #[inline(always)]
+        fn exponential(self) -> Self {
+            /// Adding this rounds to a whole number, and leaves that in the low bits.
+            const ROUNDER: f32 = 12_582_912.0;
+            /// Two parts of ln 2, of which the first times n is exact.
+            const LN_2: [f32; 2] = [0.693_145_75, 1.428_606_8e-6];
+            const FACTORIALS: [f32; 7] = [720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0];
+
+            // Beyond these the result is zero or infinite. A NaN passes.
+            let x = self.clamp(-104.0, 89.0);
+            let rounded = x.fma_rn(core::f32::consts::LOG2_E, ROUNDER);
+            let r = LN_2.into_iter().fold(x, |r, part| (rounded - ROUNDER).fma_rn(-part, r));
+            let series = FACTORIALS
+                .into_iter()
+                .fold(1.0 / 5040.0, |sum: Self, factorial| sum.fma_rn(r, 1.0 / factorial));
+            // In two factors, since 2ⁿ itself may be out of range.
+            let n = rounded.to_bits().wrapping_sub(ROUNDER.to_bits()).cast_signed();
+            let power_of_two = |n: i32| Self::from_bits(n.wrapping_add(127).cast_unsigned() << 23);
+            series * power_of_two(n >> 1) * power_of_two(n - (n >> 1))
+        }
+    }
+
+    impl Sealed for f64 {
+        #[inline]
+        fn exponential(self) -> Self {
+            libm::exp(self)
+        }
+    }
 }
