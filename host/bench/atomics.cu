@@ -57,6 +57,40 @@ KERNEL(add_f32, float) {
             [](float& word, uint32_t) { return __float_as_uint(Ref<float>(word).fetch_add(1.0f, relaxed)); });
 }
 
+#if __CUDA_ARCH__ >= 700
+// The lanes that want one word share an atomic. `add` is given how many they are, and returns the old value.
+template <typename T, typename Add>
+__device__ T add_ones_by_warp(T& word, Add add) {
+  uint32_t lanes = __match_any_sync(~0u, reinterpret_cast<uintptr_t>(&word));
+  uint32_t below = __popc(lanes & ((1u << threadIdx.x % 32) - 1));
+  T old = below == 0 ? add(__popc(lanes)) : T{};
+  return __shfl_sync(~0u, old, __ffs(lanes) - 1) + below;
+}
+
+KERNEL(add_f32_by_warp, float) {
+  each_step(words, mask, rounds, sink, [](float& word, uint32_t) {
+    return __float_as_uint(add_ones_by_warp(word, [&](float count) { return atomicAdd(&word, count); }));
+  });
+}
+
+// A warp that has lost the CAS pauses for a random time, which doubles.
+KERNEL(saturate_u32_by_warp, uint32_t) {
+  each_step(words, mask, rounds, sink, [](uint32_t& plain, uint32_t step) {
+    return add_ones_by_warp(plain, [&](uint32_t count) {
+      Ref<uint32_t> word(plain);
+      for (uint32_t longest = 128;; longest = min(2 * longest, 32768)) {
+        uint32_t old = word.load(relaxed);
+        if (word.compare_exchange_strong(old, old + min(count, ~old), relaxed)) return old;
+        for (uint32_t start = clock(), pause = hash(step + start) % longest;
+             uint32_t(clock()) - start < pause;) {
+          __nanosleep(32);
+        }
+      }
+    });
+  });
+}
+#endif
+
 KERNEL(claim_u64, uint64_t) {
   each_step(words, mask, rounds, sink, [](uint64_t& word, uint32_t) {
     uint64_t expected = 0;

@@ -202,6 +202,24 @@ __device__ uint32_t hash(uint32_t number) {
   return (mixed ^ (mixed >> 15)) * 0xc2b2ae35u;
 }
 
+constexpr uint32_t ALL = ~0u;
+
+__device__ uint32_t lane() { return threadIdx.x % 32; }
+
+// Runs `section` in the lanes of a whole warp, under a ticket lock that they take once.
+template <typename Section>
+__device__ void with_warp_lock(Header& header, Section section) {
+  Ref<uint64_t> next(header.back), serving(header.front);
+  if (lane() == 0) {
+    uint64_t ticket = next.fetch_add(1, memory_order_relaxed);
+    while (uint32_t places = ticket - serving.load(memory_order_acquire)) __nanosleep((places - 1) * 256);
+  }
+  __syncwarp();
+  section();
+  __syncwarp();
+  if (lane() == 0) serving.fetch_add(1, memory_order_release);
+}
+
 // A block for each bucket.
 extern "C" __global__ void init(Header* header, Bucket* buckets) {
   if (blockIdx.x == 0) new (&header->lock) Lock(1);
@@ -221,6 +239,23 @@ KERNEL(list_append, Nodes<uint32_t>) {
     list.last = link;
     list.length++;
     list.lock.release();
+    return 0;
+  });
+}
+
+// The lanes of a whole warp link their nodes, and take the lock once.
+KERNEL(list_append_by_warp, Nodes<uint32_t>) {
+  each_round(rounds, total, [&](uint32_t number) {
+    uint32_t link = self.allocate(number), next = __shfl_down_sync(ALL, link, 1);
+    uint32_t first = __shfl_sync(ALL, link, 0);
+    self[link].next = lane() == 31 ? 0 : next;
+    Header& list = *self.header;
+    with_warp_lock(list, [&] {
+      if (lane() != 31) return;
+      (list.last ? self[list.last].next : list.first) = first;
+      list.last = link;
+      list.length += 32;
+    });
     return 0;
   });
 }
@@ -252,6 +287,32 @@ KERNEL(queue_try, Ring) {
   });
 }
 
+// The Broker queue. A try first takes one from a count, and puts it back if there was
+// none. So it needs no CAS, but may wait for the last user of its slot, which ours never does.
+KERNEL(queue_broker, Ring) {
+  auto* size = reinterpret_cast<int*>(&self.header->length);
+  auto attempt = [&](bool is_pop, auto use) {
+    int step = is_pop ? -1 : 1, before = atomicAdd(size, step);
+    if (is_pop ? before <= 0 : before >= int(self.capacity)) return atomicSub(size, step), false;
+    auto* end = reinterpret_cast<unsigned long long*>(is_pop ? &self.header->front : &self.header->back);
+    Ring::Turn own = self.turn(atomicAdd(end, 1), is_pop);
+    while (own.ahead() != 0) {
+    }
+    use(own.slot.value);
+    own.end();
+    return true;
+  };
+  each_round(rounds, total, [&](uint32_t number) {
+    while (!attempt(false, [&](uint32_t& slot) { slot = number; })) {
+    }
+    __syncwarp();
+    while (!attempt(true, [&](uint32_t& slot) { number = slot; })) {
+    }
+    __syncwarp();
+    return number;
+  });
+}
+
 KERNEL(queue_blocking, Ring) {
   each_round(rounds, total, [&](uint32_t number) {
     self.wait_and_use(false, [&](uint32_t& slot) { slot = number; });
@@ -265,6 +326,21 @@ KERNEL(stack_push_pop, Nodes<uint32_t>) {
     if (uint32_t link = self.allocate(number)) self.push(self.header->top, link);
     uint32_t link = self.pop(self.header->top);
     return link ? self.free(link) : 0;
+  });
+}
+
+// An array under a lock that a whole warp takes once.
+KERNEL(stack_in_array, Nodes<uint32_t>) {
+  auto move_top = [&](int step) {
+    uint32_t top = self.header->length;
+    __syncwarp();
+    if (lane() == 0) self.header->length = top + step;
+    return top;
+  };
+  each_round(rounds, total, [&](uint32_t number) {
+    with_warp_lock(*self.header, [&] { self.nodes[move_top(32) + lane()].value = number; });
+    with_warp_lock(*self.header, [&] { number = self.nodes[move_top(-32) - 32 + lane()].value; });
+    return number;
   });
 }
 

@@ -2,6 +2,7 @@
 // checks a bound. frontier.rs has our side, and says what each kernel does.
 
 #include <cstdint>
+#include <initializer_list>
 
 struct alignas(16) Edges {
   uint32_t to[8];
@@ -13,6 +14,24 @@ extern "C" __global__ void append(const uint32_t* __restrict__ values, uint32_t 
                                   uint32_t* length) {
   uint32_t value = values[own_index()];
   if (value <= greatest) kept[atomicAdd(length, 1)] = value;
+}
+
+// A block of 256 threads gathers what it keeps of 2,048 values in shared memory, and claims room for those
+// with one atomic.
+extern "C" __global__ void append_by_tile(const uint4* __restrict__ quads, uint32_t greatest, uint32_t* kept,
+                                          uint32_t* length) {
+  __shared__ uint32_t gathered[2048], count, start;
+  const uint4* own = quads + blockIdx.x * 512 + threadIdx.x;
+  uint4 first = own[0], second = own[256];
+  if (threadIdx.x == 0) count = 0;
+  __syncthreads();
+  for (uint32_t value : {first.x, first.y, first.z, first.w, second.x, second.y, second.z, second.w}) {
+    if (value <= greatest) gathered[atomicAdd(&count, 1)] = value;
+  }
+  __syncthreads();
+  if (threadIdx.x == 0) start = atomicAdd(length, count);
+  __syncthreads();
+  for (uint32_t index = threadIdx.x; index < count; index += 256) kept[start + index] = gathered[index];
 }
 
 extern "C" __global__ void expand(const uint32_t* __restrict__ frontier, uint32_t nodes,

@@ -45,6 +45,9 @@ struct WarpTicket : Ticket {};
 // A ticket lock that a block takes once. All its threads want the same one.
 struct BlockTicket : Ticket {};
 
+// The same, and one thread runs all the block's sections, with the words in registers.
+struct Delegated : Ticket {};
+
 // Two words and their lock, in one 32-byte sector of memory.
 template <typename Lock>
 struct alignas(32) Slot {
@@ -98,6 +101,27 @@ __device__ void with(Slot<BlockTicket>& slot, Section section) {
     __syncthreads();
   }
   if (threadIdx.x == 0) slot.lock.release();
+}
+
+template <typename Section>
+__device__ void with(Slot<Delegated>& slot, Section section) {
+  // A section in earnest has a result for its thread.
+  __shared__ volatile uint64_t results[1024];
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    slot.lock.acquire();
+    Slot<char> own{slot.first, slot.second};
+#pragma unroll 16
+    for (uint32_t thread = 0; thread < blockDim.x; thread++) {
+      section(own);
+      results[thread] = own.second;
+    }
+    slot.first = own.first;
+    slot.second = own.second;
+    slot.lock.release();
+  }
+  __syncthreads();
+  if (results[threadIdx.x] == 0) __trap();
 }
 
 template <typename Lock>
@@ -186,6 +210,7 @@ KERNELS(Ticket)
 SHORT_KERNELS(Cas)
 SHORT_KERNELS(WarpTicket)
 SHORT_KERNELS(BlockTicket)
+SHORT_KERNELS(Delegated)
 
 extern "C" __global__ void BinarySemaphore_in_shared(Slot<BinarySemaphore>* slots, uint32_t,
                                                      uint32_t rounds) {

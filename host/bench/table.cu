@@ -27,16 +27,55 @@ __device__ uint32_t hash(uint32_t key) {
 
 __device__ uint32_t own_row() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
-extern "C" __global__ void tally(const uint2* __restrict__ rows, Slot* slots, uint32_t mask) {
-  uint2 row = rows[own_row()];
-  uint32_t index = hash(row.x) & mask, key = row.x + 1;
+// `key` is a row's key plus one.
+__device__ void add(Slot* slots, uint32_t mask, uint32_t key, u64 count, u64 sum) {
+  uint32_t index = hash(key - 1) & mask;
   for (;; index = (index + 1) & mask) {
     uint32_t seen = __ldca(&slots[index].key);
     if (seen == 0) seen = atomicCAS(&slots[index].key, 0, key);
     if (seen == 0 || seen == key) break;
   }
-  atomicAdd(&slots[index].count, 1);
-  atomicAdd(&slots[index].sum, row.y);
+  atomicAdd(&slots[index].count, count);
+  atomicAdd(&slots[index].sum, sum);
+}
+
+extern "C" __global__ void tally(const uint2* __restrict__ rows, Slot* slots, uint32_t mask) {
+  uint2 row = rows[own_row()];
+  add(slots, mask, row.x + 1, 1, row.y);
+}
+
+// Each block first tallies in a table of its own in shared memory, as dataframe libraries do. A key that
+// finds its four places there taken goes to the global table.
+extern "C" __global__ void tally_in_shared(const uint2* __restrict__ rows, Slot* slots, uint32_t mask,
+                                           uint32_t count) {
+  constexpr uint32_t PLACES = 2048;
+  // A sum is in halves, since shared memory has no 64-bit addition.
+  __shared__ uint32_t keys[PLACES], counts[PLACES], lows[PLACES], highs[PLACES];
+  for (uint32_t place = threadIdx.x; place < PLACES; place += blockDim.x) {
+    keys[place] = counts[place] = lows[place] = highs[place] = 0;
+  }
+  __syncthreads();
+  auto claims = [&](uint32_t place, uint32_t key) {
+    uint32_t seen = static_cast<volatile uint32_t*>(keys)[place];
+    if (seen == 0) seen = atomicCAS(&keys[place], 0, key);
+    return seen == 0 || seen == key;
+  };
+  for (uint32_t index = own_row(); index < count; index += gridDim.x * blockDim.x) {
+    uint2 row = rows[index];
+    uint32_t key = row.x + 1, place = hash(row.x) % PLACES;
+    uint32_t tries = 4;
+    while (!claims(place, key) && --tries) place = (place + 1) % PLACES;
+    if (tries) {
+      atomicAdd(&counts[place], 1);
+      if (atomicAdd(&lows[place], row.y) > ~row.y) atomicAdd(&highs[place], 1);
+    } else {
+      add(slots, mask, key, 1, row.y);
+    }
+  }
+  __syncthreads();
+  for (uint32_t place = threadIdx.x; place < PLACES; place += blockDim.x) {
+    if (keys[place]) add(slots, mask, keys[place], counts[place], u64{highs[place]} << 32 | lows[place]);
+  }
 }
 
 extern "C" __global__ void look_up(const uint2* __restrict__ rows, const Slot* __restrict__ slots,

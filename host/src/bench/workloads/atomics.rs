@@ -12,6 +12,9 @@ const PEERS: Code = code!("atomics.cu");
 
 const BLOCK: u32 = 256;
 
+/// The kernels that on hot words have a second peer, whose lanes share their atomics.
+const BY_WARP: [&str; 2] = ["saturate_u32", "add_f32"];
+
 #[derive(Clone, Copy)]
 struct Shape {
     grid: u32,
@@ -76,8 +79,16 @@ fn family<T: Pod>(
 ) -> Vec<Workload> {
     let workload = |&shape: &Shape| {
         let trial = trial(shape, initial, operation);
-        Workload::new(label(name, shape), Entry::new(OURS, ours, trial.clone()))
-            .peer("cuda::atomic_ref", Entry::new(PEERS, peer, trial))
+        let workload = Workload::new(label(name, shape), Entry::new(OURS, ours, trial.clone()))
+            .peer("cuda::atomic_ref", Entry::new(PEERS, peer, trial.clone()));
+        if shape.words <= 32 && BY_WARP.contains(&ours) {
+            workload.peer(
+                "one atomic for each warp",
+                Entry::new(PEERS, format!("{peer}_by_warp"), trial),
+            )
+        } else {
+            workload
+        }
     };
     shapes.iter().map(workload).collect()
 }

@@ -42,6 +42,17 @@ impl Work {
         }
     }
 
+    /// The name and the kernel of a second peer. All but `malloc` are quick enough to do all the rounds.
+    fn second_peer(self) -> Option<(&'static str, &'static str)> {
+        match self {
+            Self::Append => Some(("a lock for each warp", "list_append_by_warp")),
+            Self::TryQueue => Some(("the Broker queue", "queue_broker")),
+            Self::PushPop => Some(("an array, a lock a warp", "stack_in_array")),
+            Self::AllocFree => Some(("malloc", "malloc_free")),
+            _ => None,
+        }
+    }
+
     /// Whether a round is two operations, which put a value in and take one out.
     fn takes_out(self) -> bool {
         !matches!(self, Self::Append | Self::Uniform | Self::Skewed)
@@ -81,12 +92,17 @@ pub(super) fn workloads() -> Vec<Workload> {
     let workload = |(work, grid, block, rounds, peer_rounds)| {
         let ours = Job { work, grid, block, rounds };
         let theirs = Job { rounds: peer_rounds, ..ours };
-        let peer = |kernel| Entry::new(PEERS, kernel, move |rig| theirs.peer_trial(rig));
+        let peer = |kernel, job: Job| Entry::new(PEERS, kernel, move |rig| job.peer_trial(rig));
         let (family, kernel, peer_name) = work.names();
         let name = format!("{family}/{grid}x{block}/{rounds}");
         let workload = Workload::new(name, Entry::new(OURS, kernel, move |rig| ours.trial(rig)))
-            .peer(peer_name, peer(kernel));
-        if work == AllocFree { workload.peer("malloc", peer("malloc_free")) } else { workload }
+            .peer(peer_name, peer(kernel, theirs));
+        match work.second_peer() {
+            Some((name, kernel)) => {
+                workload.peer(name, peer(kernel, if work == AllocFree { theirs } else { ours }))
+            }
+            None => workload,
+        }
     };
     jobs.map(workload).into()
 }

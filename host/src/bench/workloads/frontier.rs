@@ -47,15 +47,21 @@ fn append(share: &str, greatest: u32, count: u32) -> Workload {
         let elapsed = unsafe { launch.run() }?;
         sample(elapsed, kept.download()?.as_mut_slice(), *expected)
     });
-    let peer = Entry::new(PEERS, "append", move |rig| {
-        let (values, expected) = &*theirs.get(rig)?;
-        let (kept, length) = (rig.gpu.zeroed::<u32>(count as usize)?, rig.gpu.zeroed::<u32>(1)?);
-        let launch = rig.launch(count / BLOCK, BLOCK).buffer(values).value(greatest);
-        // SAFETY: these are its parameters, and there is a value and a place for each thread.
-        let elapsed = unsafe { launch.buffer(&kept).buffer(&length).run() }?;
-        sample(elapsed, &kept.into_vec()?[..length.into_vec()?[0] as usize], *expected)
-    });
-    Workload::new(rows::name("append", share, count), ours).peer(PEER, peer)
+    let peer = |kernel, values_per_block: u32| {
+        let data = Rc::clone(&theirs);
+        Entry::new(PEERS, kernel, move |rig| {
+            let (values, expected) = &*data.get(rig)?;
+            let (kept, length) =
+                (rig.gpu.zeroed::<u32>(count as usize)?, rig.gpu.zeroed::<u32>(1)?);
+            let launch = rig.launch(count / values_per_block, BLOCK).buffer(values).value(greatest);
+            // SAFETY: these are both kernels' parameters, and there is a place for each value.
+            let elapsed = unsafe { launch.buffer(&kept).buffer(&length).run() }?;
+            sample(elapsed, &kept.into_vec()?[..length.into_vec()?[0] as usize], *expected)
+        })
+    };
+    Workload::new(rows::name("append", share, count), ours)
+        .peer(PEER, peer("append", BLOCK))
+        .peer("an atomic for 2,048 values", peer("append_by_tile", 2048))
 }
 
 /// The count and the sum.

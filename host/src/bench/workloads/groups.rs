@@ -30,9 +30,9 @@ pub(super) fn workloads() -> Vec<Workload> {
         };
         let stem = kernel.clone();
         let cub = move |rig: &Rig| fastest_of_cub(rig, &stem, block, expected);
-        Workload::new(format!("{job}/{number}/{block}"), ours(""))
+        Workload::new(format!("{job}/{number}/{block}"), ours("_warps"))
             .peer("CUB", Entry::new(PEERS, format!("{kernel}_raking"), cub))
-            .peer("ours, with no raking", ours("_warps"))
+            .peer("ours, by raking", ours(""))
     });
     let barriers = [128, 1024].map(|block| {
         let expected = move |rank| (rank + 32 * ROUNDS) % block + ROUNDS;

@@ -92,7 +92,7 @@ impl Job {
         let (family, ours, theirs) = section.names();
         let peers: &[_] = match section {
             Section::Short => &[SEMAPHORE, TICKET, WARP_TICKET, CAS],
-            Section::WholeBlock => &[SEMAPHORE, TICKET, BLOCK_TICKET],
+            Section::WholeBlock => &[SEMAPHORE, TICKET, BLOCK_TICKET, ("delegation", "Delegated")],
             Section::InShared => &[SEMAPHORE],
             // Under contention a launch of the CAS lock takes seconds.
             _ => &[SEMAPHORE, TICKET],

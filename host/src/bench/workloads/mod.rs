@@ -5,6 +5,7 @@ mod barrier;
 mod collections;
 mod frontier;
 mod groups;
+mod jobs;
 mod lock;
 mod pipeline;
 mod rows;
@@ -26,6 +27,7 @@ pub(super) fn all() -> Vec<Workload> {
         table::workloads,
         frontier::workloads,
         collections::workloads,
+        jobs::workloads,
     ];
     families.into_iter().flat_map(|family| family()).collect()
 }

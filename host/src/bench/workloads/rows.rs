@@ -5,7 +5,7 @@ use rayon::prelude::*;
 pub(super) const ROWS: u32 = 1 << 24;
 
 /// A tenth of them in whole blocks, to show how the time grows.
-pub(super) const TENTH: u32 = ROWS / 10 / 1024 * 1024;
+pub(super) const TENTH: u32 = ROWS / 10 / 2048 * 2048;
 
 /// The name of a workload on so many rows.
 pub(super) fn name(job: &str, data: &str, rows: u32) -> String {

@@ -64,6 +64,15 @@ fn tally(keys: Keys, count: u32) -> Workload {
     // run fewer threads, the peer by asking for shared memory that it does not use.
     let (block, ballast) = if keys == Keys::Large { (704, 48_000) } else { (CACHED_BLOCK, 0) };
     let (cached, by_warp) = (ours("tally", Some(block)), ours("tally_by_warp", None));
+    let rows = Rc::clone(&data);
+    let in_shared = Entry::new(PEERS, "tally_in_shared", move |rig| {
+        let (data, slots) = (rows.get(rig)?, peer_slots::<4>(rig, keys)?);
+        let launch = rig.launch(2 * rig.gpu.multiprocessors(), CACHED_BLOCK).buffer(&data.rows);
+        // SAFETY: these are its parameters.
+        let elapsed = unsafe { launch.buffer(&slots).value(mask(&slots)).value(count).run() }?;
+        check_peer(rig, "tally_digest", &slots, data.expected)?;
+        Ok(Sample::new(elapsed, count.into()))
+    });
     let peer = Entry::new(PEERS, "tally", move |rig| {
         let (data, slots) = (data.get(rig)?, peer_slots::<4>(rig, keys)?);
         let launch = each_row(rig, count).shared_memory(ballast).buffer(&data.rows).buffer(&slots);
@@ -73,7 +82,10 @@ fn tally(keys: Keys, count: u32) -> Workload {
         Ok(Sample::new(elapsed, count.into()))
     });
     let workload = Workload::new(rows::name("tally", keys.name(), count), cached);
-    workload.peer(PEER, peer).peer("ours, with no Cache", by_warp)
+    workload
+        .peer(PEER, peer)
+        .peer("shared memory first", in_shared)
+        .peer("ours, with no Cache", by_warp)
 }
 
 /// The rows, and the count of each one's key.
