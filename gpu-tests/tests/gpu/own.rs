@@ -59,7 +59,7 @@ fn buffers_are_printed_afterwards() {
 fn a_launch_that_does_not_suit_the_kernel_exits_2() {
     for (options, complaint) in [
         ("--arg u32[3]", "takes 3 argument(s), but 1 were given"),
-        ("--arg u32[3] --arg u32=1 --arg u64[3]", "argument 2 of `scale` has 4 bytes"),
+        ("--arg u32[3] --arg u32=1 --arg u64[3]", "takes 1 bytes as argument 2, and 4 were given"),
         (
             "--arg u32[3] --arg u8=1 --arg u64[3] --grid 100000 --cooperative",
             "the largest grid that can",
