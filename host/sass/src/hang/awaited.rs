@@ -21,12 +21,12 @@ pub(super) struct ThreadState<'a> {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Wait {
-    pub awaited: Awaited,
+    pub awaited: Blocker,
     pub event: Option<EventId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Awaited {
+pub(super) enum Blocker {
     /// A named barrier. `is_counted` if the instruction gives a thread count, and does not wait for the whole
     /// block.
     Barrier {
@@ -105,7 +105,7 @@ pub(super) fn thread_states<'a>(
         && grid.size == [1; 3]
         && grid.block.threads() == 1
     {
-        only.wait.take_if(|it| matches!(it.awaited, Awaited::Word { is_bounded: true, .. }));
+        only.wait.take_if(|it| matches!(it.awaited, Blocker::Word { is_bounded: true, .. }));
     }
     all
 }
@@ -114,19 +114,19 @@ pub(super) fn thread_states<'a>(
 fn own_wait<'a>(program: &'a Program<'a>, thread: Thread<'a>) -> Option<Wait> {
     let Position { event, poll, .. } = *thread.position?;
     let awaited = event.and_then(|event| match program.event(event).kind {
-        EventKind::ClusterWait => Some(Awaited::Cluster(None)),
+        EventKind::ClusterWait => Some(Blocker::Cluster(None)),
         EventKind::WarpSync { mask, .. } => {
             let named = thread.values(program, Time::Now).of(mask)?;
             let elsewhere =
                 thread.warp.lanes.iter().filter(|it| it.stack[0] != thread.lane.stack[0]);
             let missing = elsewhere.fold(0, |lanes, it| lanes | 1 << it.number) & named;
-            (missing != 0).then_some(Awaited::Lanes(missing))
+            (missing != 0).then_some(Blocker::Lanes(missing))
         }
         _ => None,
     });
     match (awaited, poll) {
         (Some(awaited), _) => Some(Wait { awaited, event }),
-        (_, Some(PollingLoop::Dead(_))) => Some(Wait { awaited: Awaited::Nothing, event: None }),
+        (_, Some(PollingLoop::Dead(_))) => Some(Wait { awaited: Blocker::Nothing, event: None }),
         (_, Some(poll @ (PollingLoop::Endless(event) | PollingLoop::Bounded(event)))) => {
             let awaited = polled(program, thread, event, matches!(poll, PollingLoop::Bounded(_)))?;
             Some(Wait { awaited, event: Some(event) })
@@ -141,7 +141,7 @@ fn polled<'a>(
     thread: Thread<'a>,
     event: EventId,
     is_bounded: bool,
-) -> Option<Awaited> {
+) -> Option<Blocker> {
     let mut now = thread.values(program, Time::Now);
     Some(match program.event(event).kind {
         EventKind::Mbarrier(Mbarrier {
@@ -158,10 +158,10 @@ fn polled<'a>(
             {
                 return None;
             }
-            Awaited::Mbarrier { offset, state }
+            Blocker::Mbarrier { offset, state }
         }
         EventKind::SetRegisters { count } => {
-            Awaited::Registers { wanted: now.of(count), owned: thread.warp.register_count }
+            Blocker::Registers { wanted: now.of(count), owned: thread.warp.register_count }
         }
         EventKind::Access(ref access @ Access { size, results: [low, high], action, .. }) => {
             let location = now.location(access);
@@ -172,16 +172,16 @@ fn polled<'a>(
             let last_read = last_read.map(|(low, high)| u64::from(high) << 32 | u64::from(low));
             let contents =
                 in_memory.map(PolledValue::InMemory).or(last_read.map(PolledValue::InRegister));
-            Awaited::Word { location, contents, is_bounded }
+            Blocker::Word { location, contents, is_bounded }
         }
-        _ => Awaited::TensorMemory,
+        _ => Blocker::TensorMemory,
     })
 }
 
 /// Counts the threads at each cluster barrier. Where all have arrived, none is blocked.
 fn count_clusters(all: &mut [ThreadState<'_>]) {
     let is_there =
-        |it: &ThreadState<'_>| matches!(it.wait, Some(Wait { awaited: Awaited::Cluster(_), .. }));
+        |it: &ThreadState<'_>| matches!(it.wait, Some(Wait { awaited: Blocker::Cluster(_), .. }));
     let waiting: FxHashSet<_> =
         all.iter().filter(|it| is_there(it)).map(|it| it.thread.cluster()).collect();
     let mut clusters = FxHashMap::default();
@@ -197,7 +197,7 @@ fn count_clusters(all: &mut [ThreadState<'_>]) {
     for state in all.iter_mut().filter(|it| is_there(it)) {
         let count = clusters[&state.thread.cluster()];
         let wait = state.wait.filter(|_| count.arrived < count.expected);
-        state.wait = wait.map(|wait| Wait { awaited: Awaited::Cluster(Some(count)), ..wait });
+        state.wait = wait.map(|wait| Wait { awaited: Blocker::Cluster(Some(count)), ..wait });
     }
 }
 
@@ -210,7 +210,7 @@ fn hold_warpgroup(warps: &mut [ThreadState<'_>]) {
     let is_held =
         |it: &Position| it.needs_warpgroup && blocks.iter().any(|&block| block != it.block);
     for state in warps.iter_mut().filter(|it| it.thread.position.is_some_and(is_held)) {
-        state.wait.get_or_insert(Wait { awaited: Awaited::Warpgroup, event: None });
+        state.wait.get_or_insert(Wait { awaited: Blocker::Warpgroup, event: None });
     }
 }
 
@@ -227,8 +227,8 @@ fn park_lanes(program: &Program<'_>, warp: &mut [ThreadState<'_>]) {
         return;
     }
     // Lanes that wait at a warp sync yield, so they hold up only the lanes at a reconvergence point.
-    let is_held = awaited().any(|it| !matches!(it, Awaited::Lanes(_)));
+    let is_held = awaited().any(|it| !matches!(it, Blocker::Lanes(_)));
     for state in warp.iter_mut().filter(|it| it.wait.is_none() && (is_held || join(it).is_some())) {
-        state.wait = Some(Wait { awaited: Awaited::Reconvergence, event: join(state) });
+        state.wait = Some(Wait { awaited: Blocker::Reconvergence, event: join(state) });
     }
 }

@@ -6,7 +6,7 @@
 
 use itertools::Itertools;
 
-use super::awaited::{Arrivals, Awaited, ThreadState, Wait};
+use super::awaited::{Arrivals, Blocker, ThreadState, Wait};
 use super::position::Position;
 use super::thread::{ThreadEvaluator, Time};
 use crate::facts::flow::{BlockId, LoopId};
@@ -63,7 +63,7 @@ pub(super) fn stop_at_barriers<'a>(program: &'a Program<'a>, block: &mut [Thread
             count(block, &arrivals).map(|it| Arrivals { is_lower_bound, ..it })
         });
         for Arrival { state, event, count, .. } in arrivals {
-            let awaited = Awaited::Barrier { id, is_counted: count.is_some(), arrivals: counted };
+            let awaited = Blocker::Barrier { id, is_counted: count.is_some(), arrivals: counted };
             block[state].wait = Some(Wait { awaited, event: Some(event) });
         }
     }

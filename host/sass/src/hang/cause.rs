@@ -4,7 +4,7 @@
 use itertools::Itertools;
 
 use super::LaunchState;
-use super::awaited::Awaited;
+use super::awaited::Blocker;
 use super::groups::Group;
 use super::mbarrier::MbarrierState;
 use super::movement::Movement;
@@ -112,26 +112,26 @@ fn describe_cycle(mut cycle: Vec<usize>) -> String {
 fn why_no_provider(grid: &Grid<'_>, group: &Group<'_>, needs: &Dependencies) -> String {
     let has_signal = !needs.unreached.is_empty();
     let reason = match group.awaited() {
-        Some(Awaited::Nothing) => {
+        Some(Blocker::Nothing) => {
             "the compiler took the load out of its loop, so make that atomic or volatile"
         }
-        Some(Awaited::Registers { .. }) => {
+        Some(Blocker::Registers { .. }) => {
             "the block's pool has too few, and exiting gives none back"
         }
-        Some(Awaited::Mbarrier {
+        Some(Blocker::Mbarrier {
             state: Some(MbarrierState::InPhase { arrived, expected, .. }),
             ..
         }) if arrived == expected => {
             "the copies have not brought exactly the bytes that were expected"
         }
-        Some(Awaited::Word { .. }) if needs.poll_writes && !has_signal => {
+        Some(Blocker::Word { .. }) if needs.poll_writes && !has_signal => {
             "only that atomic writes the word, so a lock is never given back, \
              or the value that it expects is stale"
         }
-        Some(Awaited::Word { location: None | Some(Location::Global(_)), .. }) => {
+        Some(Blocker::Word { location: None | Some(Location::Global(_)), .. }) => {
             return why_unwritten(grid, has_signal);
         }
-        Some(Awaited::Mbarrier { .. } | Awaited::Word { .. }) if !has_signal => {
+        Some(Blocker::Mbarrier { .. } | Blocker::Word { .. }) if !has_signal => {
             "no instruction of the kernel gives what it lacks"
         }
         _ => match exited(grid, group.first().thread.block) {

@@ -4,7 +4,7 @@ use std::ptr;
 
 use itertools::Itertools;
 
-use super::awaited::{Arrivals, Awaited, PolledValue};
+use super::awaited::{Arrivals, Blocker, PolledValue};
 use super::groups::Group;
 use super::mbarrier::MbarrierState;
 use super::position::call_path;
@@ -85,18 +85,18 @@ pub(super) fn subject(grid: &Grid<'_>, threads: &[Thread<'_>]) -> (String, bool)
     }
 }
 
-fn kind(awaited: Awaited) -> &'static str {
+fn kind(awaited: Blocker) -> &'static str {
     match awaited {
-        Awaited::Barrier { .. } => "barrier",
-        Awaited::Mbarrier { .. } => "mbarrier",
-        Awaited::Cluster(_) => "cluster",
-        Awaited::Lanes(_) | Awaited::Reconvergence | Awaited::Warpgroup => "warp",
-        Awaited::Registers { .. } => "registers",
-        Awaited::Word { .. } | Awaited::TensorMemory | Awaited::Nothing => "spin",
+        Blocker::Barrier { .. } => "barrier",
+        Blocker::Mbarrier { .. } => "mbarrier",
+        Blocker::Cluster(_) => "cluster",
+        Blocker::Lanes(_) | Blocker::Reconvergence | Blocker::Warpgroup => "warp",
+        Blocker::Registers { .. } => "registers",
+        Blocker::Word { .. } | Blocker::TensorMemory | Blocker::Nothing => "spin",
     }
 }
 
-fn object(group: &Group<'_>, awaited: Awaited) -> String {
+fn object(group: &Group<'_>, awaited: Blocker) -> String {
     let so_far = |arrivals: Option<Arrivals>| {
         let Some(Arrivals { arrived, expected, is_lower_bound }) = arrivals else {
             return String::new();
@@ -105,26 +105,26 @@ fn object(group: &Group<'_>, awaited: Awaited) -> String {
         format!(", which has {at_least}{arrived} of {expected} threads")
     };
     match awaited {
-        Awaited::Barrier { id: Some(id), arrivals, .. } => {
+        Blocker::Barrier { id: Some(id), arrivals, .. } => {
             format!("at barrier {id}{}", so_far(arrivals))
         }
-        Awaited::Barrier { id: None, .. } => "at a named barrier".to_owned(),
-        Awaited::Mbarrier { offset: Some(offset), state } => {
+        Blocker::Barrier { id: None, .. } => "at a named barrier".to_owned(),
+        Blocker::Mbarrier { offset: Some(offset), state } => {
             format!("on the mbarrier at {offset:#x}{}", state.map(phase).unwrap_or_default())
         }
-        Awaited::Mbarrier { offset: None, .. } => "on an mbarrier".to_owned(),
-        Awaited::Cluster(arrivals) => format!("at the cluster's barrier{}", so_far(arrivals)),
-        Awaited::Lanes(missing) => {
+        Blocker::Mbarrier { offset: None, .. } => "on an mbarrier".to_owned(),
+        Blocker::Cluster(arrivals) => format!("at the cluster's barrier{}", so_far(arrivals)),
+        Blocker::Lanes(missing) => {
             format!("at a warp sync, vote or shuffle for {}", wording::lanes(missing))
         }
-        Awaited::Warpgroup => "at a matrix instruction for the rest of the warpgroup".to_owned(),
-        Awaited::Reconvergence => "for the warp's other lanes".to_owned(),
-        Awaited::Registers { wanted: Some(wanted), owned: Some(owned) } => {
+        Blocker::Warpgroup => "at a matrix instruction for the rest of the warpgroup".to_owned(),
+        Blocker::Reconvergence => "for the warp's other lanes".to_owned(),
+        Blocker::Registers { wanted: Some(wanted), owned: Some(owned) } => {
             format!("to go from {owned} registers a thread to {wanted}")
         }
-        Awaited::Registers { .. } => "for registers".to_owned(),
-        Awaited::TensorMemory => "for tensor memory".to_owned(),
-        Awaited::Word { location, contents, is_bounded } => {
+        Blocker::Registers { .. } => "for registers".to_owned(),
+        Blocker::TensorMemory => "for tensor memory".to_owned(),
+        Blocker::Word { location, contents, is_bounded } => {
             let limit = if is_bounded { ", up to a limit," } else { "" };
             let others = match words(group) {
                 1 => String::new(),
@@ -132,17 +132,17 @@ fn object(group: &Group<'_>, awaited: Awaited) -> String {
             };
             format!("in a spin{limit} on {}{others}", word(location, contents))
         }
-        Awaited::Nothing => "in a loop that reads nothing".to_owned(),
+        Blocker::Nothing => "in a loop that reads nothing".to_owned(),
     }
 }
 
 /// How many different words a group polls.
 fn words(group: &Group<'_>) -> usize {
     let words = group.members.iter().filter_map(|it| match it.wait?.awaited {
-        Awaited::Word { location: shared @ Some(Location::Shared(_)), .. } => {
+        Blocker::Word { location: shared @ Some(Location::Shared(_)), .. } => {
             Some((shared, it.thread.block.index))
         }
-        Awaited::Word { location, .. } => Some((location, [0; 3])),
+        Blocker::Word { location, .. } => Some((location, [0; 3])),
         _ => None,
     });
     words.dedup().unique().count()
@@ -171,17 +171,17 @@ fn phase(state: MbarrierState) -> String {
     format!(", whose {parity} phase has {arrived} of {expected} arrivals{}", wording::owed(owed))
 }
 
-fn figures(awaited: Awaited) -> Vec<(&'static str, i128)> {
+fn figures(awaited: Blocker) -> Vec<(&'static str, i128)> {
     let figure = |name, number: Option<u32>| Some((name, number?.into()));
     let count = |it: Option<Arrivals>| {
         [figure("arrived", it.map(|it| it.arrived)), figure("expected", it.map(|it| it.expected))]
     };
     let figures = match awaited {
-        Awaited::Barrier { id, arrivals, .. } => {
+        Blocker::Barrier { id, arrivals, .. } => {
             [&count(arrivals)[..], &[figure("barrier", id)]].concat()
         }
-        Awaited::Cluster(arrivals) => count(arrivals).to_vec(),
-        Awaited::Mbarrier {
+        Blocker::Cluster(arrivals) => count(arrivals).to_vec(),
+        Blocker::Mbarrier {
             offset,
             state: Some(MbarrierState::InPhase { parity, arrived, expected, owed }),
         } => {
@@ -192,8 +192,8 @@ fn figures(awaited: Awaited) -> Vec<(&'static str, i128)> {
             ];
             [&count(Some(Arrivals { arrived, expected, is_lower_bound: false }))[..], &own].concat()
         }
-        Awaited::Mbarrier { offset, .. } => vec![figure("offset", offset)],
-        Awaited::Word { location, contents, .. } => vec![
+        Blocker::Mbarrier { offset, .. } => vec![figure("offset", offset)],
+        Blocker::Word { location, contents, .. } => vec![
             location.map(|location| match location {
                 Location::Global(address) => ("word", address.into()),
                 Location::Shared(offset) => ("offset", offset.into()),

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::CallPath;
-use super::awaited::{Awaited, ThreadState, Wait};
+use super::awaited::{Blocker, ThreadState, Wait};
 use super::polls::PollingLoop;
 use super::position::call_path;
 use crate::facts::flow::BlockId;
@@ -21,14 +21,14 @@ impl<'a> Group<'a> {
         self.members[0]
     }
 
-    pub(super) fn awaited(&self) -> Option<Awaited> {
+    pub(super) fn awaited(&self) -> Option<Blocker> {
         Some(self.first().wait?.awaited)
     }
 }
 
 #[derive(PartialEq, Eq, Hash)]
 enum Key {
-    Waits(Option<(usize, BlockId)>, Awaited),
+    Waits(Option<(usize, BlockId)>, Blocker),
     /// Running, in the outermost loop with this header.
     Runs(Option<BlockId>),
 }
@@ -64,11 +64,11 @@ fn place(program: &Program<'_>, state: &ThreadState<'_>) -> Option<(usize, Block
 }
 
 /// Drops the details that differ between threads in the same wait: the polled word, and the lane mask.
-fn in_common(awaited: Awaited) -> Awaited {
+fn in_common(awaited: Blocker) -> Blocker {
     match awaited {
-        Awaited::Lanes(_) => Awaited::Lanes(0),
-        Awaited::Word { is_bounded, .. } => {
-            Awaited::Word { location: None, contents: None, is_bounded }
+        Blocker::Lanes(_) => Blocker::Lanes(0),
+        Blocker::Word { is_bounded, .. } => {
+            Blocker::Word { location: None, contents: None, is_bounded }
         }
         other => other,
     }

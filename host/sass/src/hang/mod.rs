@@ -31,7 +31,7 @@ use crate::facts::flow::Flow;
 use crate::facts::program::Program;
 use crate::facts::values::{Relays, Values};
 
-use awaited::Awaited;
+use awaited::Blocker;
 use position::{Positions, Stacks};
 use thread::Location;
 
@@ -146,7 +146,7 @@ impl Kernel {
         let polls_global_memory = groups.iter().any(|group| {
             matches!(
                 group.awaited(),
-                Some(Awaited::Word { location: None | Some(Location::Global(_)), .. })
+                Some(Blocker::Word { location: None | Some(Location::Global(_)), .. })
             )
         });
         let groups = groups.iter().zip(&needs);

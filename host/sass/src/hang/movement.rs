@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::awaited::{Awaited, PolledValue, ThreadState};
+use super::awaited::{Blocker, PolledValue, ThreadState};
 use super::thread::Time;
 use crate::facts::program::Program;
 
@@ -61,7 +61,7 @@ fn has_moved<'a>(
 
 fn polled_value(thread: &ThreadState<'_>) -> Option<u64> {
     match thread.wait?.awaited {
-        Awaited::Word { contents, .. } => contents.map(PolledValue::value),
+        Blocker::Word { contents, .. } => contents.map(PolledValue::value),
         _ => None,
     }
 }

@@ -76,7 +76,7 @@ impl<'a> PollingLoops<'a> {
     fn retry(&self, within: LoopId) -> Option<EventId> {
         let tries = self.events(within).filter(|(_, event)| {
             event.kind.is_mbarrier_test()
-                || matches!(event.kind, EventKind::SetRegisters { .. } | EventKind::TensorMemory)
+                || matches!(event.kind, EventKind::SetRegisters { .. } | EventKind::TensorMemory(_))
         });
         let tries = tries.collect_vec();
         // An outer loop contains the inline first try of each wait inside it, and is no retry loop itself.

@@ -6,7 +6,7 @@ use std::ptr;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::awaited::{Awaited, ThreadState, Wait};
+use super::awaited::{Blocker, ThreadState, Wait};
 use super::groups::Group;
 use super::mbarrier::MbarrierState;
 use super::thread::{Location, RANK_SHIFT, Thread, ThreadEvaluator, Time, shared_offset};
@@ -116,7 +116,7 @@ impl<'a> SignalMatcher<'a> {
             _ => None,
         });
         let array = match wait.awaited {
-            Awaited::Mbarrier { offset: Some(offset), .. } => {
+            Blocker::Mbarrier { offset: Some(offset), .. } => {
                 starts.map(shared_offset).filter(|&start| start <= offset).max()
             }
             _ => None,
@@ -128,10 +128,10 @@ impl<'a> SignalMatcher<'a> {
     fn needs_all(&self) -> bool {
         matches!(
             self.wait.awaited,
-            Awaited::Barrier { is_counted: false, .. }
-                | Awaited::Lanes(_)
-                | Awaited::Reconvergence
-                | Awaited::Warpgroup
+            Blocker::Barrier { is_counted: false, .. }
+                | Blocker::Lanes(_)
+                | Blocker::Reconvergence
+                | Blocker::Warpgroup
         )
     }
 
@@ -143,28 +143,28 @@ impl<'a> SignalMatcher<'a> {
             (ptr::eq(own.warp, thread.warp), ptr::eq(own.block, thread.block));
         let in_cluster = own.cluster() == thread.cluster();
         match (self.wait.awaited, other.wait.map(|it| it.awaited)) {
-            (Awaited::Nothing, _)
-            | (Awaited::Cluster(_), Some(Awaited::Cluster(_)))
-            | (Awaited::Reconvergence, Some(Awaited::Reconvergence)) => false,
-            (Awaited::Lanes(missing), _) => in_warp && missing >> thread.lane.number & 1 == 1,
-            (Awaited::Reconvergence, _) => in_warp,
-            (Awaited::Warpgroup, theirs) => {
-                own.shares_warpgroup(thread) && theirs != Some(Awaited::Warpgroup)
+            (Blocker::Nothing, _)
+            | (Blocker::Cluster(_), Some(Blocker::Cluster(_)))
+            | (Blocker::Reconvergence, Some(Blocker::Reconvergence)) => false,
+            (Blocker::Lanes(missing), _) => in_warp && missing >> thread.lane.number & 1 == 1,
+            (Blocker::Reconvergence, _) => in_warp,
+            (Blocker::Warpgroup, theirs) => {
+                own.shares_warpgroup(thread) && theirs != Some(Blocker::Warpgroup)
             }
-            (Awaited::Barrier { id, .. }, theirs) => {
+            (Blocker::Barrier { id, .. }, theirs) => {
                 in_block
                     && !in_warp
-                    && !matches!(theirs, Some(Awaited::Barrier { id: same, .. }) if same == id)
+                    && !matches!(theirs, Some(Blocker::Barrier { id: same, .. }) if same == id)
             }
-            (own @ Awaited::Mbarrier { .. }, theirs) => {
+            (own @ Blocker::Mbarrier { .. }, theirs) => {
                 in_cluster && !(in_block && theirs == Some(own))
             }
-            (Awaited::Cluster(_), _) => in_cluster,
-            (Awaited::Registers { .. } | Awaited::TensorMemory, _) => in_block,
-            (Awaited::Word { location, .. }, theirs) => {
+            (Blocker::Cluster(_), _) => in_cluster,
+            (Blocker::Registers { .. } | Blocker::TensorMemory, _) => in_block,
+            (Blocker::Word { location, .. }, theirs) => {
                 let is_near = in_block || !matches!(location, Some(Location::Shared(_)));
                 is_near
-                    && !matches!(theirs, Some(Awaited::Word { location: same, .. }) if same == location)
+                    && !matches!(theirs, Some(Blocker::Word { location: same, .. }) if same == location)
             }
         }
     }
@@ -172,15 +172,15 @@ impl<'a> SignalMatcher<'a> {
     /// Whether an event could end a wait of this kind, whatever its operands.
     fn is_of_kind(&self, id: EventId) -> bool {
         match (self.wait.awaited, &self.program.event(id).kind) {
-            (Awaited::Barrier { .. }, EventKind::Barrier(_))
-            | (Awaited::Cluster(_), EventKind::ClusterArrive | EventKind::Exit)
-            | (Awaited::Registers { .. }, EventKind::SetRegisters { .. })
-            | (Awaited::TensorMemory, EventKind::TensorMemory) => true,
-            (Awaited::Mbarrier { state, .. }, EventKind::Mbarrier(signal)) => {
+            (Blocker::Barrier { .. }, EventKind::Barrier(_))
+            | (Blocker::Cluster(_), EventKind::ClusterArrive | EventKind::Exit)
+            | (Blocker::Registers { .. }, EventKind::SetRegisters { .. })
+            | (Blocker::TensorMemory, EventKind::TensorMemory(_)) => true,
+            (Blocker::Mbarrier { state, .. }, EventKind::Mbarrier(signal)) => {
                 gives_what_lacks(signal, state)
             }
             // Another thread's attempt on the same lock does not release it.
-            (Awaited::Word { .. }, EventKind::Access(access)) => {
+            (Blocker::Word { .. }, EventKind::Access(access)) => {
                 let is_poll = |poll| {
                     self.program.event(poll).instruction == self.program.event(id).instruction
                 };
@@ -198,14 +198,14 @@ impl<'a> SignalMatcher<'a> {
         later: &mut ThreadEvaluator<'_>,
     ) -> bool {
         match (self.wait.awaited, &self.program.event(id).kind) {
-            (Awaited::Barrier { id: Some(awaited), .. }, EventKind::Barrier(barrier)) => {
+            (Blocker::Barrier { id: Some(awaited), .. }, EventKind::Barrier(barrier)) => {
                 later.of(barrier.id).is_none_or(|id| id == awaited)
             }
-            (Awaited::Registers { .. }, &EventKind::SetRegisters { count }) => later
+            (Blocker::Registers { .. }, &EventKind::SetRegisters { count }) => later
                 .of(count)
                 .zip(thread.warp.register_count)
                 .is_none_or(|(kept, owned)| kept < owned),
-            (Awaited::Mbarrier { offset: Some(offset), .. }, EventKind::Mbarrier(signal)) => {
+            (Blocker::Mbarrier { offset: Some(offset), .. }, EventKind::Mbarrier(signal)) => {
                 match later.of(signal.address) {
                     Some(address) => shared_offset(address) == offset,
                     None => {
@@ -215,7 +215,7 @@ impl<'a> SignalMatcher<'a> {
                     }
                 }
             }
-            (Awaited::Word { location, .. }, EventKind::Access(write)) => {
+            (Blocker::Word { location, .. }, EventKind::Access(write)) => {
                 let Some(poll) = self.wait.event.map(|poll| self.program.access(poll)) else {
                     return false;
                 };
