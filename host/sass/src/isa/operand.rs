@@ -82,6 +82,8 @@ pub(crate) struct Operand<'a> {
     pub inverted: bool,
     /// `|R0|`
     pub absolute: bool,
+    /// What stands before the brackets of an address, such as `gdesc` or `tmem`.
+    pub prefix: &'a str,
     /// What follows the dot, such as `H1` or `CC`.
     pub suffix: &'a str,
 }
@@ -113,8 +115,14 @@ pub(crate) struct Address {
 }
 
 impl<'a> Operand<'a> {
-    pub(crate) const ZERO: Self =
-        Self { kind: Kind::Zero, negated: false, inverted: false, absolute: false, suffix: "" };
+    pub(crate) const ZERO: Self = Self {
+        kind: Kind::Zero,
+        negated: false,
+        inverted: false,
+        absolute: false,
+        prefix: "",
+        suffix: "",
+    };
 
     pub(crate) fn parse(text: &'a str) -> Self {
         let text = text.trim_ascii();
@@ -136,9 +144,11 @@ impl<'a> Operand<'a> {
             negated: signs.contains(&b'-'),
             inverted: signs.contains(&b'~') || signs.contains(&b'!'),
             absolute: signs.contains(&b'|'),
+            prefix: body.split_once('[').map_or("", |(prefix, _)| prefix),
             suffix: suffix
                 .trim_start_matches(['|', '.'])
                 .trim_start_matches("reuse")
+                .trim_end_matches(".reuse")
                 .trim_start_matches('.'),
         }
     }
@@ -222,6 +232,7 @@ mod tests {
         assert_eq!(operand.kind, Kind::Register(Register::general(7)));
         assert_eq!((operand.negated, operand.absolute, operand.suffix), (true, true, ""));
         assert_eq!(Operand::parse("R2.reuse.H1").suffix, "H1");
+        assert_eq!(Operand::parse("R2.H1.reuse").suffix, "H1");
         assert!(Operand::parse("!UP1").inverted);
         assert_eq!(Operand::parse("-0x21").kind, Kind::Integer(-33));
     }
