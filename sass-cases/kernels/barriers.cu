@@ -60,6 +60,7 @@ DEV void ring(const int *in, int *out, int n) {
         mb_wait(full + k % 2, k / 2 % 2 ^ 1);
       else
         mb_wait(empty + k % 2, k / 2 % 2 ^ (FAULT != WRONG_PARITY));
+      fence_async();
       mb_arrive_tx(full + k % 2, 512);
       bulk_load(tiles[k % 2], in + 128 * k, 512, full + k % 2);
     }

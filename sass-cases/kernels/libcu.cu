@@ -53,6 +53,7 @@ BODY(barrier_copy) {
     cuda::memcpy_async(block, tile, in + 256 * k, cuda::aligned_size_t<16>(1024), b);
     b.arrive_and_wait();
     out[TID] += tile[TID];
+    fence_async();
     __syncthreads();
   }
 }

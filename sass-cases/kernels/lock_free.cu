@@ -152,7 +152,8 @@ KERNEL(block_work_counter) {
 }
 // The second child to arrive goes on to the parent, as when a tree of boxes is refitted.
 KERNEL(second_child_climbs) {
-  for (int node = (64 + threadIdx.x) / 2; node > 0 && atomicCAS(w + node, 0, 1) == 1; node /= 2) {
+  int leaf = gridDim.x * blockDim.x + global_id();
+  for (int node = leaf / 2; node > 0 && atomicCAS(w + node, 0, 1) == 1; node /= 2) {
     out[node] = out[2 * node] + out[2 * node + 1];
     __threadfence();
   }

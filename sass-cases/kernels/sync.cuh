@@ -63,3 +63,16 @@ DEV void take_registers() {
   __shared__ uint64_t name;                           \
   if (TID == 0) mb_init(&name, count), fence_async(); \
   __syncthreads()
+DEV void copy_async(void *to, const void *from) {
+  ASM("cp.async.cg.shared.global [%0], [%1], 16;", "r"(shared(to)), "l"(from));
+}
+DEV void commit_copies() { ASM("cp.async.commit_group;"); }
+template <int PENDING>
+DEV void wait_for_copies() {
+  ASM("cp.async.wait_group %0;", "n"(PENDING));
+}
+DEV void bulk_store(void *to, const void *from, int bytes) {
+  ASM("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2; cp.async.bulk.commit_group;", "l"(to),
+      "r"(shared(from)), "r"(bytes));
+}
+DEV void wait_for_bulk_stores() { ASM("cp.async.bulk.wait_group.read 0;"); }

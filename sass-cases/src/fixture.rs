@@ -43,10 +43,14 @@ const BUILDS: &[Build] = &[
 
 const BARRIER_BUILDS: &[Build] = &[
     ("barriers", "barriers.cu", &[], &["sm_90a"]),
+    ("grids", "grids.cu", &[], &["sm_90a"]),
+    ("late", "late.cu", &[], &["sm_90a"]),
     ("libcu", "libcu.cu", &[], &["sm_90a"]),
     ("machine", "machine.cu", &[], &["sm_90a"]),
+    ("races", "races.cu", &[], &["sm_90a"]),
 ];
 
+const TENSOR_BUILD: Build = ("tensor", "tensor.cu", &[], &["sm_100a"]);
 const HUNG_BUILDS: &[Build] = &[("hung", "hung.cu", &[KEEP_LINES], &["sm_90a"])];
 const KEEP_LINES: &str = "-lineinfo";
 
@@ -72,9 +76,14 @@ impl Fixture {
         Self::of(BARRIER_BUILDS)
     }
 
-    /// Those, and the one that only `hung.tsv` has.
+    /// The cases on Blackwell's tensor memory, which no GPU has run.
+    pub fn on_tensor_memory() -> Self {
+        Self::of(&[TENSOR_BUILD])[0]
+    }
+
+    /// All of those, and the one that only `hung.tsv` has.
     pub fn every() -> Vec<Self> {
-        Self::of(&[BUILDS, BARRIER_BUILDS, HUNG_BUILDS].concat())
+        Self::of(&[BUILDS, BARRIER_BUILDS, &[TENSOR_BUILD], HUNG_BUILDS].concat())
     }
 
     fn of(builds: &[Build]) -> Vec<Self> {

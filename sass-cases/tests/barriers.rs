@@ -1,10 +1,10 @@
-//! The checker against `barriers.tsv` and `generated.tsv`.
+//! The checker against `barriers.tsv`, `generated.tsv` and `racy.tsv`.
 
 use itertools::Itertools;
 use rayon::prelude::*;
 use sass_cases::{BarrierCase, BarrierSuite, Fate, Fixture};
 use warplock_review::{Input, Review, Reviewer};
-use warplock_sass::{Finding, Level, PtxModule, Rule, Verdict};
+use warplock_sass::{Finding, PtxModule, Rule, Verdict};
 use warplock_toolchain::{Source, Target, Toolchain};
 
 fn review(source: &Source, target: Target, case: &BarrierCase, is_launch_given: bool) -> Review {
@@ -63,19 +63,38 @@ fn libcus_cases_get_the_same_rules_on_blackwell() {
 }
 
 #[test]
+fn tensor_memory_is_allocated_waited_for_and_freed() {
+    let reviewer = Reviewer::new(Toolchain::new().unwrap());
+    let fixture = Fixture::on_tensor_memory();
+    let review = reviewer.targets([fixture.native()]).review(&fixture.ptx().into()).unwrap();
+    assert_eq!(review.kernels().len(), 8);
+    for kernel in review.kernels() {
+        let expected: &[Rule] = match kernel.name() {
+            "too_many_columns_bad" => &[Rule::BarrierDeadlock],
+            "never_freed_bad" => &[Rule::BarrierMisuse],
+            "freed_while_read_bad" | "read_before_the_mma_is_over_bad" => &[Rule::DataRace],
+            _ => &[],
+        };
+        let found = kernel.findings().iter().map(Finding::rule).dedup().collect_vec();
+        assert_eq!((&found[..], kernel.unknown_reason()), (expected, None), "{review}");
+    }
+}
+
+#[test]
 fn the_table_has_a_row_for_every_kernel_and_agrees_with_the_gpu() {
     for BarrierSuite { source, cases } in BarrierSuite::known() {
         let rows = cases.iter().map(|case| case.kernel.as_str()).sorted().dedup().collect_vec();
         assert_eq!(PtxModule::parse(source.text()).kernels().sorted().collect_vec(), rows);
         for BarrierCase { kernel, fate, rules, .. } in cases {
             let [given, _] = rules.unwrap();
-            let hangs = given.iter().any(|rule| rule.level() == Level::Error);
+            let hangs =
+                given.iter().any(|it| matches!(it, Rule::BarrierDeadlock | Rule::NotResident));
             let is_misuse = given.contains(&Rule::BarrierMisuse);
             let agrees = match fate {
                 Some(Fate::Stalls) => hangs,
                 Some(Fate::Finishes) => !hangs,
                 Some(Fate::Fails | Fate::Miscounts) => is_misuse,
-                None => hangs || is_misuse,
+                None => !given.is_empty(),
             };
             assert!(agrees, "{kernel}");
         }
@@ -124,7 +143,9 @@ fn generated_programs_from_nvcc_get_the_verdicts_that_their_fates_call_for() {
             (Some(Fate::Stalls), verdict) => verdict == Verdict::Error,
             (Some(Fate::Finishes), Verdict::Clean) => true,
             // One that fails, or that won a race.
-            _ => rules(review).contains(&Rule::BarrierMisuse),
+            _ => {
+                rules(review).iter().any(|it| matches!(it, Rule::BarrierMisuse | Rule::LappedWait))
+            }
         };
         (!is_right).then(|| format!("{} {:?}\n{review}", case.kernel, case.fate))
     });

@@ -111,7 +111,9 @@ fn the_table_has_every_rule_and_agrees_with_the_gpu() {
     }
     for (case, expected) in cases {
         // A kernel whose wait was removed ends, and that is its fault.
-        let hangs = |rule: &Rule| rule.level() == Level::Error && *rule != Rule::WaitRemoved;
+        let hangs = |rule: &Rule| {
+            rule.level() == Level::Error && !matches!(rule, Rule::WaitRemoved | Rule::DataRace)
+        };
         let rules = expected.rules(gpu);
         let may_hang =
             |rule| hangs(rule) || [Rule::ConditionalDeadlock, Rule::MissedSignal].contains(rule);

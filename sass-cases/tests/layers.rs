@@ -26,8 +26,8 @@ fn no_module_uses_a_later_layer() {
     let [page, lib] = [root.join("docs/checker.md"), sources.join("lib.rs")]
         .map(|file| fs::read_to_string(file).unwrap());
 
-    let rows =
-        page.lines().skip_while(|line| *line != "## Layers").filter(|line| line.starts_with("| `"));
+    let section = page.split("\n## ").find(|section| section.starts_with("Layers")).unwrap();
+    let rows = section.lines().filter(|line| line.starts_with("| `"));
     let modules = rows.enumerate().flat_map(|(layer, row)| {
         words(row.split('|').nth(1).unwrap()).map(move |name| (name, layer))
     });

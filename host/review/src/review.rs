@@ -97,9 +97,19 @@ impl Review {
 
     /// Drops the findings of `rule`, in the kernels [called](KernelReview::is_called) `kernel` or else in all.
     pub fn allow(&mut self, rule: Rule, kernel: Option<&str>) {
+        self.allow_for_parameter(rule, kernel, None);
+    }
+
+    /// The same for the findings about one parameter, counted from 1, as of weights that are loaded early on purpose.
+    pub fn allow_for_parameter(
+        &mut self,
+        rule: Rule,
+        kernel: Option<&str>,
+        parameter: Option<usize>,
+    ) {
         let chosen =
             self.kernels.iter_mut().filter(|each| kernel.is_none_or(|name| each.is_called(name)));
-        chosen.for_each(|kernel| kernel.analysis.allow(rule));
+        chosen.for_each(|kernel| kernel.analysis.allow(rule, parameter));
         self.identify();
     }
 

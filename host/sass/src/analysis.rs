@@ -10,12 +10,12 @@ use crate::facts::flow::{Flow, Pointees};
 use crate::facts::lanes::{BlockLayout, Lanes};
 use crate::facts::program::Program;
 use crate::facts::waits::Waits;
-use crate::isa::Class;
+use crate::isa::{self, Class};
 use crate::lints::Linter;
 use crate::marks::{self, Mark};
 use crate::ptx::Hazards;
 use crate::undecided::Undecided;
-use crate::{Finding, Instruction, Kernel, Label, Launch, Level, Options, Rule, machine};
+use crate::{Finding, Instruction, Kernel, Label, Level, Options, Rule, machine};
 
 const ARCHITECTURES: std::ops::RangeInclusive<u32> = 50..=121;
 
@@ -74,9 +74,11 @@ impl Analysis {
         Self { undecided: Some(Undecided::everywhere(reason)), ..Self::default() }
     }
 
-    /// Drops the findings of `rule`.
-    pub fn allow(&mut self, rule: Rule) {
-        self.findings.retain(|finding| finding.rule() != rule);
+    /// Drops the findings of `rule`, or only those about the parameter at a position, counted from 1.
+    pub fn allow(&mut self, rule: Rule, parameter: Option<usize>) {
+        self.findings.retain(|finding| {
+            finding.rule() != rule || parameter.is_some() && finding.parameter != parameter
+        });
     }
 
     /// The verdict.
@@ -186,13 +188,11 @@ impl Kernel {
         let block =
             options.block.or_else(required).or_else(|| options.ptx?.required_block(&self.symbol));
         let lanes = Lanes::new(&program, BlockLayout::new(&program, block));
-        let no_launch = Launch::default();
-        let launch = options.launch.unwrap_or(&no_launch);
-        let outcome = is_followed
-            .then(|| machine::examine(&program, &lanes, &waits.waits, block, launch, attributes));
+        let outcome =
+            is_followed.then(|| machine::examine(&program, &lanes, &waits.waits, block, options));
         let outcome = outcome.unwrap_or_default();
         let linter = Linter::new(&program, &lanes, &waits, options);
-        let findings = merge(linter.findings(), outcome.findings(&program));
+        let findings = merge(linter.findings(), outcome.findings, outcome.between_blocks);
         let assumptions = outcome.assumptions.into_iter().chain(linter.assumption()).collect();
         if !program.spend(0) {
             let reason = "it has too many paths through its locks and waits to follow";
@@ -221,6 +221,12 @@ impl Kernel {
             | Class::Trap
             | Class::Unknown => true,
             Class::Load => instruction.text.contains(".STRONG"),
+            Class::Store | Class::External | Class::Idle => {
+                matches!(
+                    isa::mnemonic(&instruction.text),
+                    "ST" | "STS" | "STSM" | "LDGSTS" | "ACQBULK"
+                )
+            }
             Class::Call => instruction.targets.is_empty() || instruction.calls_through_pointer(),
             _ => false,
         };
@@ -231,17 +237,28 @@ impl Kernel {
 }
 
 /// The findings of the lints and of the machine, with each fault told once.
-fn merge(lints: Vec<Finding>, machine: Vec<Finding>) -> Vec<Finding> {
-    // A hang on a lock stalls the machine too, and the lock's own rule explains it better.
+fn merge(
+    lints: Vec<Finding>,
+    in_block: Vec<Finding>,
+    between_blocks: Vec<Finding>,
+) -> Vec<Finding> {
+    // A faulty lock makes the machine stall or race too, and the lock's own rule explains that better.
     let errors = lints.iter().filter(|finding| finding.level() == Level::Error);
     let explained = errors.flat_map(Finding::labels).map(Label::instruction).collect_vec();
-    let holds_at_sync = lints.iter().any(|finding| finding.rule() == Rule::SyncWhileHeld);
-    let is_explained = |finding: &Finding| {
-        matches!(finding.rule(), Rule::BarrierDeadlock | Rule::ConditionalDeadlock)
-            && (holds_at_sync
-                || finding.labels().iter().any(|label| explained.contains(&label.instruction())))
+    let has_lint = |rule| lints.iter().any(|finding| finding.rule() == rule);
+    let is_explained = |finding: &Finding| match finding.rule() {
+        Rule::BarrierDeadlock | Rule::ConditionalDeadlock => {
+            has_lint(Rule::SyncWhileHeld)
+                || finding.labels().iter().any(|label| explained.contains(&label.instruction()))
+        }
+        Rule::DataRace | Rule::MissingFence => {
+            !explained.is_empty() || has_lint(Rule::MissingFence)
+        }
+        _ => false,
     };
-    let all = lints.into_iter().chain(machine).filter(|finding| !is_explained(finding));
+    let in_block = in_block.into_iter().filter(|finding| !is_explained(finding)).collect_vec();
+    let between_blocks = between_blocks.into_iter().filter(|_| lints.is_empty()).collect_vec();
+    let all = [lints, in_block, between_blocks].into_iter().flatten();
     // Each copy of a callee finds its fault again.
     let place = |finding: &Finding| (finding.rule(), finding.labels()[0].instruction());
     all.unique_by(place).sorted_by_key(Finding::rule).collect()

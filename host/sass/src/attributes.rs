@@ -3,6 +3,7 @@
 //! A section is a list of records: a byte for the format, a byte for the attribute, and two for a value or,
 //! in the format `SIZED`, for the length of the bytes that follow.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use object::{Object, ObjectSection, ObjectSymbol, SymbolIndex};
@@ -36,10 +37,14 @@ pub(crate) struct KernelAttributes {
     pub registers: Option<u32>,
     /// What it declares of shared memory. Listings do not say.
     pub shared_bytes: u32,
+    /// Its shared variables, with their bytes. Only debug builds and relocatable code name them.
+    pub shared_variables: Vec<(String, Range<u32>)>,
     /// In order.
     pub parameters: Vec<Parameter>,
     /// The words of constant bank 2, which has its jump tables and other numbers.
     pub literals: Vec<u32>,
+    /// The first contents of constant bank 3, which has the `__constant__` variables of the whole cubin.
+    pub constants: Arc<[u32]>,
     /// The constants that a debug build loads from global memory, by symbol. They are the whole cubin's.
     pub temporaries: Arc<[(String, Vec<u8>)]>,
 }
@@ -87,12 +92,26 @@ impl Attributes {
                 rest = after;
             }
         }
+        for symbol in file.symbols().filter(|symbol| symbol.size() > 0) {
+            let section = symbol.section_index().and_then(|it| file.section_by_index(it).ok());
+            let kernel = section.and_then(|it| it.name().ok()?.strip_prefix(".nv.shared."));
+            if let (Some(kernel), Ok(name)) =
+                (kernel.and_then(|it| attributes.kernels.get_mut(it)), symbol.name())
+            {
+                let start = symbol.address() as u32;
+                kernel
+                    .shared_variables
+                    .push((name.to_owned(), start..start.saturating_add(symbol.size() as u32)));
+            }
+        }
         attributes.calls = CallGraph::of(&file).unwrap_or_default();
         let temporaries = temporaries(&file);
-        attributes
-            .kernels
-            .values_mut()
-            .for_each(|kernel| kernel.temporaries = Arc::clone(&temporaries));
+        let constants = file.section_by_name(".nv.constant3").and_then(|it| it.data().ok());
+        let constants: Arc<[u32]> = words(constants.unwrap_or_default()).into();
+        for kernel in attributes.kernels.values_mut() {
+            (kernel.temporaries, kernel.constants) =
+                (Arc::clone(&temporaries), Arc::clone(&constants));
+        }
         attributes
     }
 

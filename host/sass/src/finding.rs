@@ -8,11 +8,14 @@ use crate::{Kernel, Level, Rule};
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Finding {
     rule: Rule,
+    level: Level,
     message: String,
     /// Never empty.
     labels: Vec<Label>,
     notes: Vec<String>,
     remedy: String,
+    /// The position, from 1, of the parameter for which it can be allowed alone.
+    pub(crate) parameter: Option<usize>,
 }
 
 /// An instruction that plays a part in a finding.
@@ -32,10 +35,12 @@ impl Finding {
     ) -> Self {
         Self {
             rule,
+            level: rule.level(),
             message: message.into(),
             labels: vec![primary],
             notes: Vec::new(),
             remedy: remedy.into(),
+            parameter: None,
         }
     }
 
@@ -56,7 +61,15 @@ impl Finding {
     }
 
     pub(crate) fn conditional(self, condition: &str) -> Self {
-        Self { rule: Rule::ConditionalDeadlock, ..self }.note(condition)
+        Self { rule: Rule::ConditionalDeadlock, level: Level::Warning, ..self }.note(condition)
+    }
+
+    pub(crate) fn about_parameter(self, parameter: Option<usize>) -> Self {
+        Self { parameter, ..self }
+    }
+
+    pub(crate) fn warning_unless(self, is_certain: bool) -> Self {
+        if is_certain { self } else { Self { level: Level::Warning, ..self } }
     }
 
     /// The rule that found it.
@@ -64,9 +77,9 @@ impl Finding {
         self.rule
     }
 
-    /// The rule's level.
+    /// The rule's level, or a warning where the fault is not certain.
     pub fn level(&self) -> Level {
-        self.rule.level()
+        self.level
     }
 
     /// The address of the first label.

@@ -61,11 +61,23 @@ impl Language {
         }
     }
 
-    pub(crate) fn device_scope(self) -> &'static str {
+    pub(crate) fn warp_sync(self) -> &'static str {
         match self {
+            Self::Cuda => "`__syncwarp()`",
+            Self::Rust => "`ptx::sync_warp()`",
+            Self::Triton => self.barrier(),
+        }
+    }
+
+    /// The remedy for a scope that reaches one block.
+    pub(crate) fn wider_scope(self, is_grid_given: bool) -> String {
+        let guess =
+            if is_grid_given { "" } else { "; if the grid has one block, say so with --grid 1" };
+        let scope = match self {
             Self::Cuda => "`thread_scope_device`, or the functions without `_block`",
             Self::Rust => "the scope `Device`",
             Self::Triton => "`scope=\"gpu\"`",
-        }
+        };
+        format!("use {scope}{guess}")
     }
 }

@@ -28,21 +28,29 @@ impl Residency {
             86 => (48, 16, 100),
             87 => (48, 16, 164),
             89 => (48, 24, 100),
-            120.. => (48, 32, 100),
+            110 => (48, 24, 228),
+            120.. => (48, 24, 100),
             _ => (64, 32, 228),
         };
         let sms = match architecture {
+            50 => Some(5),
             52 => Some(24),
+            53 | 62 => Some(2),
             60 => Some(56),
             61 => Some(30),
             70 => Some(80),
+            72 => Some(8),
             75 => Some(72),
             80 => Some(108),
             86 => Some(84),
+            87 => Some(16),
             89 => Some(142),
             90 => Some(132),
-            100 => Some(148),
+            100 => Some(152),
+            103 => Some(160),
+            110 => Some(20),
             120 => Some(188),
+            121 => Some(48),
             _ => None,
         };
         let registers = attributes.and_then(|it| it.registers).unwrap_or(0).clamp(1, 255);
@@ -72,6 +80,7 @@ mod tests {
         assert_eq!(largest(1, 32, 0), Some(32 * 132));
         assert_eq!(largest(256, 33, 0), Some(6 * 132));
         assert_eq!(largest(256, 32, 48 << 10), Some(4 * 132));
-        assert_eq!(Residency::new(110, 256, None).largest_grid(), None);
+        assert_eq!(Residency::new(120, 32, None).largest_grid(), Some(24 * 188));
+        assert_eq!(Residency::new(88, 256, None).largest_grid(), None);
     }
 }

@@ -12,7 +12,7 @@ use itertools::Itertools;
 pub enum Level {
     /// The kernel may lose updates, or hang on some data.
     Warning,
-    /// The kernel can hang or crash.
+    /// The kernel can hang, crash or race.
     Error,
 }
 
@@ -50,7 +50,7 @@ macro_rules! rules {
                 match self { $(Self::$variant => $name,)* }
             }
 
-            /// The level of its findings.
+            /// The level of its findings. A race that needs made-up values is only a warning.
             pub fn level(self) -> Level {
                 match self { $(Self::$variant => Level::$level,)* }
             }
@@ -77,14 +77,18 @@ rules! {
     StaleExpected "stale-expected" Error "a CAS loop retries a value that it read once and never refreshes",
     WaitRemoved "wait-removed" Error "the PTX waits on a weak load and the SASS does not",
     LocalAtomic "local-atomic" Error "an unguarded atomic on local memory",
-    BarrierDeadlock "barrier-deadlock" Error "threads of a block or cluster wait on barriers, mbarriers, warp collectives, flags or registers, and none can go on",
+    BarrierDeadlock "barrier-deadlock" Error "threads wait on barriers, mbarriers, warp collectives, flags or registers, and none can go on",
     NotResident "not-resident" Error "all blocks wait for each other, and the grid has more than a GPU can hold at once",
+    DataRace "data-race" Error "two accesses overlap, one writes, and nothing orders them",
+    MissingProxyFence "missing-proxy-fence" Error "an asynchronous copy or MMA follows a plain access to the same shared memory, with no proxy fence between",
+    MissingDependencyWait "missing-dependency-wait" Warning "global memory is used before `griddepcontrol.wait`, while the kernel before may still be using it",
     MissingFence "missing-fence" Warning "data under a lock or behind a signal, without acquire after reading that or release before writing it",
     NarrowScope "narrow-scope" Warning "a lock, signal or counter that blocks share, whose atomic or fence reaches one block",
     FloatCompare "float-compare" Warning "a CAS loop that ends on float equality, so NaN hangs it",
     LockOrder "lock-order" Warning "two locks taken in both orders",
     ConditionalDeadlock "conditional-deadlock" Warning "a deadlock for some arguments or data only",
     BarrierMisuse "barrier-misuse" Warning "a use of a barrier that is undefined or depends on the schedule, though it may finish",
+    LappedWait "lapped-wait" Warning "a warp that nothing waits for can fall a whole phase of an mbarrier behind",
     EarlyRelease "early-release" Warning "one thread unlocks or signals for others that may still be using the data",
     UnguardedAccess "unguarded-access" Warning "data that a lock guards is read before the acquire or written after the release",
     MissedSignal "missed-signal" Warning "blocks wait for a value that can come and go before a slow one looks",

@@ -45,3 +45,8 @@ pub(crate) fn seeded(cases: u32) -> proptest::test_runner::Config {
         ..Default::default()
     }
 }
+
+/// Whether some sync was reached only by forcing a branch.
+pub(crate) fn was_forced(analysis: &crate::Analysis) -> bool {
+    analysis.assumptions().iter().any(|it| it.contains("forcing a branch"))
+}

@@ -3,14 +3,15 @@
 use std::str::FromStr;
 
 use anstream::eprintln;
+use anyhow::Context;
 use warplock_review::{KernelReview, Review};
-use warplock_sass::{Level, Rule, UnknownRule};
+use warplock_sass::{Level, Rule};
 
 const UNKNOWN: &str = "unknown";
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Policy {
-    /// Drop the findings of a rule, or let `unknown` pass, in one kernel or in all
+    /// Drop the findings of a rule, or let `unknown` pass, in one kernel or in all. `missing-dependency-wait@2` is for the second parameter alone
     #[arg(short = 'A', long, value_name = "RULE[:KERNEL]")]
     allow: Vec<Allowance>,
     /// Exit 1 on these too
@@ -22,17 +23,28 @@ pub(super) struct Policy {
 struct Allowance {
     /// `None` stands for the verdict `unknown`.
     rule: Option<Rule>,
+    parameter: Option<usize>,
     kernel: Option<String>,
 }
 
 impl FromStr for Allowance {
-    type Err = UnknownRule;
+    type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (rule, kernel) = text
             .split_once(':')
             .map_or((text, None), |(rule, kernel)| (rule, Some(kernel.to_owned())));
-        Ok(Self { rule: (rule != UNKNOWN).then(|| rule.parse()).transpose()?, kernel })
+        let (rule, position) =
+            rule.split_once('@').map_or((rule, None), |(rule, it)| (rule, Some(it)));
+        let rule = (rule != UNKNOWN).then(|| rule.parse()).transpose()?;
+        anyhow::ensure!(
+            position.is_none() || rule == Some(Rule::MissingDependencyWait),
+            "only `missing-dependency-wait` can be allowed for one parameter: leave out the `@`"
+        );
+        let parameter = position.map(str::parse).transpose();
+        let parameter =
+            parameter.context("`@` is followed by the position of a parameter, counted from 1")?;
+        Ok(Self { rule, parameter, kernel })
     }
 }
 
@@ -52,7 +64,7 @@ enum Denial {
 
 impl Policy {
     pub(super) fn allow(&self, reviews: &mut [Review]) {
-        for allowance @ Allowance { rule, kernel } in &self.allow {
+        for allowance @ Allowance { rule, parameter, kernel } in &self.allow {
             let has_effect = kernels(reviews).filter(|kernel| allowance.covers(kernel)).any(
                 |kernel| match rule {
                     Some(rule) => kernel.findings().iter().any(|finding| finding.rule() == *rule),
@@ -66,7 +78,9 @@ impl Policy {
                 );
             }
             if let Some(rule) = rule {
-                reviews.iter_mut().for_each(|review| review.allow(*rule, kernel.as_deref()));
+                reviews.iter_mut().for_each(|review| {
+                    review.allow_for_parameter(*rule, kernel.as_deref(), *parameter)
+                });
             }
         }
     }

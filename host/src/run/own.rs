@@ -5,7 +5,7 @@ use std::{process::ExitCode, time::Duration};
 use anstream::{print, println};
 use anyhow::{Context, ensure};
 use warplock_review::{Input, report};
-use warplock_sass::Verdict;
+use warplock_sass::{Level, Rule};
 use warplock_toolchain::Target;
 
 use super::{
@@ -89,7 +89,10 @@ impl Options {
         let checked = Checked::new(&input, target, &job)?;
         show_compiler_warnings(checked.review());
         job.kernel = checked.kernel().symbol().into();
-        let has_error = checked.kernel().verdict() == Verdict::Error;
+        // A race gives wrong data, which is worth seeing, and harms nothing else.
+        let is_race = |rule| matches!(rule, Rule::DataRace | Rule::MissingProxyFence);
+        let mut findings = checked.kernel().findings().iter();
+        let has_error = findings.any(|it| it.level() == Level::Error && !is_race(it.rule()));
         let report = (self.force || !has_error)
             .then(|| Sandbox::default().run(checked.cubin()?, &job))
             .transpose()?;

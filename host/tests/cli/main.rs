@@ -15,6 +15,7 @@ mod html;
 mod list;
 mod names;
 mod pointers;
+mod races;
 mod released;
 mod run;
 mod sass;

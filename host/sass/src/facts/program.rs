@@ -115,6 +115,11 @@ impl<'a> Program<'a> {
         access
     }
 
+    /// Whether an access or a fence has system scope. The other layers do not tell that from the device's.
+    pub(crate) fn is_for_system(&self, id: EventId) -> bool {
+        self.kernel.instructions[self.event(id).instruction].text.contains(".SYS")
+    }
+
     /// The access whose result `value` is, if it is one.
     pub(crate) fn reader(&self, value: Value) -> Option<EventId> {
         let Op::Read { event, .. } = self.graph()[value].op else { return None };

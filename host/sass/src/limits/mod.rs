@@ -43,6 +43,22 @@ pub(crate) const MACHINE_STEPS: u64 = 40_000_000;
 /// Those after the first run that finishes, for a kernel with only warp syncs, flags and whole-block barriers:
 /// once it has passed them all, and until then.
 pub(crate) const PLAIN_STEPS: (u64, u64) = (300_000, 1_200_000);
+/// The searches for races and in a grid get as many, and enough to repeat their longest run so many times.
+pub(crate) const RERUNS: u64 = 3;
+/// The steps of all the runs that look for races, and of all those of a grid.
+pub(crate) const RACE_STEPS: u64 = 12_000_000;
+/// The guessed shapes that are searched for races.
+pub(crate) const RACE_SHAPES: usize = 4;
+/// The races that are reported for one kernel.
+pub(crate) const RACES_SHOWN: usize = 4;
+/// The races that one run keeps.
+pub(crate) const RACES: usize = 512;
+/// The bytes of one copy. No block has more shared memory.
+pub(crate) const COPY_BYTES: u32 = 256 << 10;
+/// The blocks of a grid that is run.
+pub(crate) const GRID_BLOCKS: u32 = 8;
+/// The scenarios that a grid is run on with some blocks far ahead of the others.
+pub(crate) const UNEVEN_RUNS: u32 = 3;
 /// The steps of a run on made-up arguments.
 pub(crate) const RUN_STEPS: u64 = 4_000_000;
 /// The terms that one run records, which bounds its memory.
@@ -51,6 +67,16 @@ pub(crate) const TERMS: usize = 2_000_000;
 pub(crate) const MADE_UP_TRIPS: u32 = 70;
 /// The same for an outermost loop of a kernel with only plain syncs, once its run has taken so many steps: the rest are for a shorter one.
 pub(crate) const COSTLY_TRIPS: (u32, u64) = (4, 400_000);
+/// The rounds of a loop that is run to reach a late test of its counter.
+pub(crate) const LATE_ROUNDS: u32 = 4200;
+/// The rounds of a loop whose count is made up, in a run that has a branch forced.
+pub(crate) const FORCED_TRIPS: u32 = 3;
+/// The first executions of a sync, the last terms of its operand, and the entries of a table, whose conditions are tried both ways.
+pub(crate) const CHOICE_ROUNDS: u32 = 2;
+pub(crate) const CHOICE_TERMS: usize = 48;
+pub(crate) const TABLE_ENTRIES: u32 = 16;
+/// In the searches for races and in a grid: the rounds of a loop in a run that is still cheap, and those whose count is varied.
+pub(crate) const WATCHED_TRIPS: (u32, u32) = (1024, 10);
 /// The period of a remainder whose branch is tried for every value.
 pub(crate) const PERIOD: u32 = 32;
 /// A made-up size. Only a float, or a constant that the code itself compares with, is larger.
@@ -59,6 +85,8 @@ pub(crate) const MADE_UP_SIZE: u32 = 1 << 20;
 pub(crate) const MADE_UP_INDEX: u32 = 1 << 12;
 /// The runs from which the search tries to take a branch the other way.
 pub(crate) const ATTEMPTS: u32 = 6;
+/// The same for a branch that a sync which no run has reached depends on.
+pub(crate) const WANTED_ATTEMPTS: u32 = 24;
 /// The inputs that one attempt changes in turn.
 pub(crate) const INPUTS_TRIED: usize = 32;
 /// The constants of the code that it tries for each.
@@ -70,6 +98,8 @@ pub(crate) const SIZES_COMBINED: usize = 10;
 
 /// The blocks that a merge may span to become a select, which keeps its condition.
 pub(crate) const SELECT_SPAN: usize = 16;
+/// The float operations that are followed back from a test. Earlier results are the same in every thread.
+pub(crate) const FLOAT_DEPTH: u32 = 8;
 /// The facts of one path.
 pub(crate) const FACTS: usize = 64;
 /// Those of them that are about reads. The latest are kept.
@@ -87,8 +117,8 @@ pub(crate) const GUARD_DEPTH: u32 = 6;
 pub(crate) const STALLS: usize = 96;
 /// The blocks of the grid whose lock addresses are compared.
 pub(crate) const SAMPLE_BLOCKS: u32 = 8;
-/// The accesses on each side of a signal that are tried as the data that it hands over.
-pub(crate) const PAYLOADS: usize = 32;
+/// The volatile loads and stores that are tried as the flags of a litmus test.
+pub(crate) const FLAGS: usize = 32;
 /// The statements of a wait on a weak load in PTX.
 pub(crate) const PTX_LOOP: usize = 256;
 

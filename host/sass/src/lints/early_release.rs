@@ -1,4 +1,4 @@
-//! `early-release`: one thread unlocks or signals for others that may still be using the data.
+//! `early-release`: one thread unlocks for others that may still be using the data.
 
 use super::Linter;
 use crate::lints::fences::Others;
@@ -10,19 +10,15 @@ pub(super) fn check(linter: &Linter<'_>, findings: &mut Vec<Finding>) {
         let (&release, _) =
             lock.usage.releases.iter().find(|(_, (_, fences))| fences.others == Others::AtWork)?;
         let accesses = &lock.usage.group_accesses;
-        Some((release, *accesses.range(..release).next_back().or(accesses.last())?, "unlocks"))
+        Some((release, *accesses.range(..release).next_back().or(accesses.last())?))
     });
-    let signals = linter.hand_offs.iter().filter_map(|hand_off| {
-        let early = hand_off.publications.iter().find(|it| it.fences.others == Others::AtWork)?;
-        Some((early.raise, early.store, "signals"))
-    });
-    for (release, access, verb) in unlocks.chain(signals).filter(|_| linter.has_several_blocks()) {
+    for (release, access) in unlocks.filter(|_| linter.has_several_blocks()) {
         let finding = Finding::new(
             Rule::EarlyRelease,
-            format!("one thread {verb} for its block, and does not wait for the other warps to finish with the data"),
+            "one thread unlocks for its block, and does not wait for the other warps to finish with the data",
             program.label(release, "the next block can start here"),
             linter.or_give_block(format!(
-                "put {} after the last use of the data, and before the fence of the thread that {verb}",
+                "put {} after the last use of the data, and before the fence of the thread that unlocks",
                 linter.language.barrier()
             )),
         );

@@ -61,7 +61,9 @@ impl Fences {
 /// Whether an event is a fence for one block, and not the one that ends each barrier before Volta.
 pub(crate) fn is_block_fence(program: &Program<'_>, id: EventId) -> bool {
     let ends_barrier = || {
-        let before = program.events_in(program.block_of(id)).take_while(|&(it, _)| it < id).last();
+        let earlier = program.events_in(program.block_of(id)).take_while(|&(it, _)| it < id);
+        let before =
+            earlier.filter(|(_, it)| !matches!(it.kind, EventKind::Ordering { .. })).last();
         program.kernel.architecture < 70 && before.is_some_and(|(_, it)| it.kind.waits_for_warps())
     };
     matches!(program.event(id).kind, EventKind::Fence(Scope::Block)) && !ends_barrier()

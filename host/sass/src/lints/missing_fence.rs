@@ -6,7 +6,6 @@ use super::Linter;
 use crate::facts::values::{EventKind, Scope, Space};
 use crate::facts::waits::Wait;
 use crate::lints::fences::{Fences, Others};
-use crate::lints::hand_offs::HandOff;
 use crate::lints::locks::Lock;
 use crate::{Finding, Rule};
 
@@ -14,7 +13,6 @@ pub(super) fn check(linter: &Linter<'_>, findings: &mut Vec<Finding>) {
     findings.extend(linter.locks.iter().filter_map(|lock| of_lock(linter, lock)));
     if linter.has_several_blocks() {
         findings.extend(linter.waits.iter().filter_map(|wait| of_plain_poll(linter, wait)));
-        findings.extend(linter.hand_offs.iter().filter_map(|it| of_hand_off(linter, it)));
     }
 }
 
@@ -53,55 +51,6 @@ fn of_lock(linter: &Linter<'_>, lock: &Lock<'_>) -> Option<Finding> {
     });
     let early = early.map(|(&release, _)| {
         program.label(release, "this release can overtake the guarded stores")
-    });
-    let mut labels = stale.chain(early);
-    Some(Finding::new(Rule::MissingFence, message, labels.next()?, remedy).with(labels))
-}
-
-fn of_hand_off(linter: &Linter<'_>, hand_off: &HandOff) -> Option<Finding> {
-    let program = linter.program;
-    let shows_acquire = program.access(hand_off.signal).scope != Scope::Block;
-    let stale = hand_off.load.filter(|&(_, scope)| scope == Scope::Thread && shows_acquire);
-    let early = hand_off.publications.iter().find(|it| is_unfenced(it.fences));
-    if let Some(early) = early.filter(|it| !program.access(it.raise).writes()) {
-        let message =
-            "a load can overtake a store, so two blocks can each miss what the other stored";
-        let remedy = format!(
-            "put {} between the two: a release and an acquire are not enough",
-            linter.language.full_fence()
-        );
-        let finding = Finding::new(
-            Rule::MissingFence,
-            message,
-            program.label(early.raise, "this load can be served first"),
-            remedy,
-        );
-        return Some(finding.with([program.label(early.store, "before this store is seen")]));
-    }
-    let message = match (stale, early) {
-        (Some(_), Some(_)) => {
-            "this signal has no fences, so a block that sees it can read stale data"
-        }
-        (Some(_), None) => {
-            "no fence that acquires follows the reading of this signal, so the data behind it can be stale"
-        }
-        (None, _) => {
-            "no fence comes between the data and its signal, so another block can see the signal first"
-        }
-    };
-    let remedy =
-        remedy(linter, [stale.map(|_| "read the signal"), early.map(|_| "write the signal")]);
-    let stale = stale.into_iter().flat_map(|(load, _)| {
-        [
-            program.label(hand_off.signal, "the signal is read without an acquire"),
-            program.label(load, "this can read a stale cache line"),
-        ]
-    });
-    let early = early.into_iter().flat_map(|it| {
-        [
-            program.label(it.raise, "this signal can overtake the data"),
-            program.label(it.store, "the data is stored here"),
-        ]
     });
     let mut labels = stale.chain(early);
     Some(Finding::new(Rule::MissingFence, message, labels.next()?, remedy).with(labels))

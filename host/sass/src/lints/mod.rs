@@ -4,23 +4,21 @@ mod dead_spin;
 mod early_release;
 mod fences;
 mod float_compare;
-mod hand_offs;
 mod local_atomic;
 mod lock_leak;
 mod lock_order;
 pub(crate) mod locks;
-mod missed_signal;
 mod missing_fence;
 mod narrow_scope;
 mod not_resident;
 mod relock;
+mod reordering;
 mod stale_expected;
 mod sync_while_held;
 mod unguarded_access;
 mod wait_removed;
 mod warp_deadlock;
 
-use self::hand_offs::HandOff;
 use self::locks::Lock;
 pub(crate) use self::stale_expected::stale_read;
 use crate::attributes::KernelAttributes;
@@ -43,7 +41,6 @@ pub(crate) struct Linter<'a> {
     pub locks: Vec<Lock<'a>>,
     hung_by_nan: &'a [EventId],
     footprints: Footprints<'a>,
-    hand_offs: Vec<HandOff>,
     grid: Option<[u32; 3]>,
     attributes: Option<&'a KernelAttributes>,
     ptx: Option<Hazards>,
@@ -61,7 +58,6 @@ impl<'a> Linter<'a> {
         let (kernel, module) = (program.kernel, options.ptx);
         let locks = locks::find(program, lanes, &waits.waits);
         let footprints = Footprints::new(lanes);
-        let hand_offs = hand_offs::find(program, lanes, &footprints, &waits.waits, &locks);
         Self {
             program,
             lanes,
@@ -70,7 +66,6 @@ impl<'a> Linter<'a> {
             locks,
             hung_by_nan: &waits.hung_by_nan,
             footprints,
-            hand_offs,
             grid: options.launch.and_then(|launch| launch.grid),
             attributes: options.attributes.and_then(|all| all.of(&kernel.symbol)),
             ptx: module.and_then(|module| module.hazards(&kernel.symbol)),
@@ -92,11 +87,11 @@ impl<'a> Linter<'a> {
             not_resident::check,
             missing_fence::check,
             narrow_scope::check,
+            reordering::check,
             float_compare::check,
             lock_order::check,
             early_release::check,
             unguarded_access::check,
-            missed_signal::check,
         ];
         let mut findings = Vec::new();
         checks.into_iter().for_each(|check| check(self, &mut findings));

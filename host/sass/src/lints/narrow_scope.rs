@@ -4,7 +4,6 @@ use super::Linter;
 use crate::facts::lanes::Uniformity;
 use crate::facts::values::{Access, EventId, Op, Scope, Sources, Space};
 use crate::lints::fences::is_block_fence;
-use crate::lints::hand_offs::HandOff;
 use crate::lints::locks::Lock;
 use crate::{Finding, Rule};
 
@@ -12,9 +11,7 @@ pub(super) fn check(linter: &Linter<'_>, findings: &mut Vec<Finding>) {
     if !linter.has_several_blocks() {
         return;
     }
-    let locks = linter.locks.iter().filter_map(|lock| of_lock(linter, lock));
-    let mut found: Vec<_> =
-        locks.chain(linter.hand_offs.iter().filter_map(|it| of_hand_off(linter, it))).collect();
+    let mut found: Vec<_> = linter.locks.iter().filter_map(|lock| of_lock(linter, lock)).collect();
     if found.is_empty() {
         let counter = linter.program.accesses().find(|&(id, it)| is_shared_counter(linter, id, it));
         let message =
@@ -43,27 +40,6 @@ fn of_lock(linter: &Linter<'_>, lock: &Lock<'_>) -> Option<Finding> {
     finding(
         linter,
         "this lock is in global memory, but keeps out only the threads of one block",
-        atomic,
-        fence,
-    )
-}
-
-fn of_hand_off(linter: &Linter<'_>, hand_off: &HandOff) -> Option<Finding> {
-    let program = linter.program;
-    let raises = hand_off.publications.iter().map(|it| it.raise);
-    let atomic = raises.chain([hand_off.signal]).find(|&it| is_narrow(linter, it));
-    let before = hand_off
-        .publications
-        .iter()
-        .filter(|it| it.fences.published == Scope::Block)
-        .map(|it| it.store);
-    let after = hand_off.load.filter(|&(_, scope)| scope == Scope::Block).map(|_| hand_off.signal);
-    let fence = before.chain(after).find_map(|from| {
-        program.events().map(|(id, _)| id).find(|&id| id > from && is_block_fence(program, id))
-    });
-    finding(
-        linter,
-        "this data goes to another block, but is ordered only within one",
         atomic,
         fence,
     )
@@ -106,11 +82,6 @@ fn finding(
     let atomic = atomic.map(|atomic| linter.program.label(atomic, "atomic within one block only"));
     let fence = fence.map(|fence| linter.program.label(fence, "this fence reaches one block only"));
     let mut labels = atomic.into_iter().chain(fence);
-    let guess = if linter.grid.is_none() {
-        "; if the grid has one block, say so with --grid 1"
-    } else {
-        ""
-    };
-    let remedy = format!("use {}{guess}", linter.language.device_scope());
+    let remedy = linter.language.wider_scope(linter.grid.is_some());
     Some(Finding::new(Rule::NarrowScope, message, labels.next()?, remedy).with(labels))
 }

@@ -1,5 +1,6 @@
 //! What can go wrong in a run. Warps are numbered through the cluster.
 
+use super::run::Location;
 use crate::facts::values::EventId;
 
 /// Threads wait, and none can go on.
@@ -7,6 +8,15 @@ use crate::facts::values::EventId;
 pub(crate) struct Stall {
     pub waiters: Vec<Waiters>,
     pub exited: Vec<usize>,
+}
+
+impl Stall {
+    /// Whether some threads wait for a word of global memory.
+    pub(super) fn is_between_blocks(&self) -> bool {
+        self.waiters
+            .iter()
+            .any(|it| matches!(it.awaited, Awaited::Flag { location: Location::Global(_), .. }))
+    }
 }
 
 /// The warps that wait at one place for one thing.
@@ -50,9 +60,16 @@ pub(crate) enum Awaited {
         owned: u32,
         free: u32,
     },
+    /// In columns.
+    TensorMemory {
+        wanted: u32,
+        free: u32,
+    },
     Flag {
-        offset: u32,
+        location: Location,
         value: u32,
+        /// The write that took a signal in global memory away before these threads had seen it.
+        withdrawal: Option<EventId>,
     },
 }
 
@@ -88,25 +105,20 @@ pub(crate) enum MisuseKind {
     UnfitCount { id: u32, count: u32 },
     BarrierRace { id: u32 },
     WaitWithoutArrival,
+    ArrivalWithoutWait,
     UseBeforeInit { offset: u32 },
     Overflow { offset: u32, arrivals: u32, pending: u32 },
     PhaseRace { offset: u32 },
     Overrun { offset: u32 },
     EarlyWait { offset: u32 },
     ExitedPeer { rank: usize },
+    TensorMemoryLeak { columns: u32 },
 }
 
 impl MisuseKind {
-    /// The offset of the mbarrier whose phases it is about.
-    pub(super) fn phases_of(&self) -> Option<u32> {
-        let (Self::Overflow { offset, .. }
-        | Self::PhaseRace { offset }
-        | Self::Overrun { offset }
-        | Self::EarlyWait { offset }) = *self
-        else {
-            return None;
-        };
-        Some(offset)
+    /// Whether a warp that nothing waits for can fall a whole phase behind.
+    pub(super) fn is_lap(&self) -> bool {
+        matches!(self, Self::Overrun { .. })
     }
 
     /// Whether the GPU ends the kernel for it.

@@ -7,6 +7,7 @@ use index_vec::{IndexVec, index_vec};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+use super::Subject;
 use crate::facts::flow::{BlockId, Dependence};
 use crate::facts::lanes::{Lanes, Uniformity};
 use crate::facts::program::Program;
@@ -14,7 +15,7 @@ use crate::facts::values::{Access, Action, Barrier, EventId, EventKind, Op, Spac
 use crate::facts::waits::Wait;
 
 /// What to slice a kernel on.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Criteria {
     /// Each of these must be run for the kernel to count as decided.
     pub syncs: Vec<EventId>,
@@ -24,9 +25,34 @@ pub(super) struct Criteria {
     pub branches: Vec<BlockId>,
     /// Accesses that may be to another block's shared memory.
     pub remote: Vec<EventId>,
+    /// The events whose use of memory is checked for races. If there are any, they are what must be run.
+    pub watched: Vec<EventId>,
+    /// Whatever else is needed, such as fences.
+    pub others: Vec<EventId>,
 }
 
 impl Criteria {
+    /// To watch some events, with everything that can order them.
+    pub(super) fn watching(subject: &Subject<'_>, watched: Vec<EventId>) -> Self {
+        let program = subject.program;
+        let events = |is_picked: fn(&EventKind) -> bool| {
+            program.events().filter(|(_, it)| is_picked(&it.kind)).map(|(id, _)| id).collect_vec()
+        };
+        let mut others = events(|kind| {
+            matches!(kind, EventKind::Fence(_) | EventKind::Invalidate | EventKind::Ordering { .. })
+        });
+        others.extend(subject.signals.reads());
+        let waits = subject.waits.iter().collect_vec();
+        Self {
+            syncs: events(is_sync),
+            polls: waits.iter().map(|wait| wait.poll.event).collect(),
+            branches: exits(&waits, &subject.dependence),
+            remote: remote_accesses(program),
+            watched,
+            others,
+        }
+    }
+
     /// Whether there are only warp syncs, flags and barriers for the whole block, and so no roles.
     pub(super) fn is_plain(&self, program: &Program<'_>) -> bool {
         let is_plain = |&id: &EventId| {
@@ -66,13 +92,6 @@ pub(super) fn criteria(
     dependence: &Dependence,
 ) -> Option<Criteria> {
     let spins = waits.iter().filter(|wait| wait.poll.word.space == Space::Shared).collect_vec();
-    let cycles = spins.iter().flat_map(|wait| wait.losers().iter().copied());
-    let branches = cycles.filter(|&block| {
-        let leaves = |to| {
-            spins.iter().any(|wait| wait.losers().contains(&block) && !wait.losers().contains(to))
-        };
-        dependence.successors[block].iter().any(leaves)
-    });
     let polls = spins.iter().map(|wait| wait.poll.event).collect_vec();
 
     let control = control_uniformity(program, lanes, dependence);
@@ -91,18 +110,34 @@ pub(super) fn criteria(
     });
     let syncs = syncs.map(|(id, _)| id).collect_vec();
 
+    let remote = remote_accesses(program);
+    (is_in_doubt || !remote.is_empty()).then(|| Criteria {
+        syncs,
+        polls,
+        branches: exits(&spins, dependence),
+        remote,
+        ..Criteria::default()
+    })
+}
+
+/// The branches that leave these waits.
+fn exits(waits: &[&Wait], dependence: &Dependence) -> Vec<BlockId> {
+    let of_wait = |wait: &&Wait| {
+        let leaves = |&block: &BlockId| {
+            dependence.successors[block].iter().any(|to| !wait.losers().contains(to))
+        };
+        wait.losers().iter().copied().filter(leaves).collect_vec()
+    };
+    waits.iter().flat_map(of_wait).collect()
+}
+
+/// The accesses that may be to another block's shared memory.
+pub(super) fn remote_accesses(program: &Program<'_>) -> Vec<EventId> {
     let has_rank = program.graph().has_leaf(Op::ClusterRank);
     let is_remote = |access: &Access| {
         has_rank && access.is_generic && access.space == Space::Shared && is_mapped(program, access)
     };
-    let remote =
-        program.accesses().filter(|(_, access)| is_remote(access)).map(|(id, _)| id).collect_vec();
-    (is_in_doubt || !remote.is_empty()).then(|| Criteria {
-        syncs,
-        polls,
-        branches: branches.collect(),
-        remote,
-    })
+    program.accesses().filter(|(_, access)| is_remote(access)).map(|(id, _)| id).collect()
 }
 
 /// Whether a thread can wait at it, or another can wait for it.
@@ -114,6 +149,7 @@ pub(super) fn is_sync(kind: &EventKind) -> bool {
             | EventKind::ClusterArrive
             | EventKind::ClusterWait
             | EventKind::SetRegisters { .. }
+            | EventKind::TensorMemory(_)
             | EventKind::WarpSync { .. }
             | EventKind::Access(Access { action: Action::Arrive, .. })
     )
@@ -123,7 +159,9 @@ pub(super) fn is_sync(kind: &EventKind) -> bool {
 pub(super) fn only_exits(program: &Program<'_>, block: BlockId) -> bool {
     let mut events = program.events_in(block).map(|(_, event)| &event.kind);
     program.flow.blocks[block].successors.is_empty()
-        && events.all(|kind| matches!(kind, EventKind::Join(_) | EventKind::Exit))
+        && events.all(|kind| {
+            matches!(kind, EventKind::Join(_) | EventKind::Ordering { .. } | EventKind::Exit)
+        })
 }
 
 /// `mapa` puts a rank into an address by permuting its bytes.

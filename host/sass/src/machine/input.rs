@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::launch::{Arguments, POINTER_SPACING, Shape, pointer_address};
+use super::launch::{POINTER_SPACING, Shape, loaded_pointer_address, pointer_address};
+use super::{Pass, Setup};
+use crate::facts::flow::BlockId;
 
 /// More than a warp, and no multiple of one, so that loops have whole rounds and a rest.
 const SPARSE_SIZE: u32 = 37;
@@ -22,19 +24,30 @@ pub(crate) enum Input {
     /// What memory holds at an address before the threads write there.
     Global(u32),
     Shared(u32),
+    /// The same as `Global`, where the code reads or writes through it.
+    LoadedPointer(u32),
     /// Which cluster of the grid is run, along an axis.
     Cluster(u8),
     /// How many clusters follow it along that axis.
     LaterClusters(u8),
     /// How often the cluster is given the work of another.
     TakenWork,
-    /// The result of float arithmetic, by its fingerprint.
+    /// The result of float arithmetic, by a hash of the operation and its operands.
     Data(u32),
     /// The result of an instruction that is not modelled, likewise.
     Unmodelled(u32),
 }
 
-/// A value for every input.
+/// Which blocks of a grid get ahead of the others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) enum Schedule {
+    #[default]
+    Even,
+    FirstAhead,
+    LastAhead,
+}
+
+/// A value for every input, and a schedule.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Scenario {
     /// For the arguments that nothing was chosen for: the low and the high word of each eight bytes.
@@ -42,26 +55,43 @@ pub(super) struct Scenario {
     /// Whether the elements of global memory that nothing was chosen for count up. Otherwise they are zeros.
     is_ascending: bool,
     chosen: BTreeMap<Input, u32>,
+    pub schedule: Schedule,
+    /// The edges that each warp takes when it first comes to their branches, whatever it finds there.
+    pub forced: Vec<(BlockId, BlockId)>,
+    /// How many rounds a loop may have, if it is meant to be long.
+    pub most_trips: Option<u32>,
 }
 
 impl Scenario {
-    /// Where a search starts. Ones suit divisors and sizes, the second suits sizes of 64 bits, and zeros
-    /// are the empty problem. Memory starts as zeros, in which locks are free.
-    pub(super) fn seeds(arguments: &Arguments<'_>) -> impl Iterator<Item = Self> + use<> {
-        let fills =
-            [[1, 1], [1, 0], [0, 0]].into_iter().take(if arguments.are_all_given { 1 } else { 3 });
-        fills.map(|fill| Self { fill, is_ascending: false, chosen: BTreeMap::new() })
+    /// Where a search starts. Memory is zeros, in which locks are free.
+    pub(super) fn seeds(setup: &Setup<'_>, shape: Shape) -> Vec<Self> {
+        let sizes = match setup.pass {
+            _ if setup.subject.arguments.are_all_given => return vec![Self::default()],
+            // Ones suit divisors and sizes, zeros are the empty problem, and threes take nested loops round together.
+            Pass::Hangs => vec![1, 0, 3],
+            // Many races take a second round of a loop, and none is worth reporting for an empty problem alone.
+            Pass::Races => vec![3, 4, 5, 1],
+            // Arguments often count the blocks that meet.
+            Pass::Grid => vec![shape.blocks() as u32, 1, 2],
+        };
+        // Data that differs between threads parts them in more ways than zeros do.
+        let varied = Self::sparse_seeds().take(usize::from(setup.pass != Pass::Hangs));
+        sizes.into_iter().flat_map(Self::sized).chain(varied).collect()
     }
 
     /// Where it goes on if those leave a sync out. Elements that count up suit the offsets of a sparse matrix.
     pub(super) fn sparse_seeds() -> impl Iterator<Item = Self> {
         let fills = [[SPARSE_SIZE; 2], [SPARSE_SIZE, 0]].into_iter();
-        fills.map(|fill| Self { fill, is_ascending: true, chosen: BTreeMap::new() })
+        fills.map(|fill| Self { fill, is_ascending: true, ..Self::default() })
     }
 
     /// Where it ends up if a sync is still left out. A size that lets every thread in brings out every role.
     pub(super) fn full_seeds(shape: Shape) -> impl Iterator<Item = Self> {
-        let size = shape.threads() * shape.blocks() as u32;
+        Self::sized(shape.threads() * shape.blocks() as u32)
+    }
+
+    /// Every argument is `size`, in 32 bits or in 64.
+    pub(super) fn sized(size: u32) -> impl Iterator<Item = Self> {
         [[size; 2], [size, 0]].into_iter().map(|fill| Self { fill, ..Self::default() })
     }
 
@@ -71,6 +101,8 @@ impl Scenario {
                 self.fill[offset as usize / 4 % 2]
             }
             Input::Pointer(offset) => pointer_address(offset),
+            Input::LaterClusters(0) if self.is_ascending => 2,
+            Input::LoadedPointer(address) => loaded_pointer_address(address),
             Input::Global(address) if self.is_ascending => {
                 match (address % POINTER_SPACING, self.fill) {
                     (offset, [_, 0]) => {
@@ -85,6 +117,22 @@ impl Scenario {
             }
             _ => 0,
         })
+    }
+
+    pub(super) fn is_seed(&self) -> bool {
+        self.chosen.is_empty()
+    }
+
+    pub(super) fn in_order(&self, schedule: Schedule) -> Self {
+        Self { schedule, ..self.clone() }
+    }
+
+    pub(super) fn forcing(&self, edge: (BlockId, BlockId)) -> Self {
+        Self { forced: [&self.forced[..], &[edge]].concat(), ..self.clone() }
+    }
+
+    pub(super) fn for_rounds(self, rounds: u32) -> Self {
+        Self { most_trips: Some(rounds), ..self }
     }
 
     pub(super) fn with(&self, changes: impl IntoIterator<Item = (Input, u32)>) -> Self {

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::input::Input;
 use crate::attributes::{KernelAttributes, Parameter, first_parameter};
 use crate::facts::program::Program;
-use crate::facts::values::{Blocks, EventKind, Mbarrier, Op, Operation, Space};
+use crate::facts::values::{Access, Blocks, EventKind, Mbarrier, Op, Operation, Space, Transfer};
 use crate::facts::words;
 use crate::hash::scramble;
 use crate::limits;
@@ -16,7 +16,11 @@ use crate::{Argument, BlockShape, Launch};
 /// Made-up pointers are this far apart, and the buffers that were given lie above them all.
 pub(super) const POINTER_SPACING: u32 = 1 << 20;
 const FIRST_POINTER: u32 = 0x2000_0000;
+const FIRST_LOADED_POINTER: u32 = 0x6000_0000;
 const FIRST_BUFFER: u32 = 0x8000_0000;
+
+/// The most registers that a block can have.
+const BLOCK_REGISTERS: u32 = 1 << 16;
 
 /// The clusters that are tried where the kernel does not fix one.
 const CLUSTERS: [[u32; 3]; 9] = [
@@ -36,8 +40,11 @@ pub(crate) struct Shape {
     pub block: [u32; 3],
     /// In blocks.
     pub cluster: [u32; 3],
+    /// The clusters of a small grid that is run whole. Without it, one cluster stands for any.
+    pub grid: Option<[u32; 3]>,
     pub is_block_guessed: bool,
     pub is_cluster_guessed: bool,
+    pub is_grid_guessed: bool,
 }
 
 impl Shape {
@@ -49,8 +56,13 @@ impl Shape {
         self.threads().div_ceil(32) as usize
     }
 
+    pub(crate) fn cluster_size(self) -> usize {
+        volume(self.cluster) as usize
+    }
+
+    /// Those that are run.
     pub(crate) fn blocks(self) -> usize {
-        self.cluster.iter().product::<u32>() as usize
+        self.cluster_size() * self.grid.map_or(1, volume) as usize
     }
 
     /// The one shape that the caller and the cubin leave, or else each that is worth trying.
@@ -63,7 +75,16 @@ impl Shape {
     ) -> Result<Vec<Self>, Undecided> {
         let blocks = match block {
             Some(block) => vec![block.dimensions()],
-            None => block_guesses(program, attributes.most_threads),
+            None => {
+                let mut blocks = block_guesses(program, attributes.most_threads);
+                let registers = attributes.registers.unwrap_or_default();
+                let is_launchable =
+                    |block: &[u32; 3]| volume(*block).saturating_mul(registers) <= BLOCK_REGISTERS;
+                if blocks.iter().any(is_launchable) {
+                    blocks.retain(is_launchable);
+                }
+                blocks
+            }
         };
         let clusters = match launch.cluster.or(attributes.cluster) {
             Some(cluster) if !(1..=limits::CLUSTER_BLOCKS).contains(&volume(cluster)) => {
@@ -84,12 +105,19 @@ impl Shape {
         let (is_block_guessed, is_cluster_guessed) = (blocks.len() > 1, clusters.len() > 1);
         let shapes = iproduct!(blocks, clusters);
         Ok(shapes
-            .map(|(block, cluster)| Self { block, cluster, is_block_guessed, is_cluster_guessed })
+            .map(|(block, cluster)| Self {
+                block,
+                cluster,
+                grid: None,
+                is_grid_guessed: false,
+                is_block_guessed,
+                is_cluster_guessed,
+            })
             .collect())
     }
 }
 
-fn volume(sides: [u32; 3]) -> u32 {
+pub(super) fn volume(sides: [u32; 3]) -> u32 {
     sides.into_iter().fold(1, u32::saturating_mul)
 }
 
@@ -155,6 +183,11 @@ pub(super) fn symbol_address(hash: u32) -> u32 {
 
 pub(super) fn pointer_address(offset: u32) -> u32 {
     FIRST_POINTER + offset / 8 % 1024 * POINTER_SPACING
+}
+
+/// Where the pointer leads that is stored at an address.
+pub(super) fn loaded_pointer_address(stored_at: u32) -> u32 {
+    FIRST_LOADED_POINTER + scramble(stored_at) % 512 * POINTER_SPACING
 }
 
 /// The kernel's arguments: those that were given, and which of the others are pointers.
@@ -246,6 +279,16 @@ impl<'a> Arguments<'a> {
             .any(|it| it.size > 16 && (it.offset..it.offset + it.size).contains(&offset))
     }
 
+    /// The position, from 1, of the parameter that has a pointer at this offset of bank 0.
+    pub(super) fn pointer_parameter(&self, offset: u32) -> Option<usize> {
+        let offset = offset.checked_sub(self.start).filter(|&it| self.is_pointer(it))?;
+        let index = self
+            .parameters
+            .iter()
+            .position(|it| (it.offset..it.offset + it.size).contains(&offset));
+        Some(index? + 1)
+    }
+
     pub(super) fn is_pointer(&self, offset: u32) -> bool {
         self.pointers.contains(&offset)
     }
@@ -282,8 +325,12 @@ fn lay_out(arguments: &[Argument]) -> Vec<Parameter> {
 /// The offsets of the arguments that global addresses are made from.
 fn pointers(program: &Program<'_>, start: u32) -> FxHashSet<u32> {
     let graph = program.graph();
-    let global = program.accesses().filter(|(_, access)| access.space == Space::Global);
-    let bases = words::bases(program, global.map(|(_, access)| access.address));
+    let addresses = program.events().filter_map(|(_, event)| match event.kind {
+        EventKind::Access(Access { space: Space::Global, address, .. })
+        | EventKind::Transfer(Transfer { space: Space::Global, address, .. }) => Some(address),
+        _ => None,
+    });
+    let bases = words::bases(program, addresses);
     let offsets = bases.into_iter().filter_map(|base| match graph[base].op {
         Op::Parameter { bank: 0, offset } => {
             let has_high_word = graph.has_leaf(Op::Parameter { bank: 0, offset: offset + 4 });

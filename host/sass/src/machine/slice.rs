@@ -13,6 +13,7 @@ use crate::facts::program::Program;
 use crate::facts::values::{Access, Event, EventId, EventKind, Op, Sources, Space, Value};
 use crate::facts::words::{Overlap, Word};
 use crate::isa::Class;
+use crate::limits;
 
 /// Rough times in nanoseconds. They only choose which of the possible schedules is run.
 const INSTRUCTION_TIME: u64 = 3;
@@ -31,6 +32,10 @@ pub(super) struct Slice<'a> {
     pub blocks: IndexVec<BlockId, SlicedBlock>,
     slots: Vec<Option<Slot>>,
     producers: FxHashMap<Value, EventId>,
+    /// The events that are run with all their operands and results.
+    events: FixedBitSet,
+    /// Those whose use of memory is checked for races.
+    watched: FixedBitSet,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -107,19 +112,29 @@ struct Slicer<'a> {
     producers: FxHashMap<Value, EventId>,
     /// The writes that no read of the slice has been found to see.
     unseen_writes: Vec<EventId>,
+    /// Those that one may see, and whose data has yet to be followed.
+    seen_writes: Vec<EventId>,
+    /// The float results that are made up without regard to their operands.
+    cut: FxHashSet<Value>,
+    /// How many float operations lie between a value and the event or the branch that needs it.
+    float_depths: FxHashMap<Value, u32>,
+    most_float_depth: u32,
     values: FixedBitSet,
     events: FixedBitSet,
+    watched: FixedBitSet,
     blocks: FixedBitSet,
     branches: FixedBitSet,
 }
 
 impl<'a> Slice<'a> {
-    /// All that it takes to run `events`, and to go round or leave at `branches`.
+    /// All that it takes to run `events`, to go round or leave at `branches`, and to know which memory is used by the
+    /// events that are `watched`.
     pub(super) fn new(
         program: &'a Program<'a>,
         dependence: &'a Dependence,
         events: &[EventId],
         branches: &[BlockId],
+        watched: &[EventId],
     ) -> Self {
         let mut slicer = Slicer::new(program, dependence);
         let assertions = dependence
@@ -129,6 +144,19 @@ impl<'a> Slice<'a> {
         let assertions = assertions.flat_map(|trap| &dependence.branches[trap]);
         let branches = branches.iter().chain(assertions).copied().map(Need::Branch);
         slicer.close(events.iter().copied().map(Need::Event).chain(branches).collect());
+        for &id in watched {
+            let event = program.event(id);
+            let stored = event.access().into_iter().flat_map(Access::written);
+            let constants = stored.filter(|&value| program.graph().as_const(value).is_some());
+            let footprint = event.kind.footprint().into_iter().chain(constants).map(Need::Value);
+            slicer.close(footprint.chain([Need::Block(event.block)]).collect());
+            slicer.watched.insert(id.index());
+        }
+        // A read may see any write to its array. Following their floats would take in the kernel's whole computation.
+        slicer.most_float_depth = 0;
+        while let Some(write) = slicer.seen_writes.pop() {
+            slicer.close(vec![Need::Event(write)]);
+        }
 
         // Lanes meet where the code has them meet, wherever that is on a path that they are led along.
         let is_passed = |id: EventId| match program.event(id).kind {
@@ -193,6 +221,18 @@ impl<'a> Slice<'a> {
         program.events().filter(|(_, event)| is_timer(event)).map(|(id, _)| id).collect()
     }
 
+    pub(super) fn carries_data(&self, event: EventId) -> bool {
+        self.events.contains(event.index())
+    }
+
+    pub(super) fn has_all(&self, mut values: impl Iterator<Item = Value>) -> bool {
+        values.all(|value| self.slot_if_needed(value).is_some())
+    }
+
+    pub(super) fn is_watched(&self, event: EventId) -> bool {
+        self.watched.contains(event.index())
+    }
+
     pub(super) fn slot_if_needed(&self, value: Value) -> Option<Slot> {
         self.slots[value.index()]
     }
@@ -220,7 +260,12 @@ impl<'a> Slicer<'a> {
                 .filter(|&(result, _)| program.graph().as_const(result).is_none())
                 .collect(),
             unseen_writes: writes.map(|(id, _)| id).collect(),
+            seen_writes: Vec::new(),
+            cut: FxHashSet::default(),
+            float_depths: FxHashMap::default(),
+            most_float_depth: limits::FLOAT_DEPTH,
             values,
+            watched: events.clone(),
             events,
             blocks,
             branches,
@@ -232,12 +277,20 @@ impl<'a> Slicer<'a> {
         while let Some(need) = pending.pop() {
             match need {
                 Need::Value(value) if !self.values.put(value.index()) => {
+                    let is_float = matches!(program.graph()[value].op, Op::Other(_));
+                    let depth = self.float_depths.get(&value).copied().unwrap_or_default()
+                        + u32::from(is_float);
+                    for input in program.graph().inputs(value).filter(|_| depth > 0) {
+                        self.float_depths.entry(input).or_insert(depth);
+                    }
                     if let Some(phi) = program.graph().phi(value) {
                         for &(from, input) in &phi.inputs {
                             pending.extend([Need::Value(input), Need::Branch(from)]);
                         }
                     } else if let Some(&event) = self.producers.get(&value) {
                         pending.push(Need::Event(event));
+                    } else if is_float && depth > self.most_float_depth {
+                        self.cut.insert(value);
                     } else if is_computed(program.graph()[value].op) {
                         pending.extend(program.graph()[value].args.map(Need::Value));
                     }
@@ -251,7 +304,7 @@ impl<'a> Slicer<'a> {
                             any_access(&program.event(write).kind)
                                 .is_some_and(|write| may_see(program, read, write))
                         });
-                        pending.extend(seen.map(Need::Event));
+                        self.seen_writes.extend(seen);
                     }
                 }
                 Need::Block(block) if !self.blocks.put(block.index()) => {
@@ -281,7 +334,7 @@ impl<'a> Slicer<'a> {
             _ if graph.phi(value).is_some() || self.producers.contains_key(&value) => {
                 Node::Assigned
             }
-            op if is_computed(op) => Node::Computed(
+            op if is_computed(op) && !self.cut.contains(&value) => Node::Computed(
                 op,
                 graph[value].args.map(|arg| slots[arg.index()].unwrap_or(Slot::new(0))),
             ),
@@ -296,6 +349,8 @@ impl<'a> Slicer<'a> {
             blocks,
             slots,
             producers: self.producers,
+            events: self.events,
+            watched: self.watched,
         }
     }
 
@@ -325,7 +380,7 @@ impl<'a> Slicer<'a> {
             events: program
                 .events_in(block)
                 .map(|(id, _)| id)
-                .filter(|id| self.events.contains(id.index()))
+                .filter(|id| self.events.contains(id.index()) || self.watched.contains(id.index()))
                 .collect(),
             phis: values.phis.clone().filter(is_needed).collect(),
             end,
@@ -335,7 +390,7 @@ impl<'a> Slicer<'a> {
 }
 
 fn is_computed(op: Op) -> bool {
-    !matches!(op, Op::Const(_) | Op::Other(_)) && op.apply([0; 3]).is_some()
+    !matches!(op, Op::Const(_)) && op.apply([0; 3]).is_some()
 }
 
 pub(super) fn any_access(kind: &EventKind) -> Option<&Access> {
@@ -348,12 +403,25 @@ fn may_see(program: &Program<'_>, read: &Access, write: &Access) -> bool {
     let word = Word::of(program, read);
     let is_fixed = |access: &Access| {
         let varying = Sources::THREAD.and(Sources::PHI).and(Sources::MEMORY).and(Sources::VOTE);
-        !program.summaries.sources(access.address).has(varying)
+        !program.summaries.sources(access.address).has(varying.and(Sources::BLOCK_INDEX))
     };
-    read.space == write.space
-        && match word.overlap(program, write) {
-            Overlap::Certain | Overlap::Possible => true,
-            Overlap::Never => !is_fixed(read) || !is_fixed(write),
-            Overlap::Unrelated => read.space == Space::Local,
-        }
+    // A pointer to the stack that has been through memory looks like any other.
+    let may_be_on_stack = |access: &Access| {
+        access.space == Space::Local
+            || access.is_generic
+                && access.space == Space::Global
+                && program.graph().has_leaf(Op::LocalWindow)
+                && program
+                    .summaries
+                    .sources(access.address)
+                    .has(Sources::OPAQUE.and(Sources::MEMORY))
+    };
+    if read.space != write.space {
+        return may_be_on_stack(read) && may_be_on_stack(write);
+    }
+    match word.overlap(program, write) {
+        Overlap::Certain | Overlap::Possible => true,
+        Overlap::Never => !is_fixed(read) || !is_fixed(write),
+        Overlap::Unrelated => read.space == Space::Local,
+    }
 }

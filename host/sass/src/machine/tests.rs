@@ -1,6 +1,6 @@
 //! What the machine need not run, and what a run that was stopped shows.
 
-use crate::testing::kernel;
+use crate::testing::{kernel, was_forced};
 use crate::{Analysis, Options, Verdict};
 
 const START: &str = "S2R R9, SR_TID.X; LDC R6, c[0x0][0x218]; LDC.64 R2, c[0x0][0x210];
@@ -11,51 +11,55 @@ fn analyse(code: &str) -> Analysis {
     kernel(90, &format!("{START}; {code}")).analyse(&options)
 }
 
+/// Whether the gate lets through a kernel with a sync that no made-up size reaches.
+fn is_run(code: &str) -> bool {
+    let analysis = analyse(code);
+    assert_eq!(analysis.verdict(), Verdict::Clean);
+    was_forced(&analysis)
+}
+
 #[test]
 fn lanes_that_parted_and_met_again_still_agree() {
     let work = (0..20).map(|index| format!("@P1 BRA ->w{index}; STG.E [R2], RZ; w{index}: NOP"));
     let work = work.collect::<Vec<_>>().join("; ");
-    // No made-up size is large enough to reach the sync, so only the gate can decide this.
-    let verdict = |outer: &str| {
-        analyse(&format!(
+    let is_run = |outer: &str| {
+        is_run(&format!(
             "ISETP.EQ.AND P0, PT, R6, 0x5, PT; MOV R8, R6; @{outer} BRA ->a; {work}; IADD3 R8, R6, 0x1, RZ;
              a: ISETP.LT.U32.AND P2, PT, R8, 0x40000000, PT; @P2 BRA ->b; WARPSYNC 0xffffffff; STG.E [R2], RZ;
              b: WARPSYNC 0xffffffff; EXIT"
         ))
-        .verdict()
     };
-    assert_eq!(["P0", "P1"].map(verdict), [Verdict::Clean, Verdict::Unknown]);
+    assert_eq!(["P0", "P1"].map(is_run), [false, true]);
 }
 
-/// The verdict on a warp sync that is made only if the low byte of `R8` is set, and which no made-up size reaches.
-fn verdict_on_flag(code: &str) -> Verdict {
-    analyse(&format!(
+/// Likewise for a warp sync that is made only if the low byte of `R8` is set.
+fn is_run_for_flag(code: &str) -> bool {
+    is_run(&format!(
         "{code}; LOP3.LUT P0, RZ, R8, 0xff, RZ, 0xc0, !PT; ISETP.GE.U32.AND P2, PT, R6, 0x40000000, P0;
          @!P2 BRA ->z; WARPSYNC 0xffffffff; STG.E [R2], RZ; z: WARPSYNC 0xffffffff; EXIT"
     ))
-    .verdict()
 }
 
 #[test]
 fn what_is_left_in_the_rest_of_a_flags_register_does_not_part_the_lanes() {
-    let verdict = |selector| {
-        verdict_on_flag(&format!(
+    let is_run = |selector| {
+        is_run_for_flag(&format!(
             "LDG.E R7, [R9]; PRMT R8, R6, {selector}, R7; IADD3 R8, R8, 0x1, RZ"
         ))
     };
-    assert_eq!(["0x7610", "0x3254"].map(verdict), [Verdict::Clean, Verdict::Unknown]);
+    assert_eq!(["0x7610", "0x3254"].map(is_run), [false, true]);
 }
 
 #[test]
 fn lanes_that_meet_with_the_same_flag_agree_whichever_way_they_came() {
-    let verdict = |after_loop| {
-        verdict_on_flag(&format!(
+    let is_run = |after_loop| {
+        is_run_for_flag(&format!(
             "MOV R8, R6; ISETP.EQ.AND P0, PT, R6, 0x5, PT; @P0 BRA ->b; MOV R8, 0x1; @P1 BRA ->b;
              a: LDG.E R7, [R9]; IADD3 R9, R9, 0x20, RZ; ISETP.LT.U32.AND P0, PT, R9, 0x80, PT; @P0 BRA ->a;
              MOV R8, {after_loop}; PRMT R8, R8, 0x7610, R7; b: NOP"
         ))
     };
-    assert_eq!(["0x1", "RZ"].map(verdict), [Verdict::Clean, Verdict::Unknown]);
+    assert_eq!(["0x1", "RZ"].map(is_run), [false, true]);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::Lanes;
 use super::thread_values::GRID_SIZE;
 use crate::facts::program::Program;
-use crate::facts::values::{EventId, Node, Op, Sources, Space, Value};
+use crate::facts::values::{EventId, Sources, Space, Value};
 use crate::facts::words::Word;
 
 /// The first, second and last blocks of a small grid.
@@ -62,52 +62,9 @@ impl<'a> Footprints<'a> {
         iproduct!(0..BLOCKS.len(), 0..BLOCKS.len()).filter(meet).collect()
     }
 
-    /// Whether one thread block's `first` may touch the same memory as another's `second`.
-    ///
-    /// An index that is loaded from memory, or computed in a way that is not modelled, may select any element.
-    /// But if a thread selects the same element or record for both accesses, that is taken to be its own,
-    /// unless it is used atomically.
-    pub(crate) fn may_meet(&self, first: EventId, second: EventId) -> bool {
-        let program = self.program;
-        let is_unknown = |event| {
-            self.is_picked_by_data(event)
-                || program.summaries.sources(program.access(event).address).has(Sources::OPAQUE)
-        };
-        if !is_unknown(first) && !is_unknown(second) {
-            return !self.meetings(first, second).is_empty();
-        }
-        let [a, b] = [first, second].map(|event| program.access(event));
-        let word = Word::of(program, a);
-        if word.is_touched_by(program, b) {
-            return a.is_atomic() || b.is_atomic();
-        }
-        if !a.is_signal() && !b.is_signal() && self.are_of_one_record(first, second) {
-            return false;
-        }
-        let [(stride, offset), (other_stride, other_offset)] =
-            [a, b].map(|it| field(program, it.address));
-        let stride = i64::from(gcd(stride, other_stride).max(1));
-        let ahead = (i64::from(other_offset) - i64::from(offset)).rem_euclid(stride);
-        word.shares_array_with(program, b)
-            && (ahead < a.size.into() || stride - ahead < b.size.into())
-    }
-
     /// Whether an access's address depends on data that was loaded from memory.
     pub(crate) fn is_picked_by_data(&self, event: EventId) -> bool {
         !self.index_loads(event).is_empty()
-    }
-
-    /// Whether both addresses are computed from the same loads of input data, as all elements of a row are from
-    /// its row number.
-    fn are_of_one_record(&self, first: EventId, second: EventId) -> bool {
-        let is_input = |&read: &EventId| {
-            let access = self.program.access(read);
-            access.space == Space::Global && !access.is_signal()
-        };
-        let index_loads = self.index_loads(first);
-        !index_loads.is_empty()
-            && index_loads == self.index_loads(second)
-            && index_loads.iter().all(is_input)
     }
 
     /// The loads of data that an access's address is computed from.
@@ -146,25 +103,4 @@ impl<'a> Footprints<'a> {
         let mut known = self.known.borrow_mut();
         known.entry(event).or_insert_with(|| Rc::new(self.blocks.each_ref().map(in_block))).clone()
     }
-}
-
-/// Splits an address into the stride of its index, which is zero if it has none, and a constant offset.
-fn field(program: &Program<'_>, address: Value) -> (u32, i32) {
-    let graph = program.graph();
-    let (mut stride, mut offset, mut pending) = (0, 0_i32, vec![address]);
-    while let Some(value) = pending.pop().filter(|_| program.spend(1)) {
-        let Node { op, args: [a, b, _], .. } = graph[value];
-        match (op, graph.as_const(b)) {
-            (Op::Const(number), _) => offset = offset.wrapping_add(number.cast_signed()),
-            (Op::Add, _) => pending.extend([a, b]),
-            (Op::Mul, Some(factor)) => stride = gcd(stride, factor.cast_signed().unsigned_abs()),
-            (Op::Phi(_), _) => pending.extend(graph.inputs(value).find(|&input| input < value)),
-            _ => {}
-        }
-    }
-    (stride, offset)
-}
-
-fn gcd(a: u32, b: u32) -> u32 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -171,16 +171,6 @@ impl<'a> Lanes<'a> {
         })
     }
 
-    /// Whether the lanes of each warp that reach `block` all have different addresses.
-    pub(crate) fn parts_lanes(&self, address: Value, block: BlockId) -> bool {
-        self.hidden_uniformity(address) == Uniformity::Block
-            && self.keeps_apart_in_loops(address)
-            && {
-                let numbers = self.thread_values.of(address);
-                self.threads(block).ones().map(|thread| (thread / 32, numbers[thread])).all_unique()
-            }
-    }
-
     /// Whether `address` is determined by `blockIdx`, and differs between thread blocks.
     pub(crate) fn is_own_to_block(&self, address: Value) -> bool {
         let sources = self.program.summaries.sources(address);

@@ -1,6 +1,9 @@
 //! What a thread does that other threads can notice.
 
-use super::{Barrier, Collective, Mbarrier, Operation, Reduction, Value};
+use super::{
+    Barrier, Collective, Mbarrier, Operation, Ordering, Reduction, TensorMemory, Tracked, Transfer,
+    Value,
+};
 use crate::facts::flow::BlockId;
 
 #[derive(Clone, Debug)]
@@ -15,6 +18,12 @@ pub(crate) enum EventKind {
     Access(Access),
     /// An access to the thread's own memory. A load is one only if its value is not followed.
     Private(Access),
+    Transfer(Transfer),
+    /// `guard` is true in the lanes that run it.
+    Ordering {
+        guard: Value,
+        ordering: Ordering,
+    },
     Clock {
         result: Value,
     },
@@ -34,8 +43,7 @@ pub(crate) enum EventKind {
     SetRegisters {
         count: Value,
     },
-    /// Takes tensor memory, or gives it back.
-    TensorMemory,
+    TensorMemory(TensorMemory),
     /// Waits for the lanes of `mask` to come to this instruction or, if it `is_collective`, to any like it.
     WarpSync {
         mask: Value,
@@ -65,6 +73,8 @@ pub(crate) enum Space {
     Global,
     Shared,
     Local,
+    /// The accumulators of Blackwell's tensor cores.
+    Tensor,
 }
 
 /// The low and high words of up to 64 bits.
@@ -133,10 +143,37 @@ impl EventKind {
             Self::Barrier(barrier) => barrier.operands().collect(),
             Self::Mbarrier(mbarrier) => mbarrier.operands().collect(),
             Self::Collective(collective) => collective.operands().collect(),
-            &Self::SetRegisters { count: value } | &Self::WarpSync { mask: value, .. } => {
-                vec![value]
-            }
+            Self::Transfer(transfer) => transfer.operands().collect(),
+            &Self::SetRegisters { count: value }
+            | &Self::WarpSync { mask: value, .. }
+            | &Self::Ordering { guard: value, .. }
+            | &Self::TensorMemory(
+                TensorMemory::Allocate { units: value, .. } | TensorMemory::Free { kept: value },
+            ) => vec![value],
             _ => Vec::new(),
+        }
+    }
+
+    /// The values that tell which memory it touches.
+    pub(crate) fn footprint(&self) -> Vec<Value> {
+        match self {
+            Self::Access(access) => vec![access.address],
+            Self::Mbarrier(mbarrier) => mbarrier.tracks.map_or(Vec::new(), |it| it.operands()),
+            _ => self.operands(),
+        }
+    }
+
+    /// The memory that it reads or writes as data, and whether it writes.
+    pub(crate) fn memory_use(&self) -> Option<(Space, bool)> {
+        match *self {
+            Self::Access(ref access) => Some((access.space, access.writes())),
+            Self::Transfer(Transfer { space, writes, .. }) => Some((space, writes)),
+            Self::Mbarrier(Mbarrier {
+                tracks: Some(Tracked::Copy { .. } | Tracked::Tile { .. }),
+                ..
+            }) => Some((Space::Shared, true)),
+            Self::TensorMemory(TensorMemory::Free { .. }) => Some((Space::Tensor, true)),
+            _ => None,
         }
     }
 
@@ -145,6 +182,7 @@ impl EventKind {
         match *self {
             Self::Access(ref access) | Self::Private(ref access) => access.results().collect(),
             Self::Clock { result }
+            | Self::TensorMemory(TensorMemory::Allocate { result, .. })
             | Self::Barrier(Barrier { reduction: Some(Reduction { result, .. }), .. })
             | Self::Mbarrier(Mbarrier {
                 operation:

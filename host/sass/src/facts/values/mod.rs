@@ -10,6 +10,7 @@ mod relays;
 mod simplify;
 mod summaries;
 mod sync_event;
+mod transfer;
 
 use std::ops::Range;
 
@@ -29,6 +30,8 @@ pub(crate) use summaries::{SAMPLE_LANE, Sources, Summaries};
 pub(crate) use sync_event::{
     Barrier, Blocks, Collective, Exchange, Mbarrier, Operation, Reduction, Shuffle, Vote,
 };
+
+pub(crate) use transfer::{Extent, MatrixRows, Ordering, Queue, TensorMemory, Tracked, Transfer};
 
 /// The data flow of a kernel.
 #[derive(Debug, Default)]

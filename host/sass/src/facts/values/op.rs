@@ -141,6 +141,7 @@ pub(crate) struct Relations {
 
 impl Op {
     /// The result, if the operation is a function of its arguments alone.
+    #[inline(always)]
     pub(crate) fn apply(self, [a, b, c]: [u32; 3]) -> Option<u32> {
         let pair = u64::from(c) << 32 | u64::from(a);
         Some(match self {

@@ -1,6 +1,6 @@
 //! The operands of barriers, mbarriers and warp collectives.
 
-use super::{Action, Pair, Value};
+use super::{Action, Pair, Tracked, Value};
 
 /// An arrival at one of a block's 16 named barriers.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +30,8 @@ pub(crate) struct Mbarrier {
     pub blocks: Blocks,
     /// Whether a warp does it once, and not once for each lane.
     pub is_uniform: bool,
+    /// The asynchronous work that is over once the phase is.
+    pub tracks: Option<Tracked>,
 }
 
 /// The blocks of the cluster whose mbarrier at an offset is meant.

@@ -120,13 +120,13 @@ fn the_words_that_a_thread_tells_its_block() {
 }
 
 #[test]
-fn data_far_before_its_signal() {
-    assert_step(PAYLOADS - 1, [Verdict::Warning, Verdict::Clean], |others| {
-        let stores = repeat(others, |word| format!("STG.E [R6+{:#x}], R5", 4 + 4 * word));
+fn two_flags_after_many_volatile_stores() {
+    assert_step(FLAGS - 4, [Verdict::Warning, Verdict::Clean], |others| {
+        let stores = repeat(others, |word| format!("STG.E.STRONG.GPU [R6+{:#x}], R5", 4 * word));
         verdict(&format!(
-            "ISETP.NE.AND P6, PT, R9, RZ, PT; @P6 EXIT; LDC.64 R6, c[0x0][0x218]; S2R R8, SR_CTAID.X;
-             ISETP.NE.AND P1, PT, R8, RZ, PT; @P1 BRA ->a; STG.E [R6], R5; {stores}; STG.E.STRONG.GPU [R2], R5; EXIT;
-             a: LDG.E.STRONG.GPU R0, [R2]; ISETP.EQ.AND P0, PT, R0, RZ, PT; @P0 BRA ->a; LDG.E R0, [R6]; STG.E [R2+0x40], R0; EXIT"
+            "ISETP.NE.AND P6, PT, R9, RZ, PT; @P6 EXIT; LDC.64 R6, c[0x0][0x218]; S2R R8, SR_CTAID.X; {stores};
+             ISETP.NE.AND P1, PT, R8, RZ, PT; @P1 BRA ->a; STG.E.STRONG.GPU [R2], R5; LDG.E.STRONG.GPU R0, [R2+0x4]; STG.E [R2+0x40], R0; EXIT;
+             a: STG.E.STRONG.GPU [R2+0x4], R5; LDG.E.STRONG.GPU R0, [R2]; STG.E [R2+0x44], R0; EXIT"
         ))
     });
 }

@@ -1,6 +1,7 @@
 //! The limits of the machine and of its search.
 
 use super::*;
+use crate::testing::was_forced;
 use crate::{Attributes, Launch};
 
 const DECIDED: [Verdict; 2] = [Verdict::Clean, Verdict::Unknown];
@@ -17,9 +18,11 @@ fn in_one_warp(code: &str, launch: &Launch) -> Analysis {
     kernel(90, &format!("S2R R9, SR_TID.X; {code}")).analyse(&options)
 }
 
-/// The verdict on a kernel that comes to its barrier only if `test` sets `P0`.
-fn behind(test: &str) -> Verdict {
-    in_one_warp(&format!("{test}; @!P0 EXIT; {BARRIER}; EXIT"), &Launch::default()).verdict()
+/// Whether the search finds inputs for which `test` sets `P0`, and need not force its way to the barrier behind that.
+fn is_solved(test: &str) -> bool {
+    let analysis = in_one_warp(&format!("{test}; @!P0 EXIT; {BARRIER}; EXIT"), &Launch::default());
+    assert_eq!(analysis.verdict(), Verdict::Clean);
+    !was_forced(&analysis)
 }
 
 /// Loads as many words of the arguments, and folds each into `R6` with `step`, which finds it in `R7`.
@@ -54,27 +57,27 @@ fn a_loop_of_made_up_length() {
 #[test]
 fn a_large_size_and_a_late_block() {
     for (limit, source) in [(MADE_UP_SIZE, SIZE), (MADE_UP_INDEX, "S2R R6, SR_CTAID.X")] {
-        assert_step(limit as usize, DECIDED, |least| {
-            behind(&format!("{source}; ISETP.GE.U32.AND P0, PT, R6, {least:#x}, PT"))
+        assert_step(limit as usize, [true, false], |least| {
+            is_solved(&format!("{source}; ISETP.GE.U32.AND P0, PT, R6, {least:#x}, PT"))
         });
     }
 }
 
 #[test]
 fn a_condition_on_many_arguments() {
-    assert_step(INPUTS_TRIED - 1, DECIDED, |others| {
+    assert_step(INPUTS_TRIED - 1, [true, false], |others| {
         let signs = fold_arguments(others, "SHF.R.U32.HI R7, RZ, 0x1f, R7; IADD3 R6, R6, R7, RZ");
-        behind(&format!("{SIZE}; {signs}; ISETP.EQ.AND P0, PT, R6, 0x8, PT"))
+        is_solved(&format!("{SIZE}; {signs}; ISETP.EQ.AND P0, PT, R6, 0x8, PT"))
     });
 }
 
 #[test]
 fn a_condition_with_many_constants() {
-    assert_step(CONSTANTS_TRIED - 2, DECIDED, |others| {
+    assert_step(CONSTANTS_TRIED - 2, [true, false], |others| {
         let never = repeat(others, |index| {
             format!("ISETP.EQ.OR P0, PT, R7, {:#x}, P0", 0x101 + 16 * index)
         });
-        behind(&format!(
+        is_solved(&format!(
             "{SIZE}; IADD3 R7, R6, R6, RZ; ISETP.NE.AND P0, PT, R9, R9, PT; {never}; ISETP.EQ.OR P0, PT, R6, 0x1234, P0"
         ))
     });
@@ -82,31 +85,32 @@ fn a_condition_with_many_constants() {
 
 #[test]
 fn the_least_of_many_sizes() {
-    assert_step(SIZES_COMBINED, DECIDED, |sizes| {
+    assert_step(SIZES_COMBINED, [true, false], |sizes| {
         let least = fold_arguments(sizes, "VIMNMX.U32 R6, R6, R7, PT");
-        behind(&format!("MOV R6, 0x100; {least}; ISETP.GT.U32.AND P0, PT, R6, 0x40, PT"))
+        is_solved(&format!("MOV R6, 0x100; {least}; ISETP.GT.U32.AND P0, PT, R6, 0x40, PT"))
     });
 }
 
 #[test]
 fn a_branch_that_only_a_late_run_can_reverse() {
-    assert_step(ATTEMPTS as usize - SEEDS, DECIDED, |case| {
+    let is_solved = |case: usize| {
         let cases = repeat(case, |index| {
             format!(
                 "ISETP.NE.AND P1, PT, R6, {:#x}, PT; @P1 BRA ->c{index}; MOV R8, {index:#x}; BAR.SYNC 0x2, 0x20; c{index}: NOP",
                 2 << index
             )
         });
-        behind(&format!(
+        is_solved(&format!(
             "{SIZE}; MOV R8, 0x63; {cases}; LDC R7, c[0x0][0x21c]; ISETP.EQ.AND P1, PT, R8, {:#x}, PT; ISETP.EQ.AND P0, PT, R7, 0x8, P1",
             case - 1
         ))
-    });
+    };
+    assert_eq!([1, WANTED_ATTEMPTS as usize + SEEDS].map(is_solved), [true, false]);
 }
 
 #[test]
 fn a_kernel_that_finishes_only_after_many_stalls() {
-    assert_step(STALLS / SEEDS - 1, [Verdict::Warning, Verdict::Error], |good| {
+    let verdict = |good: usize| {
         let stall = format!(
             "ISETP.NE.AND P0, PT, R7, {good:#x}, PT; SEL R8, 0x40, 0x20, P0; BAR.SYNC 0x2, R8"
         );
@@ -115,7 +119,8 @@ fn a_kernel_that_finishes_only_after_many_stalls() {
             &Launch::default(),
         )
         .verdict()
-    });
+    };
+    assert_eq!([STALLS / 8, STALLS / 2].map(verdict), [Verdict::Warning, Verdict::Error]);
 }
 
 #[test]

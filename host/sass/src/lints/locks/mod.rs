@@ -14,7 +14,7 @@ use crate::facts::flow::BlockId;
 use crate::facts::lanes::Lanes;
 use crate::facts::paths::Facts;
 use crate::facts::program::Program;
-use crate::facts::values::{Access, Action, EventId, Scope, Sources, Space};
+use crate::facts::values::{Access, Action, EventId, Op, Scope, Sources, Space, Value};
 use crate::facts::waits::{Turn, Wait, WaitIndex};
 use crate::facts::words::{Word, sample};
 use crate::lints::fences::Fences;
@@ -116,9 +116,22 @@ pub(crate) fn find<'a>(
     }
     locks.retain(|lock| {
         !lock.usage.acquires.is_empty()
-            && (!lock.waits.is_empty() || !lock.usage.releases.is_empty())
+            && (!lock.usage.releases.is_empty()
+                || !lock.waits.is_empty() && !is_for_peer(program, lock))
     });
     locks
+}
+
+/// Whether a word may be another GPU's to give back: it is taken at system scope, and picked from a table of pointers.
+fn is_for_peer(program: &Program<'_>, lock: &Lock<'_>) -> bool {
+    let is_from_table = |&part: &Value| {
+        matches!(program.graph()[part].op, Op::Read { .. } | Op::IndexedParameter { .. })
+    };
+    lock.waits.iter().all(|wait| program.is_for_system(wait.entry()))
+        && program
+            .slice([lock.word.address], |value| program.graph()[value].op == Op::Add)
+            .iter()
+            .any(is_from_table)
 }
 
 /// Whether an atomic is an attempt to lock: it is a CAS that expects a constant, or it sets constant bits, and
@@ -171,15 +184,6 @@ impl<'a> Lock<'a> {
             Turn::Ticket(ticket) => Some(ticket),
             Turn::Index => None,
         })
-    }
-
-    /// The accesses to its word, and to the counter of its tickets.
-    pub(crate) fn own_accesses(&self, program: &Program<'_>) -> Vec<EventId> {
-        let counter = self.tickets().next().map(|ticket| Word::of(program, program.access(ticket)));
-        let draws = counter.iter().flat_map(|counter| {
-            program.accesses().filter(|(_, it)| counter.is_touched_by(program, it))
-        });
-        draws.map(|(id, _)| id).chain(self.accesses.iter().copied()).collect()
     }
 
     /// Whether threads that do not hold it free it too. It is then a signal between threads, and not a mutex.

@@ -96,7 +96,8 @@ fn timing(
         // Where each lane waits for its own value, an initial store can end only one lane's wait.
         (!is_uneven || program.access(write).is_atomic()).then_some(Timing::InTime)?
     } else if parking::barrier_between(program, wait, write).is_some() {
-        Timing::AfterBlock
+        // Where a thread that gets through writes the word itself, the next one needs no later write.
+        (!program.access(wait.entry()).writes()).then_some(Timing::AfterBlock)?
     } else if yields
         || scheduler::runs_first(program, linter.lanes, program.block_of(write), wait.poll.block)
     {
@@ -153,8 +154,9 @@ impl WriterSearch<'_> {
         for &(write, timing) in &self.writes {
             let writers = writers_by_address(self.linter, lanes, write, waiters);
             // The address depends on loaded data, so any other lane may be writing the polled word.
-            let is_anyones =
-                timing != Timing::InTime && is_crowded && self.may_be_neighbours(lanes, write);
+            let is_anyones = !matches!(timing, Timing::InTime | Timing::AfterBlock)
+                && is_crowded
+                && self.may_be_neighbours(lanes, write);
             for &waiter in &sampled {
                 let writers = writers.get(&wanted[waiter]).map_or(&[][..], Vec::as_slice);
                 let waits_alike = |writer: usize| {

@@ -10,7 +10,7 @@ mod winner;
 
 use super::{Language, Linter, stale_expected};
 use crate::facts::lanes::Uniformity;
-use crate::facts::values::{EventId, EventKind};
+use crate::facts::values::{EventId, EventKind, Space};
 use crate::facts::waits::Wait;
 use crate::{Finding, Rule};
 
@@ -89,7 +89,8 @@ pub(super) fn parked_release(linter: &Linter<'_>, wait: &Wait) -> Option<EventId
     let (release, _) = releases.find(|&(release, is_parked)| {
         is_parked || !parking::is_let_through(program, wait, release)
     })?;
-    (!lanes.parts_lanes(word.address, block)).then_some(release)
+    // A word for each lane is not enough: a warp then parks holders that another warp needs.
+    (!lanes.is_private(word.address, block, word.space == Space::Global)).then_some(release)
 }
 
 fn remedy(linter: &Linter<'_>, wait: &Wait) -> String {

@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 
-use super::{Reporter, evidence};
+use super::{Reporter, conditional_deadlock, evidence};
+use crate::machine::run::Location;
 use crate::machine::{Awaited, Deadlock, Phase, Shape, Waiters};
 use crate::wording;
 use crate::{Finding, Rule};
@@ -10,11 +11,14 @@ use crate::{Finding, Rule};
 /// The waits that a finding tells of. Any others are at the same instructions, or are counted.
 const WAITS_SHOWN: usize = 6;
 
-pub(super) fn check(reporter: &Reporter<'_>, findings: &mut Vec<Finding>) {
-    let deadlock = reporter.outcome.deadlock.as_ref().filter(|deadlock| deadlock.is_certain);
-    findings.extend(
-        deadlock.and_then(|deadlock| finding(reporter, Rule::BarrierDeadlock, deadlock, "")),
-    );
+impl Reporter<'_> {
+    pub(in crate::machine) fn deadlock(&self, deadlock: &Deadlock) -> Option<Finding> {
+        if deadlock.is_certain {
+            finding(self, Rule::BarrierDeadlock, deadlock, "")
+        } else {
+            conditional_deadlock::finding(self, deadlock)
+        }
+    }
 }
 
 /// Tells who waits for whom, after `preface`.
@@ -58,7 +62,9 @@ pub(super) fn finding(
 /// A wait that is more likely to be the cause, and less likely to follow from it, comes first.
 fn rank(awaited: &Awaited) -> u8 {
     match awaited {
-        Awaited::Registers { .. } | Awaited::Uninitialised { .. } => 0,
+        Awaited::Registers { .. }
+        | Awaited::TensorMemory { .. }
+        | Awaited::Uninitialised { .. } => 0,
         Awaited::Lanes { .. } => 1,
         Awaited::Mbarrier(phase) if phase.arrived > 0 || phase.owed != 0 => 2,
         Awaited::Barrier { .. } | Awaited::Cluster { .. } => 3,
@@ -97,8 +103,14 @@ fn clause(shape: Shape, waiters: &Waiters, exited: &[usize]) -> String {
                 32 * free
             )
         }
-        Awaited::Flag { offset, value } => {
+        Awaited::TensorMemory { wanted, free } => {
+            format!("for {wanted} columns of tensor memory, with {free} free")
+        }
+        Awaited::Flag { location: Location::Shared { offset, .. }, value, .. } => {
             format!("for the word of shared memory at {offset:#x} to change from {value}")
+        }
+        Awaited::Flag { value, .. } => {
+            format!("for a word of global memory to change from {value}")
         }
     };
     let (gone, alive): (Vec<_>, Vec<_>) =
@@ -150,6 +162,12 @@ fn remedy(waiters: &Waiters) -> &'static str {
         }
         Awaited::Registers { .. } => {
             "ask for no more registers in all than the block starts with: a warp gives some back only by `setmaxnreg.dec`, and not by exiting"
+        }
+        Awaited::TensorMemory { .. } => {
+            "have one warp allocate, and hold at most 512 columns at a time"
+        }
+        Awaited::Flag { location: Location::Global(_), .. } => {
+            "make the value that is waited for agree with what the blocks write: check the count, the turn that is passed on, or the value that unlocks"
         }
         Awaited::Flag { .. } => {
             "write the flag before any wait that depends on the threads which spin on it"

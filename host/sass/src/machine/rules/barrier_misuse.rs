@@ -1,21 +1,18 @@
 //! `barrier-misuse`: a use of a barrier that is undefined, or whose outcome depends on the schedule.
+//! `lapped-wait` is one such use.
 
 use super::{Reporter, evidence};
-use crate::machine::{Misuse, MisuseKind, Shape};
+use crate::machine::{Evidence, Misuse, MisuseKind, Shape};
 use crate::wording;
 use crate::{Finding, Rule};
 
-pub(super) fn check(reporter: &Reporter<'_>, findings: &mut Vec<Finding>) {
-    for (misuse, evidence) in &reporter.outcome.misuses {
+impl Reporter<'_> {
+    pub(in crate::machine) fn misuse(&self, misuse: &Misuse, evidence: &Evidence) -> Finding {
         let (message, [here, there], remedy) = describe(evidence.shape, misuse);
-        let finding = Finding::new(
-            Rule::BarrierMisuse,
-            message,
-            reporter.program.label(misuse.event, here),
-            remedy,
-        );
-        let other = misuse.other.map(|(_, event)| reporter.program.label(event, there));
-        findings.push(finding.with(other).note(evidence::launch(reporter.arguments, evidence)));
+        let rule = if misuse.kind.is_lap() { Rule::LappedWait } else { Rule::BarrierMisuse };
+        let finding = Finding::new(rule, message, self.program.label(misuse.event, here), remedy);
+        let other = misuse.other.map(|(_, event)| self.program.label(event, there));
+        finding.with(other).note(evidence::launch(self.arguments, evidence))
     }
 }
 
@@ -65,6 +62,18 @@ fn describe(shape: Shape, misuse: &Misuse) -> (String, [&'static str; 2], &'stat
             ),
             ["no arrival comes before this", ""],
             "run `barrier.cluster.arrive` in every thread that waits",
+        ),
+        MisuseKind::ArrivalWithoutWait => (
+            format!("{warp} arrives at the cluster's barrier twice, with no wait between"),
+            ["this is the second arrival", ""],
+            "follow each `barrier.cluster.arrive` with a `barrier.cluster.wait` before the next",
+        ),
+        MisuseKind::TensorMemoryLeak { columns } => (
+            format!(
+                "the block exits with {columns} columns of tensor memory that it has not freed"
+            ),
+            ["they are allocated here", ""],
+            "run `tcgen05.dealloc` for each allocation before the block exits",
         ),
         MisuseKind::UseBeforeInit { offset } => (
             format!("{warp} can use the mbarrier at {offset:#x} before {other} has initialised it"),

@@ -4,7 +4,7 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use crate::machine::{Arguments, Evidence, Input, Shape};
+use crate::machine::{Arguments, Evidence, Input, Schedule, Shape};
 use crate::wording::{listed, numbered};
 
 /// The made-up values that a finding lists.
@@ -20,6 +20,12 @@ pub(super) fn warps(shape: Shape, warps: &[usize]) -> String {
     listed(&blocks.collect_vec())
 }
 
+/// A thread by its place in its block, counted along x first.
+pub(super) fn thread(shape: Shape, warp: usize, lane: u32) -> String {
+    let own = format!("thread {}", warp % shape.warps() * 32 + lane as usize);
+    if shape.blocks() == 1 { own } else { format!("{own} of block {}", warp / shape.warps()) }
+}
+
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sides = |sides: [u32; 3]| {
@@ -27,8 +33,15 @@ impl fmt::Display for Shape {
             sides[..=used].iter().join(",")
         };
         write!(f, "--block {}", sides(self.block))?;
-        if self.blocks() > 1 {
+        if self.cluster_size() > 1 {
             write!(f, " --cluster {}", sides(self.cluster))?;
+        }
+        if let Some(clusters) = self.grid {
+            write!(
+                f,
+                " --grid {}",
+                sides([0, 1, 2].map(|axis| clusters[axis] * self.cluster[axis]))
+            )?;
         }
         Ok(())
     }
@@ -52,7 +65,12 @@ pub(super) fn launch(arguments: &Arguments<'_>, evidence: &Evidence) -> String {
         (true, true) => " (guesses: give the real ones with --block and --cluster)",
     };
     let values = values(arguments, &evidence.values).map(|values| format!(", where {values}"));
-    format!("seen with {shape}{guess}{}", values.unwrap_or_default())
+    let order = match evidence.schedule {
+        Schedule::Even => "",
+        Schedule::FirstAhead => ", with the first blocks far ahead",
+        Schedule::LastAhead => ", with the last blocks far ahead",
+    };
+    format!("seen with {shape}{guess}{order}{}", values.unwrap_or_default())
 }
 
 fn values(arguments: &Arguments<'_>, values: &[(Input, u32)]) -> Option<String> {
@@ -76,15 +94,13 @@ fn stated(arguments: &Arguments<'_>, input: Input, value: u32) -> String {
         }
         Input::Argument(offset) => argument(arguments, offset),
         Input::Constant { bank, offset } => format!("the constant c[{bank:#x}][{offset:#x}]"),
-        Input::Global(address) => match arguments.pointer_to(address) {
-            Some((offset, distance)) => {
-                format!(
-                    "the word {distance} bytes past the pointer in {}",
-                    argument(arguments, offset)
-                )
-            }
-            None => "a word that it loads".to_owned(),
-        },
+        Input::LoadedPointer(_) => {
+            return format!(
+                "a pointer that it loads is {}",
+                if value == 0 { "null" } else { "not null" }
+            );
+        }
+        Input::Global(address) => global_word(arguments, address),
         Input::Shared(offset) => format!("the word of shared memory at {offset:#x}"),
         Input::Cluster(along) => format!("the index along {} of its block or cluster", axis(along)),
         Input::LaterClusters(along) => {
@@ -96,6 +112,15 @@ fn stated(arguments: &Arguments<'_>, input: Input, value: u32) -> String {
         }
     };
     format!("{name} is {}", value.cast_signed())
+}
+
+pub(super) fn global_word(arguments: &Arguments<'_>, address: u32) -> String {
+    match arguments.pointer_to(address) {
+        Some((offset, distance)) => {
+            format!("the word {distance} bytes past the pointer in {}", argument(arguments, offset))
+        }
+        None => "a word of global memory".to_owned(),
+    }
 }
 
 fn argument(arguments: &Arguments<'_>, offset: u32) -> String {

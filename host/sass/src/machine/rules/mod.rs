@@ -3,30 +3,22 @@
 mod barrier_deadlock;
 mod barrier_misuse;
 mod conditional_deadlock;
+mod data_race;
 mod evidence;
+mod hand_off;
+mod missing_dependency_wait;
+mod missing_proxy_fence;
 
-use super::{Arguments, Outcome};
-use crate::Finding;
+use super::Arguments;
+use crate::attributes::KernelAttributes;
 use crate::facts::program::Program;
+use crate::language::Language;
 
-/// What a rule needs in order to word a finding.
-struct Reporter<'a> {
-    program: &'a Program<'a>,
-    arguments: &'a Arguments<'a>,
-    outcome: &'a Outcome<'a>,
-}
-
-impl Outcome<'_> {
-    pub(crate) fn findings(&self, program: &Program<'_>) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        if let Some(arguments) = &self.arguments {
-            let reporter = Reporter { program, arguments, outcome: self };
-            for check in
-                [barrier_deadlock::check, conditional_deadlock::check, barrier_misuse::check]
-            {
-                check(&reporter, &mut findings);
-            }
-        }
-        findings
-    }
+/// What it takes to word a finding.
+pub(super) struct Reporter<'a> {
+    pub program: &'a Program<'a>,
+    pub arguments: &'a Arguments<'a>,
+    pub attributes: Option<&'a KernelAttributes>,
+    pub language: Language,
+    pub is_grid_given: bool,
 }

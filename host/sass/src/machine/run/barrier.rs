@@ -21,6 +21,9 @@ pub(super) struct Multiprocessor {
     pub free_registers: u32,
     /// The last use of its shared memory by each warp of the other blocks.
     pub visits: Vec<Moment>,
+    /// The units of tensor memory that it holds, as bits.
+    pub tensor_units: u32,
+    pub last_allocation: Option<Moment>,
 }
 
 /// One use of a barrier.
@@ -59,13 +62,14 @@ impl Run<'_> {
     ) {
         let (rank, lanes) = (self.rank(active.warp), lanes_of(party));
         let id = self.read(active, barrier.id).first(active.lanes);
-        self.trace.note(id);
+        self.note_operand(event, id);
         let id = id.number;
         let count = barrier.count.map(|count| self.read_count(active, event, count));
         // Where the count is in a register, 0 stands for the whole block.
         let count = count.filter(|count| count.number != 0 || count.term.is_some());
         let moment = self.now(active.warp, event);
         self.warps[active.warp].progress();
+        self.sync_lanes_of(active.warp, u32::MAX);
 
         let warp = &self.warps[active.warp];
         let absent = warp.lanes_where(|group| {
@@ -103,11 +107,15 @@ impl Run<'_> {
     /// Reads how many threads a barrier is for. If that is made up, the likely numbers are worth a try.
     pub(super) fn read_count(&mut self, active: Active, event: EventId, count: Value) -> Concolic {
         let count = self.read(active, count).first(active.lanes);
+        self.note_operand(event, count);
         let shape = self.world.shape;
         for (guess, likely) in (0..).zip([shape.threads(), shape.warps() as u32, 32, 128]) {
             let is_so = self.world.terms.binary(Op::Equal, count, likely);
             self.trace.decide(Goal::Count { event, guess, truth: is_so.number != 0 }, is_so);
         }
+        // A count that is rounded the wrong way is wrong at the sizes where it steps.
+        let is_unchanged = self.world.terms.binary(Op::Equal, count, count.number);
+        self.trace.decide(Goal::Choice { identity: event.raw(), truth: true }, is_unchanged);
         count
     }
 
@@ -176,22 +184,36 @@ impl Run<'_> {
         }
     }
 
+    pub(super) fn cluster_of(&self, warp: usize) -> usize {
+        self.rank(warp) / self.world.shape.cluster_size()
+    }
+
     pub(super) fn arrive_at_cluster(&mut self, active: Active, event: EventId) -> State {
-        let (moment, number) = (self.now(active.warp, event), self.cluster_barrier.number);
-        let warp = &mut self.warps[active.warp];
+        let (moment, cluster) = (self.now(active.warp, event), self.cluster_of(active.warp));
+        self.sync_lanes_of(active.warp, active.lanes);
+        let (warp, barrier) = (&mut self.warps[active.warp], &mut self.cluster_barriers[cluster]);
         warp.progress();
-        if warp.cluster_arrival.replace(number) != Some(number) {
-            self.cluster_barrier.arrivals.push(moment);
-            self.cluster_barrier.clock.join(&warp.clock);
+        if warp.cluster_arrival.replace(barrier.number) != Some(barrier.number) {
+            barrier.arrivals.push(moment);
+            barrier.clock.join(&warp.clock);
         }
-        self.try_cluster_barrier();
+        // Lanes that have parted arrive apart, so it takes the same lane to arrive twice.
+        let repeated = warp.unanswered_arrivals & active.lanes != 0;
+        warp.unanswered_arrivals |= active.lanes;
+        if repeated {
+            self.misuse(MisuseKind::ArrivalWithoutWait, moment, None);
+        }
+        self.try_cluster_barrier(cluster);
         State::Ready
     }
 
     pub(super) fn wait_for_cluster(&mut self, active: Active, event: EventId) -> State {
-        match self.warps[active.warp].cluster_arrival {
-            Some(number) if number == self.cluster_barrier.number => return State::Cluster,
-            Some(_) => self.warps[active.warp].clock.join(&self.cluster_barrier.earlier_clock),
+        let barrier = &self.cluster_barriers[self.cluster_of(active.warp)];
+        let warp = &mut self.warps[active.warp];
+        warp.unanswered_arrivals &= !active.lanes;
+        match warp.cluster_arrival {
+            Some(number) if number == barrier.number => return State::Cluster,
+            Some(_) => warp.clock.join(&barrier.earlier_clock),
             None => {
                 let moment = self.now(active.warp, event);
                 self.misuse(MisuseKind::WaitWithoutArrival, moment, None);
@@ -200,23 +222,30 @@ impl Run<'_> {
         State::Ready
     }
 
-    /// The warps that are alive and have not arrived.
-    pub(super) fn late_for_cluster(&self) -> impl Iterator<Item = usize> + '_ {
-        let is_late = |&warp: &usize| {
-            self.warps[warp].live != 0
-                && self.warps[warp].cluster_arrival != Some(self.cluster_barrier.number)
-        };
-        (0..self.warps.len()).filter(is_late)
+    fn warps_of_cluster(&self, cluster: usize) -> std::ops::Range<usize> {
+        let count = self.world.shape.cluster_size() * self.world.shape.warps();
+        cluster * count..(cluster + 1) * count
     }
 
-    fn try_cluster_barrier(&mut self) {
-        if self.cluster_barrier.arrivals.is_empty() || self.late_for_cluster().next().is_some() {
+    /// The warps that are alive and have not arrived.
+    pub(super) fn late_for_cluster(&self, cluster: usize) -> impl Iterator<Item = usize> + '_ {
+        let number = self.cluster_barriers[cluster].number;
+        self.warps_of_cluster(cluster).filter(move |&warp| {
+            self.warps[warp].live != 0 && self.warps[warp].cluster_arrival != Some(number)
+        })
+    }
+
+    fn try_cluster_barrier(&mut self, cluster: usize) {
+        let is_unused = self.cluster_barriers[cluster].arrivals.is_empty();
+        if is_unused || self.late_for_cluster(cluster).next().is_some() {
             return;
         }
-        self.cluster_barrier.complete();
-        for warp in &mut self.warps {
+        let warps = self.warps_of_cluster(cluster);
+        let barrier = &mut self.cluster_barriers[cluster];
+        barrier.complete();
+        for warp in &mut self.warps[warps] {
             if warp.release(|group| matches!(group.state, State::Cluster)) {
-                warp.clock.join(&self.cluster_barrier.earlier_clock);
+                warp.clock.join(&barrier.earlier_clock);
             }
         }
     }
@@ -241,14 +270,14 @@ impl Run<'_> {
             members.iter().for_each(|member| clock.join(&member.clock));
             for member in members {
                 member.release(is_there);
-                member.clock.join(&clock);
+                member.clock.join_execution(&clock);
             }
         }
     }
 
     /// The pool starts empty, and a warp that exits gives nothing to it.
     pub(super) fn set_registers(&mut self, active: Active, event: EventId, count: Value) -> State {
-        if self.setup.registers.is_none() {
+        if self.setup.subject.registers().is_none() {
             let reason = "the listing does not say how many registers the block starts with: check the binary";
             let instruction = self.setup.slice.program.event(event).instruction;
             self.ending = Some(Ending::Lost(Undecided::at(instruction, reason)));
@@ -283,7 +312,7 @@ impl Run<'_> {
     /// Takes a warp that has exited out of what the others wait for.
     pub(super) fn retire(&mut self, warp: usize) {
         (0..16).for_each(|id| self.try_barrier(self.rank(warp), id));
-        self.try_cluster_barrier();
+        self.try_cluster_barrier(self.cluster_of(warp));
         self.try_warpgroup(warp);
     }
 }

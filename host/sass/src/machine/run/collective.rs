@@ -8,6 +8,7 @@ use super::{Active, Run};
 use crate::facts::values::{
     Action, Collective, EventId, EventKind, Exchange, Op, Shuffle, Value, Vote,
 };
+use crate::machine::Pass;
 use crate::machine::term::{Concolic, Terms};
 
 /// The groups that run a barrier or an exchange as one, each with its own copy of the instruction.
@@ -94,8 +95,14 @@ impl Run<'_> {
                         .fold(0, |all, other| all | 1 << other)
                 };
                 let is_same = peers(lanes.trailing_zeros() as usize) == lanes;
-                let result =
-                    Vector::of(lanes, |lane| if all && !is_same { 0 } else { peers(lane) }.into());
+                let result = Vector::of(lanes, |lane| {
+                    let peers = if all && !is_same { 0 } else { peers(lane) }.into();
+                    if self.setup.pass == Pass::Hangs {
+                        peers
+                    } else {
+                        self.world.terms.picked_by(peers, input.at(lane))
+                    }
+                });
                 (result, Vector::Same(is_same.into()))
             }
             Exchange::Elect => {

@@ -9,7 +9,9 @@ use super::{Active, Ending, Goal, Run};
 use crate::facts::flow::BlockId;
 use crate::facts::values::{Op, Value};
 use crate::limits;
+use crate::machine::Pass;
 use crate::machine::slice::End;
+use crate::machine::term::Taint;
 use crate::undecided::Undecided;
 
 type Arms = SmallVec<[(BlockId, LaneMask); 2]>;
@@ -52,13 +54,45 @@ impl Run<'_> {
             return Arms::from_slice(&[(successors[way_out], active.lanes)]);
         }
         let condition = self.read(active, condition);
+        if let Some(to) = self.forced_way(active, block, &condition) {
+            return Arms::from_slice(&[(to, active.lanes)]);
+        }
         self.trace_remainder(active, block);
         let taken = condition.truths(active.lanes);
         let arms = [taken, active.lanes & !taken];
         let leaving =
             flow.blocks[block].innermost_loop.and_then(way_out).map(|way_out| arms[way_out]);
+        if leaving.is_some() {
+            self.warps[active.warp].has_steered_round = condition.steered(active.lanes) != 0;
+        }
         self.trace_branch(active, block, &condition, leaving);
         successors.iter().copied().zip(arms).collect()
+    }
+
+    /// Where the scenario sends a group regardless of the condition. It also ends the loops that forcing may have made endless.
+    fn forced_way(
+        &mut self,
+        active: Active,
+        block: BlockId,
+        condition: &Vector,
+    ) -> Option<BlockId> {
+        let (forced, flow) = (&self.world.scenario.forced, &self.setup.slice.program.flow);
+        let warp = &mut self.warps[active.warp];
+        if let Some(&(_, to)) =
+            forced.iter().find(|it| it.0 == block && !warp.forced_at.contains(&block))
+        {
+            warp.forced_at.push(block);
+            let own = if let Vector::Same(word) = condition { Some(word.number) } else { None };
+            let first = *self.forced_conditions.entry(block).or_insert(own);
+            self.trace.has_forced_part_of_block |= own.is_none() || own != first;
+            return Some(to);
+        }
+        let around = flow.blocks[block].innermost_loop.filter(|_| !forced.is_empty())?;
+        let is_long = warp.trips.get(&block).is_some_and(|&trips| trips >= limits::FORCED_TRIPS);
+        let way_out = flow.blocks[block].successors.iter().find(|&&to| !flow.is_inside(to, around));
+        let way_out = way_out.filter(|_| is_long && condition.steered(active.lanes) != 0)?;
+        warp.trips.remove(&block);
+        Some(*way_out)
     }
 
     fn trace_remainder(&mut self, active: Active, block: BlockId) {
@@ -87,18 +121,19 @@ impl Run<'_> {
         if let Vector::Each(words) = condition {
             each_lane(steered).for_each(|lane| self.trace.note(words[lane]));
         }
+        if self.world.terms.taint(ends[0]) >= Taint::Data {
+            self.trace.data_branches.insert(block);
+        }
         let trips = leaving.map_or(0, |leaving| {
             let trips = self.warps[active.warp].trips.entry(block).or_default();
             std::mem::replace(trips, if leaving == active.lanes { 0 } else { *trips + 1 })
         });
-        let (few_trips, steps) = limits::COSTLY_TRIPS;
-        let is_costly = self.setup.is_brief
-            && trips > few_trips
-            && self.world.steps > steps
-            && self.setup.slice.program.flow.loops_around(block).count() == 1;
-        if trips > limits::MADE_UP_TRIPS || is_costly {
+        if self.is_too_long(block, trips) {
             self.trace.runaway = Some(block);
             self.ending = Some(Ending::Cut);
+        }
+        if self.setup.pass != Pass::Hangs && trips > limits::WATCHED_TRIPS.1 {
+            return;
         }
         for (is_last_lane, word) in [false, true].into_iter().zip(ends) {
             let goal = Goal::Branch { block, trips, is_last_lane, truth: word.number != 0 };
@@ -107,6 +142,19 @@ impl Run<'_> {
             } else {
                 self.trace.decide(goal, word);
             }
+        }
+    }
+
+    /// Whether the loop that a branch can leave has had more rounds than a made-up count is worth.
+    fn is_too_long(&self, branch: BlockId, trips: u32) -> bool {
+        let (few_trips, steps) = limits::COSTLY_TRIPS;
+        let is_costly = self.world.steps > steps;
+        let is_outermost = || self.setup.slice.program.flow.loops_around(branch).count() == 1;
+        match self.world.scenario.most_trips {
+            Some(most) => trips > most,
+            None if self.setup.is_brief && is_costly && trips > few_trips && is_outermost() => true,
+            None if self.setup.pass != Pass::Hangs && !is_costly => trips > limits::WATCHED_TRIPS.0,
+            None => trips > limits::MADE_UP_TRIPS,
         }
     }
 
@@ -168,7 +216,7 @@ impl Run<'_> {
             .map(|last| (last.changes, &warp.reads[last.first_read..]));
         let state = match reads {
             Some((since, reads))
-                if reads.iter().all(|read| !self.memory.has_changed(read.location, since)) =>
+                if reads.iter().all(|read| self.memory.last_change(read.location) <= since) =>
             {
                 State::Spinning(reads.to_vec())
             }

@@ -92,6 +92,7 @@ impl Run<'_> {
                 }
             }
         }
+        self.sync_lanes_of(warp, done);
         let groups = &mut self.warps[warp].groups;
         for index in 0..groups.len() {
             let (going, staying) = (groups[index].lanes & done, groups[index].lanes & !done);

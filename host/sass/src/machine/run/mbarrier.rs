@@ -6,9 +6,11 @@ use smallvec::SmallVec;
 use super::memory::Location;
 use super::order::{Clock, Moment};
 use super::registers::{LaneMask, Vector, each_lane};
+use super::transfer::PendingTile;
 use super::warp::{Read, State};
 use super::{Active, Ending, Goal, Run};
 use crate::facts::values::{self, Blocks, EventId, Op, Operation, Value};
+use crate::limits;
 use crate::machine::fault::MisuseKind;
 use crate::machine::input::Input;
 use crate::machine::term::Concolic;
@@ -17,8 +19,6 @@ use crate::machine::term::Concolic;
 const COPY_TIME: u64 = 1000;
 /// When a tensor copy lands at the latest, though warps are still running.
 const TENSOR_COPY_TIME: u64 = 100_000;
-/// From `sm_100` on, the shared memory below this is where the system keeps account of tensor memory.
-const RESERVED_BYTES: u32 = 0x400;
 
 #[derive(Debug)]
 pub(super) struct Mbarrier {
@@ -29,14 +29,16 @@ pub(super) struct Mbarrier {
     pub owed: i32,
     pub phase: u32,
     pub arrivals: Vec<Moment>,
-    pub has_made_up_count: bool,
-    pub has_made_up_bytes: bool,
+    has_made_up_count: bool,
+    has_made_up_bytes: bool,
     /// Every event that has arrived at it, or brought it bytes.
     pub signallers: FxHashSet<EventId>,
     /// How many of the next phase's arrivals have been dropped in this one.
     dropped: u32,
     has_tensor_copy: bool,
-    clock: Clock,
+    /// Those of this phase, if their memory is watched.
+    pub tiles: Vec<PendingTile>,
+    pub clock: Clock,
     /// What is past once the last phase is over.
     completed: Clock,
     /// The arrivals of the last phase, and of the one before it.
@@ -62,6 +64,7 @@ impl Mbarrier {
             signallers,
             dropped: 0,
             has_tensor_copy: false,
+            tiles: Vec::new(),
             clock,
             completed,
             earlier,
@@ -72,7 +75,9 @@ impl Mbarrier {
 
     /// Whether all that it lacks is the bytes of tensor copies.
     fn is_in_flight(&self) -> bool {
-        self.pending == 0 && self.owed > 0 && self.has_tensor_copy
+        self.pending == 0
+            && (1..=limits::COPY_BYTES as i32).contains(&self.owed)
+            && self.has_tensor_copy
     }
 }
 
@@ -86,19 +91,18 @@ impl Run<'_> {
         event: EventId,
         use_: &values::Mbarrier,
     ) -> State {
-        let targets = self.targets(active, use_);
+        let ranks = self.multicast_ranks(active, use_.blocks);
+        let targets = self.targets(active, use_, &ranks);
         let is_init = matches!(use_.operation, Operation::Init { .. });
-        let is_reserved = |location: Location| {
-            self.setup.slice.program.kernel.architecture >= 100
-                && location.address() < RESERVED_BYTES
-        };
-        if targets.iter().any(|&(location, _)| is_reserved(location)) {
+        if targets.iter().any(|&(location, _)| self.is_reserved(location)) {
             for result in self.setup.slice.program.event(event).kind.results() {
                 self.assign(active, result, Vector::Same(true.into()));
             }
             return State::Ready;
         }
-        let is_made_up = self.read(active, use_.address).first(active.lanes).term.is_some();
+        let address = self.read(active, use_.address).first(active.lanes);
+        self.note_operand(event, address);
+        let is_made_up = address.term.is_some();
         if !targets
             .iter()
             .all(|&(location, _)| self.reach(active.warp, event, location, is_made_up))
@@ -121,6 +125,17 @@ impl Run<'_> {
         if !matches!(use_.operation, Operation::Test { .. }) {
             self.warps[active.warp].progress();
         }
+        self.sync_lanes_of(active.warp, active.lanes);
+        if let Some(tracked) = use_.tracks.filter(|_| self.setup.slice.is_watched(event)) {
+            let bytes = if let Operation::Update { bytes, .. } = use_.operation {
+                Some(bytes)
+            } else {
+                None
+            };
+            let mbarriers: SmallVec<[_; 2]> =
+                targets.iter().map(|&(location, _)| location).collect();
+            self.track(active, event, (tracked, bytes), &mbarriers, &ranks);
+        }
         for (location, lanes) in targets {
             self.operate(Active { lanes, ..active }, moment, location, use_.operation);
         }
@@ -128,26 +143,27 @@ impl Run<'_> {
         State::Ready
     }
 
-    fn targets(&mut self, mut active: Active, use_: &values::Mbarrier) -> Targets {
+    /// The blocks of the run that a mask names.
+    fn multicast_ranks(&mut self, active: Active, blocks: Blocks) -> SmallVec<[usize; 8]> {
+        let (Blocks::Mask(mask) | Blocks::Pairs(mask)) = blocks else { return SmallVec::new() };
+        let (mask, size) =
+            (self.read(active, mask).first(active.lanes).number, self.world.shape.cluster_size());
+        let ranks = each_lane(mask).filter(|&rank| rank < size || mask != u32::MAX);
+        ranks.map(|rank| self.peer(active.warp, rank)).collect()
+    }
+
+    fn targets(&mut self, mut active: Active, use_: &values::Mbarrier, ranks: &[usize]) -> Targets {
         if use_.is_uniform {
             active.lanes = 1 << active.lanes.trailing_zeros();
         }
         let addresses = self.read(active, use_.address);
-        let mask = match use_.blocks {
-            Blocks::Mask(mask) | Blocks::Pairs(mask) => {
-                self.read(active, mask).first(active.lanes).number
-            }
-            Blocks::Own | Blocks::Addressed => 0,
-        };
-        let ranks = each_lane(mask).filter(|&rank| rank < self.blocks.len() || mask != u32::MAX);
-        let ranks: SmallVec<[usize; 8]> = ranks.collect();
         let mut targets = Targets::new();
         let is_same = matches!(addresses, Vector::Same(_));
         for lane in each_lane(active.lanes).take(if is_same { 1 } else { 32 }) {
             let (address, lanes) =
                 (addresses.at(lane), if is_same { active.lanes } else { 1 << lane });
             self.trace.note(address);
-            let addressed = Location::in_cluster(address.number);
+            let addressed = self.in_cluster(active.warp, address.number);
             let mut add = |location| match targets.iter_mut().find(|(known, _)| *known == location)
             {
                 Some((_, others)) if !use_.is_uniform => *others |= lanes,
@@ -187,7 +203,8 @@ impl Run<'_> {
             }
             Operation::Invalidate => drop(self.mbarriers.remove(&location)),
             Operation::Update { arrivals, bytes, drops, token } => {
-                let [arrivals, bytes] = [arrivals, bytes].map(|amount| self.total(active, amount));
+                let [arrivals, bytes] =
+                    [arrivals, bytes].map(|amount| self.total(active, moment.event, amount));
                 self.try_whole_copies(moment.event, bytes);
                 let parity = self.mbarriers[&location].phase << 31;
                 token.map(|token| self.assign(active, token, Vector::Same(parity.into())));
@@ -217,7 +234,7 @@ impl Run<'_> {
             }
             Operation::Test { parity, result } => {
                 let parity = self.read(active, parity);
-                self.trace.note(parity.first(active.lanes));
+                self.note_operand(moment.event, parity.first(active.lanes));
                 let phase = self.mbarriers[&location].phase;
                 let is_over = Vector::of(active.lanes, |lane| {
                     (parity.at(lane).number >> 31 != phase % 2).into()
@@ -228,7 +245,7 @@ impl Run<'_> {
         }
     }
 
-    fn total(&mut self, active: Active, amount: Value) -> Concolic {
+    fn total(&mut self, active: Active, event: EventId, amount: Value) -> Concolic {
         let amounts = self.read(active, amount);
         let total = match amounts {
             Vector::Same(amount) => {
@@ -238,7 +255,7 @@ impl Run<'_> {
                 self.world.terms.binary(Op::Add, sum, amounts.at(lane))
             }),
         };
-        self.trace.note(total);
+        self.note_operand(event, total);
         total
     }
 
@@ -297,6 +314,8 @@ impl Run<'_> {
 
     fn complete_phase(&mut self, location: Location) {
         let Some(mbarrier) = self.mbarriers.get_mut(&location) else { return };
+        let (tiles, bytes) = (std::mem::take(&mut mbarrier.tiles), mbarrier.owed.cast_unsigned());
+        let bytes = if mbarrier.has_made_up_bytes { 0 } else { bytes };
         let overrun =
             mbarrier.clock.unordered(&mbarrier.observers).zip(mbarrier.arrivals.last().copied());
         mbarrier.expected -= std::mem::take(&mut mbarrier.dropped).min(mbarrier.expected);
@@ -308,6 +327,7 @@ impl Run<'_> {
         mbarrier.completed = mbarrier.clock.clone();
         let now = mbarrier.clock.nanoseconds;
         self.announce(location, now);
+        self.land_tiles(&tiles, bytes);
         if let Some((observer, arrival)) = overrun {
             self.misuse(
                 MisuseKind::Overrun { offset: location.address() },
@@ -349,7 +369,8 @@ impl Run<'_> {
         let rank = mbarrier.rank().unwrap_or_default();
         let first =
             Location::in_block(rank, self.read(active, response).first(active.lanes).number);
-        let [x, y, z] = [0, 1, 2].map(|axis| self.world.block_index(0, axis));
+        let [x, y, z] =
+            [0, 1, 2].map(|axis| self.world.block_index(self.peer(active.warp, 0) as u32, axis));
         let taken = self.world.input(Input::TakenWork);
         let terms = &mut self.world.terms;
         let raised = terms.binary(Op::ShiftLeft, z, 16);

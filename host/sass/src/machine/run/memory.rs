@@ -1,57 +1,90 @@
-//! Loads, stores and atomics. Every write is seen by all at once: stale data is other rules' business.
+//! Loads, stores and atomics. Every write is seen by all at once: whether it must be is for the
+//! [shadow memory](super::shadow) to say.
+
+use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::collective::combine;
-use super::order::Clock;
+use super::outside::Writers;
 use super::registers::{Vector, each_lane};
 use super::warp::{Read, State};
+use super::watch::Release;
+use super::world::STACK;
 use super::{Active, Ending, Run};
-use crate::facts::values::{Access, Action, EventId, Op, Space};
+use crate::facts::values::{Access, Action, EventId, Op, Scope, Sources, Space};
 use crate::facts::words;
+use crate::machine::Pass;
 use crate::machine::input::Input;
-use crate::machine::term::Concolic;
+use crate::machine::term::{Concolic, Taint};
 
 /// A shared address has its block's rank above this many bits.
 const OFFSET_BITS: u32 = 24;
+/// From `sm_100` on, the shared memory below this is where the system keeps account of tensor memory.
+const RESERVED_BYTES: u32 = 0x400;
 
 /// An aligned word of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Location {
+pub(crate) enum Location {
     Global(u32),
-    Shared { rank: u32, offset: u32 },
-    Local { thread: u32, address: u32 },
+    /// `rank` numbers the blocks of the run.
+    Shared {
+        rank: u32,
+        offset: u32,
+    },
+    Local {
+        thread: u32,
+        address: u32,
+    },
+    Tensor {
+        rank: u32,
+        address: u32,
+    },
 }
 
 impl Location {
-    /// The place that an address in the cluster's shared memory names.
-    pub(super) fn in_cluster(address: u32) -> Self {
-        Self::in_block((address >> OFFSET_BITS) as usize, address)
-    }
-
     pub(super) fn in_block(rank: usize, address: u32) -> Self {
         Self::Shared { rank: rank as u32, offset: address & ((1 << OFFSET_BITS) - 4) }
     }
 
-    pub(super) fn rank(self) -> Option<usize> {
+    pub(crate) fn rank(self) -> Option<usize> {
         let Self::Shared { rank, .. } = self else { return None };
         Some(rank as usize)
     }
 
+    pub(crate) fn space(self) -> Space {
+        match self {
+            Self::Global(_) => Space::Global,
+            Self::Shared { .. } => Space::Shared,
+            Self::Local { .. } => Space::Local,
+            Self::Tensor { .. } => Space::Tensor,
+        }
+    }
+
     /// Within its block, its thread or all of memory.
-    pub(super) fn address(self) -> u32 {
-        let (Self::Global(address)
-        | Self::Shared { offset: address, .. }
-        | Self::Local { address, .. }) = self;
-        address
+    pub(crate) fn address(mut self) -> u32 {
+        *self.address_mut()
     }
 
     pub(super) fn word(mut self, part: usize) -> Self {
+        *self.address_mut() = self.address().wrapping_add(4 * part as u32);
+        self
+    }
+
+    /// The start of the aligned range of `size` bytes that it is in, and its offset there.
+    pub(super) fn split(mut self, size: u32) -> (Self, u32) {
+        let offset = self.address() % size;
+        *self.address_mut() -= offset;
+        (self, offset)
+    }
+
+    fn address_mut(&mut self) -> &mut u32 {
         let (Self::Global(address)
         | Self::Shared { offset: address, .. }
-        | Self::Local { address, .. }) = &mut self;
-        *address = address.wrapping_add(4 * part as u32);
-        self
+        | Self::Local { address, .. }
+        | Self::Tensor { address, .. }) = self;
+        address
     }
 }
 
@@ -62,8 +95,10 @@ pub(super) struct Memory {
     words: FxHashMap<Location, Concolic>,
     /// The number of the last change to each word or mbarrier.
     last_changes: FxHashMap<Location, u64>,
-    /// What is past for a thread that reads each flag.
-    flags: FxHashMap<Location, Clock>,
+    /// What a thread comes to know by reading each flag.
+    pub releases: FxHashMap<Location, SmallVec<[Release; 1]>>,
+    /// Who has changed each word of global memory, in a grid.
+    pub writers: FxHashMap<Location, Writers>,
 }
 
 impl Memory {
@@ -71,13 +106,13 @@ impl Memory {
         self.words.get(&location).copied()
     }
 
-    pub(super) fn has_changed(&self, location: Location, since: u64) -> bool {
-        self.last_changes.get(&location).is_some_and(|&last| last > since)
+    pub(super) fn last_change(&self, location: Location) -> u64 {
+        self.last_changes.get(&location).copied().unwrap_or_default()
     }
 }
 
 impl Run<'_> {
-    pub(super) fn access(&mut self, active: Active, id: EventId, access: &Access) -> State {
+    pub(super) fn access(&mut self, active: Active, id: EventId, access: &Access) {
         let addresses = self.read(active, access.address);
         let data: Vec<_> = access.written().map(|value| self.read(active, value)).collect();
         let expected = access.expected().map(|pair| pair.map(|value| self.read(active, value)));
@@ -85,9 +120,17 @@ impl Run<'_> {
         // Lanes that would all do the same leave it to the first.
         let is_alike = !access.is_atomic()
             && access.space != Space::Local
+            && !STACK.contains(&addresses.first(active.lanes).number)
             && data.iter().chain([&addresses]).all(|vector| matches!(vector, Vector::Same(_)));
         let acting = if is_alike { 1 << active.lanes.trailing_zeros() } else { active.lanes };
 
+        if access.action == Action::Arrive {
+            self.warps[active.warp].clock.fence(Scope::Block);
+        }
+        let signals = &self.setup.subject.signals;
+        let release = (access.writes() && signals.are_in(access.space))
+            .then(|| Rc::new(self.warps[active.warp].clock.clone()));
+        let mut acquired = None;
         let mut results = vec![[Concolic::default(); 32]; if access.reads() { parts } else { 0 }];
         for lane in each_lane(acting) {
             self.world.steps += 2 * parts as u64;
@@ -96,6 +139,7 @@ impl Run<'_> {
                 break;
             };
             self.trace_shared(id, access, location, addresses.at(lane));
+            self.make_up_contents(id, access, location);
             let old: [Concolic; 8] = std::array::from_fn(|part| {
                 if part < results.len() {
                     self.load(location.word(part), address, access.size)
@@ -103,10 +147,20 @@ impl Run<'_> {
                     Concolic::default()
                 }
             });
-            results.iter_mut().zip(old).for_each(|(words, old)| words[lane] = old);
+            // An element that data picks is data, whatever it holds in this run.
+            let picker = if self.setup.pass == Pass::Hangs {
+                Concolic::default()
+            } else {
+                addresses.at(lane)
+            };
+            for (words, old) in results.iter_mut().zip(old) {
+                words[lane] = self.world.terms.picked_by(old, picker);
+            }
             for location in (0..results.len()).map(|part| location.word(part)) {
                 self.warps[active.warp].note_read(Read { location, event: id });
-                self.acquire(active.warp, location);
+            }
+            if signals.acquires(id) && acquired.replace(location) != Some(location) {
+                (0..parts).for_each(|part| self.acquire(active, access, location.word(part)));
             }
             if !access.writes() {
                 continue;
@@ -126,8 +180,17 @@ impl Run<'_> {
                         expected.is_some_and(|it| numbers(&it) == numbers(&old)).into();
                 }
             }
+            let changes = self.memory.changes;
             for (part, &word) in new.iter().enumerate().take(parts) {
                 self.store(active.warp, location.word(part), address, access.size, word);
+            }
+            if self.memory.changes != changes {
+                self.note_writer(active.warp, id, location);
+            }
+            if let Some(clock) = &release {
+                // A poll may read one half of a wide word.
+                (0..parts)
+                    .for_each(|part| self.release(active, access, location.word(part), clock));
             }
         }
         for (value, words) in access.results().zip(results) {
@@ -139,7 +202,6 @@ impl Run<'_> {
             };
             self.assign(active, value, vector);
         }
-        State::Ready
     }
 
     fn trace_shared(
@@ -166,7 +228,7 @@ impl Run<'_> {
             .extend(offsets.filter(|_| access.reads()).map(|offset| (id, offset)));
     }
 
-    fn locate(
+    pub(super) fn locate(
         &mut self,
         active: Active,
         id: EventId,
@@ -176,16 +238,66 @@ impl Run<'_> {
     ) -> Option<Location> {
         let number = address.number;
         Some(match access.space {
-            Space::Global => Location::Global(number & !3),
-            Space::Local => {
+            Space::Global if !(access.is_generic && STACK.contains(&number)) => {
+                Location::Global(number & !3)
+            }
+            Space::Global | Space::Local | Space::Tensor => {
                 Location::Local { thread: (32 * active.warp + lane) as u32, address: number & !3 }
             }
             Space::Shared if access.is_generic => {
-                let location = Location::in_cluster(number);
+                let location = self.in_cluster(active.warp, number);
                 self.reach(active.warp, id, location, address.term.is_some()).then_some(location)?
             }
             Space::Shared => Location::in_block(self.rank(active.warp), number),
         })
+    }
+
+    /// The place that an address names in the shared memory of a warp's cluster.
+    pub(super) fn in_cluster(&self, warp: usize, address: u32) -> Location {
+        Location::in_block(self.peer(warp, (address >> OFFSET_BITS) as usize), address)
+    }
+
+    /// The block of the run that has this rank in a warp's cluster. Past the cluster's end, it is past the run's.
+    pub(super) fn peer(&self, warp: usize, rank: usize) -> usize {
+        let size = self.world.shape.cluster_size();
+        if rank < size { self.rank(warp) / size * size + rank } else { self.blocks.len() }
+    }
+
+    pub(super) fn is_reserved(&self, location: Location) -> bool {
+        self.setup.slice.program.kernel.architecture >= 100
+            && location.rank().is_some()
+            && location.address() < RESERVED_BYTES
+    }
+
+    /// Chooses what kind of input a load of global memory finds, where nothing has been written.
+    fn make_up_contents(&mut self, id: EventId, access: &Access, location: Location) {
+        let Location::Global(address) = location else { return };
+        if !access.reads() || self.world.arguments.contents(address).is_some() {
+            return;
+        }
+        // Blocks that signal to each other start from zeros. Other contents would end a wait that nobody has answered.
+        if self.setup.pass == Pass::Grid
+            && access.is_signal()
+            && (access.is_atomic() || self.setup.subject.signals.acquires(id))
+        {
+            for part in 0..access.size.div_ceil(4) as usize {
+                self.memory.words.entry(location.word(part)).or_default();
+            }
+        }
+        if self.setup.pointer_loads.contains(&id) && self.memory.written(location).is_none() {
+            let pointer = self.world.input(Input::LoadedPointer(address));
+            self.memory.words.extend([(location, pointer), (location.word(1), 0.into())]);
+        }
+        // What all threads load from one place, such as a length, is as good as an argument.
+        let varying = Sources::THREAD.and(Sources::VOTE).and(Sources::PHI);
+        if !access.is_atomic()
+            && !self.setup.slice.program.summaries.sources(access.address).has(varying)
+        {
+            for part in 0..access.size.div_ceil(4) {
+                self.world
+                    .tainted_input(Input::Global(address.wrapping_add(4 * part)), Taint::Launch);
+            }
+        }
     }
 
     /// Notes a use of shared memory that may be another block's. Returns whether there is such a block.
@@ -219,7 +331,9 @@ impl Run<'_> {
                 None => self.world.input(Input::Global(address)),
             },
             Location::Shared { offset, .. } => self.world.input(Input::Shared(offset)),
-            Location::Local { address, .. } => self.world.input(Input::Unmodelled(address)),
+            Location::Local { address, .. } | Location::Tensor { address, .. } => {
+                self.world.input(Input::Unmodelled(address))
+            }
         })
     }
 
@@ -249,18 +363,9 @@ impl Run<'_> {
             let raised = terms.binary(Op::Mul, field, 1_u32 << shift);
             word = terms.binary(Op::Or, kept, raised);
         }
-        if !self.setup.criteria.polls.is_empty() && location.rank().is_some() {
-            self.memory.flags.entry(location).or_default().join(&self.warps[warp].clock);
-        }
         if self.memory.words.insert(location, word).is_none_or(|old| old.number != word.number) {
             self.warps[warp].progress();
             self.announce(location, self.warps[warp].clock.nanoseconds);
-        }
-    }
-
-    fn acquire(&mut self, warp: usize, location: Location) {
-        if let Some(flag) = self.memory.flags.get(&location) {
-            self.warps[warp].clock.join(flag);
         }
     }
 

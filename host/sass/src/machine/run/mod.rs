@@ -1,42 +1,57 @@
-//! Runs one cluster, for one scenario and in one schedule.
+//! Runs one cluster or a small grid, for one scenario and in one schedule.
 //!
 //! Each warp has a time, and the warp that is furthest behind runs next. That makes the schedule a likely
 //! one, and [`order`] tells whether another would differ.
 
 mod barrier;
+mod choices;
 mod collective;
 mod control;
+mod fit;
 mod lanes;
 mod mbarrier;
 mod memory;
 mod order;
+mod outside;
 mod registers;
+mod shadow;
 mod stall;
+mod tensor_memory;
 mod trace;
+mod transfer;
 mod warp;
+mod watch;
 mod world;
 
 use rustc_hash::FxHashMap;
 
 use barrier::{Generation, Multiprocessor};
+pub(super) use fit::Fit;
 use mbarrier::Mbarrier;
-use memory::{Location, Memory};
-use order::Moment;
+pub(super) use memory::Location;
+use memory::Memory;
+use order::{Epoch, Moment};
 use registers::{LaneMask, Registers, Vector};
+use shadow::Shadow;
 pub(super) use trace::{Decision, Goal, Threads, Trace};
+use transfer::Agent;
 use warp::{Group, State, Warp};
 use world::World;
 
 use super::Setup;
 use super::fault::{Misuse, MisuseKind, Stall};
-use super::input::Scenario;
+use super::input::{Scenario, Schedule};
 use super::launch::Shape;
+use super::race::Race;
 use super::term::Terms;
+use crate::facts::flow::BlockId;
 use crate::facts::values::{EventId, EventKind, Value};
 use crate::limits;
 
 /// How far a warp may get ahead of the others, in nanoseconds, before one of them is run.
 const QUANTUM: u64 = 100;
+/// In an uneven schedule, how many times slower each block is than the one ahead of it.
+const HANDICAP: u64 = 8;
 
 #[derive(Debug)]
 pub(super) enum Ending {
@@ -57,12 +72,23 @@ pub(super) enum Ending {
 #[derive(Debug)]
 pub(super) struct Record {
     pub ending: Ending,
+    pub schedule: Schedule,
     /// The events at which lanes were still waiting then.
     pub awaited: Vec<EventId>,
     pub misuses: Vec<Misuse>,
+    pub races: Vec<Race>,
+    pub fit: Fit,
     pub trace: Trace,
     pub terms: Terms,
     pub steps: u64,
+}
+
+impl Record {
+    /// Whether what it did is what the kernel does. A barrier that is misused orders other things in another schedule.
+    pub(super) fn is_sound(&self) -> bool {
+        matches!(self.ending, Ending::Finished | Ending::Cut)
+            && self.misuses.iter().all(|it| it.kind.is_lap())
+    }
 }
 
 struct Run<'a> {
@@ -71,13 +97,20 @@ struct Run<'a> {
     /// Those of the first block, and then those of each other.
     warps: Vec<Warp>,
     blocks: Vec<Multiprocessor>,
-    cluster_barrier: Generation,
+    cluster_barriers: Vec<Generation>,
     mbarriers: FxHashMap<Location, Mbarrier>,
     /// When to look next for tensor copies that are overdue.
     next_landing: u64,
     /// How often the cluster has asked for more work.
     requests: u32,
+    /// What the first warp found at each branch that is forced, if its lanes agreed.
+    forced_conditions: FxHashMap<BlockId, Option<u32>>,
     memory: Memory,
+    shadow: Shadow,
+    /// The place in a clock of each agent that is not a warp.
+    agents: FxHashMap<Agent, u32>,
+    /// The end of the kernel before, once a warp has waited for it.
+    dependency: Option<Epoch>,
     trace: Trace,
     misuses: Vec<Misuse>,
     ending: Option<Ending>,
@@ -98,11 +131,11 @@ pub(super) fn run(setup: &Setup<'_>, shape: Shape, scenario: &Scenario, most_ste
         if let Some(ending) = run.ending.take() {
             break ending;
         }
-        if run.world.steps > most_steps || run.world.terms.0.len() > limits::TERMS {
+        if run.world.steps > most_steps || run.world.terms.all.len() > limits::TERMS {
             break Ending::Cut;
         }
         let runnable = (0..run.warps.len()).filter(|&warp| run.warps[warp].can_run());
-        match runnable.min_by_key(|&warp| run.warps[warp].clock.nanoseconds) {
+        match runnable.min_by_key(|&warp| run.progress_of(warp)) {
             Some(warp) => run.take_turn(warp),
             None if run.land_tensor_copy(u64::MAX)
                 || run.yield_to_parked_lanes()
@@ -113,8 +146,22 @@ pub(super) fn run(setup: &Setup<'_>, shape: Shape, scenario: &Scenario, most_ste
     let groups = run.warps.iter().flat_map(|warp| &warp.groups);
     let waiting = groups.filter(|group| !matches!(group.state, State::Ready));
     let awaited = waiting.filter_map(|group| run.event_of(group)).collect();
-    let World { terms, steps, .. } = run.world;
-    Record { ending, awaited, misuses: run.misuses, trace: run.trace, terms, steps }
+    let fit = run.fit();
+    if run.dependency.is_none() {
+        run.trace.early_uses.clear();
+    }
+    let Run { misuses, shadow, trace, world: World { terms, steps, .. }, .. } = run;
+    Record {
+        ending,
+        schedule: scenario.schedule,
+        awaited,
+        misuses,
+        races: shadow.races,
+        fit,
+        trace,
+        terms,
+        steps,
+    }
 }
 
 impl<'a> Run<'a> {
@@ -122,7 +169,7 @@ impl<'a> Run<'a> {
         let slots = setup.slice.nodes.len();
         let warps = (0..shape.blocks() * shape.warps()).map(|warp| {
             let threads = (shape.threads() - (warp % shape.warps()) as u32 * 32).min(32);
-            let register_count = setup.registers.unwrap_or_default();
+            let register_count = setup.subject.registers().unwrap_or_default();
             Warp::new(Registers::new(warp, slots), u32::MAX >> (32 - threads), register_count)
         });
         let warps: Vec<_> = warps.collect();
@@ -133,15 +180,31 @@ impl<'a> Run<'a> {
             world,
             warps,
             blocks: (0..shape.blocks()).map(|_| Multiprocessor::default()).collect(),
-            cluster_barrier: Generation::default(),
+            cluster_barriers: (0..shape.blocks() / shape.cluster_size())
+                .map(|_| Generation::default())
+                .collect(),
             mbarriers: FxHashMap::default(),
             next_landing: 0,
             requests: 0,
+            forced_conditions: FxHashMap::default(),
             memory: Memory::default(),
+            shadow: Shadow::default(),
+            agents: FxHashMap::default(),
+            dependency: None,
             trace: Trace::new(&setup.slice),
             misuses: Vec::new(),
             ending: None,
         }
+    }
+
+    /// How far a warp has got, as the schedule reckons it. A slow block runs only while the others wait.
+    fn progress_of(&self, warp: usize) -> u64 {
+        let place = match self.world.scenario.schedule {
+            Schedule::Even => return self.warps[warp].clock.nanoseconds,
+            Schedule::FirstAhead => self.rank(warp),
+            Schedule::LastAhead => self.blocks.len() - 1 - self.rank(warp),
+        };
+        (self.warps[warp].clock.nanoseconds + QUANTUM).saturating_mul(HANDICAP.pow(place as u32))
     }
 
     fn take_turn(&mut self, warp: usize) {
@@ -161,15 +224,42 @@ impl<'a> Run<'a> {
             }
             self.settle_lanes(warp);
         }
+        let new = self.shadow.races.iter_mut().rev().take_while(|race| race.sides[0].rounds == 0);
+        new.flat_map(|race| &mut race.sides)
+            .for_each(|side| side.rounds = self.trace.rounds(side.event));
     }
 
     /// Moves the group past the event, or leaves it waiting there.
     fn execute(&mut self, active: Active, id: EventId) {
         self.trace.events[id] |= 1 << (active.warp % self.world.shape.warps());
+        self.trace.executions[id] += 1;
         let state = match &self.setup.slice.program.event(id).kind {
             EventKind::Access(access) | EventKind::Private(access) => {
-                self.access(active, id, access)
+                if self.setup.slice.is_watched(id) {
+                    self.watch_access(active, id, access);
+                }
+                if self.setup.slice.carries_data(id) {
+                    self.access(active, id, access);
+                }
+                State::Ready
             }
+            EventKind::Transfer(transfer) => {
+                self.transfer(active, id, transfer);
+                State::Ready
+            }
+            &EventKind::Ordering { guard, ordering } => {
+                self.order(active, guard, ordering);
+                State::Ready
+            }
+            &EventKind::Fence(scope) => {
+                self.fence(active, scope);
+                State::Ready
+            }
+            EventKind::Invalidate => {
+                self.warps[active.warp].clock.invalidate();
+                State::Ready
+            }
+            &EventKind::TensorMemory(operation) => self.tensor_memory(active, id, operation),
             &EventKind::Clock { result } => {
                 // A clock that only paces a spin stands still, so that the spin can be seen to repeat.
                 let warp = &mut self.warps[active.warp];

@@ -30,7 +30,11 @@ pub(super) enum Vector {
 impl Vector {
     pub(super) fn of(lanes: LaneMask, mut word: impl FnMut(usize) -> Concolic) -> Self {
         let mut words = [Concolic::default(); 32];
-        each_lane(lanes).for_each(|lane| words[lane] = word(lane));
+        if lanes == LaneMask::MAX {
+            (0..32).for_each(|lane| words[lane] = word(lane));
+        } else {
+            each_lane(lanes).for_each(|lane| words[lane] = word(lane));
+        }
         common_word(&words, lanes).map_or_else(|| Self::Each(Rc::new(words)), Self::Same)
     }
 
@@ -38,6 +42,13 @@ impl Vector {
         match self {
             Self::Same(word) => *word,
             Self::Each(words) => words[lane % 32],
+        }
+    }
+
+    fn numbers(&self) -> [u32; 32] {
+        match self {
+            Self::Same(word) => [word.number; 32],
+            Self::Each(words) => std::array::from_fn(|lane| words[lane].number),
         }
     }
 
@@ -55,13 +66,39 @@ impl Vector {
         self.select(lanes, |word| word.term.is_some())
     }
 
+    /// The first of `lanes`, with those that follow it and have the same word.
+    pub(super) fn run_of_equals(&self, lanes: LaneMask) -> LaneMask {
+        let Self::Each(words) = self else { return lanes };
+        let first = self.first(lanes);
+        each_lane(lanes)
+            .take_while(|&lane| words[lane] == first)
+            .fold(0, |run, lane| run | 1 << lane)
+    }
+
     fn select(&self, lanes: LaneMask, test: impl Fn(Concolic) -> bool) -> LaneMask {
         match self {
             Self::Same(word) => lanes * u32::from(test(*word)),
             Self::Each(words) => {
-                each_lane(lanes).fold(0, |all, lane| all | u32::from(test(words[lane])) << lane)
+                lanes & (0..32).fold(0, |all, lane| all | u32::from(test(words[lane])) << lane)
             }
         }
+    }
+}
+
+/// Most of a search for races is the arithmetic of addresses. A loop of its own lets each common operation be vectorised.
+fn apply_to_lanes(op: Op, [a, b, c]: &[[u32; 32]; 3]) -> [u32; 32] {
+    macro_rules! each {
+        ($op:expr) => {
+            std::array::from_fn(|lane| $op.apply([a[lane], b[lane], c[lane]]).unwrap_or_default())
+        };
+    }
+    match op {
+        Op::Add => each!(Op::Add),
+        Op::Mul => each!(Op::Mul),
+        Op::And => each!(Op::And),
+        Op::Or => each!(Op::Or),
+        Op::Xor => each!(Op::Xor),
+        _ => each!(op),
     }
 }
 
@@ -131,10 +168,16 @@ impl Registers {
     }
 
     fn compute(&self, world: &mut World<'_>, op: Op, args: [Slot; 3], lanes: LaneMask) -> Vector {
-        match args.map(|arg| self.narrowed(arg, lanes)) {
+        let [a, b, c] = args;
+        match [self.narrowed(a, lanes), self.narrowed(b, lanes), self.narrowed(c, lanes)] {
             [Vector::Same(a), Vector::Same(b), Vector::Same(c)] => {
                 world.steps += 1;
                 Vector::Same(world.apply(op, [a, b, c]))
+            }
+            [a, b, c] if op.is_exact() && [&a, &b, &c].iter().all(|it| it.steered(lanes) == 0) => {
+                world.steps += 3;
+                let numbers = apply_to_lanes(op, &[a.numbers(), b.numbers(), c.numbers()]);
+                Vector::of(lanes, |lane| numbers[lane].into())
             }
             [a, b, c] => {
                 world.steps += 1 + u64::from(lanes.count_ones()) / 4;

@@ -1,39 +1,23 @@
-//! What it means when no warp can run: the end, a wait for the world outside, or a deadlock.
+//! What it means when no warp can run: the end, or a deadlock.
 
 use itertools::Itertools;
 
-use super::memory::Location;
 use super::order::Clock;
+use super::tensor_memory::{UNIT_COLUMNS, UNITS};
 use super::warp::{Group, Read, State};
 use super::{Ending, Run};
 use crate::facts::flow::BlockId;
-use crate::facts::values::{EventId, EventKind, Operation, Scope};
+use crate::facts::values::{EventId, EventKind, Operation};
 use crate::facts::words;
+use crate::machine::Schedule;
 use crate::machine::fault::{Awaited, MisuseKind, Phase, Stall, Waiters};
 use crate::machine::term::Concolic;
 
 impl Run<'_> {
-    /// Lets a group stop spinning on global memory, which another block or the host may write.
-    pub(super) fn end_foreign_wait(&mut self) -> bool {
-        let program = self.setup.slice.program;
-        let is_foreign = |read: &Read| {
-            matches!(read.location, Location::Global(_))
-                && program.access(read.event).scope != Scope::Thread
-        };
-        let mut groups = self.warps.iter_mut().flat_map(|warp| &mut warp.groups);
-        let spinning = groups.find(|group| {
-            group.leaves.is_none()
-                && matches!(&group.state, State::Spinning(reads) if reads.iter().any(is_foreign))
-        });
-        let Some(group) = spinning else { return false };
-        group.leaves = program.flow.blocks[group.block].innermost_loop;
-        group.state = State::Ready;
-        group.leaves.is_some()
-    }
-
     pub(super) fn conclude(&mut self) -> Ending {
         if self.warps.iter().all(|warp| warp.live == 0) {
             self.check_visits();
+            (0..self.blocks.len()).for_each(|rank| self.check_tensor_memory(rank));
             return Ending::Finished;
         }
         let mut waiters: Vec<Waiters> = Vec::new();
@@ -63,6 +47,10 @@ impl Run<'_> {
         let exited = (0..self.warps.len()).filter(|&warp| self.warps[warp].live == 0).collect();
         let flags = self.flags_awaited();
         flags.into_iter().for_each(|word| self.trace.note(word));
+        if self.world.terms.has_descending_offsets(self.trace.influences.iter().copied()) {
+            self.trace.has_descending_offsets = true;
+            return Ending::Void;
+        }
         Ending::Stalled(Stall { waiters, exited })
     }
 
@@ -92,9 +80,6 @@ impl Run<'_> {
         let (awaited, wanted) = match &group.state {
             &State::Barrier(id) => {
                 let generation = &self.blocks[rank].barriers[id as usize];
-                if generation.count.is_some_and(|count| count.term.is_some()) {
-                    return None;
-                }
                 let is_absent =
                     |other: &usize| generation.arrivals.iter().all(|it| it.warp != *other);
                 let is_counted =
@@ -107,8 +92,9 @@ impl Run<'_> {
                 )
             }
             State::Cluster => {
-                let (late, arrived) =
-                    (self.late_for_cluster().collect_vec(), self.cluster_barrier.arrivals.len());
+                let cluster = self.cluster_of(warp);
+                let late = self.late_for_cluster(cluster).collect_vec();
+                let arrived = self.cluster_barriers[cluster].arrivals.len();
                 (Awaited::Cluster { arrived, expected: arrived + late.len() }, late)
             }
             State::Warpgroup => {
@@ -127,12 +113,17 @@ impl Run<'_> {
                 let free = self.blocks[rank].free_registers;
                 (Awaited::Registers { wanted, owned: own.register_count, free }, Vec::new())
             }
+            State::TensorMemory(units) => {
+                let free = UNITS - self.blocks[rank].tensor_units.count_ones();
+                let [wanted, free] = [*units, free].map(|units| units * UNIT_COLUMNS);
+                (Awaited::TensorMemory { wanted, free }, Vec::new())
+            }
             State::Uninitialised(location) => {
                 (Awaited::Uninitialised { offset: location.address() }, Vec::new())
             }
             State::Spinning(reads) => {
                 let (read, awaited) =
-                    reads.iter().find_map(|read| Some((read, self.polled(read)?)))?;
+                    reads.iter().find_map(|read| Some((read, self.polled(warp, read)?)))?;
                 let (wanted, signal) = self.able_to_signal(warp, read);
                 (event, unreached) = (Some(read.event), signal);
                 (awaited, wanted)
@@ -143,32 +134,31 @@ impl Run<'_> {
         Some(Waiters { warps: vec![warp], lanes, event: event?, awaited, wanted, unreached })
     }
 
-    fn polled(&self, read: &Read) -> Option<Awaited> {
+    fn polled(&self, warp: usize, read: &Read) -> Option<Awaited> {
         let offset = read.location.address();
         if !matches!(self.setup.slice.program.event(read.event).kind, EventKind::Mbarrier(_)) {
             let value = self.memory.written(read.location).unwrap_or_default().number;
-            return self
-                .setup
-                .criteria
-                .polls
-                .contains(&read.event)
-                .then_some(Awaited::Flag { offset, value });
+            let writers = self.memory.writers.get(&read.location);
+            let is_lock = self.setup.subject.wait_at(read.event).is_some_and(|wait| wait.takes());
+            let is_uneven = self.world.scenario.schedule != Schedule::Even;
+            let withdrawal =
+                writers.filter(|it| !is_lock && (is_uneven || it.was_reset)).map(|it| it.last);
+            let is_judged = read.location.rank().is_some() || self.is_up_to_the_grid(warp, read);
+            return (is_judged && self.setup.subject.signals.is_poll(read.event))
+                .then_some(Awaited::Flag { location: read.location, value, withdrawal });
         }
         let Some(it) = self.mbarriers.get(&read.location) else {
             return Some(Awaited::Uninitialised { offset });
         };
-        let is_made_up = it.has_made_up_count || it.has_made_up_bytes && it.pending == 0;
-        (!is_made_up).then(|| {
-            Awaited::Mbarrier(Phase {
-                offset,
-                number: it.phase,
-                arrived: it.expected - it.pending,
-                expected: it.expected,
-                owed: it.owed,
-                made: it.made.event,
-                arrivals: it.arrivals.iter().map(|arrival| (arrival.warp, arrival.event)).collect(),
-            })
-        })
+        Some(Awaited::Mbarrier(Phase {
+            offset,
+            number: it.phase,
+            arrived: it.expected - it.pending,
+            expected: it.expected,
+            owed: it.owed,
+            made: it.made.event,
+            arrivals: it.arrivals.iter().map(|arrival| (arrival.warp, arrival.event)).collect(),
+        }))
     }
 
     /// The other warps that have a signal for what `read` polls ahead of them, and one such signal.

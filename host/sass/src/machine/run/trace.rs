@@ -14,10 +14,12 @@ use crate::machine::term::Concolic;
 /// A set of a cluster's threads. Each warp has 32 places, however many lanes it has.
 pub(crate) type Threads = FixedBitSet;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Trace {
     /// The warps of a block, as bits, that ran each event.
     pub events: IndexVec<EventId, u32>,
+    /// How often each was run, by all warps together.
+    pub executions: IndexVec<EventId, u32>,
     /// The threads that took each edge at a choice.
     pub edges: FxHashMap<(BlockId, BlockId), Threads>,
     pub goals: FxHashSet<Goal>,
@@ -34,6 +36,18 @@ pub(crate) struct Trace {
     /// The counters whose [remainder](crate::machine::remainder) has decided each branch.
     pub remainders: FxHashSet<(BlockId, u32)>,
     pub shared: SharedUse,
+    /// The branches at which data sent some threads their own way.
+    pub data_branches: FxHashSet<BlockId>,
+    /// The uses of global memory that nothing ordered after `griddepcontrol.wait`.
+    pub early_uses: FxHashSet<EventId>,
+    /// The polls whose waits were ended for a writer outside the run.
+    pub foreign_waits: Vec<EventId>,
+    /// Whether a block has read a flag in global memory that another had written.
+    pub has_blocks_met: bool,
+    /// Whether a branch was forced that may send only some of the block's threads its way.
+    pub has_forced_part_of_block: bool,
+    /// Whether it stalled on offsets that no list of lengths gives.
+    pub has_descending_offsets: bool,
 }
 
 /// A way for a run to go.
@@ -44,6 +58,8 @@ pub(crate) enum Goal {
     Branch { block: BlockId, trips: u32, is_last_lane: bool, truth: bool },
     /// A jump takes this entry of its table.
     Entry { block: BlockId, entry: u32, truth: bool },
+    /// A [condition in a sync's operand](super::choices) is `truth`.
+    Choice { identity: u32, truth: bool },
     /// An event's count is the one with this position among those that are likely to be right.
     Count { event: EventId, guess: u8, truth: bool },
 }
@@ -56,8 +72,10 @@ pub(crate) struct Decision {
 
 impl Goal {
     pub(crate) fn opposite(mut self) -> Self {
-        let (Self::Branch { truth, .. } | Self::Entry { truth, .. } | Self::Count { truth, .. }) =
-            &mut self;
+        let (Self::Branch { truth, .. }
+        | Self::Entry { truth, .. }
+        | Self::Choice { truth, .. }
+        | Self::Count { truth, .. }) = &mut self;
         *truth = !*truth;
         self
     }
@@ -65,21 +83,13 @@ impl Goal {
 
 impl Trace {
     pub(super) fn new(slice: &Slice<'_>) -> Self {
-        let (edges, goals, decisions, influences, stages, phases, runaway, remainders, shared) =
-            Default::default();
         let events = index_vec![0; slice.program.values.events.len()];
-        Self {
-            events,
-            edges,
-            goals,
-            decisions,
-            influences,
-            stages,
-            phases,
-            runaway,
-            remainders,
-            shared,
-        }
+        Self { executions: events.clone(), events, ..Self::default() }
+    }
+
+    /// How often each of the warps that ran an event did so, on average.
+    pub(crate) fn rounds(&self, event: EventId) -> u32 {
+        self.executions[event].div_ceil(self.events[event].count_ones().max(1))
     }
 
     pub(super) fn take(&mut self, edge: (BlockId, BlockId), warp: usize, lanes: LaneMask) {

@@ -5,8 +5,9 @@ use rustc_hash::FxHashMap;
 use super::memory::Location;
 use super::order::Clock;
 use super::registers::{LaneMask, Registers, Vector};
+use super::transfer::Groups;
 use crate::facts::flow::{BlockId, LoopId};
-use crate::facts::values::ReconvergencePoint;
+use crate::facts::values::{Queue, ReconvergencePoint};
 
 #[derive(Debug)]
 pub(super) struct Warp {
@@ -24,14 +25,23 @@ pub(super) struct Warp {
     pub register_count: u32,
     /// The generation of the cluster's barrier that it last arrived in.
     pub cluster_arrival: Option<u32>,
+    /// The lanes that have arrived there, and not yet waited.
+    pub unanswered_arrivals: LaneMask,
     /// How often it has stayed in the loop at each of these branches, since it last left.
     pub trips: FxHashMap<BlockId, u32>,
+    /// The branches that the scenario has forced it at.
+    pub forced_at: Vec<BlockId>,
     /// The rounds of loops that have begun since it last did anything that others could see.
     pub rounds: Vec<Round>,
     /// What it has read in that time.
     pub reads: Vec<Read>,
     /// When that time began, in nanoseconds.
     pub last_progress: u64,
+    /// Whether an input played a part in the last branch that could have left a loop.
+    pub has_steered_round: bool,
+    /// For each lane, the warp's tick when that lane last took part in a sync.
+    pub lanes_synced: [u32; 32],
+    pub queues: FxHashMap<Queue, Groups>,
 }
 
 #[derive(Clone, Debug)]
@@ -62,6 +72,8 @@ pub(super) enum State {
     Warpgroup,
     /// It waits for this many registers for each thread.
     Registers(u32),
+    /// It waits for this many units of tensor memory.
+    TensorMemory(u32),
     /// It waits for this mbarrier to be made.
     Uninitialised(Location),
     /// It goes round a loop that changes nothing, until one of these changes.
@@ -105,10 +117,15 @@ impl Warp {
             has_yielded,
             register_count,
             cluster_arrival,
+            unanswered_arrivals: 0,
             trips,
+            forced_at: Vec::new(),
             rounds,
             reads,
             last_progress: 0,
+            has_steered_round: false,
+            lanes_synced: [0; 32],
+            queues: FxHashMap::default(),
         }
     }
 

@@ -4,13 +4,15 @@ use rustc_hash::FxHashMap;
 
 use super::registers::{LaneMask, Vector};
 use crate::facts::values::{Op, Value};
+use crate::hash::scramble;
 use crate::machine::Setup;
 use crate::machine::input::{Input, Scenario};
 use crate::machine::launch::{Arguments, ClusterWord, Shape, symbol_address};
 use crate::machine::slice::Slice;
-use crate::machine::term::{Concolic, Terms};
+use crate::machine::term::{Concolic, Taint, Terms};
 
-const STACK_TOP: u32 = 0x00ff_fc00;
+/// The addresses of the stack, as local and as generic ones.
+pub(super) const STACK: std::ops::Range<u32> = 0x00f8_0000..0x00ff_fc00;
 
 pub(super) struct World<'a> {
     pub slice: &'a Slice<'a>,
@@ -21,27 +23,55 @@ pub(super) struct World<'a> {
     pub steps: u64,
     grid: Option<[u32; 3]>,
     literals: &'a [u32],
-    scenario: &'a Scenario,
+    constants: &'a [u32],
+    pub scenario: &'a Scenario,
     inputs: FxHashMap<Input, Concolic>,
 }
 
 impl<'a> World<'a> {
     pub(super) fn new(setup: &'a Setup<'a>, shape: Shape, scenario: &'a Scenario) -> Self {
         let (terms, steps, inputs) = Default::default();
-        let Setup { slice, arguments, grid, literals, .. } = setup;
-        Self { slice, arguments, shape, terms, steps, grid: *grid, literals, scenario, inputs }
+        let Setup { slice, subject, .. } = setup;
+        let (arguments, grid, literals) =
+            (&subject.arguments, subject.launch.grid, subject.literals());
+        let constants = subject.attributes.map_or(&[][..], |attributes| &attributes.constants);
+        Self { slice, arguments, shape, terms, steps, grid, literals, constants, scenario, inputs }
     }
 
     pub(super) fn input(&mut self, input: Input) -> Concolic {
+        let taint = match input {
+            Input::Unmodelled(_) => Taint::Unmodelled,
+            Input::Data(_) | Input::Global(_) | Input::Shared(_) => Taint::Data,
+            _ => Taint::Launch,
+        };
+        self.tainted_input(input, taint)
+    }
+
+    /// An input keeps the taint of its first use.
+    pub(super) fn tainted_input(&mut self, input: Input, taint: Taint) -> Concolic {
         *self
             .inputs
             .entry(input)
-            .or_insert_with(|| self.terms.input(input, self.scenario.value(input)))
+            .or_insert_with(|| self.terms.input(input, self.scenario.value(input), taint))
     }
 
     pub(super) fn apply(&mut self, op: Op, args: [Concolic; 3]) -> Concolic {
         match op {
-            Op::IndexedParameter { bank } => self.constant(bank, args[0].number),
+            Op::IndexedParameter { bank } => {
+                let entry = self.constant(bank, args[0].number);
+                if bank == 3 && args[0].term.is_some() {
+                    self.terms.entry(entry, args[0])
+                } else {
+                    entry
+                }
+            }
+            // Floats are not computed: the same operands give the same made-up result. Their order is ignored, so that
+            // the lanes of a butterfly reduction agree.
+            Op::Other(name) => {
+                let operands = args.map(|arg| scramble((arg.number, self.terms.sample(arg))));
+                let key = scramble((name, operands.into_iter().fold(0, u32::wrapping_add)));
+                self.input(Input::Data(key))
+            }
             _ => self.terms.apply(op, args),
         }
     }
@@ -66,8 +96,8 @@ impl<'a> World<'a> {
                 let clusters = self.clusters(axis);
                 self.terms.binary(Op::Mul, clusters, self.shape.cluster[usize::from(axis)])
             }
-            Op::ClusterRank => rank.into(),
-            Op::Stack => STACK_TOP.into(),
+            Op::ClusterRank => (rank % self.shape.cluster_size() as u32).into(),
+            Op::Stack => STACK.end.into(),
             Op::LocalWindow | Op::SharedWindow => Concolic::default(),
             Op::Other(_) | Op::Fetched => {
                 self.input(Input::Data(program.summaries.fingerprint(value)))
@@ -77,14 +107,19 @@ impl<'a> World<'a> {
     }
 
     pub(super) fn block_index(&mut self, rank: u32, axis: u8) -> Concolic {
-        let cluster = self.cluster_index(axis);
+        let size = self.shape.cluster_size() as u32;
+        let cluster = match self.shape.grid {
+            Some(grid) => coordinate(grid, rank / size, axis).into(),
+            None => self.cluster_index(axis),
+        };
         let first = self.terms.binary(Op::Mul, cluster, self.shape.cluster[usize::from(axis)]);
-        self.terms.binary(Op::Add, first, coordinate(self.shape.cluster, rank, axis))
+        self.terms.binary(Op::Add, first, coordinate(self.shape.cluster, rank % size, axis))
     }
 
     fn given_clusters(&self, axis: u8) -> Option<u32> {
         let axis = usize::from(axis);
-        Some((self.grid?[axis] / self.shape.cluster[axis]).max(1))
+        let given = || Some((self.grid?[axis] / self.shape.cluster[axis]).max(1));
+        self.shape.grid.map(|grid| grid[axis]).or_else(given)
     }
 
     fn cluster_index(&mut self, axis: u8) -> Concolic {
@@ -116,8 +151,10 @@ impl<'a> World<'a> {
                 None if self.arguments.is_pointer(offset) => self.input(Input::Pointer(offset)),
                 None => self.input(Input::Argument(offset)),
             },
-            (0, _, Some(ClusterWord::IsExplicit)) => (self.shape.blocks() > 1).into(),
-            (0, _, Some(ClusterWord::Blocks)) => (self.shape.blocks() as u32).into(),
+            (0, _, Some(ClusterWord::IsExplicit)) => {
+                (self.shape.cluster_size() > 1 || self.shape.is_cluster_guessed).into()
+            }
+            (0, _, Some(ClusterWord::Blocks)) => (self.shape.cluster_size() as u32).into(),
             (0, _, Some(ClusterWord::Side(axis))) => side(axis).into(),
             // Rounded up, so that a multiple of the side is not truncated to one too few.
             (0, _, Some(ClusterWord::Reciprocal(axis))) => {
@@ -128,6 +165,10 @@ impl<'a> World<'a> {
                 Some(&number) => number.into(),
                 None => self.input(Input::Unmodelled(offset)),
             },
+            // The host fills in a `__constant__` variable that starts as zero.
+            (3, ..) if let Some(&number @ 1..) = self.constants.get(offset as usize / 4) => {
+                number.into()
+            }
             // The address of a symbol, which only has to differ from the others.
             (4, ..) => symbol_address(offset << 16).into(),
             (u8::MAX, ..) => symbol_address(offset).into(),

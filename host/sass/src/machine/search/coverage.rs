@@ -11,17 +11,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::reach::Reach;
 use crate::facts::flow::BlockId;
 use crate::facts::values::{EventId, EventKind, Sources};
-use crate::machine::run::{Ending, Goal, Record};
+use crate::machine::run::{Ending, Record};
 use crate::machine::switch::SharedUse;
-use crate::machine::{Awaited, Misuse, Setup, Shape, Stall, Waiters};
+use crate::machine::{Awaited, Pass, Setup, Shape, Stall, Waiters};
 use crate::undecided::Undecided;
 
 #[derive(Debug)]
 pub(crate) struct Coverage {
     /// Whether a run depended on no input, so that there is no other.
     pub has_only_run: bool,
-    /// Whether an input played a part in the count of a barrier or an mbarrier.
-    pub has_made_up_counts: bool,
     /// Whether a run was stopped at a limit.
     pub has_cut_run: bool,
     has_finished: bool,
@@ -42,7 +40,6 @@ impl Coverage {
         let events = setup.slice.program.values.events.len();
         Self {
             has_only_run: false,
-            has_made_up_counts: false,
             has_cut_run: false,
             has_finished: false,
             passed: FixedBitSet::with_capacity(events),
@@ -61,8 +58,6 @@ impl Coverage {
     ) {
         // One that has fewer steps than those before may only have been stopped short of its inputs.
         self.has_only_run |= trace.influences.is_empty() && !self.has_finished;
-        self.has_made_up_counts |=
-            trace.goals.iter().any(|goal| matches!(goal, Goal::Count { .. }));
         self.has_cut_run |= matches!(ending, Ending::Cut);
         self.reach.add(trace);
         self.shared.add(&trace.shared);
@@ -79,6 +74,7 @@ impl Coverage {
         }
         let is_passed = |&id: &EventId| match ending {
             Ending::Finished => true,
+            Ending::Cut if setup.slice.is_watched(id) => true,
             // A warp sync leaves nothing behind that a later one could trip over.
             Ending::Cut | Ending::Void => {
                 matches!(setup.slice.program.event(id).kind, EventKind::WarpSync { .. })
@@ -88,6 +84,11 @@ impl Coverage {
         };
         let events = trace.events.indices().filter(|&id| trace.events[id] != 0);
         self.passed.extend(events.filter(is_passed).map(EventId::index));
+    }
+
+    /// Notes the ways that a run went, which do not count as passed.
+    pub(super) fn add_roles(&mut self, record: &Record) {
+        self.reach.add(&record.trace);
     }
 
     /// Whether the runs that finished have done all that a stalled one did, and what it waited for. Its
@@ -104,16 +105,6 @@ impl Coverage {
             && syncs.iter().all(|id| self.passed.contains(id.index()))
     }
 
-    /// Whether the runs that finished have done as much as it takes to show a misuse.
-    pub(super) fn has_passed(&self, misuse: &Misuse, setup: &Setup<'_>) -> bool {
-        let mut events = misuse.other.map(|(_, event)| event).into_iter().chain([misuse.event]);
-        events.all(|event| self.passed.contains(setup.first_try(event).index()))
-            && misuse
-                .kind
-                .phases_of()
-                .is_none_or(|offset| self.phases.get(&offset).is_some_and(|&most| most > 1))
-    }
-
     pub(crate) fn roles(&self, setup: &Setup<'_>) -> Vec<(EventId, u32)> {
         let syncs = setup.criteria.syncs.iter().map(|&id| (id, self.warps[id]));
         syncs.filter(|&(_, warps)| warps != 0).collect()
@@ -127,6 +118,9 @@ impl Coverage {
 
     /// The first sync that is neither passed nor out of reach.
     pub(super) fn open_sync(&self, setup: &Setup<'_>) -> Option<EventId> {
+        if setup.pass != Pass::Hangs {
+            return self.unwatched(setup).next();
+        }
         setup.criteria.can_hang(setup.slice.program).then_some(())?;
         self.open_syncs(setup).filter(|&id| !self.has_finished || !has_voted_mask(setup, id)).min()
     }
@@ -135,6 +129,54 @@ impl Coverage {
     /// behind contention, which no choice of inputs brings about.
     pub(crate) fn misses_voted_sync(&self, setup: &Setup<'_>) -> bool {
         self.open_syncs(setup).any(|id| has_voted_mask(setup, id))
+    }
+
+    /// The events that it would take more runs to cover.
+    fn wanted(&self, setup: &Setup<'_>) -> Vec<EventId> {
+        match setup.pass {
+            Pass::Hangs => self.open_syncs(setup).collect(),
+            _ => self.unwatched(setup).collect(),
+        }
+    }
+
+    /// The branches that those depend on.
+    pub(super) fn wanted_branches(&self, setup: &Setup<'_>) -> FxHashSet<BlockId> {
+        setup.subject.controllers(self.wanted(setup))
+    }
+
+    /// The edges that no run has taken, and that lead from a wanted branch towards a wanted event. The earliest is first.
+    pub(super) fn frontier(&self, setup: &Setup<'_>) -> Vec<(BlockId, BlockId)> {
+        let (program, wanted) = (setup.slice.program, self.wanted(setup));
+        let branches = setup.subject.controllers(wanted.iter().copied()).into_iter().sorted();
+        let branches = branches.filter(|&from| self.reach.is_open(setup, from));
+        let edges = branches.flat_map(|from| {
+            setup.slice.dependence.successors[from].iter().map(move |&to| (from, to))
+        });
+        let leads_on =
+            |to| wanted.iter().any(|&id| program.flow.can_reach(to, program.block_of(id)));
+        edges.filter(|&edge| !self.reach.has_taken(edge) && leads_on(edge.1)).collect()
+    }
+
+    /// The watched events that no run has come to, though other inputs might bring a thread there.
+    pub(crate) fn unwatched<'a>(
+        &'a self,
+        setup: &'a Setup<'_>,
+    ) -> impl Iterator<Item = EventId> + 'a {
+        self.open(setup, setup.criteria.watched.iter().copied())
+    }
+
+    fn open<'a>(
+        &'a self,
+        setup: &'a Setup<'_>,
+        events: impl Iterator<Item = EventId> + 'a,
+    ) -> impl Iterator<Item = EventId> + 'a {
+        let has_other_runs = !(self.has_finished && self.has_only_run);
+        let reachable = LazyCell::new(|| self.reach.blocks(setup));
+        events.filter(move |&id| {
+            has_other_runs
+                && !self.passed.contains(setup.first_try(id).index())
+                && reachable.contains(setup.slice.program.block_of(id).index())
+        })
     }
 
     fn open_syncs<'a>(&'a self, setup: &'a Setup<'_>) -> impl Iterator<Item = EventId> + 'a {
@@ -148,11 +190,7 @@ impl Coverage {
             .map(|(id, _)| word(&id))
             .collect_vec();
         let polls = criteria.polls.iter().filter(move |id| !polled.contains(&word(id)));
-        let has_other_runs = !(self.has_finished && self.has_only_run);
-        let reachable = LazyCell::new(|| self.reach.blocks(setup));
-        criteria.syncs.iter().chain(polls).copied().filter(move |id| {
-            has_other_runs && !is_passed(id) && reachable.contains(program.block_of(*id).index())
-        })
+        self.open(setup, criteria.syncs.iter().chain(polls).copied())
     }
 
     /// Puts the dead arms of [remainders](crate::machine::remainder) and

@@ -4,10 +4,10 @@ use super::{Search, Survey, blame};
 use crate::facts::flow::BlockId;
 use crate::facts::values::{EventId, EventKind};
 use crate::limits;
-use crate::machine::Evidence;
 use crate::machine::fault::{Misuse, Stall};
 use crate::machine::input::{Input, Scenario};
 use crate::machine::run::{Ending, Record};
+use crate::machine::{Evidence, Pass, Shape};
 use crate::undecided::Undecided;
 
 /// A run that stalled.
@@ -21,7 +21,16 @@ pub(super) struct Suspect {
 
 impl Search<'_> {
     pub(super) fn judge(&mut self, record: &Record, scenario: &Scenario) {
+        if self.setup.pass != Pass::Hangs {
+            let shape = self.survey.shape;
+            self.survey
+                .sightings
+                .add(self.setup, record, scenario, || evidence(shape, record, &[]));
+        }
         match &record.ending {
+            // The first pass has judged every other wait.
+            Ending::Stalled(stall)
+                if self.setup.pass != Pass::Hangs && !stall.is_between_blocks() => {}
             Ending::Stalled(_) => self.suspects.extend(self.suspect(record, &[])),
             Ending::Lost(undecided) => {
                 _ = self.survey.undecided.get_or_insert_with(|| undecided.clone());
@@ -29,14 +38,14 @@ impl Search<'_> {
             Ending::Finished | Ending::Killed => {
                 self.survey.may_finish = true;
                 if !record.misuses.is_empty() {
-                    self.note_misuses(&record.misuses, &self.evidence(record, &[]));
+                    self.note_misuses(&record.misuses, &evidence(self.survey.shape, record, &[]));
                 }
             }
             Ending::Cut => {
                 self.survey.may_finish |= record.trace.runaway.is_none();
                 // No made-up count explains its length, so it may be a hang that never repeats itself exactly.
                 let is_too_long =
-                    record.steps > limits::RUN_STEPS || record.terms.0.len() > limits::TERMS;
+                    record.steps > limits::RUN_STEPS || record.terms.all.len() > limits::TERMS;
                 if record.trace.runaway.is_none() && is_too_long {
                     let reason = "a run of it did not end in the steps that it is given: give smaller arguments with --arg";
                     self.survey.undecided.get_or_insert_with(|| Undecided::everywhere(reason));
@@ -46,26 +55,32 @@ impl Search<'_> {
             Ending::Void => {}
         }
         if matches!(record.ending, Ending::Finished) {
-            if record.misuses.is_empty() {
-                self.flawless.add(record, self.setup);
-            }
             let inputs = record.terms.inputs(record.trace.decisions.iter().map(|it| it.condition));
             self.finished
                 .push((scenario.clone(), inputs.into_iter().map(|(input, _)| input).collect()));
         }
         let coverage = &self.survey.coverage;
-        let surpassed = self.suspects.extract_if(.., |it| coverage.surpasses(&it.stall, &it.syncs));
-        for suspect in surpassed.collect::<Vec<_>>() {
-            // The host derives a structure's fields from each other, so made-up ones prove nothing.
-            if self.survey.stall.is_some() {
-                break;
-            }
-            match self.minimise(suspect) {
-                suspect if self.needs_field(&suspect.evidence) => {
-                    self.survey.needs_fitting_fields = true;
-                }
-                suspect => self.accept(suspect),
-            }
+        let surpassed =
+            self.suspects.iter().position(|it| coverage.surpasses(&it.stall, &it.syncs));
+        if let Some(index) = surpassed.filter(|_| self.survey.stall.is_none()) {
+            let suspect = self.suspects.remove(index);
+            let suspect = self.minimise(suspect);
+            self.accept(suspect);
+        }
+        self.survey.has_descending_offsets |= record.trace.has_descending_offsets;
+    }
+
+    /// A run that had branches forced, and finished.
+    pub(super) fn judge_forced(&mut self, record: &Record) {
+        if record.misuses.is_empty() {
+            self.survey.coverage.add(record, self.setup);
+            self.survey.has_forced_runs = true;
+        } else if !record.trace.has_forced_part_of_block
+            && self.setup.criteria.is_plain(self.setup.slice.program)
+        {
+            // Without roles, a branch that the whole block takes alike cannot be why its threads disagree.
+            self.survey.coverage.add_roles(record);
+            self.note_misuses(&record.misuses, &evidence(self.survey.shape, record, &[]));
         }
     }
 
@@ -86,22 +101,13 @@ impl Search<'_> {
         }
     }
 
-    fn needs_field(&self, evidence: &Evidence) -> bool {
-        let needed = if evidence.decisive == 0 {
-            &evidence.values
-        } else {
-            &evidence.values[..evidence.decisive]
-        };
-        needed.iter().any(|&(input, _)| self.setup.arguments.is_field(input))
-    }
-
     /// The same stall, with as few values as can be that differ from those of the nearest run that finished.
     fn minimise(&mut self, suspect: Suspect) -> Suspect {
         let values = &suspect.evidence.values;
         let distance = |(scenario, inputs): &&(Scenario, Vec<Input>)| {
             let differing = values.iter().filter(|&&(input, value)| scenario.value(input) != value);
             let is_beyond_fields =
-                differing.clone().any(|&(input, _)| !self.setup.arguments.is_field(input));
+                differing.clone().any(|&(input, _)| !self.setup.subject.arguments.is_field(input));
             let unused = values.iter().filter(|(input, _)| !inputs.contains(input)).count();
             (is_beyond_fields, 2 * differing.count() + unused)
         };
@@ -138,16 +144,9 @@ impl Search<'_> {
         Some(Suspect {
             stall: stall.clone(),
             misuses: record.misuses.clone(),
-            evidence: self.evidence(record, decisive),
+            evidence: evidence(self.survey.shape, record, decisive),
             syncs: syncs.map(|&id| self.setup.first_try(id)).collect(),
         })
-    }
-
-    fn evidence(&self, record: &Record, decisive: &[Input]) -> Evidence {
-        let mut values = record.terms.inputs(record.trace.influences.iter().copied());
-        values.sort_by_key(|(input, _)| !decisive.contains(input));
-        let decisive = values.iter().filter(|(input, _)| decisive.contains(input)).count();
-        Evidence { shape: self.survey.shape, values, decisive }
     }
 
     pub(super) fn conclude(mut self) -> Survey {
@@ -158,13 +157,7 @@ impl Search<'_> {
             let suspect = self.minimise(suspect);
             self.accept(suspect);
         }
-        let mut misuses = std::mem::take(&mut self.survey.misuses);
-        let is_explained = |(misuse, evidence): &mut (Misuse, Evidence)| {
-            self.needs_field(evidence) && self.flawless.has_passed(misuse, self.setup)
-        };
-        let has_explained = misuses.extract_if(.., is_explained).count() > 0;
-        let mut survey = Survey { misuses, ..self.survey };
-        survey.needs_fitting_fields |= has_explained;
+        let mut survey = Survey { longest_loop: self.footholds.longest_loop(), ..self.survey };
         survey.may_finish |= *self.steps_left == 0;
         survey.has_dead_arms = survey.coverage.drop_dead_arms(self.setup, *self.steps_left > 0);
         if survey.stall.is_none()
@@ -180,4 +173,11 @@ impl Search<'_> {
 
 fn is_modelled(evidence: &Evidence) -> bool {
     !evidence.values.iter().any(|(input, _)| matches!(input, Input::Unmodelled(_)))
+}
+
+fn evidence(shape: Shape, record: &Record, decisive: &[Input]) -> Evidence {
+    let mut values = record.terms.inputs(record.trace.influences.iter().copied());
+    values.sort_by_key(|(input, _)| !decisive.contains(input));
+    let decisive = values.iter().filter(|(input, _)| decisive.contains(input)).count();
+    Evidence { shape, schedule: record.schedule, values, decisive }
 }

@@ -6,8 +6,10 @@
 
 mod blame;
 mod coverage;
+mod detours;
 mod judge;
 mod reach;
+mod sightings;
 mod solve;
 
 use std::collections::VecDeque;
@@ -17,14 +19,16 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) use coverage::Coverage;
+use detours::Footholds;
 use judge::Suspect;
+pub(super) use sightings::{Alibi, Sighting, Sightings};
 use solve::{Solution, Solver};
 
 use super::fault::{Misuse, Stall};
 use super::input::{Input, Scenario};
 use super::launch::Shape;
 use super::run::{self, Decision, Ending, Goal, Record};
-use super::{Evidence, Setup};
+use super::{Evidence, Pass, Schedule, Setup};
 use crate::facts::flow::BlockId;
 use crate::limits;
 use crate::undecided::Undecided;
@@ -39,14 +43,31 @@ pub(super) struct Survey {
     pub may_finish: bool,
     /// Whether the cluster is too small for the kernel.
     pub is_unfit: bool,
-    /// Whether a stall was put down to fields of a structure that do not fit each other.
-    pub needs_fitting_fields: bool,
+    /// Whether a stall was put down to offsets that do not ascend.
+    pub has_descending_offsets: bool,
+    /// Whether some syncs were reached only by [forcing a branch](Search::force_branches).
+    pub has_forced_runs: bool,
+    /// The most rounds of a loop whose count is made up.
+    pub longest_loop: Option<u32>,
     /// Whether a sync was left out as it lies in a [dead arm](Coverage::drop_dead_arms).
     pub has_dead_arms: bool,
     pub coverage: Coverage,
     pub undecided: Option<Undecided>,
     /// The scenario of the stall, or else of a run that may have been one.
     pub trouble: Option<Scenario>,
+    pub sightings: Sightings,
+    /// The work that the runs took.
+    pub steps: u64,
+    /// The runs that finished and met a new goal, each with its steps.
+    tours: Vec<(u64, Scenario)>,
+}
+
+impl Survey {
+    /// The scenarios of those runs, the longest first.
+    pub(super) fn tours(&self) -> Vec<Scenario> {
+        let longest_first = self.tours.iter().sorted_by_key(|(steps, _)| std::cmp::Reverse(steps));
+        longest_first.map(|(_, scenario)| scenario.clone()).collect()
+    }
 }
 
 /// A run that has been made, for as long as scenarios are still to be made from it.
@@ -72,22 +93,30 @@ struct Search<'a> {
     /// Whether those are being tried, and with them changes to several inputs at once.
     is_thorough: bool,
     stages: u32,
-    /// Of the runs that finished with no misuse.
-    flawless: Coverage,
+    /// How many scenarios have been run again in the uneven schedules.
+    uneven_runs: u32,
+    /// The steps that it takes to repeat the longest run a few times.
+    longest_allowance: u64,
+    footholds: Footholds,
+    /// The branches that an open sync depends on.
+    wanted: FxHashSet<BlockId>,
     /// The stalls that the runs which finished have not [surpassed](Coverage::surpasses).
     suspects: Vec<Suspect>,
     /// The runs that finished, each with the inputs that played a part in it.
     finished: Vec<(Scenario, Vec<Input>)>,
 }
 
-/// `trouble` is that of another shape. It is run first, so that this one does not seem better for want of steps.
+/// `hints` are run first. They are what showed a fault in another shape, so that this one does not seem better for want
+/// of steps, or what an earlier pass has found.
 pub(super) fn survey(
     setup: &Setup<'_>,
     shape: Shape,
-    trouble: Option<Scenario>,
+    hints: &[Scenario],
     steps_left: &mut u64,
 ) -> Survey {
-    let (stall, misuses, may_finish, is_unfit, needs_fitting_fields, undecided) =
+    let set_aside = if setup.pass == Pass::Hangs { *steps_left / 4 } else { 0 };
+    *steps_left -= set_aside;
+    let (stall, misuses, may_finish, is_unfit, has_descending_offsets, undecided) =
         Default::default();
     let survey = Survey {
         shape,
@@ -95,11 +124,16 @@ pub(super) fn survey(
         misuses,
         may_finish,
         is_unfit,
-        needs_fitting_fields,
+        has_descending_offsets,
+        has_forced_runs: false,
+        longest_loop: None,
         has_dead_arms: false,
         coverage: Coverage::new(setup, shape),
         undecided,
         trouble: None,
+        sightings: Sightings::default(),
+        steps: 0,
+        tours: Vec::new(),
     };
     let (met, attempts, tried, queues, reserve, is_thorough, stages, suspects, finished) =
         Default::default();
@@ -107,7 +141,8 @@ pub(super) fn survey(
         setup,
         steps_left,
         survey,
-        flawless: Coverage::new(setup, shape),
+        footholds: Footholds::default(),
+        wanted: FxHashSet::default(),
         met,
         attempts,
         tried,
@@ -115,10 +150,12 @@ pub(super) fn survey(
         reserve,
         is_thorough,
         stages,
+        uneven_runs: 0,
+        longest_allowance: 0,
         suspects,
         finished,
     };
-    for seed in trouble.into_iter().chain(Scenario::seeds(setup.arguments)) {
+    for seed in hints.iter().cloned().chain(Scenario::seeds(setup, shape)) {
         if !search.is_settled() {
             search.try_scenario(seed);
         }
@@ -129,6 +166,11 @@ pub(super) fn survey(
     search.reverse_decisions();
     search.try_while_open(Scenario::full_seeds(shape));
     search.reverse_decisions();
+    if setup.pass == Pass::Hangs {
+        *search.steps_left += set_aside;
+        search.run_late_rounds();
+        search.force_branches();
+    }
     search.conclude()
 }
 
@@ -138,7 +180,7 @@ impl Search<'_> {
         *self.steps_left == 0
             || self.survey.is_unfit
             || self.survey.stall.is_some()
-            || self.survey.coverage.has_only_run
+            || self.survey.coverage.has_only_run && self.setup.pass != Pass::Grid
             || self.suspects.len() >= limits::STALLS
     }
 
@@ -164,14 +206,32 @@ impl Search<'_> {
             let is_open =
                 !self.suspects.is_empty() || self.survey.coverage.open_sync(self.setup).is_some();
             self.is_thorough = true;
-            self.reserve.pop_front().filter(|_| is_open)
+            // Lengthening a loop yields another such decision every time, so those come last.
+            let is_wanted = |(parent, position): &(Rc<Parent>, usize)| {
+                self.is_wanted(parent.decisions[*position].goal)
+            };
+            let index = self.reserve.iter().position(is_wanted).unwrap_or_default();
+            self.reserve.remove(index).filter(|_| is_open)
         })
+    }
+
+    /// Whether the opposite of a goal may lead to an open sync.
+    fn is_wanted(&self, goal: Goal) -> bool {
+        matches!(goal, Goal::Branch { block, trips: 0..=2, .. } if self.wanted.contains(&block))
     }
 
     fn reverse(&mut self, parent: &Rc<Parent>, position: usize) {
         let goal = parent.decisions[position].goal.opposite();
+        let is_wanted = self.is_wanted(goal);
+        let most =
+            if is_wanted && self.is_thorough { limits::WANTED_ATTEMPTS } else { limits::ATTEMPTS };
         let attempts = self.attempts.entry((goal, self.is_thorough)).or_default();
-        if self.met.contains(&goal) || *attempts >= limits::ATTEMPTS {
+        if self.met.contains(&goal) {
+            return;
+        }
+        if *attempts >= most {
+            self.reserve
+                .extend((is_wanted && !self.is_thorough).then(|| (Rc::clone(parent), position)));
             return;
         }
         *attempts += 1;
@@ -195,32 +255,60 @@ impl Search<'_> {
         solution
     }
 
+    fn run(&mut self, scenario: &Scenario) -> Record {
+        let most_steps =
+            if self.setup.subject.arguments.are_all_given { u64::MAX } else { limits::RUN_STEPS };
+        let record =
+            run::run(self.setup, self.survey.shape, scenario, most_steps.min(*self.steps_left));
+        *self.steps_left = self.steps_left.saturating_sub(record.steps);
+        self.survey.steps += record.steps;
+        record
+    }
+
+    /// Runs a scenario, and queues the decisions that it made.
     fn try_scenario(&mut self, scenario: Scenario) {
-        if !self.tried.insert(scenario.clone()) {
+        if *self.steps_left == 0 || !self.tried.insert(scenario.clone()) {
             return;
         }
-        let most_steps =
-            if self.setup.arguments.are_all_given { u64::MAX } else { limits::RUN_STEPS };
-        let record =
-            run::run(self.setup, self.survey.shape, &scenario, most_steps.min(*self.steps_left));
-        *self.steps_left = self.steps_left.saturating_sub(record.steps);
+        let record = self.run(&scenario);
         self.survey.coverage.add(&record, self.setup);
-        if self.setup.is_brief && matches!(record.ending, Ending::Finished) {
-            let is_open = self.survey.coverage.open_sync(self.setup).is_some();
-            let most = if is_open { limits::PLAIN_STEPS.1 } else { limits::PLAIN_STEPS.0 };
-            *self.steps_left = most.min(*self.steps_left);
-        }
         self.judge(&record, &scenario);
-
-        let Record { trace, terms, ending, .. } = record;
+        if matches!(record.ending, Ending::Finished) {
+            self.footholds.add_branches(&record, &scenario);
+            self.ration(record.steps);
+        }
+        let Record { trace, terms, ending, steps, .. } = record;
         let has_finished = matches!(ending, Ending::Finished);
+        let goals_met = self.met.len();
         self.met.extend(trace.goals.into_iter().filter(|_| has_finished));
+        if has_finished
+            && scenario.most_trips.is_none()
+            && (self.met.len() > goals_met || self.survey.tours.is_empty())
+        {
+            self.survey.tours.push((steps, scenario.clone()));
+        }
+        // The order in which blocks come to an atomic decides what they do.
+        let has_met = self.setup.pass == Pass::Grid && has_finished && trace.has_blocks_met;
+        if has_met && scenario.schedule == Schedule::Even && self.uneven_runs < limits::UNEVEN_RUNS
+        {
+            self.uneven_runs += 1;
+            for schedule in [Schedule::FirstAhead, Schedule::LastAhead] {
+                self.try_scenario(scenario.in_order(schedule));
+            }
+        }
         self.stages = self.stages.max(trace.stages);
         let solver =
             Solver::new(&terms, &trace.decisions.iter().map(|it| it.condition).collect_vec());
         let parent = Rc::new(Parent { scenario, solver, decisions: trace.decisions });
+        if has_finished {
+            self.footholds.add_loops(&self.setup.slice.program.flow, &parent);
+        }
         if let Some(shorter) = trace.runaway.and_then(|branch| self.shorten(&parent, branch)) {
             return self.try_scenario(shorter);
+        }
+        // Working that out takes a walk of the code, so it is done ever more seldom.
+        if self.tried.len().is_power_of_two() || self.tried.len().is_multiple_of(16) {
+            self.wanted = self.survey.coverage.wanted_branches(self.setup);
         }
         for (position, decision) in parent.decisions.iter().enumerate() {
             let queue = match decision.goal {
@@ -231,7 +319,9 @@ impl Search<'_> {
                     self.reserve.push_back((Rc::clone(&parent), position));
                     continue;
                 }
-                Goal::Count { truth: false, .. } | Goal::Entry { truth: false, .. } => 0,
+                Goal::Choice { .. }
+                | Goal::Count { truth: false, .. }
+                | Goal::Entry { truth: false, .. } => 0,
                 _ => continue,
             };
             self.queues[if has_finished { queue } else { 2 }]
@@ -239,13 +329,28 @@ impl Search<'_> {
         }
     }
 
-    /// A scenario in which the loop that `branch` leaves ends after a round or two.
+    /// Shortens what is left of a brief search, after a run of so many steps has finished.
+    fn ration(&mut self, steps: u64) {
+        if self.setup.is_brief || self.setup.pass != Pass::Hangs {
+            let is_open = !self.survey.sightings.races.is_empty()
+                || self.survey.coverage.open_sync(self.setup).is_some();
+            let most = if is_open { limits::PLAIN_STEPS.1 } else { limits::PLAIN_STEPS.0 };
+            let reruns = if self.setup.pass == Pass::Hangs { 0 } else { limits::RERUNS * steps };
+            self.longest_allowance = self.longest_allowance.max(reruns);
+            *self.steps_left = (most + self.longest_allowance).min(*self.steps_left);
+        }
+    }
+
+    /// A scenario in which the loop that `branch` leaves ends as early as can be.
     fn shorten(&mut self, parent: &Parent, branch: BlockId) -> Option<Scenario> {
-        let is_early_test = |it: &Decision| matches!(it.goal, Goal::Branch { block, trips: 0..=1, .. } if block == branch);
-        let positions = parent.decisions.iter().positions(is_early_test);
-        let solutions: Vec<_> =
-            positions.filter_map(|position| self.flip(parent, position)).collect();
-        let best = solutions.into_iter().max_by_key(|solution| solution.is_sure);
+        let is_test =
+            |it: &Decision| matches!(it.goal, Goal::Branch { block, .. } if block == branch);
+        let positions = parent.decisions.iter().positions(is_test).collect_vec();
+        // Where the high word of a length is what makes it long, only a later round's test is reversed by one input.
+        let best = positions.chunks(2).find_map(|pair| {
+            let solutions = pair.iter().filter_map(|&position| self.flip(parent, position));
+            solutions.max_by_key(|solution| solution.is_sure)
+        });
         // A shorter run stands for this one only if it goes the same way.
         self.survey.may_finish |= best.as_ref().is_none_or(|best| !best.is_sure);
         let Some(best) = best else {

@@ -39,8 +39,17 @@ impl Reach {
         }
         self.steered.extend(trace.goals.iter().filter_map(|goal| match *goal {
             Goal::Branch { block, .. } | Goal::Entry { block, .. } => Some(block),
-            Goal::Count { .. } => None,
+            Goal::Choice { .. } | Goal::Count { .. } => None,
         }));
+    }
+
+    pub(super) fn has_taken(&self, edge: (BlockId, BlockId)) -> bool {
+        self.edges.contains_key(&edge)
+    }
+
+    /// Whether other inputs, or another round, might send a thread another way at a branch.
+    pub(super) fn is_open(&self, setup: &Setup<'_>, branch: BlockId) -> bool {
+        self.fixed_sources(setup, branch).is_none()
     }
 
     /// Whether these runs took every way that a test of an `index` sent those of `other`.

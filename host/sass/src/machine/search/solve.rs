@@ -63,7 +63,7 @@ impl Solver {
         let parts = terms.parts(conditions.iter().copied());
         let mut places = FxHashMap::default();
         for &part in &parts {
-            let place = match terms.0[part] {
+            let place = match terms.all[part] {
                 Term::Input(input, number) => add(Step::Input(input), number),
                 Term::Applied(op, args) => {
                     let number = op.apply(args.map(|arg| arg.number)).unwrap_or_default();
@@ -213,6 +213,9 @@ impl Cone<'_> {
                     .filter(|&value| !self.holds(value))
                     .collect();
             }
+            Some(Input::LoadedPointer(_)) => {
+                return [0].into_iter().filter(|&null| !self.holds(null)).collect();
+            }
             Some(Input::Cluster(_) | Input::LaterClusters(_) | Input::TakenWork) => {
                 limits::MADE_UP_INDEX
             }
@@ -224,7 +227,7 @@ impl Cone<'_> {
             .flat_map(|it| [*it, it.wrapping_add(1), it.wrapping_sub(1)]);
         let powers = (0..=limits::MADE_UP_SIZE.ilog2()).map(|exponent| 1 << exponent);
         let sizes = powers
-            .chain([0, 3])
+            .chain(0..limits::TABLE_ENTRIES)
             .chain(near)
             .filter(|&size| size <= largest)
             .sorted()

@@ -4,7 +4,8 @@
 
 use super::Lowering;
 use crate::facts::values::{
-    Barrier, Blocks, Event, EventKind, Mbarrier, Op, Operation, Reduction, Value,
+    Barrier, Blocks, Event, EventKind, Mbarrier, Op, Operation, Queue, Reduction, TensorMemory,
+    Tracked, Value,
 };
 use crate::isa::{Class, Decoded, Kind, Operand, Register};
 
@@ -63,9 +64,20 @@ impl Lowering<'_> {
                 EventKind::SetRegisters { count: self.read(decoded.source(0)) }
             }
             "UTCATOMSWS" => {
-                self.write_unmodelled(decoded, true);
-                self.write_predicates(decoded, &[Value::ONE]);
-                EventKind::TensorMemory
+                let operand = self.read(decoded.source(0));
+                EventKind::TensorMemory(if decoded.has("FIND_AND_SET") {
+                    // The event waits, as for registers.
+                    let result = self.outcome(false);
+                    self.write_result(decoded, &[result]);
+                    self.write_predicates(decoded, &[Value::ONE]);
+                    TensorMemory::Allocate {
+                        units: operand,
+                        result,
+                        is_for_pair: decoded.has("2CTA"),
+                    }
+                } else {
+                    TensorMemory::Free { kept: operand }
+                })
             }
             // Before sm_90, an mbarrier is a word like any other.
             "ARRIVES" if self.kernel.architecture < 90 => return self.access(decoded),
@@ -91,7 +103,13 @@ impl Lowering<'_> {
             "SYNCS" => {
                 let blocks = if decoded.has("RED") { Blocks::Addressed } else { Blocks::Own };
                 let operation = self.mbarrier_operation(decoded, second)?;
-                return Some(Mbarrier { address: own, operation, blocks, is_uniform });
+                return Some(Mbarrier {
+                    address: own,
+                    operation,
+                    blocks,
+                    is_uniform,
+                    tracks: None,
+                });
             }
             "ARRIVES" if decoded.has("ARVCNT") => (own, update(Value::ONE, Value::ZERO), third),
             "ARRIVES" => (own, update(Value::ZERO, self.negative(Value::ONE)), third),
@@ -100,9 +118,8 @@ impl Lowering<'_> {
                 (beside, update(Value::ZERO, self.negative(bytes)), third)
             }
             "UBLKCP" | "UBLKRED" => {
-                let units = self.graph().with_const(Op::And, third, 0xffff);
-                let bytes = self.graph().with_const(Op::Mul, units, 16_u32.wrapping_neg());
-                (beside, update(Value::ZERO, bytes), self.shifted_right(third, 16))
+                let bytes = self.bulk_bytes(decoded);
+                (beside, update(Value::ZERO, self.negative(bytes)), self.shifted_right(third, 16))
             }
             "UTMALDG" => (beside, Operation::TensorCopy, self.shifted_right(third, 16)),
             "UTCBAR" => (own, update(Value::ONE, Value::ZERO), third),
@@ -117,7 +134,17 @@ impl Lowering<'_> {
             (false, _) if decoded.mnemonic == "ARRIVES" => Blocks::Own,
             (false, _) => Blocks::Addressed,
         };
-        Some(Mbarrier { address, operation, blocks, is_uniform })
+        let tracks = match decoded.mnemonic {
+            "ARRIVES" => Some(Tracked::Queue(Queue::Copies)),
+            "UTCBAR" => Some(Tracked::Queue(Queue::TensorCore)),
+            "UTMALDG" => Some(Tracked::Tile { destination: own, map: second }),
+            "STAS" | "UBLKCP" => {
+                let source = (decoded.modifiers().nth(1) == Some("S")).then_some(second);
+                Some(Tracked::Copy { destination: own, source, is_bulk: is_uniform })
+            }
+            _ => None,
+        };
+        Some(Mbarrier { address, operation, blocks, is_uniform, tracks })
     }
 
     fn mbarrier_operation(&mut self, decoded: &Decoded<'_>, operand: Value) -> Option<Operation> {
@@ -172,6 +199,7 @@ impl Lowering<'_> {
             operation,
             blocks: Blocks::Own,
             is_uniform: false,
+            tracks: None,
         }));
         true
     }

@@ -128,6 +128,7 @@ impl Lowering<'_> {
                 // `D` is the shared memory of the whole cluster.
                 Space::Shared => decoded.has("S") || decoded.has("D"),
                 Space::Local => decoded.has("L"),
+                Space::Tensor => false,
             };
             self.write_predicates(decoded, &[if is_in { Value::ONE } else { Value::ZERO }]);
         }

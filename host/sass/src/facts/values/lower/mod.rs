@@ -6,6 +6,7 @@ mod integer;
 mod logic;
 mod memory;
 mod sync;
+mod transfer;
 
 use rustc_hash::FxHashMap;
 
@@ -71,6 +72,12 @@ impl<'a> Lowering<'a> {
         self.premise = decoded.guard.as_ref().map_or(Value::ONE, |guard| self.read(guard));
         self.guard =
             if self.flow.blocks[self.block].is_predicated { Value::ONE } else { self.premise };
+        if matches!(decoded.class, Class::External | Class::Signal | Class::Idle)
+            || decoded.mnemonic.ends_with("GMMA")
+        {
+            self.transfers(decoded);
+            self.ordering(decoded);
+        }
         match decoded.class {
             Class::Compute => self.compute(decoded),
             Class::Store if self.kernel.architecture >= 100 && self.init_by_store(decoded) => {}
@@ -240,6 +247,7 @@ impl<'a> Lowering<'a> {
     fn get(&self, register: Register) -> Value {
         let (graph, value) = (&self.values.graph, self.state[register.index()]);
         match graph[value] {
+            _ if value == self.premise => Value::ONE,
             Node { op: Op::Select, args: [test, then, _], .. } if test == self.premise => then,
             Node { op: Op::Select, args: [test, _, otherwise], .. }
                 if graph.negated(self.premise) == Some(test) =>

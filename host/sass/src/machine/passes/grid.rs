@@ -1,0 +1,98 @@
+//! The search for hangs and races between blocks, which runs a small grid whole.
+
+use itertools::Itertools;
+
+use super::hangs::Working;
+use crate::facts::values::{EventId, Op, Space};
+use crate::limits;
+use crate::machine::gate::Criteria;
+use crate::machine::launch::volume;
+use crate::machine::search::{self, Survey};
+use crate::machine::{Deadlock, Outcome, Pass, Schedule, Setup, Shape, Subject};
+
+/// Two warps show what one warp leaves undone for the others.
+const GUESSED_THREADS: u32 = 64;
+/// The blocks of a guessed grid, unless they are large.
+const GUESSED_BLOCKS: u32 = 4;
+const LARGE_CLUSTER_THREADS: u32 = 512;
+
+pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outcome {
+    let mut outcome = Outcome::default();
+    let Some(watched) = watched(subject) else { return outcome };
+    let setup = Setup::new(subject, Pass::Grid, Criteria::watching(subject, watched));
+    let shapes = shapes(subject, working);
+    let mut is_waiting = true;
+    for &shape in &shapes {
+        let survey =
+            search::survey(&setup, shape, &[], &mut (limits::RACE_STEPS / 2 / shapes.len() as u64));
+        is_waiting &= !survey.sightings.foreign_waits.is_empty();
+        outcome.between_blocks = findings(&setup, &survey);
+        if !outcome.between_blocks.is_empty() {
+            break;
+        }
+    }
+    if is_waiting && !shapes.is_empty() {
+        outcome.assumptions.push(
+            "the host, another kernel, another GPU or a further block writes the words of global memory that it waits for".to_owned(),
+        );
+    }
+    outcome
+}
+
+/// The uses of the global arrays that the kernel both writes and reads, if its blocks signal to each other.
+fn watched(subject: &Subject<'_>) -> Option<Vec<EventId>> {
+    let program = subject.program;
+    let global = || program.accesses().filter(|(_, access)| access.space == Space::Global);
+    let is_given = subject.launch.grid.is_some();
+    let signals = subject.signals.are_in(Space::Global) && global().any(|(_, it)| it.writes());
+    (subject.launch.grid != Some([1; 3]) && (signals || is_given)).then_some(())?;
+
+    let uses = program
+        .events()
+        .filter(|(_, it)| it.kind.memory_use().is_some_and(|it| it.0 == Space::Global));
+    Some(uses.map(|(id, _)| id).collect())
+}
+
+/// The given grid, cut down if it is large, or else a row of blocks along each axis that the kernel looks at.
+fn shapes(subject: &Subject<'_>, working: Option<&Working>) -> Vec<Shape> {
+    let smallest = || {
+        let shapes = subject.shapes().ok()?.into_iter();
+        shapes.min_by_key(|it| (it.threads().abs_diff(GUESSED_THREADS), it.threads() / it.block[0]))
+    };
+    let Some(shape) = working.map(|it| it.shape).or_else(smallest) else { return Vec::new() };
+    let most = (limits::GRID_BLOCKS / shape.cluster_size() as u32).max(1);
+    let clusters = subject
+        .launch
+        .grid
+        .map(|grid| [0, 1, 2].map(|axis| (grid[axis] / shape.cluster[axis]).max(1)));
+    if let Some(whole) = clusters.filter(|&it| volume(it) <= most) {
+        return vec![Shape { grid: Some(whole), ..shape }];
+    }
+    let is_large = shape.threads() * shape.cluster_size() as u32 >= LARGE_CLUSTER_THREADS;
+    // A kernel that does not ask how many blocks there are may have roles for only two.
+    let is_open_ended = (0..3).any(|axis| subject.program.graph().has_leaf(Op::GridSize(axis)));
+    let length = if is_open_ended && !is_large { GUESSED_BLOCKS } else { 2 }.min(most);
+    let reads = |axis: usize| subject.program.graph().has_leaf(Op::BlockIndex(axis as u8));
+    let mut axes =
+        (0..3).filter(|&axis| clusters.map_or(reads(axis), |it| it[axis] > 1)).collect_vec();
+    axes.extend(axes.is_empty().then_some(0));
+    let row = |axis: usize| {
+        let mut grid = [1; 3];
+        grid[axis] = clusters.map_or(length, |it| it[axis].min(length));
+        Shape { grid: Some(grid), is_grid_guessed: true, ..shape }
+    };
+    axes.into_iter().map(row).collect()
+}
+
+fn findings(setup: &Setup<'_>, survey: &Survey) -> Vec<crate::Finding> {
+    let reporter = setup.subject.reporter();
+    let stall = survey.stall.clone().and_then(|(stall, evidence)| {
+        let is_certain = evidence.schedule == Schedule::Even
+            && (evidence.values.is_empty() || !survey.may_finish);
+        reporter
+            .missed_signal(&stall, &evidence)
+            .or_else(|| reporter.deadlock(&Deadlock { stall, evidence, is_certain }))
+    });
+    let races = survey.sightings.races.iter().filter_map(|it| reporter.hand_off(it));
+    stall.into_iter().chain(races.unique_by(|finding| finding.rule())).collect()
+}

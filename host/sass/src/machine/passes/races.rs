@@ -1,0 +1,117 @@
+//! The search for races within a block or a cluster, and for uses of global memory before `griddepcontrol.wait`.
+
+use itertools::Itertools;
+
+use super::hangs::Working;
+use super::shapes::ShapeSearch;
+use crate::facts::values::{EventId, EventKind, Mbarrier, Ordering, Space};
+use crate::limits;
+use crate::machine::gate::Criteria;
+use crate::machine::race::Lack;
+use crate::machine::search::{Sightings, Survey};
+use crate::machine::{Outcome, Pass, Setup, Subject};
+use crate::undecided::Undecided;
+use crate::wording::counted;
+
+pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outcome {
+    let watched = watched(subject);
+    if watched.is_empty() {
+        return Outcome::default();
+    }
+    let shapes = match working.map_or_else(|| subject.shapes(), |it| Ok(vec![it.shape])) {
+        Ok(shapes) => shapes,
+        Err(undecided) => return Outcome::undecided(undecided),
+    };
+    let setup = Setup::new(subject, Pass::Races, Criteria::watching(subject, watched.clone()));
+    let mut search = ShapeSearch { setup: &setup, steps_left: limits::RACE_STEPS };
+    let hints = working.map_or(&[][..], |it| &it.scenarios);
+    let mut survey = search.survey_best(&shapes, hints);
+
+    if !survey.sightings.overwrites.is_empty() {
+        // Few stores meet, so only now are their values worth computing.
+        let mut criteria = Criteria::watching(subject, watched);
+        criteria.others.extend(&survey.sightings.overwrites);
+        let setup = Setup::new(subject, Pass::Races, criteria);
+        let mut search = ShapeSearch { setup: &setup, steps_left: search.steps_left };
+        let confirmed = search.survey_best(&shapes, &survey.tours()).sightings.races;
+        survey.sightings.races.extend(confirmed);
+    }
+    let mut outcome = report(&setup, &survey);
+    // The first pass stops early where nothing can hang, so this one may get further.
+    let misuses =
+        survey.misuses.iter().filter(|_| working.is_none() && !survey.shape.is_block_guessed);
+    outcome
+        .findings
+        .extend(misuses.map(|(misuse, evidence)| subject.reporter().misuse(misuse, evidence)));
+    outcome
+}
+
+/// The events that use shared or tensor memory, if any writes there, and those that may come before a dependency's wait.
+fn watched(subject: &Subject<'_>) -> Vec<EventId> {
+    let program = subject.program;
+    let is_dependency =
+        |kind: &_| matches!(kind, EventKind::Ordering { ordering: Ordering::DependencyWait, .. });
+    let waits =
+        program.events().filter(|(_, it)| is_dependency(&it.kind)).map(|(id, _)| id).collect_vec();
+    let has_writes = program.events().any(|(_, it)| {
+        it.kind.memory_use().is_some_and(|(space, writes)| writes && space != Space::Global)
+    });
+    let may_be_early = |id: EventId| {
+        let is_behind = |&wait: &EventId| {
+            wait < id && program.flow.dominates(program.block_of(wait), program.block_of(id))
+        };
+        !waits.is_empty() && !waits.iter().any(is_behind)
+    };
+    let watched = program.events().filter(|&(id, event)| match event.kind.memory_use() {
+        Some((Space::Global, _)) => may_be_early(id),
+        Some((Space::Shared | Space::Tensor, _)) => has_writes,
+        _ => matches!(event.kind, EventKind::Mbarrier(Mbarrier { tracks: Some(_), .. })),
+    });
+    watched.map(|(id, _)| id).collect()
+}
+
+fn report(setup: &Setup<'_>, survey: &Survey) -> Outcome {
+    let (reporter, program) = (setup.subject.reporter(), setup.subject.program);
+    let Sightings { races, unjudged, early_uses, has_sound_run, .. } = &survey.sightings;
+    // An unrolled loop repeats one fault many times, so each kind is reported for a few lines only.
+    let lines = |events: [EventId; 2]| {
+        let line = |id| program.kernel.instructions[program.event(id).instruction].source.clone();
+        events.into_iter().sorted().map(line).collect_vec()
+    };
+    let has_warps_racing = races.iter().any(|it| it.race.lack == Lack::Sync);
+    let races = races.iter().filter(|it| it.race.lack != Lack::LaneSync || !has_warps_racing);
+    let races =
+        races.unique_by(|it| (it.race.lack, lines(it.race.events()))).take(limits::RACES_SHOWN);
+    let races = races.map(|it| reporter.race(&it.race, &it.evidence));
+    let mut outcome = Outcome {
+        findings: races.chain(reporter.early_uses(early_uses)).collect(),
+        ..Outcome::default()
+    };
+
+    let instructions = |events: &mut dyn Iterator<Item = EventId>| {
+        events.map(|id| program.event(id).instruction).unique().count() as u64
+    };
+    let unreached = instructions(&mut survey.coverage.unwatched(setup));
+    let all = instructions(&mut setup.criteria.watched.iter().copied());
+    if !has_sound_run {
+        let reason = "no launch was found in which its use of shared memory can be checked for races: give one with --block and --arg";
+        outcome.undecided = Some(Undecided::everywhere(reason));
+    } else if unreached > 0 {
+        outcome.assumptions.push(format!(
+            "no race involves the {unreached} of its {all} accesses that no run with {} came to: give --arg to check them",
+            survey.shape
+        ));
+    } else if survey.shape.is_block_guessed {
+        outcome.assumptions.push(format!(
+            "it is launched with {}, the shape that was checked for races",
+            survey.shape
+        ));
+    }
+    if !unjudged.is_empty() {
+        let count = counted(instructions(&mut unjudged.iter().copied()), "instruction");
+        outcome.assumptions.push(format!(
+            "its arguments and data keep threads apart in shared memory: races could not be judged at {count}"
+        ));
+    }
+    outcome
+}

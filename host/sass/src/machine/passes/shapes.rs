@@ -1,0 +1,144 @@
+//! Picks the shape of block in which to look for races, where that is not known.
+//!
+//! Too large a block makes threads collide that never would, and too small a one hides real collisions. So a shape
+//! must *suit* the kernel's shared memory, and a race counts only if no shape that suits it makes the same accesses in peace.
+
+use itertools::Itertools;
+
+use crate::limits;
+use crate::machine::input::Scenario;
+use crate::machine::run::{self, Fit, Record};
+use crate::machine::search::{self, Alibi, Survey};
+use crate::machine::{Setup, Shape};
+
+/// The threads that most kernels are launched with.
+const LIKELIEST_THREADS: u32 = 256;
+/// How many more of the words that it reads a shape may find unwritten than the best does, in percent.
+const BLIND_TOLERANCE: u32 = 15;
+
+pub(super) struct ShapeSearch<'a> {
+    pub setup: &'a Setup<'a>,
+    pub steps_left: u64,
+}
+
+impl ShapeSearch<'_> {
+    /// `shapes` are those that the kernel may be launched with, and `hints` are scenarios to start from.
+    pub(super) fn survey_best(&mut self, shapes: &[Shape], hints: &[Scenario]) -> Survey {
+        let mut survey = self.survey(likeliest_first(shapes.iter().copied())[0], hints);
+        let Some((fit, probe)) = survey.sightings.fullest.clone() else { return survey };
+        // Variables of a fixed size that the largest block stays within are taken to be meant for it.
+        let may_be_smaller = fit.overflows || fit.bytes > fit.static_bytes;
+        let shapes =
+            if may_be_smaller { self.with_smaller_blocks(shapes) } else { shapes.to_vec() };
+        if shapes.len() == 1 {
+            return survey;
+        }
+        let is_snug = !fit.overflows
+            && fit.blind_percent() <= BLIND_TOLERANCE
+            && 2 * fit.static_bytes >= self.declared_bytes();
+        if survey.sightings.races.is_empty()
+            && (is_snug || !survey.shape.is_block_guessed && !fit.overflows)
+        {
+            return survey;
+        }
+        let mut suitable = self.suitable(&shapes, &probe);
+        let is_unfit = survey.shape.is_block_guessed || fit.overflows;
+        if let Some(&best) =
+            suitable.first().filter(|_| is_unfit && !suitable.contains(&survey.shape))
+        {
+            survey = self.survey(best, std::slice::from_ref(&probe));
+        }
+        for _ in 0..limits::RACE_SHAPES {
+            suitable.retain(|&shape| shape != survey.shape);
+            let Some(race) = survey.sightings.races.first() else { break };
+            let clears = |&&shape: &&Shape| {
+                let alibi = self.run(shape, &race.scenario).as_ref().and_then(Alibi::of);
+                // A smaller block goes round its loops at least as often, though fewer of its warps may do so.
+                let is_smaller = shape.threads() < survey.shape.threads();
+                alibi.is_some_and(|it| it.clears(race) || is_smaller && it.is_spotless(race))
+            };
+            let Some(&rival) = suitable.iter().find(clears) else { break };
+            survey = self.survey(rival, &[race.scenario.clone(), probe.clone()]);
+        }
+        survey
+    }
+
+    /// Launch bounds give only the most threads that a block may have.
+    fn with_smaller_blocks(&self, shapes: &[Shape]) -> Vec<Shape> {
+        let subject = self.setup.subject;
+        let is_bound = subject.block.is_none()
+            && subject.attributes.is_some_and(|it| it.most_threads.is_some());
+        let halve = |shape: &Shape| {
+            let mut block = shape.block;
+            *block.iter_mut().rfind(|side| side.is_multiple_of(2))? /= 2;
+            let half = Shape { block, is_block_guessed: true, ..*shape };
+            (is_bound && half.threads().is_multiple_of(32)).then_some(half)
+        };
+        let all = shapes.iter().flat_map(|&shape| std::iter::successors(Some(shape), halve));
+        all.unique_by(|shape| (shape.block, shape.cluster)).collect()
+    }
+
+    /// The shapes in which one run stays within the kernel's variables, fills them, and reads little that it has not written.
+    fn suitable(&mut self, shapes: &[Shape], probe: &Scenario) -> Vec<Shape> {
+        let shapes = likeliest_first(shapes.iter().copied());
+        let (usual, odd): (Vec<_>, Vec<_>) =
+            shapes.iter().partition(|it| it.threads().is_power_of_two());
+        let mut fits = self.fits(&usual, probe);
+        // Dynamic shared memory has no end to run past, so it cannot speak for an unusual size.
+        if fits
+            .iter()
+            .all(|(_, fit)| fit.blind_percent() > BLIND_TOLERANCE && fit.bytes == fit.static_bytes)
+        {
+            fits.extend(self.fits(&odd, probe));
+        }
+        let least = fits.iter().map(|(_, fit)| fit.blind_percent()).min().unwrap_or_default();
+        fits.retain(|(_, fit)| fit.blind_percent() <= least + BLIND_TOLERANCE);
+        let most = |bytes: fn(&Fit) -> u32| {
+            fits.iter().map(|(_, fit)| bytes(fit)).max().unwrap_or_default()
+        };
+        let (static_bytes, bytes) = (most(|fit| fit.static_bytes), most(|fit| fit.bytes));
+        // One warp hides every race between warps, so it counts only if more warps would use no more memory.
+        fits.retain(|(shape, fit)| {
+            (static_bytes == 0 || 2 * fit.static_bytes > static_bytes)
+                && (shape.warps() > 1 || fit.bytes == bytes)
+        });
+        fits.into_iter().map(|(shape, _)| shape).collect()
+    }
+
+    /// It leaves half of the steps for what follows.
+    fn fits(&mut self, shapes: &[Shape], probe: &Scenario) -> Vec<(Shape, Fit)> {
+        let reserve = self.steps_left / 2;
+        let fits = shapes.iter().filter_map(|&shape| {
+            let record = (self.steps_left > reserve).then(|| self.run(shape, probe))??;
+            (record.is_sound() && !record.fit.overflows).then_some((shape, record.fit))
+        });
+        fits.collect()
+    }
+
+    fn run(&mut self, shape: Shape, scenario: &Scenario) -> Option<Record> {
+        let most_steps = Some(self.steps_left.min(limits::RUN_STEPS)).filter(|&steps| steps > 0)?;
+        let record = run::run(self.setup, shape, scenario, most_steps);
+        self.steps_left = self.steps_left.saturating_sub(record.steps);
+        Some(record)
+    }
+
+    fn survey(&mut self, shape: Shape, hints: &[Scenario]) -> Survey {
+        let mut steps = (self.steps_left / 2).max(limits::RUN_STEPS);
+        let survey = search::survey(self.setup, shape, hints, &mut steps);
+        self.steps_left = self.steps_left.saturating_sub(survey.steps);
+        survey
+    }
+
+    /// From `sm_90` on, the section of a kernel's shared variables starts with a KiB of the system's.
+    fn declared_bytes(&self) -> u32 {
+        let subject = self.setup.subject;
+        let reserved = if subject.program.kernel.architecture >= 90 { 1 << 10 } else { 0 };
+        subject.static_shared_end().saturating_sub(reserved)
+    }
+}
+
+fn likeliest_first(shapes: impl Iterator<Item = Shape>) -> Vec<Shape> {
+    shapes
+        .sorted_by_key(|shape| shape.threads().ilog2().abs_diff(LIKELIEST_THREADS.ilog2()))
+        .collect()
+}

@@ -1,0 +1,66 @@
+//! Two accesses to the same bytes, of which one writes, that are not ordered well enough.
+
+use super::run::Location;
+use crate::facts::values::EventId;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Race {
+    /// In the order of this schedule.
+    pub sides: [Side; 2],
+    pub location: Location,
+    pub lack: Lack,
+    pub doubt: Option<Doubt>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Side {
+    /// The warp that made the access, or that started it if it is asynchronous.
+    pub warp: usize,
+    pub block: usize,
+    /// `None` for an access by the warp as a whole.
+    pub lane: Option<u32>,
+    pub event: EventId,
+    pub writes: bool,
+    pub is_asynchronous: bool,
+    /// How often a warp had made the access by then.
+    pub rounds: u32,
+}
+
+/// What would have to come between the two accesses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Lack {
+    /// A barrier, or a wait for the asynchronous one: they can happen in either order.
+    Sync,
+    /// A sync of the two lanes, which are of one warp.
+    LaneSync,
+    /// A fence between the first access and the flag that tells of it.
+    Release,
+    /// A wider scope for that fence or that flag.
+    Scope,
+    /// A fence between the reading of that flag and the second access.
+    Acquire,
+    ProxyFence,
+}
+
+/// Why two unordered accesses may be no race after all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Doubt {
+    /// Both store, and the run did not compute their values, which may be the same.
+    Values,
+    /// Their addresses are equal for these made-up arguments, and not for all.
+    Arguments,
+    /// Their addresses are equal for this made-up data, and not for all.
+    Data,
+}
+
+impl Race {
+    pub(super) fn events(&self) -> [EventId; 2] {
+        self.sides.map(|side| side.event)
+    }
+
+    /// Equal for races that are the same fault, whichever side came first.
+    pub(super) fn key(&self) -> ([EventId; 2], Lack, Option<Doubt>) {
+        let [first, second] = self.events();
+        ([first.min(second), first.max(second)], self.lack, self.doubt)
+    }
+}

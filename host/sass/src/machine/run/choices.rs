@@ -1,0 +1,40 @@
+//! Conditions that steer a sync without a branch, as in `bar.sync 1, wide ? 160 : 128`.
+
+use super::{Goal, Run};
+use crate::facts::values::{EventId, Op};
+use crate::limits;
+use crate::machine::term::{Concolic, Term};
+
+impl Run<'_> {
+    /// Notes that the run depends on an operand of a sync, and makes a decision of each condition in it.
+    pub(super) fn note_operand(&mut self, event: EventId, operand: Concolic) {
+        self.trace.note(operand);
+        if operand.term.is_none() || self.trace.rounds(event) > limits::CHOICE_ROUNDS {
+            return;
+        }
+        let mut conditions = Vec::new();
+        for part in self.world.terms.parts([operand]).into_iter().rev().take(limits::CHOICE_TERMS) {
+            match self.world.terms.all[part] {
+                // An entry of a table in constant memory. Each of its neighbours is a choice.
+                Term::Applied(Op::Select, [offset, entry, same]) if entry == same => {
+                    let first = offset.number - offset.number % (4 * limits::TABLE_ENTRIES);
+                    let offsets =
+                        (first..=u32::MAX).step_by(4).take(limits::TABLE_ENTRIES as usize);
+                    conditions.extend(
+                        offsets.map(|other| self.world.terms.binary(Op::Equal, offset, other)),
+                    );
+                }
+                Term::Applied(Op::Select, [condition, ..]) => conditions.push(condition),
+                Term::Applied(op, args) if op.is_comparison() => {
+                    let number = op.apply(args.map(|arg| arg.number)).unwrap_or_default();
+                    conditions.push(Concolic { number, term: Some(part) });
+                }
+                _ => {}
+            }
+        }
+        for condition in conditions {
+            let identity = self.world.terms.identity(condition);
+            self.trace.decide(Goal::Choice { identity, truth: condition.number != 0 }, condition);
+        }
+    }
+}

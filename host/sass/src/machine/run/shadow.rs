@@ -1,0 +1,222 @@
+//! A memory that remembers who used it, to find races. It follows FastTrack (Flanagan and Freund, PLDI 2009).
+//!
+//! Each word keeps its last write and the reads since then, each with its [epoch](Epoch). A new access races with one of
+//! those if they share a byte, one of them writes, and the new one's clock does not know the old one's epoch. Where it
+//! must approximate, it errs towards silence: a warp's lanes share a clock, and an agent's later read replaces its earlier.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use super::memory::Location;
+use super::order::{Clock, Epoch, Order};
+use super::registers::{LaneMask, each_lane};
+use crate::facts::values::{EventId, Space};
+use crate::limits;
+use crate::machine::race::{Doubt, Lack, Race, Side};
+use crate::machine::term::{Origin, Taint};
+
+const PAGE_BYTES: u32 = 128;
+
+/// One access to one word.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Touch {
+    pub epoch: Epoch,
+    pub event: EventId,
+    pub warp: u16,
+    pub block: u8,
+    /// The bytes of the word, as bits.
+    pub bytes: u8,
+    /// Empty if the warp makes it as a whole.
+    pub lanes: LaneMask,
+    pub writes: bool,
+    pub strength: Strength,
+    pub address: Origin,
+    /// A hash of what a store leaves, if the run computes that.
+    pub value: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Strength {
+    Plain,
+    /// Made by the async proxy.
+    Proxy,
+    /// A volatile or relaxed access to global memory, which bypasses L1.
+    Strong,
+    Atomic,
+    /// A read by which threads synchronise. Its word is then a flag, and no data.
+    Poll,
+}
+
+/// What the thread that makes an access knows.
+#[derive(Clone, Copy)]
+pub(super) struct Viewpoint<'a> {
+    pub clock: &'a Clock,
+    /// For each lane of its warp, the warp's tick when that lane last took part in a sync.
+    pub lanes_synced: &'a [u32; 32],
+}
+
+#[derive(Debug, Default)]
+struct Cell {
+    touches: SmallVec<[Touch; 2]>,
+    is_flag: bool,
+}
+
+type Page = [Cell; PAGE_BYTES as usize / 4];
+
+#[derive(Debug, Default)]
+pub(super) struct Shadow {
+    pages: FxHashMap<Location, Box<Page>>,
+    known: FxHashSet<([EventId; 2], Lack, Option<Doubt>)>,
+    pub races: Vec<Race>,
+}
+
+impl Shadow {
+    /// Records an access to `size` bytes, which start at byte `skip` of the word at `start`. `values` has the hash of
+    /// what is stored in each word, or is empty.
+    pub(super) fn touch(
+        &mut self,
+        viewpoint: Viewpoint<'_>,
+        (start, skip, size): (Location, u32, u32),
+        touch: Touch,
+        values: &[u32],
+    ) {
+        let (mut word, words) = (0, (skip + size).div_ceil(4) as usize);
+        let bytes = (((1 << size.min(4)) - 1) << skip) as u8;
+        while word < words {
+            let (base, offset) = start.word(word).split(PAGE_BYTES);
+            let page = self.pages.entry(base).or_default();
+            for cell in page[offset as usize / 4..].iter_mut().take(words - word) {
+                let new = Touch { bytes, value: values.get(word).copied(), ..touch };
+                cell.add(viewpoint, start.space(), new, |old, lack| {
+                    let race = race(start.word(word), old, &new, lack);
+                    if self.races.len() < limits::RACES && self.known.insert(race.key()) {
+                        self.races.push(race);
+                    }
+                });
+                word += 1;
+            }
+        }
+    }
+
+    pub(super) fn is_flag(&self, location: Location) -> bool {
+        let (base, offset) = location.split(PAGE_BYTES);
+        self.pages.get(&base).is_some_and(|page| page[offset as usize / 4].is_flag)
+    }
+
+    /// The offset of each word of the first block's shared memory that was used, and its last accesses.
+    pub(super) fn shared_words(&self) -> impl Iterator<Item = (u32, &[Touch])> {
+        let pages = self.pages.iter().filter(|(base, _)| base.rank() == Some(0));
+        let cells = pages.flat_map(|(base, page)| (base.address()..).step_by(4).zip(&**page));
+        cells.map(|(offset, cell)| (offset, &cell.touches[..])).filter(|(_, it)| !it.is_empty())
+    }
+}
+
+impl Cell {
+    fn add(
+        &mut self,
+        viewpoint: Viewpoint<'_>,
+        space: Space,
+        mut new: Touch,
+        mut report: impl FnMut(&Touch, Lack),
+    ) {
+        self.is_flag |= new.strength == Strength::Poll;
+        let changes_nothing = self.touches.iter().any(|old| store_alike(old, &new));
+        let is_harmless = self.is_flag || changes_nothing;
+        for old in self.touches.iter().filter(|old| !is_harmless && conflict(old, &new)) {
+            // Of several stores of one value, a reader needs to see only one.
+            let is_seen_instead = |other: &Touch, lack| {
+                !new.writes
+                    && store_alike(old, other)
+                    && viewpoint
+                        .lack(space, other, &new)
+                        .is_none_or(|other| lack == Lack::Sync && other != lack)
+            };
+            if let Some(lack) = viewpoint.lack(space, old, &new)
+                && !self.touches.iter().any(|other| is_seen_instead(other, lack))
+            {
+                report(old, lack);
+            }
+        }
+        self.touches.retain(|old| {
+            let is_visible = viewpoint.clock.knows(Order::Visible, old.epoch);
+            // Whatever races with an access that is dropped also races with the new one, or has been reported.
+            let is_alike = (old.writes, old.strength) == (new.writes, new.strength);
+            let is_replaced = new.writes && new.strength != Strength::Atomic
+                || is_alike && (is_visible || old.epoch.agent == new.epoch.agent);
+            if old.epoch == new.epoch && store_alike(old, &new) {
+                new.lanes |= old.lanes;
+            }
+            let is_twin = store_alike(old, &new) && !is_visible;
+            old.bytes &= !if is_replaced && !is_twin { new.bytes } else { 0 };
+            old.bytes != 0
+        });
+        self.touches.push(new);
+    }
+}
+
+fn conflict(old: &Touch, new: &Touch) -> bool {
+    (old.writes || new.writes)
+        && old.bytes & new.bytes != 0
+        && [old.strength, new.strength] != [Strength::Atomic; 2]
+        && !store_alike(old, new)
+}
+
+fn store_alike(a: &Touch, b: &Touch) -> bool {
+    a.value.is_some() && (a.value, a.bytes) == (b.value, b.bytes)
+}
+
+impl Viewpoint<'_> {
+    fn lack(self, space: Space, old: &Touch, new: &Touch) -> Option<Lack> {
+        let knows = |order| self.clock.knows(order, old.epoch);
+        if old.epoch.agent == new.epoch.agent {
+            let lanes = old.lanes | new.lanes;
+            let are_apart = old.lanes != 0
+                && new.lanes != 0
+                && !lanes.is_power_of_two()
+                // Each of these lanes has stored that value itself.
+                && !(old.writes && !new.writes && new.lanes & !old.lanes == 0)
+                && each_lane(lanes).any(|lane| self.lanes_synced[lane] < old.epoch.tick);
+            return are_apart.then_some(Lack::LaneSync);
+        }
+        let is_from_afar = space == Space::Global && old.block != new.block;
+        let crosses_proxies = space == Space::Shared
+            && new.strength == Strength::Proxy
+            && old.strength != new.strength;
+        if !knows(Order::Executed) {
+            Some(Lack::Sync)
+        } else if old.writes && !knows(Order::Published) {
+            Some(if is_from_afar && knows(Order::Fenced) { Lack::Scope } else { Lack::Release })
+        } else if old.writes && !new.writes && new.strength == Strength::Plain {
+            (!knows(Order::Visible)).then_some(Lack::Acquire)
+        } else {
+            (crosses_proxies && !knows(Order::Proxied)).then_some(Lack::ProxyFence)
+        }
+    }
+}
+
+fn race(location: Location, old: &Touch, new: &Touch, lack: Lack) -> Race {
+    let side = |touch: &Touch, other: &Touch| {
+        let own =
+            Some(touch.lanes & !other.lanes).filter(|&it| it != 0 && touch.warp == other.warp);
+        Side {
+            warp: touch.warp.into(),
+            block: touch.block.into(),
+            lane: (touch.lanes != 0).then(|| own.unwrap_or(touch.lanes).trailing_zeros()),
+            event: touch.event,
+            rounds: 0,
+            writes: touch.writes,
+            is_asynchronous: touch.epoch.agent != u32::from(touch.warp),
+        }
+    };
+    let is_store =
+        |touch: &Touch| touch.writes && touch.lanes != 0 && touch.strength != Strength::Atomic;
+    let values_are_unknown =
+        is_store(old) && is_store(new) && (old.value.is_none() || new.value.is_none());
+    // A scatter's indices are meant to differ, though made-up data need not give such.
+    let is_scatter = old.address.taint.max(new.address.taint) >= Taint::Data;
+    let picked_both = (is_scatter && is_store(old) && is_store(new)).then_some(Doubt::Data);
+    let doubt = picked_both
+        .or(old.address.doubt(new.address))
+        .or(values_are_unknown.then_some(Doubt::Values));
+    Race { sides: [side(old, new), side(new, old)], location, lack, doubt }
+}

@@ -1,0 +1,156 @@
+//! Tells the [shadow memory](super::shadow) of a thread's own accesses, and passes order on through flags.
+
+use std::rc::Rc;
+
+use smallvec::SmallVec;
+
+use super::memory::Location;
+use super::order::{Clock, Order};
+use super::registers::{LaneMask, Vector, each_lane};
+use super::shadow::{Strength, Touch, Viewpoint};
+use super::{Active, Run};
+use crate::facts::values::{Access, Action, EventId, Scope, Space};
+use crate::hash::scramble;
+use crate::machine::Pass;
+use crate::machine::term::Concolic;
+
+/// What a write to a flag passes on: its block, its scope and its thread's clock.
+pub(super) type Release = (usize, Scope, Rc<Clock>);
+
+impl Run<'_> {
+    pub(super) fn watch_access(&mut self, active: Active, id: EventId, access: &Access) {
+        if access.space == Space::Global && self.setup.pass != Pass::Grid {
+            return self.watch_dependency(active.warp, id);
+        }
+        let addresses = self.read(active, access.address);
+        let is_store = access.action == Action::Store;
+        let is_known = is_store && self.setup.slice.has_all(access.written());
+        let data =
+            access.written().take(if is_known { access.size.div_ceil(4) as usize } else { 0 });
+        let data: SmallVec<[_; 4]> = data.map(|value| self.read(active, value)).collect();
+        let signals = &self.setup.subject.signals;
+        let strength = match access.scope {
+            _ if signals.is_poll(id) => Strength::Poll,
+            _ if access.is_atomic() || signals.is_atomic_load(id) => Strength::Atomic,
+            Scope::Block if access.space == Space::Shared => Strength::Atomic,
+            Scope::Device if access.space == Space::Global => Strength::Strong,
+            _ => Strength::Plain,
+        };
+        let touch =
+            Touch { writes: access.writes(), strength, ..self.start_touch(active.warp, id) };
+
+        // Lanes that read one address are one access.
+        let mut rest = active.lanes;
+        while let Some(lane) = each_lane(rest).next() {
+            let address = addresses.at(lane);
+            let lanes = if is_store { 1 << lane } else { addresses.run_of_equals(rest) };
+            rest &= !lanes;
+            let Some(location) = self.locate(active, id, access, lane, address) else { return };
+            let values: SmallVec<[_; 4]> =
+                data.iter().map(|word| self.hash_of(word, lane, access.size)).collect();
+            let touch = Touch { lanes, address: self.world.terms.origin(address), ..touch };
+            self.touch((location, address.number % 4, access.size), touch, &values);
+        }
+    }
+
+    fn hash_of(&self, stored: &Vector, lane: usize, size: u32) -> u32 {
+        let (stored, mask) = (stored.at(lane), u32::MAX >> (32 - 8 * size.min(4)));
+        scramble((stored.number & mask, self.world.terms.sample(stored) & mask))
+    }
+
+    /// A plain read by a whole warp, at a new moment of that warp.
+    pub(super) fn start_touch(&mut self, warp: usize, event: EventId) -> Touch {
+        Touch {
+            epoch: self.now(warp, event).epoch(),
+            event,
+            warp: warp as u16,
+            block: self.rank(warp) as u8,
+            bytes: 0,
+            lanes: 0,
+            writes: false,
+            strength: Strength::Plain,
+            address: self.world.terms.origin(Concolic::default()),
+            value: None,
+        }
+    }
+
+    pub(super) fn touch(&mut self, bytes: (Location, u32, u32), touch: Touch, values: &[u32]) {
+        // A wait that was ended from outside lacks the order that its writer would have given.
+        let is_unknown = bytes.0.space() == Space::Global && !self.trace.foreign_waits.is_empty();
+        if !is_unknown && !self.is_reserved(bytes.0) {
+            let warp = &self.warps[usize::from(touch.warp)];
+            let viewpoint = Viewpoint { clock: &warp.clock, lanes_synced: &warp.lanes_synced };
+            self.world.steps += 1 + u64::from(bytes.2) / 8;
+            self.shadow.touch(viewpoint, bytes, touch, values);
+        }
+    }
+
+    /// Notes a use of global memory that nothing orders after `griddepcontrol.wait`.
+    pub(super) fn watch_dependency(&mut self, warp: usize, id: EventId) {
+        let clock = &self.warps[warp].clock;
+        if !self.dependency.is_some_and(|wait| clock.knows(Order::Executed, wait)) {
+            self.trace.early_uses.insert(id);
+        }
+    }
+
+    /// Leaves a writer's clock on a word, for those who read it. An atomic keeps what earlier writers left.
+    pub(super) fn release(
+        &mut self,
+        active: Active,
+        access: &Access,
+        location: Location,
+        clock: &Rc<Clock>,
+    ) {
+        let block = self.rank(active.warp);
+        let releases = self.memory.releases.entry(location).or_default();
+        if !access.is_atomic() {
+            releases.clear();
+        }
+        match releases.iter_mut().find(|it| (it.0, it.1) == (block, access.scope)) {
+            Some((.., earlier)) if Rc::ptr_eq(earlier, clock) => {}
+            Some((.., earlier)) => Rc::make_mut(earlier).join(clock),
+            None => releases.push((block, access.scope, Rc::clone(clock))),
+        }
+        if self.shadow.is_flag(location) {
+            self.sync_lanes_of(active.warp, active.lanes);
+        }
+    }
+
+    pub(super) fn acquire(&mut self, active: Active, access: &Access, location: Location) {
+        let block = self.rank(active.warp);
+        let clock = &mut self.warps[active.warp].clock;
+        for (writer, scope, release) in self.memory.releases.get(&location).into_iter().flatten() {
+            if *writer == block || access.space == Space::Shared {
+                clock.acquire_in_block(release);
+            } else {
+                self.trace.has_blocks_met = true;
+                // A plain store reaches L2 like any other, so only a scope that was asked for is narrow.
+                let is_narrow = [*scope, access.scope].contains(&Scope::Block);
+                clock.acquire_from_afar(
+                    release,
+                    if is_narrow { Scope::Block } else { Scope::Device },
+                );
+            }
+        }
+        self.sync_lanes_of(active.warp, active.lanes);
+    }
+
+    pub(super) fn fence(&mut self, active: Active, scope: Scope) {
+        let clock = &mut self.warps[active.warp].clock;
+        clock.fence(scope);
+        // From Volta on, the acquiring half of a fence is an instruction of its own.
+        if scope == Scope::Device && self.setup.slice.program.kernel.architecture < 70 {
+            clock.invalidate();
+        }
+        self.sync_lanes_of(active.warp, active.lanes);
+    }
+
+    /// Orders what these lanes, and those that have exited, did so far before what they do next.
+    pub(super) fn sync_lanes_of(&mut self, warp: usize, lanes: LaneMask) {
+        if self.setup.pass != Pass::Hangs {
+            let own = &mut self.warps[warp];
+            let tick = own.clock.ticks(warp);
+            each_lane(lanes | !own.live).for_each(|lane| own.lanes_synced[lane] = tick);
+        }
+    }
+}

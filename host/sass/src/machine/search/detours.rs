@@ -1,0 +1,118 @@
+//! The runs that are made once reversing decisions yields no more: long loops, and branches that are forced.
+
+use std::rc::Rc;
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::{Parent, Search};
+use crate::facts::flow::{BlockId, Flow, LoopId};
+use crate::limits;
+use crate::machine::input::{Input, Scenario};
+use crate::machine::late;
+use crate::machine::run::{Ending, Goal, Record};
+use crate::undecided::Undecided;
+
+/// What the runs so far offer to start from.
+#[derive(Default)]
+pub(super) struct Footholds {
+    /// For each branch, the steps and the scenario of the cheapest run that came to it and finished.
+    branches: FxHashMap<BlockId, (u64, Scenario)>,
+    /// For each loop whose count is made up, its rounds in the run where it had the most, and the decision that ended it.
+    loops: FxHashMap<LoopId, (u32, Rc<Parent>, usize)>,
+}
+
+impl Footholds {
+    /// Notes a run that finished.
+    pub(super) fn add_branches(&mut self, record: &Record, scenario: &Scenario) {
+        for &(from, _) in record.trace.edges.keys() {
+            if self.branches.get(&from).is_none_or(|&(steps, _)| record.steps < steps) {
+                self.branches.insert(from, (record.steps, scenario.clone()));
+            }
+        }
+    }
+
+    /// Likewise.
+    pub(super) fn add_loops(&mut self, flow: &Flow, parent: &Rc<Parent>) {
+        for (position, decision) in parent.decisions.iter().enumerate() {
+            if let Goal::Branch { block, trips, .. } = decision.goal
+                && let Some(around) =
+                    flow.blocks[block].innermost_loop.filter(|&it| flow.leaves(block, it))
+                && self.loops.get(&around).is_none_or(|&(rounds, ..)| trips >= rounds)
+            {
+                self.loops.insert(around, (trips + 1, Rc::clone(parent), position));
+            }
+        }
+    }
+
+    /// The most rounds of any loop whose count is made up.
+    pub(super) fn longest_loop(&self) -> Option<u32> {
+        self.loops.values().map(|&(rounds, ..)| rounds).max()
+    }
+}
+
+impl Search<'_> {
+    /// Runs each loop that has a [late test](late) for as many rounds as that takes.
+    pub(super) fn run_late_rounds(&mut self) {
+        let program = self.setup.slice.program;
+        for (of_loop, needed) in late::rounds_needed(&self.setup.slice).into_iter().sorted() {
+            let is_short = |search: &Self| {
+                search.footholds.loops.get(&of_loop).is_some_and(|it| it.0 < needed)
+            };
+            if self.is_settled() || !is_short(self) {
+                continue;
+            }
+            // The first change may only fill the round that was begun, so it is the second that gives the size of a round.
+            let Some((scenario, ..)) = self.lengthen(of_loop) else { continue };
+            self.try_scenario(scenario);
+            let Some((scenario, input, change)) = self.lengthen(of_loop) else { continue };
+            let value = i64::from(scenario.value(input)) + change * i64::from(needed);
+            if let Some(value) = u32::try_from(value).ok().filter(|_| needed <= limits::LATE_ROUNDS)
+            {
+                self.try_scenario(
+                    scenario.with([(input, value)]).for_rounds(2 * needed + limits::MADE_UP_TRIPS),
+                );
+            }
+            if is_short(self) && self.survey.stall.is_none() && self.suspects.is_empty() {
+                let header = program.flow.loops[of_loop].header;
+                let reason = format!(
+                    "a test in this loop turns only in round {needed}, which no run got to: give a size that does with --arg"
+                );
+                let undecided = Undecided::at(program.flow.blocks[header].code.start, reason);
+                self.survey.undecided.get_or_insert(undecided);
+            }
+        }
+    }
+
+    /// A scenario that gives a loop one round more than it has had, with the input that does so and by how much that changes.
+    fn lengthen(&mut self, of_loop: LoopId) -> Option<(Scenario, Input, i64)> {
+        let (_, parent, position) = self.footholds.loops.get(&of_loop)?.clone();
+        let &[(input, value)] = &self.flip(&parent, position)?.changes[..] else { return None };
+        let change = i64::from(value) - i64::from(parent.scenario.value(input));
+        Some((parent.scenario.with([(input, value)]), input, change))
+    }
+
+    /// Takes threads to the syncs that no input was found for, by forcing one branch after another.
+    ///
+    /// No real launch need go that way, so a stall there proves nothing, and leaves its syncs undecided. But a sync that
+    /// is passed on the way to the kernel's end has been seen to work.
+    pub(super) fn force_branches(&mut self) {
+        let mut tried = Vec::new();
+        while *self.steps_left > 0 && self.survey.stall.is_none() && !self.survey.is_unfit {
+            let edges = self.survey.coverage.frontier(self.setup).into_iter();
+            let mut edges = edges.filter(|edge| !tried.contains(edge));
+            let Some((edge, (_, from))) =
+                edges.find_map(|edge| Some((edge, self.footholds.branches.get(&edge.0)?)))
+            else {
+                return;
+            };
+            tried.push(edge);
+            let scenario = from.forcing(edge);
+            let record = self.run(&scenario);
+            if matches!(record.ending, Ending::Finished) {
+                self.judge_forced(&record);
+                self.footholds.add_branches(&record, &scenario);
+            }
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! What the runs of a kernel share.
+
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::gate::{self, Criteria};
+use super::launch::{Arguments, Shape};
+use super::rules::Reporter;
+use super::signals::Signals;
+use super::slice::{self, Slice};
+use super::{remainder, switch, tables};
+use crate::attributes::KernelAttributes;
+use crate::facts::flow::{BlockId, Dependence};
+use crate::facts::lanes::Lanes;
+use crate::facts::program::Program;
+use crate::facts::values::{EventId, EventKind, Op, Space};
+use crate::facts::waits::Wait;
+use crate::facts::words::{self, Word};
+use crate::language::Language;
+use crate::undecided::Undecided;
+use crate::{BlockShape, Launch, Options};
+
+/// A thread is given registers in multiples of this.
+const REGISTER_UNIT: u32 = 8;
+
+static NO_LAUNCH: Launch = Launch { grid: None, cluster: None, arguments: Vec::new() };
+
+/// What every pass knows of a kernel.
+#[derive(Debug)]
+pub(super) struct Subject<'a> {
+    pub program: &'a Program<'a>,
+    pub lanes: &'a Lanes<'a>,
+    pub waits: &'a [Wait],
+    pub dependence: Dependence,
+    pub signals: Signals,
+    pub arguments: Arguments<'a>,
+    pub launch: &'a Launch,
+    pub attributes: Option<&'a KernelAttributes>,
+    /// The shape that the caller or the code requires.
+    pub block: Option<BlockShape>,
+    language: Language,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Pass {
+    Hangs,
+    Races,
+    Grid,
+}
+
+/// What is the same for every run of one pass.
+#[derive(Debug)]
+pub(super) struct Setup<'a> {
+    pub subject: &'a Subject<'a>,
+    pub pass: Pass,
+    pub slice: Slice<'a>,
+    pub criteria: Criteria,
+    pub tables: tables::Tables,
+    pub timers: FxHashSet<EventId>,
+    pub remainders: FxHashMap<BlockId, remainder::Test>,
+    pub switches: FxHashMap<BlockId, EventId>,
+    /// In a grid, the loads whose results are used as pointers.
+    pub pointer_loads: FxHashSet<EventId>,
+    /// Whether it has a fence or an atomic that reaches the host and other GPUs.
+    pub talks_to_system: bool,
+    /// Whether the search is kept short. Most kernels are [plain](Criteria::is_plain), and seldom hang.
+    pub is_brief: bool,
+    retries: FxHashMap<EventId, EventId>,
+}
+
+impl<'a> Subject<'a> {
+    pub(super) fn new(
+        program: &'a Program<'a>,
+        lanes: &'a Lanes<'a>,
+        waits: &'a [Wait],
+        block: Option<BlockShape>,
+        options: &Options<'a>,
+    ) -> Result<Self, Undecided> {
+        let launch = options.launch.unwrap_or(&NO_LAUNCH);
+        let attributes = options.attributes.and_then(|all| all.of(&program.kernel.symbol));
+        Ok(Self {
+            program,
+            lanes,
+            waits,
+            dependence: slice::dependence(program),
+            signals: Signals::new(program, waits),
+            arguments: Arguments::new(program, launch, attributes)?,
+            launch,
+            attributes,
+            block,
+            language: Language::of(program.kernel, options.ptx),
+        })
+    }
+
+    /// The one shape that the caller and the cubin leave, or else each that is worth trying.
+    pub(super) fn shapes(&self) -> Result<Vec<Shape>, Undecided> {
+        let none = KernelAttributes::default();
+        let has_remote_accesses = !gate::remote_accesses(self.program).is_empty();
+        let attributes = self.attributes.unwrap_or(&none);
+        Shape::candidates(self.program, self.block, self.launch, attributes, has_remote_accesses)
+    }
+
+    pub(super) fn reporter(&self) -> Reporter<'_> {
+        let Self { program, ref arguments, attributes, language, .. } = *self;
+        let is_grid_given = self.launch.grid.is_some();
+        Reporter { program, arguments, attributes, language, is_grid_given }
+    }
+
+    /// The words of constant bank 2, where the compiler keeps numbers of its own.
+    pub(super) fn literals(&self) -> &'a [u32] {
+        self.attributes.map_or(&[], |attributes| &attributes.literals)
+    }
+
+    /// The registers that each thread starts with.
+    pub(super) fn registers(&self) -> Option<u32> {
+        Some(self.attributes?.registers?.next_multiple_of(REGISTER_UNIT))
+    }
+
+    /// Where the shared variables that the kernel declares end, and dynamic shared memory starts.
+    pub(super) fn static_shared_end(&self) -> u32 {
+        self.attributes.map_or(0, |attributes| attributes.shared_bytes)
+    }
+
+    /// Whether the launch or the code shows that it is run with more than one block.
+    pub(super) fn is_for_grid(&self) -> bool {
+        let mut places = (0..3).flat_map(|axis| [Op::BlockIndex(axis), Op::GridSize(axis)]);
+        self.launch.grid.is_some() || places.any(|place| self.program.graph().has_leaf(place))
+    }
+
+    /// The wait that a read polls for.
+    pub(super) fn wait_at(&self, read: EventId) -> Option<&'a Wait> {
+        let word = Word::of(self.program, self.program.access(read)).key();
+        let block = self.program.block_of(read);
+        let mut waits = self.waits.iter().filter(|wait| wait.poll.word.key() == word);
+        waits.find(|wait| wait.losers().contains(&block))
+    }
+
+    /// The branches that decide whether any of `events` is run, directly or through other branches.
+    pub(super) fn controllers(
+        &self,
+        events: impl IntoIterator<Item = EventId>,
+    ) -> FxHashSet<BlockId> {
+        let mut pending = events.into_iter().map(|id| self.program.block_of(id)).collect_vec();
+        let mut seen = FxHashSet::default();
+        while let Some(block) = pending.pop() {
+            pending.extend(self.dependence.branches[block].iter().filter(|&&it| seen.insert(it)));
+        }
+        seen
+    }
+}
+
+impl<'a> Setup<'a> {
+    pub(super) fn new(subject: &'a Subject<'a>, pass: Pass, criteria: Criteria) -> Self {
+        let program = subject.program;
+        let events = [&criteria.syncs, &criteria.polls, &criteria.remote, &criteria.others];
+        let events = events.into_iter().flatten().copied().collect_vec();
+        let slice = Slice::new(
+            program,
+            &subject.dependence,
+            &events,
+            &criteria.branches,
+            &criteria.watched,
+        );
+        let talks_to_system = program.events().any(|(id, event)| {
+            let is_ordering = matches!(event.kind, EventKind::Fence(_))
+                || event.access().is_some_and(|it| it.is_atomic());
+            is_ordering && program.is_for_system(id)
+        });
+        Self {
+            subject,
+            pass,
+            tables: tables::tables(program, subject.literals()),
+            retries: slice.retries(),
+            timers: slice.timers(),
+            remainders: remainder::tests(&slice),
+            switches: switch::candidates(&slice),
+            pointer_loads: if pass == Pass::Grid {
+                pointer_loads(program)
+            } else {
+                FxHashSet::default()
+            },
+            talks_to_system,
+            is_brief: criteria.is_plain(program) && !subject.arguments.are_all_given,
+            slice,
+            criteria,
+        }
+    }
+
+    /// The event that stands for `event` in what has been covered.
+    pub(super) fn first_try(&self, event: EventId) -> EventId {
+        let earlier = |later: &EventId| self.retries.get(later).copied();
+        std::iter::successors(Some(event), earlier).last().unwrap_or(event)
+    }
+}
+
+fn pointer_loads(program: &Program<'_>) -> FxHashSet<EventId> {
+    let global = program.accesses().filter(|(_, access)| access.space == Space::Global);
+    let bases = words::bases(program, global.map(|(_, access)| access.address));
+    let loads = bases.into_iter().filter_map(|base| match program.graph()[base].op {
+        Op::Read { event, part: 0 } => Some(event),
+        _ => None,
+    });
+    loads
+        .filter(|&load| program.access(load).size >= 8 && !program.access(load).is_signal())
+        .collect()
+}

@@ -1,0 +1,128 @@
+// Faults between the blocks of a grid. The first words of `out` are the signals, and the data starts at
+// `DATA`.
+#include "sync.cuh"
+
+#define DATA (out + 256)
+DEV int peek(const int *word) { return *(const volatile int *)word; }
+DEV void poke(int *word, int value) { *(volatile int *)word = value; }
+
+// The barrier of a grid, for its `round`th use.
+DEV void meet(int *arrived, int round, int too_many = 0) {
+  __syncthreads();
+  if (TID == 0) {
+    __threadfence();
+    atomicAdd(arrived, 1);
+    while (peek(arrived) < round * gridDim.x + too_many) {
+    }
+    __threadfence();
+  }
+  __syncthreads();
+}
+
+BODY(count_never_reached) { meet(out, 1, BAD); }
+TWINS(CASE, 64, count_never_reached)
+
+BODY(lock_left_locked) {
+  if (TID != 0) return;
+  while (atomicCAS(out, 0, 1) != 0) {
+  }
+  __threadfence();
+  *DATA += 1;
+  __threadfence();
+  atomicExch(out, BAD);
+}
+TWINS(CASE, 32, lock_left_locked)
+
+BODY(turn_not_passed) {
+  if (TID != 0) return;
+  while (peek(out) != blockIdx.x) {
+  }
+  atomicExch(out, blockIdx.x + 1 + BAD);
+}
+TWINS(CASE, 64, turn_not_passed)
+
+// A block clears its own mailbox, which a quicker one may have filled already.
+BODY(cleared_late) {
+  if (TID == 0) out[1 + blockIdx.x] = 0;
+  if (!BAD) meet(out, 1);
+  if (TID == 0) {
+    atomicExch(out + 1 + (blockIdx.x + 1) % gridDim.x, 1);
+    while (peek(out + 1 + blockIdx.x) == 0) {
+    }
+  }
+}
+TWINS(CASE, 64, cleared_late)
+
+// Groups of `n` blocks add to a tile in turn, as in a split-K GEMM.
+BODY(turns_without_release) {
+  int tile = blockIdx.x / n, turn = blockIdx.x % n;
+  if (TID == 0) {
+    while (peek(out + tile) != turn) {
+    }
+    __threadfence();
+  }
+  __syncthreads();
+  DATA[128 * tile + TID] += 1;
+  __syncthreads();
+  if (TID == 0 && !BAD) __threadfence();
+  if (TID == 0) atomicAdd(out + tile, 1);
+}
+TWINS(CASE, 128, turns_without_release)
+
+BODY(signal_before_sync) {
+  if (blockIdx.x == 0) {
+    DATA[TID] = in[TID];
+    if (!BAD) __syncthreads();
+    if (TID == 0) __threadfence(), poke(out, 1);
+  } else {
+    while (peek(out) == 0) {
+    }
+    __threadfence();
+    DATA[128 * blockIdx.x + TID] = DATA[TID];
+  }
+}
+TWINS(CASE, 128, signal_before_sync)
+
+BODY(no_grid_barrier) {
+  int *own = DATA + 64 * blockIdx.x + TID, *next = DATA + 64 * ((blockIdx.x + 1) % gridDim.x) + TID;
+  *own = in[TID];
+  meet(out, 1);
+  int value = *next;
+  if (!BAD) meet(out, 2);
+  *own = value + 1;
+}
+TWINS(CASE, 64, no_grid_barrier)
+
+// These only look faulty.
+
+DEV void commit_in_order(int *out) {
+  int place = atomicAdd(out, 1);
+  while (atomicCAS(out + 1, place, place + 1) != place) {
+  }
+}
+CASE(32, commits_in_order_twice) {
+  if (TID < n) commit_in_order(out + 2 * TID);
+  __syncthreads();
+  if (TID < n) commit_in_order(out + 2 * TID);
+}
+
+CASE(96, flag_set_twice) {
+  __shared__ volatile int go;
+  if (TID == 0) go = 0;
+  __syncthreads();
+  if (TID == 0) go = 1;
+  while (TID >= 32 && !go) {
+  }
+  __syncthreads();
+  if (TID == 0) go = 1;
+}
+
+CASE(128, histogram_behind_a_counter) {
+  for (int round = 0; round < n; round++) {
+    int *bins = DATA + 128 * (round % 3);
+    if (blockIdx.x == 0) DATA[128 * ((round + 1) % 3) + TID] = 0;
+    atomicAdd(bins + TID, in[TID] + 1);
+    meet(out, round + 1);
+    DATA[384 + 128 * blockIdx.x + TID] += bins[TID];
+  }
+}

@@ -1,0 +1,134 @@
+// Hangs that hide behind a late round or an argument, and correct kernels that are hard to decide.
+#include "sync.cuh"
+
+template <class Skips>
+DEV void rounds(int *out, int n, Skips skips) {
+  MBARRIER(b, 2);
+#pragma unroll 1
+  for (int k = 0; k < n; k++) {
+    if (skips(k, false)) out[64 + TID] = k;
+    __syncwarp();
+    if (TID % 32 == 0 && !skips(k, true)) mb_arrive(&b);
+    mb_wait(&b, k % 2);
+  }
+}
+
+BODY(round_77) {
+  rounds(out, n, [](int k, bool arrival) { return (BAD || !arrival) && TID >= 32 && k == 77; });
+}
+TWINS(CASE, 64, round_77)
+
+BODY(every_64th_round) {
+  rounds(out, n, [](int k, bool arrival) { return (BAD || !arrival) && TID < 32 && k % 64 == 63; });
+}
+TWINS(CASE, 64, every_64th_round)
+
+BODY(count_picked_by_size) {
+  bool is_large = n > 2000;
+  if (TID < 64)
+    bar_sync(1, is_large ? 96 : 64);
+  else if (!BAD && is_large && TID < 96)
+    bar_arrive(1, 96);
+  out[TID] = 1;
+}
+TWINS(CASE, 128, count_picked_by_size)
+
+BODY(count_in_the_last_block) {
+  bool is_last = blockIdx.x > 0 && blockIdx.x + 1 == gridDim.x;
+  MBARRIER(b, 64 + is_last);
+  mb_arrive(&b);
+  if (!BAD && is_last && TID == 0) mb_arrive(&b);
+  mb_wait(&b, 0);
+}
+TWINS(CASE, 64, count_in_the_last_block)
+
+BODY(count_rounded_down) {
+  int rows = max(1, min(n, 100));
+  MBARRIER(b, BAD ? 1 + rows / 32 : (rows + 31) / 32);
+  if (TID < rows && TID % 32 == 0) mb_arrive(&b);
+  mb_wait(&b, 0);
+}
+TWINS(CASE, 128, count_rounded_down)
+
+__constant__ const int COUNTS[2][8] = {{1, 2, 3, 4, 1, 2, 3, 4}, {1, 2, 3, 4, 1, 2, 4, 4}};
+BODY(count_from_a_table) {
+  MBARRIER(b, COUNTS[BAD][n & 7]);
+  if (TID <= (n & 3)) mb_arrive(&b);
+  mb_wait(&b, 0);
+}
+TWINS(CASE, 128, count_from_a_table)
+
+BODY(bytes_of_a_short_batch) {
+  __shared__ alignas(128) int rows[4][32];
+  int bytes = 128 * max(1, min(n, 4));
+  MBARRIER(full, 1);
+  if (TID == 0) mb_arrive_tx(&full, BAD ? 512 : bytes), bulk_load(rows, in, bytes, &full);
+  mb_wait(&full, 0);
+  out[TID] = rows[0][TID];
+}
+TWINS(CASE, 32, bytes_of_a_short_batch)
+
+struct Stage {
+  uint64_t *full;
+  int parity;
+};
+__device__ __noinline__ void step(Stage **stage) {
+  mb_arrive((*stage)->full);
+  mb_wait((*stage)->full, (*stage)->parity);
+  (*stage)->parity ^= 1;
+}
+CASE(64, mbarrier_through_the_stack) {
+  MBARRIER(full, 64);
+  Stage stage{&full, 0}, *pointer = &stage;
+  for (int k = 0; k < n; k++) step(&pointer);
+}
+
+DEV bool mb_try(uint64_t *b, int parity) {
+  int is_over;
+  asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+               : "=r"(is_over)
+               : "r"(shared(b)), "r"(parity)
+               : "memory");
+  return is_over;
+}
+CASE(64, peeks_at_the_next_stage) {
+  __shared__ uint64_t full[2], empty[2];
+  if (TID < 2) mb_init(full + TID, 32), mb_init(empty + TID, 32);
+  __syncthreads();
+  if (TID < 32) {
+    for (int k = 0; k < n; k++) mb_wait(empty + k % 2, k / 2 % 2 ^ 1), mb_arrive(full + k % 2);
+  } else {
+    bool is_ready = false;
+#pragma unroll 2
+    for (int k = 0; k < n; k++) {
+      while (!is_ready) is_ready = mb_try(full + k % 2, k / 2 % 2);
+      is_ready = k + 1 < n && mb_try(full + (k + 1) % 2, (k + 1) / 2 % 2);
+      mb_arrive(empty + k % 2);
+    }
+  }
+}
+
+// The consumer's first round is peeled, which is right unless a length is negative.
+CASE(64, ascending_offsets) {
+  int tiles = in[blockIdx.x + 1] - in[blockIdx.x];
+  MBARRIER(full, 32);
+  if (tiles == 0) return;
+  if (TID < 32) {
+    for (int k = 0; k < tiles; k++) mb_arrive(&full), bar_sync(1, 64);
+  } else {
+    int k = 0;
+    do mb_wait(&full, k % 2), bar_sync(1, 64);
+    while (++k < tiles);
+  }
+}
+
+// Warp 1 waits beside the producer, and nothing waits for it.
+CASE(96, idle_warp_is_lapped) {
+  MBARRIER(full, 1);
+  MBARRIER(empty, 32);
+  for (int k = 0; k < 4; k++) {
+    if (TID < 64) mb_wait(&empty, k % 2 ^ 1);
+    if (TID == 0) mb_arrive(&full);
+    if (TID >= 64) mb_wait(&full, k % 2), mb_arrive(&empty);
+  }
+}

@@ -1,0 +1,250 @@
+// Races in shared memory, with asynchronous copies and MMAs, and before `griddepcontrol.wait`.
+#include "sync.cuh"
+
+BODY(reversed) {
+  __shared__ int tile[128];
+  tile[TID] = in[TID];
+  if (!BAD) __syncthreads();
+  out[TID] = tile[127 - TID];
+}
+TWINS(CASE, 128, reversed)
+
+BODY(reused_in_the_next_round) {
+  __shared__ int tile[128];
+  int sum = 0;
+#pragma unroll 1
+  for (int k = 0; k < n; k++) {
+    tile[TID] = in[128 * k + TID];
+    __syncthreads();
+    sum += tile[(TID + 32) % 128];
+    if (!BAD) __syncthreads();
+  }
+  out[TID] = sum;
+}
+TWINS(CASE, 128, reused_in_the_next_round)
+
+// Two warps own alternate bytes, which is no race until one reads a whole word.
+BODY(bytes_of_one_word) {
+  __shared__ alignas(4) volatile char bytes[64];
+  int own = TID % 32 * 2 + TID / 32;
+  bytes[own] = in[TID];
+  __syncwarp();
+  out[TID] = BAD ? *(volatile int *)(bytes + own / 4 * 4) : bytes[own];
+}
+TWINS(CASE, 64, bytes_of_one_word)
+
+BODY(histogram) {
+  __shared__ int bins[128];
+  bins[TID] = 0;
+  __syncthreads();
+  atomicAdd(bins + (in[TID] & 127), 1);
+  if (!BAD) __syncthreads();
+  out[TID] = bins[TID];
+}
+TWINS(CASE, 128, histogram)
+
+BODY(last_store_wins) {
+  __shared__ int slots[64];
+  slots[BAD ? TID % 32 : TID] = in[TID] + TID;
+  __syncthreads();
+  out[TID] = slots[31 - TID % 32];
+}
+TWINS(CASE, 64, last_store_wins)
+
+BODY(lanes_swap) {
+  __shared__ int slots[32];
+  slots[TID] = in[TID];
+  if (!BAD) __syncwarp();
+  out[TID] = slots[TID ^ 1];
+}
+TWINS(CASE, 32, lanes_swap)
+
+BODY(matrix_load) {
+  __shared__ int4 rows[64];
+  rows[TID] = ((const int4 *)in)[TID];
+  if (!BAD) __syncthreads();
+  asm volatile("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%0}, [%1];"
+               : "=r"(out[TID])
+               : "r"(shared(rows + (TID ^ 32)))
+               : "memory");
+}
+TWINS(CASE, 64, matrix_load)
+
+BODY(peer_of_the_cluster) {
+  __shared__ int tile[64];
+  cluster_sync();
+  tile[TID] = in[TID];
+  if (BAD)
+    __syncthreads();
+  else
+    cluster_sync();
+  out[64 * cluster_rank() + TID] = *(int *)__cluster_map_shared_rank(tile + TID, 1 - cluster_rank());
+  cluster_sync();
+}
+TWINS(CLUSTER_CASE, 64, peer_of_the_cluster)
+
+BODY(flag_without_fence) {
+  __shared__ volatile int data, flag;
+  if (TID == 0) flag = 0;
+  __syncthreads();
+  if (TID == 0) {
+    data = in[0];
+    if (!BAD) __threadfence_block();
+    flag = 1;
+  } else if (TID == 32) {
+    while (!flag) {
+    }
+    *out = data;
+  }
+}
+TWINS(CASE, 64, flag_without_fence)
+
+BODY(copy_not_waited_for) {
+  __shared__ int4 tile[64];
+  copy_async(tile + TID, in + 4 * TID), commit_copies();
+  if (!BAD) wait_for_copies<0>();
+  __syncthreads();
+  out[TID] = tile[63 - TID].x;
+}
+TWINS(CASE, 64, copy_not_waited_for)
+
+BODY(copy_one_group_behind) {
+  __shared__ int4 stages[3][64];
+  for (int k = 0; k < 2; k++) copy_async(&stages[k][TID], in + 4 * TID), commit_copies();
+#pragma unroll 1
+  for (int k = 0; k < n; k++) {
+    wait_for_copies<BAD ? 2 : 1>();
+    __syncthreads();
+    copy_async(&stages[(k + 2) % 3][TID], in + 4 * TID), commit_copies();
+    out[TID] += stages[k % 3][63 - TID].x;
+  }
+  wait_for_copies<0>();
+}
+TWINS(CASE, 64, copy_one_group_behind)
+
+BODY(bulk_load_not_waited_for) {
+  __shared__ alignas(128) int tile[64];
+  MBARRIER(full, 1);
+  if (TID == 0) mb_arrive_tx(&full, 256), bulk_load(tile, in, 256, &full);
+  if (!BAD || TID < 32) mb_wait(&full, 0);
+  out[TID] = tile[TID];
+}
+TWINS(CASE, 64, bulk_load_not_waited_for)
+
+BODY(bulk_store_source_reused) {
+  __shared__ alignas(128) int tile[64];
+  for (int k = 0; k < 2; k++) {
+    tile[TID] = k + TID, fence_async();
+    __syncthreads();
+    if (TID == 0) bulk_store(out + 64 * k, tile, 256);
+    if (TID == 0 && (!BAD || k == 1)) wait_for_bulk_stores();
+    __syncthreads();
+  }
+}
+TWINS(CASE, 64, bulk_store_source_reused)
+
+BODY(bulk_store_unfenced) {
+  __shared__ alignas(128) int tile[64];
+  tile[TID] = TID;
+  if (!BAD) fence_async();
+  __syncthreads();
+  if (TID == 0) bulk_store(out, tile, 256), wait_for_bulk_stores();
+}
+TWINS(CASE, 64, bulk_store_unfenced)
+
+BODY(refill_unfenced) {
+  __shared__ alignas(128) int tile[64];
+  MBARRIER(full, 1);
+#pragma unroll 1
+  for (int k = 0; k < n; k++) {
+    if (TID == 0 && !BAD) fence_async();
+    if (TID == 0) mb_arrive_tx(&full, 256), bulk_load(tile, in, 256, &full);
+    mb_wait(&full, k % 2);
+    out[TID] += tile[TID];
+    __syncthreads();
+  }
+}
+TWINS(CASE, 64, refill_unfenced)
+
+// A warpgroup gives its stage back before it has waited for the MMA that reads it.
+BODY(stage_freed_under_mma) {
+  __shared__ alignas(1024) int tile[512];
+  MBARRIER(full, 1);
+  MBARRIER(empty, 128);
+  if (TID == 128) {
+    mb_arrive_tx(&full, 2048), bulk_load(tile, in, 2048, &full);
+    mb_wait(&empty, 0);
+    mb_arrive_tx(&full, 2048), bulk_load(tile, in, 2048, &full);
+    mb_wait(&full, 1);
+  } else if (TID < 128) {
+    uint64_t operand = shared(tile) / 16 | 8 << 16 | 16ull << 32;
+    int sums[2] = {};
+    mb_wait(&full, 0);
+    asm volatile(
+        "wgmma.fence.sync.aligned;"
+        "wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {%0, %1}, %2, %2, 0, 1, 1, 0, 0;"
+        "wgmma.commit_group.sync.aligned;"
+        : "+r"(sums[0]), "+r"(sums[1])
+        : "l"(operand)
+        : "memory");
+    if (BAD) mb_arrive(&empty);
+    asm volatile("wgmma.wait_group.sync.aligned 0;" : "+r"(sums[0]), "+r"(sums[1])::"memory");
+    if (!BAD) mb_arrive(&empty);
+    out[TID] = sums[0] + sums[1];
+  }
+}
+TWINS(CASE, 160, stage_freed_under_mma)
+
+DEV void wait_for_dependency() { ASM("griddepcontrol.wait;"); }
+
+BODY(load_before_dependency) {
+  ASM("prefetch.global.L2 [%0];", "l"(in));
+  if (!BAD) wait_for_dependency();
+  int value = *(const volatile int *)(in + TID);
+  if (BAD) wait_for_dependency();
+  out[TID] = value;
+}
+TWINS(CASE, 64, load_before_dependency)
+
+// These only look like races.
+
+CASE(128, stores_of_one_value) {
+  __shared__ volatile int scale, sums[4];
+  scale = in[0];
+  float sum = __int_as_float(in[TID]);
+  for (int step = 16; step > 0; step /= 2) sum += __shfl_xor_sync(~0u, sum, step);
+  sums[TID / 32] = __float_as_int(sum);
+  out[TID] = scale;
+  __syncthreads();
+  out[128 + TID] = sums[TID % 4];
+}
+
+CASE(64, scatter_by_data) {
+  __shared__ int sorted[64];
+  sorted[(in[TID] + TID) & 63] = TID;
+  __syncthreads();
+  out[TID] = sorted[TID];
+}
+
+CASE(64, arrays_sized_by_argument) {
+  __shared__ volatile int both[256];
+  both[TID] = in[TID];
+  both[n + TID] = in[64 + TID];
+  out[TID] = both[TID] + both[n + TID];
+}
+
+// In shared memory, this is a plain load and a CAS loop.
+CASE(128, float_sum_in_shared) {
+  __shared__ float sum;
+  if (TID == 0) sum = 0;
+  __syncthreads();
+  atomicAdd(&sum, __int_as_float(in[TID]));
+  __syncthreads();
+  out[TID] = __float_as_int(sum);
+}
+
+CASE(64, dependency_passed_on) {
+  if (TID == 0) wait_for_dependency();
+  __syncthreads();
+  out[TID] = *(const volatile int *)(in + TID);
+}
