@@ -4,7 +4,8 @@ use itertools::Itertools;
 use warplock_sass::{Argument, BlockShape, Launch, Rule};
 use warplock_toolchain::{Source, Target};
 
-use crate::{Fate, Fixture, fixture, generator, table::rows};
+use crate::generator::{Program, hangs, races};
+use crate::{Fate, Fixture, fixture, table::rows};
 
 /// A kernel that takes a buffer of zeros to read, one to write, and a count.
 #[derive(Debug)]
@@ -21,6 +22,15 @@ pub struct BarrierCase {
     pub fate: Option<Fate>,
     /// The rules that it breaks with that launch, and with none given. A generated case has no labels.
     pub rules: Option<[Vec<Rule>; 2]>,
+}
+
+/// What is known of a generated program that may race.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RaceLabel {
+    /// Whether one of its syncs was dropped or weakened. If not, it has no race.
+    pub has_slip: bool,
+    /// Whether `compute-sanitizer --tool racecheck` reported a hazard in it.
+    pub is_found_by_racecheck: bool,
 }
 
 /// A module, with the cases that are its kernels.
@@ -64,22 +74,47 @@ impl BarrierSuite {
     ///
     /// If a row of the table is malformed.
     pub fn generated() -> Self {
-        let case = |row: &str| {
+        let program = |row: &str| {
             let (seed, fate) = row.split_once('\t')?;
-            let generator::Program { code, grid, threads, n } =
-                generator::program(seed.parse().ok()?);
-            let (kernel, fate) = (format!("generated_{seed}"), Fate::parse(fate)?);
-            Some((code, BarrierCase { kernel, grid, threads, n, fate, rules: None }))
+            Some((hangs::program(seed.parse().ok()?), Fate::parse(fate)?))
         };
-        let all = rows(include_str!("../generated.tsv"));
-        let (code, cases): (String, _) = all
-            .map(|row| case(row).unwrap_or_else(|| panic!("bad row in generated.tsv: {row}")))
+        let programs = rows(include_str!("../generated.tsv"))
+            .map(|row| program(row).unwrap_or_else(|| panic!("bad row in generated.tsv: {row}")));
+        Self::of_programs("generated", programs)
+    }
+
+    /// The programs of `racy.tsv`, which all finish, and what is known of each. Building them needs nvcc.
+    ///
+    /// # Panics
+    ///
+    /// If a row of the table is malformed.
+    pub fn racy() -> (Self, Vec<RaceLabel>) {
+        let program = |row: &str| {
+            let (seed, racecheck) = row.split_once('\t')?;
+            let seed = seed.parse().ok()?;
+            let label = RaceLabel {
+                has_slip: races::has_slip(seed),
+                is_found_by_racecheck: racecheck == "race",
+            };
+            Some(((races::program(seed), Some(Fate::Finishes)), label))
+        };
+        let (programs, labels): (Vec<_>, _) = rows(include_str!("../racy.tsv"))
+            .map(|row| program(row).unwrap_or_else(|| panic!("bad row in racy.tsv: {row}")))
             .unzip();
+        (Self::of_programs("racy", programs), labels)
+    }
+
+    fn of_programs(
+        name: &str,
+        programs: impl IntoIterator<Item = (Program, Option<Fate>)>,
+    ) -> Self {
+        let case = |(Program { name, code, grid, threads, n }, fate)| {
+            (code, BarrierCase { kernel: name, grid, threads, n, fate, rules: None })
+        };
+        let (code, cases): (String, _) = programs.into_iter().map(case).unzip();
+        let code = format!("#include \"sync.cuh\"\n{code}");
         Self {
-            source: Source::cuda(
-                "generated",
-                fixture::with_headers("generated.cu", &format!("#include \"sync.cuh\"\n{code}")),
-            ),
+            source: Source::cuda(name, fixture::with_headers(&format!("{name}.cu"), &code)),
             cases,
         }
     }

@@ -12,7 +12,7 @@ mod generator;
 mod hung;
 mod table;
 
-pub use barriers::{BarrierCase, BarrierSuite};
+pub use barriers::{BarrierCase, BarrierSuite, RaceLabel};
 pub use fixture::Fixture;
 pub use hung::HungCase;
 pub use table::{Case, Expectation, Fate, Rescue};

@@ -151,3 +151,24 @@ fn generated_programs_from_nvcc_get_the_verdicts_that_their_fates_call_for() {
     });
     assert_none(&wrong.collect_vec());
 }
+
+/// With `--nocapture`, this prints the score.
+#[test]
+#[ignore = "needs g++, and fetches nvcc"]
+fn racy_programs_from_nvcc_get_every_race_that_racecheck_finds_and_sound_ones_none() {
+    let (BarrierSuite { source, cases }, labels) = BarrierSuite::racy();
+    Toolchain::new().unwrap().build(&source, BarrierSuite::target()).unwrap();
+    let reviews: Vec<_> =
+        cases.par_iter().map(|case| review(&source, BarrierSuite::target(), case, true)).collect();
+    let score = labels.iter().zip(&reviews).counts_by(|(label, review)| (label, rules(review)));
+    for ((label, rules), count) in score.into_iter().sorted() {
+        println!("{count:>4} {label:?} {rules:?}");
+    }
+
+    let wrong = labels.iter().zip(&reviews).filter(|(label, review)| {
+        let is_clean = review.kernels()[0].verdict() == Verdict::Clean;
+        label.is_found_by_racecheck && !rules(review).contains(&Rule::DataRace)
+            || !label.has_slip && !is_clean
+    });
+    assert_none(&wrong.map(|(label, review)| format!("{label:?} {review}")).collect_vec());
+}

@@ -101,7 +101,9 @@ impl Args {
 
     fn add_barrier_cases(&self, bundle: &Bundle) -> anyhow::Result<()> {
         let (toolchain, target) = (Toolchain::new()?, BarrierSuite::target());
-        let suites = BarrierSuite::known().into_iter().chain([BarrierSuite::generated()]);
+        let suites = BarrierSuite::known()
+            .into_iter()
+            .chain([BarrierSuite::generated(), BarrierSuite::racy().0]);
         let wanted = suites.filter(|suite| self.wants(suite.source.name())).collect_vec();
         Ok(wanted
             .par_iter()

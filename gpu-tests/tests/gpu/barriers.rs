@@ -1,8 +1,10 @@
 //! What `sass-cases/barriers.tsv` and `generated.tsv` say that their kernels do on a GPU.
 
+use std::time::Duration;
+
 use itertools::Itertools;
 use sass_cases::{BarrierCase, BarrierSuite, Fate};
-use warplock_gpu::{Gpu, Module};
+use warplock_gpu::{Gpu, Module, Outcome};
 use warplock_toolchain::Toolchain;
 
 use crate::{harness, watched};
@@ -17,6 +19,23 @@ fn each_known_case_does_as_the_table_says() {
 #[ignore = "needs a GPU"]
 fn each_generated_program_does_as_the_table_says() {
     confirm(&[BarrierSuite::generated()]);
+}
+
+/// Under `compute-sanitizer --tool racecheck`, this gives `racy.tsv`. That is too slow for a watched launch.
+#[test]
+#[ignore = "needs a GPU"]
+fn each_racy_program_finishes() {
+    let (gpu, (suite, _)) = (harness::gpu(), BarrierSuite::racy());
+    let cubin = Toolchain::new().unwrap().build(&suite.source, BarrierSuite::target()).unwrap();
+    let module = gpu.load(&cubin.read().unwrap()).unwrap();
+    let [input, output] = [(); 2].map(|()| gpu.zeroed::<u32>(BarrierSuite::WORDS).unwrap());
+    for case in &suite.cases {
+        let kernel = module.kernel(&case.kernel).unwrap();
+        let launch = kernel.launch(case.grid, case.threads).buffer(&input).buffer(&output);
+        // SAFETY: every case takes these arguments, and stays inside the buffers.
+        let outcome = unsafe { launch.value(case.n).deadline(Duration::from_secs(30)).watch() };
+        assert!(matches!(outcome, Ok(Outcome::Finished(_))), "{}", case.kernel);
+    }
 }
 
 #[test]
