@@ -4,7 +4,9 @@ mod barriers;
 mod breaks;
 mod containers;
 mod libraries;
+mod omissions;
 mod pipelines;
+mod production;
 mod speed;
 mod usage;
 
@@ -26,7 +28,7 @@ use self::{libraries::Library, usage::Usage};
 /// Measure `warplock check` on code that works: its false alarms, time and memory
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "This fetches 460 MB of NVIDIA's libraries into the cache, and 1.1 GB of wheels into target/corpus. It needs g++, Python with pip, and unzip."
+    after_help = "This fetches 460 MB of NVIDIA's libraries into the cache, and 3 GB of wheels into target/corpus. It needs g++, Python with pip, and unzip."
 )]
 pub(crate) struct Args {
     /// Only these [default: all]
@@ -53,6 +55,8 @@ enum Part {
     Barriers,
     /// The time and memory for a huge library, a folder and a wheel
     Containers,
+    /// The verdicts on samples of `PyTorch`, `cuBLASLt` and `vLLM`
+    Production,
 }
 
 #[derive(Deserialize)]
@@ -117,6 +121,9 @@ impl Args {
         }
         if wants(Part::Containers) {
             containers::measure(&warplock)?;
+        }
+        if wants(Part::Production) {
+            production::measure(&warplock, &toolchain)?;
         }
         Ok(ExitCode::SUCCESS)
     }
