@@ -126,10 +126,14 @@ fn libcus_cases_get_no_wrong_rule_from_a_debug_build_of_nvcc() {
 fn generated_programs_from_nvcc_get_the_verdicts_that_their_fates_call_for() {
     let BarrierSuite { source, cases } = BarrierSuite::generated();
     Toolchain::new().unwrap().build(&source, BarrierSuite::target()).unwrap();
-    let reviews: Vec<_> = cases
-        .par_iter()
-        .map(|case| (case, review(&source, BarrierSuite::target(), case, true)))
-        .collect();
+    let without_races = |case| {
+        // The exchanges of a program share their data, with no thought for races.
+        let mut review = review(&source, BarrierSuite::target(), case, true);
+        review.allow(Rule::DataRace, None);
+        review.allow(Rule::MissingProxyFence, None);
+        (case, review)
+    };
+    let reviews: Vec<_> = cases.par_iter().map(without_races).collect();
     let score = reviews
         .iter()
         .counts_by(|(case, review)| format!("{:?}: {}", case.fate, review.kernels()[0].verdict()));
@@ -170,5 +174,7 @@ fn racy_programs_from_nvcc_get_every_race_that_racecheck_finds_and_sound_ones_no
         label.is_found_by_racecheck && !rules(review).contains(&Rule::DataRace)
             || !label.has_slip && !is_clean
     });
-    assert_none(&wrong.map(|(label, review)| format!("{label:?} {review}")).collect_vec());
+    let wrong =
+        wrong.map(|(label, review)| format!("{} {label:?}\n{review}", review.kernels()[0].name()));
+    assert_none(&wrong.collect_vec());
 }

@@ -21,7 +21,7 @@ fn each_generated_program_does_as_the_table_says() {
     confirm(&[BarrierSuite::generated()]);
 }
 
-/// Under `compute-sanitizer --tool racecheck`, this gives `racy.tsv`. That is too slow for a watched launch.
+/// `racy.tsv` is from a run of this under racecheck, which needs a long deadline.
 #[test]
 #[ignore = "needs a GPU"]
 fn each_racy_program_finishes() {

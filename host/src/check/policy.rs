@@ -78,9 +78,9 @@ impl Policy {
                 );
             }
             if let Some(rule) = rule {
-                reviews.iter_mut().for_each(|review| {
-                    review.allow_for_parameter(*rule, kernel.as_deref(), *parameter)
-                });
+                for review in &mut *reviews {
+                    review.allow_for_parameter(*rule, kernel.as_deref(), *parameter);
+                }
             }
         }
     }

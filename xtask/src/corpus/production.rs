@@ -9,7 +9,7 @@ use fs_err as fs;
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use warplock_toolchain::{Cubin, Toolchain, Wanted};
+use warplock_toolchain::{Cubin, Embedded, Toolchain, Wanted};
 use xshell::{Shell, cmd};
 
 use super::{Kernel, Report, omissions, pipelines::wheel, tally};
@@ -99,7 +99,7 @@ fn draw(
     let code = code.filter_map(|library| toolchain.extract(&library, wanted).ok()).collect_vec();
 
     let mut population: Vec<(String, u32, &Cubin)> = Vec::new();
-    for cubin in code.iter().flat_map(|library| library.cubins()) {
+    for cubin in code.iter().flat_map(Embedded::cubins) {
         let index = cubin.index()?;
         if [90, 100].contains(&index.architecture) {
             let kernels = index.kernels.into_iter();

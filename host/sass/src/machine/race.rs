@@ -10,6 +10,8 @@ pub(super) struct Race {
     pub location: Location,
     pub lack: Lack,
     pub doubt: Option<Doubt>,
+    /// Whether loaded data plays a part in either address.
+    pub is_picked_by_data: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -13,7 +13,7 @@ use crate::attributes::KernelAttributes;
 use crate::facts::flow::{BlockId, Dependence};
 use crate::facts::lanes::Lanes;
 use crate::facts::program::Program;
-use crate::facts::values::{EventId, EventKind, Op, Space};
+use crate::facts::values::{Access, EventId, EventKind, Op, Space};
 use crate::facts::waits::Wait;
 use crate::facts::words::{self, Word};
 use crate::language::Language;
@@ -163,7 +163,7 @@ impl<'a> Setup<'a> {
         );
         let talks_to_system = program.events().any(|(id, event)| {
             let is_ordering = matches!(event.kind, EventKind::Fence(_))
-                || event.access().is_some_and(|it| it.is_atomic());
+                || event.access().is_some_and(Access::is_atomic);
             is_ordering && program.is_for_system(id)
         });
         Self {

@@ -158,7 +158,7 @@ impl EventKind {
     pub(crate) fn footprint(&self) -> Vec<Value> {
         match self {
             Self::Access(access) => vec![access.address],
-            Self::Mbarrier(mbarrier) => mbarrier.tracks.map_or(Vec::new(), |it| it.operands()),
+            Self::Mbarrier(mbarrier) => mbarrier.tracks.map_or(Vec::new(), Tracked::operands),
             _ => self.operands(),
         }
     }

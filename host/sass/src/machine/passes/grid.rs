@@ -4,11 +4,11 @@ use itertools::Itertools;
 
 use super::hangs::Working;
 use crate::facts::values::{EventId, Op, Space};
-use crate::limits;
 use crate::machine::gate::Criteria;
 use crate::machine::launch::volume;
 use crate::machine::search::{self, Survey};
 use crate::machine::{Deadlock, Outcome, Pass, Schedule, Setup, Shape, Subject};
+use crate::{Finding, limits};
 
 /// Two warps show what one warp leaves undone for the others.
 const GUESSED_THREADS: u32 = 64;
@@ -84,7 +84,7 @@ fn shapes(subject: &Subject<'_>, working: Option<&Working>) -> Vec<Shape> {
     axes.into_iter().map(row).collect()
 }
 
-fn findings(setup: &Setup<'_>, survey: &Survey) -> Vec<crate::Finding> {
+fn findings(setup: &Setup<'_>, survey: &Survey) -> Vec<Finding> {
     let reporter = setup.subject.reporter();
     let stall = survey.stall.clone().and_then(|(stall, evidence)| {
         let is_certain = evidence.schedule == Schedule::Even
@@ -94,5 +94,5 @@ fn findings(setup: &Setup<'_>, survey: &Survey) -> Vec<crate::Finding> {
             .or_else(|| reporter.deadlock(&Deadlock { stall, evidence, is_certain }))
     });
     let races = survey.sightings.races.iter().filter_map(|it| reporter.hand_off(it));
-    stall.into_iter().chain(races.unique_by(|finding| finding.rule())).collect()
+    stall.into_iter().chain(races.unique_by(Finding::rule)).collect()
 }

@@ -35,7 +35,7 @@ impl Reporter<'_> {
             self.action(second, shape),
             if first.is_asynchronous { "while the first" } else { "and" },
         );
-        let remedy = match self.wait_for(first) {
+        let remedy = match self.wait_for(first).filter(|_| race.lack == Lack::Sync) {
             Some(wait) => format!(
                 "{wait} before the second access; if that is in another warp, sync the two after the wait"
             ),

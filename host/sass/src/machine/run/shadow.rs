@@ -1,8 +1,10 @@
-//! A memory that remembers who used it, to find races. It follows FastTrack (Flanagan and Freund, PLDI 2009).
+//! A memory that remembers who used it, to find races. It follows Flanagan and Freund (PLDI 2009).
 //!
 //! Each word keeps its last write and the reads since then, each with its [epoch](Epoch). A new access races with one of
 //! those if they share a byte, one of them writes, and the new one's clock does not know the old one's epoch. Where it
 //! must approximate, it errs towards silence: a warp's lanes share a clock, and an agent's later read replaces its earlier.
+
+use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -53,6 +55,8 @@ pub(super) struct Viewpoint<'a> {
     pub clock: &'a Clock,
     /// For each lane of its warp, the warp's tick when that lane last took part in a sync.
     pub lanes_synced: &'a [u32; 32],
+    /// The ticks of the warp's `cp.async` that it has waited for since then. Each lane has seen only its own.
+    pub unshared_copies: &'a Range<u32>,
 }
 
 #[derive(Debug, Default)]
@@ -68,6 +72,12 @@ pub(super) struct Shadow {
     pages: FxHashMap<Location, Box<Page>>,
     known: FxHashSet<([EventId; 2], Lack, Option<Doubt>)>,
     pub races: Vec<Race>,
+}
+
+impl Touch {
+    fn is_asynchronous(&self) -> bool {
+        self.epoch.agent != u32::from(self.warp)
+    }
 }
 
 impl Shadow {
@@ -168,10 +178,22 @@ fn store_alike(a: &Touch, b: &Touch) -> bool {
 impl Viewpoint<'_> {
     fn lack(self, space: Space, old: &Touch, new: &Touch) -> Option<Lack> {
         let knows = |order| self.clock.knows(order, old.epoch);
-        if old.epoch.agent == new.epoch.agent {
+        if old.is_asynchronous()
+            && old.lanes != 0
+            && old.warp == new.warp
+            && !new.is_asynchronous()
+            && new.lanes & !old.lanes != 0
+            && self.unshared_copies.contains(&old.epoch.tick)
+        {
+            return Some(Lack::LaneSync);
+        }
+        let is_lanes_copy =
+            new.is_asynchronous() && new.lanes != 0 && old.epoch.agent == u32::from(new.warp);
+        if old.epoch.agent == new.epoch.agent || is_lanes_copy {
             let lanes = old.lanes | new.lanes;
             let are_apart = old.lanes != 0
                 && new.lanes != 0
+                && !old.is_asynchronous()
                 && !lanes.is_power_of_two()
                 // Each of these lanes has stored that value itself.
                 && !(old.writes && !new.writes && new.lanes & !old.lanes == 0)
@@ -205,18 +227,22 @@ fn race(location: Location, old: &Touch, new: &Touch, lack: Lack) -> Race {
             event: touch.event,
             rounds: 0,
             writes: touch.writes,
-            is_asynchronous: touch.epoch.agent != u32::from(touch.warp),
+            is_asynchronous: touch.is_asynchronous(),
         }
     };
-    let is_store =
-        |touch: &Touch| touch.writes && touch.lanes != 0 && touch.strength != Strength::Atomic;
+    let is_store = |touch: &Touch| {
+        touch.writes
+            && touch.lanes != 0
+            && !touch.is_asynchronous()
+            && touch.strength != Strength::Atomic
+    };
     let values_are_unknown =
         is_store(old) && is_store(new) && (old.value.is_none() || new.value.is_none());
     // A scatter's indices are meant to differ, though made-up data need not give such.
-    let is_scatter = old.address.taint.max(new.address.taint) >= Taint::Data;
-    let picked_both = (is_scatter && is_store(old) && is_store(new)).then_some(Doubt::Data);
+    let is_picked_by_data = old.address.taint.max(new.address.taint) >= Taint::Data;
+    let picked_both = (is_picked_by_data && is_store(old) && is_store(new)).then_some(Doubt::Data);
     let doubt = picked_both
         .or(old.address.doubt(new.address))
         .or(values_are_unknown.then_some(Doubt::Values));
-    Race { sides: [side(old, new), side(new, old)], location, lack, doubt }
+    Race { sides: [side(old, new), side(new, old)], location, lack, doubt, is_picked_by_data }
 }

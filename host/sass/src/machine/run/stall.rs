@@ -8,6 +8,7 @@ use super::warp::{Group, Read, State};
 use super::{Ending, Run};
 use crate::facts::flow::BlockId;
 use crate::facts::values::{EventId, EventKind, Operation};
+use crate::facts::waits::Wait;
 use crate::facts::words;
 use crate::machine::Schedule;
 use crate::machine::fault::{Awaited, MisuseKind, Phase, Stall, Waiters};
@@ -139,7 +140,7 @@ impl Run<'_> {
         if !matches!(self.setup.slice.program.event(read.event).kind, EventKind::Mbarrier(_)) {
             let value = self.memory.written(read.location).unwrap_or_default().number;
             let writers = self.memory.writers.get(&read.location);
-            let is_lock = self.setup.subject.wait_at(read.event).is_some_and(|wait| wait.takes());
+            let is_lock = self.setup.subject.wait_at(read.event).is_some_and(Wait::takes);
             let is_uneven = self.world.scenario.schedule != Schedule::Even;
             let withdrawal =
                 writers.filter(|it| !is_lock && (is_uneven || it.was_reset)).map(|it| it.last);

@@ -74,7 +74,12 @@ impl Run<'_> {
             None => {}
         }
         let rank = self.rank(active.warp);
-        for (address, size) in self.ranges(active, transfer) {
+        let ranges = self.ranges(active, transfer);
+        let is_by_lane = transfer.queue == Some(Queue::Copies)
+            && ranges.len() == active.lanes.count_ones() as usize;
+        let mut lanes = each_lane(if is_by_lane { active.lanes } else { 0 });
+        for (address, size) in ranges {
+            touch.lanes = lanes.next().map_or(0, |lane| 1 << lane);
             let location = match transfer.space {
                 Space::Global => Location::Global(address.number & !3),
                 Space::Tensor => Location::Tensor { rank: rank as u32, address: address.number },
@@ -141,7 +146,13 @@ impl Run<'_> {
                 let done = groups.and_then(|it| it.commits.iter().rev().nth(pending as usize));
                 if let Some(&tick) = done {
                     let agent = self.queue_agent(active.warp, queue);
-                    self.warps[active.warp].clock.learn(Epoch { agent, tick });
+                    let own = &mut self.warps[active.warp];
+                    if queue == Queue::Copies && tick > own.clock.ticks(agent as usize) {
+                        let first = own.unshared_copies.clone().next();
+                        own.unshared_copies =
+                            first.unwrap_or(own.clock.ticks(agent as usize) + 1)..tick + 1;
+                    }
+                    own.clock.learn(Epoch { agent, tick });
                 }
             }
             Ordering::ProxyFence => self.warps[active.warp].clock.fence_proxy(),
@@ -230,7 +241,8 @@ impl Run<'_> {
         for tile in tiles {
             let share = if is_even { bytes / tiles.len() as u32 } else { 0 };
             let size = share.clamp(LEAST_TILE_BYTES, limits::COPY_BYTES);
-            let viewpoint = Viewpoint { clock: &tile.clock, lanes_synced: &[0; 32] };
+            let viewpoint =
+                Viewpoint { clock: &tile.clock, lanes_synced: &[0; 32], unshared_copies: &(0..0) };
             self.world.steps += u64::from(size) / 8;
             self.shadow.touch(viewpoint, (tile.destination, 0, size), tile.touch, &[]);
         }

@@ -1,5 +1,7 @@
 //! A warp, and the groups of its lanes that stand at one place.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::memory::Location;
@@ -41,6 +43,8 @@ pub(super) struct Warp {
     pub has_steered_round: bool,
     /// For each lane, the warp's tick when that lane last took part in a sync.
     pub lanes_synced: [u32; 32],
+    /// The ticks of the `cp.async` that it has waited for since its lanes last synced.
+    pub unshared_copies: Range<u32>,
     pub queues: FxHashMap<Queue, Groups>,
 }
 
@@ -125,6 +129,7 @@ impl Warp {
             last_progress: 0,
             has_steered_round: false,
             lanes_synced: [0; 32],
+            unshared_copies: 0..0,
             queues: FxHashMap::default(),
         }
     }

@@ -79,7 +79,11 @@ impl Run<'_> {
         let is_unknown = bytes.0.space() == Space::Global && !self.trace.foreign_waits.is_empty();
         if !is_unknown && !self.is_reserved(bytes.0) {
             let warp = &self.warps[usize::from(touch.warp)];
-            let viewpoint = Viewpoint { clock: &warp.clock, lanes_synced: &warp.lanes_synced };
+            let viewpoint = Viewpoint {
+                clock: &warp.clock,
+                lanes_synced: &warp.lanes_synced,
+                unshared_copies: &warp.unshared_copies,
+            };
             self.world.steps += 1 + u64::from(bytes.2) / 8;
             self.shadow.touch(viewpoint, bytes, touch, values);
         }
@@ -151,6 +155,7 @@ impl Run<'_> {
             let own = &mut self.warps[warp];
             let tick = own.clock.ticks(warp);
             each_lane(lanes | !own.live).for_each(|lane| own.lanes_synced[lane] = tick);
+            own.unshared_copies.start = own.unshared_copies.end;
         }
     }
 }

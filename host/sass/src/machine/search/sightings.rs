@@ -148,9 +148,11 @@ impl Sightings {
             }
         }
         self.alibis.extend(Alibi::of(record));
-        // The host derives a structure's fields from each other, so a race for some made-up ones proves nothing.
+        // A race for some made-up values proves nothing if those are fields, which the host derives from each other, or
+        // if they let data pick an index that is out of range.
         let is_cleared = |it: &mut Sighting| {
             (has_fields(setup, &it.evidence)
+                || it.race.is_picked_by_data
                 || it.evidence.shape.is_grid_guessed
                     && it.race.lack == Lack::Sync
                     && it.early_signal.is_none())
