@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use super::awaited::{Blocker, PolledValue, ThreadState};
 use super::thread::Time;
 use crate::facts::program::Program;
+use crate::isa::Register;
 
 /// What has happened to a launch between two dumps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,8 +54,13 @@ fn has_moved<'a>(
     // A spin changes its own counters and clock readings. It is a later run of the same loop only if a value
     // from before the loop has changed, such as the counter of an outer loop.
     let [mut old, mut new] = [before, now].map(|it| it.thread.values(program, Time::Now));
+    // Predicates are left out: the loop that retries `setmaxnreg` overwrites one, and the values follow only its first round.
+    let held = position
+        .registers
+        .iter()
+        .filter(|(_, (register, _))| !Register::holds_predicate(register.index()));
     let mut invariants =
-        position.registers.keys().filter(|&&it| program.graph()[it].defined_in < header);
+        held.map(|(value, _)| value).filter(|&&it| program.graph()[it].defined_in < header);
     invariants.any(|&value| differ(old.of(value), new.of(value)))
         || differ(polled_value(before), polled_value(now))
 }

@@ -129,7 +129,7 @@ impl<'a> Subject<'a> {
 
     /// The wait that a read polls for.
     pub(super) fn wait_at(&self, read: EventId) -> Option<&'a Wait> {
-        let word = Word::of(self.program, self.program.access(read)).key();
+        let word = Word::of(self.program, self.program.event(read).access()?).key();
         let block = self.program.block_of(read);
         let mut waits = self.waits.iter().filter(|wait| wait.poll.word.key() == word);
         waits.find(|wait| wait.losers().contains(&block))

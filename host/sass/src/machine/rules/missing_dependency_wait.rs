@@ -77,7 +77,7 @@ impl Reporter<'_> {
     fn parameter_of(&self, id: EventId) -> Option<usize> {
         let address = match &self.program.event(id).kind {
             EventKind::Transfer(transfer) => transfer.address,
-            _ => self.program.access(id).address,
+            _ => self.program.event(id).access()?.address,
         };
         let mut bases = words::bases(self.program, [address]).into_iter();
         bases.find_map(|base| match self.program.graph()[base].op {
