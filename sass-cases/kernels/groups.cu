@@ -206,7 +206,8 @@ TWINS(told_ticket) {
   if (leads()) __threadfence(), atomicAdd(w, 1);
 }
 
-// No two lanes of a warp share a word, but blocks do. Two warps that win parts of the same words block each other.
+// No two lanes of a warp share a word, but blocks do. Two warps that win parts of the same words block each
+// other.
 KERNEL(word_for_each_lane) {
   int mine = global_id() % 128;
   locked_add(w + mine, out + mine);
