@@ -101,10 +101,18 @@ impl Analysis {
         self.undecided()?.instruction
     }
 
-    /// A kernel that hangs on a lock is not expected to get through its barriers.
+    /// A kernel that hangs on a lock is not expected to get through its barriers, nor one that may hang at a barrier
+    /// through that one.
     fn undecided(&self) -> Option<&Undecided> {
-        let has_error = self.findings.iter().any(|finding| finding.level() == Level::Error);
-        self.undecided.as_ref().or(self.undecided_barrier.as_ref().filter(|_| !has_error))
+        let is_explained = |open: &Undecided| {
+            self.findings.iter().any(|finding| {
+                let is_there = |label: &Label| Some(label.instruction()) == open.instruction;
+                finding.level() == Level::Error
+                    || finding.rule() == Rule::ConditionalDeadlock
+                        && finding.labels().iter().any(is_there)
+            })
+        };
+        self.undecided.as_ref().or(self.undecided_barrier.as_ref().filter(|it| !is_explained(it)))
     }
 
     /// What the verdict takes to be so, though the code does not show it.
