@@ -100,7 +100,7 @@ fn a_hang_after_a_loop_of_any_length_is_certain() {
         "MOV R7, RZ; a: BAR.SYNC 0x1, 0x20; IADD3 R7, R7, 0x8, RZ; ISETP.LT.U32.AND P0, PT, R7, R6, PT; @P0 BRA ->a;
          BAR.SYNC 0x2, 0x40; EXIT",
     );
-    assert_eq!(analysis.verdict(), Verdict::Unknown);
+    assert_eq!(analysis.verdict(), Verdict::Error);
 }
 
 /// A barrier for more threads than come to it.
@@ -144,5 +144,5 @@ fn a_stalled_wait_whose_address_is_on_the_stack_is_undecided() {
         "LDC R1, c[0x0][0x28]; LEA R4, R9, R1, 0x2; STL [R4], RZ; STS [RZ], RZ; BAR.SYNC 0x0;
          a: LDL R8, [R4]; LDS R7, [R8]; ISETP.EQ.AND P0, PT, R7, RZ, PT; YIELD; @P0 BRA ->a; STS [0x4], R7; BAR.SYNC 0x1, 0x20; EXIT",
     );
-    assert_eq!(analysis.verdict(), Verdict::Error);
+    assert_eq!(analysis.verdict(), Verdict::Unknown);
 }
