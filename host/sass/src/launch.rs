@@ -1,6 +1,7 @@
 //! How a kernel is launched, as far as the caller knows.
 
 use crate::Attributes;
+use crate::attributes::Parameter;
 
 /// The grid, the cluster and the arguments. The checker makes up what is left out, and a hang that needs
 /// made-up values is only a `conditional-deadlock`.
@@ -18,7 +19,10 @@ pub struct Launch {
 impl Launch {
     /// Why the kernel `symbol` cannot take these arguments, if its attributes show that.
     pub fn misfit(&self, attributes: &Attributes, symbol: &str) -> Option<String> {
-        let parameters = &attributes.of(symbol)?.parameters;
+        self.misfit_to(&attributes.of(symbol)?.parameters)
+    }
+
+    pub(crate) fn misfit_to(&self, parameters: &[Parameter]) -> Option<String> {
         if self.arguments.len() > parameters.len() {
             let (taken, given) = (parameters.len(), self.arguments.len());
             return Some(format!("takes {taken} arguments, and {given} were given"));

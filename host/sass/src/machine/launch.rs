@@ -214,6 +214,10 @@ impl<'a> Arguments<'a> {
         let start = first_parameter(program.kernel.architecture);
         let given = &launch.arguments;
         let parameters = attributes.map_or_else(|| lay_out(given), |it| it.parameters.clone());
+        if let Some(reason) = launch.misfit_to(&parameters) {
+            let remedy = "give one --arg for each parameter, and --kernel";
+            return Err(Undecided::everywhere(format!("it {reason}: {remedy}")));
+        }
         let temporaries = attributes.iter().flat_map(|it| it.temporaries.iter());
         let temporaries = temporaries.map(|(name, bytes)| {
             (symbol_address(scramble(format!("32@lo({name})").as_str())), &bytes[..])
@@ -228,19 +232,12 @@ impl<'a> Arguments<'a> {
             temporaries: temporaries.collect(),
         };
         for (index, argument) in given.iter().enumerate() {
-            arguments.pass(index, argument).map_err(|reason| {
-                Undecided::everywhere(format!(
-                    "{reason}: give one --arg for each parameter, and --kernel"
-                ))
-            })?;
+            arguments.pass(arguments.parameters[index], argument);
         }
         Ok(arguments)
     }
 
-    fn pass(&mut self, index: usize, argument: &'a Argument) -> Result<(), String> {
-        let count = self.parameters.len();
-        let too_many = || format!("more arguments were given than the {count} that it takes");
-        let &Parameter { offset, size } = self.parameters.get(index).ok_or_else(too_many)?;
+    fn pass(&mut self, Parameter { offset, size }: Parameter, argument: &'a Argument) {
         let bytes = match argument {
             Argument::Value(bytes) => bytes.clone(),
             Argument::Buffer { bytes, len } => {
@@ -253,16 +250,9 @@ impl<'a> Arguments<'a> {
                 slice[..if size == 16 { 16 } else { 8 }].to_vec()
             }
         };
-        if bytes.len() != size as usize {
-            let (position, given) = (index + 1, bytes.len());
-            return Err(format!(
-                "argument {position} has {given} bytes, but the kernel takes {size} there"
-            ));
-        }
         for (at, byte) in (offset..).zip(bytes) {
             *self.given.entry(at & !3).or_default() |= u32::from(byte) << (at % 4 * 8);
         }
-        Ok(())
     }
 
     /// The word at an offset, unless it is to be made up. A made-up pointer has no high word.

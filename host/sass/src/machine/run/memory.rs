@@ -185,7 +185,7 @@ impl Run<'_> {
                 self.store(active.warp, location.word(part), address, access.size, word);
             }
             if self.memory.changes != changes {
-                self.note_writer(active.warp, id, location);
+                self.note_writer(active.warp, id, access, location);
             }
             if let Some(clock) = &release {
                 // A poll may read one half of a wide word.

@@ -3,7 +3,7 @@
 use super::memory::Location;
 use super::warp::{Read, State};
 use super::{Ending, Run};
-use crate::facts::values::{Action, EventId, Scope, Sources};
+use crate::facts::values::{Access, Action, EventId, Scope, Sources};
 use crate::machine::Pass;
 
 /// The writes that have changed a word.
@@ -21,10 +21,15 @@ pub(super) struct Writers {
 }
 
 impl Run<'_> {
-    pub(super) fn note_writer(&mut self, warp: usize, write: EventId, location: Location) {
+    pub(super) fn note_writer(
+        &mut self,
+        warp: usize,
+        write: EventId,
+        access: &Access,
+        location: Location,
+    ) {
         if self.setup.pass == Pass::Grid && matches!(location, Location::Global(_)) {
             let (program, block) = (self.setup.slice.program, self.rank(warp));
-            let access = program.access(write);
             let writers = self.memory.writers.entry(location).or_default();
             writers.last = write;
             writers.was_reset = writers.blocks != 0

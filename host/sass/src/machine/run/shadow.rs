@@ -168,7 +168,6 @@ fn conflict(old: &Touch, new: &Touch) -> bool {
     (old.writes || new.writes)
         && old.bytes & new.bytes != 0
         && [old.strength, new.strength] != [Strength::Atomic; 2]
-        && !store_alike(old, new)
 }
 
 fn store_alike(a: &Touch, b: &Touch) -> bool {
@@ -178,27 +177,13 @@ fn store_alike(a: &Touch, b: &Touch) -> bool {
 impl Viewpoint<'_> {
     fn lack(self, space: Space, old: &Touch, new: &Touch) -> Option<Lack> {
         let knows = |order| self.clock.knows(order, old.epoch);
-        if old.is_asynchronous()
-            && old.lanes != 0
-            && old.warp == new.warp
-            && !new.is_asynchronous()
-            && new.lanes & !old.lanes != 0
-            && self.unshared_copies.contains(&old.epoch.tick)
-        {
+        if self.is_another_lanes_copy(old, new) {
             return Some(Lack::LaneSync);
         }
         let is_lanes_copy =
             new.is_asynchronous() && new.lanes != 0 && old.epoch.agent == u32::from(new.warp);
         if old.epoch.agent == new.epoch.agent || is_lanes_copy {
-            let lanes = old.lanes | new.lanes;
-            let are_apart = old.lanes != 0
-                && new.lanes != 0
-                && !old.is_asynchronous()
-                && !lanes.is_power_of_two()
-                // Each of these lanes has stored that value itself.
-                && !(old.writes && !new.writes && new.lanes & !old.lanes == 0)
-                && each_lane(lanes).any(|lane| self.lanes_synced[lane] < old.epoch.tick);
-            return are_apart.then_some(Lack::LaneSync);
+            return self.are_lanes_apart(old, new).then_some(Lack::LaneSync);
         }
         let is_from_afar = space == Space::Global && old.block != new.block;
         let crosses_proxies = space == Space::Shared
@@ -213,6 +198,28 @@ impl Viewpoint<'_> {
         } else {
             (crosses_proxies && !knows(Order::Proxied)).then_some(Lack::ProxyFence)
         }
+    }
+
+    /// Whether `old` is a `cp.async` that the warp has waited for, and not yet shared with the lanes of `new`.
+    fn is_another_lanes_copy(self, old: &Touch, new: &Touch) -> bool {
+        old.is_asynchronous()
+            && old.lanes != 0
+            && old.warp == new.warp
+            && !new.is_asynchronous()
+            && new.lanes & !old.lanes != 0
+            && self.unshared_copies.contains(&old.epoch.tick)
+    }
+
+    /// Whether two accesses of one warp are by lanes that have not synced in between.
+    fn are_lanes_apart(self, old: &Touch, new: &Touch) -> bool {
+        let lanes = old.lanes | new.lanes;
+        old.lanes != 0
+            && new.lanes != 0
+            && !old.is_asynchronous()
+            && !lanes.is_power_of_two()
+            // Each of these lanes has stored that value itself.
+            && !(old.writes && !new.writes && new.lanes & !old.lanes == 0)
+            && each_lane(lanes).any(|lane| self.lanes_synced[lane] < old.epoch.tick)
     }
 }
 
