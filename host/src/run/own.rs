@@ -5,7 +5,7 @@ use std::{process::ExitCode, time::Duration};
 use anstream::{print, println};
 use anyhow::{Context, ensure};
 use warplock_review::{Input, report};
-use warplock_sass::{Level, Rule};
+use warplock_sass::{Level, Rule, Verdict};
 use warplock_toolchain::Target;
 
 use super::{
@@ -92,8 +92,8 @@ impl Options {
         // A race gives wrong data, which is worth seeing, and harms nothing else.
         let is_race = |rule| matches!(rule, Rule::DataRace | Rule::MissingProxyFence);
         let mut findings = checked.kernel().findings().iter();
-        let has_error = findings.any(|it| it.level() == Level::Error && !is_race(it.rule()));
-        let report = (self.force || !has_error)
+        let may_do_harm = findings.any(|it| it.level() == Level::Error && !is_race(it.rule()));
+        let report = (self.force || !may_do_harm)
             .then(|| Sandbox::default().run(checked.cubin()?, &job))
             .transpose()?;
         let observed = match &report {
@@ -102,6 +102,7 @@ impl Options {
                 .detail("it has an error; --force launches it anyway"),
         };
 
+        let has_error = checked.kernel().verdict() == Verdict::Error;
         let is_well = !has_error && observed.behaviour == Behaviour::Finished;
         let expected = checked.prediction().unwrap_or(Behaviour::Finished);
         let printed = report.as_ref().map(|report| report.printed.clone()).unwrap_or_default();
