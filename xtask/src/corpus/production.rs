@@ -21,9 +21,9 @@ const PROJECTS: [(&str, &str, &str); 3] = [
     ("vllm", "0.11.0", "vllm/*.abi3.so"),
 ];
 const SEED: u64 = 1;
-/// How many kernels each project gives to the sample that is scored, and then to the one that is tuned on.
+/// How many kernels each project gives to the sample that is tuned on, and then to the one that is scored.
+const TUNED_ON: usize = 150;
 const SCORED: usize = 50;
-const TUNED_ON: usize = 100;
 /// A kernel synchronises if it has one of these.
 const SYNCS: [&str; 4] = [" BAR.", " SYNCS.", " MEMBAR.", " UCGABAR_"];
 
@@ -118,7 +118,7 @@ fn draw(
             let copy = folder.join(format!("{project}{}.cubin", drawn.len()));
             fs::copy(cubin.path(), &copy)?;
             fs::write(copy.with_extension("sass"), listing)?;
-            let is_scored = drawn.len() < SCORED;
+            let is_scored = drawn.len() >= TUNED_ON;
             drawn.push(Drawn { project: project.to_owned(), cubin: copy, symbol, is_scored });
         }
         if drawn.len() == SCORED + TUNED_ON {

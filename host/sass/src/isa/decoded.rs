@@ -1,6 +1,6 @@
 //! An instruction's operands, divided into those that it writes and those that it reads.
 
-use super::{Class, Kind, Operand};
+use super::{Class, Kind, Operand, Register};
 use crate::Instruction;
 
 #[derive(Clone, Debug)]
@@ -56,6 +56,28 @@ impl<'a> Decoded<'a> {
     /// A source by position. One that is left out is zero.
     pub(crate) fn source(&self, position: usize) -> &Operand<'a> {
         self.sources().get(position).unwrap_or(&Operand::ZERO)
+    }
+
+    /// The registers and predicates that it is sure to write.
+    pub(crate) fn written(&self) -> impl Iterator<Item = Register> {
+        let width = self.result_width();
+        self.results().iter().flat_map(move |result| result.registers(width))
+    }
+
+    /// The registers and predicates that it may read. An operand names only the first of a wide value's.
+    pub(crate) fn read(&self) -> impl Iterator<Item = Register> {
+        let width = |position: usize| match self.mnemonic {
+            name if name.ends_with("GMMA") => 256,
+            "DMMA" => 16,
+            name if name.ends_with("MMA") && position == 1 && !self.has("SP") => 2,
+            name if name.ends_with("MMA") || name == "STSM" => 4,
+            _ if matches!(self.class, Class::External | Class::Unknown | Class::Call) => 128,
+            name if name.starts_with('D') || self.is_64_bit() => self.result_width().max(2),
+            _ if self.has("WIDE") && position < 2 => 1,
+            _ => self.result_width(),
+        };
+        let operands = self.sources().iter().chain(&self.guard).enumerate();
+        operands.flat_map(move |(position, operand)| operand.registers(width(position)))
     }
 
     /// The bytes that an access moves.

@@ -157,6 +157,22 @@ impl<'a> Operand<'a> {
         matches!(self.kind, Kind::Predicate(_) | Kind::True)
     }
 
+    /// Its predicate, the low words of its address, or `width` registers from its own on.
+    pub(crate) fn registers(&self, width: u16) -> impl Iterator<Item = Register> + use<> {
+        let spans = match self.kind {
+            Kind::Register(first) => [Some((first, width)), None],
+            Kind::Predicate(predicate) => [Some((predicate, 1)), None],
+            Kind::Memory(address) | Kind::Constant { address, .. } => {
+                [address.base, address.uniform].map(|it| Some((it?, 1)))
+            }
+            _ => [None; 2],
+        };
+        spans
+            .into_iter()
+            .flatten()
+            .flat_map(|(first, width)| (0..width).map(move |it| first.part(it)))
+    }
+
     pub(crate) fn is_register(&self) -> bool {
         matches!(self.kind, Kind::Register(_) | Kind::Zero)
     }

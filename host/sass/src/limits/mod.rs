@@ -43,14 +43,22 @@ pub(crate) const MACHINE_STEPS: u64 = 40_000_000;
 /// Those after the first run that finishes, for a kernel with only warp syncs, flags and whole-block barriers:
 /// once it has passed them all, and until then.
 pub(crate) const PLAIN_STEPS: (u64, u64) = (300_000, 1_200_000);
-/// The searches for races and in a grid get as many, and enough to repeat their longest run so many times.
-pub(crate) const RERUNS: u64 = 3;
+/// The steps that the searches for races and in a grid may take without covering more: with no race in sight, and with one.
+pub(crate) const IDLE_STEPS: (u64, u64) = (100_000, 300_000);
+/// They also get enough to repeat their longest run so many times.
+pub(crate) const RERUNS: u64 = 2;
 /// The steps of all the runs that look for races, and of all those of a grid.
 pub(crate) const RACE_STEPS: u64 = 12_000_000;
 /// The guessed shapes that are searched for races.
 pub(crate) const RACE_SHAPES: usize = 4;
 /// The races that are reported for one kernel.
 pub(crate) const RACES_SHOWN: usize = 4;
+/// The runs in which one race is kept, in case the inputs of some are found to be too large.
+pub(crate) const SIGHTINGS: usize = 4;
+/// The rounds of a loop after which two accesses that have not met are taken to be to different arrays.
+pub(crate) const ALIBI_ROUNDS: u32 = 3;
+/// The instructions after a racing read within which its value must be seen to be thrown away.
+pub(crate) const FOLLOWED_INSTRUCTIONS: usize = 20_000;
 /// The races that one run keeps.
 pub(crate) const RACES: usize = 512;
 /// The bytes of one copy. No block has more shared memory.
@@ -66,7 +74,7 @@ pub(crate) const TERMS: usize = 2_000_000;
 /// The rounds of a loop whose count is made up.
 pub(crate) const MADE_UP_TRIPS: u32 = 70;
 /// The same for an outermost loop of a kernel with only plain syncs, once its run has taken so many steps: the rest are for a shorter one.
-pub(crate) const COSTLY_TRIPS: (u32, u64) = (4, 400_000);
+pub(crate) const COSTLY_TRIPS: (u32, u64) = (4, 150_000);
 /// The rounds of a loop that is run to reach a late test of its counter.
 pub(crate) const LATE_ROUNDS: u32 = 4200;
 /// The rounds of a loop whose count is made up, in a run that has a branch forced.
@@ -91,8 +99,10 @@ pub(crate) const WANTED_ATTEMPTS: u32 = 24;
 pub(crate) const INPUTS_TRIED: usize = 32;
 /// The constants of the code that it tries for each.
 pub(crate) const CONSTANTS_TRIED: usize = 8;
-/// The inputs that it changes at once.
-pub(crate) const SIZES_COMBINED: usize = 10;
+/// The random values that it tries for several inputs at once, and the operations that those may take in all.
+pub(crate) const RANDOM_TRIALS: (usize, usize) = (1024, 1_000_000);
+/// The largest of those values.
+pub(crate) const RANDOM_SIZE: u32 = 1 << 10;
 
 // Past these, something is forgotten, so that more paths and more lanes seem possible.
 

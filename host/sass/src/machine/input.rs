@@ -54,6 +54,8 @@ pub(super) struct Scenario {
     fill: [u32; 2],
     /// Whether the elements of global memory that nothing was chosen for count up. Otherwise they are zeros.
     is_ascending: bool,
+    /// The arguments that are zero whatever the fill.
+    zeros: Vec<Input>,
     chosen: BTreeMap<Input, u32>,
     pub schedule: Schedule,
     /// The edges that each warp takes when it first comes to their branches, whatever it finds there.
@@ -65,7 +67,7 @@ pub(super) struct Scenario {
 impl Scenario {
     /// Where a search starts. Memory is zeros, in which locks are free.
     pub(super) fn seeds(setup: &Setup<'_>, shape: Shape) -> Vec<Self> {
-        let sizes = match setup.pass {
+        let mut sizes = match setup.pass {
             _ if setup.subject.arguments.are_all_given => return vec![Self::default()],
             // Ones suit divisors and sizes, zeros are the empty problem, and threes take nested loops round together.
             Pass::Hangs => vec![1, 0, 3],
@@ -76,7 +78,17 @@ impl Scenario {
         };
         // Data that differs between threads parts them in more ways than zeros do.
         let varied = Self::sparse_seeds().take(usize::from(setup.pass != Pass::Hangs));
-        sizes.into_iter().flat_map(Self::sized).chain(varied).collect()
+        let pair = match setup.pass {
+            Pass::Hangs => None,
+            // Threads may share an element only where one size is a multiple of another.
+            Pass::Races => Some([36, 4]),
+            // One argument may give every block work, and the next count the steps.
+            Pass::Grid => Some([shape.threads() * shape.blocks() as u32, 2]),
+        };
+        let uneven = pair.into_iter().flat_map(|[large, small]| [[large, small], [small, large]]);
+        let uneven = uneven.map(|fill| Self { fill, ..Self::default() });
+        let first = Self::sized(sizes.remove(0));
+        first.chain(varied).chain(sizes.into_iter().flat_map(Self::sized)).chain(uneven).collect()
     }
 
     /// Where it goes on if those leave a sync out. Elements that count up suit the offsets of a sparse matrix.
@@ -97,6 +109,7 @@ impl Scenario {
 
     pub(super) fn value(&self, input: Input) -> u32 {
         self.chosen.get(&input).copied().unwrap_or(match input {
+            _ if self.zeros.contains(&input) => 0,
             Input::Argument(offset) | Input::Constant { offset, .. } => {
                 self.fill[offset as usize / 4 % 2]
             }
@@ -119,8 +132,20 @@ impl Scenario {
         })
     }
 
+    /// Whether a run of `other` would repeat one of this scenario that read these inputs.
+    pub(super) fn agrees_with(&self, other: &Self, read: &[Input]) -> bool {
+        (self.schedule, &self.forced, self.most_trips)
+            == (other.schedule, &other.forced, other.most_trips)
+            && read.iter().all(|&input| self.value(input) == other.value(input))
+    }
+
     pub(super) fn is_seed(&self) -> bool {
         self.chosen.is_empty()
+    }
+
+    pub(super) fn with_zeros(mut self, zeros: &[Input]) -> Self {
+        self.zeros.extend(zeros);
+        self
     }
 
     pub(super) fn in_order(&self, schedule: Schedule) -> Self {

@@ -261,6 +261,11 @@ impl<'a> Arguments<'a> {
         self.given.get(&offset).copied().or(is_high.then_some(0))
     }
 
+    /// The offsets of the high words of the parameters that have 64 bits.
+    pub(super) fn high_words(&self) -> impl Iterator<Item = u32> {
+        self.parameters.iter().filter(|it| it.size == 8).map(|it| it.offset + 4)
+    }
+
     /// Whether an input is a word of a structure, and not a number, a pointer or a slice of its own.
     pub(super) fn is_field(&self, input: Input) -> bool {
         let (Input::Argument(offset) | Input::Pointer(offset)) = input else { return false };

@@ -1,5 +1,7 @@
 //! Two accesses to the same bytes, of which one writes, that are not ordered well enough.
 
+use rustc_hash::FxHashSet;
+
 use super::run::Location;
 use crate::facts::values::EventId;
 
@@ -10,8 +12,6 @@ pub(super) struct Race {
     pub location: Location,
     pub lack: Lack,
     pub doubt: Option<Doubt>,
-    /// Whether loaded data plays a part in either address.
-    pub is_picked_by_data: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -22,8 +22,12 @@ pub(super) struct Side {
     /// `None` for an access by the warp as a whole.
     pub lane: Option<u32>,
     pub event: EventId,
+    /// Its moment on its agent's clock.
+    pub tick: u32,
     pub writes: bool,
     pub is_asynchronous: bool,
+    /// Whether loaded data plays a part in its address.
+    pub is_picked_by_data: bool,
     /// How often a warp had made the access by then.
     pub rounds: u32,
 }
@@ -55,7 +59,38 @@ pub(super) enum Doubt {
     Data,
 }
 
+/// The pairs of accesses that used the same bytes, in order or not.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Meetings {
+    /// Whether two stores met with no order, or only for these arguments, as when one array runs into another.
+    pub is_crowded: bool,
+    /// Each with whether two warps made it.
+    pairs: FxHashSet<([EventId; 2], bool)>,
+    /// Neighbouring words nearly always repeat it, which saves the hashing.
+    last: Option<([EventId; 2], bool)>,
+}
+
+impl Meetings {
+    pub(super) fn note(&mut self, events: [EventId; 2], is_between_warps: bool) {
+        if self.last.replace((events, is_between_warps)) != self.last {
+            self.pairs.insert((events, is_between_warps));
+        }
+    }
+
+    pub(super) fn involves(&self, event: EventId) -> bool {
+        self.pairs.iter().any(|(events, _)| events.contains(&event))
+    }
+
+    pub(super) fn has(&self, [a, b]: [EventId; 2], is_between_warps: bool) -> bool {
+        [[a, b], [b, a]].iter().any(|&events| self.pairs.contains(&(events, is_between_warps)))
+    }
+}
+
 impl Race {
+    pub(super) fn is_between_writes(&self) -> bool {
+        self.sides.iter().all(|side| side.writes)
+    }
+
     pub(super) fn events(&self) -> [EventId; 2] {
         self.sides.map(|side| side.event)
     }

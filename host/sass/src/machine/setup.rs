@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::gate::{self, Criteria};
 use super::launch::{Arguments, Shape};
 use super::rules::Reporter;
+use super::run::Goal;
 use super::signals::Signals;
 use super::slice::{self, Slice};
 use super::{remainder, switch, tables};
@@ -66,6 +67,8 @@ pub(super) struct Setup<'a> {
     /// Whether the search is kept short. Most kernels are [plain](Criteria::is_plain), and seldom hang.
     pub is_brief: bool,
     retries: FxHashMap<EventId, EventId>,
+    /// The branches that decide whether a sync, a fence or a wait is run.
+    ordering_branches: FxHashSet<BlockId>,
 }
 
 impl<'a> Subject<'a> {
@@ -171,6 +174,7 @@ impl<'a> Setup<'a> {
             pass,
             tables: tables::tables(program, subject.literals()),
             retries: slice.retries(),
+            ordering_branches: subject.controllers(events),
             timers: slice.timers(),
             remainders: remainder::tests(&slice),
             switches: switch::candidates(&slice),
@@ -183,6 +187,16 @@ impl<'a> Setup<'a> {
             is_brief: criteria.is_plain(program) && !subject.arguments.are_all_given,
             slice,
             criteria,
+        }
+    }
+
+    /// Whether meeting a goal may order accesses differently. Within a block, a branch that only leaves some out cannot.
+    pub(super) fn can_change_order(&self, goal: Goal) -> bool {
+        match goal {
+            Goal::Branch { block, .. } if self.pass == Pass::Races => {
+                self.ordering_branches.contains(&block)
+            }
+            _ => true,
         }
     }
 

@@ -226,6 +226,14 @@ impl Terms {
         })
     }
 
+    /// The inputs that the run has read.
+    pub(super) fn all_inputs(&self) -> impl Iterator<Item = Input> {
+        self.all.iter().filter_map(|term| match *term {
+            Term::Input(input, _) => Some(input),
+            Term::Applied(..) => None,
+        })
+    }
+
     /// The inputs that play a part in `words`, with their values, in the order of their first use.
     pub(super) fn inputs(&self, words: impl IntoIterator<Item = Concolic>) -> Vec<(Input, u32)> {
         let input = |term: TermId| match self.all[term] {

@@ -85,7 +85,7 @@ fn a_condition_with_many_constants() {
 
 #[test]
 fn the_least_of_many_sizes() {
-    assert_step(SIZES_COMBINED, [true, false], |sizes| {
+    assert_step(INPUTS_TRIED, [true, false], |sizes| {
         let least = fold_arguments(sizes, "VIMNMX.U32 R6, R6, R7, PT");
         is_solved(&format!("MOV R6, 0x100; {least}; ISETP.GT.U32.AND P0, PT, R6, 0x40, PT"))
     });
@@ -201,4 +201,14 @@ fn a_warp_sync_that_takes_many_costly_rounds_to_reach() {
         in_one_warp(&code, &Launch::default()).verdict()
     };
     assert_eq!([1, 2 * trips].map(verdict), DECIDED);
+}
+
+#[test]
+fn two_sizes_that_must_differ() {
+    let is_solved = |least: u32| {
+        let both =
+            "LDC R7, c[0x0][0x220]; VIMNMX.U32 R8, R6, R7, PT; ISETP.GT.U32.AND P0, PT, R6, R7, PT";
+        is_solved(&format!("{SIZE}; {both}; ISETP.GE.U32.AND P0, PT, R8, {least:#x}, P0"))
+    };
+    assert_eq!([RANDOM_SIZE / 8, RANDOM_SIZE].map(is_solved), [true, false]);
 }

@@ -39,7 +39,7 @@ pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outco
     outcome
 }
 
-/// The uses of the global arrays that the kernel both writes and reads, if its blocks signal to each other.
+/// The uses of global memory, if the blocks signal to each other or their grid is given.
 fn watched(subject: &Subject<'_>) -> Option<Vec<EventId>> {
     let program = subject.program;
     let global = || program.accesses().filter(|(_, access)| access.space == Space::Global);

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::hangs::Working;
-use super::shapes::ShapeSearch;
+use super::shapes::{ShapeSearch, likeliest_first};
 use crate::facts::values::{EventId, EventKind, Mbarrier, Ordering, Space};
 use crate::limits;
 use crate::machine::gate::Criteria;
@@ -25,7 +25,7 @@ pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outco
     let setup = Setup::new(subject, Pass::Races, Criteria::watching(subject, watched.clone()));
     let mut search = ShapeSearch { setup: &setup, steps_left: limits::RACE_STEPS };
     let hints = working.map_or(&[][..], |it| &it.scenarios);
-    let mut survey = search.survey_best(&shapes, hints);
+    let mut survey = search.survey_best(&shapes, likeliest_first(shapes.iter().copied())[0], hints);
 
     if !survey.sightings.overwrites.is_empty() {
         // Few stores meet, so only now are their values worth computing.
@@ -33,8 +33,11 @@ pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outco
         criteria.others.extend(&survey.sightings.overwrites);
         let setup = Setup::new(subject, Pass::Races, criteria);
         let mut search = ShapeSearch { setup: &setup, steps_left: search.steps_left };
-        let confirmed = search.survey_best(&shapes, &survey.tours()).sightings.races;
-        survey.sightings.races.extend(confirmed);
+        let hints = &survey.sightings.overwriting;
+        if hints.iter().any(|scenario| search.has_race(survey.shape, scenario)) {
+            let confirmed = search.survey_best(&shapes, survey.shape, hints).sightings.races;
+            survey.sightings.races.extend(confirmed);
+        }
     }
     let mut outcome = report(&setup, &survey);
     // The first pass stops early where nothing can hang, so this one may get further.

@@ -5,6 +5,7 @@
 
 use itertools::Itertools;
 
+use crate::facts::values::Op;
 use crate::limits;
 use crate::machine::input::Scenario;
 use crate::machine::run::{self, Fit, Record};
@@ -22,10 +23,16 @@ pub(super) struct ShapeSearch<'a> {
 }
 
 impl ShapeSearch<'_> {
-    /// `shapes` are those that the kernel may be launched with, and `hints` are scenarios to start from.
-    pub(super) fn survey_best(&mut self, shapes: &[Shape], hints: &[Scenario]) -> Survey {
-        let mut survey = self.survey(likeliest_first(shapes.iter().copied())[0], hints);
-        let Some((fit, probe)) = survey.sightings.fullest.clone() else { return survey };
+    /// `shapes` are those that the kernel may be launched with. The search starts from `first`, and from the scenarios `hints`.
+    pub(super) fn survey_best(
+        &mut self,
+        shapes: &[Shape],
+        first: Shape,
+        hints: &[Scenario],
+    ) -> Survey {
+        let mut survey = self.survey(first, hints);
+        let [within, overflowing] = survey.sightings.fullest.clone();
+        let Some((fit, mut probe)) = overflowing.or(within.clone()) else { return survey };
         // Variables of a fixed size that the largest block stays within are taken to be meant for it.
         let may_be_smaller = fit.overflows || fit.bytes > fit.static_bytes;
         let shapes =
@@ -37,11 +44,17 @@ impl ShapeSearch<'_> {
             && fit.blind_percent() <= BLIND_TOLERANCE
             && 2 * fit.static_bytes >= self.declared_bytes();
         if survey.sightings.races.is_empty()
+            && !survey.sightings.has_overlaps
             && (is_snug || !survey.shape.is_block_guessed && !fit.overflows)
         {
             return survey;
         }
         let mut suitable = self.suitable(&shapes, &probe);
+        // If it overflows in every shape, it is the arguments that are too large.
+        if let Some((_, smaller)) = within.filter(|_| suitable.is_empty() && fit.overflows) {
+            probe = smaller;
+            suitable = self.suitable(&shapes, &probe);
+        }
         let is_unfit = survey.shape.is_block_guessed || fit.overflows;
         if let Some(&best) =
             suitable.first().filter(|_| is_unfit && !suitable.contains(&survey.shape))
@@ -96,12 +109,13 @@ impl ShapeSearch<'_> {
         let most = |bytes: fn(&Fit) -> u32| {
             fits.iter().map(|(_, fit)| bytes(fit)).max().unwrap_or_default()
         };
-        let (static_bytes, bytes) = (most(|fit| fit.static_bytes), most(|fit| fit.bytes));
-        // One warp hides every race between warps, so it counts only if more warps would use no more memory.
-        fits.retain(|(shape, fit)| {
-            (static_bytes == 0 || 2 * fit.static_bytes > static_bytes)
-                && (shape.warps() > 1 || fit.bytes == bytes)
-        });
+        let (static_bytes, bytes) = (most(|fit| fit.static_bytes), most(|fit| fit.written_bytes()));
+        fits.retain(|(_, fit)| static_bytes == 0 || 2 * fit.static_bytes > static_bytes);
+        // One warp hides every race between warps. So it counts only if more warps would fill no more memory, and the
+        // kernel does not adapt to their number.
+        let adapts = self.setup.slice.program.graph().has_leaf(Op::BlockSize(0))
+            && fits.iter().any(|(shape, _)| shape.warps() > 1);
+        fits.retain(|(shape, fit)| shape.warps() > 1 || fit.written_bytes() == bytes && !adapts);
         fits.into_iter().map(|(shape, _)| shape).collect()
     }
 
@@ -113,6 +127,10 @@ impl ShapeSearch<'_> {
             (record.is_sound() && !record.fit.overflows).then_some((shape, record.fit))
         });
         fits.collect()
+    }
+
+    pub(super) fn has_race(&mut self, shape: Shape, scenario: &Scenario) -> bool {
+        self.run(shape, scenario).is_none_or(|it| it.races.iter().any(|race| race.doubt.is_none()))
     }
 
     fn run(&mut self, shape: Shape, scenario: &Scenario) -> Option<Record> {
@@ -137,7 +155,7 @@ impl ShapeSearch<'_> {
     }
 }
 
-fn likeliest_first(shapes: impl Iterator<Item = Shape>) -> Vec<Shape> {
+pub(super) fn likeliest_first(shapes: impl Iterator<Item = Shape>) -> Vec<Shape> {
     shapes
         .sorted_by_key(|shape| shape.threads().ilog2().abs_diff(LIKELIEST_THREADS.ilog2()))
         .collect()

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use smallvec::SmallVec;
 
+use super::liveness::Step;
 use super::registers::{LaneMask, Vector, each_lane};
 use super::warp::{Group, Round, State};
 use super::{Active, Ending, Goal, Run};
@@ -19,7 +20,15 @@ type Arms = SmallVec<[(BlockId, LaneMask); 2]>;
 impl Run<'_> {
     pub(super) fn leave_block(&mut self, active: Active, block: BlockId) {
         let code = &self.setup.slice.blocks[block];
-        self.warps[active.warp].clock.nanoseconds += code.nanoseconds;
+        let warp = &mut self.warps[active.warp];
+        warp.clock.nanoseconds += code.nanoseconds;
+        if self.setup.pass == Pass::Races {
+            warp.path.push(Step {
+                block,
+                lanes: active.lanes,
+                tick: warp.clock.ticks(active.warp),
+            });
+        }
         let arms = match code.end {
             End::Exit => return self.exit(active),
             End::Trap => return self.ending = Some(Ending::Void),
@@ -135,13 +144,21 @@ impl Run<'_> {
         if self.setup.pass != Pass::Hangs && trips > limits::WATCHED_TRIPS.1 {
             return;
         }
-        for (is_last_lane, word) in [false, true].into_iter().zip(ends) {
-            let goal = Goal::Branch { block, trips, is_last_lane, truth: word.number != 0 };
-            if is_last_lane && word == ends[0] {
-                self.trace.goals.insert(goal);
-            } else {
-                self.trace.decide(goal, word);
+        let [first, last] = [false, true].map(|is_last_lane| {
+            let truth = ends[usize::from(is_last_lane)].number != 0;
+            Goal::Branch { block, trips, is_last_lane, truth }
+        });
+        self.trace.decide(first, ends[0]);
+        let warps = self.world.shape.warps();
+        if self.setup.pass == Pass::Races && warps > 1 {
+            // A race between warps takes a lane of another warp than the first.
+            if !active.warp.is_multiple_of(warps) {
+                self.trace.decide(last, ends[1]);
             }
+        } else if ends[0] == ends[1] {
+            self.trace.goals.insert(last);
+        } else {
+            self.trace.decide(last, ends[1]);
         }
     }
 
@@ -156,6 +173,14 @@ impl Run<'_> {
             None if self.setup.pass != Pass::Hangs && !is_costly => trips > limits::WATCHED_TRIPS.0,
             None => trips > limits::MADE_UP_TRIPS,
         }
+    }
+
+    /// The branch that would leave the loop which inputs have kept going for longest, if that is more than a few rounds.
+    pub(super) fn longest_made_up_loop(&self) -> Option<BlockId> {
+        let trips = self.warps.iter().flat_map(|warp| &warp.trips);
+        let (&trips, &branch) = trips.map(|(branch, trips)| (trips, branch)).max()?;
+        (trips > limits::COSTLY_TRIPS.0 && self.world.scenario.most_trips.is_none())
+            .then_some(branch)
     }
 
     fn jump_through_table(

@@ -1,9 +1,6 @@
 //! How well a guessed launch suits a kernel's shared memory.
 
-use rustc_hash::FxHashMap;
-
 use super::Run;
-use crate::machine::term::Taint;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Fit {
@@ -29,20 +26,15 @@ impl Fit {
 
 impl Run<'_> {
     pub(super) fn fit(&self) -> Fit {
-        let (program, end) = (self.setup.slice.program, self.setup.subject.static_shared_end());
-        let mut fit = Fit::default();
-        // For each instruction, whether it stored before the end and whether after it.
-        let mut stores = FxHashMap::<_, [bool; 2]>::default();
-        for (offset, touches) in self.shadow.shared_words() {
+        let end = self.setup.subject.static_shared_end();
+        let crosses_end = |&[first, last]: &[u32; 2]| first < end && end <= last;
+        let overflows = self.shadow.written.iter().flatten().any(crosses_end);
+        let mut fit = Fit { overflows, ..Fit::default() };
+        for (offset, is_written) in self.shadow.shared_words() {
             fit.bytes += 4;
             fit.static_bytes += if offset < end { 4 } else { 0 };
-            fit.blind_bytes += if touches.iter().any(|touch| touch.writes) { 0 } else { 4 };
-            for touch in touches.iter().filter(|it| it.writes && it.address.taint < Taint::Data) {
-                let instruction = program.event(touch.event).instruction;
-                stores.entry(instruction).or_default()[usize::from(offset >= end)] = true;
-            }
+            fit.blind_bytes += if is_written { 0 } else { 4 };
         }
-        fit.overflows = stores.values().any(|&[before, after]| before && after);
         fit
     }
 }

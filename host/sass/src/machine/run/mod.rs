@@ -9,6 +9,7 @@ mod collective;
 mod control;
 mod fit;
 mod lanes;
+mod liveness;
 mod mbarrier;
 mod memory;
 mod order;
@@ -42,7 +43,7 @@ use super::Setup;
 use super::fault::{Misuse, MisuseKind, Stall};
 use super::input::{Scenario, Schedule};
 use super::launch::Shape;
-use super::race::Race;
+use super::race::{Meetings, Race};
 use super::term::Terms;
 use crate::facts::flow::BlockId;
 use crate::facts::values::{EventId, EventKind, Value};
@@ -77,6 +78,7 @@ pub(super) struct Record {
     pub awaited: Vec<EventId>,
     pub misuses: Vec<Misuse>,
     pub races: Vec<Race>,
+    pub meetings: Meetings,
     pub fit: Fit,
     pub trace: Trace,
     pub terms: Terms,
@@ -132,6 +134,7 @@ pub(super) fn run(setup: &Setup<'_>, shape: Shape, scenario: &Scenario, most_ste
             break ending;
         }
         if run.world.steps > most_steps || run.world.terms.all.len() > limits::TERMS {
+            run.trace.runaway = run.longest_made_up_loop();
             break Ending::Cut;
         }
         let runnable = (0..run.warps.len()).filter(|&warp| run.warps[warp].can_run());
@@ -147,6 +150,7 @@ pub(super) fn run(setup: &Setup<'_>, shape: Shape, scenario: &Scenario, most_ste
     let waiting = groups.filter(|group| !matches!(group.state, State::Ready));
     let awaited = waiting.filter_map(|group| run.event_of(group)).collect();
     let fit = run.fit();
+    run.drop_races_of_unused_reads();
     if run.dependency.is_none() {
         run.trace.early_uses.clear();
     }
@@ -157,6 +161,7 @@ pub(super) fn run(setup: &Setup<'_>, shape: Shape, scenario: &Scenario, most_ste
         awaited,
         misuses,
         races: shadow.races,
+        meetings: shadow.meetings,
         fit,
         trace,
         terms,
@@ -232,6 +237,8 @@ impl<'a> Run<'a> {
     /// Moves the group past the event, or leaves it waiting there.
     fn execute(&mut self, active: Active, id: EventId) {
         self.trace.events[id] |= 1 << (active.warp % self.world.shape.warps());
+        self.trace.lanes[id] |= active.lanes;
+        self.trace.blocks[id] |= 1 << self.rank(active.warp);
         self.trace.executions[id] += 1;
         let state = match &self.setup.slice.program.event(id).kind {
             EventKind::Access(access) | EventKind::Private(access) => {

@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -14,7 +15,7 @@ use super::order::{Clock, Epoch, Order};
 use super::registers::{LaneMask, each_lane};
 use crate::facts::values::{EventId, Space};
 use crate::limits;
-use crate::machine::race::{Doubt, Lack, Race, Side};
+use crate::machine::race::{Doubt, Lack, Meetings, Race, Side};
 use crate::machine::term::{Origin, Taint};
 
 const PAGE_BYTES: u32 = 128;
@@ -61,7 +62,8 @@ pub(super) struct Viewpoint<'a> {
 
 #[derive(Debug, Default)]
 struct Cell {
-    touches: SmallVec<[Touch; 2]>,
+    writes: SmallVec<[Touch; 1]>,
+    reads: SmallVec<[Touch; 1]>,
     is_flag: bool,
 }
 
@@ -72,6 +74,9 @@ pub(super) struct Shadow {
     pages: FxHashMap<Location, Box<Page>>,
     known: FxHashSet<([EventId; 2], Lack, Option<Doubt>)>,
     pub races: Vec<Race>,
+    pub meetings: Meetings,
+    /// The first and the last offset in shared memory that each event has written, unless data picked it.
+    pub written: IndexVec<EventId, Option<[u32; 2]>>,
 }
 
 impl Touch {
@@ -90,6 +95,11 @@ impl Shadow {
         touch: Touch,
         values: &[u32],
     ) {
+        if touch.writes && start.rank().is_some() && touch.address.taint < Taint::Data {
+            self.written.resize(self.written.len().max(touch.event.index() + 1), None);
+            let [first, last] = self.written[touch.event].get_or_insert([start.address(); 2]);
+            (*first, *last) = (start.address().min(*first), start.address().max(*last));
+        }
         let (mut word, words) = (0, (skip + size).div_ceil(4) as usize);
         let bytes = (((1 << size.min(4)) - 1) << skip) as u8;
         while word < words {
@@ -98,6 +108,15 @@ impl Shadow {
             for cell in page[offset as usize / 4..].iter_mut().take(words - word) {
                 let new = Touch { bytes, value: values.get(word).copied(), ..touch };
                 cell.add(viewpoint, start.space(), new, |old, lack| {
+                    self.meetings.note([old.event, new.event], old.warp != new.warp);
+                    self.meetings.is_crowded |= old.writes
+                        && new.writes
+                        && ![old.strength, new.strength].contains(&Strength::Atomic)
+                        && (lack.is_some()
+                            || old.address.doubt(new.address) == Some(Doubt::Arguments));
+                    // Global memory is watched only for races between blocks.
+                    let is_watched = start.space() != Space::Global || old.block != new.block;
+                    let Some(lack) = lack.filter(|_| is_watched) else { return };
                     let race = race(start.word(word), old, &new, lack);
                     if self.races.len() < limits::RACES && self.known.insert(race.key()) {
                         self.races.push(race);
@@ -113,46 +132,65 @@ impl Shadow {
         self.pages.get(&base).is_some_and(|page| page[offset as usize / 4].is_flag)
     }
 
-    /// The offset of each word of the first block's shared memory that was used, and its last accesses.
-    pub(super) fn shared_words(&self) -> impl Iterator<Item = (u32, &[Touch])> {
+    /// The offset of each word of the first block's shared memory that was used, and whether it was written.
+    pub(super) fn shared_words(&self) -> impl Iterator<Item = (u32, bool)> {
         let pages = self.pages.iter().filter(|(base, _)| base.rank() == Some(0));
         let cells = pages.flat_map(|(base, page)| (base.address()..).step_by(4).zip(&**page));
-        cells.map(|(offset, cell)| (offset, &cell.touches[..])).filter(|(_, it)| !it.is_empty())
+        let used = cells.filter(|(_, cell)| !cell.writes.is_empty() || !cell.reads.is_empty());
+        used.map(|(offset, cell)| (offset, !cell.writes.is_empty()))
     }
 }
 
 impl Cell {
+    /// Tells `meet` of each earlier access that conflicts with the new one, and of what it would take to order them.
     fn add(
         &mut self,
         viewpoint: Viewpoint<'_>,
         space: Space,
-        mut new: Touch,
-        mut report: impl FnMut(&Touch, Lack),
+        new: Touch,
+        mut meet: impl FnMut(&Touch, Option<Lack>),
     ) {
         self.is_flag |= new.strength == Strength::Poll;
-        let changes_nothing = self.touches.iter().any(|old| store_alike(old, &new));
-        let is_harmless = self.is_flag || changes_nothing;
-        for old in self.touches.iter().filter(|old| !is_harmless && conflict(old, &new)) {
-            // Of several stores of one value, a reader needs to see only one.
-            let is_seen_instead = |other: &Touch, lack| {
-                !new.writes
-                    && store_alike(old, other)
-                    && viewpoint
-                        .lack(space, other, &new)
-                        .is_none_or(|other| lack == Lack::Sync && other != lack)
-            };
-            if let Some(lack) = viewpoint.lack(space, old, &new)
-                && !self.touches.iter().any(|other| is_seen_instead(other, lack))
-            {
-                report(old, lack);
+        let changes_nothing = new.writes && self.writes.iter().any(|old| store_alike(old, &new));
+        if !self.is_flag && !changes_nothing {
+            let reads = if new.writes { &self.reads[..] } else { &[] };
+            for old in self.writes.iter().chain(reads).filter(|old| conflict(old, &new)) {
+                // Of several stores of one value, a reader needs to see only one.
+                let is_seen_instead = |other: &Touch, lack| {
+                    !new.writes
+                        && store_alike(old, other)
+                        && viewpoint
+                            .lack(space, other, &new)
+                            .is_none_or(|other| lack == Lack::Sync && other != lack)
+                };
+                let is_needed =
+                    |&lack: &Lack| !self.writes.iter().any(|it| is_seen_instead(it, lack));
+                meet(old, viewpoint.lack(space, old, &new).filter(is_needed));
             }
         }
-        self.touches.retain(|old| {
-            let is_visible = viewpoint.clock.knows(Order::Visible, old.epoch);
-            // Whatever races with an access that is dropped also races with the new one, or has been reported.
-            let is_alike = (old.writes, old.strength) == (new.writes, new.strength);
-            let is_replaced = new.writes && new.strength != Strength::Atomic
-                || is_alike && (is_visible || old.epoch.agent == new.epoch.agent);
+        if new.writes { self.remember_write(viewpoint.clock, new) } else { self.remember_read(new) }
+    }
+
+    fn remember_read(&mut self, new: Touch) {
+        let kind = |read: &Touch| (read.epoch.agent, read.strength, read.bytes);
+        match self.reads.iter_mut().find(|old| kind(old) == kind(&new)) {
+            Some(old) => *old = new,
+            None => self.reads.push(new),
+        }
+    }
+
+    /// Whatever races with an access that this drops also races with the new one, or has been reported.
+    fn remember_write(&mut self, clock: &Clock, mut new: Touch) {
+        let is_atomic = new.strength == Strength::Atomic;
+        if !is_atomic && !self.reads.is_empty() {
+            self.reads.iter_mut().for_each(|old| old.bytes &= !new.bytes);
+            self.reads.retain(|old| old.bytes != 0);
+        }
+        self.writes.retain(|old| {
+            let is_visible = clock.knows(Order::Visible, old.epoch);
+            let is_replaced = !is_atomic
+                || old.strength == new.strength
+                    && (is_visible || old.epoch.agent == new.epoch.agent);
             if old.epoch == new.epoch && store_alike(old, &new) {
                 new.lanes |= old.lanes;
             }
@@ -160,14 +198,12 @@ impl Cell {
             old.bytes &= !if is_replaced && !is_twin { new.bytes } else { 0 };
             old.bytes != 0
         });
-        self.touches.push(new);
+        self.writes.push(new);
     }
 }
 
 fn conflict(old: &Touch, new: &Touch) -> bool {
-    (old.writes || new.writes)
-        && old.bytes & new.bytes != 0
-        && [old.strength, new.strength] != [Strength::Atomic; 2]
+    old.bytes & new.bytes != 0 && [old.strength, new.strength] != [Strength::Atomic; 2]
 }
 
 fn store_alike(a: &Touch, b: &Touch) -> bool {
@@ -232,9 +268,11 @@ fn race(location: Location, old: &Touch, new: &Touch, lack: Lack) -> Race {
             block: touch.block.into(),
             lane: (touch.lanes != 0).then(|| own.unwrap_or(touch.lanes).trailing_zeros()),
             event: touch.event,
+            tick: touch.epoch.tick,
             rounds: 0,
             writes: touch.writes,
             is_asynchronous: touch.is_asynchronous(),
+            is_picked_by_data: touch.address.taint >= Taint::Data,
         }
     };
     let is_store = |touch: &Touch| {
@@ -251,5 +289,5 @@ fn race(location: Location, old: &Touch, new: &Touch, lack: Lack) -> Race {
     let doubt = picked_both
         .or(old.address.doubt(new.address))
         .or(values_are_unknown.then_some(Doubt::Values));
-    Race { sides: [side(old, new), side(new, old)], location, lack, doubt, is_picked_by_data }
+    Race { sides: [side(old, new), side(new, old)], location, lack, doubt }
 }

@@ -18,6 +18,10 @@ pub(crate) type Threads = FixedBitSet;
 pub(crate) struct Trace {
     /// The warps of a block, as bits, that ran each event.
     pub events: IndexVec<EventId, u32>,
+    /// The lanes that ran each, in any warp.
+    pub lanes: IndexVec<EventId, LaneMask>,
+    /// The blocks of the run, as bits, that ran each.
+    pub blocks: IndexVec<EventId, u32>,
     /// How often each was run, by all warps together.
     pub executions: IndexVec<EventId, u32>,
     /// The threads that took each edge at a choice.
@@ -84,7 +88,8 @@ impl Goal {
 impl Trace {
     pub(super) fn new(slice: &Slice<'_>) -> Self {
         let events = index_vec![0; slice.program.values.events.len()];
-        Self { executions: events.clone(), events, ..Self::default() }
+        let [lanes, blocks, executions] = [(); 3].map(|()| events.clone());
+        Self { events, lanes, blocks, executions, ..Self::default() }
     }
 
     /// How often each of the warps that ran an event did so, on average.

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::liveness::Step;
 use super::memory::Location;
 use super::order::Clock;
 use super::registers::{LaneMask, Registers, Vector};
@@ -46,6 +47,8 @@ pub(super) struct Warp {
     /// The ticks of the `cp.async` that it has waited for since its lanes last synced.
     pub unshared_copies: Range<u32>,
     pub queues: FxHashMap<Queue, Groups>,
+    /// The way that it has gone, in the search for races.
+    pub path: Vec<Step>,
 }
 
 #[derive(Clone, Debug)]
@@ -131,6 +134,7 @@ impl Warp {
             lanes_synced: [0; 32],
             unshared_copies: 0..0,
             queues: FxHashMap::default(),
+            path: Vec::new(),
         }
     }
 

@@ -8,10 +8,11 @@ use super::memory::Location;
 use super::order::{Clock, Order};
 use super::registers::{LaneMask, Vector, each_lane};
 use super::shadow::{Strength, Touch, Viewpoint};
-use super::{Active, Run};
+use super::{Active, Run, liveness};
 use crate::facts::values::{Access, Action, EventId, Scope, Space};
 use crate::hash::scramble;
 use crate::machine::Pass;
+use crate::machine::race::{Doubt, Side};
 use crate::machine::term::Concolic;
 
 /// What a write to a flag passes on: its block, its scope and its thread's clock.
@@ -87,6 +88,19 @@ impl Run<'_> {
             self.world.steps += 1 + u64::from(bytes.2) / 8;
             self.shadow.touch(viewpoint, bytes, touch, values);
         }
+    }
+
+    /// A read whose value goes nowhere does no harm, whatever it finds.
+    pub(super) fn drop_races_of_unused_reads(&mut self) {
+        let is_unused = |side: &Side| {
+            let warp = &self.warps[side.warp];
+            !side.writes
+                && !side.is_asynchronous
+                && !liveness::is_used(&self.setup.slice, warp, side.event, side.tick)
+        };
+        self.shadow
+            .races
+            .retain(|race| race.doubt == Some(Doubt::Data) || !race.sides.iter().any(is_unused));
     }
 
     /// Notes a use of global memory that nothing orders after `griddepcontrol.wait`.

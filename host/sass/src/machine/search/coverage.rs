@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::reach::Reach;
 use crate::facts::flow::BlockId;
 use crate::facts::values::{EventId, EventKind, Sources};
+use crate::limits;
 use crate::machine::run::{Ending, Record};
 use crate::machine::switch::SharedUse;
 use crate::machine::{Awaited, Pass, Setup, Shape, Stall, Waiters};
@@ -30,6 +31,8 @@ pub(crate) struct Coverage {
     reach: Reach,
     /// The warps, as bits, that ran each event in any run.
     warps: IndexVec<EventId, u32>,
+    /// The most rounds that each watched event has had, up to a few.
+    rounds: IndexVec<EventId, u32>,
     /// In the runs that finished, the counters whose remainder has decided each branch.
     remainders: FxHashSet<(BlockId, u32)>,
     shared: SharedUse,
@@ -48,14 +51,22 @@ impl Coverage {
             remainders: FxHashSet::default(),
             shared: SharedUse::default(),
             warps: index_vec![0; events],
+            rounds: index_vec![0; events],
         }
     }
 
+    /// Returns whether the run brought more warps to a watched access, or took one of them round for longer.
     pub(super) fn add(
         &mut self,
         Record { ending, awaited, trace, .. }: &Record,
         setup: &Setup<'_>,
-    ) {
+    ) -> bool {
+        let mut has_advanced = false;
+        for &id in &setup.criteria.watched {
+            let rounds = trace.rounds(id).min(limits::ALIBI_ROUNDS);
+            has_advanced |= rounds > self.rounds[id] || trace.events[id] & !self.warps[id] != 0;
+            self.rounds[id] = self.rounds[id].max(rounds);
+        }
         // One that has fewer steps than those before may only have been stopped short of its inputs.
         self.has_only_run |= trace.influences.is_empty() && !self.has_finished;
         self.has_cut_run |= matches!(ending, Ending::Cut);
@@ -84,6 +95,7 @@ impl Coverage {
         };
         let events = trace.events.indices().filter(|&id| trace.events[id] != 0);
         self.passed.extend(events.filter(is_passed).map(EventId::index));
+        has_advanced
     }
 
     /// Notes the ways that a run went, which do not count as passed.
@@ -139,9 +151,11 @@ impl Coverage {
         }
     }
 
-    /// The branches that those depend on.
+    /// The branches that those depend on, and those that may bring a second warp to a watched access.
     pub(super) fn wanted_branches(&self, setup: &Setup<'_>) -> FxHashSet<BlockId> {
-        setup.subject.controllers(self.wanted(setup))
+        let watched = setup.criteria.watched.iter().copied().filter(|_| setup.pass == Pass::Races);
+        let of_one_warp = watched.filter(|&id| self.warps[id].is_power_of_two());
+        setup.subject.controllers(self.wanted(setup).into_iter().chain(of_one_warp))
     }
 
     /// The edges that no run has taken, and that lead from a wanted branch towards a wanted event. The earliest is first.

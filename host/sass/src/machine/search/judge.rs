@@ -51,7 +51,8 @@ impl Search<'_> {
                     self.survey.undecided.get_or_insert_with(|| Undecided::everywhere(reason));
                 }
             }
-            Ending::Unfit => self.survey.is_unfit = true,
+            // Once a run has finished in this shape, it is the made-up inputs that name a block which is not there.
+            Ending::Unfit => self.survey.is_unfit |= self.finished.is_empty(),
             Ending::Void => {}
         }
         if matches!(record.ending, Ending::Finished) {

@@ -4,6 +4,7 @@
 //! of its decisions whose other outcome has not been seen. So every branch is tried both ways, and every loop
 //! for 0, 1 and more rounds, up to twice the stages of the kernel's pipeline.
 
+mod alibi;
 mod blame;
 mod coverage;
 mod detours;
@@ -18,10 +19,11 @@ use std::rc::Rc;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(super) use alibi::Alibi;
 pub(super) use coverage::Coverage;
 use detours::Footholds;
 use judge::Suspect;
-pub(super) use sightings::{Alibi, Sighting, Sightings};
+pub(super) use sightings::{Sighting, Sightings};
 use solve::{Solution, Solver};
 
 use super::fault::{Misuse, Stall};
@@ -84,7 +86,8 @@ struct Search<'a> {
     /// By the runs that finished.
     met: FxHashSet<Goal>,
     attempts: FxHashMap<(Goal, bool), u32>,
-    tried: FxHashSet<Scenario>,
+    /// The scenarios that were run, each with the inputs that its run read.
+    tried: Vec<(Scenario, Vec<Input>)>,
     /// Decisions to reverse. Those of runs that finished come first, and of those the ones that lead
     /// somewhere new before the ones that only change a loop's count.
     queues: [VecDeque<(Rc<Parent>, usize)>; 3],
@@ -95,8 +98,12 @@ struct Search<'a> {
     stages: u32,
     /// How many scenarios have been run again in the uneven schedules.
     uneven_runs: u32,
-    /// The steps that it takes to repeat the longest run a few times.
-    longest_allowance: u64,
+    /// The steps of the longest run that finished.
+    longest_run: u64,
+    /// The steps since a run last did more with the accesses that are watched.
+    idle_steps: u64,
+    /// The high words of sizes, which the seeds leave zero: those of parameters, and fields that have made a loop endless.
+    zeros: Vec<Input>,
     footholds: Footholds,
     /// The branches that an open sync depends on.
     wanted: FxHashSet<BlockId>,
@@ -151,15 +158,23 @@ pub(super) fn survey(
         is_thorough,
         stages,
         uneven_runs: 0,
-        longest_allowance: 0,
+        longest_run: 0,
+        idle_steps: 0,
+        zeros: setup.subject.arguments.high_words().map(Input::Argument).collect(),
         suspects,
         finished,
     };
-    for seed in hints.iter().cloned().chain(Scenario::seeds(setup, shape)) {
+    for hint in hints {
         if !search.is_settled() {
-            search.try_scenario(seed);
+            search.try_scenario(hint.clone());
         }
     }
+    for seed in Scenario::seeds(setup, shape) {
+        if !search.is_settled() && !search.is_stale() {
+            search.try_seed(seed);
+        }
+    }
+    search.idle_steps = 0;
     if setup.is_brief {
         search.try_while_open(Scenario::sparse_seeds());
     }
@@ -187,13 +202,26 @@ impl Search<'_> {
     fn try_while_open(&mut self, seeds: impl Iterator<Item = Scenario>) {
         for seed in seeds {
             if !self.is_settled() && self.survey.coverage.open_sync(self.setup).is_some() {
-                self.try_scenario(seed);
+                self.try_seed(seed);
             }
         }
     }
 
+    fn try_seed(&mut self, seed: Scenario) {
+        self.try_scenario(seed.with_zeros(&self.zeros));
+    }
+
+    /// Whether the search for races has gone on for long without finding anything new to watch.
+    fn is_stale(&self) -> bool {
+        let has_races = !self.survey.sightings.races.is_empty();
+        let patience = if has_races { limits::IDLE_STEPS.1 } else { limits::IDLE_STEPS.0 };
+        self.setup.pass != Pass::Hangs
+            && self.idle_steps > patience + limits::RERUNS * self.longest_run
+    }
+
     fn reverse_decisions(&mut self) {
         while !self.is_settled()
+            && !self.is_stale()
             && let Some((parent, position)) = self.next_decision()
         {
             self.reverse(&parent, position);
@@ -226,7 +254,7 @@ impl Search<'_> {
         let most =
             if is_wanted && self.is_thorough { limits::WANTED_ATTEMPTS } else { limits::ATTEMPTS };
         let attempts = self.attempts.entry((goal, self.is_thorough)).or_default();
-        if self.met.contains(&goal) {
+        if self.met.contains(&goal) || !is_wanted && !self.setup.can_change_order(goal) {
             return;
         }
         if *attempts >= most {
@@ -251,7 +279,7 @@ impl Search<'_> {
             .iter()
             .positions(|it| matches!(it.goal, Goal::Branch { .. }));
         let solution = parent.solver.flip(position, &earlier.collect_vec(), self.is_thorough);
-        *self.steps_left = self.steps_left.saturating_sub(parent.solver.work.take());
+        self.spend(parent.solver.work.take());
         solution
     }
 
@@ -260,22 +288,32 @@ impl Search<'_> {
             if self.setup.subject.arguments.are_all_given { u64::MAX } else { limits::RUN_STEPS };
         let record =
             run::run(self.setup, self.survey.shape, scenario, most_steps.min(*self.steps_left));
-        *self.steps_left = self.steps_left.saturating_sub(record.steps);
-        self.survey.steps += record.steps;
+        self.spend(record.steps);
         record
+    }
+
+    fn spend(&mut self, steps: u64) {
+        *self.steps_left = self.steps_left.saturating_sub(steps);
+        self.survey.steps += steps;
+        self.idle_steps += steps;
     }
 
     /// Runs a scenario, and queues the decisions that it made.
     fn try_scenario(&mut self, scenario: Scenario) {
-        if *self.steps_left == 0 || !self.tried.insert(scenario.clone()) {
+        let is_repeat = self.tried.iter().any(|(old, read)| old.agrees_with(&scenario, read));
+        if *self.steps_left == 0 || is_repeat {
             return;
         }
         let record = self.run(&scenario);
-        self.survey.coverage.add(&record, self.setup);
+        self.tried.push((scenario.clone(), record.terms.all_inputs().collect()));
+        if self.survey.coverage.add(&record, self.setup) {
+            self.idle_steps = 0;
+        }
         self.judge(&record, &scenario);
         if matches!(record.ending, Ending::Finished) {
             self.footholds.add_branches(&record, &scenario);
-            self.ration(record.steps);
+            self.ration();
+            self.longest_run = self.longest_run.max(record.steps);
         }
         let Record { trace, terms, ending, steps, .. } = record;
         let has_finished = matches!(ending, Ending::Finished);
@@ -306,8 +344,8 @@ impl Search<'_> {
         if let Some(shorter) = trace.runaway.and_then(|branch| self.shorten(&parent, branch)) {
             return self.try_scenario(shorter);
         }
-        // Working that out takes a walk of the code, so it is done ever more seldom.
-        if self.tried.len().is_power_of_two() || self.tried.len().is_multiple_of(16) {
+        // Working that out takes a walk of the code, so it is soon done only now and then.
+        if self.tried.len() < 16 || self.tried.len().is_multiple_of(16) {
             self.wanted = self.survey.coverage.wanted_branches(self.setup);
         }
         for (position, decision) in parent.decisions.iter().enumerate() {
@@ -329,15 +367,12 @@ impl Search<'_> {
         }
     }
 
-    /// Shortens what is left of a brief search, after a run of so many steps has finished.
-    fn ration(&mut self, steps: u64) {
-        if self.setup.is_brief || self.setup.pass != Pass::Hangs {
-            let is_open = !self.survey.sightings.races.is_empty()
-                || self.survey.coverage.open_sync(self.setup).is_some();
+    /// Shortens what is left of a brief search for hangs, after a run has finished.
+    fn ration(&mut self) {
+        if self.setup.is_brief && self.setup.pass == Pass::Hangs {
+            let is_open = self.survey.coverage.open_sync(self.setup).is_some();
             let most = if is_open { limits::PLAIN_STEPS.1 } else { limits::PLAIN_STEPS.0 };
-            let reruns = if self.setup.pass == Pass::Hangs { 0 } else { limits::RERUNS * steps };
-            self.longest_allowance = self.longest_allowance.max(reruns);
-            *self.steps_left = (most + self.longest_allowance).min(*self.steps_left);
+            *self.steps_left = most.min(*self.steps_left);
         }
     }
 
@@ -357,6 +392,12 @@ impl Search<'_> {
             self.give_up_on_endless_wait(branch, &parent.scenario);
             return None;
         };
+        if self.setup.pass != Pass::Hangs {
+            let is_high_word = |&&(input, value): &&(Input, u32)| {
+                value == 0 && matches!(input, Input::Argument(offset) if offset % 8 == 4)
+            };
+            self.zeros.extend(best.changes.iter().filter(is_high_word).map(|&(input, _)| input));
+        }
         // Inputs that only trade one long loop for another are given up.
         let goal =
             Goal::Branch { block: branch, trips: u32::MAX, is_last_lane: false, truth: false };

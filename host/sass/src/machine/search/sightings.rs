@@ -3,13 +3,16 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
+use super::Alibi;
 use crate::facts::values::{Access, EventId, Space};
+use crate::limits;
 use crate::machine::input::Scenario;
-use crate::machine::race::{Doubt, Lack, Race};
-use crate::machine::run::{Ending, Fit, Record, Trace};
-use crate::machine::{Evidence, Pass, Schedule, Setup};
+use crate::machine::race::{Doubt, Lack, Race, Side};
+use crate::machine::run::{Fit, Record, Trace};
+use crate::machine::{Evidence, Pass, Setup};
 
 /// What the runs in one shape saw of the kernel's use of memory.
 #[derive(Debug, Default)]
@@ -17,14 +20,18 @@ pub(crate) struct Sightings {
     pub races: Vec<Sighting>,
     /// Stores that race unless they store the same value, which was not computed.
     pub overwrites: BTreeSet<EventId>,
+    /// The scenarios that showed those.
+    pub overwriting: Vec<Scenario>,
     /// Accesses that met others only because of made-up values.
     pub unjudged: BTreeSet<EventId>,
     /// The uses of global memory before `griddepcontrol.wait`.
     pub early_uses: BTreeMap<EventId, Evidence>,
     /// The polls whose waits no block of the run ended.
     pub foreign_waits: BTreeSet<EventId>,
-    /// The run that used the most shared memory.
-    pub fullest: Option<(Fit, Scenario)>,
+    /// The runs that wrote the most shared memory: of those that stayed within its variables, and of the others.
+    pub fullest: [Option<(Fit, Scenario)>; 2],
+    /// Whether a race was put down to arrays that overlap.
+    pub has_overlaps: bool,
     /// Whether any run could be judged.
     pub has_sound_run: bool,
     alibis: Vec<Alibi>,
@@ -37,39 +44,8 @@ pub(crate) struct Sighting {
     pub early_signal: Option<EventId>,
     pub evidence: Evidence,
     pub scenario: Scenario,
-}
-
-/// What a run that finished says in defence of the accesses that did not race in it.
-#[derive(Debug)]
-pub(crate) struct Alibi {
-    schedule: Schedule,
-    rounds: Vec<u32>,
-    racing: FxHashSet<[EventId; 2]>,
-    is_peaceful: bool,
-}
-
-impl Alibi {
-    pub(crate) fn of(record: &Record) -> Option<Self> {
-        let is_whole = matches!(record.ending, Ending::Finished) && !record.fit.overflows;
-        (is_whole && record.is_sound()).then(|| Self {
-            schedule: record.schedule,
-            rounds: record.trace.events.indices().map(|id| record.trace.rounds(id)).collect(),
-            racing: record.races.iter().map(|race| race.key().0).collect(),
-            is_peaceful: record.races.iter().all(|race| race.doubt.is_some()),
-        })
-    }
-
-    /// Whether the run made both accesses, and had no race at all.
-    pub(crate) fn is_spotless(&self, Sighting { race, .. }: &Sighting) -> bool {
-        self.is_peaceful && race.events().iter().all(|event| self.rounds[event.index()] > 0)
-    }
-
-    /// Whether the run made both accesses at least as often as it took them to race.
-    pub(crate) fn clears(&self, Sighting { race, evidence, .. }: &Sighting) -> bool {
-        self.schedule == evidence.schedule
-            && !self.racing.contains(&race.key().0)
-            && race.sides.iter().all(|side| self.rounds[side.event.index()] >= side.rounds)
-    }
+    /// Whether that run was [crowded](crate::machine::race::Meetings::is_crowded).
+    pub is_crowded: bool,
 }
 
 impl Sightings {
@@ -81,17 +57,17 @@ impl Sightings {
         evidence: impl FnOnce() -> Evidence,
     ) {
         let Record { fit, trace, races, .. } = record;
-        let is_fullest = self
-            .fullest
-            .as_ref()
-            .is_none_or(|(fullest, _)| fit.written_bytes() > fullest.written_bytes());
-        if record.is_sound() && is_fullest {
-            self.fullest = Some((*fit, scenario.clone()));
+        let fullest = &mut self.fullest[usize::from(fit.overflows)];
+        if record.is_sound()
+            && fullest.as_ref().is_none_or(|it| fit.written_bytes() > it.0.written_bytes())
+        {
+            *fullest = Some((*fit, scenario.clone()));
         }
         if !record.is_sound() || fit.overflows {
             return;
         }
         self.has_sound_run = true;
+        let is_crowded = record.meetings.is_crowded;
         self.foreign_waits.extend(&trace.foreign_waits);
         let evidence = LazyCell::new(evidence);
         for &event in &trace.early_uses {
@@ -101,7 +77,7 @@ impl Sightings {
         let are_crowded = races.iter().any(|race| {
             race.lack == Lack::Sync
                 && race.doubt == Some(Doubt::Arguments)
-                && race.sides.iter().all(|side| side.writes)
+                && race.is_between_writes()
         });
         // A thread may read what another stores, if it has stored the same value itself.
         let overwrites = races.iter().filter(|race| race.doubt == Some(Doubt::Values));
@@ -126,9 +102,22 @@ impl Sightings {
             let may_be_exclusive =
                 || race.sides.iter().all(|side| side.writes && is_by_data(side.event));
             let is_plausible = match race.doubt {
-                _ if self.races.iter().any(|known| known.race.key() == race.key()) => continue,
+                _ if self.races.iter().filter(|known| known.race.key() == race.key()).count()
+                    >= limits::SIGHTINGS =>
+                {
+                    continue;
+                }
                 _ if is_handed_over => true,
-                Some(Doubt::Arguments | Doubt::Data) => false,
+                // Arguments may pick the element that is read, as long as they do not lay two arrays over each other.
+                Some(Doubt::Arguments) => setup.pass == Pass::Races && !is_crowded,
+                Some(Doubt::Data) => false,
+                // Blocks that differ only along y or z, and do the same work, are not meant to be launched.
+                _ if evidence.shape.is_grid_guessed
+                    && is_crowded
+                    && evidence.shape.grid.is_some_and(|it| it[0] == 1) =>
+                {
+                    false
+                }
                 // Arguments pick the mode of a kernel, and with it which grids it may be given.
                 _ if setup.pass == Pass::Grid
                     && (has_fields(setup, &evidence) || !scenario.is_seed()) =>
@@ -140,23 +129,50 @@ impl Sightings {
             if !is_plausible {
                 self.unjudged.extend(race.events());
             } else if race.doubt == Some(Doubt::Values) || is_of_overwrite(race) {
+                let known = self.overwrites.len();
                 self.overwrites
                     .extend(race.sides.iter().filter(|side| side.writes).map(|side| side.event));
+                if self.overwrites.len() > known && self.overwriting.last() != Some(scenario) {
+                    self.overwriting.push(scenario.clone());
+                }
             } else {
                 let (evidence, scenario) = (evidence.clone(), scenario.clone());
-                self.races.push(Sighting { race: *race, early_signal, evidence, scenario });
+                self.races.push(Sighting {
+                    race: *race,
+                    early_signal,
+                    evidence,
+                    scenario,
+                    is_crowded,
+                });
             }
         }
         self.alibis.extend(Alibi::of(record));
-        // A race for some made-up values proves nothing if those are fields, which the host derives from each other, or
-        // if they let data pick an index that is out of range.
+        self.acquit(setup);
+    }
+
+    /// Drops the races that other runs show to be the fault of their made-up inputs.
+    fn acquit(&mut self, setup: &Setup<'_>) {
+        let is_kept_apart =
+            |it: &Sighting| self.alibis.iter().any(|alibi| alibi.keeps_apart(setup, &it.race));
+        // Inputs that make arrays overlap are too large for the kernel, so nothing that happens with them counts.
+        let overlaps =
+            |it: &&Sighting| setup.pass == Pass::Races && it.is_crowded && is_kept_apart(it);
+        let unfit = self.races.iter().filter(overlaps).map(|it| it.scenario.clone()).collect_vec();
+        self.has_overlaps |= !unfit.is_empty();
         let is_cleared = |it: &mut Sighting| {
-            (has_fields(setup, &it.evidence)
-                || it.race.is_picked_by_data
+            let Race { sides, lack, doubt, .. } = it.race;
+            // Data or arguments may also send a read out of its array.
+            let may_stray =
+                doubt.is_some() || sides.iter().any(|it| it.is_picked_by_data && !it.writes);
+            // The host derives fields and the grid from each other, so one launch without the race is enough.
+            let is_derived = has_fields(setup, &it.evidence)
+                || setup.pass == Pass::Grid && sides.iter().any(|it| it.is_picked_by_data)
                 || it.evidence.shape.is_grid_guessed
-                    && it.race.lack == Lack::Sync
-                    && it.early_signal.is_none())
-                && self.alibis.iter().any(|alibi| alibi.clears(it))
+                    && lack == Lack::Sync
+                    && it.early_signal.is_none();
+            unfit.contains(&it.scenario)
+                || setup.pass == Pass::Races && may_stray && is_kept_apart(it)
+                || is_derived && self.alibis.iter().any(|alibi| alibi.clears(it))
         };
         self.unjudged.extend(self.races.extract_if(.., is_cleared).flat_map(|it| it.race.events()));
     }
@@ -167,13 +183,15 @@ fn has_fields(setup: &Setup<'_>, evidence: &Evidence) -> bool {
 }
 
 fn is_of_interest(setup: &Setup<'_>, race: &Race) -> bool {
+    let is_atomic = |side: &Side| {
+        setup.subject.program.event(side.event).access().is_some_and(Access::is_atomic)
+    };
     let [first, second] = race.sides;
     // The blocks of a guessed grid may all store to a place that is meant for one.
     setup.pass != Pass::Grid
         || race.location.space() == Space::Global
-            && first.block != second.block
             && (race.lack != Lack::Sync || setup.subject.is_for_grid())
-            && first.writes != second.writes
+            && (first.writes != second.writes || is_atomic(&first) != is_atomic(&second))
 }
 
 /// The signal that another warp gives after a race's write, with no barrier between the two.

@@ -1,7 +1,8 @@
 //! Finds inputs that send a run the other way at one of its decisions.
 //!
 //! One input is changed at a time, and by as little as will do, so that a loop gets one more round and not a
-//! million. The conditions are small and nearly always monotonic, so trying numbers does what a solver would.
+//! million. The conditions are small and nearly always monotonic, so trying numbers does what a solver would. Where no
+//! single input will do, several are given random values, as in FUZZY-SAT (Borzacchiello, Coppa and Demetrescu, ICSE 2021).
 
 use std::cell::{Cell, OnceCell};
 
@@ -10,6 +11,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use crate::facts::values::Op;
+use crate::hash::scramble;
 use crate::limits;
 use crate::machine::input::Input;
 use crate::machine::launch::pointer_address;
@@ -92,25 +94,55 @@ impl Solver {
         let earlier =
             earlier.iter().map(|&it| self.conditions[it]).filter(|&it| it != target).collect_vec();
         let (parts, earlier_parts) = (self.parts(&[target]), OnceCell::new());
+        let prefix = |inputs: &[usize]| {
+            self.cone(inputs, earlier_parts.get_or_init(|| self.parts(&earlier)), &earlier)
+        };
+        // What was read last has the least bearing on what came before.
+        let inputs = parts.iter().copied().rev().filter(|&step| self.input(step).is_some());
+        let inputs = inputs.take(limits::INPUTS_TRIED).collect_vec();
         let mut found = None;
-        for inputs in self.choices(&parts, may_combine) {
-            let values = self.cone(&inputs, &parts, &[target]).flipping_values();
-            if values.is_empty() {
+        for input in inputs.chunks(1) {
+            let values = self.cone(input, &parts, &[target]).flipping_values();
+            let Some(&first) = values.first() else { continue };
+            let mut prefix = prefix(input);
+            match values.into_iter().find(|&value| prefix.holds(value)) {
+                Some(value) => return Some(self.solution(input, &[value], true)),
+                None => _ = found.get_or_insert_with(|| self.solution(input, &[first], false)),
+            }
+        }
+
+        let is_size =
+            |&step: &usize| matches!(self.input(step), Some(Input::Argument(_) | Input::Global(_)));
+        let sizes = inputs.into_iter().filter(is_size).collect_vec();
+        if !may_combine || sizes.len() < 2 {
+            return found;
+        }
+        let (mut cone, mut prefix) = (self.cone(&sizes, &parts, &[target]), prefix(&sizes));
+        let current = sizes.iter().map(|&step| self.numbers[step]).collect_vec();
+        let trials = limits::RANDOM_TRIALS.0.min(limits::RANDOM_TRIALS.1 / cone.steps.len().max(1));
+        for trial in 0..trials {
+            let mut values = mutate(&current, (trial, target));
+            if cone.holds_for(&values) {
                 continue;
             }
-            let mut prefix =
-                self.cone(&inputs, earlier_parts.get_or_init(|| self.parts(&earlier)), &earlier);
-            let sure = values.iter().copied().find(|&value| prefix.holds(value));
-            let changes = inputs
-                .iter()
-                .filter_map(|&step| Some((self.input(step)?, sure.unwrap_or(values[0]))));
-            let solution = Solution { changes: changes.collect(), is_sure: sure.is_some() };
-            if solution.is_sure {
-                return Some(solution);
+            for (index, &old) in current.iter().enumerate() {
+                let new = std::mem::replace(&mut values[index], old);
+                if new != old && cone.holds_for(&values) {
+                    values[index] = new;
+                }
             }
-            found.get_or_insert(solution);
+            if prefix.holds_for(&values) {
+                return Some(self.solution(&sizes, &values, true));
+            }
+            found.get_or_insert_with(|| self.solution(&sizes, &values, false));
         }
         found
+    }
+
+    fn solution(&self, inputs: &[usize], values: &[u32], is_sure: bool) -> Solution {
+        let changed = inputs.iter().zip(values).filter(|&(&step, &new)| self.numbers[step] != new);
+        let changes = changed.filter_map(|(&step, &value)| Some((self.input(step)?, value)));
+        Solution { changes: changes.collect(), is_sure }
     }
 
     fn input(&self, step: usize) -> Option<Input> {
@@ -129,20 +161,6 @@ impl Solver {
         }
         self.spend(seen.count_ones(..));
         seen.ones().collect()
-    }
-
-    /// The sets of inputs to change. What was read last has the least bearing on what came before.
-    fn choices(&self, parts: &[usize], may_combine: bool) -> Vec<Vec<usize>> {
-        let inputs = parts.iter().copied().rev().filter(|&step| self.input(step).is_some());
-        let singles = inputs.clone().take(limits::INPUTS_TRIED).map(|step| vec![step]);
-        // The least of several sizes, or a product of zeros, changes only if they all do.
-        let sizes = inputs.filter(|&step| {
-            matches!(self.input(step), Some(Input::Argument(_) | Input::Global(_)))
-        });
-        let sizes = sizes.take(if may_combine { limits::SIZES_COMBINED } else { 0 }).collect_vec();
-        let zeros = sizes.iter().copied().filter(|&step| self.numbers[step] == 0).collect_vec();
-        let groups = sizes.iter().copied().combinations(2).chain([zeros, sizes.clone()]);
-        singles.chain(groups.filter(|group| group.len() > 1)).collect()
     }
 
     fn cone(&self, inputs: &[usize], parts: &[usize], conditions: &[usize]) -> Cone<'_> {
@@ -170,11 +188,36 @@ impl Solver {
     }
 }
 
+/// Other values for some of `sizes`. Small ones are likelier, and so are equal ones: the least of several sizes, or a
+/// product of zeros, changes only if they all do.
+fn mutate(sizes: &[u32], seed: (usize, usize)) -> Vec<u32> {
+    let draw = |which: usize| {
+        let bits = scramble((seed, which));
+        1 + (bits >> 8) % (1 << (bits % (limits::RANDOM_SIZE.ilog2() + 1)))
+    };
+    let (common, style) = (draw(usize::MAX), seed.0 % 8);
+    let values = sizes.iter().enumerate().map(|(index, &size)| {
+        let is_picked = scramble((index, seed)) as usize % sizes.len() < 3;
+        match style {
+            0 => common,
+            1 if size == 0 => common,
+            2 | 3 if is_picked => common,
+            4.. if is_picked => draw(index),
+            _ => size,
+        }
+    });
+    values.collect()
+}
+
 impl Cone<'_> {
-    /// Whether the conditions all come out as they did, if the inputs are `value`.
+    /// Whether the conditions all come out as they did, if the only input is `value`.
     fn holds(&mut self, value: u32) -> bool {
+        self.holds_for(&[value])
+    }
+
+    fn holds_for(&mut self, values: &[u32]) -> bool {
         self.solver.spend(self.steps.len());
-        self.inputs.iter().for_each(|&input| self.numbers[input] = value);
+        self.inputs.iter().zip(values).for_each(|(&input, &value)| self.numbers[input] = value);
         for &step in &self.steps {
             if let Step::Apply(op, args) = self.solver.steps[step] {
                 self.numbers[step] =
@@ -193,11 +236,10 @@ impl Cone<'_> {
         })
     }
 
-    /// Values for the inputs at which the conditions do not hold, the best first.
+    /// Values for the only input at which the conditions do not hold, the best first.
     fn flipping_values(&mut self) -> Vec<u32> {
         let solver = self.solver;
-        let current =
-            self.inputs.iter().map(|&step| solver.numbers[step]).min().unwrap_or_default();
+        let current = solver.numbers[self.inputs[0]];
         let compared =
             self.operations().filter(|(op, _)| op.is_comparison()).flat_map(|(_, args)| args);
         let compared = compared
