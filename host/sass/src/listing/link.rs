@@ -1,5 +1,7 @@
 //! Joins a kernel to its callees, and works out the targets that a listing leaves implicit.
 
+use std::ops::RangeInclusive;
+
 use rustc_hash::FxHashMap;
 
 use super::{Section, section};
@@ -53,7 +55,7 @@ fn prepare(section: &Section<'_>) -> Vec<Instruction> {
         }
     }
     resolve_divergence_stack(&mut code);
-    locate_retry_loops(&mut code);
+    locate_waits(&mut code);
     code
 }
 
@@ -89,31 +91,57 @@ fn is_branch_in_disguise(code: &[Instruction], index: usize) -> bool {
         && (call.named_target().is_some() || call.targets[0] as usize == index + 2)
 }
 
-/// Gives each mbarrier retry loop its source line.
+/// Gives each wait on an mbarrier one source line, for its first try and for its retry loop.
 ///
-/// ptxas emits the first `try_wait` inline and moves the retry loops to the end of the function, where only the
-/// first of them has line information. Each loop gets the line of the inline try that branches to it.
-fn locate_retry_loops(code: &mut [Instruction]) {
-    let is_try = |instruction: &Instruction| instruction.text.contains("SYNCS.PHASECHK");
+/// ptxas emits the first `try_wait` inline and moves the retry loops to the end of the function. Where the line table
+/// has an entry for a loop's try, that is right. Most have none, and a first try may have the line of the code before it.
+fn locate_waits(code: &mut [Instruction]) {
+    let mut waits = Vec::<(usize, RangeInclusive<usize>, _)>::new();
     let mut first_try = None;
     for index in 0..code.len() {
         first_try = is_try(&code[index]).then_some(index).or(first_try);
-        let (&[start], Some(first_try)) = (&code[index].targets[..], first_try) else { continue };
-        let start = start as usize;
-        if start <= index || code[index].class != Class::Branch || code[start - 1].falls_through() {
-            continue;
-        }
-        let branch = code[start..].iter().position(|it| it.class.is_control()).map(|it| start + it);
-        let is_retry = |&end: &usize| {
-            code[end].targets[..] == [start as u32] && code[start..end].iter().any(is_try)
+        let Some((first_try, retry)) = first_try.zip(retry_loop(code, index)) else { continue };
+        let own = retry.clone().find(|&at| is_try(&code[at]) && has_entry(code, at));
+        // The copies that unrolling makes of a wait have no entry, and the same operand.
+        let is_stray = !has_entry(code, first_try) && code[first_try - 1].class.is_control();
+        let original = waits.iter().rfind(|(earlier, ..)| {
+            is_stray && mbarrier_of(&code[*earlier]) == mbarrier_of(&code[first_try])
+        });
+        let source = match (own, original) {
+            (None, Some((.., source))) => Option::clone(source),
+            _ => code[own.unwrap_or(first_try)].source.clone(),
         };
-        if let Some(end) = branch.filter(is_retry) {
-            let source = code[first_try].source.clone();
-            code[start..=end]
-                .iter_mut()
-                .for_each(|instruction| instruction.source.clone_from(&source));
-        }
+        waits.push((first_try, retry, source));
     }
+    for (first_try, retry, source) in waits {
+        retry.chain([first_try]).for_each(|at| code[at].source.clone_from(&source));
+    }
+}
+
+fn is_try(instruction: &Instruction) -> bool {
+    instruction.text.contains("SYNCS.PHASECHK")
+}
+
+fn mbarrier_of(first_try: &Instruction) -> Option<&str> {
+    first_try.text.split(['[', ']']).nth(1)
+}
+
+/// Whether the line table has an entry for this very instruction. Those that follow one share its chain.
+fn has_entry(code: &[Instruction], index: usize) -> bool {
+    let chain = |at: usize| code[at].source.as_deref().map(<[_]>::as_ptr);
+    index == 0 || chain(index) != chain(index - 1)
+}
+
+/// The loop round a try, if the instruction at `index` is the branch that alone leads into it.
+fn retry_loop(code: &[Instruction], index: usize) -> Option<RangeInclusive<usize>> {
+    let &[start] = &code[index].targets[..] else { return None };
+    let start = start as usize;
+    if start <= index || code[index].class != Class::Branch || code[start - 1].falls_through() {
+        return None;
+    }
+    let end = start + code[start..].iter().position(|it| it.class.is_control())?;
+    (code[end].targets[..] == [start as u32] && code[start..end].iter().any(is_try))
+        .then_some(start..=end)
 }
 
 /// Finds the targets of `SYNC`, `BRK` and `CONT` in code from before Volta.

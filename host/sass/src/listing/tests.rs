@@ -103,3 +103,27 @@ fn the_loop_that_retries_a_wait_has_the_line_of_its_first_try() {
     let lines = [0, 2, 3].map(|index| kernel.instructions()[index].source()[0].line());
     assert_eq!(lines, [1, 2, 1]);
 }
+
+#[test]
+fn a_wait_does_not_keep_the_line_of_the_code_before_it() {
+    let text = r#"code for sm_90
+        Function : waits
+        //## File "k.cu", line 1
+        /*0000*/ SYNCS.PHASECHK.TRANS64.TRYWAIT P0, [UR4], RZ ;
+        /*0010*/ @!P0 BRA 0x60 ;
+        //## File "k.cu", line 3
+        /*0020*/ @P1 EXIT ;
+        /*0030*/ SYNCS.PHASECHK.TRANS64.TRYWAIT P0, [UR4], R3 ;
+        /*0040*/ @!P0 BRA 0x90 ;
+        /*0050*/ EXIT ;
+        //## File "k.cu", line 2
+        /*0060*/ SYNCS.PHASECHK.TRANS64.TRYWAIT P0, [UR4], RZ ;
+        /*0070*/ @!P0 BRA 0x60 ;
+        /*0080*/ BRA 0x20 ;
+        /*0090*/ SYNCS.PHASECHK.TRANS64.TRYWAIT P0, [UR4], R3 ;
+        /*00a0*/ @!P0 BRA 0x90 ;
+        /*00b0*/ BRA 0x50 ;"#;
+    let kernel = Listing::parse(text).unwrap().kernels().next().unwrap().read();
+    let lines = [0, 2, 3, 6, 9].map(|index| kernel.instructions()[index].source()[0].line());
+    assert_eq!(lines, [2, 3, 2, 2, 2]);
+}
