@@ -195,7 +195,8 @@ impl Kernel {
         let required = || attributes?.required_block;
         let block =
             options.block.or_else(required).or_else(|| options.ptx?.required_block(&self.symbol));
-        let lanes = Lanes::new(&program, BlockLayout::new(&program, block));
+        let bound = attributes.and_then(|it| it.most_threads);
+        let lanes = Lanes::new(&program, BlockLayout::new(&program, block).within(bound));
         let outcome =
             is_followed.then(|| machine::examine(&program, &lanes, &waits.waits, block, options));
         let outcome = outcome.unwrap_or_default();

@@ -51,6 +51,19 @@ impl BlockLayout {
         }
     }
 
+    /// Shrinks a guess to the kernel's launch bound, though not below a warp.
+    pub(crate) fn within(mut self, most_threads: Option<u32>) -> Self {
+        let most = most_threads.filter(|_| !self.is_given).unwrap_or(u32::MAX).max(32);
+        while self.sizes.iter().product::<u32>() > most {
+            self.sizes = match self.sizes {
+                [_, 1, 1] => [most, 1, 1],
+                [x, y, 1] => [x, y / 2, 1],
+                [x, y, z] => [x, y, z / 2],
+            };
+        }
+        self
+    }
+
     /// The same number of threads, arranged with 32 along x.
     pub(crate) fn in_rows(self) -> Self {
         let [x, y, z] = self.sizes;
