@@ -33,6 +33,7 @@ mod fingerprint;
 mod frames;
 mod input;
 mod names;
+mod parameters;
 mod pipeline;
 #[doc(hidden)]
 pub mod report;

@@ -44,8 +44,11 @@ pub struct KernelReview {
     pub(crate) assembler: Arc<str>,
     /// The translation unit of a binary that it is in. Two may each have a static kernel of one name.
     pub(crate) unit: Option<String>,
+    /// What a JIT compiler generated for it, and kept in its cache.
+    pub(crate) generated_source: Option<PathBuf>,
     pub(crate) analysis: Analysis,
-    /// The instructions that the analysis points at, by index. The rest of the code may not be kept.
+    /// The instructions that the analysis points at, by index, and with a finding the first, whose line is the
+    /// kernel's definition. The rest of the code may not be kept.
     pub(crate) cited: BTreeMap<usize, Instruction>,
     /// One for each finding, and then one if it is `unknown`.
     pub(crate) identities: Vec<Identity>,
@@ -147,6 +150,7 @@ impl KernelReview {
             target,
             assembler,
             unit: None,
+            generated_source: None,
             analysis,
             cited: BTreeMap::new(),
             identities: Vec::new(),
@@ -159,7 +163,8 @@ impl KernelReview {
     /// Gives it the code that was analysed.
     pub(crate) fn with_code(self, code: Kernel) -> Self {
         let labels = self.findings().iter().flat_map(Finding::labels).map(Label::instruction);
-        let indices = labels.chain(self.analysis.unknown_place());
+        let entry = self.findings().first().map(|_| 0);
+        let indices = labels.chain(self.analysis.unknown_place()).chain(entry);
         let cited =
             indices.filter_map(|index| Some((index, code.instructions().get(index)?.clone())));
         Self { cited: cited.collect(), code: Some(code), ..self }

@@ -21,6 +21,8 @@ use crate::{
 
 /// A line table can name any file, so a large one is taken not to be source.
 const MAX_BYTES: u64 = 16 << 20;
+/// TileLang compiles its source under this name, in a folder that it then removes. Its cache has a copy.
+const TILELANG_SCRATCH_FILE: &str = "/tvm_kernels.cu";
 
 /// The source files of one review, each read at most once.
 #[derive(Default)]
@@ -67,7 +69,9 @@ impl Place {
         static HERE: LazyLock<PathBuf> =
             LazyLock::new(|| std::env::current_dir().unwrap_or_default());
         let folder = kernel.module.as_ref().map_or(Path::new(""), |module| &module.source_folder);
-        let file = folder.join(unescape(file));
+        let kept =
+            kernel.generated_source.clone().filter(|_| file.ends_with(TILELANG_SCRATCH_FILE));
+        let file = kept.unwrap_or_else(|| folder.join(unescape(file)));
         Self { file: file.strip_prefix(&*HERE).unwrap_or(&file).to_owned(), line }
     }
 }
@@ -103,18 +107,23 @@ impl<'a> Sources<'a> {
         Self { source: review.source.as_ref(), files: RefCell::default() }
     }
 
-    /// The text of a file, if it can still be read.
+    /// The text of a file as it is shown, if it can still be read.
     pub(crate) fn file(&self, file: &Path) -> Option<Rc<str>> {
-        let read = || match self.source {
+        let read = || self.whole_file(file).map(|text| fit_to_show(&text));
+        self.files.borrow_mut().entry(file.to_owned()).or_insert_with(read).clone()
+    }
+
+    /// The same, with no line shortened.
+    pub(crate) fn whole_file(&self, file: &Path) -> Option<String> {
+        match self.source {
             Some(source) if source.path().is_none() && file.ends_with(source.file()) => {
-                Some(fit_to_show(source.text()))
+                Some(source.text().to_owned())
             }
             _ => {
                 file.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_BYTES)?;
-                warplock_formats::text::read(file).ok().map(|text| fit_to_show(&text))
+                warplock_formats::text::read(file).ok()
             }
-        };
-        self.files.borrow_mut().entry(file.to_owned()).or_insert_with(read).clone()
+        }
     }
 
     /// A place's file, and where in it that line's code is.

@@ -66,6 +66,7 @@ pub struct Analysis {
     roles: BTreeMap<usize, String>,
     /// Sorted.
     marks: Vec<(usize, Mark)>,
+    parameter_count: usize,
 }
 
 impl Analysis {
@@ -79,6 +80,16 @@ impl Analysis {
         self.findings.retain(|finding| {
             finding.rule() != rule || parameter.is_some() && finding.parameter != parameter
         });
+    }
+
+    /// How many parameters the cubin gives the kernel. It is 0 if no rule had to look at it.
+    pub fn parameter_count(&self) -> usize {
+        self.parameter_count
+    }
+
+    /// Has the findings call the parameters by these names, where they have only had their positions.
+    pub fn name_parameters(&mut self, names: &[Option<String>]) {
+        self.findings.iter_mut().for_each(|finding| finding.name_parameters(names));
     }
 
     /// The verdict.
@@ -210,14 +221,17 @@ impl Kernel {
         analysis.marks.extend(marks::by_role(&linter));
         analysis.marks.sort_unstable();
         analysis.marks.dedup();
-        Analysis {
+        let mut analysis = Analysis {
             findings,
+            parameter_count: attributes.map_or(0, |it| it.parameters.len()),
             undecided: program.undecided.get().cloned(),
             roles: marks::roles(&program, &outcome.roles),
             assumptions,
             undecided_barrier: outcome.undecided,
             ..analysis
-        }
+        };
+        analysis.name_parameters(options.ptx.map_or(&[], |ptx| ptx.parameters(&self.symbol)));
+        analysis
     }
 
     /// Whether a rule could find something in it, even if it has no loop.

@@ -6,11 +6,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use object::{Object, ObjectSection, ObjectSymbol, SymbolIndex};
+use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SymbolIndex};
 use rustc_hash::FxHashMap;
 
-use crate::BlockShape;
 use crate::call_graph::CallGraph;
+use crate::{BlockShape, PtxModule, names};
 
 const SIZED: u8 = 4;
 
@@ -37,8 +37,8 @@ pub(crate) struct KernelAttributes {
     pub registers: Option<u32>,
     /// What it declares of shared memory. Listings do not say.
     pub shared_bytes: u32,
-    /// Its shared variables, with their bytes. Only debug builds and relocatable code name them.
-    pub shared_variables: Vec<(String, Range<u32>)>,
+    /// From the symbols of a debug build or of linked code, or else from the PTX.
+    pub shared_variables: Vec<SharedVariable>,
     /// In order.
     pub parameters: Vec<Parameter>,
     /// The words of constant bank 2, which has its jump tables and other numbers.
@@ -47,6 +47,19 @@ pub(crate) struct KernelAttributes {
     pub constants: Arc<[u32]>,
     /// The constants that a debug build loads from global memory, by symbol. They are the whole cubin's.
     pub temporaries: Arc<[(String, Vec<u8>)]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct SharedVariable {
+    /// As the source has it.
+    pub name: String,
+    pub bytes: Range<u32>,
+}
+
+impl SharedVariable {
+    pub(crate) fn new(symbol: &str, bytes: Range<u32>) -> Self {
+        Self { name: names::variable_name(symbol), bytes }
+    }
 }
 
 /// In bytes.
@@ -92,17 +105,9 @@ impl Attributes {
                 rest = after;
             }
         }
-        for symbol in file.symbols().filter(|symbol| symbol.size() > 0) {
-            let section = symbol.section_index().and_then(|it| file.section_by_index(it).ok());
-            let kernel = section.and_then(|it| it.name().ok()?.strip_prefix(".nv.shared."));
-            if let (Some(kernel), Ok(name)) =
-                (kernel.and_then(|it| attributes.kernels.get_mut(it)), symbol.name())
-            {
-                let start = symbol.address() as u32;
-                kernel
-                    .shared_variables
-                    .push((name.to_owned(), start..start.saturating_add(symbol.size() as u32)));
-            }
+        // Until it is linked, no variable has an address.
+        if file.kind() != ObjectKind::Relocatable {
+            attributes.read_shared_variables(&file);
         }
         attributes.calls = CallGraph::of(&file).unwrap_or_default();
         let temporaries = temporaries(&file);
@@ -113,6 +118,36 @@ impl Attributes {
                 (Arc::clone(&temporaries), Arc::clone(&constants));
         }
         attributes
+    }
+
+    fn read_shared_variables(&mut self, file: &object::File<'_>) {
+        for symbol in file.symbols().filter(|symbol| symbol.size() > 0) {
+            let section = symbol.section_index().and_then(|it| file.section_by_index(it).ok());
+            let kernel = section.and_then(|it| it.name().ok()?.strip_prefix(".nv.shared."));
+            if let (Some(kernel), Ok(name)) =
+                (kernel.and_then(|it| self.kernels.get_mut(it)), symbol.name())
+            {
+                let start = symbol.address() as u32;
+                let bytes = start..start.saturating_add(symbol.size() as u32);
+                kernel.shared_variables.push(SharedVariable::new(name, bytes));
+            }
+        }
+        // With `-lineinfo` a cubin has its PTX, with a zero for each line end.
+        let lines = file.section_by_name(".nv_debug_ptx_txt").and_then(|it| it.data().ok());
+        let text = String::from_utf8_lossy(lines.unwrap_or_default());
+        if text.contains(".shared ") {
+            self.name_shared_variables(&PtxModule::parse(&text.replace('\0', "\n")));
+        }
+    }
+
+    /// Takes the names that the cubin lacks from the PTX that it was assembled from.
+    pub fn name_shared_variables(&mut self, ptx: &PtxModule) {
+        for (symbol, kernel) in &mut self.kernels {
+            if kernel.shared_variables.is_empty() {
+                kernel.shared_variables =
+                    ptx.shared_variables(symbol, kernel.shared_bytes).unwrap_or_default();
+            }
+        }
     }
 
     /// Reads them from what nvdisasm prints without `--print-code`. Other listings have none.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::{Kernel, Level, Rule};
+use crate::{Kernel, Level, Rule, wording};
 
 /// One fault in one kernel.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -70,6 +70,12 @@ impl Finding {
 
     pub(crate) fn warning_unless(self, is_certain: bool) -> Self {
         if is_certain { self } else { Self { level: Level::Warning, ..self } }
+    }
+
+    pub(crate) fn name_parameters(&mut self, names: &[Option<String>]) {
+        for text in self.notes.iter_mut().chain([&mut self.message]) {
+            *text = wording::with_parameter_names(text, names);
+        }
     }
 
     /// The rule that found it.

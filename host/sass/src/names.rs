@@ -27,6 +27,14 @@ pub(crate) fn stable_name(symbol: &str) -> String {
     path.collect::<Vec<_>>().join("::")
 }
 
+/// A variable's name, without the function or the namespace that it is declared in.
+pub(crate) fn variable_name(symbol: &str) -> String {
+    // Code for the linker has `$__name__7` for a function's own variable.
+    let local = symbol.strip_prefix("$__").and_then(|it| it.rsplit_once("__"));
+    let path = demangle(local.map_or(symbol, |(name, _)| name));
+    path.rsplit("::").next().unwrap_or_default().to_owned()
+}
+
 /// Whether the driver supplies this function. None of those waits for the caller's threads.
 pub(crate) fn is_from_driver(name: &str) -> bool {
     let is_of_family = |prefix| {
@@ -47,6 +55,13 @@ mod tests {
         assert_eq!(demangle("_ZN4spin4lock17h0123456789abcdefE"), "spin::lock");
         assert_eq!(demangle("count"), "count");
         assert_eq!(demangle("f"), "f");
+    }
+
+    #[test]
+    fn a_variable_has_the_name_that_it_was_declared_with() {
+        for symbol in ["full", "_ZN2ns4fullE", "_ZZ1kPiE4full_0", "$___ZZ1kPiE4full__366"] {
+            assert_eq!(variable_name(symbol), "full", "{symbol}");
+        }
     }
 
     #[test]

@@ -33,6 +33,22 @@ pub(crate) fn listed(items: &[String]) -> String {
     }
 }
 
+/// Puts the names that are known in place of `argument 1`, `argument 2` and so on.
+pub(crate) fn with_parameter_names(text: &str, names: &[Option<String>]) -> String {
+    const NOUN: &str = "argument ";
+    let mut parts = text.split(NOUN);
+    let start = parts.next().unwrap_or_default().to_owned();
+    let named = parts.map(|part| {
+        let rest = part.trim_start_matches(|c: char| c.is_ascii_digit());
+        let position = part[..part.len() - rest.len()].parse::<usize>().ok();
+        match position.and_then(|it| names.get(it.checked_sub(1)?)?.as_ref()) {
+            Some(name) => format!("`{name}`{rest}"),
+            None => format!("{NOUN}{part}"),
+        }
+    });
+    std::iter::once(start).chain(named).collect()
+}
+
 /// A mask is clearer than a list of many scattered lanes.
 pub(crate) fn lanes(mask: u32) -> String {
     if (mask & !(mask << 1)).count_ones() > 3 {
@@ -44,6 +60,15 @@ pub(crate) fn lanes(mask: u32) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_arguments_whose_names_are_known_are_named() {
+        let text = "argument 1, argument 2, argument 12 and no argument at all";
+        assert_eq!(
+            with_parameter_names(text, &[Some("n".into()), None]),
+            "`n`, argument 2, argument 12 and no argument at all"
+        );
+    }
 
     #[test]
     fn numbers_are_listed_in_runs() {

@@ -52,8 +52,8 @@ fn one_argument_may_be_read_before_the_dependency_wait() {
         check
     };
     let [input, weights] = ["missing-dependency-wait@1", "missing-dependency-wait@2:lay*"];
-    check(&[]).assert().code(1).stdout(contains("the memory of argument 2 is read before"));
-    check(&[weights]).assert().code(1).stdout(contains("the memory of argument 1 is read before"));
+    check(&[]).assert().code(1).stdout(contains("the memory of `weights` is read before"));
+    check(&[weights]).assert().code(1).stdout(contains("the memory of `in` is read before"));
     check(&[input, weights]).assert().code(0);
     assert!(refusal(&mut check(&["data-race@1"])).contains("missing-dependency-wait"));
 }

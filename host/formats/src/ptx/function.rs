@@ -1,8 +1,8 @@
 //! Splits PTX text into functions and statements.
 
-use std::ops::Range;
+use std::{collections::HashMap, ops::Range};
 
-use super::{is_line_table, lines};
+use super::{Scope, SharedVariable, is_line_table, lines, shared};
 
 /// Stands where nvcc's comment said that inline assembly starts.
 const INLINE_ASM: char = '\u{b}';
@@ -22,6 +22,44 @@ pub struct Function<'a> {
     pub statements: Vec<Statement<'a>>,
     /// Each label, with the index of the statement after it.
     pub labels: Vec<(&'a str, usize)>,
+    /// The shared variables that its instructions name.
+    pub shared: Vec<SharedVariable>,
+}
+
+/// The shared variables that have been declared so far.
+#[derive(Default)]
+struct Declarations {
+    by_symbol: HashMap<String, SharedVariable>,
+    count: usize,
+}
+
+impl Declarations {
+    fn read(&mut self, statement: &str, scope: Scope) {
+        for variable in shared::declared(statement, scope, self.count) {
+            self.count += 1;
+            self.by_symbol.insert(variable.symbol.clone(), variable);
+        }
+    }
+
+    /// Takes those that a function names, and ends the scope of its own.
+    fn leave(&mut self, function: &mut Function<'_>) {
+        let statements = function.statements.iter().filter(|_| !self.by_symbol.is_empty());
+        let symbols =
+            statements.flat_map(|it| names(it.operands)).filter(|it| !it.starts_with('%'));
+        let mut named: Vec<_> = symbols.filter_map(|symbol| self.by_symbol.get(symbol)).collect();
+        named.sort_by_key(|it| it.position);
+        named.dedup();
+        function.shared = named.into_iter().cloned().collect();
+        self.by_symbol.retain(|_, it| it.scope != Scope::Function);
+    }
+}
+
+impl<'a> Function<'a> {
+    /// The names of its parameters.
+    pub fn parameters(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let list = self.header.split_once('(').and_then(|(_, rest)| rest.split_once(')'));
+        list.unwrap_or_default().0.split(',').filter_map(|parameter| names(parameter).last())
+    }
 }
 
 /// An instruction.
@@ -92,6 +130,7 @@ pub fn functions(text: &str, mut each: impl FnMut(&Function<'_>)) {
     let text = statements_only(text);
     let line_ends = |text: &str| memchr::memchr_iter(b'\n', text.as_bytes()).count();
     let (mut rest, mut line) = (text.as_str(), 0);
+    let mut declarations = Declarations::default();
     while let Some(end) = rest.find(['{', ';']) {
         let (head, tail) = rest.split_at(end);
         let (body, after) =
@@ -100,8 +139,11 @@ pub fn functions(text: &str, mut each: impl FnMut(&Function<'_>)) {
         (rest, line) = (after, opening + line_ends(body));
         if let Some(mut function) = declaration(head).filter(|_| body.len() > 1) {
             function.lines = line.min(opening + 1)..line;
-            read_body(body, &mut function);
+            read_body(body, &mut function, &mut declarations);
+            declarations.leave(&mut function);
             each(&function);
+        } else if !head.contains('(') {
+            declarations.read(head, Scope::Module);
         }
     }
 }
@@ -142,7 +184,7 @@ fn declaration(head: &str) -> Option<Function<'_>> {
     })
 }
 
-fn read_body<'a>(body: &'a str, function: &mut Function<'a>) {
+fn read_body<'a>(body: &'a str, function: &mut Function<'a>, declarations: &mut Declarations) {
     for mut text in body.split(';') {
         let is_inline_asm = text.contains(INLINE_ASM);
         loop {
@@ -170,6 +212,8 @@ fn read_body<'a>(body: &'a str, function: &mut Function<'a>) {
                 operands: operands.trim(),
                 is_inline_asm,
             });
+        } else {
+            declarations.read(text, Scope::Function);
         }
     }
 }

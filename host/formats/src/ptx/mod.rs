@@ -2,11 +2,13 @@
 
 mod function;
 mod module;
+mod shared;
 
 use std::{borrow::Cow, collections::HashMap};
 
 pub use function::{Function, Statement, functions, names};
 pub use module::modules;
+pub use shared::{Scope, SharedVariable};
 
 /// Each line without its comments and its line end. What is left keeps its columns.
 pub fn lines(text: &str) -> impl Iterator<Item = Cow<'_, str>> {

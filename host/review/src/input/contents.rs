@@ -51,7 +51,7 @@ impl Contents {
         let outcome = search.start(path);
         let mut found = search.found;
         found.errors.extend(outcome.err());
-        jit_cache::recognise(&mut found.inputs);
+        jit_cache::recognise(&mut found);
         found.duplicates = repeats::drop_from(&mut found.inputs);
         if found.inputs.is_empty() && found.errors.is_empty() {
             let sources = std::mem::take(&mut found.sources);

@@ -1,12 +1,15 @@
 //! The caches of Triton, torch.compile, TileLang and CuTe DSL, which keep each build of a kernel under a hash.
 
-use std::{collections::HashMap, path::Path};
+use std::{
+    collections::{HashMap, HashSet},
+    path::{Path, PathBuf},
+};
 
 use itertools::Itertools;
 use serde_json::Value;
 use warplock_formats::text;
 
-use super::{Input, Kind};
+use super::{Contents, Input, Kind};
 
 /// A word of at least so many letters and digits is taken for a hash.
 const HASH_LENGTH: usize = 32;
@@ -15,10 +18,26 @@ const SHOWN_LENGTH: usize = 8;
 /// The options of Triton's that its autotuner varies.
 const OPTIONS: [&str; 3] = ["num_warps", "num_stages", "num_ctas"];
 
-/// Gives each input from such a cache the name of its variant. Triton keeps a cubin's PTX beside it, and never loads
-/// that, so the two become one input.
-pub(super) fn recognise(inputs: &mut Vec<Input>) {
-    inputs.iter_mut().for_each(|input| input.variant = variant(&input.file));
+/// Gives each input from such a cache the name of its variant, and the source that was generated for it.
+pub(super) fn recognise(Contents { inputs, sources, .. }: &mut Contents) {
+    for input in inputs.iter_mut() {
+        input.variant = variant(&input.file);
+        input.generated_source = input.variant.as_ref().and_then(|_| generated_source(&input.file));
+    }
+    // That source has been compiled, so no kernel of it is skipped.
+    let generated = inputs.iter().filter_map(|input| input.generated_source.as_ref()?.parent());
+    let folders: HashSet<_> = generated.collect();
+    sources.retain(|source| source.parent().is_none_or(|folder| !folders.contains(folder)));
+    pair_cubins_with_ptx(inputs);
+}
+
+fn generated_source(file: &Path) -> Option<PathBuf> {
+    let candidates = [file.with_extension("ttgir"), file.with_file_name("device_kernel.cu")];
+    candidates.into_iter().find(|source| source.is_file())
+}
+
+/// Triton keeps a cubin's PTX beside it, and never loads that, so the two become one input.
+fn pair_cubins_with_ptx(inputs: &mut Vec<Input>) {
     let is_cubin = |input: &&Input| input.variant.is_some() && matches!(input.kind, Kind::Cubin(_));
     let cubins = inputs.iter().filter(is_cubin);
     let mut sources: HashMap<_, _> =

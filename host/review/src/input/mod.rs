@@ -44,6 +44,8 @@ pub struct Input {
     pub(crate) variant: Option<String>,
     /// The PTX that it was assembled from, if it is a cubin in such a cache.
     pub(crate) ptx: Option<Box<Self>>,
+    /// What the compiler generated for it and kept there: Triton's IR, or TileLang's CUDA C++.
+    pub(crate) generated_source: Option<PathBuf>,
     /// Where it was unpacked.
     scratch: Option<Arc<TempDir>>,
 }
@@ -128,7 +130,15 @@ impl Input {
     }
 
     fn new(kind: Kind, file: PathBuf) -> Self {
-        Self { kind, file, is_found: false, variant: None, ptx: None, scratch: None }
+        Self {
+            kind,
+            file,
+            is_found: false,
+            variant: None,
+            ptx: None,
+            generated_source: None,
+            scratch: None,
+        }
     }
 
     /// Changes how it is built, if it is source code.

@@ -24,13 +24,18 @@ pub(super) fn drop_from(inputs: &mut Vec<Input>) -> usize {
     // What cannot be hashed stays, and its review will say why.
     let hashes: Vec<_> = inputs.par_iter().map(hashes).collect();
     let hashed = hashes.iter().enumerate().filter_map(|(index, it)| Some((index, it.as_ref()?)));
-    let (mut seen, mut dropped, mut duplicates) = (HashSet::new(), HashSet::new(), 0);
+    // PTX that is paired with its cubin needs no verdict of its own. torch.compile has a copy of both in each graph's entry.
+    let paired = inputs.iter().filter_map(|input| pieces(input.ptx.as_ref()?.path()?));
+    let mut seen: HashSet<Hash> = paired.flatten().collect();
+    let (mut dropped, mut duplicates) = (HashSet::new(), 0);
     // A program has more pieces than its objects, and has them linked.
-    // A cubin that has its PTX beside it tells more than a copy would.
-    let rank =
-        |&(index, pieces): &(usize, &Vec<_>)| Reverse((inputs[index].ptx.is_some(), pieces.len()));
+    // A file in a compiler's cache that has its PTX or its source beside it tells more than a copy would.
+    let rank = |&(index, pieces): &(usize, &Vec<_>)| {
+        let Input { ptx, generated_source, .. } = &inputs[index];
+        Reverse((ptx.is_some(), generated_source.is_some(), pieces.len()))
+    };
     for (index, pieces) in hashed.sorted_by_key(rank) {
-        let known = pieces.iter().positions(|piece| !seen.insert(piece)).collect_vec();
+        let known = pieces.iter().positions(|&piece| !seen.insert(piece)).collect_vec();
         if known.len() == pieces.len() {
             dropped.insert(index);
             duplicates += usize::from(!pieces.is_empty());
@@ -45,11 +50,14 @@ pub(super) fn drop_from(inputs: &mut Vec<Input>) -> usize {
 
 fn hashes(input: &Input) -> Option<Vec<Hash>> {
     let path = input.path().filter(|_| input.is_found)?;
-    let pieces = match input.kind {
-        Kind::Binary { .. } => Embedded::ranges(path).ok()?,
-        _ => std::iter::once(0..input.size()).collect(),
-    };
-    pieces.into_iter().map(|piece| hash(path, piece).ok()).collect()
+    match input.kind {
+        Kind::Binary { .. } => pieces(path),
+        _ => Some(vec![hash(path, 0..input.size()).ok()?]),
+    }
+}
+
+fn pieces(path: &Path) -> Option<Vec<Hash>> {
+    Embedded::ranges(path).ok()?.into_iter().map(|piece| hash(path, piece).ok()).collect()
 }
 
 fn hash(path: &Path, range: Range<u64>) -> io::Result<Hash> {

@@ -24,6 +24,7 @@ use std::{
 use indicatif::ProgressBar;
 use itertools::Itertools;
 use rayon::prelude::*;
+use warplock_formats::cubin::Index;
 use warplock_sass::{
     Analysis, Attributes, Kernel, KernelEntry, Listing, Options, ParseError, PtxModule, demangle,
     is_called,
@@ -89,6 +90,30 @@ enum Origin<'a> {
     Given { modules: &'a [Arc<Module>] },
 }
 
+impl Origin<'_> {
+    fn modules(&self) -> &[Arc<Module>] {
+        match self {
+            Self::Assembled { module, .. } => std::slice::from_ref(module),
+            Self::Given { modules } => modules,
+        }
+    }
+
+    /// What a cubin says of its kernels, and the PTX that it was made from of their variables.
+    fn attributes_of(&self, cubin: &[u8]) -> Attributes {
+        let mut attributes = Attributes::of_cubin(cubin);
+        let index = Index::read(cubin).ok().filter(|index| index.is_linked);
+        let is_its_source = |module: &&Arc<Module>| {
+            index.as_ref().is_some_and(|index| {
+                matches!(self, Self::Assembled { .. })
+                    || module.summary.target() == index.ptx_target.or(Some(index.architecture))
+            })
+        };
+        let sources = self.modules().iter().filter(is_its_source);
+        sources.for_each(|module| attributes.name_shared_variables(&module.summary));
+        attributes
+    }
+}
+
 impl<'a> Pipeline<'a> {
     pub(crate) fn new(
         reviewer: &'a Reviewer,
@@ -111,6 +136,9 @@ impl<'a> Pipeline<'a> {
             Kind::Unread(reason) => vec![unread("packed code", reason)],
         };
         kernels.sort_by(|a, b| (a.subject(), a.target).cmp(&(b.subject(), b.target)));
+        kernels
+            .iter_mut()
+            .for_each(|it| it.generated_source.clone_from(&self.input.generated_source));
 
         let (tools, file) = (self.tools()?, self.input.file.clone());
         let mut notes = self.notes.into_inner().unwrap_or_else(PoisonError::into_inner);
@@ -144,6 +172,7 @@ impl<'a> Pipeline<'a> {
             warnings: notes.warnings.into_iter().collect(),
             tools,
         };
+        review.name_parameters();
         review.identify();
         Ok(Outcome {
             review,
@@ -229,7 +258,7 @@ impl<'a> Pipeline<'a> {
     ) -> Result<Vec<KernelReview>> {
         let toolchain = &self.reviewer.toolchain;
         let bytes: Arc<[u8]> = cubin.read()?.into();
-        let attributes = Attributes::of_cubin(&bytes);
+        let attributes = origin.attributes_of(&bytes);
         let cache = VerdictCache::of(self, &bytes, &attributes, origin)?;
         let (mut reviews, missing) =
             cache.as_ref().map(|it| it.recall(kernels)).unwrap_or_default();

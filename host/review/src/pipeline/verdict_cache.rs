@@ -111,11 +111,7 @@ impl<'a> VerdictCache<'a> {
         if callee.is_some() || !self.attributes.pointees(symbol, None).is_empty() {
             return None;
         }
-        let modules = match self.origin {
-            Origin::Assembled { module, .. } => std::slice::from_ref(module),
-            Origin::Given { modules } => modules,
-        };
-        let modules = modules.iter().map(Some).chain([None]);
+        let modules = self.origin.modules().iter().map(Some).chain([None]);
         let options = modules.map(|it| self.pipeline.options(self.attributes, it).describe(symbol));
         let of_code =
             format!("{} {:x?} {}", self.context, self.digests.code(symbol)?, options.format(" "));

@@ -1,6 +1,7 @@
 //! What the PTX shows and the SASS no longer does.
 
 mod hazards;
+mod shared;
 
 use std::collections::VecDeque;
 
@@ -9,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use warplock_formats::ptx::{self, Function, Statement};
 
 use crate::BlockShape;
+use crate::attributes::SharedVariable;
 pub(crate) use hazards::Hazards;
 
 /// A PTX module, reduced to what the checker and the snapshots use.
@@ -19,12 +21,16 @@ pub struct PtxModule {
     pub(crate) is_from_llvm: bool,
     functions: Vec<Summary>,
     by_symbol: FxHashMap<String, usize>,
+    /// The shared variables that each function names. The analysis has them through its [attributes](crate::Attributes).
+    shared: FxHashMap<String, Vec<ptx::SharedVariable>>,
 }
 
 #[derive(Clone, Debug)]
 struct Summary {
     symbol: String,
     is_kernel: bool,
+    /// Their names, unless a compiler made those up.
+    parameters: Vec<Option<String>>,
     callees: Vec<String>,
     synchronisation: Vec<String>,
     hazards: Hazards,
@@ -43,6 +49,9 @@ impl PtxModule {
         ptx::functions(text, |function| {
             module.by_symbol.insert(function.symbol.to_owned(), module.functions.len());
             module.functions.push(Summary::of(function, is_from_nvcc));
+            if !function.shared.is_empty() {
+                module.shared.insert(function.symbol.to_owned(), function.shared.clone());
+            }
         });
         module
     }
@@ -74,6 +83,17 @@ impl PtxModule {
         self.reachable(symbol).next()?.required_block
     }
 
+    pub(crate) fn parameters(&self, symbol: &str) -> &[Option<String>] {
+        self.reachable(symbol).next().map_or(&[], |kernel| &kernel.parameters)
+    }
+
+    /// Those of a kernel whose cubin gives it `size` bytes of shared memory.
+    pub(crate) fn shared_variables(&self, symbol: &str, size: u32) -> Option<Vec<SharedVariable>> {
+        let named = |it: &Summary| self.shared.get(&it.symbol).map_or(&[][..], Vec::as_slice);
+        let mut functions = self.reachable(symbol).map(named);
+        shared::lay_out(functions.next()?, functions.flatten(), size)
+    }
+
     /// All that is known of a kernel and its callees.
     pub(crate) fn describe(&self, symbol: &str) -> String {
         format!("{:?}", (self.target, self.is_from_llvm, self.reachable(symbol).collect_vec()))
@@ -100,6 +120,10 @@ impl Summary {
         Self {
             symbol: function.symbol.to_owned(),
             is_kernel: function.is_kernel,
+            parameters: function
+                .parameters()
+                .map(|name| (!is_numbered_parameter(name)).then(|| name.to_owned()))
+                .collect(),
             hazards: Hazards::of(function, is_from_nvcc),
             required_block: function
                 .header
@@ -114,6 +138,11 @@ impl Summary {
             synchronisation: synchronising.map(|statement| statement.opcode.to_owned()).collect(),
         }
     }
+}
+
+/// Such as `gemm_param_2`.
+fn is_numbered_parameter(name: &str) -> bool {
+    name.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with("param_")
 }
 
 fn synchronises(statement: &Statement<'_>) -> bool {

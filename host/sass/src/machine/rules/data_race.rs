@@ -3,9 +3,7 @@
 use super::{Reporter, evidence};
 use crate::facts::values::{EventKind, Mbarrier, Queue, TensorMemory, Tracked, Transfer};
 use crate::machine::race::{Lack, Race, Side};
-use crate::machine::run::Location;
 use crate::machine::{Evidence, Shape};
-use crate::names::demangle;
 use crate::{Finding, Label, Rule};
 
 impl Reporter<'_> {
@@ -123,27 +121,5 @@ impl Reporter<'_> {
             }
         };
         format!("{engine} from {} {verb}", warp())
-    }
-
-    /// The variable, where the symbols have it, or else the address.
-    pub(super) fn place(&self, location: Location) -> String {
-        let address = location.address();
-        match location {
-            Location::Shared { .. } => {
-                let mut variables = self.attributes.iter().flat_map(|it| &it.shared_variables);
-                match variables.find(|(_, bytes)| bytes.contains(&address)) {
-                    Some((symbol, bytes)) => {
-                        let name = demangle(
-                            symbol.rsplit('$').find(|it| it.starts_with('_')).unwrap_or(symbol),
-                        );
-                        let name = name.rsplit("::").next().unwrap_or_default();
-                        format!("byte {} of `{name}`", address - bytes.start)
-                    }
-                    None => format!("shared memory at {address:#x}"),
-                }
-            }
-            Location::Tensor { .. } => format!("column {} of tensor memory", address / 4 % 512),
-            _ => evidence::global_word(self.arguments, address),
-        }
     }
 }

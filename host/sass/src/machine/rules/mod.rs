@@ -8,6 +8,7 @@ mod evidence;
 mod hand_off;
 mod missing_dependency_wait;
 mod missing_proxy_fence;
+mod places;
 
 use super::Arguments;
 use crate::attributes::KernelAttributes;
