@@ -45,13 +45,19 @@ fn a_hang_is_a_warning_for_made_up_arguments_and_an_error_for_given_ones() {
 fn a_finding_says_who_waits_for_what_in_which_launch() {
     let finding = &check("--arg u32=5 --arg u32=6").1["findings"][0];
     let message = finding["message"].as_str().unwrap();
-    assert!(
-        message.starts_with(
-            "warp 1 waits on phase 5 of the mbarrier at 0x400, which has 0 of 32 arrivals"
-        ),
-        "{message}"
+    assert_eq!(
+        message,
+        "warp 1 waits on phase 5 of the mbarrier `full`, which has 0 of 32 arrivals, for warp 0, which has exited"
     );
     assert_eq!(finding["notes"][0], "seen with --block 64");
+}
+
+#[test]
+fn a_finding_shows_where_the_warp_that_owes_an_arrival_went_instead() {
+    let finding = &check("--arg u32=0 --arg u32=1").1["findings"][0];
+    let turn = finding["labels"].as_array().unwrap().last().unwrap();
+    assert_eq!(turn["message"], "warp 0 goes another way here");
+    assert_eq!(turn["instruction"], "@!P0 EXIT");
 }
 
 #[test]

@@ -1,6 +1,10 @@
 //! What can go wrong in a run. Warps are numbered through the cluster.
 
+use fixedbitset::FixedBitSet;
+use itertools::Itertools;
+
 use super::run::Location;
+use crate::facts::flow::BlockId;
 use crate::facts::values::EventId;
 
 /// Threads wait, and none can go on.
@@ -8,9 +12,30 @@ use crate::facts::values::EventId;
 pub(crate) struct Stall {
     pub waiters: Vec<Waiters>,
     pub exited: Vec<usize>,
+    /// Where a warp was counted twice in one use of a named barrier, which put the warps out of step.
+    pub second_arrival: Option<EventId>,
 }
 
 impl Stall {
+    /// For each of its waits, whether it only follows from another: one that it waits for, at any remove, and that does
+    /// not wait for it. So does a wait for lanes that are held up by anything but lanes.
+    pub(super) fn consequences(&self) -> Vec<bool> {
+        let (all, count) = (&self.waiters, self.waiters.len());
+        let direct = |it: &Waiters| all.iter().positions(|other| it.waits_for(other)).collect();
+        let mut awaited: Vec<FixedBitSet> = all.iter().map(direct).collect();
+        for via in 0..count {
+            let further = awaited[via].clone();
+            awaited.iter_mut().filter(|it| it.contains(via)).for_each(|it| it.union_with(&further));
+        }
+        let is_for_lanes = |it: &Waiters| matches!(it.awaited, Awaited::Lanes { .. });
+        let is_consequence = |(index, it): (usize, &Waiters)| {
+            awaited[index].ones().any(|other| !awaited[other].contains(index))
+                || is_for_lanes(it)
+                    && all.iter().any(|other| it.waits_for(other) && !is_for_lanes(other))
+        };
+        all.iter().enumerate().map(is_consequence).collect()
+    }
+
     /// Whether some threads wait for a word of global memory.
     pub(super) fn is_between_blocks(&self) -> bool {
         self.waiters
@@ -31,6 +56,30 @@ pub(crate) struct Waiters {
     pub wanted: Vec<usize>,
     /// Something that one of those would have done for it.
     pub unreached: Option<EventId>,
+    /// Where threads left the last way to such a signal.
+    pub turn: Option<Turn>,
+}
+
+impl Waiters {
+    /// Whether it waits for some of the threads of `other`.
+    fn waits_for(&self, other: &Self) -> bool {
+        match self.awaited {
+            Awaited::Lanes { missing } => {
+                other.warps.contains(&self.warps[0])
+                    && other.lanes.is_some_and(|it| it & missing != 0)
+            }
+            _ => self.wanted.iter().any(|warp| other.warps.contains(warp)),
+        }
+    }
+}
+
+/// A branch after which some threads can no longer give a signal.
+#[derive(Clone, Debug)]
+pub(crate) struct Turn {
+    pub branch: BlockId,
+    pub warps: Vec<usize>,
+    /// The lanes of each, if those are the same and not all.
+    pub lanes: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -119,6 +168,18 @@ impl MisuseKind {
     /// Whether a warp that nothing waits for can fall a whole phase behind.
     pub(super) fn is_lap(&self) -> bool {
         matches!(self, Self::Overrun { .. })
+    }
+
+    /// The offset of the mbarrier that it is about, if it is about one.
+    pub(super) fn mbarrier(self) -> Option<u32> {
+        match self {
+            Self::UseBeforeInit { offset }
+            | Self::Overflow { offset, .. }
+            | Self::PhaseRace { offset }
+            | Self::Overrun { offset }
+            | Self::EarlyWait { offset } => Some(offset),
+            _ => None,
+        }
     }
 
     /// Whether the GPU ends the kernel for it.

@@ -22,7 +22,7 @@ mod switch;
 mod tables;
 mod term;
 
-use fault::{Awaited, Misuse, MisuseKind, Phase, Stall, Waiters};
+use fault::{Awaited, Misuse, MisuseKind, Phase, Stall, Turn, Waiters};
 use input::{Input, Schedule};
 use launch::{Arguments, Shape};
 use setup::{Pass, Setup, Subject};
@@ -67,6 +67,10 @@ struct Evidence {
 }
 
 impl Evidence {
+    fn decisive_values(&self) -> &[(Input, u32)] {
+        &self.values[..self.decisive]
+    }
+
     /// Whether nothing about it was guessed or made up.
     fn is_of_the_launch(&self) -> bool {
         let Shape { is_block_guessed, is_cluster_guessed, is_grid_guessed, .. } = self.shape;

@@ -2,11 +2,12 @@
 
 use itertools::Itertools;
 
-use super::{Reporter, conditional_deadlock, evidence};
+use super::{Reporter, barrier_misuse, conditional_deadlock, evidence};
+use crate::facts::values::EventKind;
 use crate::machine::run::Location;
-use crate::machine::{Awaited, Deadlock, Phase, Shape, Waiters};
+use crate::machine::{Awaited, Deadlock, Phase, Shape, Turn, Waiters};
 use crate::wording;
-use crate::{Finding, Rule};
+use crate::{Finding, Label, Rule};
 
 /// The waits that a finding tells of. Any others are at the same instructions, or are counted.
 const WAITS_SHOWN: usize = 6;
@@ -32,19 +33,28 @@ pub(super) fn finding(
     let all = &deadlock.stall.waiters;
     let shown = all
         .iter()
-        .sorted_by_key(|it| rank(&it.awaited))
+        .zip(deadlock.stall.consequences())
+        .sorted_by_key(|&(it, is_consequence)| (is_consequence, rank(&it.awaited)))
+        .map(|(it, _)| it)
         .unique_by(|it| program.event(it.event).instruction);
     let shown = shown.take(WAITS_SHOWN).collect_vec();
     let first = *shown.first()?;
 
-    let clauses = shown.iter().map(|waiters| clause(shape, waiters, &deadlock.stall.exited));
+    let clauses =
+        shown.iter().map(|waiters| clause(reporter, shape, waiters, &deadlock.stall.exited));
     let rest = (all.len() > shown.len()).then(|| "the others wait too".to_owned());
     let message = format!("{preface}{}", clauses.chain(rest).join("; "));
 
     let mut waits =
         shown.iter().map(|it| program.label(it.event, format!("{} here", subject(shape, it))));
-    let finding = Finding::new(rule, message, waits.next()?, remedy(first));
-    let mut causes = Vec::new();
+    let second_arrival = deadlock.stall.second_arrival;
+    let remedy = second_arrival
+        .map_or_else(|| remedy(reporter, first), |_| barrier_misuse::WAIT_OR_USE_TWO_IDS);
+    let finding = Finding::new(rule, message, waits.next()?, remedy);
+    let mut causes =
+        Vec::from_iter(second_arrival.map(|event| {
+            program.label(event, "a warp arrives here twice for one use of the barrier")
+        }));
     if let Awaited::Mbarrier(phase) = &first.awaited {
         let by_event = phase.arrivals.iter().map(|&(warp, event)| (event, warp)).into_group_map();
         let arrivals = by_event.into_iter().sorted().take(WAITS_SHOWN);
@@ -55,6 +65,7 @@ pub(super) fn finding(
     }
     let unreached = shown.iter().filter_map(|waiters| waiters.unreached).unique();
     causes.extend(unreached.map(|event| program.label(event, "this signal does not come")));
+    causes.extend(first.turn.iter().map(|turn| turn_label(reporter, shape, turn)));
     let launch = evidence::launch(reporter.arguments, &deadlock.evidence);
     Some(finding.with(waits).with(causes).note(launch))
 }
@@ -75,25 +86,53 @@ fn rank(awaited: &Awaited) -> u8 {
 
 /// `warp 0 waits`, `lanes 0 to 3 of warp 6 wait`.
 fn subject(shape: Shape, waiters: &Waiters) -> String {
-    let warps = evidence::warps(shape, &waiters.warps);
-    let is_one = waiters.lanes.map_or(waiters.warps.len() == 1, u32::is_power_of_two);
-    let lanes = waiters.lanes.map(|lanes| wording::lanes(lanes) + " of ");
-    format!("{}{warps} {}", lanes.unwrap_or_default(), if is_one { "waits" } else { "wait" })
+    threads(shape, &waiters.warps, waiters.lanes, ["waits", "wait"])
 }
 
-fn clause(shape: Shape, waiters: &Waiters, exited: &[usize]) -> String {
+/// Some lanes of each of `warps`, or all, with the verb that agrees with them.
+fn threads(shape: Shape, warps: &[usize], lanes: Option<u32>, [one, many]: [&str; 2]) -> String {
+    let is_one = lanes.map_or(warps.len() == 1, u32::is_power_of_two);
+    let lanes = lanes.map(|lanes| wording::lanes(lanes) + " of ").unwrap_or_default();
+    format!("{lanes}{} {}", evidence::warps(shape, warps), if is_one { one } else { many })
+}
+
+fn turn_label(reporter: &Reporter<'_>, shape: Shape, turn: &Turn) -> Label {
+    let block = &reporter.program.flow.blocks[turn.branch];
+    let who = threads(shape, &turn.warps, turn.lanes, ["goes", "go"]);
+    let branch = block.test.unwrap_or(block.code.end.saturating_sub(1));
+    Label::new(reporter.program.kernel, branch, format!("{who} another way here"))
+}
+
+/// Whether lanes wait at the warp sync that ptxas puts before a barrier, which the source does not have.
+fn is_gathering_for_barrier(reporter: &Reporter<'_>, waiters: &Waiters) -> bool {
+    let program = reporter.program;
+    let later =
+        program.events_in(program.block_of(waiters.event)).filter(|&(id, _)| id > waiters.event);
+    let next = later.map(|(_, event)| &event.kind).find(|kind| {
+        matches!(
+            kind,
+            EventKind::Barrier(_) | EventKind::Collective(_) | EventKind::WarpSync { .. }
+        )
+    });
+    matches!(next, Some(EventKind::Barrier(_)))
+}
+
+fn clause(reporter: &Reporter<'_>, shape: Shape, waiters: &Waiters, exited: &[usize]) -> String {
     let what = match &waiters.awaited {
         Awaited::Barrier { id, arrived, expected } => {
             format!("at barrier {id}, which has {arrived} of {expected} threads")
         }
-        Awaited::Mbarrier(phase) => mbarrier(shape, phase),
+        Awaited::Mbarrier(phase) => mbarrier(reporter, shape, phase),
         Awaited::Uninitialised { offset } => {
-            format!("on the mbarrier at {offset:#x}, which nobody has initialised")
+            format!("on {}, which nobody has initialised", reporter.mbarrier(*offset))
         }
         Awaited::Cluster { arrived, expected } => {
             format!("at the cluster's barrier, which has {arrived} of {expected} warps")
         }
         Awaited::Warpgroup => "at a matrix instruction".to_owned(),
+        Awaited::Lanes { missing } if is_gathering_for_barrier(reporter, waiters) => {
+            format!("at a barrier for {}", wording::lanes(*missing))
+        }
         Awaited::Lanes { missing } => {
             format!("at a warp sync, vote or shuffle for {}", wording::lanes(*missing))
         }
@@ -106,8 +145,8 @@ fn clause(shape: Shape, waiters: &Waiters, exited: &[usize]) -> String {
         Awaited::TensorMemory { wanted, free } => {
             format!("for {wanted} columns of tensor memory, with {free} free")
         }
-        Awaited::Flag { location: Location::Shared { offset, .. }, value, .. } => {
-            format!("for the word of shared memory at {offset:#x} to change from {value}")
+        Awaited::Flag { location: location @ Location::Shared { .. }, value, .. } => {
+            format!("for {} to change from {value}", reporter.place(*location))
         }
         Awaited::Flag { value, .. } => {
             format!("for a word of global memory to change from {value}")
@@ -117,14 +156,14 @@ fn clause(shape: Shape, waiters: &Waiters, exited: &[usize]) -> String {
         waiters.wanted.iter().partition(|warp| exited.contains(warp));
     let whom = match (&alive[..], &gone[..]) {
         ([], []) => String::new(),
-        ([], [_]) => format!(", and {} has exited", evidence::warps(shape, &gone)),
-        ([], _) => format!(", and {} have exited", evidence::warps(shape, &gone)),
+        ([], [_]) => format!(", for {}, which has exited", evidence::warps(shape, &gone)),
+        ([], _) => format!(", for {}, which have exited", evidence::warps(shape, &gone)),
         _ => format!(", for {}", evidence::warps(shape, &alive)),
     };
     format!("{} {what}{whom}", subject(shape, waiters))
 }
 
-fn mbarrier(shape: Shape, phase: &Phase) -> String {
+fn mbarrier(reporter: &Reporter<'_>, shape: Shape, phase: &Phase) -> String {
     let Phase { offset, number, arrived, expected, owed, .. } = phase;
     let warps = phase.arrivals.iter().map(|&(warp, _)| warp).collect_vec();
     let from = if warps.is_empty() {
@@ -132,13 +171,13 @@ fn mbarrier(shape: Shape, phase: &Phase) -> String {
     } else {
         format!(" (from {})", evidence::warps(shape, &warps))
     };
-    let bytes = wording::owed(*owed);
+    let (mbarrier, bytes) = (reporter.mbarrier(*offset), wording::owed(*owed));
     format!(
-        "on phase {number} of the mbarrier at {offset:#x}, which has {arrived} of {expected} arrivals{from}{bytes}"
+        "on phase {number} of {mbarrier}, which has {arrived} of {expected} arrivals{from}{bytes}"
     )
 }
 
-fn remedy(waiters: &Waiters) -> &'static str {
+fn remedy(reporter: &Reporter<'_>, waiters: &Waiters) -> &'static str {
     match &waiters.awaited {
         Awaited::Barrier { .. } => {
             "give the barrier the count of the threads that come to it, and have each come as often as the others; a barrier in one role's code needs an id and a count of its own"
@@ -157,6 +196,9 @@ fn remedy(waiters: &Waiters) -> &'static str {
         }
         Awaited::Cluster { .. } => "have every warp of every block arrive, whatever its role",
         Awaited::Warpgroup => "have all four warps of a warpgroup run each matrix instruction",
+        Awaited::Lanes { .. } if is_gathering_for_barrier(reporter, waiters) => {
+            barrier_misuse::MOVE_OUT_OF_BRANCH
+        }
         Awaited::Lanes { .. } => {
             "name in the mask only the lanes that come here, or have all of them come"
         }

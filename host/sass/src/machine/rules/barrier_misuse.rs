@@ -6,9 +6,15 @@ use crate::machine::{Evidence, Misuse, MisuseKind, Shape};
 use crate::wording;
 use crate::{Finding, Rule};
 
+pub(super) const MOVE_OUT_OF_BRANCH: &str =
+    "move the barrier out of the branch, so that all the lanes of a warp come to it together";
+pub(super) const WAIT_OR_USE_TWO_IDS: &str = "have a warp wait until one use of a barrier is over before it arrives for the next, or use two ids";
+
 impl Reporter<'_> {
     pub(in crate::machine) fn misuse(&self, misuse: &Misuse, evidence: &Evidence) -> Finding {
-        let (message, [here, there], remedy) = describe(evidence.shape, misuse);
+        let mbarrier =
+            misuse.kind.mbarrier().map(|offset| self.mbarrier(offset)).unwrap_or_default();
+        let (message, [here, there], remedy) = describe(evidence.shape, misuse, &mbarrier);
         let rule = if misuse.kind.is_lap() { Rule::LappedWait } else { Rule::BarrierMisuse };
         let finding = Finding::new(rule, message, self.program.label(misuse.event, here), remedy);
         let other = misuse.other.map(|(_, event)| self.program.label(event, there));
@@ -17,7 +23,11 @@ impl Reporter<'_> {
 }
 
 /// The message, the labels of the two events, and the remedy.
-fn describe(shape: Shape, misuse: &Misuse) -> (String, [&'static str; 2], &'static str) {
+fn describe(
+    shape: Shape,
+    misuse: &Misuse,
+    mbarrier: &str,
+) -> (String, [&'static str; 2], &'static str) {
     let warp = evidence::warps(shape, &[misuse.warp]);
     let other = misuse.other.map(|(other, _)| evidence::warps(shape, &[other])).unwrap_or_default();
     match misuse.kind {
@@ -28,7 +38,7 @@ fn describe(shape: Shape, misuse: &Misuse) -> (String, [&'static str; 2], &'stat
                 wording::lanes(absent)
             ),
             ["only some lanes come here", ""],
-            "move the barrier out of the branch, so that all the lanes of a warp come to it together",
+            MOVE_OUT_OF_BRANCH,
         ),
         MisuseKind::PartOfBlock { id } => (
             format!(
@@ -54,7 +64,7 @@ fn describe(shape: Shape, misuse: &Misuse) -> (String, [&'static str; 2], &'stat
                 "{warp} can arrive at barrier {id} before {other} has for its last use, and be counted in its place"
             ),
             ["this arrival can come early", "nothing makes it wait for this one"],
-            "have a warp wait until one use of a barrier is over before it arrives for the next, or use two ids",
+            WAIT_OR_USE_TWO_IDS,
         ),
         MisuseKind::WaitWithoutArrival => (
             format!(
@@ -75,35 +85,35 @@ fn describe(shape: Shape, misuse: &Misuse) -> (String, [&'static str; 2], &'stat
             ["they are allocated here", ""],
             "run `tcgen05.dealloc` for each allocation before the block exits",
         ),
-        MisuseKind::UseBeforeInit { offset } => (
-            format!("{warp} can use the mbarrier at {offset:#x} before {other} has initialised it"),
+        MisuseKind::UseBeforeInit { .. } => (
+            format!("{warp} can use {mbarrier} before {other} has initialised it"),
             ["it is used here", "nothing makes that wait for this"],
             "sync the block after the initialisation, or the cluster if other blocks use the mbarrier",
         ),
-        MisuseKind::Overflow { offset, arrivals, pending } => (
+        MisuseKind::Overflow { arrivals, pending, .. } => (
             format!(
-                "{warp} makes {arrivals} arrival(s) at the mbarrier at {offset:#x} when it lacks only {pending}, which kills the kernel"
+                "{warp} makes {arrivals} arrival(s) at {mbarrier} when it lacks only {pending}, which kills the kernel"
             ),
             ["these arrivals are too many", "the mbarrier is given its count here"],
             "initialise the mbarrier with the number of threads that arrive in a phase, and have none arrive again until it is over",
         ),
-        MisuseKind::PhaseRace { offset } => (
+        MisuseKind::PhaseRace { .. } => (
             format!(
-                "{warp} can arrive at the mbarrier at {offset:#x} before {other} has for the last phase, and be counted in its place"
+                "{warp} can arrive at {mbarrier} before {other} has for the last phase, and be counted in its place"
             ),
             ["this arrival can come early", "nothing makes it wait for this one"],
             "have a thread wait until a phase is over before it arrives for the next",
         ),
-        MisuseKind::Overrun { offset } => (
+        MisuseKind::Overrun { .. } => (
             format!(
-                "the mbarrier at {offset:#x} can go through two phases before {warp} looks, which then waits for a parity that has come and gone"
+                "{mbarrier} can go through two phases before {warp} looks, which then waits for a parity that has come and gone"
             ),
             ["this wait can be overrun", "this can end the next phase first"],
             "have the next phase wait for this warp, as a pipeline's producer waits for an empty stage",
         ),
-        MisuseKind::EarlyWait { offset } => (
+        MisuseKind::EarlyWait { .. } => (
             format!(
-                "{warp} can test the mbarrier at {offset:#x} two phases early, when the parity lets it through at once"
+                "{warp} can test {mbarrier} two phases early, when the parity lets it through at once"
             ),
             ["this wait can end too soon", "nothing makes it come after this arrival"],
             "wait for every phase in turn, or for something that follows the phase before",

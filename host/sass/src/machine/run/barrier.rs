@@ -24,6 +24,8 @@ pub(super) struct Multiprocessor {
     /// The units of tensor memory that it holds, as bits.
     pub tensor_units: u32,
     pub last_allocation: Option<Moment>,
+    /// The first arrival of a warp that the same use of a barrier had already counted.
+    pub second_arrival: Option<EventId>,
 }
 
 /// One use of a barrier.
@@ -91,7 +93,11 @@ impl Run<'_> {
                 terms.binary(Op::Xor, trues, if reduction.counts_false { lanes } else { 0 });
             terms.binary(Op::CountOnes, counted, 0)
         });
-        let generation = &mut self.blocks[rank].barriers[id as usize];
+        let block = &mut self.blocks[rank];
+        let generation = &mut block.barriers[id as usize];
+        if !barrier.waits && generation.arrivals.iter().any(|it| it.warp == active.warp) {
+            block.second_arrival.get_or_insert(event);
+        }
         generation.votes =
             self.world.terms.binary(Op::Add, generation.votes, votes.unwrap_or_default());
         generation.count = generation.count.or(count);

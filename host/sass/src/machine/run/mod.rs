@@ -7,6 +7,7 @@ mod barrier;
 mod choices;
 mod collective;
 mod control;
+mod debt;
 mod fit;
 mod lanes;
 mod liveness;

@@ -2,14 +2,13 @@
 
 use itertools::Itertools;
 
+use super::debt::Debt;
 use super::order::Clock;
 use super::tensor_memory::{UNIT_COLUMNS, UNITS};
 use super::warp::{Group, Read, State};
 use super::{Ending, Run};
-use crate::facts::flow::BlockId;
-use crate::facts::values::{EventId, EventKind, Operation};
+use crate::facts::values::EventKind;
 use crate::facts::waits::Wait;
-use crate::facts::words;
 use crate::machine::Schedule;
 use crate::machine::fault::{Awaited, MisuseKind, Phase, Stall, Waiters};
 use crate::machine::term::Concolic;
@@ -52,7 +51,8 @@ impl Run<'_> {
             self.trace.has_descending_offsets = true;
             return Ending::Void;
         }
-        Ending::Stalled(Stall { waiters, exited })
+        let second_arrival = self.blocks.iter().find_map(|block| block.second_arrival);
+        Ending::Stalled(Stall { waiters, exited, second_arrival })
     }
 
     /// A block's shared memory is gone once its last warp has exited.
@@ -77,7 +77,7 @@ impl Run<'_> {
     fn waiters(&self, warp: usize, group: &Group) -> Option<Waiters> {
         let (own, rank) = (&self.warps[warp], self.rank(warp));
         let mut event = self.event_of(group);
-        let mut unreached = None;
+        let (mut unreached, mut turn) = (None, None);
         let (awaited, wanted) = match &group.state {
             &State::Barrier(id) => {
                 let generation = &self.blocks[rank].barriers[id as usize];
@@ -87,10 +87,11 @@ impl Run<'_> {
                     |&other: &usize| generation.count.is_some() || self.warps[other].live != 0;
                 let (arrived, expected) =
                     (32 * generation.arrivals.len() as u32, self.expected_threads(rank, id));
-                (
-                    Awaited::Barrier { id, arrived, expected },
-                    self.warps_of(rank).filter(is_absent).filter(is_counted).collect(),
-                )
+                let absent = self.warps_of(rank).filter(is_absent).filter(is_counted).collect_vec();
+                let gone =
+                    absent.iter().copied().filter(|&it| self.warps[it].live == 0).collect_vec();
+                turn = self.last_turn(&self.arrivals_at_barrier(id), &gone);
+                (Awaited::Barrier { id, arrived, expected }, absent)
             }
             State::Cluster => {
                 let cluster = self.cluster_of(warp);
@@ -125,14 +126,14 @@ impl Run<'_> {
             State::Spinning(reads) => {
                 let (read, awaited) =
                     reads.iter().find_map(|read| Some((read, self.polled(warp, read)?)))?;
-                let (wanted, signal) = self.able_to_signal(warp, read);
-                (event, unreached) = (Some(read.event), signal);
-                (awaited, wanted)
+                let Debt { warps, signal, turn: away } = self.debt(warp, read, &awaited);
+                (event, unreached, turn) = (Some(read.event), signal, away);
+                (awaited, warps)
             }
             State::Ready | State::Reconverging | State::Gathering => return None,
         };
         let lanes = (group.lanes != own.live).then_some(group.lanes);
-        Some(Waiters { warps: vec![warp], lanes, event: event?, awaited, wanted, unreached })
+        Some(Waiters { warps: vec![warp], lanes, event: event?, awaited, wanted, unreached, turn })
     }
 
     fn polled(&self, warp: usize, read: &Read) -> Option<Awaited> {
@@ -160,35 +161,5 @@ impl Run<'_> {
             made: it.made.event,
             arrivals: it.arrivals.iter().map(|arrival| (arrival.warp, arrival.event)).collect(),
         }))
-    }
-
-    /// The other warps that have a signal for what `read` polls ahead of them, and one such signal.
-    fn able_to_signal(&self, warp: usize, read: &Read) -> (Vec<usize>, Option<EventId>) {
-        let program = self.setup.slice.program;
-        let known = self.mbarriers.get(&read.location).map(|mbarrier| &mbarrier.signallers);
-        let offset = |address| program.graph().without_offset(address).1;
-        let is_signal =
-            |id: EventId| match (&program.event(read.event).kind, &program.event(id).kind) {
-                (EventKind::Mbarrier(wait), EventKind::Mbarrier(other)) => {
-                    known.is_some_and(|known| known.contains(&id))
-                        || matches!(other.operation, Operation::Update { .. })
-                            && offset(wait.address) == offset(other.address)
-                }
-                (EventKind::Access(poll), EventKind::Access(other)) => {
-                    other.writes() && words::Word::of(program, poll).is_touched_by(program, other)
-                }
-                _ => false,
-            };
-        let signals = program.events().map(|(id, _)| id).filter(|&id| is_signal(id)).collect_vec();
-        let ahead = |from: BlockId| {
-            signals.iter().copied().find(|&id| program.flow.can_reach(from, program.block_of(id)))
-        };
-        let others = self.warps_of(self.rank(warp)).filter_map(|other| {
-            let is_elsewhere = |group: &&Group| !matches!(&group.state, State::Spinning(reads) if reads.iter().any(|it| it.location == read.location));
-            let mut groups = self.warps[other].groups.iter().filter(is_elsewhere);
-            Some((other, groups.find_map(|group| ahead(group.block))?))
-        });
-        let (wanted, signals): (Vec<_>, Vec<_>) = others.unzip();
-        (wanted, signals.first().copied())
     }
 }
