@@ -148,6 +148,13 @@ impl Scenario {
         self
     }
 
+    /// The inputs that the search has given another value than they had in the seed.
+    pub(super) fn departures_from_seed(&self) -> Vec<Input> {
+        let seed = Self { chosen: BTreeMap::new(), ..self.clone() };
+        let changed = self.chosen.iter().filter(|&(&input, &value)| seed.value(input) != value);
+        changed.map(|(&input, _)| input).collect()
+    }
+
     pub(super) fn in_order(&self, schedule: Schedule) -> Self {
         Self { schedule, ..self.clone() }
     }

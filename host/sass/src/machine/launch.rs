@@ -269,19 +269,19 @@ impl<'a> Arguments<'a> {
     /// Whether an input is a word of a structure, and not a number, a pointer or a slice of its own.
     pub(super) fn is_field(&self, input: Input) -> bool {
         let (Input::Argument(offset) | Input::Pointer(offset)) = input else { return false };
-        self.parameters
-            .iter()
-            .any(|it| it.size > 16 && (it.offset..it.offset + it.size).contains(&offset))
+        self.parameter_at(offset).is_some_and(|(_, parameter)| parameter.size > 16)
+    }
+
+    /// The parameter that has the byte at an offset, with its position from 1.
+    pub(super) fn parameter_at(&self, offset: u32) -> Option<(usize, Parameter)> {
+        let mut parameters = (1..).zip(self.parameters.iter().copied());
+        parameters.find(|(_, it)| (it.offset..it.offset + it.size).contains(&offset))
     }
 
     /// The position, from 1, of the parameter that has a pointer at this offset of bank 0.
     pub(super) fn pointer_parameter(&self, offset: u32) -> Option<usize> {
         let offset = offset.checked_sub(self.start).filter(|&it| self.is_pointer(it))?;
-        let index = self
-            .parameters
-            .iter()
-            .position(|it| (it.offset..it.offset + it.size).contains(&offset));
-        Some(index? + 1)
+        Some(self.parameter_at(offset)?.0)
     }
 
     pub(super) fn is_pointer(&self, offset: u32) -> bool {

@@ -93,7 +93,8 @@ fn conclude(setup: &Setup<'_>, shapes: &[Shape]) -> (Outcome, Option<Working>) {
             "none of the shapes that were tried suits it: give its own with --block and --cluster";
         return (Outcome::undecided(Undecided::everywhere(reason)), None);
     };
-    let deadlock = survey.stall.clone().map(|(stall, evidence)| {
+    let stalls = survey.stall.iter().chain(&survey.stall_without_work).cloned();
+    let deadlocks = stalls.map(|(stall, evidence)| {
         let is_given = |&(input, _): &(Input, u32)| {
             matches!(input, Input::Cluster(_)) && setup.subject.launch.grid.is_some()
         };
@@ -107,11 +108,7 @@ fn conclude(setup: &Setup<'_>, shapes: &[Shape]) -> (Outcome, Option<Working>) {
     let reporter = setup.subject.reporter();
     let misuses = survey.misuses.iter().map(|(misuse, evidence)| reporter.misuse(misuse, evidence));
     let outcome = Outcome {
-        findings: deadlock
-            .and_then(|it| reporter.deadlock(&it))
-            .into_iter()
-            .chain(misuses)
-            .collect_vec(),
+        findings: deadlocks.filter_map(|it| reporter.deadlock(&it)).chain(misuses).collect_vec(),
         undecided: survey.undecided.clone(),
         assumptions: assumptions(setup, survey, false),
         roles: survey.coverage.roles(setup),

@@ -7,9 +7,6 @@ use itertools::Itertools;
 use crate::machine::{Arguments, Evidence, Input, Schedule, Shape};
 use crate::wording::{listed, numbered};
 
-/// The made-up values that a finding lists.
-const VALUES_SHOWN: usize = 6;
-
 /// Warps that are numbered through the cluster.
 pub(super) fn warps(shape: Shape, warps: &[usize]) -> String {
     let by_block = warps.iter().sorted().chunk_by(|&warp| warp / shape.warps());
@@ -49,8 +46,9 @@ impl fmt::Display for Shape {
 
 /// The values that a fault needs: `argument 3 is 0`.
 pub(super) fn condition(arguments: &Arguments<'_>, evidence: &Evidence) -> Option<String> {
-    let count = if evidence.decisive > 0 { evidence.decisive } else { evidence.values.len() };
-    let values = values(arguments, &evidence.values[..count]);
+    let decisive = evidence.decisive_values().iter().map(|&it| stated(arguments, it)).collect_vec();
+    let values =
+        if decisive.is_empty() { values(arguments, evidence) } else { Some(listed(&decisive)) };
     let is_guessed = evidence.shape.is_block_guessed || evidence.shape.is_cluster_guessed;
     values.or_else(|| is_guessed.then(|| format!("it is launched with {}", evidence.shape)))
 }
@@ -64,7 +62,7 @@ pub(super) fn launch(arguments: &Arguments<'_>, evidence: &Evidence) -> String {
         (false, true) => " (the cluster is a guess: give the real one with --cluster)",
         (true, true) => " (guesses: give the real ones with --block and --cluster)",
     };
-    let values = values(arguments, &evidence.values).map(|values| format!(", where {values}"));
+    let values = values(arguments, evidence).map(|values| format!(", where {values}"));
     let order = match evidence.schedule {
         Schedule::Even => "",
         Schedule::FirstAhead => ", with the first blocks far ahead",
@@ -73,15 +71,55 @@ pub(super) fn launch(arguments: &Arguments<'_>, evidence: &Evidence) -> String {
     format!("seen with {shape}{guess}{order}{}", values.unwrap_or_default())
 }
 
-fn values(arguments: &Arguments<'_>, values: &[(Input, u32)]) -> Option<String> {
-    let shown =
-        values.iter().take(VALUES_SHOWN).map(|&(input, value)| stated(arguments, input, value));
-    let rest = values.len().checked_sub(VALUES_SHOWN).filter(|&rest| rest > 0);
-    let rest = rest.map(|rest| format!("{rest} more values are made up"));
-    (!values.is_empty()).then(|| listed(&shown.chain(rest).collect_vec()))
+/// The values that decide a fault, and the other numbers among the arguments, which it takes to repeat the run.
+fn values(arguments: &Arguments<'_>, evidence: &Evidence) -> Option<String> {
+    let others = &evidence.values[evidence.decisive..];
+    let is_number = |&&(input, value): &&(Input, u32)| match input {
+        // The high word of a small number goes without saying.
+        Input::Argument(offset) => arguments.parameter_at(offset).is_some_and(|(_, parameter)| {
+            !arguments.is_field(input)
+                && (value != 0 || offset != parameter.offset + 4 || parameter.size != 8)
+        }),
+        _ => false,
+    };
+    let singly = evidence.decisive_values().iter().chain(others.iter().filter(is_number));
+    let mut clauses = singly.map(|&it| stated(arguments, it)).collect_vec();
+    if evidence.decisive == 0 {
+        clauses.extend(in_bulk(arguments, others));
+    }
+    (!clauses.is_empty()).then(|| listed(&clauses))
 }
 
-fn stated(arguments: &Arguments<'_>, input: Input, value: u32) -> String {
+/// Fields and data, where no one of them decides the fault. A search starts with the same value in all of them.
+fn in_bulk(arguments: &Arguments<'_>, values: &[(Input, u32)]) -> Vec<String> {
+    let whole = |input| match input {
+        Input::Argument(offset) => match arguments.parameter_at(offset) {
+            Some((position, _)) => {
+                arguments.is_field(input).then(|| format!("argument {position}"))
+            }
+            None => Some("the arguments".to_owned()),
+        },
+        Input::Constant { .. } => Some("constant memory".to_owned()),
+        Input::Global(_) => Some("global memory".to_owned()),
+        Input::Shared(_) => Some("shared memory".to_owned()),
+        _ => None,
+    };
+    let words = values.iter().filter_map(|&(input, value)| Some((whole(input)?, (input, value))));
+    let clause = |(whole, words): (String, Vec<(Input, u32)>)| {
+        let distinct =
+            words.iter().map(|(_, value)| value.cast_signed()).sorted().dedup().collect_vec();
+        match (&words[..], &distinct[..]) {
+            (&[only], _) => stated(arguments, only),
+            (_, [least, _, .., most]) => {
+                format!("the words of {whole} that it tests are from {least} to {most}")
+            }
+            _ => format!("the words of {whole} that it tests are {}", distinct.iter().join(" or ")),
+        }
+    };
+    words.into_group_map().into_iter().sorted().map(clause).collect()
+}
+
+fn stated(arguments: &Arguments<'_>, (input, value): (Input, u32)) -> String {
     let axis = |axis: u8| ["x", "y", "z"][usize::from(axis)];
     let name = match input {
         Input::Pointer(offset) => {
@@ -124,8 +162,7 @@ pub(super) fn global_word(arguments: &Arguments<'_>, address: u32) -> String {
 }
 
 fn argument(arguments: &Arguments<'_>, offset: u32) -> String {
-    let mut parameters = (1..).zip(&arguments.parameters);
-    match parameters.find(|(_, it)| (it.offset..it.offset + it.size).contains(&offset)) {
+    match arguments.parameter_at(offset) {
         Some((position, it)) if it.offset == offset && it.size <= 8 => {
             format!("argument {position}")
         }

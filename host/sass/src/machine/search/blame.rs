@@ -4,7 +4,7 @@
 use crate::limits;
 use crate::machine::input::{Input, Scenario};
 use crate::machine::run::{self, Ending, Record};
-use crate::machine::{Setup, Shape};
+use crate::machine::{Evidence, Pass, Setup, Shape};
 
 /// A run that stalls, and differs from `finished` in as few inputs as it can, with those inputs.
 pub(super) fn minimise(
@@ -36,4 +36,22 @@ pub(super) fn minimise(
         }
     }
     Some((record, needed.into_iter().map(|(input, _)| input).collect()))
+}
+
+/// Whether a stall is put down to nothing but arguments that are zero.
+pub(super) fn is_empty(setup: &Setup<'_>, evidence: &Evidence) -> bool {
+    let is_zero_size = |&(input, value): &(Input, u32)| {
+        value == 0
+            && matches!(input, Input::Argument(_))
+            && !setup.subject.arguments.is_field(input)
+    };
+    let decisive = evidence.decisive_values();
+    setup.pass == Pass::Hangs && !decisive.is_empty() && decisive.iter().all(is_zero_size)
+}
+
+/// Whether a run has no more work than `empty`, in the arguments that that stall is put down to.
+pub(super) fn is_as_empty(run: &Evidence, empty: &Evidence) -> bool {
+    empty.decisive_values().iter().all(|(size, _)| {
+        run.values.iter().any(|(input, value)| input == size && value.cast_signed() <= 0)
+    })
 }

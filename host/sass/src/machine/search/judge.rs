@@ -21,24 +21,24 @@ pub(super) struct Suspect {
 
 impl Search<'_> {
     pub(super) fn judge(&mut self, record: &Record, scenario: &Scenario) {
+        let (shape, chosen) = (self.survey.shape, scenario.departures_from_seed());
         if self.setup.pass != Pass::Hangs {
-            let shape = self.survey.shape;
             self.survey
                 .sightings
-                .add(self.setup, record, scenario, || evidence(shape, record, &[]));
+                .add(self.setup, record, scenario, || evidence(shape, record, &chosen));
         }
         match &record.ending {
             // The first pass has judged every other wait.
             Ending::Stalled(stall)
                 if self.setup.pass != Pass::Hangs && !stall.is_between_blocks() => {}
-            Ending::Stalled(_) => self.suspects.extend(self.suspect(record, &[])),
+            Ending::Stalled(_) => self.suspects.extend(self.suspect(record, &chosen)),
             Ending::Lost(undecided) => {
                 _ = self.survey.undecided.get_or_insert_with(|| undecided.clone());
             }
             Ending::Finished | Ending::Killed => {
                 self.survey.may_finish = true;
                 if !record.misuses.is_empty() {
-                    self.note_misuses(&record.misuses, &evidence(self.survey.shape, record, &[]));
+                    self.note_misuses(&record.misuses, &evidence(shape, record, &chosen));
                 }
             }
             Ending::Cut => {
@@ -59,6 +59,9 @@ impl Search<'_> {
             let inputs = record.terms.inputs(record.trace.decisions.iter().map(|it| it.condition));
             self.finished
                 .push((scenario.clone(), inputs.into_iter().map(|(input, _)| input).collect()));
+        }
+        if let Some((_, empty)) = &self.survey.stall_without_work {
+            self.suspects.retain(|it| !blame::is_as_empty(&it.evidence, empty));
         }
         let coverage = &self.survey.coverage;
         let surpassed =
@@ -123,7 +126,12 @@ impl Search<'_> {
         if is_modelled(&evidence) {
             self.note_misuses(&misuses, &evidence);
             self.survey.trouble = Some(Scenario::default().with(evidence.values.iter().copied()));
-            self.survey.stall = Some((stall, evidence));
+            // The host may never launch an empty problem, so the search goes on for a stall that it does meet.
+            if blame::is_empty(self.setup, &evidence) {
+                self.survey.stall_without_work.get_or_insert((stall, evidence));
+            } else {
+                self.survey.stall = Some((stall, evidence));
+            }
         } else {
             let instruction = self.setup.slice.program.event(stall.waiters[0].event).instruction;
             let reason = "whether this wait ends depends on the result of an instruction that is not modelled";
@@ -159,6 +167,7 @@ impl Search<'_> {
             self.accept(suspect);
         }
         let mut survey = Survey { longest_loop: self.footholds.longest_loop(), ..self.survey };
+        survey.stall = survey.stall.or_else(|| survey.stall_without_work.take());
         survey.may_finish |= *self.steps_left == 0;
         survey.has_dead_arms = survey.coverage.drop_dead_arms(self.setup, *self.steps_left > 0);
         if survey.stall.is_none()

@@ -40,6 +40,8 @@ use crate::undecided::Undecided;
 pub(super) struct Survey {
     pub shape: Shape,
     pub stall: Option<(Stall, Evidence)>,
+    /// Another, which takes a size of zero.
+    pub stall_without_work: Option<(Stall, Evidence)>,
     pub misuses: Vec<(Misuse, Evidence)>,
     /// Whether some run neither stalled nor was void.
     pub may_finish: bool,
@@ -128,6 +130,7 @@ pub(super) fn survey(
     let survey = Survey {
         shape,
         stall,
+        stall_without_work: None,
         misuses,
         may_finish,
         is_unfit,
