@@ -7,6 +7,7 @@ use crate::{
     check,
     check::{ON_SM_75, report, verdicts},
     files::Files,
+    findings::hang_for_seven,
     names::logging_toolkit,
     stdout,
 };
@@ -63,4 +64,67 @@ fn a_kernel_in_tritons_cache_has_one_verdict_and_the_name_of_its_variant() {
     fs::rename(files.path(&folder), files.path("cache/build")).unwrap();
     let verdicts = verdicts(files.path("cache"), &[]);
     assert!(verdicts.iter().contains(&ON_SM_75[0].replace("75", "90")), "{verdicts:?}");
+}
+
+/// Adds `k.ptx` and `k.cubin`, whose line table names `source`.
+fn with_jit_kernel(files: &Files, source: &str) {
+    files.write("k.ptx", hang_for_seven().replace("k.cu", source));
+    files.run("ptxas -lineinfo -arch sm_90 k.ptx -o k.cubin");
+}
+
+/// Writes a file of the cache from some of those in the folder, with other bytes round each, as a pickle has them.
+fn embed(files: &Files, name: &str, parts: &[&str]) {
+    let parts = parts
+        .iter()
+        .map(|part| [b"\x80\0B", &fs::read(files.path(part)).unwrap()[..], b"\x94\0"].concat());
+    fs::create_dir_all(files.path(name).parent().unwrap()).unwrap();
+    files.write(name, parts.collect_vec().concat());
+}
+
+fn only_kernel(files: &Files) -> serde_json::Value {
+    let report = report(files.path("cache"), "json", &[]);
+    assert_eq!(report["skipped"], serde_json::json!([]));
+    report["kernels"].as_array().unwrap().iter().exactly_one().unwrap().clone()
+}
+
+#[test]
+fn a_kernel_of_torch_compile_has_one_verdict_though_its_graph_has_a_copy() {
+    let files = Files::new();
+    with_jit_kernel(&files, "k.py");
+    let folder = format!("cache/triton/0/{}", "5XQJ2B7A".repeat(6));
+    fs::create_dir_all(files.path(&folder)).unwrap();
+    files.run(&format!("cp k.cubin k.ptx {folder}"));
+    files.write(&format!("{folder}/k.ttgir"), "tt.func public @k(%xnumel: i32) attributes {");
+    embed(&files, "cache/fxgraph/54/f54hd2/hcfd2e", &["k.cubin", "k.ptx"]);
+
+    let kernel = only_kernel(&files);
+    assert_eq!(kernel["variant"], "5XQJ2B7A");
+    assert!(kernel["findings"][0]["message"].as_str().unwrap().starts_with("if `xnumel` is 7"));
+}
+
+#[test]
+fn a_kernel_of_tilelang_has_one_verdict_on_the_source_that_the_cache_keeps() {
+    let files = Files::new();
+    with_jit_kernel(&files, "/removed/tvm_kernels.cu");
+    let [binary, kernel] = [("cuda-binaries", "44916af2"), ("kernels", "d8330fee")]
+        .map(|(kind, hash)| format!("cache/{kind}/{}", hash.repeat(8)));
+    fs::create_dir_all(files.path(&binary)).unwrap();
+    files.run(&format!("cp k.cubin {binary}/kernel.cubin"));
+    embed(&files, &format!("{kernel}/executable.so"), &["k.cubin"]);
+    let source = format!("{kernel}/device_kernel.cu");
+    let source = files.write(&source, "\n__global__ void k(int m, half_t* __restrict__ C) {}");
+
+    let kernel = only_kernel(&files);
+    let finding = &kernel["findings"][0];
+    assert_eq!(kernel["variant"], "d8330fee");
+    assert_eq!(finding["labels"][0]["file"], source.to_str().unwrap());
+    assert!(finding["message"].as_str().unwrap().starts_with("if `m` is 7"));
+}
+
+#[test]
+fn a_kernel_of_cute_dsl_has_the_hash_in_its_files_name() {
+    let files = Files::new();
+    with_jit_kernel(&files, "k.py");
+    embed(&files, &format!("cache/cute_dsl_{}.mlir", "4132d259".repeat(8)), &["k.cubin"]);
+    assert_eq!(only_kernel(&files)["variant"], "4132d259");
 }

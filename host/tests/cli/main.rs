@@ -9,6 +9,7 @@ mod check;
 mod containers;
 mod docs;
 mod files;
+mod findings;
 mod general;
 mod gpu;
 mod html;
