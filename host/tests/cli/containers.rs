@@ -91,6 +91,23 @@ fn a_member_that_another_of_its_name_hides_is_unknown() {
 }
 
 #[test]
+fn what_is_packed_by_another_method_is_unknown_and_not_damaged() {
+    const BZIP2: u8 = 12;
+    let files = Files::new();
+    add_zip(&files, "locks.zip", &["locks.cubin"]);
+    let mut zip = fs::read(files.path("locks.zip")).unwrap();
+    let directory = zip.windows(4).rposition(|it| it == b"PK\x01\x02").unwrap();
+    (zip[8], zip[directory + 10]) = (BZIP2, BZIP2);
+    let lzma = [&b"\x5d\0\0\x80\0"[..], &[0xff; 8], b"\0data"].concat();
+    for (name, packed) in [("bzip2", zip), ("lzma", lzma)] {
+        fs::create_dir(files.path(name)).unwrap();
+        files.write(&format!("{name}/file"), packed);
+        let report = stdout(&mut check(files.path(name)), 1);
+        assert!(report.contains("unpack it first") && report.contains("1 unknown"), "{report}");
+    }
+}
+
+#[test]
 fn a_pipe_may_carry_any_form() {
     let files = Files::new().with_binaries();
     files.run("tar cf locks.tar locks.o");

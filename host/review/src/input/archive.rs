@@ -7,10 +7,12 @@ use std::{
 
 use fs_err as fs;
 use object::{ReadCache, read::archive::ArchiveFile};
-use zip::result::ZipError;
+use zip::CompressionMethod;
 
 use super::contents::{Item, Search};
 use crate::Result;
+
+const METHODS: [CompressionMethod; 2] = [CompressionMethod::Stored, CompressionMethod::Deflated];
 
 impl Search {
     pub(super) fn zip(&mut self, item: Item<'_>, path: &Path) -> Result<()> {
@@ -24,21 +26,18 @@ impl Search {
         for index in 0..zip.len() {
             let member = zip.by_index_raw(index).map_err(|error| item.damaged(error))?;
             self.spend(item, member.size())?;
-            members
-                .push((item.name_of(&String::from_utf8_lossy(member.name_raw())), member.size()));
+            let name = item.name_of(&String::from_utf8_lossy(member.name_raw()));
+            let is_readable = !member.encrypted() && METHODS.contains(&member.compression());
+            members.push((name, member.size(), is_readable));
         }
-        for (index, (name, size)) in members.iter().enumerate() {
+        for (index, (name, size, is_readable)) in members.iter().enumerate() {
             let item = item.member(name, *size);
-            let outcome = match zip.by_index(index) {
-                Ok(mut member) => self.visit(item, &mut member),
-                Err(
-                    ZipError::CompressionMethodNotSupported(_) | ZipError::UnsupportedArchive(_),
-                ) => self.unread(
-                    item,
-                    "encrypted, or compressed by another method than deflate",
-                    "unpack it first",
-                ),
-                Err(error) => Err(item.damaged(error)),
+            let outcome = if *is_readable {
+                let member = zip.by_index(index).map_err(|error| item.damaged(error));
+                member.and_then(|mut member| self.visit(item, &mut member))
+            } else {
+                let what = "encrypted, or compressed by another method than deflate";
+                self.unread(item, what, "unpack it first")
             };
             self.survive(outcome)?;
         }

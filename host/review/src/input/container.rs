@@ -34,10 +34,14 @@ impl Container {
             (0, b"7z\xbc\xaf\x27\x1c", Container::Other("7z")),
             (0, b"Rar!\x1a\x07", Container::Other("rar")),
         ];
-        let has = |offset: usize, magic| head.get(offset..).is_some_and(|it| it.starts_with(magic));
-        let marked = MAGICS.iter().find(|(offset, magic, _)| has(*offset, *magic));
+        let has = |offset: usize, magic: &[u8]| {
+            head.get(offset..).is_some_and(|it| it.starts_with(magic))
+        };
+        let marked = MAGICS.iter().find(|(offset, magic, _)| has(*offset, magic));
         (marked.map(|(.., container)| *container))
             .or_else(|| starts_with_tar_header(head).then_some(Self::Tar))
+            // LZMA has no magic number, but xz's always starts with the usual settings and an unknown length.
+            .or_else(|| (has(0, b"\x5d\0\0") && has(5, &[0xff; 8])).then_some(Self::Other("lzma")))
             .or_else(|| Self::behind_script(head))
     }
 
