@@ -126,3 +126,50 @@ CASE(128, histogram_behind_a_counter) {
     DATA[384 + 128 * blockIdx.x + TID] += bins[TID];
   }
 }
+
+// Only a length that gives every block work shows the race.
+BODY(no_barrier_between_steps) {
+  int i = blockIdx.x * 64 + TID, *even = DATA, *odd = DATA + 1024;
+  for (int step = 0; step < 2; step++) {
+    if (i > 0 && i < n) odd[i] = even[i - 1] + 1;
+    meet(out, step + 1);
+    if (i < n) even[i] = odd[i];
+    if (!BAD) meet(out + 1, step + 1);
+  }
+}
+TWINS(CASE, 64, no_barrier_between_steps)
+
+// The first hand-off is between two warps of one block. With no fence, ptxas stores the flag first.
+BODY(chain_of_warps) {
+  int row = blockIdx.x * 2 + TID / 32;
+  if (TID % 32 != 0) return;
+  while (row > 0 && peek(out + row - 1) == 0) {
+  }
+  __threadfence();
+  DATA[row + 1] = DATA[row] + 1;
+  if (!BAD) __threadfence();
+  poke(out + row, 1);
+}
+TWINS(CASE, 64, chain_of_warps)
+
+BODY(added_to_before_it_is_cleared) {
+  if (blockIdx.x == 0) DATA[TID] = 0;
+  if (!BAD) meet(out, 1);
+  atomicAdd(DATA + TID, 1);
+  meet(out + 1, 1);
+}
+TWINS(CASE, 64, added_to_before_it_is_cleared)
+
+// Like the barrier of cooperative groups, this one would suit a grid with rows. The data would not.
+CASE(64, barrier_for_any_grid) {
+  int i = blockIdx.x * 64 + TID;
+  DATA[i] += n;
+  __syncthreads();
+  if (TID == 0) {
+    __threadfence();
+    atomicAdd(out, blockIdx.x + blockIdx.y == 0 ? 1024 - (gridDim.x * gridDim.y - 1) : 1);
+    while (peek(out) < 1024) {
+    }
+    __threadfence();
+  }
+}

@@ -248,3 +248,77 @@ CASE(64, dependency_passed_on) {
   __syncthreads();
   out[TID] = *(const volatile int *)(in + TID);
 }
+
+// The rest are about what is guessed when no launch is given.
+BODY(reversed_by_a_length) {
+  __shared__ int tile[128];
+  if (TID < n) tile[TID] = in[TID];
+  if (!BAD) __syncthreads();
+  if (TID < n) out[TID] = tile[n - 1 - TID];
+}
+TWINS(CASE, 128, reversed_by_a_length)
+
+BODY(table_looked_up_by_data) {
+  __shared__ int table[128];
+  table[TID] = in[TID];
+  if (!BAD) __syncthreads();
+  if (TID < n) out[TID] = table[in[128 + TID] & 127];
+}
+TWINS(CASE, 128, table_looked_up_by_data)
+
+BODY(compacted_by_a_warp) {
+  __shared__ int kept[32];
+  bool is_kept = TID < n && in[TID] != TID;
+  unsigned keepers = __ballot_sync(~0u, is_kept);
+  if (is_kept) kept[__popc(keepers & (1u << TID) - 1)] = TID;
+  if (!BAD) __syncwarp();
+  if (TID < __popc(keepers)) out[TID] = kept[TID];
+}
+TWINS(CASE, 32, compacted_by_a_warp)
+
+// Only data that a later warp finds makes the race.
+BODY(first_match_before_its_reset) {
+  __shared__ int first;
+  if (TID == 0) first = n;
+  if (!BAD) __syncthreads();
+  if (TID < n && in[TID] == 7) atomicMin(&first, TID);
+  __syncthreads();
+  out[TID] = first;
+}
+TWINS(CASE, 64, first_match_before_its_reset)
+
+// A block of one warp would have no race, but the kernel is written for any.
+BODY(warp_sync_for_any_block) {
+  __shared__ int row[64];
+  for (int i = TID; i < 64; i += blockDim.x) row[i] = in[i];
+  BAD ? __syncwarp() : __syncthreads();
+  out[TID] = row[63 - TID % 64];
+}
+TWINS(UNBOUNDED_CASE, 64, warp_sync_for_any_block)
+
+// The last round reads ahead, as the others do, while the result is being stored. Only the faulty twin uses
+// what it read.
+BODY(read_ahead_of_the_last_round) {
+  __shared__ volatile int tile[2][64];
+  tile[0][TID] = in[TID], tile[1][TID] = in[64 + TID];
+  __syncthreads();
+  int next = tile[0][63 - TID], sum = 0;
+#pragma unroll 1
+  for (int k = 1; k <= n; k++) {
+    sum += next;
+    __syncthreads();
+    next = tile[k % 2][63 - TID];
+  }
+  if (n < 1) __syncthreads();
+  tile[0][TID] = tile[1][TID] = sum;
+  out[TID] = BAD ? sum + next : sum;
+}
+TWINS(CASE, 64, read_ahead_of_the_last_round)
+
+// A length past 16 would run one array into the other, and is never passed.
+CASE(64, arrays_that_a_length_can_overrun) {
+  __shared__ int keys[16], values[16];
+  if (TID < n) keys[TID] = in[TID], values[TID] = in[64 + TID] + TID;
+  __syncthreads();
+  if (TID < n) out[TID] = keys[n - 1 - TID] + values[TID / 2];
+}

@@ -34,6 +34,20 @@ unsafe fn unlock(w: *mut u32) {
     unsafe { ptx::st(w, 0, Release, Device) }
 }
 
+/// Passes 64 words through shared memory, from one warp to the other.
+#[inline(always)]
+unsafe fn reverse(w: *mut u32, out: *mut u32, syncs: bool) {
+    let (tile, thread) = (ptx::shared!([u32; 64]).cast::<u32>(), ptx::thread_idx().x as usize % 64);
+    // SAFETY: as in `lock`, and every thread comes to the barrier.
+    unsafe {
+        *tile.add(thread) = *w.add(thread) + thread as u32;
+        if syncs {
+            ptx::sync_threads();
+        }
+        *out.add(thread) = *tile.add(63 - thread);
+    }
+}
+
 #[inline(never)]
 unsafe fn locked_add(w: *mut u32, out: *mut u32) {
     // SAFETY: as in `lock`.
@@ -250,5 +264,13 @@ kernels! {
                 unlock(first);
             }
         }
+    }
+
+    fn reversed_bad(w, out) {
+        reverse(w, out, false);
+    }
+
+    fn reversed_good(w, out) {
+        reverse(w, out, true);
     }
 }

@@ -99,20 +99,20 @@ def last_block(w: tl.tensor, out: tl.tensor, bad: tl.constexpr) -> None:
         tl.store(out + index, tl.load(parts + index))
 
 
-def main() -> None:
+def print_twins(kernels: list[tuple[type, object]], gpu: int, script: str) -> None:
     """Prints each kernel with its fault, as `NAME_bad`, and without it, as `NAME_good`."""
     signature = {"w": "*i32", "out": "*i32", "bad": "constexpr"}
-    kernels = [leak, relock, relaxed_lock, block_scope, lone_unlock, store_after_unlock, last_block]
     entries = []
-    for kernel in kernels:
+    for language, kernel in kernels:
         for ending, bad in [("bad", True), ("good", False)]:
-            source = ASTSource(kernel, signature, {"bad": bad})
+            source = language(kernel, signature, {"bad": bad})
             options = {"num_warps": 8, "ptx_version": 87}
-            built = triton.compile(source, target=GPUTarget("cuda", 75, 32), options=options)
+            built = triton.compile(source, target=GPUTarget("cuda", gpu, 32), options=options)
             head, entry, _ = re.split(r"(?m)^(?=\.visible \.entry|\t\.file\s+1 )", built.asm["ptx"])
             entries.append(entry.replace(built.name, f"{built.name}_{ending}"))
-    print(head, *entries, '.file 1 "cases/triton_cases.py"')
+    print(head, *entries, f'.file 1 "cases/{script}"')
 
 
 if __name__ == "__main__":
-    main()
+    locks = [leak, relock, relaxed_lock, block_scope, lone_unlock, store_after_unlock, last_block]
+    print_twins([(ASTSource, kernel) for kernel in locks], 75, "triton_cases.py")

@@ -36,6 +36,7 @@ const BUILDS: &[Build] = &[
     ("spins", "spins.cu", &[], BOTH),
     ("structures", "structures.cu", &[], BOTH),
     ("triton", "triton_cases.py", &[KEEP_LINES], &["sm_75"]),
+    ("triton_races", "triton_races.py", &[], &["sm_90a"]),
     ("volta", "volta.cu", &[], &["sm_75"]),
     ("wide", "wide.cu", &[], &["sm_90"]),
     ("widest", "widest.cu", &[], &["sm_100"]),

@@ -17,5 +17,6 @@ pub(crate) fn run(script: &str, arguments: &[&Path], cache: &Path) -> Result<Str
     }
     let script = crate::root().join(script);
     let command = cmd!(shell, "python3 {script} {arguments...}");
-    Ok(command.env("PYTHONPATH", packages).env("TRITON_CACHE_DIR", cache).read()?)
+    let command = command.env("PYTHONPATH", packages).env("PYTHONDONTWRITEBYTECODE", "1");
+    Ok(command.env("TRITON_CACHE_DIR", cache).read()?)
 }
