@@ -167,14 +167,12 @@ impl Attributes {
 
     /// The symbols of the functions that a kernel of linked code may call through pointers. It has to be
     /// [read with](crate::KernelEntry::read_with) them.
-    #[doc(hidden)]
     pub fn pointees(&self, kernel: &str, callee: Option<&str>) -> Vec<&str> {
         self.calls.all_pointees(kernel, callee)
     }
 
     /// If those that `callee` names are too large to follow at once: the ones that the kernel itself points to, in
     /// parts that are not.
-    #[doc(hidden)]
     pub fn pointees_in_parts(&self, kernel: &str, callee: &str) -> Vec<Vec<String>> {
         self.calls.parts(kernel, callee)
     }

@@ -142,7 +142,6 @@ impl Instruction {
     }
 
     /// Whether it is a call whose target is in a register.
-    #[doc(hidden)]
     pub fn calls_through_pointer(&self) -> bool {
         self.class == Class::Call && Decoded::new(self).source(0).is_register()
     }

@@ -61,20 +61,16 @@ mod wording;
 pub use analysis::{Analysis, Verdict};
 pub use attributes::Attributes;
 pub use blocks::{Block, Edge, EdgeKind};
-#[doc(hidden)]
 pub use core_dump::{Activity, CoreDump, DumpError, Exception, Gpu, Grid};
 pub use finding::{Finding, Label};
-#[doc(hidden)]
 pub use hang::{CallPath, Hang, LaunchState, Signal, ThreadGroup};
 pub use kernel::{Instruction, Kernel, SourceLine};
 pub use launch::{Argument, Launch};
-#[doc(hidden)]
 pub use listing::has_instructions;
 pub use listing::{KernelEntry, Listing, ParseError, is_listing};
 pub use marks::Mark;
 pub use names::demangle;
 pub use options::{BlockShape, BlockShapeError, Options};
-#[doc(hidden)]
 pub use pattern::{GAP, is_called};
 pub use ptx::PtxModule;
 pub use rule::{Level, Rule, UnknownRule};

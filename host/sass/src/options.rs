@@ -22,7 +22,6 @@ pub struct Options<'a> {
     /// A name or a pattern for the only functions that function pointers lead to.
     pub callee: Option<&'a str>,
     /// Whether that is one of several, with each of which the kernel is analysed in turn.
-    #[doc(hidden)]
     pub has_other_callees: bool,
 }
 

@@ -58,7 +58,6 @@ impl Kernel {
     }
 
     /// The [skeleton](Self::skeleton_with_barriers) less its labels, branches and plain accesses.
-    #[doc(hidden)]
     pub fn synchronisation(&self) -> Vec<String> {
         let opcode =
             |instruction| barrier_text(instruction, "").replace("@P ", "").trim_end().to_owned();

@@ -102,11 +102,11 @@ pub(crate) struct ResidentBlock<'a> {
     /// Empty if the dump was taken without it.
     pub shared_memory: &'a [u8],
     /// The warps that have not exited, in order.
-    pub warps: Vec<Warp<'a>>,
+    pub warps: Vec<DumpedWarp<'a>>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Warp<'a> {
+pub(crate) struct DumpedWarp<'a> {
     /// Its index in the block.
     pub number: u32,
     /// The mask of the lanes that were executing. The others had diverged from them.
@@ -117,7 +117,7 @@ pub(crate) struct Warp<'a> {
     pub error_address: Option<u64>,
     /// The registers that each of its threads owns, which `setmaxnreg` changes.
     pub register_count: Option<u32>,
-    pub registers: Registers<'a>,
+    pub registers: DumpedRegisters<'a>,
     /// The lanes that have not exited. There is at least one.
     pub lanes: Vec<Lane<'a>>,
 }
@@ -130,12 +130,12 @@ pub(crate) struct Lane<'a> {
     pub exception: Option<Exception>,
     /// The address of its next instruction, and then each return address, innermost first.
     pub stack: smallvec::SmallVec<[u64; 2]>,
-    pub registers: Registers<'a>,
+    pub registers: DumpedRegisters<'a>,
 }
 
 /// A lane's registers and predicates, or a warp's uniform ones. Each takes four bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Registers<'a> {
+pub(crate) struct DumpedRegisters<'a> {
     general: &'a [u8],
     predicates: &'a [u8],
 }
@@ -205,7 +205,7 @@ impl<'a> Grid<'a> {
         std::array::from_fn(|axis| block.index[axis] / self.cluster[axis])
     }
 
-    pub(crate) fn warps(&self) -> impl Iterator<Item = &Warp<'a>> {
+    pub(crate) fn warps(&self) -> impl Iterator<Item = &DumpedWarp<'a>> {
         self.blocks.iter().flat_map(|block| &block.warps)
     }
 
@@ -246,7 +246,7 @@ impl ResidentBlock<'_> {
     }
 }
 
-impl Warp<'_> {
+impl DumpedWarp<'_> {
     /// The mask of the lanes that have not exited.
     pub(crate) fn live(&self) -> u32 {
         self.lanes.iter().fold(0, |mask, lane| mask | 1 << lane.number)

@@ -7,8 +7,10 @@ use itertools::Itertools;
 use object::{Object, ObjectSection, ReadRef};
 use rustc_hash::FxHashMap;
 
-use super::sections::{Kind, Row, Sections};
-use super::{CoreDump, DumpError, Exception, Gpu, Grid, Lane, Registers, ResidentBlock, Warp};
+use super::sections::{Row, SectionKind, Sections};
+use super::{
+    CoreDump, DumpError, DumpedRegisters, DumpedWarp, Exception, Gpu, Grid, Lane, ResidentBlock,
+};
 use crate::BlockShape;
 
 type Result<T> = std::result::Result<T, DumpError>;
@@ -24,11 +26,12 @@ impl<'a> CoreDump<'a> {
     /// If `file` is not a whole GPU core dump.
     pub fn parse(file: impl ReadRef<'a> + 'a) -> Result<Self> {
         let reader = Reader { sections: Rc::new(Sections::parse(file)?) };
-        let devices = reader.sections.rows(Row::ROOT, Kind::Devices).collect_vec();
+        let devices = reader.sections.rows(Row::ROOT, SectionKind::Devices).collect_vec();
         if devices.is_empty() {
             return Err(DumpError::Damaged("it names no GPU"));
         }
-        let is_used = |device: &Row<'_>| reader.sections.rows(*device, Kind::Contexts).count() > 0;
+        let is_used =
+            |device: &Row<'_>| reader.sections.rows(*device, SectionKind::Contexts).count() > 0;
         let gpus = devices.iter().copied().filter(is_used).map(|device| reader.gpu(device));
         let grids = devices.iter().map(|&device| reader.grids(device));
         Ok(Self { gpus: gpus.try_collect()?, grids: grids.flatten_ok().try_collect()? })
@@ -57,7 +60,7 @@ impl<'a> Reader<'a> {
         const EXCEPTION: usize = 8;
         const IS_ERROR_ADDRESS_VALID: usize = 12;
         const ERROR_ADDRESS: usize = 16;
-        self.sections.rows(device, Kind::Multiprocessors).filter_map(|row| {
+        self.sections.rows(device, SectionKind::Multiprocessors).filter_map(|row| {
             let exception = Exception::from_code(row.u32(EXCEPTION).ok()?)?;
             Some((exception, row.address_if_valid(ERROR_ADDRESS, IS_ERROR_ADDRESS_VALID)))
         })
@@ -66,8 +69,8 @@ impl<'a> Reader<'a> {
     fn grids(&self, device: Row<'a>) -> Result<Vec<Grid<'a>>> {
         let mut resident = FxHashMap::<u64, Vec<_>>::default();
         let mut is_full = true;
-        for multiprocessor in self.sections.rows(device, Kind::Multiprocessors) {
-            let mut blocks = self.sections.rows(multiprocessor, Kind::Blocks).peekable();
+        for multiprocessor in self.sections.rows(device, SectionKind::Multiprocessors) {
+            let mut blocks = self.sections.rows(multiprocessor, SectionKind::Blocks).peekable();
             is_full &= blocks.peek().is_some();
             for block in blocks {
                 resident.entry(block.u64(ID)?).or_default().push(block);
@@ -76,7 +79,7 @@ impl<'a> Reader<'a> {
         let exceptions = self.exceptions(device).filter_map(|(it, address)| Some((it, address?)));
         let exceptions = exceptions.unique().collect_vec();
         let mut grids = Vec::new();
-        for row in self.sections.rows(device, Kind::Grids) {
+        for row in self.sections.rows(device, SectionKind::Grids) {
             let blocks = resident.remove(&row.u64(ID)?).unwrap_or_default();
             if blocks.is_empty() && exceptions.is_empty() {
                 continue;
@@ -109,15 +112,15 @@ impl<'a> Reader<'a> {
 
         let no_code = DumpError::Damaged("it lacks the code of a kernel");
         let (entry, handle) = (row.u64(ENTRY)?, row.u64(MODULE)?);
-        let mut modules = self.sections.rows(device, Kind::Contexts).flat_map(|context| {
-            self.sections.rows(context, Kind::Modules).map(move |module| (context, module))
+        let mut modules = self.sections.rows(device, SectionKind::Contexts).flat_map(|context| {
+            self.sections.rows(context, SectionKind::Modules).map(move |module| (context, module))
         });
         let (context, module) = modules.find(|(_, it)| it.u64(ID) == Ok(handle)).ok_or(no_code)?;
-        let built = self.sections.cubin(module, Kind::Cubin)?;
-        let relocated = self.sections.cubin(module, Kind::RelocatedCubin)?;
+        let built = self.sections.cubin(module, SectionKind::Cubin)?;
+        let relocated = self.sections.cubin(module, SectionKind::RelocatedCubin)?;
         let code = code(relocated).ok_or(no_code)?;
         let [x, y, z] = row.xyz(BLOCK)?;
-        let banks = self.sections.rows(row, Kind::ConstantBanks);
+        let banks = self.sections.rows(row, SectionKind::ConstantBanks);
         let banks = banks.map(|bank| Ok((bank.u32(BANK_NUMBER)?, bank.u64(BANK_ADDRESS)?)));
         Ok(Grid {
             gpu: device.u32(DEVICE_NUMBER)?,
@@ -133,7 +136,7 @@ impl<'a> Reader<'a> {
             is_gpu_full: false,
             is_alone: false,
             code,
-            parameters: (row.u32(PARAMETERS)?, self.sections.bytes(row, Kind::Parameters)),
+            parameters: (row.u32(PARAMETERS)?, self.sections.bytes(row, SectionKind::Parameters)),
             banks: banks.try_collect()?,
             shared_window: Some(context.u64(CONTEXT_SHARED_WINDOW)?).filter(|&start| start != 0),
             global_memory: Rc::clone(&self.sections).global_memory(),
@@ -142,33 +145,37 @@ impl<'a> Reader<'a> {
 
     fn block(&self, row: Row<'a>, shape: BlockShape) -> Result<ResidentBlock<'a>> {
         const INDEX: usize = 8;
-        let warps = self.sections.rows(row, Kind::Warps).map(|warp| self.warp(warp, shape));
+        let warps = self.sections.rows(row, SectionKind::Warps).map(|warp| self.warp(warp, shape));
         let mut warps: Vec<_> = warps.flatten_ok().try_collect()?;
         warps.sort_by_key(|warp| warp.number);
         if warps.iter().tuple_windows().any(|(a, b)| a.number == b.number) {
             return Err(MISFIT);
         }
-        let shared_memory = self.sections.bytes(row, Kind::SharedMemory);
+        let shared_memory = self.sections.bytes(row, SectionKind::SharedMemory);
         Ok(ResidentBlock { index: row.xyz(INDEX)?, shared_memory, warps })
     }
 
     /// `None` if all its lanes have exited.
-    fn warp(&self, row: Row<'a>, shape: BlockShape) -> Result<Option<Warp<'a>>> {
+    fn warp(&self, row: Row<'a>, shape: BlockShape) -> Result<Option<DumpedWarp<'a>>> {
         const ERROR_ADDRESS: usize = 0;
         const ACTIVE: usize = 16;
         const IS_HALTED: usize = 20;
         const IS_ERROR_ADDRESS_VALID: usize = 24;
         const REGISTER_COUNT: usize = 32;
-        let lanes: Vec<_> =
-            self.sections.rows(row, Kind::Lanes).map(|lane| self.lane(lane)).try_collect()?;
+        let lanes: Vec<_> = self
+            .sections
+            .rows(row, SectionKind::Lanes)
+            .map(|lane| self.lane(lane))
+            .try_collect()?;
         let Some(first) = lanes.first() else { return Ok(None) };
-        let warp = Warp {
+        let warp = DumpedWarp {
             number: shape.place_of(first.thread).ok_or(MISFIT)? / 32,
             active: row.u32(ACTIVE)?,
             is_halted: row.u32(IS_HALTED)? != 0,
             error_address: row.address_if_valid(ERROR_ADDRESS, IS_ERROR_ADDRESS_VALID),
             register_count: row.u32(REGISTER_COUNT).ok(),
-            registers: self.registers(row, [Kind::UniformRegisters, Kind::UniformPredicates]),
+            registers: self
+                .registers(row, [SectionKind::UniformRegisters, SectionKind::UniformPredicates]),
             lanes,
         };
         (warp.live().count_ones() as usize == warp.lanes.len()).then_some(Some(warp)).ok_or(MISFIT)
@@ -180,19 +187,20 @@ impl<'a> Reader<'a> {
         const THREAD: usize = 20;
         const EXCEPTION: usize = 32;
         const FRAME_RETURN: usize = 8;
-        let returns = self.sections.rows(row, Kind::Frames).map(|frame| frame.u64(FRAME_RETURN));
+        let returns =
+            self.sections.rows(row, SectionKind::Frames).map(|frame| frame.u64(FRAME_RETURN));
         Ok(Lane {
             number: Some(row.u32(NUMBER)?).filter(|&number| number < 32).ok_or(MISFIT)?,
             thread: row.xyz(THREAD)?,
             exception: Exception::from_code(row.u32(EXCEPTION)?),
             stack: std::iter::once(row.u64(NEXT_INSTRUCTION)).chain(returns).try_collect()?,
-            registers: self.registers(row, [Kind::Registers, Kind::Predicates]),
+            registers: self.registers(row, [SectionKind::DumpedRegisters, SectionKind::Predicates]),
         })
     }
 
-    fn registers(&self, owner: Row<'a>, kinds: [Kind; 2]) -> Registers<'a> {
+    fn registers(&self, owner: Row<'a>, kinds: [SectionKind; 2]) -> DumpedRegisters<'a> {
         let [general, predicates] = kinds.map(|kind| self.sections.bytes(owner, kind));
-        Registers { general, predicates }
+        DumpedRegisters { general, predicates }
     }
 }
 

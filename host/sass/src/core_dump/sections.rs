@@ -15,14 +15,14 @@ type Result<T> = std::result::Result<T, DumpError>;
 
 /// A section's type, less `SHT_LOUSER`.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Kind {
+pub(super) enum SectionKind {
     /// Stands for the ELF string table that holds the GPUs' names.
     Strings = 0,
     ManagedMemory = 1,
     GlobalMemory = 2,
     LocalMemory = 3,
     SharedMemory = 4,
-    Registers = 5,
+    DumpedRegisters = 5,
     Cubin = 6,
     RelocatedCubin = 7,
     Frames = 8,
@@ -42,8 +42,13 @@ pub(super) enum Kind {
 }
 
 /// These can run to gigabytes, so they are read on demand.
-const LARGE: [Kind; 5] =
-    [Kind::ManagedMemory, Kind::GlobalMemory, Kind::LocalMemory, Kind::Cubin, Kind::RelocatedCubin];
+const LARGE: [SectionKind; 5] = [
+    SectionKind::ManagedMemory,
+    SectionKind::GlobalMemory,
+    SectionKind::LocalMemory,
+    SectionKind::Cubin,
+    SectionKind::RelocatedCubin,
+];
 
 pub(super) struct Sections<'a> {
     /// Sorted by key.
@@ -101,13 +106,13 @@ impl<'a> Sections<'a> {
         Ok(Self { all, read: Box::new(read) })
     }
 
-    fn under(&self, parent: Row<'_>, kind: Kind) -> impl Iterator<Item = &DumpSection<'a>> {
+    fn under(&self, parent: Row<'_>, kind: SectionKind) -> impl Iterator<Item = &DumpSection<'a>> {
         let key = [parent.section, parent.index, kind as u32];
         let first = self.all.partition_point(|section| section.key < key);
         self.all[first..].iter().take_while(move |section| section.key == key)
     }
 
-    pub(super) fn rows(&self, parent: Row<'_>, kind: Kind) -> impl Iterator<Item = Row<'a>> {
+    pub(super) fn rows(&self, parent: Row<'_>, kind: SectionKind) -> impl Iterator<Item = Row<'a>> {
         self.under(parent, kind).filter(|table| table.row_size > 0).flat_map(|table| {
             let rows = (0..).zip(table.bytes.chunks_exact(table.row_size));
             rows.map(|(index, bytes)| Row { section: table.index, index, bytes })
@@ -115,20 +120,20 @@ impl<'a> Sections<'a> {
     }
 
     /// Empty if the dump lacks that section.
-    pub(super) fn bytes(&self, parent: Row<'_>, kind: Kind) -> &'a [u8] {
+    pub(super) fn bytes(&self, parent: Row<'_>, kind: SectionKind) -> &'a [u8] {
         self.under(parent, kind).next().map_or(&[], |section| section.bytes)
     }
 
     /// Reads a module's cubin from the file. Empty if the dump lacks it.
-    pub(super) fn cubin(&self, module: Row<'_>, kind: Kind) -> Result<&'a [u8]> {
+    pub(super) fn cubin(&self, module: Row<'_>, kind: SectionKind) -> Result<&'a [u8]> {
         self.under(module, kind).next().map_or(Ok(&[]), |it| (self.read)(it.offset, it.size))
     }
 
     pub(super) fn global_memory(self: Rc<Self>) -> GlobalMemory<'a> {
         GlobalMemory(Rc::new(move |address, size| {
             let length = u64::from(size.min(8));
-            let ranges =
-                [Kind::GlobalMemory, Kind::ManagedMemory].map(|it| self.under(Row::ROOT, it));
+            let ranges = [SectionKind::GlobalMemory, SectionKind::ManagedMemory]
+                .map(|it| self.under(Row::ROOT, it));
             let offset = ranges.into_iter().flatten().find_map(|range| {
                 let within = address.checked_sub(range.address)?;
                 (within.checked_add(length)? <= range.size).then(|| range.offset + within)
@@ -138,7 +143,8 @@ impl<'a> Sections<'a> {
     }
 
     pub(super) fn string(&self, offset: u64) -> Option<&'a str> {
-        let rest = self.bytes(Row::ROOT, Kind::Strings).get(usize::try_from(offset).ok()?..)?;
+        let rest =
+            self.bytes(Row::ROOT, SectionKind::Strings).get(usize::try_from(offset).ok()?..)?;
         std::ffi::CStr::from_bytes_until_nul(rest).ok()?.to_str().ok()
     }
 }
@@ -150,7 +156,7 @@ fn section_table<'a>(file: impl ReadRef<'a>) -> object::Result<Vec<DumpSection<'
     let section_names = header.shstrndx(LittleEndian, file)?;
     let sections = (0..).zip(headers).filter_map(|(index, header)| {
         let kind = match header.sh_type(LittleEndian) {
-            SHT_STRTAB if index != section_names => Kind::Strings as u32,
+            SHT_STRTAB if index != section_names => SectionKind::Strings as u32,
             other => other.0.checked_sub(SHT_LOUSER)?,
         };
         Some(DumpSection {

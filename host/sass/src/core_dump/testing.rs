@@ -1,6 +1,6 @@
 //! Small grids for the unit tests.
 
-use super::{GlobalMemory, Grid, Lane, Registers, ResidentBlock, Warp};
+use super::{DumpedRegisters, DumpedWarp, GlobalMemory, Grid, Lane, ResidentBlock};
 use crate::BlockShape;
 
 impl<'a> Grid<'a> {
@@ -8,7 +8,7 @@ impl<'a> Grid<'a> {
     /// registers of each of its lanes.
     pub(crate) fn of_warps(warps: &[(u64, &'a [u8])]) -> Self {
         let warp = |(number, &(next, general)): (u32, &(u64, &'a [u8]))| {
-            let registers = Registers { general, predicates: &[] };
+            let registers = DumpedRegisters { general, predicates: &[] };
             let lane = |lane| Lane {
                 number: lane,
                 thread: [32 * number + lane, 0, 0],
@@ -16,7 +16,7 @@ impl<'a> Grid<'a> {
                 stack: [16 * next].into_iter().collect(),
                 registers,
             };
-            Warp {
+            DumpedWarp {
                 number,
                 active: u32::MAX,
                 is_halted: false,

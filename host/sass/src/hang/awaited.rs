@@ -7,7 +7,7 @@ use super::barriers::stop_at_barriers;
 use super::mbarrier::MbarrierState;
 use super::polls::PollingLoop;
 use super::position::{Position, Positions};
-use super::thread::{Location, Thread, Time, shared_offset};
+use super::thread::{Place, Thread, Time, shared_offset};
 use crate::core_dump::Grid;
 use crate::facts::program::Program;
 use crate::facts::values::{Access, Action, EventId, EventKind, Mbarrier, Operation};
@@ -16,11 +16,11 @@ use crate::facts::values::{Access, Action, EventId, EventKind, Mbarrier, Operati
 pub(super) struct ThreadState<'a> {
     pub thread: Thread<'a>,
     /// `None` while it runs.
-    pub wait: Option<Wait>,
+    pub wait: Option<Blockage>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Wait {
+pub(super) struct Blockage {
     pub awaited: Blocker,
     pub event: Option<EventId>,
 }
@@ -53,7 +53,7 @@ pub(super) enum Blocker {
     TensorMemory,
     /// A spin on a word of memory. `is_bounded` if it gives up after a count or a time.
     Word {
-        location: Option<Location>,
+        location: Option<Place>,
         contents: Option<PolledValue>,
         is_bounded: bool,
     },
@@ -111,7 +111,7 @@ pub(super) fn thread_states<'a>(
 }
 
 /// The wait that a thread's own position shows. Named barriers need the whole block, and are found afterwards.
-fn own_wait<'a>(program: &'a Program<'a>, thread: Thread<'a>) -> Option<Wait> {
+fn own_wait<'a>(program: &'a Program<'a>, thread: Thread<'a>) -> Option<Blockage> {
     let Position { event, poll, .. } = *thread.position?;
     let awaited = event.and_then(|event| match program.event(event).kind {
         EventKind::ClusterWait => Some(Blocker::Cluster(None)),
@@ -125,11 +125,13 @@ fn own_wait<'a>(program: &'a Program<'a>, thread: Thread<'a>) -> Option<Wait> {
         _ => None,
     });
     match (awaited, poll) {
-        (Some(awaited), _) => Some(Wait { awaited, event }),
-        (_, Some(PollingLoop::Dead(_))) => Some(Wait { awaited: Blocker::Nothing, event: None }),
+        (Some(awaited), _) => Some(Blockage { awaited, event }),
+        (_, Some(PollingLoop::Dead(_))) => {
+            Some(Blockage { awaited: Blocker::Nothing, event: None })
+        }
         (_, Some(poll @ (PollingLoop::Endless(event) | PollingLoop::Bounded(event)))) => {
             let awaited = polled(program, thread, event, matches!(poll, PollingLoop::Bounded(_)))?;
-            Some(Wait { awaited, event: Some(event) })
+            Some(Blockage { awaited, event: Some(event) })
         }
         (None, None) => None,
     }
@@ -180,8 +182,9 @@ fn polled<'a>(
 
 /// Counts the threads at each cluster barrier. Where all have arrived, none is blocked.
 fn count_clusters(all: &mut [ThreadState<'_>]) {
-    let is_there =
-        |it: &ThreadState<'_>| matches!(it.wait, Some(Wait { awaited: Blocker::Cluster(_), .. }));
+    let is_there = |it: &ThreadState<'_>| {
+        matches!(it.wait, Some(Blockage { awaited: Blocker::Cluster(_), .. }))
+    };
     let waiting: FxHashSet<_> =
         all.iter().filter(|it| is_there(it)).map(|it| it.thread.cluster()).collect();
     let mut clusters = FxHashMap::default();
@@ -197,7 +200,7 @@ fn count_clusters(all: &mut [ThreadState<'_>]) {
     for state in all.iter_mut().filter(|it| is_there(it)) {
         let count = clusters[&state.thread.cluster()];
         let wait = state.wait.filter(|_| count.arrived < count.expected);
-        state.wait = wait.map(|wait| Wait { awaited: Blocker::Cluster(Some(count)), ..wait });
+        state.wait = wait.map(|wait| Blockage { awaited: Blocker::Cluster(Some(count)), ..wait });
     }
 }
 
@@ -210,7 +213,7 @@ fn hold_warpgroup(warps: &mut [ThreadState<'_>]) {
     let is_held =
         |it: &Position| it.needs_warpgroup && blocks.iter().any(|&block| block != it.block);
     for state in warps.iter_mut().filter(|it| it.thread.position.is_some_and(is_held)) {
-        state.wait.get_or_insert(Wait { awaited: Blocker::Warpgroup, event: None });
+        state.wait.get_or_insert(Blockage { awaited: Blocker::Warpgroup, event: None });
     }
 }
 
@@ -229,6 +232,6 @@ fn park_lanes(program: &Program<'_>, warp: &mut [ThreadState<'_>]) {
     // Lanes that wait at a warp sync yield, so they hold up only the lanes at a reconvergence point.
     let is_held = awaited().any(|it| !matches!(it, Blocker::Lanes(_)));
     for state in warp.iter_mut().filter(|it| it.wait.is_none() && (is_held || join(it).is_some())) {
-        state.wait = Some(Wait { awaited: Blocker::Reconvergence, event: join(state) });
+        state.wait = Some(Blockage { awaited: Blocker::Reconvergence, event: join(state) });
     }
 }

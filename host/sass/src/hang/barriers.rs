@@ -6,7 +6,7 @@
 
 use itertools::Itertools;
 
-use super::awaited::{Arrivals, Blocker, ThreadState, Wait};
+use super::awaited::{Arrivals, Blockage, Blocker, ThreadState};
 use super::position::Position;
 use super::thread::{ThreadEvaluator, Time};
 use crate::facts::flow::{BlockId, LoopId};
@@ -64,7 +64,7 @@ pub(super) fn stop_at_barriers<'a>(program: &'a Program<'a>, block: &mut [Thread
         });
         for Arrival { state, event, count, .. } in arrivals {
             let awaited = Blocker::Barrier { id, is_counted: count.is_some(), arrivals: counted };
-            block[state].wait = Some(Wait { awaited, event: Some(event) });
+            block[state].wait = Some(Blockage { awaited, event: Some(event) });
         }
     }
 }

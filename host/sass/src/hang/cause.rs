@@ -5,18 +5,18 @@ use itertools::Itertools;
 
 use super::LaunchState;
 use super::awaited::Blocker;
-use super::groups::Group;
+use super::groups::BlockedGroup;
 use super::mbarrier::MbarrierState;
 use super::movement::Movement;
 use super::signals::Dependencies;
-use super::thread::Location;
+use super::thread::Place;
 use crate::core_dump::{Grid, ResidentBlock};
 use crate::wording::{counted, listed, numbered};
 
 /// The launch's state, and the reasons for it. `movement` is known only from two dumps.
 pub(super) fn diagnose(
     grid: &Grid<'_>,
-    groups: &[Group<'_>],
+    groups: &[BlockedGroup<'_>],
     needs: &[Dependencies],
     movement: Option<Movement>,
 ) -> (LaunchState, Vec<String>) {
@@ -57,7 +57,7 @@ pub(super) fn diagnose(
 /// The waits that no running thread can end: those with no provider, and the cycles.
 fn deadlocks(
     grid: &Grid<'_>,
-    groups: &[Group<'_>],
+    groups: &[BlockedGroup<'_>],
     needs: &[Dependencies],
     waiting: &[usize],
 ) -> Vec<String> {
@@ -109,7 +109,7 @@ fn describe_cycle(mut cycle: Vec<usize>) -> String {
     }
 }
 
-fn why_no_provider(grid: &Grid<'_>, group: &Group<'_>, needs: &Dependencies) -> String {
+fn why_no_provider(grid: &Grid<'_>, group: &BlockedGroup<'_>, needs: &Dependencies) -> String {
     let has_signal = !needs.unreached.is_empty();
     let reason = match group.awaited() {
         Some(Blocker::Nothing) => {
@@ -128,7 +128,7 @@ fn why_no_provider(grid: &Grid<'_>, group: &Group<'_>, needs: &Dependencies) -> 
             "only that atomic writes the word, so a lock is never given back, \
              or the value that it expects is stale"
         }
-        Some(Blocker::Word { location: None | Some(Location::Global(_)), .. }) => {
+        Some(Blocker::Word { location: None | Some(Place::Global(_)), .. }) => {
             return why_unwritten(grid, has_signal);
         }
         Some(Blocker::Mbarrier { .. } | Blocker::Word { .. }) if !has_signal => {
@@ -180,7 +180,7 @@ fn exited(grid: &Grid<'_>, block: &ResidentBlock<'_>) -> Option<String> {
     Some(format!("{}{} {verb} exited", numbered("warp", gone), of_block.unwrap_or_default()))
 }
 
-fn has_lost_peer(grid: &Grid<'_>, group: &Group<'_>) -> bool {
+fn has_lost_peer(grid: &Grid<'_>, group: &BlockedGroup<'_>) -> bool {
     let own = grid.cluster_of(group.first().thread.block);
     let peers = grid.blocks.iter().filter(|block| grid.cluster_of(block) == own);
     peers.count() < grid.cluster_size() as usize

@@ -5,11 +5,11 @@ use std::ptr;
 use itertools::Itertools;
 
 use super::awaited::{Arrivals, Blocker, PolledValue};
-use super::groups::Group;
+use super::groups::BlockedGroup;
 use super::mbarrier::MbarrierState;
 use super::position::call_path;
 use super::signals::Dependencies;
-use super::thread::{Location, Thread};
+use super::thread::{Place, Thread};
 use super::{Signal, ThreadGroup, cause};
 use crate::core_dump::Grid;
 use crate::facts::program::Program;
@@ -18,7 +18,7 @@ use crate::wording::{self, counted, numbered};
 pub(super) fn group(
     program: &Program<'_>,
     grid: &Grid<'_>,
-    group: &Group<'_>,
+    group: &BlockedGroup<'_>,
     needs: &Dependencies,
 ) -> ThreadGroup {
     let (subject, is_one) = subject(grid, &group.members.iter().map(|it| it.thread).collect_vec());
@@ -96,7 +96,7 @@ fn kind(awaited: Blocker) -> &'static str {
     }
 }
 
-fn object(group: &Group<'_>, awaited: Blocker) -> String {
+fn object(group: &BlockedGroup<'_>, awaited: Blocker) -> String {
     let so_far = |arrivals: Option<Arrivals>| {
         let Some(Arrivals { arrived, expected, is_lower_bound }) = arrivals else {
             return String::new();
@@ -137,9 +137,9 @@ fn object(group: &Group<'_>, awaited: Blocker) -> String {
 }
 
 /// How many different words a group polls.
-fn words(group: &Group<'_>) -> usize {
+fn words(group: &BlockedGroup<'_>) -> usize {
     let words = group.members.iter().filter_map(|it| match it.wait?.awaited {
-        Blocker::Word { location: shared @ Some(Location::Shared(_)), .. } => {
+        Blocker::Word { location: shared @ Some(Place::Shared(_)), .. } => {
             Some((shared, it.thread.block.index))
         }
         Blocker::Word { location, .. } => Some((location, [0; 3])),
@@ -148,12 +148,12 @@ fn words(group: &Group<'_>) -> usize {
     words.dedup().unique().count()
 }
 
-fn word(location: Option<Location>, contents: Option<PolledValue>) -> String {
+fn word(location: Option<Place>, contents: Option<PolledValue>) -> String {
     let shown =
         |number: u64| if number < 1 << 16 { number.to_string() } else { format!("{number:#x}") };
     let word = match location {
-        Some(Location::Global(address)) => format!("the word at {address:#x}"),
-        Some(Location::Shared(offset)) => format!("the word at {offset:#x} of shared memory"),
+        Some(Place::Global(address)) => format!("the word at {address:#x}"),
+        Some(Place::Shared(offset)) => format!("the word at {offset:#x} of shared memory"),
         None => "a word".to_owned(),
     };
     match contents {
@@ -195,8 +195,8 @@ fn figures(awaited: Blocker) -> Vec<(&'static str, i128)> {
         Blocker::Mbarrier { offset, .. } => vec![figure("offset", offset)],
         Blocker::Word { location, contents, .. } => vec![
             location.map(|location| match location {
-                Location::Global(address) => ("word", address.into()),
-                Location::Shared(offset) => ("offset", offset.into()),
+                Place::Global(address) => ("word", address.into()),
+                Place::Shared(offset) => ("offset", offset.into()),
             }),
             contents.map(|it| ("value", it.value().into())),
         ],

@@ -3,20 +3,20 @@
 use itertools::Itertools;
 
 use super::CallPath;
-use super::awaited::{Blocker, ThreadState, Wait};
+use super::awaited::{Blockage, Blocker, ThreadState};
 use super::polls::PollingLoop;
 use super::position::call_path;
 use crate::facts::flow::BlockId;
 use crate::facts::program::Program;
 
 #[derive(Debug)]
-pub(super) struct Group<'a> {
+pub(super) struct BlockedGroup<'a> {
     /// In grid order. The first is the group's representative.
     pub members: Vec<&'a ThreadState<'a>>,
     pub place: CallPath,
 }
 
-impl<'a> Group<'a> {
+impl<'a> BlockedGroup<'a> {
     pub(super) fn first(&self) -> &'a ThreadState<'a> {
         self.members[0]
     }
@@ -36,7 +36,7 @@ enum Key {
 pub(super) fn gather<'a>(
     program: &Program<'_>,
     thread_states: &'a [ThreadState<'a>],
-) -> Vec<Group<'a>> {
+) -> Vec<BlockedGroup<'a>> {
     let key = |state: &ThreadState<'_>| match state.wait {
         Some(wait) => Key::Waits(place(program, state), in_common(wait.awaited)),
         None => Key::Runs(state.thread.position.and_then(|it| it.outermost_header)),
@@ -44,7 +44,7 @@ pub(super) fn gather<'a>(
     let groups =
         thread_states.iter().into_group_map_by(|it| key(it)).into_values().map(|members| {
             let place = place(program, members[0]).map(|(at, block)| call_path(program, at, block));
-            Group { members, place: place.unwrap_or_default() }
+            BlockedGroup { members, place: place.unwrap_or_default() }
         });
     groups.sorted_by_key(|it| (it.awaited().is_none(), std::ptr::from_ref(it.first()))).collect()
 }
@@ -53,7 +53,7 @@ pub(super) fn gather<'a>(
 fn place(program: &Program<'_>, state: &ThreadState<'_>) -> Option<(usize, BlockId)> {
     let position = state.thread.position?;
     Some(match (state.wait, position.poll) {
-        (Some(Wait { event: Some(id), .. }), _) => {
+        (Some(Blockage { event: Some(id), .. }), _) => {
             (program.event(id).instruction, program.block_of(id))
         }
         (Some(_), Some(PollingLoop::Dead(header))) => {

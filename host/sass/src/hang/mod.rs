@@ -33,7 +33,7 @@ use crate::facts::values::{Relays, Values};
 
 use awaited::Blocker;
 use position::{Positions, Stacks};
-use thread::Location;
+use thread::Place;
 
 /// What one launch was doing when its dump was taken.
 #[derive(Clone, Debug)]
@@ -116,7 +116,6 @@ pub type CallPath = Vec<usize>;
 impl Kernel {
     /// What the threads of a launch of this kernel wait for. `earlier` has the launches of an earlier dump of
     /// the same process, by which a launch that is stuck is told from one that is slow.
-    #[doc(hidden)]
     pub fn explain(&self, grid: &Grid<'_>, earlier: Option<&[Grid<'_>]>) -> Hang {
         if let Some(faulted) = exceptions::explain(self, grid) {
             return faulted;
@@ -146,7 +145,7 @@ impl Kernel {
         let polls_global_memory = groups.iter().any(|group| {
             matches!(
                 group.awaited(),
-                Some(Blocker::Word { location: None | Some(Location::Global(_)), .. })
+                Some(Blocker::Word { location: None | Some(Place::Global(_)), .. })
             )
         });
         let groups = groups.iter().zip(&needs);

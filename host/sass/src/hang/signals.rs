@@ -6,10 +6,10 @@ use std::ptr;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::awaited::{Blocker, ThreadState, Wait};
-use super::groups::Group;
+use super::awaited::{Blockage, Blocker, ThreadState};
+use super::groups::BlockedGroup;
 use super::mbarrier::MbarrierState;
-use super::thread::{Location, RANK_SHIFT, Thread, ThreadEvaluator, Time, shared_offset};
+use super::thread::{Place, RANK_SHIFT, Thread, ThreadEvaluator, Time, shared_offset};
 use crate::facts::program::Program;
 use crate::facts::values::{
     Access, Blocks, EventId, EventKind, Mbarrier, Operation, Sources, Value,
@@ -39,7 +39,7 @@ impl Dependencies {
 /// The needs of the group with this index.
 pub(super) fn needs<'a>(
     program: &'a Program<'a>,
-    groups: &[Group<'a>],
+    groups: &[BlockedGroup<'a>],
     index: usize,
 ) -> Dependencies {
     let members = &groups[index].members;
@@ -53,7 +53,7 @@ pub(super) fn needs<'a>(
 
 fn needs_of<'a>(
     program: &'a Program<'a>,
-    groups: &[Group<'a>],
+    groups: &[BlockedGroup<'a>],
     waiter: &'a ThreadState<'a>,
 ) -> Dependencies {
     let Some(wait) = waiter.wait else { return Dependencies::default() };
@@ -101,14 +101,14 @@ fn needs_of<'a>(
 struct SignalMatcher<'a> {
     program: &'a Program<'a>,
     waiter: Thread<'a>,
-    wait: Wait,
+    wait: Blockage,
     /// The offset of the array that the awaited mbarrier is in. A signal whose index changes in a loop is
     /// matched by its array.
     array: Option<u32>,
 }
 
 impl<'a> SignalMatcher<'a> {
-    fn new(program: &'a Program<'a>, waiter: Thread<'a>, wait: Wait) -> Self {
+    fn new(program: &'a Program<'a>, waiter: Thread<'a>, wait: Blockage) -> Self {
         let (mut later, mut first) =
             [Time::Later, Time::FirstRound].map(|it| waiter.values(program, it)).into();
         let starts = program.events().filter_map(|(_, event)| match event.kind {
@@ -162,7 +162,7 @@ impl<'a> SignalMatcher<'a> {
             (Blocker::Cluster(_), _) => in_cluster,
             (Blocker::Registers { .. } | Blocker::TensorMemory, _) => in_block,
             (Blocker::Word { location, .. }, theirs) => {
-                let is_near = in_block || !matches!(location, Some(Location::Shared(_)));
+                let is_near = in_block || !matches!(location, Some(Place::Shared(_)));
                 is_near
                     && !matches!(theirs, Some(Blocker::Word { location: same, .. }) if same == location)
             }
@@ -224,10 +224,8 @@ impl<'a> SignalMatcher<'a> {
                         || start.wrapping_sub(other) < write.size.into()
                 };
                 match (location, later.location(write)) {
-                    (Some(Location::Global(a)), Some(Location::Global(b))) => overlap(a, b),
-                    (Some(Location::Shared(a)), Some(Location::Shared(b))) => {
-                        overlap(a.into(), b.into())
-                    }
+                    (Some(Place::Global(a)), Some(Place::Global(b))) => overlap(a, b),
+                    (Some(Place::Shared(a)), Some(Place::Shared(b))) => overlap(a.into(), b.into()),
                     (Some(_), Some(_)) => false,
                     _ => matches!(
                         Word::of(self.program, poll).overlap(self.program, write),

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::position::Position;
-use crate::core_dump::{Grid, Lane, ResidentBlock, Warp};
+use crate::core_dump::{DumpedWarp, Grid, Lane, ResidentBlock};
 use crate::facts::flow::BlockId;
 use crate::facts::program::Program;
 use crate::facts::values::{Access, Node, Op, Space, Value};
@@ -16,7 +16,7 @@ pub(super) const RANK_SHIFT: u32 = 24;
 pub(super) struct Thread<'a> {
     pub grid: &'a Grid<'a>,
     pub block: &'a ResidentBlock<'a>,
-    pub warp: &'a Warp<'a>,
+    pub warp: &'a DumpedWarp<'a>,
     pub lane: &'a Lane<'a>,
     /// `None` in code that is not in the kernel's control-flow graph, such as the driver's `printf`.
     pub position: Option<&'a Position>,
@@ -34,7 +34,7 @@ pub(super) enum Time {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Location {
+pub(super) enum Place {
     Global(u64),
     /// An offset in the thread's own block.
     Shared(u32),
@@ -71,10 +71,10 @@ impl<'a> Thread<'a> {
         ThreadEvaluator { program, thread: self, time, known: FxHashMap::default() }
     }
 
-    pub(super) fn read(&self, location: Location, size: u32) -> Option<u64> {
+    pub(super) fn read(&self, location: Place, size: u32) -> Option<u64> {
         match location {
-            Location::Global(address) => self.grid.global(address, size),
-            Location::Shared(offset) => self.block.shared(offset, size),
+            Place::Global(address) => self.grid.global(address, size),
+            Place::Shared(offset) => self.block.shared(offset, size),
         }
     }
 }
@@ -102,17 +102,17 @@ impl ThreadEvaluator<'_> {
         conditions.all(|(condition, truth)| self.of(condition).is_none_or(|it| (it != 0) == truth))
     }
 
-    pub(super) fn location(&mut self, access: &Access) -> Option<Location> {
+    pub(super) fn location(&mut self, access: &Access) -> Option<Place> {
         let low = self.of(access.address)?;
         if access.space == Space::Shared {
-            return Some(Location::Shared(shared_offset(low)));
+            return Some(Place::Shared(shared_offset(low)));
         }
         let address = u64::from(self.of(access.high_address?)?) << 32 | u64::from(low);
         let is_shared =
             self.thread.grid.shared_window.is_some_and(|start| start >> 32 == address >> 32);
         Some(match is_shared && access.is_generic {
-            true => Location::Shared(shared_offset(low)),
-            false => Location::Global(address),
+            true => Place::Shared(shared_offset(low)),
+            false => Place::Global(address),
         })
     }
 

@@ -150,7 +150,6 @@ impl<'a> KernelEntry<'a> {
     }
 
     /// The architecture's whole name, such as `sm_90a`.
-    #[doc(hidden)]
     pub fn architecture_name(&self) -> String {
         format!("sm_{}{}", self.architecture(), String::from_iter(self.section().header.variant))
     }
@@ -166,7 +165,6 @@ impl<'a> KernelEntry<'a> {
     }
 
     /// Like [`read`](Self::read), and also reads `functions`, which the kernel calls through pointers.
-    #[doc(hidden)]
     pub fn read_with(&self, functions: &[&str]) -> Kernel {
         let cubin = self.section().header.cubin;
         let callee = |symbol: &str| {

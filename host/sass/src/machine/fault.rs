@@ -57,7 +57,7 @@ pub(crate) struct Waiters {
     /// Something that one of those would have done for it.
     pub unreached: Option<EventId>,
     /// Where threads left the last way to such a signal.
-    pub turn: Option<Turn>,
+    pub turn: Option<WrongTurn>,
 }
 
 impl Waiters {
@@ -75,7 +75,7 @@ impl Waiters {
 
 /// A branch after which some threads can no longer give a signal.
 #[derive(Clone, Debug)]
-pub(crate) struct Turn {
+pub(crate) struct WrongTurn {
     pub branch: BlockId,
     pub warps: Vec<usize>,
     /// The lanes of each, if those are the same and not all.

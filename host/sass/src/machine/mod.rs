@@ -22,7 +22,7 @@ mod switch;
 mod tables;
 mod term;
 
-use fault::{Awaited, Misuse, MisuseKind, Phase, Stall, Turn, Waiters};
+use fault::{Awaited, Misuse, MisuseKind, Phase, Stall, Waiters, WrongTurn};
 use input::{Input, Schedule};
 use launch::{Arguments, Shape};
 use setup::{Pass, Setup, Subject};

@@ -28,7 +28,7 @@ define_index_type! {
 pub(super) struct Slice<'a> {
     pub program: &'a Program<'a>,
     pub dependence: &'a Dependence,
-    pub nodes: IndexVec<Slot, Node>,
+    pub nodes: IndexVec<Slot, SlotSource>,
     pub blocks: IndexVec<BlockId, SlicedBlock>,
     slots: Vec<Option<Slot>>,
     producers: FxHashMap<Value, EventId>,
@@ -39,7 +39,7 @@ pub(super) struct Slice<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Node {
+pub(super) enum SlotSource {
     /// A function of its arguments.
     Computed(Op, [Slot; 3]),
     /// Something that the launch gives, or a result that is not computed and so is made up.
@@ -332,13 +332,13 @@ impl<'a> Slicer<'a> {
         }
         let nodes = values.iter().map(|&value| match graph[value].op {
             _ if graph.phi(value).is_some() || self.producers.contains_key(&value) => {
-                Node::Assigned
+                SlotSource::Assigned
             }
-            op if is_computed(op) && !self.cut.contains(&value) => Node::Computed(
+            op if is_computed(op) && !self.cut.contains(&value) => SlotSource::Computed(
                 op,
                 graph[value].args.map(|arg| slots[arg.index()].unwrap_or(Slot::new(0))),
             ),
-            _ => Node::Given(value),
+            _ => SlotSource::Given(value),
         });
         let nodes = nodes.collect();
         let blocks = program.flow.blocks.indices().map(|block| self.block(block)).collect();

@@ -51,7 +51,7 @@ pub(super) enum Taint {
 
 /// What it takes to tell whether two equal addresses would be equal for other inputs too.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Origin {
+pub(super) struct AddressOrigin {
     /// How far the address moves from this run's inputs to the [sample](Terms::sample)'s.
     shift: u32,
     pub taint: Taint,
@@ -64,7 +64,7 @@ pub(super) struct Terms {
     traits: IndexVec<TermId, (u32, Taint)>,
 }
 
-impl Origin {
+impl AddressOrigin {
     /// Why two addresses that are equal in this run may differ in a real one.
     pub(super) fn doubt(self, other: Self) -> Option<Doubt> {
         match (self.taint.min(other.taint), self.taint.max(other.taint)) {
@@ -124,8 +124,8 @@ impl Terms {
         word.term.map_or(Taint::None, |term| self.traits[term].1)
     }
 
-    pub(super) fn origin(&self, address: Concolic) -> Origin {
-        Origin {
+    pub(super) fn origin(&self, address: Concolic) -> AddressOrigin {
+        AddressOrigin {
             shift: self.sample(address).wrapping_sub(address.number),
             taint: self.taint(address),
         }

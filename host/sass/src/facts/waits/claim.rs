@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::contents::WordState;
-use super::cycle::{self, Edge};
+use super::cycle::{self, FlowEdge};
 use super::{Poll, Wait};
 use crate::facts::flow::{BlockId, LoopId};
 use crate::facts::paths::{self, Facts, Observer, Path};
@@ -21,7 +21,7 @@ pub(crate) struct Claim {
     /// The blocks that a loser passes through: the wait's cycle, and the path from the atomic back into it.
     pub losers: BTreeSet<BlockId>,
     /// The edges that only the winner takes.
-    pub exits: BTreeSet<Edge>,
+    pub exits: BTreeSet<FlowEdge>,
 }
 
 /// Follows a thread from a block until it leaves a loop or comes back to the poll.
@@ -33,8 +33,8 @@ struct Tracer<'a> {
     /// After the thread has changed the word, its path ends where it leaves these blocks. With `None` it ends
     /// at the change.
     region: Option<&'a BTreeSet<BlockId>>,
-    edges: BTreeSet<Edge>,
-    exits: BTreeSet<Edge>,
+    edges: BTreeSet<FlowEdge>,
+    exits: BTreeSet<FlowEdge>,
     changes: Vec<(EventId, Option<u64>)>,
 }
 
@@ -136,7 +136,7 @@ impl Wait {
     }
 
     /// The edges by which a thread leaves the cycle when it finds `free`, and not otherwise.
-    pub(super) fn find_exits(&self, program: &Program<'_>, free: u64) -> BTreeSet<Edge> {
+    pub(super) fn find_exits(&self, program: &Program<'_>, free: u64) -> BTreeSet<FlowEdge> {
         let run = |contents| {
             let run = Tracer::new(program, &self.poll, self.poll.within, Some(&self.cycle.blocks));
             let mut written = WordState::new(None);

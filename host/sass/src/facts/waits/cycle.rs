@@ -10,13 +10,13 @@ use crate::facts::program::Program;
 use crate::facts::values::{Node, Op, Value};
 use crate::facts::words::Word;
 
-pub(crate) type Edge = (BlockId, BlockId);
+pub(crate) type FlowEdge = (BlockId, BlockId);
 
 /// Paths from a block back to itself.
 #[derive(Clone, Debug)]
 pub(crate) struct Cycle {
     start: BlockId,
-    edges: BTreeSet<Edge>,
+    edges: BTreeSet<FlowEdge>,
     pub blocks: BTreeSet<BlockId>,
     /// What holds at the end of every iteration.
     pub facts: Facts,
@@ -27,7 +27,11 @@ pub(crate) struct Cycle {
 
 impl Cycle {
     /// The part of `edges` that leads from `start` back to it, if any does.
-    pub(super) fn through(start: BlockId, edges: &BTreeSet<Edge>, facts: Facts) -> Option<Self> {
+    pub(super) fn through(
+        start: BlockId,
+        edges: &BTreeSet<FlowEdge>,
+        facts: Facts,
+    ) -> Option<Self> {
         let reversed = edges.iter().map(|&(from, to)| (to, from)).collect();
         let blocks = &reachable(start, edges) & &reachable(start, &reversed);
         let edges = edges
@@ -193,7 +197,7 @@ impl Cycle {
 }
 
 /// The blocks that one or more edges lead to from `start`.
-pub(super) fn reachable(start: BlockId, edges: &BTreeSet<Edge>) -> BTreeSet<BlockId> {
+pub(super) fn reachable(start: BlockId, edges: &BTreeSet<FlowEdge>) -> BTreeSet<BlockId> {
     let mut reached = BTreeSet::new();
     let mut pending = vec![start];
     while let Some(block) = pending.pop() {

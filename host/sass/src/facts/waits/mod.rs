@@ -27,7 +27,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use claim::Claim;
-use cycle::{Cycle, Edge};
+use cycle::{Cycle, FlowEdge};
 pub(crate) use index::WaitIndex;
 use probe::{Mode, Poll, ProbeResult};
 pub(crate) use search::Waits;
@@ -51,7 +51,7 @@ pub(crate) struct Wait {
     /// A value of the word that lets a thread through, if one was found.
     pub free: Option<TrialValue>,
     /// The edges by which a thread then leaves the cycle.
-    pub exits: BTreeSet<Edge>,
+    pub exits: BTreeSet<FlowEdge>,
     /// The values that the loop compares or combines the word with.
     pub comparands: Vec<Value>,
     pub claim: Option<Claim>,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::contents::WordState;
-use super::cycle::{Cycle, Edge};
+use super::cycle::{Cycle, FlowEdge};
 use crate::facts::flow::{BlockId, LoopId};
 use crate::facts::paths::{self, Facts, Observer, Path};
 use crate::facts::program::Program;
@@ -43,7 +43,7 @@ pub(super) struct ProbeResult {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct State {
+struct ProbeState {
     round: u8,
     contents: WordState,
 }
@@ -53,7 +53,7 @@ struct Probe<'a> {
     poll: Poll,
     mode: Mode<'a>,
     /// The edges that are taken in the last iteration.
-    edges: BTreeSet<Edge>,
+    edges: BTreeSet<FlowEdge>,
     facts: Option<Facts>,
     is_word_changed: bool,
     /// The word's values before and after the last iteration.
@@ -77,7 +77,7 @@ impl Poll {
             contents: BTreeSet::new(),
             is_lost: false,
         };
-        let state = State { round: 1, contents: WordState::new(Some(contents)) };
+        let state = ProbeState { round: 1, contents: WordState::new(Some(contents)) };
         paths::explore(program, self.block, Path { state, facts }, &mut probe);
         ProbeResult {
             cycle: probe
@@ -91,9 +91,14 @@ impl Poll {
 }
 
 impl Observer for Probe<'_> {
-    type State = State;
+    type State = ProbeState;
 
-    fn event(&mut self, event: EventId, mut path: Path<State>, next: &mut Vec<Path<State>>) {
+    fn event(
+        &mut self,
+        event: EventId,
+        mut path: Path<ProbeState>,
+        next: &mut Vec<Path<ProbeState>>,
+    ) {
         let Path { state, facts } = &mut path;
         if let Some(access) = self
             .program
@@ -115,7 +120,7 @@ impl Observer for Probe<'_> {
         &mut self,
         from: BlockId,
         to: BlockId,
-        Path { state, facts }: &mut Path<State>,
+        Path { state, facts }: &mut Path<ProbeState>,
     ) -> bool {
         let flow = &self.program.flow;
         let strays = matches!(self.mode, Mode::Within(blocks) if !blocks.contains(&to));
@@ -131,7 +136,7 @@ impl Observer for Probe<'_> {
         if to == self.poll.block {
             let number = state.contents.number;
             self.is_lost |= number.is_none();
-            *state = State { round: state.round + 1, contents: WordState::new(number) };
+            *state = ProbeState { round: state.round + 1, contents: WordState::new(number) };
             self.contents.extend((state.round >= ROUNDS).then_some(number));
             // Even a poll that adds to the word gives it only one value before the iteration and one after.
             self.is_lost |= self.contents.len() > 2;

@@ -10,7 +10,7 @@ use crate::facts::words::{Overlap, Word, sample};
 use crate::lints::fences::{Fences, Others};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum State {
+enum LockState {
     /// The thread does not hold the lock. Whether its last read found the lock free is part of the state, so
     /// that those two paths are not merged.
     Idle(Option<bool>),
@@ -41,24 +41,24 @@ pub(super) fn track<'a>(finder: &'a super::LockFinder<'a>, lock: &'a Lock<'a>) -
     paths::explore(
         program,
         start,
-        Path { state: State::Idle(None), facts: Facts::at(program, start) },
+        Path { state: LockState::Idle(None), facts: Facts::at(program, start) },
         &mut tracker,
     );
     tracker.usage
 }
 
 impl Observer for Tracker<'_> {
-    type State = State;
+    type State = LockState;
 
-    fn event(&mut self, id: EventId, mut path: Path<State>, next: &mut Vec<Path<State>>) {
+    fn event(&mut self, id: EventId, mut path: Path<LockState>, next: &mut Vec<Path<LockState>>) {
         let access = self.program.event(id).access();
         match (
             path.state,
             access.filter(|access| self.lock.word.is_touched_by(self.program, access)),
         ) {
-            (State::Idle(_), Some(access)) => self.approach(id, access, path, next),
-            (State::Idle(_), None) => next.push(path),
-            (State::Held(hold), own) => {
+            (LockState::Idle(_), Some(access)) => self.approach(id, access, path, next),
+            (LockState::Idle(_), None) => next.push(path),
+            (LockState::Held(hold), own) => {
                 let state = match own {
                     Some(access) => self.touch(id, access, hold, &mut path.facts),
                     None => self.hold(id, hold),
@@ -68,9 +68,9 @@ impl Observer for Tracker<'_> {
         }
     }
 
-    fn edge(&mut self, from: BlockId, to: BlockId, path: &mut Path<State>) -> bool {
+    fn edge(&mut self, from: BlockId, to: BlockId, path: &mut Path<LockState>) -> bool {
         match path.state {
-            State::Idle(_) => {
+            LockState::Idle(_) => {
                 if let Some(wait) = self
                     .lock
                     .index
@@ -83,7 +83,7 @@ impl Observer for Tracker<'_> {
                     let round =
                         wait.cycle.blocks.iter().flat_map(|&block| self.program.events_in(block));
                     let rest = round.filter(|&(id, _)| id > wait.poll.event);
-                    if let State::Held(hold) = &mut path.state {
+                    if let LockState::Held(hold) = &mut path.state {
                         rest.for_each(|(id, _)| {
                             hold.fences.pass(self.program, self.finder.lanes, id);
                         });
@@ -91,9 +91,9 @@ impl Observer for Tracker<'_> {
                 }
                 self.lock.is_ahead_of(self.program, to)
             }
-            State::Held(hold) => {
+            LockState::Held(hold) => {
                 if to <= from && self.lock.word.moves_in(self.program, to) {
-                    path.state = State::Idle(None);
+                    path.state = LockState::Idle(None);
                 }
                 let lanes = self.finder.lanes;
                 !lanes.threads(to).is_disjoint(lanes.threads(self.program.block_of(hold.since)))
@@ -109,8 +109,8 @@ impl Tracker<'_> {
         &mut self,
         id: EventId,
         access: &Access,
-        path: Path<State>,
-        next: &mut Vec<Path<State>>,
+        path: Path<LockState>,
+        next: &mut Vec<Path<LockState>>,
     ) {
         let (program, word) = (self.program, self.lock.word);
         let wait = self.lock.wait_for(id);
@@ -144,7 +144,7 @@ impl Tracker<'_> {
                 state: if wins {
                     self.acquire(id, after, path.state)
                 } else {
-                    State::Idle(Some(is_free))
+                    LockState::Idle(Some(is_free))
                 },
                 facts,
             });
@@ -156,8 +156,8 @@ impl Tracker<'_> {
         &mut self,
         id: EventId,
         empty: Pair,
-        path: &Path<State>,
-        next: &mut Vec<Path<State>>,
+        path: &Path<LockState>,
+        next: &mut Vec<Path<LockState>>,
     ) {
         let (program, access) = (self.program, self.program.access(id));
         let number = sample(program, empty);
@@ -167,16 +167,19 @@ impl Tracker<'_> {
                 facts.pin(program, half, KnownBits::trial(program.summaries.sample(half)));
             }
             Word::of(program, access).execute(program, access, Some(contents), &mut facts);
-            let state =
-                if wins { self.acquire(id, None, path.state) } else { State::Idle(Some(false)) };
+            let state = if wins {
+                self.acquire(id, None, path.state)
+            } else {
+                LockState::Idle(Some(false))
+            };
             next.push(Path { state, facts });
         }
     }
 
-    fn acquire(&mut self, since: EventId, contents: Option<u64>, before: State) -> State {
-        let last_read = if let State::Idle(last_read) = before { last_read } else { None };
+    fn acquire(&mut self, since: EventId, contents: Option<u64>, before: LockState) -> LockState {
+        let last_read = if let LockState::Idle(last_read) = before { last_read } else { None };
         self.usage.acquires.insert(since);
-        State::Held(Hold { since, contents, last_read, fences: Fences::START })
+        LockState::Held(Hold { since, contents, last_read, fences: Fences::START })
     }
 
     /// An access to the lock by its holder. `None` if the thread then waits for itself.
@@ -186,7 +189,7 @@ impl Tracker<'_> {
         access: &Access,
         hold: Hold,
         facts: &mut Facts,
-    ) -> Option<State> {
+    ) -> Option<LockState> {
         let program = self.program;
         let is_stuck = |wait: &Wait| {
             wait.poll.event == id
@@ -203,18 +206,18 @@ impl Tracker<'_> {
         let is_retry =
             self.lock.index.at(id).any(|wait| wait.claim.is_some() && wait.entry() == id);
         if !access.writes() || after.is_some() && after == hold.contents || is_retry {
-            return Some(State::Held(hold));
+            return Some(LockState::Held(hold));
         }
         if self.lock.waits.is_empty() && after != Some(self.lock.contents(program, None, facts).0) {
             // A word that moves on to a third state is not a lock.
-            return Some(State::Idle(None));
+            return Some(LockState::Idle(None));
         }
         self.usage.releases.entry(id).or_insert((hold.since, hold.fences)).1.meet(hold.fences);
-        Some(State::Idle(None))
+        Some(LockState::Idle(None))
     }
 
     /// Anything else that the holder does.
-    fn hold(&mut self, id: EventId, mut hold: Hold) -> Option<State> {
+    fn hold(&mut self, id: EventId, mut hold: Hold) -> Option<LockState> {
         if self.lock.is_ticket(id) {
             self.usage.relocks.entry(id).or_insert(hold.since);
             return None;
@@ -224,7 +227,7 @@ impl Tracker<'_> {
         match kind {
             EventKind::Access(access) if self.may_release(access) => {
                 self.usage.may_release_elsewhere = true;
-                return Some(State::Idle(None));
+                return Some(LockState::Idle(None));
             }
             EventKind::Access(access) if self.is_guarded(access) => {
                 let is_store = access.action == Action::Store;
@@ -246,7 +249,7 @@ impl Tracker<'_> {
             _ => {}
         }
         self.usage.held.entry(id).or_insert(hold.since);
-        Some(State::Held(hold))
+        Some(LockState::Held(hold))
     }
 
     /// Whether an access is to data that the lock may guard. Shared memory needs only a barrier, so a lock in

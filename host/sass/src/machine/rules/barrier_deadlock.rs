@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Reporter, barrier_misuse, conditional_deadlock, evidence};
 use crate::facts::values::EventKind;
 use crate::machine::run::Location;
-use crate::machine::{Awaited, Deadlock, Phase, Shape, Turn, Waiters};
+use crate::machine::{Awaited, Deadlock, Phase, Shape, Waiters, WrongTurn};
 use crate::wording;
 use crate::{Finding, Label, Rule};
 
@@ -96,7 +96,7 @@ fn threads(shape: Shape, warps: &[usize], lanes: Option<u32>, [one, many]: [&str
     format!("{lanes}{} {}", evidence::warps(shape, warps), if is_one { one } else { many })
 }
 
-fn turn_label(reporter: &Reporter<'_>, shape: Shape, turn: &Turn) -> Label {
+fn turn_label(reporter: &Reporter<'_>, shape: Shape, turn: &WrongTurn) -> Label {
     let block = &reporter.program.flow.blocks[turn.branch];
     let who = threads(shape, &turn.warps, turn.lanes, ["goes", "go"]);
     let branch = block.test.unwrap_or(block.code.end.saturating_sub(1));

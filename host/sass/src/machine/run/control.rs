@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use super::liveness::Step;
+use super::liveness::Visit;
 use super::registers::{LaneMask, Vector, each_lane};
 use super::warp::{Group, Round, State};
 use super::{Active, Ending, Goal, Run};
@@ -23,7 +23,7 @@ impl Run<'_> {
         let warp = &mut self.warps[active.warp];
         warp.clock.nanoseconds += code.nanoseconds;
         if self.setup.pass == Pass::Races {
-            warp.path.push(Step {
+            warp.path.push(Visit {
                 block,
                 lanes: active.lanes,
                 tick: warp.clock.ticks(active.warp),

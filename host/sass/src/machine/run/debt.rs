@@ -7,7 +7,7 @@ use super::warp::{Group, Read, State};
 use crate::facts::flow::BlockId;
 use crate::facts::values::{EventId, EventKind, Mbarrier, Operation};
 use crate::facts::words::Word;
-use crate::machine::fault::{Awaited, Turn};
+use crate::machine::fault::{Awaited, WrongTurn};
 
 #[derive(Default)]
 pub(super) struct Debt {
@@ -15,7 +15,7 @@ pub(super) struct Debt {
     /// The signal that one of them would have given.
     pub signal: Option<EventId>,
     /// Where they turned away from it, unless it is still ahead of them.
-    pub turn: Option<Turn>,
+    pub turn: Option<WrongTurn>,
 }
 
 impl Run<'_> {
@@ -69,7 +69,7 @@ impl Run<'_> {
 
     /// The last branch in the code at which some of `warps` took a way that leads to none of `signals`. Every role
     /// turns away from another's signals somewhere, and the one that came nearest was meant to give them.
-    pub(super) fn last_turn(&self, signals: &[EventId], warps: &[usize]) -> Option<Turn> {
+    pub(super) fn last_turn(&self, signals: &[EventId], warps: &[usize]) -> Option<WrongTurn> {
         let leads_on = |block| self.signal_ahead(signals, block).is_some();
         let edges = self.trace.edges.iter().sorted_by_key(|(edge, _)| **edge).rev();
         let mut turns = edges.filter_map(|(&(branch, to), threads)| {
@@ -82,7 +82,7 @@ impl Run<'_> {
                 warps.iter().map(|&warp| (warp, lanes(warp))).filter(|&(_, lanes)| lanes != 0);
             let (warps, lanes): (Vec<_>, Vec<u32>) = turned.unzip();
             let lanes = lanes.into_iter().all_equal_value().ok().filter(|&it| it != u32::MAX);
-            (!warps.is_empty() && leads_on(branch) && !leads_on(to)).then_some(Turn {
+            (!warps.is_empty() && leads_on(branch) && !leads_on(to)).then_some(WrongTurn {
                 branch,
                 warps,
                 lanes,

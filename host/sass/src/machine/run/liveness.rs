@@ -17,7 +17,7 @@ use crate::machine::slice::{End, Slice};
 
 /// A block that some lanes of a warp have left, and the warp's tick then.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Step {
+pub(super) struct Visit {
     pub block: BlockId,
     pub lanes: LaneMask,
     pub tick: u32,

@@ -21,7 +21,7 @@ const COPY_TIME: u64 = 1000;
 const TENSOR_COPY_TIME: u64 = 100_000;
 
 #[derive(Debug)]
-pub(super) struct Mbarrier {
+pub(super) struct MbarrierObject {
     pub made: Moment,
     pub expected: u32,
     pub pending: u32,
@@ -48,7 +48,7 @@ pub(super) struct Mbarrier {
     waits: FxHashSet<EventId>,
 }
 
-impl Mbarrier {
+impl MbarrierObject {
     fn new(made: Moment, count: Concolic) -> Self {
         let (arrivals, signallers, clock, completed, earlier, observers, waits) =
             Default::default();
@@ -198,7 +198,7 @@ impl Run<'_> {
                 if count == Concolic::default() && self.world.shape.is_block_guessed {
                     self.ending = Some(Ending::Unfit);
                 }
-                self.mbarriers.insert(location, Mbarrier::new(moment, count));
+                self.mbarriers.insert(location, MbarrierObject::new(moment, count));
                 self.announce(location, self.warps[active.warp].clock.nanoseconds);
             }
             Operation::Invalidate => drop(self.mbarriers.remove(&location)),
@@ -353,7 +353,7 @@ impl Run<'_> {
             *most = mbarrier.phase.max(*most);
         }
         if is_new {
-            let is_stage = |(other, mbarrier): &(&Location, &Mbarrier)| {
+            let is_stage = |(other, mbarrier): &(&Location, &MbarrierObject)| {
                 other.rank() == location.rank() && mbarrier.waits.contains(&moment.event)
             };
             self.trace.stages =

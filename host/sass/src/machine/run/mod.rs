@@ -29,7 +29,7 @@ use rustc_hash::FxHashMap;
 
 use barrier::{Generation, Multiprocessor};
 pub(super) use fit::Fit;
-use mbarrier::Mbarrier;
+use mbarrier::MbarrierObject;
 pub(super) use memory::Location;
 use memory::Memory;
 use order::{Epoch, Moment};
@@ -101,7 +101,7 @@ struct Run<'a> {
     warps: Vec<Warp>,
     blocks: Vec<Multiprocessor>,
     cluster_barriers: Vec<Generation>,
-    mbarriers: FxHashMap<Location, Mbarrier>,
+    mbarriers: FxHashMap<Location, MbarrierObject>,
     /// When to look next for tensor copies that are overdue.
     next_landing: u64,
     /// How often the cluster has asked for more work.

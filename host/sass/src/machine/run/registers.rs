@@ -6,7 +6,7 @@ use index_vec::{IndexVec, index_vec};
 
 use super::world::World;
 use crate::facts::values::Op;
-use crate::machine::slice::{Node, Slot};
+use crate::machine::slice::{Slot, SlotSource};
 use crate::machine::term::Concolic;
 
 /// A set of a warp's lanes, as bits.
@@ -135,17 +135,17 @@ impl Registers {
         self.pending.push(slot);
         while let Some(&next) = self.pending.last() {
             let is_stale = |slot: Slot| {
-                self.valid[slot] & lanes != lanes && !matches!(nodes[slot], Node::Assigned)
+                self.valid[slot] & lanes != lanes && !matches!(nodes[slot], SlotSource::Assigned)
             };
             self.vectors[next] = match nodes[next] {
-                Node::Computed(op, args) if is_stale(next) => {
+                SlotSource::Computed(op, args) if is_stale(next) => {
                     if let Some(&arg) = args.iter().find(|&&arg| is_stale(arg)) {
                         self.pending.push(arg);
                         continue;
                     }
                     self.compute(world, op, args, lanes)
                 }
-                Node::Given(value) if is_stale(next) => world.given(value, self.warp, lanes),
+                SlotSource::Given(value) if is_stale(next) => world.given(value, self.warp, lanes),
                 _ => {
                     self.pending.pop();
                     continue;

@@ -16,7 +16,7 @@ use super::registers::{LaneMask, each_lane};
 use crate::facts::values::{EventId, Space};
 use crate::limits;
 use crate::machine::race::{Doubt, Lack, Meetings, Race, Side};
-use crate::machine::term::{Origin, Taint};
+use crate::machine::term::{AddressOrigin, Taint};
 
 const PAGE_BYTES: u32 = 128;
 
@@ -33,7 +33,7 @@ pub(super) struct Touch {
     pub lanes: LaneMask,
     pub writes: bool,
     pub strength: Strength,
-    pub address: Origin,
+    pub address: AddressOrigin,
     /// A hash of what a store leaves, if the run computes that.
     pub value: Option<u32>,
 }

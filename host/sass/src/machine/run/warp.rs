@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::liveness::Step;
+use super::liveness::Visit;
 use super::memory::Location;
 use super::order::Clock;
 use super::registers::{LaneMask, Registers, Vector};
@@ -48,7 +48,7 @@ pub(super) struct Warp {
     pub unshared_copies: Range<u32>,
     pub queues: FxHashMap<Queue, Groups>,
     /// The way that it has gone, in the search for races.
-    pub path: Vec<Step>,
+    pub path: Vec<Visit>,
 }
 
 #[derive(Clone, Debug)]
