@@ -54,8 +54,8 @@ pub(super) struct Scenario {
     fill: [u32; 2],
     /// Whether the elements of global memory that nothing was chosen for count up. Otherwise they are zeros.
     is_ascending: bool,
-    /// The arguments that are zero whatever the fill.
-    zeros: Vec<Input>,
+    /// What takes the place of the fill, for inputs that only one value suits.
+    presets: BTreeMap<Input, u32>,
     chosen: BTreeMap<Input, u32>,
     pub schedule: Schedule,
     /// The edges that each warp takes when it first comes to their branches, whatever it finds there.
@@ -73,8 +73,8 @@ impl Scenario {
             Pass::Hangs => vec![1, 0, 3],
             // Many races take a second round of a loop, and none is worth reporting for an empty problem alone.
             Pass::Races => vec![3, 4, 5, 1],
-            // Arguments often count the blocks that meet.
-            Pass::Grid => vec![shape.blocks() as u32, 1, 2],
+            // With ones, all blocks work on the same tile. Other arguments often count the blocks that meet.
+            Pass::Grid => vec![1, shape.blocks() as u32, 2],
         };
         // Data that differs between threads parts them in more ways than zeros do.
         let varied = Self::sparse_seeds().take(usize::from(setup.pass != Pass::Hangs));
@@ -88,7 +88,7 @@ impl Scenario {
         let uneven = pair.into_iter().flat_map(|[large, small]| [[large, small], [small, large]]);
         let uneven = uneven.map(|fill| Self { fill, ..Self::default() });
         let first = Self::sized(sizes.remove(0));
-        first.chain(varied).chain(sizes.into_iter().flat_map(Self::sized)).chain(uneven).collect()
+        first.chain(varied).chain(uneven).chain(sizes.into_iter().flat_map(Self::sized)).collect()
     }
 
     /// Where it goes on if those leave a sync out. Elements that count up suit the offsets of a sparse matrix.
@@ -108,8 +108,7 @@ impl Scenario {
     }
 
     pub(super) fn value(&self, input: Input) -> u32 {
-        self.chosen.get(&input).copied().unwrap_or(match input {
-            _ if self.zeros.contains(&input) => 0,
+        self.chosen.get(&input).or(self.presets.get(&input)).copied().unwrap_or(match input {
             Input::Argument(offset) | Input::Constant { offset, .. } => {
                 self.fill[offset as usize / 4 % 2]
             }
@@ -143,9 +142,14 @@ impl Scenario {
         self.chosen.is_empty()
     }
 
-    pub(super) fn with_zeros(mut self, zeros: &[Input]) -> Self {
-        self.zeros.extend(zeros);
-        self
+    pub(super) fn with_presets(self, presets: BTreeMap<Input, u32>) -> Self {
+        Self { presets, ..self }
+    }
+
+    /// What the search has chosen for the driver's constants, such as the size of dynamic shared memory.
+    pub(super) fn launch_constants(&self) -> impl Iterator<Item = (Input, u32)> {
+        let chosen = self.chosen.iter().map(|(&input, &value)| (input, value));
+        chosen.filter(|(input, _)| matches!(input, Input::Constant { bank: 0, .. }))
     }
 
     /// The inputs that the search has given another value than they had in the seed.

@@ -19,6 +19,9 @@ const FIRST_POINTER: u32 = 0x2000_0000;
 const FIRST_LOADED_POINTER: u32 = 0x6000_0000;
 const FIRST_BUFFER: u32 = 0x8000_0000;
 
+/// A Rust slice is an address and a length. Any larger parameter is a structure.
+const SLICE_BYTES: u32 = 16;
+
 /// The most registers that a block can have.
 const BLOCK_REGISTERS: u32 = 1 << 16;
 
@@ -247,7 +250,7 @@ impl<'a> Arguments<'a> {
                 });
                 self.buffers.push((address, bytes));
                 let slice = [u64::from(address), *len as u64].map(u64::to_le_bytes).concat();
-                slice[..if size == 16 { 16 } else { 8 }].to_vec()
+                slice[..if size == SLICE_BYTES { 16 } else { 8 }].to_vec()
             }
         };
         for (at, byte) in (offset..).zip(bytes) {
@@ -269,7 +272,11 @@ impl<'a> Arguments<'a> {
     /// Whether an input is a word of a structure, and not a number, a pointer or a slice of its own.
     pub(super) fn is_field(&self, input: Input) -> bool {
         let (Input::Argument(offset) | Input::Pointer(offset)) = input else { return false };
-        self.parameter_at(offset).is_some_and(|(_, parameter)| parameter.size > 16)
+        self.parameter_at(offset).is_some_and(|(_, parameter)| parameter.size > SLICE_BYTES)
+    }
+
+    pub(super) fn has_fields(&self) -> bool {
+        self.parameters.iter().any(|parameter| parameter.size > SLICE_BYTES)
     }
 
     /// The parameter that has the byte at an offset, with its position from 1.

@@ -200,6 +200,15 @@ impl<'a> Setup<'a> {
         }
     }
 
+    /// Whether a branch decides how often one role comes to a sync, which another role may work out differently.
+    /// The fields of a structure are left out: the host derives them from each other, and the search cannot.
+    pub(super) fn counts_syncs(&self, branch: BlockId) -> bool {
+        self.pass == Pass::Hangs
+            && !self.is_brief
+            && !self.subject.arguments.has_fields()
+            && self.ordering_branches.contains(&branch)
+    }
+
     /// The event that stands for `event` in what has been covered.
     pub(super) fn first_try(&self, event: EventId) -> EventId {
         let earlier = |later: &EventId| self.retries.get(later).copied();

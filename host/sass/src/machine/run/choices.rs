@@ -1,4 +1,4 @@
-//! Conditions that steer a sync without a branch, as in `bar.sync 1, wide ? 160 : 128`.
+//! Conditions that steer a sync without a branch, as in `bar.sync 1, wide ? 160 : 128`, or in the count of its loop.
 
 use super::{Goal, Run};
 use crate::facts::values::{EventId, Op};
@@ -9,11 +9,15 @@ impl Run<'_> {
     /// Notes that the run depends on an operand of a sync, and makes a decision of each condition in it.
     pub(super) fn note_operand(&mut self, event: EventId, operand: Concolic) {
         self.trace.note(operand);
-        if operand.term.is_none() || self.trace.rounds(event) > limits::CHOICE_ROUNDS {
-            return;
+        if operand.term.is_some() && self.trace.rounds(event) <= limits::CHOICE_ROUNDS {
+            self.decide_conditions(operand);
         }
+    }
+
+    /// Makes a decision of each condition that `word` is computed from.
+    pub(super) fn decide_conditions(&mut self, word: Concolic) {
         let mut conditions = Vec::new();
-        for part in self.world.terms.parts([operand]).into_iter().rev().take(limits::CHOICE_TERMS) {
+        for part in self.world.terms.parts([word]).into_iter().rev().take(limits::CHOICE_TERMS) {
             match self.world.terms.all[part] {
                 // An entry of a table in constant memory. Each of its neighbours is a choice.
                 Term::Applied(Op::Select, [offset, entry, same]) if entry == same => {

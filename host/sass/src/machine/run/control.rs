@@ -148,7 +148,11 @@ impl Run<'_> {
             let truth = ends[usize::from(is_last_lane)].number != 0;
             Goal::Branch { block, trips, is_last_lane, truth }
         });
+        let is_new = !self.trace.goals.contains(&first);
         self.trace.decide(first, ends[0]);
+        if is_new && trips == 0 && self.setup.counts_syncs(block) {
+            self.decide_conditions(ends[0]);
+        }
         let warps = self.world.shape.warps();
         if self.setup.pass == Pass::Races && warps > 1 {
             // A race between warps takes a lane of another warp than the first.

@@ -31,6 +31,8 @@ pub(crate) struct Coverage {
     reach: Reach,
     /// The warps, as bits, that ran each event in any run.
     warps: IndexVec<EventId, u32>,
+    /// The blocks, likewise, that ran each watched event.
+    blocks: IndexVec<EventId, u32>,
     /// The most rounds that each watched event has had, up to a few.
     rounds: IndexVec<EventId, u32>,
     /// In the runs that finished, the counters whose remainder has decided each branch.
@@ -51,11 +53,12 @@ impl Coverage {
             remainders: FxHashSet::default(),
             shared: SharedUse::default(),
             warps: index_vec![0; events],
+            blocks: index_vec![0; events],
             rounds: index_vec![0; events],
         }
     }
 
-    /// Returns whether the run brought more warps to a watched access, or took one of them round for longer.
+    /// Returns whether the run brought more warps or blocks to a watched access, or took one of them round for longer.
     pub(super) fn add(
         &mut self,
         Record { ending, awaited, trace, .. }: &Record,
@@ -64,8 +67,11 @@ impl Coverage {
         let mut has_advanced = false;
         for &id in &setup.criteria.watched {
             let rounds = trace.rounds(id).min(limits::ALIBI_ROUNDS);
-            has_advanced |= rounds > self.rounds[id] || trace.events[id] & !self.warps[id] != 0;
+            has_advanced |= rounds > self.rounds[id]
+                || trace.events[id] & !self.warps[id] != 0
+                || trace.blocks[id] & !self.blocks[id] != 0;
             self.rounds[id] = self.rounds[id].max(rounds);
+            self.blocks[id] |= trace.blocks[id];
         }
         // One that has fewer steps than those before may only have been stopped short of its inputs.
         self.has_only_run |= trace.influences.is_empty() && !self.has_finished;

@@ -13,7 +13,7 @@ mod reach;
 mod sightings;
 mod solve;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use itertools::Itertools;
@@ -104,8 +104,8 @@ struct Search<'a> {
     longest_run: u64,
     /// The steps since a run last did more with the accesses that are watched.
     idle_steps: u64,
-    /// The high words of sizes, which the seeds leave zero: those of parameters, and fields that have made a loop endless.
-    zeros: Vec<Input>,
+    /// What every seed has: zero in the high words of sizes, and the driver's constants that the kernel asks for.
+    presets: BTreeMap<Input, u32>,
     footholds: Footholds,
     /// The branches that an open sync depends on.
     wanted: FxHashSet<BlockId>,
@@ -163,7 +163,7 @@ pub(super) fn survey(
         uneven_runs: 0,
         longest_run: 0,
         idle_steps: 0,
-        zeros: setup.subject.arguments.high_words().map(Input::Argument).collect(),
+        presets: setup.subject.arguments.high_words().map(|it| (Input::Argument(it), 0)).collect(),
         suspects,
         finished,
     };
@@ -172,9 +172,14 @@ pub(super) fn survey(
             search.try_scenario(hint.clone());
         }
     }
-    for seed in Scenario::seeds(setup, shape) {
+    for (position, seed) in Scenario::seeds(setup, shape).into_iter().enumerate() {
         if !search.is_settled() && !search.is_stale() {
             search.try_seed(seed);
+        }
+        // Blocks meet in their data only for arguments that agree, and few changes to the first seed are likeliest to.
+        if setup.pass == Pass::Grid && position == 0 {
+            search.reverse_decisions();
+            search.idle_steps = 0;
         }
     }
     search.idle_steps = 0;
@@ -211,7 +216,7 @@ impl Search<'_> {
     }
 
     fn try_seed(&mut self, seed: Scenario) {
-        self.try_scenario(seed.with_zeros(&self.zeros));
+        self.try_scenario(seed.with_presets(self.presets.clone()));
     }
 
     /// Whether the search for races has gone on for long without finding anything new to watch.
@@ -315,13 +320,18 @@ impl Search<'_> {
         self.judge(&record, &scenario);
         if matches!(record.ending, Ending::Finished) {
             self.footholds.add_branches(&record, &scenario);
+            self.presets.extend(scenario.launch_constants());
             self.ration();
             self.longest_run = self.longest_run.max(record.steps);
         }
         let Record { trace, terms, ending, steps, .. } = record;
         let has_finished = matches!(ending, Ending::Finished);
         let goals_met = self.met.len();
-        self.met.extend(trace.goals.into_iter().filter(|_| has_finished));
+        // A condition may have an effect only for larger sizes, so it is tried from each of the first runs that come to it.
+        let is_final = |goal: &Goal| {
+            !matches!(goal, Goal::Choice { .. }) || self.setup.subject.arguments.has_fields()
+        };
+        self.met.extend(trace.goals.into_iter().filter(|goal| has_finished && is_final(goal)));
         if has_finished
             && scenario.most_trips.is_none()
             && (self.met.len() > goals_met || self.survey.tours.is_empty())
@@ -399,7 +409,7 @@ impl Search<'_> {
             let is_high_word = |&&(input, value): &&(Input, u32)| {
                 value == 0 && matches!(input, Input::Argument(offset) if offset % 8 == 4)
             };
-            self.zeros.extend(best.changes.iter().filter(is_high_word).map(|&(input, _)| input));
+            self.presets.extend(best.changes.iter().filter(is_high_word).copied());
         }
         // Inputs that only trade one long loop for another are given up.
         let goal =
