@@ -132,3 +132,15 @@ CASE(96, idle_warp_is_lapped) {
     if (TID >= 64) mb_wait(&full, k % 2), mb_arrive(&empty);
   }
 }
+
+// The consumer works out one round more, but only for a large length, and only if there is work.
+BODY(count_with_a_condition) {
+  MBARRIER(full, 32);
+  int tiles = min(in[0], 2);
+  if (TID < 32) {
+    for (int k = 0; k < tiles; k++) mb_arrive(&full), bar_sync(1, 64);
+  } else {
+    for (int k = 0; k < min(in[0], 2 + (BAD && n > 4096)); k++) mb_wait(&full, k % 2), bar_sync(1, 64);
+  }
+}
+TWINS(CASE, 64, count_with_a_condition)

@@ -287,6 +287,8 @@ BODY(first_match_before_its_reset) {
 }
 TWINS(CASE, 64, first_match_before_its_reset)
 
+#define UNBOUNDED_CASE(threads, name) extern "C" __global__ void name(const int *in, int *out, int n)
+
 // A block of one warp would have no race, but the kernel is written for any.
 BODY(warp_sync_for_any_block) {
   __shared__ int row[64];

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::testing::was_forced;
-use crate::{Attributes, Launch};
+use crate::{Argument, Attributes, Launch};
 
 const DECIDED: [Verdict; 2] = [Verdict::Clean, Verdict::Unknown];
 /// It has a count, so the kernel must be run.
@@ -20,7 +20,11 @@ fn in_one_warp(code: &str, launch: &Launch) -> Analysis {
 
 /// Whether the search finds inputs for which `test` sets `P0`, and need not force its way to the barrier behind that.
 fn is_solved(test: &str) -> bool {
-    let analysis = in_one_warp(&format!("{test}; @!P0 EXIT; {BARRIER}; EXIT"), &Launch::default());
+    is_solved_with(test, &Launch::default())
+}
+
+fn is_solved_with(test: &str, launch: &Launch) -> bool {
+    let analysis = in_one_warp(&format!("{test}; @!P0 EXIT; {BARRIER}; EXIT"), launch);
     assert_eq!(analysis.verdict(), Verdict::Clean);
     !was_forced(&analysis)
 }
@@ -77,9 +81,12 @@ fn a_condition_with_many_constants() {
         let never = repeat(others, |index| {
             format!("ISETP.EQ.OR P0, PT, R7, {:#x}, P0", 0x101 + 16 * index)
         });
-        is_solved(&format!(
-            "{SIZE}; IADD3 R7, R6, R6, RZ; ISETP.NE.AND P0, PT, R9, R9, PT; {never}; ISETP.EQ.OR P0, PT, R6, 0x1234, P0"
-        ))
+        // Beside a structure, the comparisons are not tried one by one.
+        let launch = Launch { arguments: vec![Argument::Value(vec![0; 24])], ..Launch::default() };
+        let test = format!(
+            "LDC R6, c[0x0][0x228]; IADD3 R7, R6, R6, RZ; ISETP.NE.AND P0, PT, R9, R9, PT; {never}; ISETP.EQ.OR P0, PT, R6, 0x1234, P0"
+        );
+        is_solved_with(&test, &launch)
     });
 }
 
@@ -110,17 +117,19 @@ fn a_branch_that_only_a_late_run_can_reverse() {
 
 #[test]
 fn a_kernel_that_finishes_only_after_many_stalls() {
-    let verdict = |good: usize| {
-        let stall = format!(
-            "ISETP.NE.AND P0, PT, R7, {good:#x}, PT; SEL R8, 0x40, 0x20, P0; BAR.SYNC 0x2, R8"
-        );
-        in_one_warp(
-            &format!("{SIZE}; {}; {stall}; EXIT", rounds(BARRIER, "R6")),
-            &Launch::default(),
-        )
-        .verdict()
+    let verdict = |branches: usize| {
+        let stall = "ISETP.NE.AND P0, PT, R7, 0xc, PT; SEL R8, 0x40, 0x20, P0; BAR.SYNC 0x2, R8";
+        // Each of these branches takes a run, which stalls.
+        let others = repeat(branches, |index| {
+            format!(
+                "LDC R8, c[0x0][{:#x}]; ISETP.NE.AND P1, PT, R8, 0x8, PT; @P1 BRA ->c{index}; {BARRIER}; c{index}: NOP",
+                0x220 + 4 * index
+            )
+        });
+        let code = format!("{SIZE}; {others}; {}; {stall}; EXIT", rounds(BARRIER, "R6"));
+        in_one_warp(&code, &Launch::default()).verdict()
     };
-    assert_eq!([STALLS / 8, STALLS / 2].map(verdict), [Verdict::Warning, Verdict::Error]);
+    assert_eq!([1, STALLS].map(verdict), [Verdict::Warning, Verdict::Error]);
 }
 
 #[test]
