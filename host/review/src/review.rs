@@ -227,8 +227,7 @@ impl KernelReview {
     }
 
     /// The instruction that that reason is about, if it is about one.
-    #[doc(hidden)]
-    pub fn unknown_place(&self) -> Option<&Instruction> {
+    pub(crate) fn unknown_place(&self) -> Option<&Instruction> {
         self.cited.get(&self.analysis.unknown_place()?)
     }
 
