@@ -85,6 +85,10 @@ fn host_checks(shell: &Shell, kernels: &[PathBuf]) -> Vec<(&'static str, Command
             "mend warplock-toolchain without its feature `fetch`",
             clippy(cargo().into(), &["--package=warplock-toolchain", "--no-default-features"]),
         ),
+        (
+            "mend xtask without its feature `everything`",
+            clippy(cargo().into(), &["--package=xtask", "--examples", "--no-default-features"]),
+        ),
         ("mend the docs", rustdoc().into()),
         // Only with this flag does cargo resolve the dependencies of xtask, which is an example.
         ("mend the docs", rustdoc().arg("--examples").into()),

@@ -32,6 +32,7 @@ pub(crate) struct Row {
     pub(crate) role: Option<String>,
     pub(crate) place: Option<Place>,
     /// That line and the calls that it was inlined at, which tell the copies of a helper apart.
+    #[cfg_attr(not(feature = "__html"), expect(dead_code, reason = "only the page shows it"))]
     pub(crate) chain: Vec<Place>,
 }
 

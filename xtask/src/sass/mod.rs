@@ -12,7 +12,7 @@ use itertools::Itertools;
 use sass_snapshots::{Change, Store};
 use warplock_review::{
     Review,
-    report::{self, Detail, HtmlFile, Report},
+    report::{self, Detail},
 };
 use warplock_toolchain::Source;
 
@@ -35,8 +35,9 @@ pub(crate) struct Args {
     #[arg(long, requires = "filter")]
     full: bool,
     /// Also write a page with the verdicts, the code and its control-flow graph
+    #[cfg(feature = "everything")]
     #[arg(long, value_name = "FILE")]
-    html: Option<HtmlFile>,
+    html: Option<report::HtmlFile>,
     /// Write no snapshot; only say by the exit status whether a snapshot is changed, missing or orphaned
     #[arg(long)]
     check: bool,
@@ -48,16 +49,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self) -> Result<ExitCode> {
         let sources = self.choose(sass_snapshots::kernels()?)?;
-        let outcomes = if self.filter.is_some() || self.html.is_some() {
-            let reviews = sass_snapshots::review(&sources)?;
-            self.show_code(&reviews);
-            self.html.iter().try_for_each(|file| {
-                file.write(Report { reviews: &reviews, ..Report::default() })
-            })?;
-            Outcome::of_reviews(&sources, &reviews)?
-        } else {
-            Outcome::remembered(&sources)?
-        };
+        let outcomes = self.review(&sources)?;
         outcomes.iter().for_each(|outcome| eprint!("{}", outcome.warnings));
         let is_whole = self.all || self.filter.is_some();
         println!(
@@ -98,6 +90,22 @@ impl Args {
             "no kernel has `{filter}` in its name; the kernels are {names}"
         );
         Ok(chosen)
+    }
+
+    fn review(&self, sources: &[Source]) -> Result<Vec<Outcome>> {
+        #[cfg(feature = "everything")]
+        if let Some(file) = &self.html {
+            let reviews = sass_snapshots::review(sources)?;
+            self.show_code(&reviews);
+            file.write(report::Report { reviews: &reviews, ..Default::default() })?;
+            return Outcome::of_reviews(sources, &reviews);
+        }
+        if self.filter.is_none() {
+            return Outcome::remembered(sources);
+        }
+        let reviews = sass_snapshots::review(sources)?;
+        self.show_code(&reviews);
+        Outcome::of_reviews(sources, &reviews)
     }
 
     fn show_code(&self, reviews: &[Review]) {

@@ -5,6 +5,7 @@
 mod annotated;
 mod findings;
 mod hang;
+#[cfg(feature = "__html")]
 mod html;
 mod json;
 mod sarif;
@@ -15,6 +16,7 @@ pub use crate::code::Detail;
 pub use annotated::{annotated, around};
 pub use findings::findings;
 pub use hang::HangReport;
+#[cfg(feature = "__html")]
 pub use html::HtmlFile;
 pub use side_by_side::side_by_side;
 
