@@ -67,6 +67,11 @@ struct Evidence {
 }
 
 impl Evidence {
+    /// Whether a made-up field of a structure played a part.
+    fn has_fields(&self, setup: &Setup<'_>) -> bool {
+        self.values.iter().any(|&(input, _)| setup.subject.arguments.is_field(input))
+    }
+
     fn decisive_values(&self) -> &[(Input, u32)] {
         &self.values[..self.decisive]
     }

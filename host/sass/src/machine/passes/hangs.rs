@@ -100,9 +100,8 @@ fn conclude(setup: &Setup<'_>, shapes: &[Shape]) -> (Outcome, Option<Working>) {
         };
         let is_of_launch = shapes.len() == 1 && evidence.values.iter().all(is_given);
         // The search cannot be trusted to have found the fields, or the cluster, that a kernel is meant for.
-        let has_fields =
-            evidence.values.iter().any(|&(input, _)| setup.subject.arguments.is_field(input));
-        let is_inevitable = !may_finish && !has_fields && !evidence.shape.is_cluster_guessed;
+        let is_inevitable =
+            !may_finish && !evidence.has_fields(setup) && !evidence.shape.is_cluster_guessed;
         Deadlock { stall, evidence, is_certain: is_of_launch || is_inevitable }
     });
     let reporter = setup.subject.reporter();

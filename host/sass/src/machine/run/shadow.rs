@@ -109,11 +109,7 @@ impl Shadow {
                 let new = Touch { bytes, value: values.get(word).copied(), ..touch };
                 cell.add(viewpoint, start.space(), new, |old, lack| {
                     self.meetings.note([old.event, new.event], old.warp != new.warp);
-                    self.meetings.is_crowded |= old.writes
-                        && new.writes
-                        && ![old.strength, new.strength].contains(&Strength::Atomic)
-                        && (lack.is_some()
-                            || old.address.doubt(new.address) == Some(Doubt::Arguments));
+                    self.meetings.is_crowded |= crowds(old, &new, lack);
                     // Global memory is watched only for races between blocks.
                     let is_watched = start.space() != Space::Global || old.block != new.block;
                     let Some(lack) = lack.filter(|_| is_watched) else { return };
@@ -204,6 +200,14 @@ impl Cell {
 
 fn conflict(old: &Touch, new: &Touch) -> bool {
     old.bytes & new.bytes != 0 && [old.strength, new.strength] != [Strength::Atomic; 2]
+}
+
+/// Whether two writes to one word suggest that the inputs have laid one array over another.
+fn crowds(old: &Touch, new: &Touch, lack: Option<Lack>) -> bool {
+    // Atomics are meant to meet, wherever the arguments send them.
+    let meet_by_chance = ![old.strength, new.strength].contains(&Strength::Atomic)
+        && old.address.doubt(new.address) == Some(Doubt::Arguments);
+    old.writes && new.writes && (lack.is_some() || meet_by_chance)
 }
 
 fn store_alike(a: &Touch, b: &Touch) -> bool {

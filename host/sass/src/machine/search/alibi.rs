@@ -73,16 +73,14 @@ impl Alibi {
             .iter()
             .zip(uses)
             .all(|(side, own)| own.rounds >= side.rounds.clamp(1, limits::ALIBI_ROUNDS));
+        let may_be_any_element = |it: &Side| it.is_picked_by_data && is_lookup(setup, it.event);
         let are_apart = match [true, false].map(|it| self.meetings.has(race.events(), it)) {
             [true, _] => false,
             // Each warp may have its own part of an array.
             [_, true] => {
                 race.lack == Lack::Sync
                     && uses.iter().all(|it| it.warps > 1)
-                    && !race
-                        .sides
-                        .iter()
-                        .any(|it| it.is_picked_by_data && is_lookup(setup, it.event))
+                    && !race.sides.iter().any(may_be_any_element)
             }
             _ => uses.iter().any(|it| it.warps > 1 || it.lanes > 1),
         };

@@ -9,6 +9,7 @@ mod blame;
 mod coverage;
 mod detours;
 mod judge;
+mod plausibility;
 mod reach;
 mod sightings;
 mod solve;

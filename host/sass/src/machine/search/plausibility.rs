@@ -1,0 +1,108 @@
+//! Whether a race that one run shows would also be there in a real launch, as far as that run alone can tell.
+
+use crate::facts::values::{Access, EventId, Space};
+use crate::machine::input::Scenario;
+use crate::machine::race::{Doubt, Lack, Race, Side};
+use crate::machine::run::Record;
+use crate::machine::{Evidence, Pass, Setup};
+
+/// A run that had races.
+pub(super) struct Witness<'a> {
+    pub setup: &'a Setup<'a>,
+    pub record: &'a Record,
+    pub scenario: &'a Scenario,
+    pub evidence: &'a Evidence,
+}
+
+impl Witness<'_> {
+    /// In a grid, only the passing of data through global memory is judged.
+    pub(super) fn is_of_interest(&self, race: &Race) -> bool {
+        let subject = self.setup.subject;
+        let is_atomic =
+            |side: Side| subject.program.event(side.event).access().is_some_and(Access::is_atomic);
+        let [first, second] = race.sides;
+        // The blocks of a guessed grid may all store to a place that is meant for one.
+        self.setup.pass != Pass::Grid
+            || race.location.space() == Space::Global
+                && (race.lack != Lack::Sync || subject.is_for_grid())
+                && (first.writes != second.writes || is_atomic(first) != is_atomic(second))
+    }
+
+    pub(super) fn is_plausible(&self, race: &Race) -> bool {
+        if self.setup.pass == Pass::Grid {
+            self.is_handed_over(race) || self.suits_the_grid(race) && !self.may_be_exclusive(race)
+        } else {
+            self.suits_the_arrays(race) && !self.may_be_exclusive(race)
+        }
+    }
+
+    /// Arguments may pick the element that is read, as long as they do not lay two arrays over each other.
+    fn suits_the_arrays(&self, race: &Race) -> bool {
+        let Record { meetings, races, .. } = self.record;
+        let have_overlapped =
+            || meetings.is_crowded && races.iter().any(|it| it.doubt == Some(Doubt::Arguments));
+        match race.doubt {
+            Some(Doubt::Data) => false,
+            Some(Doubt::Arguments) => !have_overlapped(),
+            _ => !race.is_between_writes() || !have_overlapped(),
+        }
+    }
+
+    /// Blocks that have signalled to each other are meant to meet in their data.
+    fn is_handed_over(&self, race: &Race) -> bool {
+        let Record { trace, races, .. } = self.record;
+        // Blocks that overwrite each other's data, and only for these arguments, show that those are too small.
+        let overlaps = |it: &Race| {
+            it.lack == Lack::Sync && it.doubt == Some(Doubt::Arguments) && it.is_between_writes()
+        };
+        // A counter may only hand out work, but nobody spins unless something is handed over.
+        let spins = self.setup.subject.waits.iter().any(|it| it.poll.word.space == Space::Global);
+        (race.lack != Lack::Sync || trace.has_blocks_met && self.early_signal(race).is_some())
+            && !races.iter().any(overlaps)
+            && (race.doubt.is_none() || spins || !self.evidence.has_fields(self.setup))
+    }
+
+    fn suits_the_grid(&self, race: &Race) -> bool {
+        let shape = self.evidence.shape;
+        // Blocks that differ only along y or z, and do the same work, are not meant to be launched.
+        let are_copies = shape.is_grid_guessed
+            && shape.grid.is_some_and(|[x, ..]| x == 1)
+            && self.record.meetings.is_crowded;
+        // Arguments pick the mode of a kernel, and with it which grids it may be given.
+        let may_pick_mode = self.evidence.has_fields(self.setup) || !self.scenario.is_seed();
+        matches!(race.doubt, None | Some(Doubt::Values)) && !are_copies && !may_pick_mode
+    }
+
+    /// Data may let only one of two threads store, as when the holder of a maximum stores its index.
+    fn may_be_exclusive(&self, race: &Race) -> bool {
+        let by_data = &self.record.trace.data_branches;
+        let is_by_data =
+            |side: &Side| !self.setup.subject.controllers([side.event]).is_disjoint(by_data);
+        race.is_between_writes() && race.sides.iter().all(is_by_data)
+    }
+
+    /// Whether a race is none if some stores, whose values the run did not compute, store the same. A thread may also
+    /// read what another stores, if it has stored that value itself.
+    pub(super) fn depends_on_values(&self, race: &Race) -> bool {
+        let overwrites = self.record.races.iter().filter(|it| it.doubt == Some(Doubt::Values));
+        let is_own = |event| race.sides.iter().any(|side| side.writes && side.event == event);
+        race.doubt == Some(Doubt::Values)
+            || self.setup.pass == Pass::Races && overwrites.flat_map(Race::events).any(is_own)
+    }
+
+    /// The signal that another warp gives after a race's write, with no barrier between the two.
+    pub(super) fn early_signal(&self, race: &Race) -> Option<EventId> {
+        let (program, trace) = (self.setup.subject.program, &self.record.trace);
+        let write = race.sides.iter().find(|side| side.writes);
+        let write = write.filter(|_| self.setup.pass == Pass::Grid && race.lack == Lack::Sync)?;
+        let later = program.events().filter(|&(id, _)| id > write.event && trace.events[id] != 0);
+        let later = later.filter(|&(id, _)| program.precedes(write.event, id));
+        let mut unsynced = later.take_while(|(_, event)| !event.kind.waits_for_warps());
+        let warp = write.warp % self.evidence.shape.warps();
+        let is_signal = |access: &Access| access.is_signal() && access.writes();
+        let signal = unsynced.find(|&(id, event)| {
+            event.access().is_some_and(is_signal) && trace.events[id] >> warp & 1 == 0
+        });
+        Some(signal?.0)
+    }
+}
