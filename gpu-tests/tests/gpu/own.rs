@@ -124,6 +124,19 @@ fn a_stall_on_an_mbarrier_is_predicted_from_the_arguments_and_ended() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn a_kernel_with_a_race_is_run_and_exits_1() {
+    let mut suites = sass_cases::BarrierSuite::known().into_iter();
+    let races = suites.find(|suite| suite.source.name() == "races").unwrap();
+    let launch = "--target sm_90a --block 128 --arg i32[4096] --arg i32[4096] --arg i32=0";
+    for (kernel, expected) in [("reversed_bad", 1), ("reversed_good", 0)] {
+        let options = format!("{launch} --kernel {kernel} --format json");
+        let (status, result) = result(run_text(races.source.text(), &options));
+        assert_eq!((status, &result["observed"]), (expected, &json!("finished")), "{result:#}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn a_kernel_that_prints_runs_beside_the_watchdog() {
     let options =
         "--kernel four_threads --block 128 --arg u32[1] --arg u32[1024] --deadline 1 --format json";
