@@ -65,6 +65,8 @@ pub(crate) const RACES: usize = 512;
 pub(crate) const COPY_BYTES: u32 = 256 << 10;
 /// The blocks of a grid that is run.
 pub(crate) const GRID_BLOCKS: u32 = 8;
+/// The rounds of a loop of fixed length in a grid whose blocks do not wait for each other.
+pub(crate) const GRID_ROUNDS: u32 = 128;
 /// The scenarios that a grid is run on with some blocks far ahead of the others.
 pub(crate) const UNEVEN_RUNS: u32 = 3;
 /// The steps of a run on made-up arguments.

@@ -10,9 +10,9 @@ use super::{Active, Ending, Goal, Run};
 use crate::facts::flow::BlockId;
 use crate::facts::values::{Op, Value};
 use crate::limits;
-use crate::machine::Pass;
 use crate::machine::slice::End;
 use crate::machine::term::Taint;
+use crate::machine::{Pass, Setup};
 use crate::undecided::Undecided;
 
 type Arms = SmallVec<[(BlockId, LaneMask); 2]>;
@@ -69,13 +69,30 @@ impl Run<'_> {
         self.trace_remainder(active, block);
         let taken = condition.truths(active.lanes);
         let arms = [taken, active.lanes & !taken];
-        let leaving =
-            flow.blocks[block].innermost_loop.and_then(way_out).map(|way_out| arms[way_out]);
+        let way_out = flow.blocks[block].innermost_loop.and_then(way_out);
+        if let Some(way_out) = way_out.filter(|_| condition.steered(active.lanes) == 0)
+            && self.has_repeated_enough(active.warp, block, arms[way_out] == active.lanes)
+        {
+            return Arms::from_slice(&[(successors[way_out], active.lanes)]);
+        }
+        let leaving = way_out.map(|way_out| arms[way_out]);
         if leaving.is_some() {
             self.warps[active.warp].has_steered_round = condition.steered(active.lanes) != 0;
         }
         self.trace_branch(active, block, &condition, leaving);
         successors.iter().copied().zip(arms).collect()
+    }
+
+    /// Counts a round of a loop whose length is fixed. Where no block waits for another, the first rounds show how they meet.
+    fn has_repeated_enough(&mut self, warp: usize, branch: BlockId, is_last: bool) -> bool {
+        let Setup { pass, criteria, is_brief, .. } = self.setup;
+        if *pass != Pass::Grid || !criteria.polls.is_empty() || !is_brief {
+            return false;
+        }
+        let rounds = self.warps[warp].fixed_rounds.entry(branch).or_default();
+        let is_over = is_last || *rounds >= limits::GRID_ROUNDS;
+        *rounds = if is_over { 0 } else { *rounds + 1 };
+        is_over && !is_last
     }
 
     /// Where the scenario sends a group regardless of the condition. It also ends the loops that forcing may have made endless.

@@ -32,6 +32,8 @@ pub(super) struct Warp {
     pub unanswered_arrivals: LaneMask,
     /// How often it has stayed in the loop at each of these branches, since it last left.
     pub trips: FxHashMap<BlockId, u32>,
+    /// Likewise for the loops whose length no input plays a part in.
+    pub fixed_rounds: FxHashMap<BlockId, u32>,
     /// The branches that the scenario has forced it at.
     pub forced_at: Vec<BlockId>,
     /// The rounds of loops that have begun since it last did anything that others could see.
@@ -126,6 +128,7 @@ impl Warp {
             cluster_arrival,
             unanswered_arrivals: 0,
             trips,
+            fixed_rounds: FxHashMap::default(),
             forced_at: Vec::new(),
             rounds,
             reads,
