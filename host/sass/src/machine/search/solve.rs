@@ -2,7 +2,7 @@
 //!
 //! One input is changed at a time, and by as little as will do, so that a loop gets one more round and not a
 //! million. The conditions are small and nearly always monotonic, so trying numbers does what a solver would. Where no
-//! single input will do, several are given random values, as in FUZZY-SAT (Borzacchiello, Coppa and Demetrescu, ICSE 2021).
+//! single input will do, several are given random values.
 
 use std::cell::{Cell, OnceCell};
 
