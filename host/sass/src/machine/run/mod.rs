@@ -236,12 +236,20 @@ impl<'a> Run<'a> {
     }
 
     /// Moves the group past the event, or leaves it waiting there.
-    fn execute(&mut self, active: Active, id: EventId) {
+    fn execute(&mut self, mut active: Active, id: EventId) {
+        let kind = &self.setup.slice.program.event(id).kind;
+        // A copy that its predicate turns off in every lane has not been run.
+        if let EventKind::Transfer(transfer) = kind {
+            active.lanes = self.read(active, transfer.guard).truths(active.lanes);
+            if active.lanes == 0 {
+                return self.group(active).pass();
+            }
+        }
         self.trace.events[id] |= 1 << (active.warp % self.world.shape.warps());
         self.trace.lanes[id] |= active.lanes;
         self.trace.blocks[id] |= 1 << self.rank(active.warp);
         self.trace.executions[id] += 1;
-        let state = match &self.setup.slice.program.event(id).kind {
+        let state = match kind {
             EventKind::Access(access) | EventKind::Private(access) => {
                 if self.setup.slice.is_watched(id) {
                     self.watch_access(active, id, access);

@@ -50,11 +50,7 @@ pub(super) struct PendingTile {
 }
 
 impl Run<'_> {
-    pub(super) fn transfer(&mut self, mut active: Active, id: EventId, transfer: &Transfer) {
-        active.lanes = self.read(active, transfer.guard).truths(active.lanes);
-        if active.lanes == 0 {
-            return;
-        }
+    pub(super) fn transfer(&mut self, active: Active, id: EventId, transfer: &Transfer) {
         if transfer.space == Space::Global && self.setup.pass != Pass::Grid {
             return self.watch_dependency(active.warp, id);
         }
