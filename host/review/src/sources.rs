@@ -30,6 +30,7 @@ pub(crate) struct Sources<'a> {
     /// The input, if that is source code. Its text may be in no file.
     source: Option<&'a Source>,
     files: RefCell<HashMap<PathBuf, Option<Rc<str>>>>,
+    whole_files: RefCell<HashMap<PathBuf, Option<Rc<str>>>>,
 }
 
 /// A line of a source file.
@@ -104,17 +105,22 @@ fn fit_to_show(text: &str) -> Rc<str> {
 
 impl<'a> Sources<'a> {
     pub(crate) fn of(review: &'a Review) -> Self {
-        Self { source: review.source.as_ref(), files: RefCell::default() }
+        Self { source: review.source.as_ref(), ..Self::default() }
     }
 
     /// The text of a file as it is shown, if it can still be read.
     pub(crate) fn file(&self, file: &Path) -> Option<Rc<str>> {
-        let read = || self.whole_file(file).map(|text| fit_to_show(&text));
+        let read = || self.read(file).map(|text| fit_to_show(&text));
         self.files.borrow_mut().entry(file.to_owned()).or_insert_with(read).clone()
     }
 
     /// The same, with no line shortened.
-    pub(crate) fn whole_file(&self, file: &Path) -> Option<String> {
+    pub(crate) fn whole_file(&self, file: &Path) -> Option<Rc<str>> {
+        let read = || self.read(file).map(Rc::from);
+        self.whole_files.borrow_mut().entry(file.to_owned()).or_insert_with(read).clone()
+    }
+
+    fn read(&self, file: &Path) -> Option<String> {
         match self.source {
             Some(source) if source.path().is_none() && file.ends_with(source.file()) => {
                 Some(source.text().to_owned())
