@@ -94,17 +94,18 @@ impl Args {
 
     fn review(&self, sources: &[Source]) -> Result<Vec<Outcome>> {
         #[cfg(feature = "everything")]
-        if let Some(file) = &self.html {
-            let reviews = sass_snapshots::review(sources)?;
-            self.show_code(&reviews);
-            file.write(report::Report { reviews: &reviews, ..Default::default() })?;
-            return Outcome::of_reviews(sources, &reviews);
-        }
-        if self.filter.is_none() {
+        let has_page = self.html.is_some();
+        #[cfg(not(feature = "everything"))]
+        let has_page = false;
+        if self.filter.is_none() && !has_page {
             return Outcome::remembered(sources);
         }
         let reviews = sass_snapshots::review(sources)?;
         self.show_code(&reviews);
+        #[cfg(feature = "everything")]
+        if let Some(file) = &self.html {
+            file.write(report::Report { reviews: &reviews, ..Default::default() })?;
+        }
         Outcome::of_reviews(sources, &reviews)
     }
 

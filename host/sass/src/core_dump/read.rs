@@ -194,7 +194,7 @@ impl<'a> Reader<'a> {
             thread: row.xyz(THREAD)?,
             exception: Exception::from_code(row.u32(EXCEPTION)?),
             stack: std::iter::once(row.u64(NEXT_INSTRUCTION)).chain(returns).try_collect()?,
-            registers: self.registers(row, [SectionKind::DumpedRegisters, SectionKind::Predicates]),
+            registers: self.registers(row, [SectionKind::Registers, SectionKind::Predicates]),
         })
     }
 

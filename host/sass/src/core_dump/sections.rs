@@ -22,7 +22,7 @@ pub(super) enum SectionKind {
     GlobalMemory = 2,
     LocalMemory = 3,
     SharedMemory = 4,
-    DumpedRegisters = 5,
+    Registers = 5,
     Cubin = 6,
     RelocatedCubin = 7,
     Frames = 8,

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use crate::facts::flow::BlockId;
 use crate::facts::paths::{Facts, KnownBits};
 use crate::facts::program::Program;
-use crate::facts::values::{Access, Action, Node, Op, Pair, Scope, Space, Value};
+use crate::facts::values::{Access, Action, EventId, Node, Op, Pair, Scope, Space, Value};
 
 /// Two addresses whose fingerprints are closer than this are taken to differ by a constant, as two fields of a
 /// struct do.
@@ -49,6 +49,15 @@ impl Word {
     pub(crate) fn is_touched_by(&self, program: &Program<'_>, access: &Access) -> bool {
         let ahead = program.summaries.fingerprint(access.address).wrapping_sub(self.fingerprint);
         access.space == self.space && (ahead < self.size || ahead.wrapping_neg() < access.size)
+    }
+
+    /// The access that an event makes, if it certainly shares a byte with this word.
+    pub(crate) fn access_at<'p>(
+        &self,
+        program: &'p Program<'_>,
+        id: EventId,
+    ) -> Option<&'p Access> {
+        program.event(id).access().filter(|access| self.is_touched_by(program, access))
     }
 
     pub(crate) fn overlap(&self, program: &Program<'_>, access: &Access) -> Overlap {

@@ -37,8 +37,7 @@ fn fault(linter: &Linter<'_>, lock: &Lock<'_>, id: EventId, store: &Access) -> O
     }
     let acquire =
         *usage.acquires.range(..id).next_back().filter(|&&it| program.precedes(it, id))?;
-    let is_of_word =
-        |event| program.event(event).access().is_some_and(|it| word.is_touched_by(program, it));
+    let is_of_word = |event| word.access_at(program, event).is_some();
     let parts = program.slice(store.written(), |value| program.reader(value).is_none());
     let reads = parts
         .into_iter()

@@ -48,7 +48,7 @@ pub(super) enum Schedule {
 }
 
 /// A value for every input, and a schedule.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Scenario {
     /// For the arguments that nothing was chosen for: the low and the high word of each eight bytes.
     fill: [u32; 2],

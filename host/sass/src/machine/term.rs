@@ -228,18 +228,16 @@ impl Terms {
 
     /// The inputs that the run has read.
     pub(super) fn all_inputs(&self) -> impl Iterator<Item = Input> {
-        self.all.iter().filter_map(|term| match *term {
-            Term::Input(input, _) => Some(input),
-            Term::Applied(..) => None,
-        })
+        self.all.indices().filter_map(|term| Some(self.input_at(term)?.0))
     }
 
     /// The inputs that play a part in `words`, with their values, in the order of their first use.
     pub(super) fn inputs(&self, words: impl IntoIterator<Item = Concolic>) -> Vec<(Input, u32)> {
-        let input = |term: TermId| match self.all[term] {
-            Term::Input(input, number) => Some((input, number)),
-            Term::Applied(..) => None,
-        };
-        self.parts(words).into_iter().filter_map(input).collect()
+        self.parts(words).into_iter().filter_map(|term| self.input_at(term)).collect()
+    }
+
+    fn input_at(&self, term: TermId) -> Option<(Input, u32)> {
+        let Term::Input(input, number) = self.all[term] else { return None };
+        Some((input, number))
     }
 }

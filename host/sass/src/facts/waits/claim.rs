@@ -69,12 +69,7 @@ impl Observer for Tracer<'_> {
         mut path: Path<WordState>,
         next: &mut Vec<Path<WordState>>,
     ) {
-        if let Some(access) = self
-            .program
-            .event(event)
-            .access()
-            .filter(|access| self.word.is_touched_by(self.program, access))
-        {
+        if let Some(access) = self.word.access_at(self.program, event) {
             let before = path.state.number;
             let after = self.word.execute(self.program, access, before, &mut path.facts);
             if after != before {

@@ -100,12 +100,7 @@ impl Observer for Probe<'_> {
         next: &mut Vec<Path<ProbeState>>,
     ) {
         let Path { state, facts } = &mut path;
-        if let Some(access) = self
-            .program
-            .event(event)
-            .access()
-            .filter(|access| self.poll.word.is_touched_by(self.program, access))
-        {
+        if let Some(access) = self.poll.word.access_at(self.program, event) {
             let number = self.poll.word.execute(self.program, access, state.contents.number, facts);
             // Arithmetic on a NaN gives a NaN.
             if number != state.contents.number && !facts.trial_is_nan {

@@ -51,11 +51,7 @@ impl Observer for Tracker<'_> {
     type State = LockState;
 
     fn event(&mut self, id: EventId, mut path: Path<LockState>, next: &mut Vec<Path<LockState>>) {
-        let access = self.program.event(id).access();
-        match (
-            path.state,
-            access.filter(|access| self.lock.word.is_touched_by(self.program, access)),
-        ) {
+        match (path.state, self.lock.word.access_at(self.program, id)) {
             (LockState::Idle(_), Some(access)) => self.approach(id, access, path, next),
             (LockState::Idle(_), None) => next.push(path),
             (LockState::Held(hold), own) => {

@@ -76,10 +76,11 @@ fn values(arguments: &Arguments<'_>, evidence: &Evidence) -> Option<String> {
     let others = &evidence.values[evidence.decisive..];
     let is_number = |&&(input, value): &&(Input, u32)| match input {
         // The high word of a small number goes without saying.
-        Input::Argument(offset) => arguments.parameter_at(offset).is_some_and(|(_, parameter)| {
-            !arguments.is_field(input)
-                && (value != 0 || offset != parameter.offset + 4 || parameter.size != 8)
-        }),
+        Input::Argument(offset) => {
+            arguments.parameter_at(offset).is_some()
+                && !arguments.is_field(input)
+                && (value != 0 || !arguments.high_words().contains(&offset))
+        }
         _ => false,
     };
     let singly = evidence.decisive_values().iter().chain(others.iter().filter(is_number));

@@ -309,8 +309,8 @@ impl Search<'_> {
 
     /// Runs a scenario, and queues the decisions that it made.
     fn try_scenario(&mut self, scenario: Scenario) {
-        let is_repeat = self.tried.iter().any(|(old, read)| old.agrees_with(&scenario, read));
-        if *self.steps_left == 0 || is_repeat {
+        let is_repeat = || self.tried.iter().any(|(old, read)| old.agrees_with(&scenario, read));
+        if *self.steps_left == 0 || is_repeat() {
             return;
         }
         let record = self.run(&scenario);
