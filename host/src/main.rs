@@ -14,11 +14,13 @@ mod doctor;
 mod explain;
 mod gpu;
 mod inputs;
+mod job;
 mod list;
 mod new;
 mod omissions;
 mod output;
 mod prebuild;
+mod record;
 mod run;
 mod sass;
 mod scratch;
@@ -34,6 +36,8 @@ const NOT_DONE: u8 = 2;
 const AFTER_HELP: &str = "\
 Examples:
   warplock check ./app      why can this program's kernels hang?
+  warplock record -o run -- pytest
+                            keep what a job launches, for `warplock check run`
   warplock new lock         start an experiment in lock.rs
   warplock sass lock.rs     show its machine code beside its lines
   warplock run spin         watch the textbook lock stall on a GPU, and free it
@@ -54,6 +58,7 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     Check(check::Args),
+    Record(record::Args),
     Sass(sass::Args),
     Build(build::Args),
     New(new::Args),
@@ -73,6 +78,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Check(args) => scratch::with_folder(|| args.run()),
+        Command::Record(args) => args.run(),
         Command::Sass(args) => scratch::with_folder(|| args.run()),
         Command::Build(args) => scratch::with_folder(|| args.run()),
         Command::New(args) => args.run(),

@@ -28,10 +28,10 @@ use warplock_toolchain::{Package, Toolchain};
 
 use super::{
     dumps::{self, Dumps, Look},
-    job,
     origin::Origin,
     processes, report,
 };
+use crate::job;
 
 /// How long the job runs between the two looks.
 const INTERVAL: Duration = Duration::from_secs(1);

@@ -1,11 +1,10 @@
 //! `warplock why`.
 //!
 //! Dumps come from files, from [`attach`]ing a debugger, or from the driver's pipe ([`dumps`]). [`program`] runs
-//! a job until it is time for them, with [`job`] standing in between as little as it can. [`report`] explains them.
+//! a job until it is time for them, with [`crate::job`] standing in between as little as it can. [`report`] explains them.
 
 mod attach;
 pub(crate) mod dumps;
-mod job;
 mod origin;
 mod processes;
 mod program;

@@ -2,8 +2,7 @@
 
 use std::{
     io,
-    os::unix::process::ExitStatusExt,
-    process::{Command, ExitCode, ExitStatus},
+    process::{Command, ExitCode},
     thread,
     time::{Duration, Instant},
 };
@@ -18,12 +17,13 @@ use nix::{
 use super::{
     Args, attach,
     dumps::{self, Dumps, Look},
-    job::{self, Addressee, Event, Job},
     origin::Origin,
     processes,
     report::{self, Report},
 };
-use crate::output::Format;
+use crate::{
+ job::{self, Addressee, Event, Job},
+ output::Format};
 
 const TICK: Duration = Duration::from_millis(20);
 /// How long the driver's dumps may stop growing. That of a full H200 takes 6 s.
@@ -49,7 +49,7 @@ pub(super) fn watch(args: &Args) -> Result<ExitCode> {
                     .files()
                     .iter()
                     .try_for_each(|file| report::keep(&mut dumps, file, None).map(drop))?;
-                return Ok(exit_code(status));
+                return Ok(job::exit_code(status));
             }
             Event::Interrupt(to) if ignores_ctrl_c && to != Addressee::Program => {
                 job.send(libc::SIGINT, to);
@@ -158,8 +158,3 @@ fn wait_for_end(
     }
 }
 
-/// As a shell has it.
-fn exit_code(status: ExitStatus) -> ExitCode {
-    let code = status.code().or(status.signal().map(|signal| 128 + signal));
-    code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
-}

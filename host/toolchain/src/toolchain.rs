@@ -209,6 +209,19 @@ impl Toolchain {
         crate::package::install(&self.cache, package.name, &[package], terms)
     }
 
+    /// NVIDIA's library for tools that listen to the driver.
+    #[doc(hidden)]
+    pub fn cupti(&self) -> Result<PathBuf> {
+        self.cuda.cupti()
+    }
+
+    /// Puts a shared library where other processes can load it, for as long as they run.
+    #[doc(hidden)]
+    pub fn install_library(&self, library: &[u8]) -> Result<PathBuf> {
+        let name = format!("{}.so", cache::key([library]));
+        self.cache.file("library", &name, |file| Ok(fs::write(file, library)?))
+    }
+
     /// A `cargo` that builds for `target`, to which the caller adds a subcommand such as `clippy`.
     ///
     /// # Errors

@@ -148,6 +148,11 @@ impl Cuda {
         Ok(fs::read_to_string(file)?)
     }
 
+    pub(crate) fn cupti(&self) -> Result<PathBuf> {
+        let root = package::install(&self.cache, "cupti", &[pins::CUPTI], pins::TERMS)?;
+        Ok(root.join("lib/libcupti.so.12"))
+    }
+
     pub(crate) fn extract(&self, binary: &Path, wanted: Wanted<'_>) -> Result<Embedded> {
         Embedded::extract(|| self.path(Program::Cuobjdump), binary, wanted)
     }

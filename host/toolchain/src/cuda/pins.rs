@@ -67,6 +67,16 @@ const CUOBJDUMP: Package = Package {
     sha256: "113c354cb176eee131cc193507214a471bef73e000f5a143f7367c0e48d92959",
 };
 
+/// What `warplock record` listens to a job with, unless the job has its own.
+pub(super) const CUPTI: Package = Package {
+    name: "cuda-cupti",
+    version: "12.9.79",
+    build: "h676940d_1",
+    platform: "linux-64",
+    bytes: 1_841_757,
+    sha256: "f46c13ab4335281a683f428376cb599019dfd25adafabc39c223824daab7ccae",
+};
+
 /// All that nvcc takes to compile device code, beside the system's C++ compiler.
 pub(super) const NVCC: &[Package] = &[
     PTXAS,

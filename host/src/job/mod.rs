@@ -9,8 +9,8 @@ mod witness;
 
 use std::{
     io,
-    os::{fd::AsFd, unix::process::CommandExt},
-    process::{Child, Command, ExitStatus},
+    os::{fd::AsFd, unix::process::{CommandExt, ExitStatusExt}},
+    process::{Child, Command, ExitCode, ExitStatus},
     thread,
     time::{Duration, Instant},
 };
@@ -34,7 +34,7 @@ const TICK: u8 = 50;
 /// A scheduler signals a job's processes one by one. This is time for it to get to all of them.
 const SETTLING: Duration = Duration::from_millis(20);
 
-pub(super) struct Job {
+pub(crate) struct Job {
     program: Child,
     group: Pid,
     signals: SignalFd,
@@ -45,7 +45,7 @@ pub(super) struct Job {
     stopping: Option<Signal>,
 }
 
-pub(super) enum Event {
+pub(crate) enum Event {
     Ended(ExitStatus),
     /// A SIGINT, which has not been passed on.
     Interrupt(Addressee),
@@ -54,7 +54,7 @@ pub(super) enum Event {
 
 /// Who is to get a signal.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Addressee {
+pub(crate) enum Addressee {
     Program,
     Group,
     /// The job has had it already.
@@ -63,7 +63,7 @@ pub(super) enum Addressee {
 
 impl Job {
     /// Call this before any thread is started, so that all threads have the signals blocked.
-    pub(super) fn start(command: &mut Command) -> Result<Self> {
+    pub(crate) fn start(command: &mut Command) -> Result<Self> {
         // Blocking leaves the dispositions as they are, so the job inherits what `nohup` has set.
         let mut relayed = SigSet::all();
         relayed.remove(Signal::SIGPIPE);
@@ -90,12 +90,12 @@ impl Job {
         Ok(Self { program, group, signals, in_our_group, in_its_group, terminal, stopping: None })
     }
 
-    pub(super) fn pid(&self) -> Pid {
+    pub(crate) fn pid(&self) -> Pid {
         Pid::from_raw(self.program.id().cast_signed())
     }
 
     /// Passes signals on until something happens that is for the caller to decide.
-    pub(super) fn wait(&mut self, deadline: Option<Instant>) -> io::Result<Event> {
+    pub(crate) fn wait(&mut self, deadline: Option<Instant>) -> io::Result<Event> {
         loop {
             while let Some(received) = self.signals.read_signal()? {
                 match received.ssi_signo.cast_signed() {
@@ -119,7 +119,7 @@ impl Job {
         }
     }
 
-    pub(super) fn send(&mut self, signal: c_int, addressee: Addressee) {
+    pub(crate) fn send(&mut self, signal: c_int, addressee: Addressee) {
         match addressee {
             Addressee::Program => kill(self.pid().as_raw(), signal),
             Addressee::Group => {
@@ -131,7 +131,7 @@ impl Job {
     }
 
     /// Asks the job to end, even if it is stopped or the program has left its group.
-    pub(super) fn terminate(&mut self) {
+    pub(crate) fn terminate(&mut self) {
         for signal in [SIGTERM, SIGCONT] {
             self.send(signal, Addressee::Group);
             if getpgid(Some(self.pid())) != Ok(self.group) {
@@ -201,9 +201,15 @@ impl Job {
 }
 
 /// Whether a SIGINT has come that [`Job::wait`] has yet to report.
-pub(super) fn is_interrupt_pending() -> bool {
+pub(crate) fn is_interrupt_pending() -> bool {
     let pending = SignalFd::with_flags(&Signal::SIGINT.into(), SfdFlags::SFD_CLOEXEC);
     pending.is_ok_and(|it| poll(&mut [PollFd::new(it.as_fd(), PollFlags::POLLIN)], 0u8) == Ok(1))
+}
+
+/// As a shell has it.
+pub(crate) fn exit_code(status: ExitStatus) -> ExitCode {
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
 }
 
 /// `nix` has no real-time signals. A target that has ended is no error.
