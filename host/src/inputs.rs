@@ -17,7 +17,7 @@ use crate::{
 
 pub(crate) const INPUT_HELP: &str = "\
 An input is told by its content: a Rust file, a cargo package, CUDA C++, PTX, a cubin, a fatbin, an object, \
-a library, an executable, a GPU core dump, or saved output of nvdisasm or cuobjdump. Folders, wheels and archives are searched \
+a library, an executable, a GPU core dump, a recording, a file of launches, or saved output of nvdisasm or cuobjdump. Folders, wheels and archives are searched \
 for built code, and `-` is the standard input. A name from `warplock list` works too.";
 
 #[derive(Debug, Default, clap::Args)]
@@ -167,9 +167,8 @@ impl CompilerArgs {
 
 impl BuildArgs {
     pub(crate) fn reviewer(&self, toolchain: Toolchain) -> Reviewer {
-        let mut launch = Launch::default();
-        (launch.grid, launch.cluster) = (self.grid, self.cluster);
-        launch.arguments = self.arguments.iter().map(|typed| (&typed.argument).into()).collect();
+        let mut launch = Launch { grid: self.grid, cluster: self.cluster, ..Launch::default() };
+        self.arguments.iter().for_each(|typed| typed.argument.add_to(&mut launch));
         (self.kernels.iter().cloned().fold(Reviewer::new(toolchain), Reviewer::kernel))
             .launch(launch)
             .targets(self.targets.clone())

@@ -74,12 +74,20 @@ impl Args {
     fn refuse_used_folder(&self) -> Result<()> {
         let folder = self.output.display();
         if self.output.join(SUMMARY_FILE).exists() {
-            ensure!(self.append, "{folder} has a recording; remove it, name another folder, or pass --append");
+            ensure!(
+                self.append,
+                "{folder} has a recording; remove it, name another folder, or pass --append"
+            );
         } else {
             // Another rank may be making the recording, whose first files are hidden.
             let mut entries = self.output.read_dir().into_iter().flatten().flatten();
-            let is_ours = |name: OsString| self.append && (name == SUMMARY_FILE || name.as_encoded_bytes().starts_with(b"."));
-            ensure!(entries.all(|entry| is_ours(entry.file_name())), "{folder} has other files; name a new folder");
+            let is_ours = |name: OsString| {
+                self.append && (name == SUMMARY_FILE || name.as_encoded_bytes().starts_with(b"."))
+            };
+            ensure!(
+                entries.all(|entry| is_ours(entry.file_name())),
+                "{folder} has other files; name a new folder"
+            );
         }
         Ok(())
     }
@@ -102,7 +110,9 @@ impl Args {
         let (kernels, mebibytes) = (summary.kernels, summary.bytes.div_ceil(1 << 20));
         let folder = printable(shell_words::quote(&self.output.to_string_lossy()));
         let plural = if kernels == 1 { "" } else { "s" };
-        eprintln!("Recorded {kernels} kernel{plural} in {mebibytes} MiB. Next: warplock check {folder}");
+        eprintln!(
+            "Recorded {kernels} kernel{plural} in {mebibytes} MiB. Next: warplock check {folder}"
+        );
     }
 }
 
@@ -113,7 +123,9 @@ fn inject(command: &mut Command) -> Result<()> {
     if env::var_os(CUPTI_VARIABLE).is_none() {
         match toolchain.cupti() {
             Ok(cupti) => _ = command.env(CUPTI_VARIABLE, cupti),
-            Err(error) => eprintln!("note: the job has to bring its own CUPTI, as PyTorch does: {error}"),
+            Err(error) => {
+                eprintln!("note: the job has to bring its own CUPTI, as PyTorch does: {error}")
+            }
         }
     }
     Ok(())

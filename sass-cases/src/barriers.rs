@@ -1,7 +1,7 @@
 //! The cases on barriers: those of `barriers.tsv`, whose header explains the columns, and the generated ones.
 
 use itertools::Itertools;
-use warplock_sass::{Argument, BlockShape, Launch, Rule};
+use warplock_sass::{BlockShape, Launch, Rule};
 use warplock_toolchain::{Source, Target};
 
 use crate::generator::{Program, hangs, races};
@@ -124,11 +124,9 @@ impl BarrierCase {
     /// Its block, and the rest of its launch, as the checker takes them.
     pub fn launch(&self) -> (Option<BlockShape>, Launch) {
         let len = BarrierSuite::WORDS;
-        let buffer = Argument::Buffer { bytes: vec![0; 4 * len], len };
-        let mut launch = Launch::default();
-        launch.grid = Some([self.grid, 1, 1]);
-        launch.arguments =
-            vec![buffer.clone(), buffer, Argument::Value(self.n.to_le_bytes().into())];
+        let mut launch = Launch { grid: Some([self.grid, 1, 1]), ..Launch::default() };
+        (0..2).for_each(|_| launch.pass_buffer(vec![0; 4 * len], len));
+        launch.arguments.push(self.n.to_le_bytes().to_vec().into());
         (BlockShape::new(self.threads, 1, 1).ok(), launch)
     }
 }

@@ -9,8 +9,7 @@ use warplock_toolchain::Toolchain;
 fn review(kernel: &str, block: Option<&str>, grid: Option<u32>) -> Review {
     let has_kernel = |it: &Fixture| it.cases().any(|(case, _)| case.kernel == kernel);
     let fixture = Fixture::all().into_iter().rfind(has_kernel).unwrap();
-    let mut launch = Launch::default();
-    launch.grid = grid.map(|blocks| [blocks, 1, 1]);
+    let launch = Launch { grid: grid.map(|blocks| [blocks, 1, 1]), ..Launch::default() };
     let reviewer = Reviewer::new(Toolchain::new().unwrap())
         .targets(fixture.target("sm_90".parse().unwrap()))
         .kernel(kernel.to_owned())

@@ -83,9 +83,8 @@ def warp_specialised() -> None:
     from triton.tools.tensor_descriptor import TensorDescriptor
 
     a, b, c = (torch.randn(2048, 2048, device="cuda", dtype=torch.float16) for _ in range(3))
-    boxes = [[TILE.value, DEPTH.value]] * 2 + [[TILE.value] * 2]
-    maps = map(TensorDescriptor.from_tensor, [a, b, c], boxes)
-    matmul[(132,)](*maps, 2048, 2048, 2048, num_warps=4, num_stages=3)
+    maps = (TensorDescriptor.from_tensor(it, [TILE.value, DEPTH.value]) for it in (a, b))
+    matmul[(132,)](*maps, c, 2048, 2048, 2048, num_warps=4, num_stages=3)
     assert torch.allclose(c, a @ b.T, atol=0.5, rtol=0.01)
 
 

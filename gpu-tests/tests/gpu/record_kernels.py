@@ -13,7 +13,7 @@ ROW = tl.constexpr(1024)
 def matmul(
     a: tl.tensor_descriptor,
     b: tl.tensor_descriptor,
-    c: tl.tensor_descriptor,
+    c: tl.tensor,
     m: tl.tensor,
     n: tl.tensor,
     k: tl.tensor,
@@ -26,7 +26,8 @@ def matmul(
         total = tl.zeros((TILE, TILE), tl.float32)
         for step in range(tl.cdiv(k, DEPTH)):
             total = tl.dot(a.load([row, step * DEPTH]), b.load([column, step * DEPTH]).T, total)
-        c.store([row, column], total.to(tl.float16))
+        rows, places = row + tl.arange(0, TILE), column + tl.arange(0, TILE)
+        tl.store(c + rows[:, None] * n + places[None, :], total.to(tl.float16))
 
 
 @triton.jit

@@ -6,7 +6,11 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::value::{Pointer, Value};
+use crate::value::{Leaf, Pointer, Value};
+
+/// No GPU launches more.
+const MOST_THREADS: u64 = 1024;
+const MOST_ARGUMENT_BYTES: u64 = 32 << 10;
 
 /// One launch, as far as it is known. The checker makes up what is left out.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -67,5 +71,39 @@ impl Launch {
         let (bytes, contents) = (contents.len() as u64, [(0, contents.into())].into());
         self.allocations.insert(to.clone(), Allocation { bytes, contents });
         self.arguments.push(Value::Pointer(Pointer { to, offset: 0, len: Some(len as u64) }));
+    }
+
+    /// Why no GPU could be given this launch, if that is so.
+    pub fn flaw(&self) -> Option<String> {
+        if [self.grid, self.block, self.cluster].iter().flatten().any(|sides| sides.contains(&0)) {
+            return Some("a side of its grid, block or cluster is 0".to_owned());
+        }
+        if self.block.into_iter().flatten().map(u64::from).fold(1, u64::saturating_mul)
+            > MOST_THREADS
+        {
+            return Some(format!("its block has more than {MOST_THREADS} threads"));
+        }
+        if self.arguments.iter().map(|it| it.layout().size).sum::<u64>() > MOST_ARGUMENT_BYTES {
+            return Some(format!("its arguments take more than {MOST_ARGUMENT_BYTES} bytes"));
+        }
+        let overflows = |allocation: &Allocation| {
+            let mut contents = allocation.contents.iter();
+            contents.any(|(at, value)| at.saturating_add(value.layout().size) > allocation.bytes)
+        };
+        if let Some((name, _)) = self.allocations.iter().find(|(_, it)| overflows(it)) {
+            return Some(format!("the contents of the allocation `{name}` run past its end"));
+        }
+        self.pointers().find_map(|Pointer { to, offset, .. }| match self.allocations.get(to) {
+            Some(allocation) if *offset <= allocation.bytes => None,
+            Some(_) => Some(format!("a pointer leads past the end of the allocation `{to}`")),
+            None => Some(format!("a pointer leads to `{to}`, which is not among its allocations")),
+        })
+    }
+
+    /// Those in its arguments and in its allocations.
+    pub fn pointers(&self) -> impl Iterator<Item = &Pointer> {
+        let contents = self.allocations.values().flat_map(|it| it.contents.values());
+        let leaves = self.arguments.iter().chain(contents).flat_map(|value| value.layout().leaves);
+        leaves.filter_map(|(_, leaf)| if let Leaf::Pointer(it) = leaf { Some(it) } else { None })
     }
 }

@@ -2,7 +2,10 @@
 //!
 //! These are stored formats, which `docs/recording.md` describes.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +13,8 @@ use crate::{launch::Launch, text};
 
 /// The name of the [`Summary`].
 pub const SUMMARY_FILE: &str = "recording.json";
+/// The name of a file while it is being written. A job that is killed can leave one behind.
+pub const DRAFT_FILE: &str = ".warplock-draft";
 
 /// What a recording holds, and what it lacks.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -49,6 +54,13 @@ pub struct Launches {
     pub left_out: u64,
 }
 
+impl Launches {
+    /// Those that were chosen, and then the last.
+    pub fn all(&self) -> impl Iterator<Item = &Launch> + Clone {
+        self.launches.iter().chain(&self.last)
+    }
+}
+
 /// One JSON file of a recording.
 #[derive(Clone, Debug, PartialEq)]
 #[expect(missing_docs, reason = "each variant is named after what it holds")]
@@ -62,18 +74,20 @@ const SUMMARY_FORMAT: &str = "warplock recording 1";
 const LAUNCHES_FORMAT: &str = "warplock launches 1";
 
 impl Document {
-    /// Whether a text that starts like this claims to be one, of any version.
-    pub fn is_claimed_by(head: &str) -> bool {
+    /// Whether a file that starts like this claims to be one, of any version, or is the stub of a summary.
+    pub fn is_claimed_by(name: &Path, head: &str) -> bool {
         let kinds = ["\"warplock recording ", "\"warplock launches "];
         head.trim_start().starts_with('{') && kinds.iter().any(|kind| head.contains(kind))
+            || name.ends_with(SUMMARY_FILE)
+                && format!("{{\"{FORMAT_KEY}\":\"{SUMMARY_FORMAT}").starts_with(head)
     }
 
     /// # Errors
     ///
     /// What is wrong with the file and what to do, as the rest of a sentence that starts with its name.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let mut fields: serde_json::Map<_, _> =
-            serde_json::from_str(&text::decode(bytes)).map_err(|error| {
+        let mut fields: serde_json::Map<_, _> = serde_json::from_str(&text::decode(bytes))
+            .map_err(|error| {
                 format!("is cut short or is not JSON ({error}); mend it, or record the job again")
             })?;
         let format = fields.remove(FORMAT_KEY).unwrap_or_default();
@@ -86,7 +100,17 @@ impl Document {
                 ));
             }
         };
-        document.map_err(|error| format!("is not as docs/recording.md describes ({error}); mend it"))
+        let document = document
+            .map_err(|error| format!("is not as docs/recording.md describes ({error}); mend it"))?;
+        if let Self::Launches(launches) = &document {
+            if let Some((number, flaw)) =
+                (1..).zip(launches.all()).find_map(|(at, it)| Some((at, it.flaw()?)))
+            {
+                return Err(format!("is wrong in launch {number}: {flaw}; mend it"));
+            }
+            launches.all().next().ok_or("has no launch; add one to its `launches`")?;
+        }
+        Ok(document)
     }
 
     /// With the format first, where [`is_claimed_by`](Self::is_claimed_by) finds it.
@@ -102,8 +126,12 @@ impl Document {
             fields: T,
         }
         match self {
-            Self::Summary(fields) => serde_json::to_string(&Tagged { format: SUMMARY_FORMAT, fields }),
-            Self::Launches(fields) => serde_json::to_string(&Tagged { format: LAUNCHES_FORMAT, fields }),
+            Self::Summary(fields) => {
+                serde_json::to_string(&Tagged { format: SUMMARY_FORMAT, fields })
+            }
+            Self::Launches(fields) => {
+                serde_json::to_string(&Tagged { format: LAUNCHES_FORMAT, fields })
+            }
         }
     }
 }

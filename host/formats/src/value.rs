@@ -64,13 +64,15 @@ pub enum Leaf<'a> {
     Bytes(Vec<u8>),
     /// So many bytes of zeros.
     Zeros(u32),
+    /// So many bytes that are not known.
+    Unknown(u32),
     /// It takes eight bytes.
     Pointer(&'a Pointer),
     /// The start of a tensor map whose copies move so many bytes.
     Box(u32),
 }
 
-/// Where the parts of a [`Value`] lie. Padding and unknown bytes have no leaf.
+/// Where the parts of a [`Value`] lie. Padding has no leaf.
 #[derive(Debug)]
 pub struct Layout<'a> {
     /// In bytes, with the padding at its end.
@@ -98,7 +100,7 @@ impl Value {
             Self::F32(numbers) => numbers.layout(f32::to_le_bytes),
             Self::F64(numbers) => numbers.layout(f64::to_le_bytes),
             &Self::Zeros(size) => of(size.into(), 1, Some(Leaf::Zeros(size))),
-            &Self::Unknown(size) => of(size.into(), 1, None),
+            &Self::Unknown(size) => of(size.into(), 1, Some(Leaf::Unknown(size))),
             Self::Pointer(pointer) => of(8, 8, Some(Leaf::Pointer(pointer))),
             Self::TensorMap { tensor, box_bytes } => {
                 let mut map =
@@ -153,7 +155,7 @@ mod tests {
         let value: Value = serde_json::from_str(json).unwrap();
         let Layout { size, alignment, leaves } = value.layout();
         assert_eq!((size, alignment), (32, 8));
-        assert_eq!(leaves.iter().map(|leaf| leaf.0).collect::<Vec<_>>(), [0, 8, 20, 28]);
-        assert_eq!(leaves[2].1, Leaf::Bytes(vec![255, 255, 255, 255, 2, 0, 0, 0]));
+        assert_eq!(leaves.iter().map(|leaf| leaf.0).collect::<Vec<_>>(), [0, 8, 16, 20, 28]);
+        assert_eq!(leaves[3].1, Leaf::Bytes(vec![255, 255, 255, 255, 2, 0, 0, 0]));
     }
 }

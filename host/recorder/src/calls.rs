@@ -5,7 +5,8 @@ use std::{ffi::c_void, slice, sync::Arc};
 use cudarc::{
     cupti::sys::{self as cupti, CUpti_ApiCallbackSite, CUpti_CallbackData},
     driver::sys::{
-        self, CUfunction, CUlaunchAttribute, CUlaunchAttributeID as AttributeId, CUlaunchAttributeValue,
+        self, CUfunction, CUlaunchAttribute, CUlaunchAttributeID as AttributeId,
+        CUlaunchAttributeValue,
     },
 };
 use warplock_formats::value::TENSOR_MAP_BYTES;
@@ -22,7 +23,10 @@ const PER_THREAD_STREAM: usize = 2;
 /// What a function of the driver does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Call {
-    Launch { form: LaunchForm, is_per_thread: bool },
+    Launch {
+        form: LaunchForm,
+        is_per_thread: bool,
+    },
     /// It returns a module through its first parameter.
     GetModule,
     EncodeTensorMap,
@@ -92,7 +96,9 @@ impl Call {
             "cuLaunchKernelEx" => launch(LaunchForm::WithAttributes),
             "cuLaunchCooperativeKernel" => launch(LaunchForm::Cooperative),
             "cuTensorMapEncodeTiled" => Self::EncodeTensorMap,
-            _ if stem.starts_with("cuModuleLoad") || stem == "cuLibraryGetModule" => Self::GetModule,
+            _ if stem.starts_with("cuModuleLoad") || stem == "cuLibraryGetModule" => {
+                Self::GetModule
+            }
             _ if SEPARATING.iter().any(|start| stem.starts_with(start)) => Self::Separate,
             _ => Self::Graph(graph::Call::named(stem)?),
         })
@@ -110,11 +116,17 @@ impl Call {
                 .then(|| *data.functionReturnValue.cast::<u32>() == 0);
             match (self, succeeded) {
                 (Self::Launch { form, is_per_thread }, None) => {
-                    let Some((handle, configuration, arguments, stream)) = form.read(parameters) else { return };
-                    let stream = if stream == 0 && is_per_thread { PER_THREAD_STREAM } else { stream };
+                    let Some((handle, configuration, arguments, stream)) = form.read(parameters)
+                    else {
+                        return;
+                    };
+                    let stream =
+                        if stream == 0 && is_per_thread { PER_THREAD_STREAM } else { stream };
                     // SAFETY: it only names the calling thread.
                     let thread = if stream == PER_THREAD_STREAM { libc::pthread_self() } else { 0 };
-                    if let Some(launch) = RawLaunch::read(recorder, context, handle, configuration, arguments) {
+                    if let Some(launch) =
+                        RawLaunch::read(recorder, context, handle, configuration, arguments)
+                    {
                         recorder.begin_launch(launch, Stream { context, handle: stream, thread });
                     }
                 }
@@ -124,7 +136,9 @@ impl Call {
                     let module = (*parameters.cast::<cupti::cuModuleLoad_params>()).module;
                     recorder.kernels.note_module(*module as usize);
                 }
-                (Self::EncodeTensorMap, Some(true)) => note_tensor_map(recorder, &*parameters.cast()),
+                (Self::EncodeTensorMap, Some(true)) => {
+                    note_tensor_map(recorder, &*parameters.cast())
+                }
                 (Self::Graph(call), _) => call.hear(recorder, context, parameters, succeeded),
                 (Self::Separate, Some(_)) => recorder.separate(),
                 _ => {}
@@ -147,18 +161,32 @@ impl LaunchForm {
     /// # Safety
     ///
     /// `parameters` are those of a launch of this form.
-    unsafe fn read(self, parameters: *const c_void) -> Option<(CUfunction, Configuration, Arguments, usize)> {
+    unsafe fn read(
+        self,
+        parameters: *const c_void,
+    ) -> Option<(CUfunction, Configuration, Arguments, usize)> {
         // SAFETY: the caller's promise. The variants for a thread's default stream have the same parameters.
         Some(unsafe {
             match self {
                 Self::Plain => {
                     let call = &*parameters.cast::<cupti::cuLaunchKernel_params>();
-                    (call.f, configuration!(call), [call.kernelParams, call.extra], call.hStream as usize)
+                    (
+                        call.f,
+                        configuration!(call),
+                        [call.kernelParams, call.extra],
+                        call.hStream as usize,
+                    )
                 }
                 Self::Cooperative => {
                     let call = &*parameters.cast::<cupti::cuLaunchCooperativeKernel_params>();
-                    let configuration = Configuration { is_cooperative: true, ..configuration!(call) };
-                    (call.f, configuration, [call.kernelParams, std::ptr::null_mut()], call.hStream as usize)
+                    let configuration =
+                        Configuration { is_cooperative: true, ..configuration!(call) };
+                    (
+                        call.f,
+                        configuration,
+                        [call.kernelParams, std::ptr::null_mut()],
+                        call.hStream as usize,
+                    )
                 }
                 Self::WithAttributes => {
                     let call = &*parameters.cast::<cupti::cuLaunchKernelEx_params>();
@@ -169,7 +197,12 @@ impl LaunchForm {
                         // A later driver has ids that cudarc's enum lacks.
                         configuration.set(*attribute.cast::<u32>(), &(*attribute).value);
                     }
-                    (call.f, configuration, [call.kernelParams, call.extra], config.hStream as usize)
+                    (
+                        call.f,
+                        configuration,
+                        [call.kernelParams, call.extra],
+                        config.hStream as usize,
+                    )
                 }
             }
         })
@@ -185,7 +218,9 @@ impl Configuration {
         unsafe {
             if id == AttributeId::CU_LAUNCH_ATTRIBUTE_COOPERATIVE as u32 {
                 self.is_cooperative = value.cooperative != 0;
-            } else if id == AttributeId::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION as u32 {
+            } else if id
+                == AttributeId::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION as u32
+            {
                 self.is_dependent = value.programmaticStreamSerializationAllowed != 0;
             } else if id == AttributeId::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION as u32 {
                 let sides = [value.clusterDim.x, value.clusterDim.y, value.clusterDim.z];
@@ -291,9 +326,16 @@ mod tests {
     fn packed_arguments_are_found_in_either_order() {
         let (mut bytes, mut size) = ([1_u8, 2, 3], 2_usize);
         let [start, size] = [bytes.as_mut_ptr().cast::<c_void>(), (&raw mut size).cast()];
-        let mut extra = [2 as *mut c_void, size, std::ptr::without_provenance_mut(1), start, std::ptr::null_mut()];
+        let mut extra = [
+            2 as *mut c_void,
+            size,
+            std::ptr::without_provenance_mut(1),
+            start,
+            std::ptr::null_mut(),
+        ];
         // SAFETY: each is such a list, or null.
-        let found = unsafe { [extra.as_mut_ptr(), std::ptr::null_mut()].map(|it| packed_arguments(it)) };
+        let found =
+            unsafe { [extra.as_mut_ptr(), std::ptr::null_mut()].map(|it| packed_arguments(it)) };
         assert_eq!(found, [Some(&[1, 2][..]), None]);
     }
 }

@@ -58,10 +58,12 @@ impl Stages {
     /// Starts the copies. `stream` is one of this thread's context, and is not capturing.
     pub(crate) fn copy(&self, description: &Description, stream: Stream) -> Option<Copies> {
         let targets = &description.targets;
-        let ranges = targets.iter().take(MOST_POINTERS).filter(|(start, _)| start.is_multiple_of(4));
+        let ranges =
+            targets.iter().take(MOST_POINTERS).filter(|(start, _)| start.is_multiple_of(4));
         let ranges = ranges.map(|(&start, (pointer, region))| {
             let next = targets.range(start + 1..).next().map_or(u64::MAX, |(&next, _)| next);
-            let ends = [next, region.start + region.bytes, (start + 1).next_multiple_of(PAGE_BYTES)];
+            let ends =
+                [next, region.start + region.bytes, (start + 1).next_multiple_of(PAGE_BYTES)];
             let end = ends.into_iter().fold(start + BYTES_PER_POINTER, u64::min);
             (start, pointer, (end - start) as usize / 4)
         });
@@ -77,12 +79,20 @@ impl Stages {
             let part = room.split_off(..words)?;
             // SAFETY: the part lives for ever and is only read atomically. The driver checks the source's range.
             let status = unsafe {
-                sys::cuMemcpyDtoHAsync_v2(part.as_ptr().cast_mut().cast(), start, 4 * words, stream.handle as _)
+                sys::cuMemcpyDtoHAsync_v2(
+                    part.as_ptr().cast_mut().cast(),
+                    start,
+                    4 * words,
+                    stream.handle as _,
+                )
             };
             parts.extend(status.result().ok().map(|()| (pointer.clone(), part)));
         }
         // SAFETY: that is the address of `done`. The write comes after all earlier work of the stream.
-        if unsafe { sys::cuStreamWriteValue32_v2(stream.handle as _, address, 1, 0) }.result().is_err() {
+        if unsafe { sys::cuStreamWriteValue32_v2(stream.handle as _, address, 1, 0) }
+            .result()
+            .is_err()
+        {
             // Nothing will tell when the copies end, so their memory must not be used again.
             std::mem::forget(lease);
             return None;
@@ -91,7 +101,11 @@ impl Stages {
     }
 
     /// So many words, with their address on the GPU.
-    fn reserve(&self, context: usize, count: usize) -> Option<(&'static [AtomicU32], u64, Arc<()>)> {
+    fn reserve(
+        &self,
+        context: usize,
+        count: usize,
+    ) -> Option<(&'static [AtomicU32], u64, Arc<()>)> {
         let mut stages = lock(&self.0);
         if !stages.contains_key(&context) {
             stages.insert(context, None);
@@ -111,13 +125,16 @@ impl Stages {
 impl Stage {
     fn new() -> Option<Self> {
         let bytes = 4 * STAGING_WORDS;
-        let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let (access, kind) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: the mapping is new, zeroed and never unmapped. It has pages of its own, which the driver needs, as
         // it refuses to register a page twice.
         unsafe {
             let start = libc::mmap(std::ptr::null_mut(), bytes, access, kind, -1, 0);
             (start != libc::MAP_FAILED).then_some(())?;
-            sys::cuMemHostRegister_v2(start, bytes, sys::CU_MEMHOSTREGISTER_DEVICEMAP).result().ok()?;
+            sys::cuMemHostRegister_v2(start, bytes, sys::CU_MEMHOSTREGISTER_DEVICEMAP)
+                .result()
+                .ok()?;
             let address = query(|address| sys::cuMemHostGetDevicePointer_v2(address, start, 0))?;
             let words = std::slice::from_raw_parts(start.cast(), STAGING_WORDS);
             Some(Self { words, address, used: 0, lease: Arc::default() })
@@ -134,7 +151,8 @@ impl Copies {
     pub(crate) fn add_to(&self, launch: &mut Launch) -> bool {
         let mut has_numbers = false;
         for (Pointer { to, offset, .. }, words) in &self.parts {
-            let value = steering(words.iter().map(|word| word.load(Ordering::Relaxed).cast_signed()));
+            let value =
+                steering(words.iter().map(|word| word.load(Ordering::Relaxed).cast_signed()));
             has_numbers |= matches!(value, Some(Value::Struct(_)));
             if let (Some(value), Some(allocation)) = (value, launch.allocations.get_mut(to)) {
                 allocation.contents.insert(*offset, value);

@@ -59,8 +59,9 @@ pub(crate) fn subscribe(recorder: &'static Recorder) -> Result<(), String> {
     };
     let mut subscriber = ptr::null_mut();
     // SAFETY: the recorder lives for ever, and `hear` takes it as a shared reference.
-    let status =
-        unsafe { subscribe(&mut subscriber, Some(hear), ptr::from_ref(recorder).cast_mut().cast()) };
+    let status = unsafe {
+        subscribe(&mut subscriber, Some(hear), ptr::from_ref(recorder).cast_mut().cast())
+    };
     if status != SUCCESS {
         return Err(refusal(status));
     }
@@ -78,7 +79,9 @@ pub(crate) fn subscribe(recorder: &'static Recorder) -> Result<(), String> {
     let calls = (0..).zip(calls).filter(|(_, call)| call.is_some());
     let calls = calls.map(|(id, _)| (Domain::CUPTI_CB_DOMAIN_DRIVER_API, id));
     let resources = [MODULE_LOADED, MODULE_UNLOADING, CONTEXT_ENDING];
-    for (domain, id) in resources.map(|id| (Domain::CUPTI_CB_DOMAIN_RESOURCE, id)).into_iter().chain(calls) {
+    for (domain, id) in
+        resources.map(|id| (Domain::CUPTI_CB_DOMAIN_RESOURCE, id)).into_iter().chain(calls)
+    {
         // SAFETY: the subscriber is the one that CUPTI has just made.
         match unsafe { enable(1, subscriber, domain, id) } {
             SUCCESS => {}
@@ -100,7 +103,8 @@ fn load() -> Option<Library> {
 
 fn refusal(status: u32) -> String {
     if status == CUptiResult::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED as u32 {
-        "CUPTI, which serves one tool at a time, was taken by a profiler; run the job without it".to_owned()
+        "CUPTI, which serves one tool at a time, was taken by a profiler; run the job without it"
+            .to_owned()
     } else {
         format!(
             "CUPTI refused with error {status}; set {CUPTI_VARIABLE} to the libcupti.so of the CUDA release that came with this driver"
@@ -141,7 +145,8 @@ unsafe fn hear_resource(recorder: &Recorder, id: u32, data: &CUpti_ResourceData)
         MODULE_LOADED if !module().pCubin.is_null() => {
             let module = module();
             // SAFETY: CUPTI keeps the cubin for as long as the callback runs.
-            let cubin = unsafe { std::slice::from_raw_parts(module.pCubin.cast(), module.cubinSize) };
+            let cubin =
+                unsafe { std::slice::from_raw_parts(module.pCubin.cast(), module.cubinSize) };
             recorder.kernels.note_load(module.moduleId, cubin);
         }
         MODULE_UNLOADING => recorder.kernels.note_unload(module().moduleId),

@@ -53,14 +53,18 @@ pub(crate) struct Describer<'a> {
 }
 
 impl<'a> Describer<'a> {
-    pub(crate) fn new(tensor_maps: &'a TensorMaps, find_region: &'a dyn Fn(u64) -> Option<Region>) -> Self {
+    pub(crate) fn new(
+        tensor_maps: &'a TensorMaps,
+        find_region: &'a dyn Fn(u64) -> Option<Region>,
+    ) -> Self {
         Self { tensor_maps, find_region, regions: Vec::new(), targets: BTreeMap::new() }
     }
 
     /// `previous` is the kernel that it may overlap.
     pub(crate) fn describe(mut self, raw: &RawLaunch, previous: Option<&RawLaunch>) -> Description {
         let RawLaunch { kernel, configuration, bytes } = raw;
-        let arguments = kernel.parameters.iter().map(|range| self.argument(&bytes[range.clone()])).collect();
+        let arguments =
+            kernel.parameters.iter().map(|range| self.argument(&bytes[range.clone()])).collect();
         let allocations = self.regions.iter().enumerate().map(|(index, region)| {
             (name(index), Allocation { bytes: region.bytes, contents: BTreeMap::new() })
         });
@@ -81,7 +85,8 @@ impl<'a> Describer<'a> {
 
     fn previous(&self, RawLaunch { kernel, configuration, bytes }: &RawLaunch) -> Previous {
         let words = (0..).step_by(8).zip(bytes.as_chunks().0);
-        let pointers = words.filter_map(|(at, &word)| Some((at, self.known(u64::from_le_bytes(word))?.0)));
+        let pointers =
+            words.filter_map(|(at, &word)| Some((at, self.known(u64::from_le_bytes(word))?.0)));
         Previous {
             kernel: kernel.symbol.clone(),
             code: kernel.cubin.file_name().into(),
@@ -98,12 +103,17 @@ impl<'a> Describer<'a> {
         while let Some(&word) = bytes[at..].first_chunk() {
             let pointer = self.pointer(u64::from_le_bytes(word));
             let is_aligned = at.is_multiple_of(64) && bytes.len().is_multiple_of(64);
-            let (field, size) = match is_aligned.then(|| self.tensor_maps.box_bytes(&bytes[at..])).flatten() {
-                Some(box_bytes) => (Some(Value::TensorMap { tensor: pointer, box_bytes }), MAP_BYTES),
-                None => (pointer.map(Value::Pointer), 8),
-            };
+            let (field, size) =
+                match is_aligned.then(|| self.tensor_maps.box_bytes(&bytes[at..])).flatten() {
+                    Some(box_bytes) => {
+                        (Some(Value::TensorMap { tensor: pointer, box_bytes }), MAP_BYTES)
+                    }
+                    None => (pointer.map(Value::Pointer), 8),
+                };
             if let Some(field) = field {
-                fields.extend((start < at).then(|| numbers(&bytes[start..at])).into_iter().chain([field]));
+                fields.extend(
+                    (start < at).then(|| numbers(&bytes[start..at])).into_iter().chain([field]),
+                );
                 start = at + size;
             }
             at += size;
@@ -125,7 +135,8 @@ impl<'a> Describer<'a> {
 
     fn known(&self, address: u64) -> Option<(Pointer, Region)> {
         self.regions.iter().enumerate().find_map(|(index, &region)| {
-            let offset = address.checked_sub(region.start).filter(|&offset| offset < region.bytes)?;
+            let offset =
+                address.checked_sub(region.start).filter(|&offset| offset < region.bytes)?;
             Some((Pointer { to: name(index), offset, len: None }, region))
         })
     }
@@ -137,7 +148,9 @@ fn name(index: usize) -> String {
 
 fn numbers(bytes: &[u8]) -> Value {
     match bytes.as_chunks() {
-        (words, []) => Value::I32(words.iter().copied().map(i32::from_le_bytes).collect::<Vec<_>>().into()),
+        (words, []) => {
+            Value::I32(words.iter().copied().map(i32::from_le_bytes).collect::<Vec<_>>().into())
+        }
         _ => Value::U8(bytes.to_vec().into()),
     }
 }
@@ -151,7 +164,11 @@ mod tests {
 
     fn raw(parameters: &[std::ops::Range<usize>], words: &[u64]) -> RawLaunch {
         let bytes = words.iter().copied().flat_map(u64::to_le_bytes).collect();
-        RawLaunch { kernel: Kernel::with_parameters("k", parameters), configuration: Configuration::default(), bytes }
+        RawLaunch {
+            kernel: Kernel::with_parameters("k", parameters),
+            configuration: Configuration::default(),
+            bytes,
+        }
     }
 
     fn described(maps: &TensorMaps, raw: &RawLaunch, previous: Option<&RawLaunch>) -> Launch {
@@ -173,7 +190,10 @@ mod tests {
             Value::Pointer(pointer(16)),
             Value::I32(vec![4096, 0x7f00].into()),
         ];
-        assert_eq!(launch.arguments, [Value::Pointer(pointer(16)), Value::Struct(fields), Value::U8(vec![1].into())]);
+        assert_eq!(
+            launch.arguments,
+            [Value::Pointer(pointer(16)), Value::Struct(fields), Value::U8(vec![1].into())]
+        );
         assert_eq!(launch.allocations.len(), 1);
     }
 
@@ -183,13 +203,17 @@ mod tests {
         maps.insert(&raw(&[], &words).bytes.try_into().unwrap(), 8192);
         words[0] = START;
         let launch = described(&maps, &raw(std::slice::from_ref(&(0..128)), &words), None);
-        assert_eq!(launch.arguments, [Value::TensorMap { tensor: Some(pointer(0)), box_bytes: 8192 }]);
+        assert_eq!(
+            launch.arguments,
+            [Value::TensorMap { tensor: Some(pointer(0)), box_bytes: 8192 }]
+        );
     }
 
     #[test]
     fn the_previous_kernel_keeps_only_the_pointers_that_the_two_may_share() {
         let previous = raw(&[0..8, 8..16], &[START + 8192, START + 32]);
-        let launch = described(&TensorMaps::default(), &raw(&[0..8, 8..16], &[START, 0]), Some(&previous));
+        let launch =
+            described(&TensorMaps::default(), &raw(&[0..8, 8..16], &[START, 0]), Some(&previous));
         assert_eq!(launch.previous.unwrap().pointers, [(8, pointer(32))].into());
     }
 }

@@ -64,12 +64,22 @@ impl Call {
     /// # Safety
     ///
     /// `parameters` are those of a function that this was [named](Self::named) for, called in `context`.
-    pub(crate) unsafe fn hear(self, recorder: &Recorder, context: usize, parameters: *const c_void, succeeded: Option<bool>) {
+    pub(crate) unsafe fn hear(
+        self,
+        recorder: &Recorder,
+        context: usize,
+        parameters: *const c_void,
+        succeeded: Option<bool>,
+    ) {
         let (reader, graphs) = (Reader { recorder, context }, &recorder.graphs.0);
         let set = |executable: CUgraphExec, node: CUgraphNode, read: Option<Node>| {
-            lock(graphs).entry(executable as usize).or_default().extend(read.map(|it| (node as usize, it)));
+            lock(graphs)
+                .entry(executable as usize)
+                .or_default()
+                .extend(read.map(|it| (node as usize, it)));
         };
-        let replace = |executable: CUgraphExec, nodes| _ = lock(graphs).insert(executable as usize, nodes);
+        let replace =
+            |executable: CUgraphExec, nodes| _ = lock(graphs).insert(executable as usize, nodes);
         // SAFETY: the caller's promise. All variants of a function start with the same parameters, and the handles
         // are good once the driver has accepted them.
         unsafe {
@@ -83,15 +93,21 @@ impl Call {
                     replace((*call).hGraphExec, reader.graph((*call).hGraph));
                 }
                 (Self::SetKernel, Some(true)) => {
-                    let call = &*parameters.cast::<cupti::cuGraphExecKernelNodeSetParams_v2_params>();
+                    let call =
+                        &*parameters.cast::<cupti::cuGraphExecKernelNodeSetParams_v2_params>();
                     set(call.hGraphExec, call.hNode, reader.kernel(call.hNode, &*call.nodeParams));
                 }
                 (Self::SetNode, Some(true)) => {
                     let call = &*parameters.cast::<cupti::cuGraphExecNodeSetParams_params>();
-                    if *call.nodeParams.cast::<u32>() == NodeType::CU_GRAPH_NODE_TYPE_KERNEL as u32 {
+                    if *call.nodeParams.cast::<u32>() == NodeType::CU_GRAPH_NODE_TYPE_KERNEL as u32
+                    {
                         // The third version of a kernel's parameters has the fields of the second.
                         let kernel = &raw const (*call.nodeParams).__bindgen_anon_1.kernel;
-                        set(call.hGraphExec, call.hNode, reader.kernel(call.hNode, &*kernel.cast()));
+                        set(
+                            call.hGraphExec,
+                            call.hNode,
+                            reader.kernel(call.hNode, &*kernel.cast()),
+                        );
                     }
                 }
                 // Before the call, which may never return.
@@ -105,7 +121,8 @@ impl Call {
                     recorder.separate();
                 }
                 (Self::Destroy, None) => {
-                    let executable = (*parameters.cast::<cupti::cuGraphExecDestroy_params>()).hGraphExec;
+                    let executable =
+                        (*parameters.cast::<cupti::cuGraphExecDestroy_params>()).hGraphExec;
                     lock(graphs).remove(&(executable as usize));
                 }
                 _ => {}
@@ -132,7 +149,8 @@ impl Reader<'_> {
         let mut kernels = FxHashMap::default();
         // SAFETY: the driver fills in at most `count` nodes, and each query is for the type of its node.
         unsafe {
-            let mut count = query(|count| sys::cuGraphGetNodes(graph, ptr::null_mut(), count)).unwrap_or_default();
+            let mut count = query(|count| sys::cuGraphGetNodes(graph, ptr::null_mut(), count))
+                .unwrap_or_default();
             let mut nodes = vec![ptr::null_mut(); count];
             _ = sys::cuGraphGetNodes(graph, nodes.as_mut_ptr(), &mut count);
             for node in nodes {
@@ -166,13 +184,15 @@ impl Reader<'_> {
         // SAFETY: the caller's promise. Each value is that of its attribute.
         unsafe {
             let previous = overlapped(node);
-            let mut configuration = Configuration { is_dependent: previous.is_some(), ..configuration!(call) };
+            let mut configuration =
+                Configuration { is_dependent: previous.is_some(), ..configuration!(call) };
             for id in ATTRIBUTES {
                 let value = query(|value| sys::cuGraphKernelNodeGetAttribute(node, id, value));
                 value.inspect(|value| configuration.set(id as u32, value));
             }
             let arguments = [call.kernelParams, call.extra];
-            let launch = RawLaunch::read(self.recorder, self.context, handle, configuration, arguments)?;
+            let launch =
+                RawLaunch::read(self.recorder, self.context, handle, configuration, arguments)?;
             Some(Node { launch: Arc::new(launch), previous })
         }
     }
@@ -184,7 +204,8 @@ impl Reader<'_> {
 ///
 /// The handle is good.
 unsafe fn overlapped(node: CUgraphNode) -> Option<usize> {
-    const PROGRAMMATIC: u8 = sys::CUgraphDependencyType::CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC as u8;
+    const PROGRAMMATIC: u8 =
+        sys::CUgraphDependencyType::CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC as u8;
     let edge = CUgraphEdgeData { from_port: 0, to_port: 0, type_: 0, reserved: [0; 5] };
     // SAFETY: the driver fills in at most `count` of each.
     unsafe {
@@ -193,7 +214,12 @@ unsafe fn overlapped(node: CUgraphNode) -> Option<usize> {
         })
         .filter(|&count| count > 0)?;
         let (mut nodes, mut edges) = (vec![ptr::null_mut(); count], vec![edge; count]);
-        let status = sys::cuGraphNodeGetDependencies_v2(node, nodes.as_mut_ptr(), edges.as_mut_ptr(), &mut count);
+        let status = sys::cuGraphNodeGetDependencies_v2(
+            node,
+            nodes.as_mut_ptr(),
+            edges.as_mut_ptr(),
+            &mut count,
+        );
         status.result().ok()?;
         Some(nodes[edges.iter().position(|edge| edge.type_ == PROGRAMMATIC)?] as usize)
     }

@@ -81,7 +81,12 @@ impl Kernel {
         let (multiprocessors, each) = unsafe {
             let device = query(|device| sys::cuCtxGetDevice(device))?;
             let each = query(|blocks| {
-                sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, self.function as _, threads, bytes)
+                sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                    blocks,
+                    self.function as _,
+                    threads,
+                    bytes,
+                )
             })?;
             (query(|value| sys::cuDeviceGetAttribute(value, count, device))?, each)
         };
@@ -125,7 +130,11 @@ impl Kernels {
     /// # Safety
     ///
     /// `handle` is the job's `CUfunction` or `CUkernel`, and `context` is this thread's.
-    pub(crate) unsafe fn get(&self, context: usize, handle: CUfunction) -> Result<Arc<Kernel>, Option<String>> {
+    pub(crate) unsafe fn get(
+        &self,
+        context: usize,
+        handle: CUfunction,
+    ) -> Result<Arc<Kernel>, Option<String>> {
         let key = (context, handle as usize);
         if let Some(kernel) = lock(&self.0).kernels.get(&key) {
             return Ok(Arc::clone(kernel));
@@ -138,7 +147,9 @@ impl Kernels {
         let parameter = |index| {
             let mut size = 0;
             // SAFETY: it writes two sizes, or fails past the last parameter.
-            let offset = unsafe { query(|offset| sys::cuFuncGetParamInfo(function, index, offset, &mut size)) }?;
+            let offset = unsafe {
+                query(|offset| sys::cuFuncGetParamInfo(function, index, offset, &mut size))
+            }?;
             Some(offset..offset + size)
         };
         let side = |attribute| {
@@ -152,7 +163,8 @@ impl Kernels {
             Attribute::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH,
         ];
         let (parameters, cluster) = ((0..).map_while(parameter).collect(), sides.map(side));
-        let kernel = Arc::new(Kernel { symbol, cubin, parameters, cluster, function: function as usize });
+        let kernel =
+            Arc::new(Kernel { symbol, cubin, parameters, cluster, function: function as usize });
         lock(&self.0).kernels.insert(key, Arc::clone(&kernel));
         Ok(kernel)
     }
@@ -193,6 +205,12 @@ unsafe fn identify(handle: CUfunction) -> Option<(CUfunction, usize, String)> {
 impl Kernel {
     pub(crate) fn with_parameters(symbol: &str, parameters: &[Range<usize>]) -> Arc<Self> {
         let (symbol, cubin) = (symbol.to_owned(), Arc::new(Cubin::new(vec![0; 100])));
-        Arc::new(Self { symbol, cubin, parameters: parameters.to_vec(), cluster: [1; 3], function: 0 })
+        Arc::new(Self {
+            symbol,
+            cubin,
+            parameters: parameters.to_vec(),
+            cluster: [1; 3],
+            function: 0,
+        })
     }
 }

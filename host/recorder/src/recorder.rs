@@ -130,7 +130,9 @@ impl Recorder {
         let is_repeat = state.note(&launch, previous.as_ref());
         drop(state);
         let sample = is_repeat.map(|is_repeat| {
-            Arc::new(driver::beside_captures(|| self.sample(&launch, previous.as_deref(), is_repeat, Some(stream))))
+            Arc::new(driver::beside_captures(|| {
+                self.sample(&launch, previous.as_deref(), is_repeat, Some(stream))
+            }))
         });
         if let Some(sample) = sample.as_ref().filter(|sample| sample.copies.is_some()) {
             lock(&self.state).copying.push(Arc::clone(sample));
@@ -173,13 +175,28 @@ impl Recorder {
         self.stages.forget(context);
     }
 
-    fn sample(&self, raw: &RawLaunch, previous: Option<&RawLaunch>, is_repeat: bool, stream: Option<Stream>) -> Sample {
+    fn sample(
+        &self,
+        raw: &RawLaunch,
+        previous: Option<&RawLaunch>,
+        is_repeat: bool,
+        stream: Option<Stream>,
+    ) -> Sample {
         let Configuration { block, dynamic_shared, .. } = raw.configuration;
         let description = self.describe(raw, previous);
         let copies = stream.and_then(|stream| self.stages.copy(&description, stream));
         let threads = block.into_iter().fold(1, u32::saturating_mul);
-        let launch = Launch { resident_blocks: raw.kernel.resident_blocks(threads, dynamic_shared), ..description.launch };
-        Sample { kernel: Arc::clone(&raw.kernel), launch, copies, is_repeat, was_accepted: OnceLock::new() }
+        let launch = Launch {
+            resident_blocks: raw.kernel.resident_blocks(threads, dynamic_shared),
+            ..description.launch
+        };
+        Sample {
+            kernel: Arc::clone(&raw.kernel),
+            launch,
+            copies,
+            is_repeat,
+            was_accepted: OnceLock::new(),
+        }
     }
 
     fn describe(&self, raw: &RawLaunch, previous: Option<&RawLaunch>) -> Description {
@@ -224,7 +241,8 @@ impl Recorder {
         let ready: Vec<_> = lock(&self.state).copying.extract_if(.., is_ready).collect();
         for sample in ready.iter().filter(|sample| sample.was_accepted.get() != Some(&false)) {
             let mut launch = sample.launch.clone();
-            let is_steered = sample.copies.as_ref().is_some_and(|copies| copies.add_to(&mut launch));
+            let is_steered =
+                sample.copies.as_ref().is_some_and(|copies| copies.add_to(&mut launch));
             lock(&self.state).history(&sample.kernel).is_steered |= is_steered;
             if launch != sample.launch {
                 self.offer(&sample.kernel, &launch, Some(&sample.launch));
@@ -250,7 +268,8 @@ impl Recorder {
     /// Writes each kernel's latest launch, and the counts.
     fn write_latest(&self) {
         self.collect_copies(true);
-        let latest: Vec<_> = lock(&self.state).histories.values_mut().filter_map(|it| it.latest.take()).collect();
+        let latest: Vec<_> =
+            lock(&self.state).histories.values_mut().filter_map(|it| it.latest.take()).collect();
         for (raw, previous) in latest {
             let launch = self.describe(&raw, previous.as_deref()).launch;
             let kept = Arc::clone(&lock(&self.state).history(&raw.kernel).kept);
@@ -266,7 +285,8 @@ impl Recorder {
         self.collect_copies(true);
         let mut state = lock(&self.state);
         let counts = state.histories.values_mut().filter(|history| history.left_out > 0);
-        let counts: Vec<_> = counts.map(|it| (Arc::clone(&it.kernel), std::mem::take(&mut it.left_out))).collect();
+        let counts: Vec<_> =
+            counts.map(|it| (Arc::clone(&it.kernel), std::mem::take(&mut it.left_out))).collect();
         drop(state);
         for (kernel, count) in counts {
             self.store.edit(&kernel, |stored| stored.left_out += count);
@@ -277,8 +297,19 @@ impl Recorder {
 impl State {
     fn history(&mut self, kernel: &Arc<Kernel>) -> &mut History {
         self.histories.entry(Arc::as_ptr(kernel) as usize).or_insert_with(|| {
-            let (hashes, configurations, launches, distinct, is_steered, kept, left_out, latest) = Default::default();
-            History { kernel: Arc::clone(kernel), hashes, configurations, launches, distinct, is_steered, kept, left_out, latest }
+            let (hashes, configurations, launches, distinct, is_steered, kept, left_out, latest) =
+                Default::default();
+            History {
+                kernel: Arc::clone(kernel),
+                hashes,
+                configurations,
+                launches,
+                distinct,
+                is_steered,
+                kept,
+                left_out,
+                latest,
+            }
         })
     }
 
@@ -292,13 +323,20 @@ impl State {
             history.hashes.clear();
         }
         let before = previous.map(|it| (Arc::as_ptr(&it.kernel), &it.bytes));
-        if !history.hashes.insert(FxBuildHasher.hash_one((launch.configuration, &launch.bytes, before))) {
-            let is_due = history.launches <= FIRST_REPEATS || history.is_steered && history.launches.is_power_of_two();
+        if !history.hashes.insert(FxBuildHasher.hash_one((
+            launch.configuration,
+            &launch.bytes,
+            before,
+        ))) {
+            let is_due = history.launches <= FIRST_REPEATS
+                || history.is_steered && history.launches.is_power_of_two();
             return is_due.then_some(true);
         }
         history.distinct += 1;
-        let is_new = history.configurations.len() < MOST_CONFIGURATIONS && history.configurations.insert(launch.configuration);
-        let is_due = is_new || history.distinct <= FIRST_SAMPLES || history.distinct.is_power_of_two();
+        let is_new = history.configurations.len() < MOST_CONFIGURATIONS
+            && history.configurations.insert(launch.configuration);
+        let is_due =
+            is_new || history.distinct <= FIRST_SAMPLES || history.distinct.is_power_of_two();
         history.left_out += u64::from(!is_due);
         is_due.then_some(false)
     }
@@ -314,7 +352,10 @@ mod tests {
         let mut note = |seed: u32, blocks| {
             let configuration = Configuration { grid: [blocks, 1, 1], ..Configuration::default() };
             let bytes = seed.to_le_bytes().into();
-            state.note(&Arc::new(RawLaunch { kernel: Arc::clone(&kernel), configuration, bytes }), None)
+            state.note(
+                &Arc::new(RawLaunch { kernel: Arc::clone(&kernel), configuration, bytes }),
+                None,
+            )
         };
         assert_eq!([0; 4].map(|seed| note(seed, 1)), [Some(false), Some(true), Some(true), None]);
         assert_eq!((1..1000).filter_map(|seed| note(seed, 1)).count(), 15 + 5);

@@ -38,7 +38,7 @@ impl Profile {
                 Leaf::Bytes(bytes) => numbers.extend(bytes.chunks(4).map(|word| {
                     word.iter().rfold(0, |number, &byte| number << 8 | u32::from(byte))
                 })),
-                Leaf::Box(bytes) | Leaf::Zeros(bytes) => numbers.push(bytes),
+                Leaf::Box(bytes) | Leaf::Zeros(bytes) | Leaf::Unknown(bytes) => numbers.push(bytes),
                 Leaf::Pointer(pointer) => {
                     let first = *firsts.entry(pointer).or_insert(pointers.len());
                     pointers.push((at, pointer.offset.trailing_zeros().min(4), first));
@@ -53,10 +53,13 @@ impl Profile {
         });
         let contents = launch.allocations.values().flat_map(|it| it.contents.values());
         let contents = contents.filter(|value| !matches!(value, Value::Zeros(_)));
-        let contents = contents.flat_map(|value| value.layout().leaves).map(|(_, leaf)| match leaf {
-            Leaf::Bytes(bytes) => std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, bytes),
-            _ => 0,
-        });
+        let contents =
+            contents.flat_map(|value| value.layout().leaves).map(|(_, leaf)| match leaf {
+                Leaf::Bytes(bytes) => {
+                    std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, bytes)
+                }
+                _ => 0,
+            });
         let roles = [x, y, z, across, down, deep, attributes[0], attributes[1]];
         Self { roles, pointers, previous, numbers, contents: contents.fold(0, u64::wrapping_add) }
     }
@@ -70,7 +73,8 @@ impl Profile {
         });
         numbers.sum::<u64>()
             + OTHER_BLOCK * u64::from(self.roles != other.roles)
-            + OTHER_POINTERS * u64::from((&self.pointers, &self.previous) != (&other.pointers, &other.previous))
+            + OTHER_POINTERS
+                * u64::from((&self.pointers, &self.previous) != (&other.pointers, &other.previous))
             + u64::from(self.contents != other.contents)
     }
 }
@@ -93,7 +97,8 @@ pub(crate) enum Choice {
 
 /// Once there is no room, it takes the place of one of the two closest, if it is further from the rest than that.
 pub(crate) fn choose(kept: &[Launch], offered: &Launch) -> Choice {
-    let (kept, offered): (Vec<_>, _) = (kept.iter().map(Profile::of).collect(), Profile::of(offered));
+    let (kept, offered): (Vec<_>, _) =
+        (kept.iter().map(Profile::of).collect(), Profile::of(offered));
     let nearest = |profile: &Profile, except: Option<usize>| {
         let others = kept.iter().enumerate().filter(|&(index, _)| Some(index) != except);
         others.map(|(_, other)| profile.distance(other)).min()
@@ -117,7 +122,8 @@ mod tests {
     use super::*;
 
     fn launch(size: i32, offsets: [u64; 2]) -> Launch {
-        let pointers = offsets.map(|offset| Value::Pointer(Pointer { to: "a".into(), offset, len: None }));
+        let pointers =
+            offsets.map(|offset| Value::Pointer(Pointer { to: "a".into(), offset, len: None }));
         let arguments = pointers.into_iter().chain([Value::I32(vec![size].into())]).collect();
         Launch { arguments, ..Launch::default() }
     }
@@ -132,10 +138,13 @@ mod tests {
 
     #[test]
     fn an_empty_and_a_ragged_size_push_out_sizes_that_are_alike() {
-        let mut kept: Vec<_> = (0..8).map(|step| launch(65_536 + 256 + 512 * step, [0, 512])).collect();
+        let mut kept: Vec<_> =
+            (0..8).map(|step| launch(65_536 + 256 + 512 * step, [0, 512])).collect();
         assert_eq!(choose(&kept, &launch(65_536 + 256 + 512 * 9, [0, 512])), Choice::LeaveOut);
         for size in [0, 1001] {
-            let Choice::Replace(index @ 1..) = choose(&kept, &launch(size, [0, 512])) else { panic!("{size}") };
+            let Choice::Replace(index @ 1..) = choose(&kept, &launch(size, [0, 512])) else {
+                panic!("{size}")
+            };
             kept[index] = launch(size, [0, 512]);
         }
         assert!(kept.contains(&launch(0, [0, 512])));

@@ -12,15 +12,13 @@ use std::{
 
 use fs_err::{self as fs, os::unix::fs::OpenOptionsExt};
 use sha2::{Digest, Sha256};
-use warplock_formats::recording::{Document, Launches, SUMMARY_FILE, Summary};
+use warplock_formats::recording::{DRAFT_FILE, Document, Launches, SUMMARY_FILE, Summary};
 
 use crate::{kernels::Kernel, lock};
 
 const MOST_BYTES: u64 = 1 << 30;
 const MOST_GAPS: usize = 32;
 const LOCK_FILE: &str = ".lock";
-/// The start of a file that is being written. Readers pass it over.
-const DRAFT_FILE: &str = ".draft";
 
 /// A recording that is being written.
 #[derive(Debug)]
@@ -59,7 +57,11 @@ impl Store {
     }
 
     /// Changes the launches of a kernel, and returns them. What goes wrong becomes a gap.
-    pub(crate) fn edit(&self, kernel: &Kernel, edit: impl FnOnce(&mut Launches)) -> Option<Launches> {
+    pub(crate) fn edit(
+        &self,
+        kernel: &Kernel,
+        edit: impl FnOnce(&mut Launches),
+    ) -> Option<Launches> {
         let code = kernel.cubin.file_name();
         let name = format!("{}.json", digest(format!("{code} {}", kernel.symbol).as_bytes()));
         let edited = self.change(|summary| {
@@ -67,7 +69,11 @@ impl Store {
             let old_bytes = old.as_ref().map_or(0, |&(_, bytes)| bytes);
             let mut launches = match old {
                 Some((Document::Launches(launches), _)) => launches,
-                _ => Box::new(Launches { code: code.into(), kernel: kernel.symbol.clone(), ..Launches::default() }),
+                _ => Box::new(Launches {
+                    code: code.into(),
+                    kernel: kernel.symbol.clone(),
+                    ..Launches::default()
+                }),
             };
             edit(&mut launches);
             let json = Document::Launches(launches.clone()).to_json()?;
@@ -75,11 +81,15 @@ impl Store {
             let added = json.len() + cubin.map_or(0, <[u8]>::len);
             let bytes = (summary.bytes + added as u64).saturating_sub(old_bytes);
             if bytes > self.most_bytes {
-                return Err(io::Error::other(format!("it has reached its limit of {} MiB", self.most_bytes >> 20)));
+                return Err(io::Error::other(format!(
+                    "it has reached its limit of {} MiB",
+                    self.most_bytes >> 20
+                )));
             }
             cubin.map(|cubin| self.write(code, cubin)).transpose()?;
             self.write(&name, json.as_bytes())?;
-            (summary.bytes, summary.kernels) = (bytes, summary.kernels + usize::from(old_bytes == 0));
+            (summary.bytes, summary.kernels) =
+                (bytes, summary.kernels + usize::from(old_bytes == 0));
             Ok(*launches)
         });
         let report = |error| {
@@ -124,7 +134,12 @@ impl Store {
     }
 
     fn create(&self, name: &str) -> io::Result<fs::File> {
-        fs::OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(self.folder.join(name))
+        fs::OpenOptions::new()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(self.folder.join(name))
     }
 }
 
@@ -154,18 +169,27 @@ mod tests {
         });
         let store = Store::at(folder.path());
         assert_eq!(count(&store, "a"), Some(41));
-        let files: Vec<_> = fs::read_dir(folder.path()).unwrap().map(|it| it.unwrap().metadata().unwrap()).collect();
+        let files: Vec<_> = fs::read_dir(folder.path())
+            .unwrap()
+            .map(|it| it.unwrap().metadata().unwrap())
+            .collect();
         assert!(files.iter().all(|file| file.permissions().mode() & 0o077 == 0));
         let summary = store.summary().unwrap();
         let own = fs::metadata(folder.path().join(SUMMARY_FILE)).unwrap().len();
-        assert_eq!((summary.kernels, summary.bytes + own), (2, files.iter().map(std::fs::Metadata::len).sum()));
+        assert_eq!(
+            (summary.kernels, summary.bytes + own),
+            (2, files.iter().map(std::fs::Metadata::len).sum())
+        );
     }
 
     #[test]
     fn a_full_recording_says_so_and_keeps_what_it_has() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store { most_bytes: 250, ..Store::at(folder.path()) };
-        assert_eq!([count(&store, "a"), count(&store, "b"), count(&store, "a")], [Some(1), None, Some(2)]);
+        assert_eq!(
+            [count(&store, "a"), count(&store, "b"), count(&store, "a")],
+            [Some(1), None, Some(2)]
+        );
         let summary = store.summary().unwrap();
         assert_eq!(summary.kernels, 1);
         assert!(summary.gaps.first().unwrap().contains("its limit"));

@@ -39,6 +39,9 @@ pub enum Error {
     #[error("{} {reason}", .file.display())]
     BadDump { file: PathBuf, reason: String },
 
+    #[error("{} {reason}", .file.display())]
+    BadRecording { file: PathBuf, reason: String },
+
     #[error("the baseline {} {reason}", .file.display())]
     BadBaseline { file: PathBuf, reason: String },
 

@@ -15,7 +15,7 @@ use crate::lints::Linter;
 use crate::marks::{self, Mark};
 use crate::ptx::Hazards;
 use crate::undecided::Undecided;
-use crate::{Finding, Instruction, Kernel, Label, Level, Options, Rule, machine};
+use crate::{Finding, Instruction, Kernel, Label, Level, Options, Rule, launch, machine, recorded};
 
 const ARCHITECTURES: std::ops::RangeInclusive<u32> = 50..=121;
 
@@ -203,30 +203,48 @@ impl Kernel {
         let is_followed = program.undecided.get().is_none();
         let waits = Waits::new(&program);
         let attributes = options.attributes.and_then(|all| all.of(&self.symbol));
-        let required = || attributes?.required_block;
-        let block =
-            options.block.or_else(required).or_else(|| options.ptx?.required_block(&self.symbol));
-        let bound = attributes.and_then(|it| it.most_threads);
-        let lanes = Lanes::new(&program, BlockLayout::new(&program, block).within(bound));
-        let outcome =
-            is_followed.then(|| machine::examine(&program, &lanes, &waits.waits, block, options));
-        let outcome = outcome.unwrap_or_default();
-        let linter = Linter::new(&program, &lanes, &waits, options);
-        let findings = merge(linter.findings(), outcome.findings, outcome.between_blocks);
-        let assumptions = outcome.assumptions.into_iter().chain(linter.assumption()).collect();
+        let mut examine = |options: &Options<'_>, tries_neighbours| {
+            let block = (options.launch.and_then(launch::block).or(options.block))
+                .or_else(|| attributes?.required_block)
+                .or_else(|| options.ptx?.required_block(&self.symbol));
+            let bound = attributes.and_then(|it| it.most_threads);
+            let lanes = Lanes::new(&program, BlockLayout::new(&program, block).within(bound));
+            let outcome = is_followed.then(|| {
+                machine::examine(&program, &lanes, &waits.waits, block, options, tries_neighbours)
+            });
+            let mut outcome = outcome.unwrap_or_default();
+            let linter = Linter::new(&program, &lanes, &waits, options);
+            outcome.findings = merge(
+                linter.findings(),
+                outcome.findings,
+                std::mem::take(&mut outcome.between_blocks),
+            );
+            outcome.assumptions.extend(linter.assumption());
+            analysis.marks.extend(marks::by_role(&linter));
+            outcome
+        };
+        let outcome = match options.recorded {
+            Some(recorded) => recorded::examine_each(recorded, |launch, tries_neighbours| {
+                examine(&Options { launch: Some(launch), ..*options }, tries_neighbours)
+            }),
+            None => examine(options, false),
+        };
         if !program.spend(0) {
             let reason = "it has too many paths through its locks and waits to follow";
+            analysis.marks = marks::by_opcode(self).collect();
             return Analysis { undecided: Some(Undecided::everywhere(reason)), ..analysis };
         }
-        analysis.marks.extend(marks::by_role(&linter));
         analysis.marks.sort_unstable();
         analysis.marks.dedup();
+        // Each copy of a callee finds its fault again, and so does each launch.
+        let place = |finding: &Finding| (finding.rule(), finding.labels()[0].instruction());
+        let findings = outcome.findings.into_iter().unique_by(place).sorted_by_key(Finding::rule);
         let mut analysis = Analysis {
-            findings,
+            findings: findings.collect(),
             parameter_count: attributes.map_or(0, |it| it.parameters.len()),
             undecided: program.undecided.get().cloned(),
             roles: marks::roles(&program, &outcome.roles),
-            assumptions,
+            assumptions: outcome.assumptions,
             undecided_barrier: outcome.undecided,
             ..analysis
         };
@@ -254,12 +272,15 @@ impl Kernel {
             _ => false,
         };
         let hazards = options.ptx.and_then(|ptx| ptx.hazards(&self.symbol));
+        let mut launches =
+            options.recorded.into_iter().flat_map(|it| it.all()).chain(options.launch);
         self.instructions.iter().any(is_suspect)
+            || launches.any(|launch| launch.dependent == Some(true))
             || hazards.is_some_and(|it| it != Hazards::default())
     }
 }
 
-/// The findings of the lints and of the machine, with each fault told once.
+/// The findings of the lints and of the machine, less those that others explain.
 fn merge(
     lints: Vec<Finding>,
     in_block: Vec<Finding>,
@@ -281,8 +302,5 @@ fn merge(
     };
     let in_block = in_block.into_iter().filter(|finding| !is_explained(finding)).collect_vec();
     let between_blocks = between_blocks.into_iter().filter(|_| lints.is_empty()).collect_vec();
-    let all = [lints, in_block, between_blocks].into_iter().flatten();
-    // Each copy of a callee finds its fault again.
-    let place = |finding: &Finding| (finding.rule(), finding.labels()[0].instruction());
-    all.unique_by(place).sorted_by_key(Finding::rule).collect()
+    [lints, in_block, between_blocks].concat()
 }

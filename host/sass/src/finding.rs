@@ -68,6 +68,10 @@ impl Finding {
         Self { parameter, ..self }
     }
 
+    pub(crate) fn error_if(self, is_certain: bool) -> Self {
+        if is_certain { Self { level: Level::Error, ..self } } else { self }
+    }
+
     pub(crate) fn warning_unless(self, is_certain: bool) -> Self {
         if is_certain { self } else { Self { level: Level::Warning, ..self } }
     }
@@ -83,7 +87,7 @@ impl Finding {
         self.rule
     }
 
-    /// The rule's level, or a warning where the fault is not certain.
+    /// An error where the fault is certain, and otherwise a warning.
     pub fn level(&self) -> Level {
         self.level
     }

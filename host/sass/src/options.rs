@@ -3,7 +3,16 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Attributes, Launch, PtxModule};
+use warplock_formats::launch::Previous;
+use warplock_formats::recording::Launches;
+
+use crate::{Attributes, Kernel, Launch, PtxModule};
+
+/// The caller's way to disassemble another kernel of a recording. Few analyses ask for one.
+pub trait PreviousKernels: fmt::Debug {
+    /// `None` if its code is not at hand.
+    fn code(&self, previous: &Previous) -> Option<Kernel>;
+}
 
 /// Settings for [`Kernel::analyse`](crate::Kernel::analyse).
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,6 +28,10 @@ pub struct Options<'a> {
     pub attributes: Option<&'a Attributes>,
     /// The grid, the cluster and the arguments.
     pub launch: Option<&'a Launch>,
+    /// In place of that, launches that the kernel has had. Their neighbours are tried too.
+    pub recorded: Option<&'a Launches>,
+    /// Gives the code of the kernel that a dependent launch overlaps.
+    pub previous_kernels: Option<&'a dyn PreviousKernels>,
     /// A name or a pattern for the only functions that function pointers lead to.
     pub callee: Option<&'a str>,
     /// Whether that is one of several, with each of which the kernel is analysed in turn.
@@ -31,7 +44,10 @@ impl Options<'_> {
     pub fn describe(&self, symbol: &str) -> String {
         let attributes = self.attributes.map(|all| all.of(symbol));
         let ptx = self.ptx.map(|module| module.describe(symbol));
-        format!("{:?} {attributes:?} {ptx:?}", Self { attributes: None, ptx: None, ..*self })
+        format!(
+            "{:?} {attributes:?} {ptx:?}",
+            Self { attributes: None, ptx: None, previous_kernels: None, ..*self }
+        )
     }
 }
 

@@ -6,7 +6,7 @@ use crate::attributes::KernelAttributes;
 const QUARTER_REGISTERS: u32 = 1 << 14;
 const WARP_REGISTER_UNIT: u32 = 256;
 
-/// An upper bound: dynamic shared memory is not in the code, and many GPUs have fewer SMs.
+/// An upper bound: many GPUs have fewer SMs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Residency {
     pub blocks_per_sm: u32,
@@ -18,6 +18,7 @@ impl Residency {
     pub(crate) fn new(
         architecture: u32,
         threads: u32,
+        dynamic_shared: u32,
         attributes: Option<&KernelAttributes>,
     ) -> Self {
         // The warps, blocks and KiB of shared memory of one SM.
@@ -56,7 +57,8 @@ impl Residency {
         let registers = attributes.and_then(|it| it.registers).unwrap_or(0).clamp(1, 255);
         let fitting = QUARTER_REGISTERS / (32 * registers).next_multiple_of(WARP_REGISTER_UNIT);
         let by_warps = warps.min(4 * fitting) / threads.div_ceil(32);
-        let by_memory = attributes.and_then(|it| (shared << 10).checked_div(it.shared_bytes));
+        let by_memory = (shared << 10)
+            .checked_div(attributes.map_or(0, |it| it.shared_bytes).saturating_add(dynamic_shared));
         Self { blocks_per_sm: by_warps.min(blocks).min(by_memory.unwrap_or(u32::MAX)), sms }
     }
 
@@ -74,13 +76,14 @@ mod tests {
         let largest = |threads, registers, shared_bytes| {
             let attributes =
                 KernelAttributes { registers: Some(registers), shared_bytes, ..Default::default() };
-            Residency::new(90, threads, Some(&attributes)).largest_grid()
+            Residency::new(90, threads, 0, Some(&attributes)).largest_grid()
         };
         assert_eq!(largest(256, 32, 0), Some(8 * 132));
         assert_eq!(largest(1, 32, 0), Some(32 * 132));
         assert_eq!(largest(256, 33, 0), Some(6 * 132));
         assert_eq!(largest(256, 32, 48 << 10), Some(4 * 132));
-        assert_eq!(Residency::new(120, 32, None).largest_grid(), Some(24 * 188));
-        assert_eq!(Residency::new(88, 256, None).largest_grid(), None);
+        assert_eq!(Residency::new(90, 32, 100 << 10, None).largest_grid(), Some(2 * 132));
+        assert_eq!(Residency::new(120, 32, 0, None).largest_grid(), Some(24 * 188));
+        assert_eq!(Residency::new(88, 256, 0, None).largest_grid(), None);
     }
 }

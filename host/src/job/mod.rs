@@ -9,7 +9,10 @@ mod witness;
 
 use std::{
     io,
-    os::{fd::AsFd, unix::process::{CommandExt, ExitStatusExt}},
+    os::{
+        fd::AsFd,
+        unix::process::{CommandExt, ExitStatusExt},
+    },
     process::{Child, Command, ExitCode, ExitStatus},
     thread,
     time::{Duration, Instant},

@@ -17,9 +17,8 @@ impl Checked {
         let [x, y, z] = job.block;
         let reviewer =
             Reviewer::new(Toolchain::new()?).targets([target]).kernel(job.kernel.clone());
-        let mut launch = Launch::default();
-        (launch.grid, launch.cluster) = (Some(job.grid), job.cluster);
-        launch.arguments = job.arguments.iter().map(Into::into).collect();
+        let mut launch = Launch { grid: Some(job.grid), cluster: job.cluster, ..Launch::default() };
+        job.arguments.iter().for_each(|argument| argument.add_to(&mut launch));
         let review = reviewer.block(BlockShape::new(x, y, z)?).launch(launch).review(input)?;
         let kernels = review.kernels();
         if !kernels.iter().map(KernelReview::symbol).all_equal() {

@@ -84,16 +84,15 @@ impl Argument {
     pub(super) fn zeroed<T>(len: usize) -> Self {
         Self::Buffer { bytes: ByteBuf::from(vec![0; len * size_of::<T>()]), len }
     }
-}
 
-impl From<&Argument> for warplock_sass::Argument {
-    fn from(argument: &Argument) -> Self {
-        match *argument {
-            Argument::Value(ref bytes) => Self::Value(bytes.to_vec()),
-            Argument::Buffer { ref bytes, len } => Self::Buffer { bytes: bytes.to_vec(), len },
-            Argument::Scratch { size } => Self::Buffer { bytes: vec![0; size], len: size },
+    /// Makes it the next argument of a launch for the checker.
+    pub(crate) fn add_to(&self, launch: &mut warplock_sass::Launch) {
+        match *self {
+            Self::Value(ref bytes) => launch.arguments.push(bytes.to_vec().into()),
+            Self::Buffer { ref bytes, len } => launch.pass_buffer(bytes.to_vec(), len),
+            Self::Scratch { size } => launch.pass_buffer(vec![0; size], size),
             // The checker makes up what lies past a buffer's end.
-            Argument::Collection(_) => Self::Buffer { bytes: Vec::new(), len: 1 },
+            Self::Collection(_) => launch.pass_buffer(Vec::new(), 1),
         }
     }
 }

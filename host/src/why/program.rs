@@ -22,8 +22,9 @@ use super::{
     report::{self, Report},
 };
 use crate::{
- job::{self, Addressee, Event, Job},
- output::Format};
+    job::{self, Addressee, Event, Job},
+    output::Format,
+};
 
 const TICK: Duration = Duration::from_millis(20);
 /// How long the driver's dumps may stop growing. That of a full H200 takes 6 s.
@@ -157,4 +158,3 @@ fn wait_for_end(
         }
     }
 }
-

@@ -12,10 +12,13 @@ use fs_err as fs;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tempfile::TempDir;
 use walkdir::{DirEntry, WalkDir};
-use warplock_formats::text;
+use warplock_formats::{
+    recording::{DRAFT_FILE, Document},
+    text,
+};
 use warplock_toolchain::{Embedded, Error as ToolchainError, Language, files};
 
-use super::{Form, Input, Kind, container::Container, head, jit_cache, repeats};
+use super::{Form, Input, Kind, container::Container, head, jit_cache, recording, repeats};
 use crate::{Error, Result};
 
 /// What the members of all archives in one input may add up to.
@@ -46,11 +49,17 @@ impl Contents {
     /// `-` is the standard input. `form` overrides what a file's content and name say.
     pub fn of(path: &Path, form: Option<Form>) -> Self {
         let progress = spinner();
-        let mut search =
-            Search { found: Self::default(), form, room: MAX_UNPACKED_BYTES, progress };
+        let mut search = Search {
+            found: Self::default(),
+            documents: Vec::new(),
+            form,
+            room: MAX_UNPACKED_BYTES,
+            progress,
+        };
         let outcome = search.start(path);
         let mut found = search.found;
         found.errors.extend(outcome.err());
+        recording::attach(&mut found, search.documents);
         jit_cache::recognise(&mut found);
         found.duplicates = repeats::drop_from(&mut found.inputs);
         if found.inputs.is_empty() && found.errors.is_empty() {
@@ -70,6 +79,7 @@ fn spinner() -> ProgressBar {
 
 pub(super) struct Search {
     found: Contents,
+    documents: Vec<recording::Found>,
     form: Option<Form>,
     /// What is left of [`MAX_UNPACKED_BYTES`].
     room: u64,
@@ -200,6 +210,12 @@ impl Search {
         file: &mut dyn Read,
         chosen: Option<Form>,
     ) -> Result<()> {
+        if item.name.file_name() == Some(DRAFT_FILE.as_ref()) {
+            return Ok(());
+        }
+        if chosen.is_none() && Document::is_claimed_by(item.name, &text::decode(head)) {
+            return self.document(item, file);
+        }
         let form = match item.is_found {
             true => Form::of_found(item.name, head),
             false => chosen.or_else(|| Form::of(item.name, head)),
@@ -215,6 +231,27 @@ impl Search {
         }
         let saved = save(item, file, form.unwrap_or(Form::Printout).limit())?;
         self.add(item, head, form, saved)
+    }
+
+    fn document(&mut self, item: Item<'_>, file: &mut dyn Read) -> Result<()> {
+        let mut bytes = Vec::new();
+        file.take(recording::MAX_DOCUMENT_BYTES + 1)
+            .read_to_end(&mut bytes)
+            .map_err(|error| item.damaged(error))?;
+        let document = match bytes.len() as u64 {
+            ..=recording::MAX_DOCUMENT_BYTES => Document::parse(&bytes),
+            _ => Err(format!(
+                "is over the limit of {} MiB; leave out some launches or contents",
+                recording::MAX_DOCUMENT_BYTES >> 20
+            )),
+        };
+        let document = document.map_err(|reason| recording::bad(item.name, reason))?;
+        self.documents.push(recording::Found {
+            file: item.name.to_owned(),
+            is_on_disk: item.is_on_disk,
+            document,
+        });
+        Ok(())
     }
 
     /// GPU code may lie anywhere in a file of an unknown format, as in the MLIR bytecode that CuTe DSL caches.
@@ -266,7 +303,10 @@ impl Search {
 
     /// Has the reports give `item` the verdict `unknown`.
     pub(super) fn leave_unknown(&mut self, item: Item<'_>, reason: &str) {
-        let (kind, file) = (Kind::Unread(format!("it {reason}")), item.name.to_owned());
+        let (kind, file) = (
+            Kind::Unread { what: "packed code", reason: format!("it {reason}") },
+            item.name.to_owned(),
+        );
         self.found.inputs.push(Input { is_found: true, ..Input::new(kind, file) });
     }
 

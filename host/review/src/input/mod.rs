@@ -6,6 +6,7 @@ mod contents;
 mod form;
 mod jit_cache;
 mod listing;
+mod recording;
 mod repeats;
 
 use std::{
@@ -19,6 +20,7 @@ pub(crate) use contents::{MAX_DEPTH, MAX_UNPACKED_BYTES};
 pub use form::Form;
 use fs_err as fs;
 pub(crate) use listing::bare_listing;
+pub(crate) use recording::Recorded;
 use tempfile::TempDir;
 use warplock_formats::text;
 use warplock_toolchain::{Error as ToolchainError, Source};
@@ -46,6 +48,8 @@ pub struct Input {
     pub(crate) ptx: Option<Box<Self>>,
     /// What the compiler generated for it and kept there: Triton's IR, or TileLang's CUDA C++.
     pub(crate) generated_source: Option<PathBuf>,
+    /// The launches of its kernels, if a recording has them.
+    pub(crate) recorded: Option<Arc<Recorded>>,
     /// Where it was unpacked.
     scratch: Option<Arc<TempDir>>,
 }
@@ -63,7 +67,10 @@ pub(crate) enum Kind {
     Printout(PathBuf),
     CoreDump(PathBuf),
     /// What may hold GPU code, and why it was not read.
-    Unread(String),
+    Unread {
+        what: &'static str,
+        reason: String,
+    },
 }
 
 impl Input {
@@ -137,6 +144,7 @@ impl Input {
             variant: None,
             ptx: None,
             generated_source: None,
+            recorded: None,
             scratch: None,
         }
     }
@@ -173,7 +181,7 @@ impl Input {
     pub(crate) fn path(&self) -> Option<&Path> {
         match &self.kind {
             Kind::Cubin(path) | Kind::Binary { path, .. } | Kind::Printout(path) => Some(path),
-            Kind::Source(_) | Kind::CoreDump(_) | Kind::Unread(_) => None,
+            Kind::Source(_) | Kind::CoreDump(_) | Kind::Unread { .. } => None,
         }
     }
 }

@@ -49,7 +49,7 @@ pub(super) fn drop_from(inputs: &mut Vec<Input>) -> usize {
 }
 
 fn hashes(input: &Input) -> Option<Vec<Hash>> {
-    let path = input.path().filter(|_| input.is_found)?;
+    let path = input.path().filter(|_| input.is_found && input.recorded.is_none())?;
     match input.kind {
         Kind::Binary { .. } => pieces(path),
         _ => Some(vec![hash(path, 0..input.size()).ok()?]),

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use indicatif::ProgressBar;
-use warplock_sass::{Analysis, Attributes, Grid, Kernel, Options};
+use warplock_sass::{Analysis, Attributes, Grid};
 use warplock_toolchain::{Cubin, Error as ToolchainError};
 
 use super::{AS_BUILT, Goal, Pipeline, Threads, target_of_entry};
@@ -39,7 +39,11 @@ impl Pipeline<'_> {
         for grid in &grids {
             let Some(mut kernel) = self.running_kernel(grid)? else { continue };
             let Some(code) = kernel.code.take() else { continue };
-            kernel.analysis = analyse_as_launched(&code, grid);
+            let attributes = Attributes::of_cubin(grid.cubin);
+            let launch = grid.launch(&attributes);
+            let mut options = self.options(grid.symbol, &attributes, None);
+            (options.launch, options.callee) = (Some(&launch), None);
+            kernel.analysis = code.analyse(&options);
             kernels.push(kernel.with_code(code));
         }
         Ok(kernels)
@@ -70,14 +74,4 @@ impl Pipeline<'_> {
         let review = KernelReview::new(grid.symbol, target, AS_BUILT.into(), Analysis::default());
         Ok(Some(review.with_code(entry.read_with(&functions))))
     }
-}
-
-fn analyse_as_launched(code: &Kernel, grid: &Grid<'_>) -> Analysis {
-    let attributes = Attributes::of_cubin(grid.cubin);
-    let launch = grid.launch(&attributes);
-    let mut options = Options::default();
-    options.block = Some(grid.block);
-    options.launch = Some(&launch);
-    options.attributes = Some(&attributes);
-    code.analyse(&options)
 }

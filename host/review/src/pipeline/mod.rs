@@ -7,6 +7,7 @@ mod cubin;
 mod digests;
 mod printout;
 mod ration;
+mod recording;
 mod sieve;
 mod source;
 mod table;
@@ -78,7 +79,9 @@ struct Notes {
     symbols: BTreeSet<String>,
     unsupported: Vec<(Target, String)>,
     warnings: BTreeSet<String>,
-    /// The kernels that cannot take the arguments given, each with the reason.
+    /// The symbols of the kernels that a recording has launches for, whether or not they were asked for.
+    launched: BTreeSet<String>,
+    /// The symbols of the kernels that cannot take the arguments given, each with the reason.
     misfits: BTreeSet<(String, String)>,
 }
 
@@ -127,13 +130,14 @@ impl<'a> Pipeline<'a> {
     }
 
     pub(crate) fn run(self) -> Result<Outcome> {
+        self.refuse_second_launch()?;
         let mut kernels = match &self.input.kind {
             Kind::Source(source) => self.source(source)?,
             Kind::Binary { path, repeats } => self.binary(&self.extract(path, repeats)?)?,
             Kind::Cubin(path) => self.lone_cubin(&Cubin::at(path))?,
             Kind::Printout(path) => self.printout(path)?,
             Kind::CoreDump(_) => self.core_dump()?,
-            Kind::Unread(reason) => vec![unread("packed code", reason)],
+            Kind::Unread { what, reason } => vec![unread(what, reason)],
         };
         kernels.sort_by(|a, b| (a.subject(), a.target).cmp(&(b.subject(), b.target)));
         kernels
@@ -141,9 +145,11 @@ impl<'a> Pipeline<'a> {
             .for_each(|it| it.generated_source.clone_from(&self.input.generated_source));
 
         let (tools, file) = (self.tools()?, self.input.file.clone());
-        let mut notes = self.notes.into_inner().unwrap_or_else(PoisonError::into_inner);
-        if let Some((kernel, reason)) = notes.misfits.pop_first() {
-            return Err(Error::Misfit { kernel, reason });
+        let mut notes =
+            std::mem::take(&mut *self.notes.lock().unwrap_or_else(PoisonError::into_inner));
+        self.account_for_launches(&notes)?;
+        if let Some((symbol, reason)) = notes.misfits.pop_first() {
+            return Err(Error::Misfit { kernel: demangle(&symbol), reason });
         }
         let mut other_targets = Vec::new();
         if kernels.is_empty() && notes.symbols.is_empty() && notes.other_kernels.is_empty() {
@@ -359,13 +365,13 @@ impl<'a> Pipeline<'a> {
                 (target, AS_BUILT.into(), modules.iter().find(is_its_source))
             }
         };
-        let name = self.wanted_name(entry.symbol())?;
-        if let Some(reason) = self.reviewer.launch.misfit(attributes, entry.symbol()) {
-            self.note(|notes| _ = notes.misfits.insert((name, reason)));
+        self.wanted_name(entry.symbol())?;
+        if let Some(reason) = self.misfit(entry.symbol(), attributes) {
+            self.note(|notes| _ = notes.misfits.insert((entry.symbol().to_owned(), reason)));
             return None;
         }
 
-        let mut options = self.options(attributes, module);
+        let mut options = self.options(entry.symbol(), attributes, module);
         options.ptx_target = target.map(|target| target.ptx().number());
         options.callee = callee.or(options.callee);
         options.has_other_callees = callee.is_some();
@@ -389,12 +395,15 @@ impl<'a> Pipeline<'a> {
 
     fn options<'o>(
         &'o self,
+        symbol: &str,
         attributes: &'o Attributes,
         module: Option<&'o Arc<Module>>,
     ) -> Options<'o> {
         let mut options = Options::default();
         options.block = self.reviewer.block;
         options.launch = Some(&self.reviewer.launch);
+        options.recorded = self.launches(symbol);
+        options.previous_kernels = Some(self);
         options.attributes = Some(attributes);
         options.ptx = module.map(|module| &module.summary);
         options.callee = self.reviewer.callee.as_deref();
@@ -411,6 +420,10 @@ impl<'a> Pipeline<'a> {
 
     /// Notes that the input has a kernel, and returns its demangled name if it is to get a verdict.
     fn wanted_name(&self, symbol: &str) -> Option<String> {
+        if self.input.recorded.is_some() {
+            self.launches(symbol)?;
+            self.note(|notes| _ = notes.launched.insert(symbol.to_owned()));
+        }
         let (name, wanted) = (demangle(symbol), &self.reviewer.kernels);
         if wanted.is_empty() || wanted.iter().any(|wanted| is_called(symbol, &name, wanted)) {
             self.note(|notes| _ = notes.symbols.insert(symbol.to_owned()));

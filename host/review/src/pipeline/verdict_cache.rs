@@ -112,7 +112,8 @@ impl<'a> VerdictCache<'a> {
             return None;
         }
         let modules = self.origin.modules().iter().map(Some).chain([None]);
-        let options = modules.map(|it| self.pipeline.options(self.attributes, it).describe(symbol));
+        let options =
+            modules.map(|it| self.pipeline.options(symbol, self.attributes, it).describe(symbol));
         let of_code =
             format!("{} {:x?} {}", self.context, self.digests.code(symbol)?, options.format(" "));
         let with_lines = format!("{of_code} {:x?}", self.digests.lines());

@@ -15,7 +15,7 @@ use std::ops::Range;
 use itertools::Itertools;
 
 use crate::isa::{File, Register};
-use crate::{Argument, Attributes, BlockShape, Launch};
+use crate::{Attributes, BlockShape, Launch};
 
 pub use exception::Exception;
 use sections::GlobalMemory;
@@ -179,17 +179,19 @@ impl<'a> Grid<'a> {
         (self.gpu, self.id, self.symbol) == (other.gpu, other.id, other.symbol)
     }
 
-    /// The grid, the cluster and the arguments. `attributes` say where each argument starts.
+    /// The shape and the arguments. `attributes` say where each argument starts.
     pub fn launch(&self, attributes: &Attributes) -> Launch {
         let parameters = attributes.of(self.symbol).into_iter().flat_map(|it| &it.parameters);
         let arguments = parameters.map_while(|parameter| {
             let rest = self.parameters.1.get(parameter.offset as usize..)?;
-            Some(Argument::Value(rest.get(..parameter.size as usize)?.to_vec()))
+            Some(rest.get(..parameter.size as usize)?.to_vec().into())
         });
         Launch {
             grid: Some(self.size),
+            block: Some(self.block.dimensions()),
             cluster: Some(self.cluster),
             arguments: arguments.collect(),
+            ..Launch::default()
         }
     }
 

@@ -279,7 +279,7 @@ fn gives_what_lacks(signal: &Mbarrier, state: Option<MbarrierState>) -> bool {
         Operation::Init { .. } => return state == Some(MbarrierState::Uninitialised),
         Operation::Invalidate | Operation::Test { .. } => return false,
         Operation::Update { arrivals, .. } => arrivals != Value::ZERO,
-        Operation::TensorCopy | Operation::TakeWork { .. } => false,
+        Operation::TensorCopy { .. } | Operation::TakeWork { .. } => false,
     };
     state.is_none_or(|state| {
         matches!(state, MbarrierState::InPhase { arrived, expected, .. } if arrives == (arrived < expected))

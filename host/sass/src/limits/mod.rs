@@ -49,6 +49,8 @@ pub(crate) const IDLE_STEPS: (u64, u64) = (100_000, 300_000);
 pub(crate) const RERUNS: u64 = 2;
 /// The steps of all the runs that look for races, and of all those of a grid.
 pub(crate) const RACE_STEPS: u64 = 12_000_000;
+/// The steps of all the runs that try the neighbours of a recorded launch.
+pub(crate) const NEIGHBOUR_STEPS: u64 = 3_000_000;
 /// The guessed shapes that are searched for races.
 pub(crate) const RACE_SHAPES: usize = 4;
 /// The races that are reported for one kernel.

@@ -28,7 +28,7 @@ use crate::facts::values::EventId;
 use crate::facts::waits::{Wait, WaitIndex, Waits};
 use crate::language::Language;
 use crate::ptx::Hazards;
-use crate::{Finding, Options};
+use crate::{Finding, Launch, Options};
 
 pub(crate) use warp_deadlock::reconvergence_points;
 
@@ -42,6 +42,7 @@ pub(crate) struct Linter<'a> {
     hung_by_nan: &'a [EventId],
     footprints: Footprints<'a>,
     grid: Option<[u32; 3]>,
+    launch: Option<&'a Launch>,
     attributes: Option<&'a KernelAttributes>,
     ptx: Option<Hazards>,
     ptx_target: Option<u32>,
@@ -67,6 +68,7 @@ impl<'a> Linter<'a> {
             hung_by_nan: &waits.hung_by_nan,
             footprints,
             grid: options.launch.and_then(|launch| launch.grid),
+            launch: options.launch,
             attributes: options.attributes.and_then(|all| all.of(&kernel.symbol)),
             ptx: module.and_then(|module| module.hazards(&kernel.symbol)),
             ptx_target: options.ptx_target.or(kernel.ptx_target).or_else(|| module?.target()),

@@ -13,9 +13,8 @@ use crate::{Finding, Rule};
 pub(super) fn check(linter: &Linter<'_>, findings: &mut Vec<Finding>) {
     let Some(grid) = linter.grid else { return };
     let blocks = grid.into_iter().map(u64::from).fold(1, u64::saturating_mul);
-    let Some(largest) = residency(linter).largest_grid().filter(|&it| blocks > it.into()) else {
-        return;
-    };
+    let largest = resident_blocks(linter).or_else(|| residency(linter).largest_grid());
+    let Some(largest) = largest.filter(|&it| blocks > it.into()) else { return };
     let Some(wait) = grid_barrier(linter).filter(|wait| is_for_all(linter, wait)) else { return };
     let finding = Finding::new(
         Rule::NotResident,
@@ -27,7 +26,9 @@ pub(super) fn check(linter: &Linter<'_>, findings: &mut Vec<Finding>) {
 }
 
 pub(super) fn assumption(linter: &Linter<'_>) -> Option<String> {
-    grid_barrier(linter).filter(|_| linter.has_several_blocks())?;
+    let is_checked =
+        resident_blocks(linter).is_some() || linter.launch.is_some_and(|it| it.cooperative);
+    grid_barrier(linter).filter(|_| linter.has_several_blocks() && !is_checked)?;
     let guess = if linter.lanes.shape.is_given {
         ""
     } else {
@@ -39,14 +40,23 @@ pub(super) fn assumption(linter: &Linter<'_>) -> Option<String> {
     ))
 }
 
+/// What the driver said of the launch.
+fn resident_blocks(linter: &Linter<'_>) -> Option<u32> {
+    linter.launch?.resident_blocks
+}
+
 /// Where the block is not given, it is the smallest that counts.
 fn residency(linter: &Linter<'_>) -> Residency {
     let shape = linter.lanes.shape;
     let threads = if shape.is_given { shape.sizes.iter().product() } else { 1 };
-    Residency::new(linter.program.kernel.architecture, threads, linter.attributes)
+    let dynamic_shared = linter.launch.and_then(|it| it.dynamic_shared).unwrap_or_default();
+    Residency::new(linter.program.kernel.architecture, threads, dynamic_shared, linter.attributes)
 }
 
 fn capacity(linter: &Linter<'_>) -> String {
+    if let Some(blocks) = resident_blocks(linter) {
+        return format!("its GPU holds {blocks} at once");
+    }
     let (residency, architecture) = (residency(linter), linter.program.kernel.architecture);
     let size = if linter.lanes.shape.is_given { "" } else { " of one warp" };
     let whole = residency.largest_grid().zip(residency.sms);

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::launch::{POINTER_SPACING, Shape, loaded_pointer_address, pointer_address};
+use super::addresses::{POINTER_SPACING, loaded_pointer_address, pointer_address};
+use super::launch::Shape;
 use super::{Pass, Setup};
 use crate::facts::flow::BlockId;
 

@@ -4,6 +4,8 @@
 //! runs that once, and [`search`] chooses the arguments and data for the next run. This is concolic testing.
 //! `docs/checker.md` says what is approximated.
 
+mod addresses;
+mod arguments;
 mod fault;
 mod gate;
 mod input;
@@ -22,9 +24,10 @@ mod switch;
 mod tables;
 mod term;
 
+use arguments::Arguments;
 use fault::{Awaited, Misuse, MisuseKind, Phase, Stall, Waiters, WrongTurn};
 use input::{Input, Schedule};
-use launch::{Arguments, Shape};
+use launch::Shape;
 use setup::{Pass, Setup, Subject};
 
 use crate::facts::lanes::Lanes;
@@ -64,6 +67,10 @@ struct Evidence {
     values: Vec<(Input, u32)>,
     /// How many of those, from the first, set it apart from a run without the fault.
     decisive: usize,
+    /// Whether the fault needs none of them but the index of a block of the given grid.
+    has_given_values: bool,
+    /// Whether a tensor copy was taken to bring what its mbarrier was owed.
+    has_unsized_copy: bool,
 }
 
 impl Evidence {
@@ -79,7 +86,7 @@ impl Evidence {
     /// Whether nothing about it was guessed or made up.
     fn is_of_the_launch(&self) -> bool {
         let Shape { is_block_guessed, is_cluster_guessed, is_grid_guessed, .. } = self.shape;
-        self.values.is_empty() && !is_block_guessed && !is_cluster_guessed && !is_grid_guessed
+        self.has_given_values && !is_block_guessed && !is_cluster_guessed && !is_grid_guessed
     }
 }
 
@@ -88,23 +95,27 @@ impl Outcome {
         Self { undecided: Some(undecided), ..Self::default() }
     }
 
-    fn add(&mut self, later: Self) {
+    pub(crate) fn add(&mut self, later: Self) {
         self.findings.extend(later.findings);
         self.between_blocks.extend(later.between_blocks);
         self.undecided = self.undecided.take().or(later.undecided);
         self.assumptions.extend(later.assumptions);
+        if self.roles.is_empty() {
+            self.roles = later.roles;
+        }
     }
 }
 
-/// `block` is the shape that the caller or the code requires.
+/// `block` is the shape that the caller or the code requires. The neighbours of a launch differ from it in its numbers.
 pub(crate) fn examine(
     program: &Program<'_>,
     lanes: &Lanes<'_>,
     waits: &[Wait],
     block: Option<BlockShape>,
     options: &Options<'_>,
+    tries_neighbours: bool,
 ) -> Outcome {
-    let subject = match Subject::new(program, lanes, waits, block, options) {
+    let mut subject = match Subject::new(program, lanes, waits, block, options) {
         Ok(subject) => subject,
         Err(undecided) => return Outcome::undecided(undecided),
     };
@@ -114,6 +125,10 @@ pub(crate) fn examine(
     if outcome.undecided.is_none() && !outcome.findings.iter().any(is_broken) {
         outcome.add(passes::races::examine(&subject, working.as_ref()));
         outcome.add(passes::grid::examine(&subject, working.as_ref()));
+    }
+    if tries_neighbours && subject.arguments.are_all_given && outcome.findings.is_empty() {
+        subject.arguments.vary_numbers();
+        outcome.findings = passes::hangs::examine_neighbours(&subject);
     }
     outcome
 }

@@ -1,10 +1,13 @@
 //! What the runs of a kernel share.
 
+use std::sync::LazyLock;
+
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::arguments::Arguments;
 use super::gate::{self, Criteria};
-use super::launch::{Arguments, Shape};
+use super::launch::Shape;
 use super::rules::Reporter;
 use super::run::Goal;
 use super::signals::Signals;
@@ -19,12 +22,12 @@ use crate::facts::waits::Wait;
 use crate::facts::words::{self, Word};
 use crate::language::Language;
 use crate::undecided::Undecided;
-use crate::{BlockShape, Launch, Options};
+use crate::{BlockShape, Launch, Options, PreviousKernels};
 
 /// A thread is given registers in multiples of this.
 const REGISTER_UNIT: u32 = 8;
 
-static NO_LAUNCH: Launch = Launch { grid: None, cluster: None, arguments: Vec::new() };
+static NO_LAUNCH: LazyLock<Launch> = LazyLock::new(Launch::default);
 
 /// What every pass knows of a kernel.
 #[derive(Debug)]
@@ -40,6 +43,7 @@ pub(super) struct Subject<'a> {
     /// The shape that the caller or the code requires.
     pub block: Option<BlockShape>,
     language: Language,
+    previous_kernels: Option<&'a dyn PreviousKernels>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,6 +96,7 @@ impl<'a> Subject<'a> {
             attributes,
             block,
             language: Language::of(program.kernel, options.ptx),
+            previous_kernels: options.previous_kernels,
         })
     }
 
@@ -104,9 +109,9 @@ impl<'a> Subject<'a> {
     }
 
     pub(super) fn reporter(&self) -> Reporter<'_> {
-        let Self { program, ref arguments, attributes, language, .. } = *self;
-        let is_grid_given = self.launch.grid.is_some();
-        Reporter { program, arguments, attributes, language, is_grid_given }
+        let Self { program, ref arguments, attributes, language, launch, previous_kernels, .. } =
+            *self;
+        Reporter { program, arguments, attributes, language, launch, previous_kernels }
     }
 
     /// The words of constant bank 2, where the compiler keeps numbers of its own.

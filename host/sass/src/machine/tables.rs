@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::launch::symbol_address;
+use super::addresses::symbol_address;
 use crate::facts::flow::BlockId;
 use crate::facts::program::Program;
 use crate::facts::values::{Op, Selector, Value};

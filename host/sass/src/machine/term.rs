@@ -236,6 +236,16 @@ impl Terms {
         self.parts(words).into_iter().filter_map(|term| self.input_at(term)).collect()
     }
 
+    /// Those that are the same for all threads, as arguments and lengths are.
+    pub(super) fn launch_inputs(
+        &self,
+        words: impl IntoIterator<Item = Concolic>,
+    ) -> impl Iterator<Item = Input> {
+        let parts =
+            self.parts(words).into_iter().filter(|&term| self.traits[term].1 != Taint::Data);
+        parts.filter_map(|term| Some(self.input_at(term)?.0))
+    }
+
     fn input_at(&self, term: TermId) -> Option<(Input, u32)> {
         let Term::Input(input, number) = self.all[term] else { return None };
         Some((input, number))

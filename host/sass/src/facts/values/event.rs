@@ -195,7 +195,7 @@ impl EventKind {
     }
 
     pub(crate) fn is_tensor_copy(&self) -> bool {
-        matches!(self, Self::Mbarrier(Mbarrier { operation: Operation::TensorCopy, .. }))
+        matches!(self, Self::Mbarrier(Mbarrier { operation: Operation::TensorCopy { .. }, .. }))
     }
 
     pub(crate) fn is_mbarrier_test(&self) -> bool {

@@ -62,7 +62,10 @@ pub(crate) enum Operation {
         token: Option<Value>,
     },
     /// A copy whose size is in a descriptor that the host made.
-    TensorCopy,
+    TensorCopy {
+        /// The descriptor's address, if the copy moves just its box.
+        map: Option<Value>,
+    },
     /// Asks for the work of a block that has yet to start. The answer is 16 bytes at `response`.
     TakeWork {
         response: Value,
@@ -132,7 +135,8 @@ impl Mbarrier {
             | Operation::TakeWork { response: only }
             | Operation::Test { parity: only, .. } => vec![only],
             Operation::Update { arrivals, bytes, .. } => vec![arrivals, bytes],
-            Operation::Invalidate | Operation::TensorCopy => Vec::new(),
+            Operation::TensorCopy { map } => Vec::from_iter(map),
+            Operation::Invalidate => Vec::new(),
         };
         own.into_iter().chain(mask).chain([self.address])
     }

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::testing::was_forced;
-use crate::{Argument, Attributes, Launch};
+use crate::{Attributes, Launch};
 
 const DECIDED: [Verdict; 2] = [Verdict::Clean, Verdict::Unknown];
 /// It has a count, so the kernel must be run.
@@ -82,7 +82,7 @@ fn a_condition_with_many_constants() {
             format!("ISETP.EQ.OR P0, PT, R7, {:#x}, P0", 0x101 + 16 * index)
         });
         // Beside a structure, the comparisons are not tried one by one.
-        let launch = Launch { arguments: vec![Argument::Value(vec![0; 24])], ..Launch::default() };
+        let launch = Launch { arguments: vec![vec![0; 24].into()], ..Launch::default() };
         let test = format!(
             "LDC R6, c[0x0][0x228]; IADD3 R7, R6, R6, RZ; ISETP.NE.AND P0, PT, R9, R9, PT; {never}; ISETP.EQ.OR P0, PT, R6, 0x1234, P0"
         );

@@ -4,11 +4,11 @@ use itertools::Itertools;
 
 use crate::facts::lanes::Lanes;
 use crate::facts::values::{EventKind, Sources, TensorMemory};
-use crate::limits;
-use crate::machine::input::{Input, Scenario};
+use crate::machine::input::Scenario;
 use crate::machine::search::{self, Survey};
 use crate::machine::{Deadlock, Outcome, Pass, Setup, Shape, Subject, gate};
 use crate::undecided::Undecided;
+use crate::{Finding, limits};
 
 /// A launch in which the kernel's syncs work, for the later passes to start from.
 #[derive(Debug)]
@@ -20,24 +20,40 @@ pub(crate) struct Working {
 
 /// There is a [`Working`] launch only if the kernel has roles, which not every shape suits.
 pub(crate) fn examine(subject: &Subject<'_>) -> (Outcome, Option<Working>) {
+    let Some(setup) = setup(subject) else { return (Outcome::default(), None) };
+    let steps = if setup.is_brief { limits::RUN_STEPS } else { limits::MACHINE_STEPS };
+    match subject.shapes() {
+        Ok(shapes) => conclude(&setup, &shapes, steps),
+        Err(undecided) => (Outcome::undecided(undecided), None),
+    }
+}
+
+/// The faults of other values for the numbers that the subject varies. What it leaves open is not the launch's to answer for.
+pub(crate) fn examine_neighbours(subject: &Subject<'_>) -> Vec<Finding> {
+    let setup = (!subject.arguments.varied.is_empty()).then(|| setup(subject)).flatten();
+    let search =
+        |setup| Some(conclude(&setup, &subject.shapes().ok()?, limits::NEIGHBOUR_STEPS).0.findings);
+    setup.and_then(search).unwrap_or_default()
+}
+
+/// `None` if nothing in the kernel can hang.
+fn setup<'a>(subject: &'a Subject<'a>) -> Option<Setup<'a>> {
     let (program, lanes) = (subject.program, subject.lanes);
     // Like the runs, this takes a row of a block to be whole warps unless it is told otherwise.
     let in_rows = (!lanes.shape.is_given && lanes.shape.sizes[1] > 1)
         .then(|| Lanes::new(program, lanes.shape.in_rows()));
     let lanes = in_rows.as_ref().unwrap_or(lanes);
-    let Some(criteria) = gate::criteria(program, lanes, subject.waits, &subject.dependence) else {
-        return (Outcome::default(), None);
-    };
-    match subject.shapes() {
-        Ok(shapes) => conclude(&Setup::new(subject, Pass::Hangs, criteria), &shapes),
-        Err(undecided) => (Outcome::undecided(undecided), None),
-    }
+    let criteria = gate::criteria(program, lanes, subject.waits, &subject.dependence)?;
+    Some(Setup::new(subject, Pass::Hangs, criteria))
 }
 
 /// Where the shape is guessed, the kernel is given the benefit of the doubt: one shape that suits it is enough.
-fn conclude(setup: &Setup<'_>, shapes: &[Shape]) -> (Outcome, Option<Working>) {
+fn conclude(
+    setup: &Setup<'_>,
+    shapes: &[Shape],
+    mut steps_left: u64,
+) -> (Outcome, Option<Working>) {
     let is_plain = setup.criteria.is_plain(setup.slice.program);
-    let mut steps_left = if setup.is_brief { limits::RUN_STEPS } else { limits::MACHINE_STEPS };
     let mut surveys: Vec<Survey> = Vec::new();
     let is_faulty = |survey: &Survey| survey.stall.is_some() || !survey.misuses.is_empty();
     let has_roles = |survey: &Survey, index, others: &[Survey]| {
@@ -95,13 +111,12 @@ fn conclude(setup: &Setup<'_>, shapes: &[Shape]) -> (Outcome, Option<Working>) {
     };
     let stalls = survey.stall.iter().chain(&survey.stall_without_work).cloned();
     let deadlocks = stalls.map(|(stall, evidence)| {
-        let is_given = |&(input, _): &(Input, u32)| {
-            matches!(input, Input::Cluster(_)) && setup.subject.launch.grid.is_some()
-        };
-        let is_of_launch = shapes.len() == 1 && evidence.values.iter().all(is_given);
+        let is_of_launch = shapes.len() == 1 && evidence.has_given_values;
         // The search cannot be trusted to have found the fields, or the cluster, that a kernel is meant for.
-        let is_inevitable =
-            !may_finish && !evidence.has_fields(setup) && !evidence.shape.is_cluster_guessed;
+        let is_inevitable = !may_finish
+            && !evidence.has_fields(setup)
+            && !evidence.shape.is_cluster_guessed
+            && setup.subject.arguments.varied.is_empty();
         Deadlock { stall, evidence, is_certain: is_of_launch || is_inevitable }
     });
     let reporter = setup.subject.reporter();
@@ -118,7 +133,7 @@ fn conclude(setup: &Setup<'_>, shapes: &[Shape]) -> (Outcome, Option<Working>) {
 
 fn assumptions(setup: &Setup<'_>, survey: &Survey, is_shape_chosen: bool) -> Vec<String> {
     let mut assumptions = Vec::new();
-    if setup.slice.program.events().any(|(_, event)| event.kind.is_tensor_copy()) {
+    if survey.has_unsized_copy {
         assumptions.push("tensor copies bring the bytes that their mbarriers expect: the sizes are not in the code".to_owned());
     }
     if survey.has_descending_offsets {

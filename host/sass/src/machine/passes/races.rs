@@ -63,7 +63,7 @@ fn watched(subject: &Subject<'_>) -> Vec<EventId> {
         let is_behind = |&wait: &EventId| {
             wait < id && program.flow.dominates(program.block_of(wait), program.block_of(id))
         };
-        !waits.is_empty() && !waits.iter().any(is_behind)
+        subject.launch.dependent.unwrap_or(!waits.is_empty()) && !waits.iter().any(is_behind)
     };
     let watched = program.events().filter(|&(id, event)| match event.kind.memory_use() {
         Some((Space::Global, _)) => may_be_early(id),
@@ -85,7 +85,7 @@ fn report(setup: &Setup<'_>, survey: &Survey) -> Outcome {
     let races = races.iter().filter(|it| it.race.lack != Lack::LaneSync || !has_warps_racing);
     let races =
         races.unique_by(|it| (it.race.lack, lines(it.race.events()))).take(limits::RACES_SHOWN);
-    let races = races.map(|it| reporter.race(&it.race, &it.evidence));
+    let races = races.map(|it| reporter.race(it));
     let mut outcome = Outcome {
         findings: races.chain(reporter.early_uses(early_uses)).collect(),
         ..Outcome::default()

@@ -2,23 +2,26 @@
 
 use super::{Reporter, evidence};
 use crate::facts::values::{EventKind, Mbarrier, Queue, TensorMemory, Tracked, Transfer};
+use crate::machine::Shape;
 use crate::machine::race::{Lack, Race, Side};
-use crate::machine::{Evidence, Shape};
+use crate::machine::search::Sighting;
 use crate::{Finding, Label, Rule};
 
 impl Reporter<'_> {
-    pub(in crate::machine) fn race(&self, race: &Race, evidence: &Evidence) -> Finding {
+    pub(in crate::machine) fn race(&self, sighting: &Sighting) -> Finding {
+        let Sighting { race, evidence, is_steered_by_data, .. } = sighting;
         let finding = match race.lack {
             Lack::Sync | Lack::LaneSync => self.data_race(race, evidence.shape),
             Lack::ProxyFence => self.missing_proxy_fence(race, evidence.shape),
             Lack::Release | Lack::Scope | Lack::Acquire => self.missing_fence(race, evidence.shape),
         };
         let is_tile = |side: &Side| self.program.event(side.event).kind.is_tensor_copy();
-        let extent = race.sides.iter().any(is_tile).then_some(
+        let extent = (evidence.has_unsized_copy && race.sides.iter().any(is_tile)).then_some(
             "the size of a tensor copy is not in the code: it is taken from the bytes that its mbarrier expects",
         );
         let finding = extent.into_iter().fold(finding, Finding::note);
-        let is_certain = race.lack != Lack::LaneSync && evidence.is_of_the_launch();
+        let is_certain =
+            race.lack != Lack::LaneSync && evidence.is_of_the_launch() && !is_steered_by_data;
         finding.warning_unless(is_certain).note(evidence::launch(self.arguments, evidence))
     }
 

@@ -20,7 +20,7 @@ impl Reporter<'_> {
             let is_relaxed =
                 |event| program.event(event).access().is_none_or(|it| it.scope != Scope::Thread);
             let is_meant = race.lack == Lack::Sync && race.events().into_iter().all(is_relaxed);
-            return (!is_meant).then(|| self.race(race, evidence));
+            return (!is_meant).then(|| self.race(sighting));
         };
         let finding = Finding::new(
             Rule::EarlyRelease,
@@ -43,7 +43,7 @@ impl Reporter<'_> {
             Lack::Scope => (
                 Rule::NarrowScope,
                 "the signal between them, or its fence, reaches one block only",
-                language.wider_scope(self.is_grid_given),
+                language.wider_scope(self.launch.grid.is_some()),
             ),
             Lack::Acquire => (
                 Rule::MissingFence,

@@ -8,12 +8,14 @@ mod evidence;
 mod hand_off;
 mod missing_dependency_wait;
 mod missing_proxy_fence;
+mod overlap;
 mod places;
 
 use super::Arguments;
 use crate::attributes::KernelAttributes;
 use crate::facts::program::Program;
 use crate::language::Language;
+use crate::{Launch, PreviousKernels};
 
 /// What it takes to word a finding.
 pub(super) struct Reporter<'a> {
@@ -21,5 +23,6 @@ pub(super) struct Reporter<'a> {
     pub arguments: &'a Arguments<'a>,
     pub attributes: Option<&'a KernelAttributes>,
     pub language: Language,
-    pub is_grid_given: bool,
+    pub launch: &'a Launch,
+    pub previous_kernels: Option<&'a dyn PreviousKernels>,
 }

@@ -35,6 +35,7 @@ pub(super) struct MbarrierObject {
     pub signallers: FxHashSet<EventId>,
     /// How many of the next phase's arrivals have been dropped in this one.
     dropped: u32,
+    /// Whether a copy of unknown size is bringing bytes.
     has_tensor_copy: bool,
     /// Those of this phase, if their memory is watched.
     pub tiles: Vec<PendingTile>,
@@ -127,10 +128,12 @@ impl Run<'_> {
         }
         self.sync_lanes_of(active.warp, active.lanes);
         if let Some(tracked) = use_.tracks.filter(|_| self.setup.slice.is_watched(event)) {
-            let bytes = if let Operation::Update { bytes, .. } = use_.operation {
-                Some(bytes)
-            } else {
-                None
+            let bytes = match use_.operation {
+                Operation::Update { bytes, .. } => {
+                    Some(self.read(active, bytes).first(active.lanes))
+                }
+                Operation::TensorCopy { map } => self.box_bytes(active, map),
+                _ => None,
             };
             let mbarriers: SmallVec<[_; 2]> =
                 targets.iter().map(|&(location, _)| location).collect();
@@ -210,15 +213,17 @@ impl Run<'_> {
                 token.map(|token| self.assign(active, token, Vector::Same(parity.into())));
                 self.update_mbarrier(moment, location, arrivals, bytes, drops);
             }
-            Operation::TensorCopy => {
+            Operation::TensorCopy { map } => {
+                let bytes = self.box_bytes(active, map);
+                self.trace.has_unsized_copy |= bytes.is_none();
                 self.mbarriers
                     .entry(location)
-                    .and_modify(|mbarrier| mbarrier.has_tensor_copy = true);
+                    .and_modify(|it| it.has_tensor_copy |= bytes.is_none());
                 self.update_mbarrier(
                     moment,
                     location,
                     Concolic::default(),
-                    Concolic::default(),
+                    bytes.unwrap_or_default(),
                     false,
                 );
             }
@@ -243,6 +248,13 @@ impl Run<'_> {
                 self.assign(active, result, is_over);
             }
         }
+    }
+
+    /// The negative number that a tensor copy tells its mbarrier, if the launch has its map.
+    fn box_bytes(&mut self, active: Active, map: Option<Value>) -> Option<Concolic> {
+        let (arguments, map) = (self.world.arguments, map?);
+        let bytes = arguments.box_bytes(|| self.read(active, map).first(active.lanes).number)?;
+        Some(bytes.wrapping_neg().into())
     }
 
     fn total(&mut self, active: Active, event: EventId, amount: Value) -> Concolic {

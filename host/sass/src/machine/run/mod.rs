@@ -152,7 +152,7 @@ pub(super) fn run(setup: &Setup<'_>, shape: Shape, scenario: &Scenario, most_ste
     let awaited = waiting.filter_map(|group| run.event_of(group)).collect();
     let fit = run.fit();
     run.drop_races_of_unused_reads();
-    if run.dependency.is_none() {
+    if run.dependency.is_none() && setup.subject.launch.dependent != Some(true) {
         run.trace.early_uses.clear();
     }
     let Run { misuses, shadow, trace, world: World { terms, steps, .. }, .. } = run;

@@ -52,6 +52,8 @@ pub(crate) struct Trace {
     pub has_forced_part_of_block: bool,
     /// Whether it stalled on offsets that no list of lengths gives.
     pub has_descending_offsets: bool,
+    /// Whether a tensor copy was taken to bring what its mbarrier was owed.
+    pub has_unsized_copy: bool,
 }
 
 /// A way for a run to go.

@@ -167,7 +167,7 @@ impl Run<'_> {
         &mut self,
         active: Active,
         id: EventId,
-        (tracked, bytes): (Tracked, Option<Value>),
+        (tracked, bytes): (Tracked, Option<Concolic>),
         mbarriers: &[Location],
         ranks: &[usize],
     ) {
@@ -189,12 +189,12 @@ impl Run<'_> {
         }
     }
 
-    /// `bytes` is the negative number that the mbarrier is told.
+    /// `bytes` is the negative number that the mbarrier is told, if that is known.
     fn copy(
         &mut self,
         active: Active,
         mut touch: Touch,
-        (tracked, bytes): (Tracked, Option<Value>),
+        (tracked, bytes): (Tracked, Option<Concolic>),
         mbarrier: Location,
         rank: Option<usize>,
     ) {
@@ -203,9 +203,8 @@ impl Run<'_> {
             return;
         };
         let destinations = self.read(active, destination);
-        let size = bytes.map(|bytes| self.read(active, bytes).first(active.lanes));
         let size =
-            size.map_or(0, |it| sure_size(Concolic { number: it.number.wrapping_neg(), ..it }));
+            bytes.map_or(0, |it| sure_size(Concolic { number: it.number.wrapping_neg(), ..it }));
         let is_bulk = !matches!(tracked, Tracked::Copy { is_bulk: false, .. });
         touch.strength = if is_bulk { Strength::Proxy } else { Strength::Plain };
         for lane in each_lane(active.lanes).take(if is_bulk { 1 } else { 32 }) {
@@ -214,7 +213,7 @@ impl Run<'_> {
             let destination =
                 rank.map_or(addressed, |rank| Location::in_block(rank, address.number));
             touch.address = self.world.terms.origin(address);
-            if let Tracked::Tile { map, .. } = tracked {
+            if let (Tracked::Tile { map, .. }, None) = (tracked, bytes) {
                 let map = self.read(active, map).first(active.lanes).number;
                 let clock = self.warps[active.warp].clock.clone();
                 let tile = PendingTile { destination, map, touch, clock };

@@ -3,11 +3,14 @@
 use rustc_hash::FxHashMap;
 
 use super::registers::{LaneMask, Vector};
+use crate::Launch;
 use crate::facts::values::{Op, Value};
 use crate::hash::scramble;
 use crate::machine::Setup;
+use crate::machine::addresses::{ARGUMENTS_ADDRESS, symbol_address};
+use crate::machine::arguments::Arguments;
 use crate::machine::input::{Input, Scenario};
-use crate::machine::launch::{Arguments, ClusterWord, Shape, symbol_address};
+use crate::machine::launch::{DriverWord, Shape};
 use crate::machine::slice::Slice;
 use crate::machine::term::{Concolic, Taint, Terms};
 
@@ -21,7 +24,7 @@ pub(super) struct World<'a> {
     pub terms: Terms,
     /// The work done so far.
     pub steps: u64,
-    grid: Option<[u32; 3]>,
+    launch: &'a Launch,
     literals: &'a [u32],
     constants: &'a [u32],
     pub scenario: &'a Scenario,
@@ -32,10 +35,21 @@ impl<'a> World<'a> {
     pub(super) fn new(setup: &'a Setup<'a>, shape: Shape, scenario: &'a Scenario) -> Self {
         let (terms, steps, inputs) = Default::default();
         let Setup { slice, subject, .. } = setup;
-        let (arguments, grid, literals) =
-            (&subject.arguments, subject.launch.grid, subject.literals());
+        let (arguments, launch, literals) =
+            (&subject.arguments, subject.launch, subject.literals());
         let constants = subject.attributes.map_or(&[][..], |attributes| &attributes.constants);
-        Self { slice, arguments, shape, terms, steps, grid, literals, constants, scenario, inputs }
+        Self {
+            slice,
+            arguments,
+            shape,
+            terms,
+            steps,
+            launch,
+            literals,
+            constants,
+            scenario,
+            inputs,
+        }
     }
 
     pub(super) fn input(&mut self, input: Input) -> Concolic {
@@ -118,7 +132,7 @@ impl<'a> World<'a> {
 
     fn given_clusters(&self, axis: u8) -> Option<u32> {
         let axis = usize::from(axis);
-        let given = || Some((self.grid?[axis] / self.shape.cluster[axis]).max(1));
+        let given = || Some((self.launch.grid?[axis] / self.shape.cluster[axis]).max(1));
         self.shape.grid.map(|grid| grid[axis]).or_else(given)
     }
 
@@ -144,23 +158,33 @@ impl<'a> World<'a> {
 
     fn constant(&mut self, bank: u8, offset: u32) -> Concolic {
         let side = |axis: u8| self.shape.cluster[usize::from(axis)];
-        let cluster = ClusterWord::at(self.slice.program.kernel.architecture, offset);
-        match (bank, offset.checked_sub(self.arguments.start), cluster) {
+        let word = DriverWord::at(self.slice.program.kernel.architecture, offset);
+        match (bank, offset.checked_sub(self.arguments.start), word) {
             (0, Some(offset), _) => match self.arguments.word(offset) {
                 Some(number) => number.into(),
                 None if self.arguments.is_pointer(offset) => self.input(Input::Pointer(offset)),
                 None => self.input(Input::Argument(offset)),
             },
-            (0, _, Some(ClusterWord::IsExplicit)) => {
+            (0, _, Some(DriverWord::IsExplicit)) => {
                 (self.shape.cluster_size() > 1 || self.shape.is_cluster_guessed).into()
             }
-            (0, _, Some(ClusterWord::Blocks)) => (self.shape.cluster_size() as u32).into(),
-            (0, _, Some(ClusterWord::Side(axis))) => side(axis).into(),
+            (0, _, Some(DriverWord::Blocks)) => (self.shape.cluster_size() as u32).into(),
+            (0, _, Some(DriverWord::Side(axis))) => side(axis).into(),
             // Rounded up, so that a multiple of the side is not truncated to one too few.
-            (0, _, Some(ClusterWord::Reciprocal(axis))) => {
+            (0, _, Some(DriverWord::Reciprocal(axis))) => {
                 (side(axis) as f32).recip().next_up().to_bits().into()
             }
-            (0, _, Some(ClusterWord::Count(axis))) => self.clusters(axis),
+            (0, _, Some(DriverWord::Count(axis))) => self.clusters(axis),
+            (0, _, Some(DriverWord::DynamicShared))
+                if let Some(bytes) = self.launch.dynamic_shared =>
+            {
+                bytes.into()
+            }
+            (0, _, Some(DriverWord::ArgumentsAddress { is_high }))
+                if self.arguments.are_all_given =>
+            {
+                if is_high { 0 } else { ARGUMENTS_ADDRESS }.into()
+            }
             (2, ..) => match self.literals.get(offset as usize / 4) {
                 Some(&number) => number.into(),
                 None => self.input(Input::Unmodelled(offset)),

@@ -7,7 +7,7 @@ use crate::limits;
 use crate::machine::fault::{Misuse, Stall};
 use crate::machine::input::{Input, Scenario};
 use crate::machine::run::{Ending, Record};
-use crate::machine::{Evidence, Pass, Shape};
+use crate::machine::{Evidence, Pass, Setup, Shape};
 use crate::undecided::Undecided;
 
 /// A run that stalled.
@@ -25,7 +25,7 @@ impl Search<'_> {
         if self.setup.pass != Pass::Hangs {
             self.survey
                 .sightings
-                .add(self.setup, record, scenario, || evidence(shape, record, &chosen));
+                .add(self.setup, record, scenario, || evidence(self.setup, shape, record, &chosen));
         }
         match &record.ending {
             // The first pass has judged every other wait.
@@ -38,7 +38,10 @@ impl Search<'_> {
             Ending::Finished | Ending::Killed => {
                 self.survey.may_finish = true;
                 if !record.misuses.is_empty() {
-                    self.note_misuses(&record.misuses, &evidence(shape, record, &chosen));
+                    self.note_misuses(
+                        &record.misuses,
+                        &evidence(self.setup, shape, record, &chosen),
+                    );
                 }
             }
             Ending::Cut => {
@@ -71,6 +74,7 @@ impl Search<'_> {
             let suspect = self.minimise(suspect);
             self.accept(suspect);
         }
+        self.survey.has_unsized_copy |= record.trace.has_unsized_copy;
         self.survey.has_descending_offsets |= record.trace.has_descending_offsets;
     }
 
@@ -84,7 +88,10 @@ impl Search<'_> {
         {
             // Without roles, a branch that the whole block takes alike cannot be why its threads disagree.
             self.survey.coverage.add_roles(record);
-            self.note_misuses(&record.misuses, &evidence(self.survey.shape, record, &[]));
+            self.note_misuses(
+                &record.misuses,
+                &evidence(self.setup, self.survey.shape, record, &[]),
+            );
         }
     }
 
@@ -153,7 +160,7 @@ impl Search<'_> {
         Some(Suspect {
             stall: stall.clone(),
             misuses: record.misuses.clone(),
-            evidence: evidence(self.survey.shape, record, decisive),
+            evidence: evidence(self.setup, self.survey.shape, record, decisive),
             syncs: syncs.map(|&id| self.setup.first_try(id)).collect(),
         })
     }
@@ -185,9 +192,20 @@ fn is_modelled(evidence: &Evidence) -> bool {
     !evidence.values.iter().any(|(input, _)| matches!(input, Input::Unmodelled(_)))
 }
 
-fn evidence(shape: Shape, record: &Record, decisive: &[Input]) -> Evidence {
+fn evidence(setup: &Setup<'_>, shape: Shape, record: &Record, decisive: &[Input]) -> Evidence {
     let mut values = record.terms.inputs(record.trace.influences.iter().copied());
     values.sort_by_key(|(input, _)| !decisive.contains(input));
     let decisive = values.iter().filter(|(input, _)| decisive.contains(input)).count();
-    Evidence { shape, schedule: record.schedule, values, decisive }
+    let (launch, arguments) = (setup.subject.launch, &setup.subject.arguments);
+    let is_given = |input| matches!(input, Input::Cluster(_)) && launch.grid.is_some();
+    // With a whole launch, bulk data may be whatever it is, as long as no value of it was picked for the fault.
+    let is_of_launch = match arguments.are_all_given {
+        true => {
+            record.terms.launch_inputs(record.trace.influences.iter().copied()).all(is_given)
+                && values[..decisive].iter().all(|&(input, _)| is_given(input))
+        }
+        false => values.iter().all(|&(input, _)| is_given(input)),
+    };
+    let (schedule, has_unsized_copy) = (record.schedule, record.trace.has_unsized_copy);
+    Evidence { shape, schedule, values, decisive, has_given_values: is_of_launch, has_unsized_copy }
 }

@@ -50,6 +50,8 @@ pub(super) struct Survey {
     pub is_unfit: bool,
     /// Whether a stall was put down to offsets that do not ascend.
     pub has_descending_offsets: bool,
+    /// Whether a tensor copy was taken to bring what its mbarrier was owed.
+    pub has_unsized_copy: bool,
     /// Whether some syncs were reached only by [forcing a branch](Search::force_branches).
     pub has_forced_runs: bool,
     /// The most rounds of a loop whose count is made up.
@@ -105,7 +107,7 @@ struct Search<'a> {
     longest_run: u64,
     /// The steps since a run last did more with the accesses that are watched.
     idle_steps: u64,
-    /// What every seed has: zero in the high words of sizes, and the driver's constants that the kernel asks for.
+    /// What every seed has: zero in the high words of sizes, the given numbers that are varied, and the driver's constants that the kernel asks for.
     presets: BTreeMap<Input, u32>,
     footholds: Footholds,
     /// The branches that an open sync depends on.
@@ -136,6 +138,7 @@ pub(super) fn survey(
         may_finish,
         is_unfit,
         has_descending_offsets,
+        has_unsized_copy: false,
         has_forced_runs: false,
         longest_loop: None,
         has_dead_arms: false,
@@ -148,6 +151,8 @@ pub(super) fn survey(
     };
     let (met, attempts, tried, queues, reserve, is_thorough, stages, suspects, finished) =
         Default::default();
+    let arguments = &setup.subject.arguments;
+    let presets = arguments.high_words().map(|offset| (offset, 0)).chain(arguments.varied.clone());
     let mut search = Search {
         setup,
         steps_left,
@@ -164,7 +169,7 @@ pub(super) fn survey(
         uneven_runs: 0,
         longest_run: 0,
         idle_steps: 0,
-        presets: setup.subject.arguments.high_words().map(|it| (Input::Argument(it), 0)).collect(),
+        presets: presets.map(|(offset, value)| (Input::Argument(offset), value)).collect(),
         suspects,
         finished,
     };

@@ -81,6 +81,12 @@ impl Witness<'_> {
         race.is_between_writes() && race.sides.iter().all(is_by_data)
     }
 
+    pub(super) fn is_steered_by_data(&self, race: &Race) -> bool {
+        let events = race.events().into_iter().chain(self.setup.criteria.syncs.iter().copied());
+        race.sides.iter().any(|side| side.is_picked_by_data)
+            || !self.setup.subject.controllers(events).is_disjoint(&self.record.trace.data_branches)
+    }
+
     /// Whether a race is none if some stores, whose values the run did not compute, store the same. A thread may also
     /// read what another stores, if it has stored that value itself.
     pub(super) fn depends_on_values(&self, race: &Race) -> bool {

@@ -46,6 +46,8 @@ pub(crate) struct Sighting {
     pub scenario: Scenario,
     /// Whether that run was [crowded](crate::machine::race::Meetings::is_crowded).
     pub is_crowded: bool,
+    /// Whether made-up data picked an address of the race, or decided whether one of its accesses or a sync was run.
+    pub is_steered_by_data: bool,
 }
 
 impl Sightings {
@@ -101,6 +103,7 @@ impl Sightings {
                     evidence: evidence.clone(),
                     scenario: scenario.clone(),
                     is_crowded: record.meetings.is_crowded,
+                    is_steered_by_data: witness.is_steered_by_data(race),
                 });
             }
         }

@@ -13,8 +13,8 @@ use rustc_hash::FxHashMap;
 use crate::facts::values::Op;
 use crate::hash::scramble;
 use crate::limits;
+use crate::machine::addresses::pointer_address;
 use crate::machine::input::Input;
-use crate::machine::launch::pointer_address;
 use crate::machine::term::{Concolic, Term, Terms};
 
 /// The conditions of a run's decisions, as one program that can be run on other inputs.

@@ -121,7 +121,12 @@ impl Lowering<'_> {
                 let bytes = self.bulk_bytes(decoded);
                 (beside, update(Value::ZERO, self.negative(bytes)), self.shifted_right(third, 16))
             }
-            "UTMALDG" => (beside, Operation::TensorCopy, self.shifted_right(third, 16)),
+            "UTMALDG" => {
+                let is_box =
+                    !decoded.modifiers().any(|it| it.contains("IM2COL") || it.contains("GATHER"));
+                let map = is_box.then_some(second);
+                (beside, Operation::TensorCopy { map }, self.shifted_right(third, 16))
+            }
             "UTCBAR" => (own, update(Value::ONE, Value::ZERO), third),
             "UGETNEXTWORKID" => {
                 (second, Operation::TakeWork { response: own }, self.graph().constant(u32::MAX))
@@ -129,7 +134,7 @@ impl Lowering<'_> {
             _ => return None,
         };
         let blocks = match (decoded.has("MULTICAST") || decoded.has("BROADCAST"), operation) {
-            (true, Operation::TensorCopy) if decoded.has("2CTA") => Blocks::Pairs(mask),
+            (true, Operation::TensorCopy { .. }) if decoded.has("2CTA") => Blocks::Pairs(mask),
             (true, _) => Blocks::Mask(mask),
             (false, _) if decoded.mnemonic == "ARRIVES" => Blocks::Own,
             (false, _) => Blocks::Addressed,
