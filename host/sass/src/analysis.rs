@@ -153,6 +153,18 @@ impl Analysis {
 impl Kernel {
     /// Applies every rule.
     pub fn analyse(&self, options: &Options<'_>) -> Analysis {
+        match options
+            .attributes
+            .and_then(|all| all.of(&self.symbol))
+            .map(|it| &it.bulk_store_waits[..])
+        {
+            Some(waits @ [_, ..]) => Self { bulk_store_waits: waits.into(), ..self.clone() }
+                .analyse_with_callees(options),
+            _ => self.analyse_with_callees(options),
+        }
+    }
+
+    fn analyse_with_callees(&self, options: &Options<'_>) -> Analysis {
         let pointees = Pointees::possible(self, options);
         let mut followed = self.analyse_with(&pointees, options);
         if pointees.is_empty() {
@@ -272,10 +284,9 @@ impl Kernel {
             _ => false,
         };
         let hazards = options.ptx.and_then(|ptx| ptx.hazards(&self.symbol));
-        let mut launches =
-            options.recorded.into_iter().flat_map(|it| it.all()).chain(options.launch);
+
         self.instructions.iter().any(is_suspect)
-            || launches.any(|launch| launch.dependent == Some(true))
+            || options.recorded.is_some()
             || hazards.is_some_and(|it| it != Hazards::default())
     }
 }

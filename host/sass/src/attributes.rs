@@ -10,7 +10,7 @@ use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SymbolIndex};
 use rustc_hash::FxHashMap;
 
 use crate::call_graph::CallGraph;
-use crate::{BlockShape, PtxModule, names};
+use crate::{BlockShape, PtxModule, names, scoreboards};
 
 const SIZED: u8 = 4;
 
@@ -39,6 +39,8 @@ pub(crate) struct KernelAttributes {
     pub shared_bytes: u32,
     /// From the symbols of a debug build or of linked code, or else from the PTX.
     pub shared_variables: Vec<SharedVariable>,
+    /// The indices of the instructions that wait for bulk stores in their control bits.
+    pub bulk_store_waits: Vec<usize>,
     /// In order.
     pub parameters: Vec<Parameter>,
     /// The words of constant bank 2, which has its jump tables and other numbers.
@@ -89,6 +91,12 @@ impl Attributes {
                 (section.name().unwrap_or_default(), section.data().unwrap_or_default());
             if let Some(kernel) = name.strip_prefix(".nv.constant2.") {
                 attributes.kernels.entry(kernel.to_owned()).or_default().literals = words(rest);
+            }
+            if let Some(kernel) = name.strip_prefix(".text.")
+                && let waits @ [_, ..] = &scoreboards::bulk_store_waits(rest)[..]
+            {
+                attributes.kernels.entry(kernel.to_owned()).or_default().bulk_store_waits =
+                    waits.into();
             }
             if let Some(kernel) = name.strip_prefix(".nv.shared.") {
                 attributes.kernels.entry(kernel.to_owned()).or_default().shared_bytes =

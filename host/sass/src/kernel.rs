@@ -14,6 +14,8 @@ pub struct Kernel {
     pub(crate) architecture: u32,
     pub(crate) ptx_target: Option<u32>,
     pub(crate) instructions: Vec<Instruction>,
+    /// The indices of those that wait for bulk stores [though their text does not say so](crate::scoreboards).
+    pub(crate) bulk_store_waits: Vec<usize>,
 }
 
 /// One line of machine code.

@@ -53,6 +53,7 @@ mod ptx;
 mod recorded;
 mod residency;
 mod rule;
+mod scoreboards;
 mod skeleton;
 #[cfg(test)]
 mod testing;

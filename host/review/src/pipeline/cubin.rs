@@ -20,6 +20,7 @@ const BYTES_AT_ONCE: u64 = 9 << 20;
 const BATCH_BYTES: u64 = BYTES_AT_ONCE / 2;
 /// Code that nvdisasm passes over costs so many times less than code that it prints.
 const SKIPPED_CODE_DISCOUNT: u64 = 25;
+const LARGE_KERNEL_BYTES: u64 = 256 << 10;
 
 /// One run of nvdisasm.
 struct Batch<'a> {
@@ -36,7 +37,15 @@ pub(crate) fn side_by_side<T: Send>(
     cubins: &[&Input],
     review: impl Fn(&Input) -> T + Sync,
 ) -> Vec<T> {
-    ration::map(cubins, |cubin| cubin.size().min(BATCH_BYTES), BYTES_AT_ONCE, |cubin| review(cubin))
+    // A job launches few of the kernels in a library's cubin.
+    let printed = |cubin: &Input| {
+        let kernels = cubin.recorded.as_ref().map(|recorded| recorded.kernels.len() as u64);
+        kernels.map_or(u64::MAX, |count| {
+            cubin.size() / SKIPPED_CODE_DISCOUNT + count * LARGE_KERNEL_BYTES
+        })
+    };
+    let weigh = |cubin: &&Input| cubin.size().min(printed(cubin)).min(BATCH_BYTES);
+    ration::map(cubins, weigh, BYTES_AT_ONCE, |cubin| review(cubin))
 }
 
 impl Pipeline<'_> {

@@ -51,6 +51,8 @@ pub(crate) const RERUNS: u64 = 2;
 pub(crate) const RACE_STEPS: u64 = 12_000_000;
 /// The steps of all the runs that try the neighbours of a recorded launch.
 pub(crate) const NEIGHBOUR_STEPS: u64 = 3_000_000;
+/// Those of the runs of further blocks, where each looks up its own entry of a table that was given.
+pub(crate) const OTHER_BLOCKS_STEPS: u64 = 1_000_000;
 /// The guessed shapes that are searched for races.
 pub(crate) const RACE_SHAPES: usize = 4;
 /// The races that are reported for one kernel.
@@ -79,6 +81,8 @@ pub(crate) const TERMS: usize = 2_000_000;
 pub(crate) const MADE_UP_TRIPS: u32 = 70;
 /// The same for an outermost loop of a kernel with only plain syncs, once its run has taken so many steps: the rest are for a shorter one.
 pub(crate) const COSTLY_TRIPS: (u32, u64) = (4, 150_000);
+/// Those steps for any kernel whose arguments are all given, where a block that runs alone can take the work of the whole grid.
+pub(crate) const COSTLY_WHOLE_STEPS: u64 = 500_000;
 /// The rounds of a loop that is run to reach a late test of its counter.
 pub(crate) const LATE_ROUNDS: u32 = 4200;
 /// The rounds of a loop whose count is made up, in a run that has a branch forced.

@@ -172,6 +172,7 @@ impl<'a> KernelEntry<'a> {
             Some(&self.listing.sections[*index])
         };
         Kernel {
+            bulk_store_waits: Vec::new(),
             symbol: self.symbol().to_owned(),
             architecture: self.architecture(),
             ptx_target: self.ptx_target(),

@@ -80,6 +80,9 @@ impl<'a> Allocations<'a> {
             let start = allocations.addresses[&place];
             for (at, leaf) in value.layout().leaves {
                 let (length, bytes) = match leaf {
+                    Leaf::Bytes(bytes) if bytes.iter().all(|&byte| byte == 0) => {
+                        (bytes.len() as u64, Vec::new())
+                    }
                     Leaf::Bytes(bytes) => (bytes.len() as u64, bytes),
                     Leaf::Zeros(length) => (length.into(), Vec::new()),
                     Leaf::Pointer(pointer) => {
@@ -101,6 +104,11 @@ impl<'a> Allocations<'a> {
     /// That of one of the launch's pointers.
     pub(super) fn address(&self, pointer: &Pointer) -> u32 {
         self.addresses[&(pointer.to.as_str(), pointer.offset)]
+    }
+
+    pub(super) fn is_in_table(&self, address: u32) -> bool {
+        let range = self.contents.range(..=address).next_back();
+        range.is_some_and(|(&start, (_, bytes))| ((address - start) as usize) < bytes.len())
     }
 
     /// The word at an address, if its first byte is known.

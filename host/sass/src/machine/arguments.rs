@@ -162,6 +162,11 @@ impl<'a> Arguments<'a> {
         argument.copied().or_else(|| self.memory.word(address))
     }
 
+    /// Whether an address is among given contents that are not all zeros.
+    pub(super) fn is_in_table(&self, address: u32) -> bool {
+        self.memory.is_in_table(address)
+    }
+
     /// The offset of the pointer that an address is near, and how far past it that is.
     pub(crate) fn pointer_to(&self, address: u32) -> Option<(u32, u32)> {
         let distances = self.pointers.iter().filter_map(|&offset| {

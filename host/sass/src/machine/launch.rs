@@ -35,6 +35,8 @@ pub(crate) struct Shape {
     pub is_block_guessed: bool,
     pub is_cluster_guessed: bool,
     pub is_grid_guessed: bool,
+    /// Whether `grid` is only the first clusters of the given grid, whose size they see.
+    pub is_grid_partial: bool,
 }
 
 impl Shape {
@@ -100,6 +102,7 @@ impl Shape {
                 cluster,
                 grid: None,
                 is_grid_guessed: false,
+                is_grid_partial: false,
                 is_block_guessed,
                 is_cluster_guessed,
             })

@@ -126,7 +126,11 @@ pub(crate) fn examine(
         outcome.add(passes::races::examine(&subject, working.as_ref()));
         outcome.add(passes::grid::examine(&subject, working.as_ref()));
     }
-    if tries_neighbours && subject.arguments.are_all_given && outcome.findings.is_empty() {
+    if tries_neighbours
+        && subject.arguments.are_all_given
+        && outcome.findings.is_empty()
+        && outcome.undecided.is_none()
+    {
         subject.arguments.vary_numbers();
         outcome.findings = passes::hangs::examine_neighbours(&subject);
     }

@@ -129,6 +129,11 @@ impl<'a> Subject<'a> {
         self.attributes.map_or(0, |attributes| attributes.shared_bytes)
     }
 
+    /// Whether the grid and all arguments are given.
+    pub(super) fn is_launch_whole(&self) -> bool {
+        self.arguments.are_all_given && self.launch.grid.is_some()
+    }
+
     /// Whether the launch or the code shows that it is run with more than one block.
     pub(super) fn is_for_grid(&self) -> bool {
         let mut places = (0..3).flat_map(|axis| [Op::BlockIndex(axis), Op::GridSize(axis)]);

@@ -422,6 +422,9 @@ fn may_see(program: &Program<'_>, read: &Access, write: &Access) -> bool {
     match word.overlap(program, write) {
         Overlap::Certain | Overlap::Possible => true,
         Overlap::Never => !is_fixed(read) || !is_fixed(write),
-        Overlap::Unrelated => read.space == Space::Local,
+        // An address in another block is made in a way of its own.
+        Overlap::Unrelated => {
+            read.space == Space::Local || write.space == Space::Shared && write.is_generic
+        }
     }
 }

@@ -42,6 +42,8 @@ pub(super) enum Term {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Taint {
     None,
+    /// The index of a block, in a launch that is given whole. Any value that it takes is a real one.
+    Place,
     /// The same for all threads, as arguments are.
     Launch,
     /// Data, of which each thread may have its own.

@@ -16,7 +16,8 @@ pub(crate) struct Event {
 #[derive(Clone, Debug)]
 pub(crate) enum EventKind {
     Access(Access),
-    /// An access to the thread's own memory. A load is one only if its value is not followed.
+    /// An access that only carries a value, and that no rule looks at: one to the thread's own memory, or the store of an
+    /// `st.async`. A load is one only if its value is not followed.
     Private(Access),
     Transfer(Transfer),
     /// `guard` is true in the lanes that run it.

@@ -50,6 +50,8 @@ pub(crate) enum Blocks {
 pub(crate) enum Operation {
     Init {
         count: Value,
+        /// Its top bit is the parity of the first phase. PTX always starts with 0, and cuBLAS's own SASS does not.
+        parity: Value,
     },
     Invalidate,
     Update {
@@ -131,9 +133,10 @@ impl Mbarrier {
             Blocks::Own | Blocks::Addressed => None,
         };
         let own = match self.operation {
-            Operation::Init { count: only }
-            | Operation::TakeWork { response: only }
-            | Operation::Test { parity: only, .. } => vec![only],
+            Operation::Init { count, parity } => vec![count, parity],
+            Operation::TakeWork { response: only } | Operation::Test { parity: only, .. } => {
+                vec![only]
+            }
             Operation::Update { arrivals, bytes, .. } => vec![arrivals, bytes],
             Operation::TensorCopy { map } => Vec::from_iter(map),
             Operation::Invalidate => Vec::new(),

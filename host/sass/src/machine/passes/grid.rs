@@ -25,13 +25,13 @@ pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outco
     for &shape in &shapes {
         let survey =
             search::survey(&setup, shape, &[], &mut (limits::RACE_STEPS / 2 / shapes.len() as u64));
-        is_waiting &= !survey.sightings.foreign_waits.is_empty();
+        is_waiting &= shape.is_grid_partial || !survey.sightings.foreign_waits.is_empty();
         outcome.between_blocks = findings(&setup, &survey);
         if !outcome.between_blocks.is_empty() {
             break;
         }
     }
-    if is_waiting && !shapes.is_empty() {
+    if is_waiting && shapes.iter().any(|shape| !shape.is_grid_partial) {
         outcome.assumptions.push(
             "the host, another kernel, another GPU or a further block writes the words of global memory that it waits for".to_owned(),
         );
@@ -42,15 +42,18 @@ pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outco
 /// The uses of global memory, if the blocks signal to each other or their grid is given.
 fn watched(subject: &Subject<'_>) -> Option<Vec<EventId>> {
     let program = subject.program;
-    let global = || program.accesses().filter(|(_, access)| access.space == Space::Global);
     let is_given = subject.launch.grid.is_some();
-    let signals = subject.signals.are_in(Space::Global) && global().any(|(_, it)| it.writes());
-    (subject.launch.grid != Some([1; 3]) && (signals || is_given)).then_some(())?;
+    (subject.launch.grid != Some([1; 3]) && (has_signals(subject) || is_given)).then_some(())?;
 
     let uses = program
         .events()
         .filter(|(_, it)| it.kind.memory_use().is_some_and(|it| it.0 == Space::Global));
     Some(uses.map(|(id, _)| id).collect())
+}
+
+fn has_signals(subject: &Subject<'_>) -> bool {
+    let mut global = subject.program.accesses().filter(|(_, access)| access.space == Space::Global);
+    subject.signals.are_in(Space::Global) && global.any(|(_, it)| it.writes())
 }
 
 /// The given grid, cut down if it is large, or else a row of blocks along each axis that the kernel looks at.
@@ -76,12 +79,19 @@ fn shapes(subject: &Subject<'_>, working: Option<&Working>) -> Vec<Shape> {
     let mut axes =
         (0..3).filter(|&axis| clusters.map_or(reads(axis), |it| it[axis] > 1)).collect_vec();
     axes.extend(axes.is_empty().then_some(0));
-    let row = |axis: usize| {
+    let row = |axis: usize, length: u32| {
         let mut grid = [1; 3];
         grid[axis] = clusters.map_or(length, |it| it[axis].min(length));
-        Shape { grid: Some(grid), is_grid_guessed: true, ..shape }
+        Shape { grid: Some(grid), ..shape }
     };
-    axes.into_iter().map(row).collect()
+    // The arguments of a whole launch suit its own grid. A smaller one is of use only to see blocks signal.
+    let is_whole = subject.is_launch_whole();
+    let partial = axes
+        .iter()
+        .filter(|_| is_whole)
+        .map(|&axis| Shape { is_grid_partial: true, ..row(axis, 2.min(most)) });
+    let small = axes.iter().filter(|_| !is_whole || has_signals(subject));
+    partial.chain(small.map(|&axis| Shape { is_grid_guessed: true, ..row(axis, length) })).collect()
 }
 
 fn findings(setup: &Setup<'_>, survey: &Survey) -> Vec<Finding> {

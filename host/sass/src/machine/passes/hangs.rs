@@ -136,6 +136,15 @@ fn assumptions(setup: &Setup<'_>, survey: &Survey, is_shape_chosen: bool) -> Vec
     if survey.has_unsized_copy {
         assumptions.push("tensor copies bring the bytes that their mbarriers expect: the sizes are not in the code".to_owned());
     }
+    if let Some(count) = survey.sampled_clusters.filter(|_| survey.stall.is_none()) {
+        assumptions.push(format!("its other blocks, which look up other entries of its tables, do as the {count} that were run"));
+    }
+    if survey.undecided.is_none() && survey.coverage.leaves_syncs_to_other_launches(setup) {
+        assumptions.push(
+            "no block of its launch comes to the syncs that no block was found to come to"
+                .to_owned(),
+        );
+    }
     if survey.has_descending_offsets {
         assumptions
             .push("the offsets that it loads ascend, so that no length is negative".to_owned());

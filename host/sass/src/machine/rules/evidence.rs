@@ -33,7 +33,7 @@ impl fmt::Display for Shape {
         if self.cluster_size() > 1 {
             write!(f, " --cluster {}", sides(self.cluster))?;
         }
-        if let Some(clusters) = self.grid {
+        if let Some(clusters) = self.grid.filter(|_| !self.is_grid_partial) {
             write!(
                 f,
                 " --grid {}",

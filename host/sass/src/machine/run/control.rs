@@ -154,11 +154,14 @@ impl Run<'_> {
             let trips = self.warps[active.warp].trips.entry(block).or_default();
             std::mem::replace(trips, if leaving == active.lanes { 0 } else { *trips + 1 })
         });
-        if self.is_too_long(block, trips) {
+        // A count that only the block's place decides is the launch's own, however large.
+        let is_real = ends.iter().all(|&end| self.world.terms.taint(end) == Taint::Place);
+        self.trace.made_up_branches.extend((!is_real).then_some(block));
+        if !is_real && self.is_too_long(block, trips) {
             self.trace.runaway = Some(block);
             self.ending = Some(Ending::Cut);
         }
-        if self.setup.pass != Pass::Hangs && trips > limits::WATCHED_TRIPS.1 {
+        if (is_real || self.setup.pass != Pass::Hangs) && trips > limits::WATCHED_TRIPS.1 {
             return;
         }
         let [first, last] = [false, true].map(|is_last_lane| {
@@ -186,11 +189,14 @@ impl Run<'_> {
     /// Whether the loop that a branch can leave has had more rounds than a made-up count is worth.
     fn is_too_long(&self, branch: BlockId, trips: u32) -> bool {
         let (few_trips, steps) = limits::COSTLY_TRIPS;
-        let is_costly = self.world.steps > steps;
+        let is_whole = self.setup.subject.arguments.are_all_given;
+        let is_costly =
+            self.world.steps > if is_whole { limits::COSTLY_WHOLE_STEPS } else { steps };
+        let is_frugal = self.setup.is_brief || is_whole;
         let is_outermost = || self.setup.slice.program.flow.loops_around(branch).count() == 1;
         match self.world.scenario.most_trips {
             Some(most) => trips > most,
-            None if self.setup.is_brief && is_costly && trips > few_trips && is_outermost() => true,
+            None if is_frugal && is_costly && trips > few_trips && is_outermost() => true,
             None if self.setup.pass != Pass::Hangs && !is_costly => trips > limits::WATCHED_TRIPS.0,
             None => trips > limits::MADE_UP_TRIPS,
         }
@@ -200,8 +206,9 @@ impl Run<'_> {
     pub(super) fn longest_made_up_loop(&self) -> Option<BlockId> {
         let trips = self.warps.iter().flat_map(|warp| &warp.trips);
         let (&trips, &branch) = trips.map(|(branch, trips)| (trips, branch)).max()?;
-        (trips > limits::COSTLY_TRIPS.0 && self.world.scenario.most_trips.is_none())
-            .then_some(branch)
+        let least =
+            if self.setup.subject.arguments.are_all_given { 1 } else { limits::COSTLY_TRIPS.0 };
+        (trips > least && self.world.scenario.most_trips.is_none()).then_some(branch)
     }
 
     fn jump_through_table(

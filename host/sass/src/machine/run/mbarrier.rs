@@ -28,6 +28,7 @@ pub(super) struct MbarrierObject {
     /// The bytes that are expected and have not come.
     pub owed: i32,
     pub phase: u32,
+    first_parity: u32,
     pub arrivals: Vec<Moment>,
     has_made_up_count: bool,
     has_made_up_bytes: bool,
@@ -50,7 +51,7 @@ pub(super) struct MbarrierObject {
 }
 
 impl MbarrierObject {
-    fn new(made: Moment, count: Concolic) -> Self {
+    fn new(made: Moment, count: Concolic, first_parity: u32) -> Self {
         let (arrivals, signallers, clock, completed, earlier, observers, waits) =
             Default::default();
         Self {
@@ -59,6 +60,7 @@ impl MbarrierObject {
             pending: count.number,
             owed: 0,
             phase: 0,
+            first_parity,
             arrivals,
             has_made_up_count: count.term.is_some(),
             has_made_up_bytes: false,
@@ -72,6 +74,11 @@ impl MbarrierObject {
             observers,
             waits,
         }
+    }
+
+    /// That of the current phase.
+    fn parity(&self) -> u32 {
+        (self.first_parity + self.phase) % 2
     }
 
     /// Whether all that it lacks is the bytes of tensor copies.
@@ -195,13 +202,14 @@ impl Run<'_> {
         operation: Operation,
     ) {
         match operation {
-            Operation::Init { count } => {
+            Operation::Init { count, parity } => {
                 let count = self.read_count(active, moment.event, count);
                 // A count that follows from the block's shape is never 0 for the shape that is meant.
                 if count == Concolic::default() && self.world.shape.is_block_guessed {
                     self.ending = Some(Ending::Unfit);
                 }
-                self.mbarriers.insert(location, MbarrierObject::new(moment, count));
+                let first_parity = self.read(active, parity).first(active.lanes).number >> 31;
+                self.mbarriers.insert(location, MbarrierObject::new(moment, count, first_parity));
                 self.announce(location, self.warps[active.warp].clock.nanoseconds);
             }
             Operation::Invalidate => drop(self.mbarriers.remove(&location)),
@@ -209,7 +217,7 @@ impl Run<'_> {
                 let [arrivals, bytes] =
                     [arrivals, bytes].map(|amount| self.total(active, moment.event, amount));
                 self.try_whole_copies(moment.event, bytes);
-                let parity = self.mbarriers[&location].phase << 31;
+                let parity = self.mbarriers[&location].parity() << 31;
                 token.map(|token| self.assign(active, token, Vector::Same(parity.into())));
                 self.update_mbarrier(moment, location, arrivals, bytes, drops);
             }
@@ -240,9 +248,9 @@ impl Run<'_> {
             Operation::Test { parity, result } => {
                 let parity = self.read(active, parity);
                 self.note_operand(moment.event, parity.first(active.lanes));
-                let phase = self.mbarriers[&location].phase;
+                let current = self.mbarriers[&location].parity();
                 let is_over = Vector::of(active.lanes, |lane| {
-                    (parity.at(lane).number >> 31 != phase % 2).into()
+                    (parity.at(lane).number >> 31 != current).into()
                 });
                 self.observe(moment, location, is_over.truths(active.lanes) != 0);
                 self.assign(active, result, is_over);

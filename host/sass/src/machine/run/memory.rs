@@ -140,6 +140,11 @@ impl Run<'_> {
             };
             self.trace_shared(id, access, location, addresses.at(lane));
             self.make_up_contents(id, access, location);
+            if access.reads()
+                && matches!(location, Location::Global(at) if self.world.arguments.is_in_table(at))
+            {
+                self.world.note_pick(addresses.first(active.lanes));
+            }
             let old: [Concolic; 8] = std::array::from_fn(|part| {
                 if part < results.len() {
                     self.load(location.word(part), address, access.size)
@@ -272,7 +277,19 @@ impl Run<'_> {
     /// Chooses what kind of input a load of global memory finds, where nothing has been written.
     fn make_up_contents(&mut self, id: EventId, access: &Access, location: Location) {
         let Location::Global(address) = location else { return };
-        if !access.reads() || self.world.arguments.contents(address).is_some() {
+        let given = self.world.arguments.contents(address);
+        // The blocks that are not run may have counted on before this one comes to a counter.
+        let is_alone = self.setup.pass == Pass::Grid
+            || self.setup.subject.launch.grid == Some(self.world.shape.cluster);
+        if access.is_atomic()
+            && !is_alone
+            && given == Some(0)
+            && self.memory.written(location).is_none()
+        {
+            let count = self.world.input(Input::Global(address));
+            self.memory.words.insert(location, count);
+        }
+        if !access.reads() || given.is_some() {
             return;
         }
         // Blocks that signal to each other start from zeros. Other contents would end a wait that nobody has answered.

@@ -155,6 +155,8 @@ pub(super) fn run(setup: &Setup<'_>, shape: Shape, scenario: &Scenario, most_ste
     if run.dependency.is_none() && setup.subject.launch.dependent != Some(true) {
         run.trace.early_uses.clear();
     }
+    run.trace.has_block_picks = !run.world.block_picks.is_empty();
+    run.trace.influences.append(&mut run.world.block_picks);
     let Run { misuses, shadow, trace, world: World { terms, steps, .. }, .. } = run;
     Record {
         ending,

@@ -91,6 +91,10 @@ impl Run<'_> {
             || wait.comparands.iter().any(|&it| program.summaries.sources(it).has(places));
         // Threads take turns by their own index in a kernel that is meant for one block.
         let is_for_grid = setup.subject.is_for_grid() || wait.claim.is_some();
-        is_local && is_for_grid && suits_any_grid && !self.warps[warp].has_steered_round
+        is_local
+            && is_for_grid
+            && suits_any_grid
+            && !self.world.shape.is_grid_partial
+            && !self.warps[warp].has_steered_round
     }
 }

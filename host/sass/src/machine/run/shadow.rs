@@ -290,7 +290,13 @@ fn race(location: Location, old: &Touch, new: &Touch, lack: Lack) -> Race {
     // A scatter's indices are meant to differ, though made-up data need not give such.
     let is_picked_by_data = old.address.taint.max(new.address.taint) >= Taint::Data;
     let picked_both = (is_picked_by_data && is_store(old) && is_store(new)).then_some(Doubt::Data);
+    // Where a matrix is smaller than the block, as Triton lays it out, several warps store one fragment.
+    let is_fragment = old.event == new.event
+        && old.lanes == 0
+        && !old.is_asynchronous()
+        && location.rank().is_some();
     let doubt = picked_both
+        .or(is_fragment.then_some(Doubt::Data))
         .or(old.address.doubt(new.address))
         .or(values_are_unknown.then_some(Doubt::Values));
     Race { sides: [side(old, new), side(new, old)], location, lack, doubt }

@@ -42,6 +42,8 @@ pub(crate) struct Trace {
     pub shared: SharedUse,
     /// The branches at which data sent some threads their own way.
     pub data_branches: FxHashSet<BlockId>,
+    /// Those in which any input but the place of the block has played a part.
+    pub made_up_branches: FxHashSet<BlockId>,
     /// The uses of global memory that nothing ordered after `griddepcontrol.wait`.
     pub early_uses: FxHashSet<EventId>,
     /// The polls whose waits were ended for a writer outside the run.
@@ -54,6 +56,8 @@ pub(crate) struct Trace {
     pub has_descending_offsets: bool,
     /// Whether a tensor copy was taken to bring what its mbarrier was owed.
     pub has_unsized_copy: bool,
+    /// Whether the block looked up its own entry of a table that was given.
+    pub has_block_picks: bool,
 }
 
 /// A way for a run to go.

@@ -24,6 +24,8 @@ pub(super) struct World<'a> {
     pub terms: Terms,
     /// The work done so far.
     pub steps: u64,
+    /// The addresses at which blocks look up their own entries of tables that were given.
+    pub block_picks: Vec<Concolic>,
     launch: &'a Launch,
     literals: &'a [u32],
     constants: &'a [u32],
@@ -33,7 +35,7 @@ pub(super) struct World<'a> {
 
 impl<'a> World<'a> {
     pub(super) fn new(setup: &'a Setup<'a>, shape: Shape, scenario: &'a Scenario) -> Self {
-        let (terms, steps, inputs) = Default::default();
+        let (terms, steps, block_picks, inputs) = Default::default();
         let Setup { slice, subject, .. } = setup;
         let (arguments, launch, literals) =
             (&subject.arguments, subject.launch, subject.literals());
@@ -44,6 +46,7 @@ impl<'a> World<'a> {
             shape,
             terms,
             steps,
+            block_picks,
             launch,
             literals,
             constants,
@@ -56,6 +59,9 @@ impl<'a> World<'a> {
         let taint = match input {
             Input::Unmodelled(_) => Taint::Unmodelled,
             Input::Data(_) | Input::Global(_) | Input::Shared(_) => Taint::Data,
+            Input::Cluster(_) if self.arguments.are_all_given && self.launch.grid.is_some() => {
+                Taint::Place
+            }
             _ => Taint::Launch,
         };
         self.tainted_input(input, taint)
@@ -69,10 +75,18 @@ impl<'a> World<'a> {
             .or_insert_with(|| self.terms.input(input, self.scenario.value(input), taint))
     }
 
+    /// Notes a look-up in a table that was given. If the block's index picks the entry, other blocks may do otherwise.
+    pub(super) fn note_pick(&mut self, picker: Concolic) {
+        if self.terms.taint(picker) == Taint::Place {
+            self.block_picks.extend((self.block_picks.last() != Some(&picker)).then_some(picker));
+        }
+    }
+
     pub(super) fn apply(&mut self, op: Op, args: [Concolic; 3]) -> Concolic {
         match op {
             Op::IndexedParameter { bank } => {
                 let entry = self.constant(bank, args[0].number);
+                self.note_pick(args[0]);
                 if bank == 3 && args[0].term.is_some() {
                     self.terms.entry(entry, args[0])
                 } else {
@@ -133,7 +147,11 @@ impl<'a> World<'a> {
     fn given_clusters(&self, axis: u8) -> Option<u32> {
         let axis = usize::from(axis);
         let given = || Some((self.launch.grid?[axis] / self.shape.cluster[axis]).max(1));
-        self.shape.grid.map(|grid| grid[axis]).or_else(given)
+        self.shape
+            .grid
+            .filter(|_| !self.shape.is_grid_partial)
+            .map(|grid| grid[axis])
+            .or_else(given)
     }
 
     fn cluster_index(&mut self, axis: u8) -> Concolic {

@@ -38,6 +38,8 @@ pub(crate) struct Coverage {
     /// In the runs that finished, the counters whose remainder has decided each branch.
     remainders: FxHashSet<(BlockId, u32)>,
     shared: SharedUse,
+    /// The branches that more than the block's place in a whole launch has steered.
+    made_up_branches: FxHashSet<BlockId>,
 }
 
 impl Coverage {
@@ -45,6 +47,7 @@ impl Coverage {
         let events = setup.slice.program.values.events.len();
         Self {
             has_only_run: false,
+            made_up_branches: FxHashSet::default(),
             has_cut_run: false,
             has_finished: false,
             passed: FixedBitSet::with_capacity(events),
@@ -75,6 +78,7 @@ impl Coverage {
         }
         // One that has fewer steps than those before may only have been stopped short of its inputs.
         self.has_only_run |= trace.influences.is_empty() && !self.has_finished;
+        self.made_up_branches.extend(&trace.made_up_branches);
         self.has_cut_run |= matches!(ending, Ending::Cut);
         self.reach.add(trace);
         self.shared.add(&trace.shared);
@@ -237,9 +241,34 @@ impl Coverage {
         self.open_sync(setup) != open
     }
 
+    /// Whether the syncs that are still open lie behind tests of a whole launch's own values, which no block was found to pass.
+    pub(crate) fn leaves_syncs_to_other_launches(&self, setup: &Setup<'_>) -> bool {
+        if !setup.subject.is_launch_whole() || !self.has_finished || self.open_sync(setup).is_none()
+        {
+            return false;
+        }
+        let program = setup.slice.program;
+        let visited = self.reach.entered();
+        // What made-up inputs might still lead to, without passing through code that has been run.
+        let starts = self
+            .frontier(setup)
+            .into_iter()
+            .filter(|(from, _)| self.made_up_branches.contains(from));
+        let (mut pending, mut beyond) =
+            (starts.map(|(_, to)| to).collect_vec(), FxHashSet::default());
+        while let Some(block) = pending.pop() {
+            if !visited.contains(&block) && beyond.insert(block) {
+                pending.extend(&setup.slice.dependence.successors[block]);
+            }
+        }
+        self.open_syncs(setup)
+            .all(|id| self.warps[id] == 0 && !beyond.contains(&program.block_of(id)))
+    }
+
     pub(super) fn undecided(&self, setup: &Setup<'_>, is_out_of_steps: bool) -> Option<Undecided> {
         let instruction = setup.slice.program.event(self.open_sync(setup)?).instruction;
         let reason = match (is_out_of_steps, self.has_finished) {
+            (false, _) if self.leaves_syncs_to_other_launches(setup) => return None,
             (true, _) => {
                 "the kernel takes too many steps to be run as far as this sync: give smaller arguments with --arg"
             }

@@ -10,6 +10,7 @@ use crate::facts::flow::{BlockId, Flow, LoopId};
 use crate::limits;
 use crate::machine::input::{Input, Scenario};
 use crate::machine::late;
+use crate::machine::launch::volume;
 use crate::machine::run::{Ending, Goal, Record};
 use crate::undecided::Undecided;
 
@@ -52,6 +53,24 @@ impl Footholds {
 }
 
 impl Search<'_> {
+    /// No branch tells which block has an odd entry in a table of lengths, so they are run in turn, the last one first.
+    pub(super) fn try_other_blocks(&mut self) {
+        let Some(grid) = self.setup.subject.launch.grid.filter(|_| self.has_block_picks) else {
+            return;
+        };
+        let [x, y, z] = [0, 1, 2].map(|axis| (grid[axis] / self.survey.shape.cluster[axis]).max(1));
+        let count = volume([x, y, z]);
+        let end = self.survey.steps + limits::OTHER_BLOCKS_STEPS;
+        for (done, rank) in (1..).zip([count - 1].into_iter().chain(1..count - 1)) {
+            if self.is_settled() || self.survey.steps > end {
+                self.survey.sampled_clusters = Some(done);
+                return;
+            }
+            let place = (0..).map(Input::Cluster).zip([rank % x, rank / x % y, rank / x / y]);
+            self.try_scenario(Scenario::default().with_presets(self.presets.clone()).with(place));
+        }
+    }
+
     /// Runs each loop that has a [late test](late) for as many rounds as that takes.
     pub(super) fn run_late_rounds(&mut self) {
         let program = self.setup.slice.program;
@@ -97,6 +116,9 @@ impl Search<'_> {
     /// No real launch need go that way, so a stall there proves nothing, and leaves its syncs undecided. But a sync that
     /// is passed on the way to the kernel's end has been seen to work.
     pub(super) fn force_branches(&mut self) {
+        if self.survey.coverage.leaves_syncs_to_other_launches(self.setup) {
+            return;
+        }
         let mut tried = Vec::new();
         while *self.steps_left > 0 && self.survey.stall.is_none() && !self.survey.is_unfit {
             let edges = self.survey.coverage.frontier(self.setup).into_iter();

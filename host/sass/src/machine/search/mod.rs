@@ -52,6 +52,8 @@ pub(super) struct Survey {
     pub has_descending_offsets: bool,
     /// Whether a tensor copy was taken to bring what its mbarrier was owed.
     pub has_unsized_copy: bool,
+    /// How many clusters were run, if each looks up its own entry of a table that was given and some were left out.
+    pub sampled_clusters: Option<u32>,
     /// Whether some syncs were reached only by [forcing a branch](Search::force_branches).
     pub has_forced_runs: bool,
     /// The most rounds of a loop whose count is made up.
@@ -110,6 +112,8 @@ struct Search<'a> {
     /// What every seed has: zero in the high words of sizes, the given numbers that are varied, and the driver's constants that the kernel asks for.
     presets: BTreeMap<Input, u32>,
     footholds: Footholds,
+    /// Whether a block has looked up its own entry of a table that was given.
+    has_block_picks: bool,
     /// The branches that an open sync depends on.
     wanted: FxHashSet<BlockId>,
     /// The stalls that the runs which finished have not [surpassed](Coverage::surpasses).
@@ -139,6 +143,7 @@ pub(super) fn survey(
         is_unfit,
         has_descending_offsets,
         has_unsized_copy: false,
+        sampled_clusters: None,
         has_forced_runs: false,
         longest_loop: None,
         has_dead_arms: false,
@@ -158,6 +163,7 @@ pub(super) fn survey(
         steps_left,
         survey,
         footholds: Footholds::default(),
+        has_block_picks: false,
         wanted: FxHashSet::default(),
         met,
         attempts,
@@ -188,6 +194,7 @@ pub(super) fn survey(
             search.idle_steps = 0;
         }
     }
+    search.try_other_blocks();
     search.idle_steps = 0;
     if setup.is_brief {
         search.try_while_open(Scenario::sparse_seeds());
@@ -323,6 +330,7 @@ impl Search<'_> {
         if self.survey.coverage.add(&record, self.setup) {
             self.idle_steps = 0;
         }
+        self.has_block_picks |= record.trace.has_block_picks;
         self.judge(&record, &scenario);
         if matches!(record.ending, Ending::Finished) {
             self.footholds.add_branches(&record, &scenario);

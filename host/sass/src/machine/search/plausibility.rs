@@ -69,7 +69,9 @@ impl Witness<'_> {
             && shape.grid.is_some_and(|[x, ..]| x == 1)
             && self.record.meetings.is_crowded;
         // Arguments pick the mode of a kernel, and with it which grids it may be given.
-        let may_pick_mode = self.evidence.has_fields(self.setup) || !self.scenario.is_seed();
+        let may_pick_mode = self.evidence.has_fields(self.setup)
+            || !self.scenario.is_seed()
+            || shape.is_grid_guessed && self.setup.subject.is_launch_whole();
         matches!(race.doubt, None | Some(Doubt::Values)) && !are_copies && !may_pick_mode
     }
 

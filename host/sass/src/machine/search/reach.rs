@@ -47,6 +47,11 @@ impl Reach {
         self.edges.contains_key(&edge)
     }
 
+    /// The blocks that a run has branched from or to.
+    pub(super) fn entered(&self) -> FxHashSet<BlockId> {
+        self.edges.keys().flat_map(|&(from, to)| [from, to]).collect()
+    }
+
     /// Whether other inputs, or another round, might send a thread another way at a branch.
     pub(super) fn is_open(&self, setup: &Setup<'_>, branch: BlockId) -> bool {
         self.fixed_sources(setup, branch).is_none()

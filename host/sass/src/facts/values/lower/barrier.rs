@@ -4,8 +4,8 @@
 
 use super::Lowering;
 use crate::facts::values::{
-    Barrier, Blocks, Event, EventKind, Mbarrier, Op, Operation, Queue, Reduction, TensorMemory,
-    Tracked, Value,
+    Access, Action, Barrier, Blocks, Event, EventKind, Mbarrier, Op, Operation, Pair, Queue,
+    Reduction, Space, TensorMemory, Tracked, Value,
 };
 use crate::isa::{Class, Decoded, Kind, Operand, Register};
 
@@ -114,6 +114,9 @@ impl Lowering<'_> {
             "ARRIVES" if decoded.has("ARVCNT") => (own, update(Value::ONE, Value::ZERO), third),
             "ARRIVES" => (own, update(Value::ZERO, self.negative(Value::ONE)), third),
             "STAS" | "REDAS" => {
+                if decoded.mnemonic == "STAS" {
+                    self.deliver(decoded, own);
+                }
                 let bytes = self.graph().constant(4 * u32::from(decoded.result_width()));
                 (beside, update(Value::ZERO, self.negative(bytes)), third)
             }
@@ -152,9 +155,27 @@ impl Lowering<'_> {
         Some(Mbarrier { address, operation, blocks, is_uniform, tracks })
     }
 
+    /// The value that an `st.async` leaves in a block of the cluster. Its mbarrier's event answers for its order.
+    fn deliver(&mut self, decoded: &Decoded<'_>, address: Value) {
+        for part in 0..decoded.result_width() {
+            let address = self.graph().with_const(Op::Add, address, 4 * u32::from(part));
+            let data = [self.read_part(decoded.source(1), part), Value::ZERO];
+            let store = super::memory::private(Action::Store, address, 4);
+            self.emit(EventKind::Private(Access {
+                space: Space::Shared,
+                is_generic: true,
+                data,
+                ..store
+            }));
+        }
+    }
+
     fn mbarrier_operation(&mut self, decoded: &Decoded<'_>, operand: Value) -> Option<Operation> {
         Some(match decoded.modifiers().next()? {
-            "EXCH" => self.init(operand),
+            "EXCH" => {
+                let words = self.read_pair(decoded.source(1));
+                self.init(words)
+            }
             "CCTL" => Operation::Invalidate,
             "PHASECHK" => {
                 let result = self.outcome(true);
@@ -198,7 +219,7 @@ impl Lowering<'_> {
         if first.map(|first| first << 10) != second || first == Some(0) {
             return false;
         }
-        let (address, operation) = (self.read(decoded.source(0)), self.init(low));
+        let (address, operation) = (self.read(decoded.source(0)), self.init([low, high]));
         self.emit(EventKind::Mbarrier(Mbarrier {
             address,
             operation,
@@ -209,10 +230,13 @@ impl Lowering<'_> {
         true
     }
 
-    fn init(&mut self, low_word: Value) -> Operation {
-        let stored = self.shifted_right(low_word, 1);
+    fn init(&mut self, [low, high]: Pair) -> Operation {
+        let stored = self.shifted_right(low, 1);
         let count = self.negative(stored);
-        Operation::Init { count: self.graph().with_const(Op::And, count, COUNT_BASE - 1) }
+        Operation::Init {
+            count: self.graph().with_const(Op::And, count, COUNT_BASE - 1),
+            parity: high,
+        }
     }
 
     fn outcome(&mut self, is_boolean: bool) -> Value {

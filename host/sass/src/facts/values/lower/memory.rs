@@ -265,7 +265,7 @@ impl Lowering<'_> {
     }
 }
 
-fn private(action: Action, address: Value, size: u32) -> Access {
+pub(super) fn private(action: Action, address: Value, size: u32) -> Access {
     let (data, results, rest) = Default::default();
     let (space, scope) = (Space::Local, Scope::Thread);
     Access {

@@ -72,6 +72,9 @@ impl<'a> Lowering<'a> {
         self.premise = decoded.guard.as_ref().map_or(Value::ONE, |guard| self.read(guard));
         self.guard =
             if self.flow.blocks[self.block].is_predicated { Value::ONE } else { self.premise };
+        if self.kernel.bulk_store_waits.binary_search(&index).is_ok() {
+            self.wait_for_bulk_stores();
+        }
         if matches!(decoded.class, Class::External | Class::Signal | Class::Idle)
             || decoded.mnemonic.ends_with("GMMA")
         {
@@ -137,7 +140,10 @@ impl<'a> Lowering<'a> {
     fn compute(&mut self, decoded: &Decoded<'_>) {
         let result = match decoded.mnemonic {
             "LDC" | "LDCU" if decoded.size() < 4 => self.narrow_constant(decoded),
-            "R2UR" if decoded.results().iter().any(Operand::is_predicate) => {
+            "R2UR"
+                if decoded.results().iter().any(Operand::is_predicate)
+                    || self.broadcasts_a_load(decoded) =>
+            {
                 return self.take_first(decoded);
             }
             "MOV" | "LDC" | "LDCU" | "R2UR" | "S2R" | "S2UR" | "CS2R" | "CS2UR" => {

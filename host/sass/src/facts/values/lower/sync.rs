@@ -1,10 +1,13 @@
 //! Convergence, fences, warp operations and calls.
 
+use itertools::Itertools;
+
 use super::{Lowering, memory};
 use crate::facts::values::{
     Action, Collective, EventKind, Exchange, Op, ReconvergencePoint, Scope, Shuffle, Value, Vote,
 };
 use crate::isa::{Class, Decoded, Kind, Operand, Register};
+use crate::limits;
 use crate::names::{is_from_driver, stable_name};
 
 impl Lowering<'_> {
@@ -105,9 +108,34 @@ impl Lowering<'_> {
         Collective { exchange, input: [first, high], result, predicate }
     }
 
-    /// `R2UR` with a predicate, which starts a round of a loop that serves each of the lanes' values in turn.
+    /// Whether an `R2UR` gives all lanes what the one lane that runs it has just read, as in cuBLAS's own SASS.
+    pub(super) fn broadcasts_a_load(&mut self, decoded: &Decoded<'_>) -> bool {
+        if self.guard == Value::ONE {
+            return false;
+        }
+        let own = self.read(decoded.source(0));
+        let graph = &self.values.graph;
+        // An access with a predicate is a branch, after which a phi has its result.
+        let mut parts = vec![own];
+        for _ in 0..limits::GUARD_DEPTH {
+            let is_sum = |&part: &Value| matches!(graph[part].op, Op::Add | Op::Phi(_));
+            if parts.iter().any(|&part| matches!(graph[part].op, Op::Read { .. })) {
+                return true;
+            }
+            parts =
+                parts.into_iter().filter(is_sum).flat_map(|it| graph.inputs(it)).unique().collect();
+        }
+        false
+    }
+
+    /// `R2UR` from the first lane that runs it. With a predicate as a result, it starts a round of a loop that serves each
+    /// of the lanes' values in turn.
     pub(super) fn take_first(&mut self, decoded: &Decoded<'_>) {
-        let (own, guard) = (self.read(decoded.source(0)), self.guard);
+        let (mut own, guard) = (self.read(decoded.source(0)), self.guard);
+        if let [Operand { kind: Kind::Register(kept), .. }] = *decoded.results() {
+            let kept = self.state[kept.index()];
+            own = self.graph().select(guard, own, kept);
+        }
         let result =
             self.fresh(Op::Shuffle { indexed: true }, [own, Value::ZERO, Value::ZERO], false);
         let predicate = self.flag(Op::Shuffle { indexed: false });

@@ -19,7 +19,13 @@ impl Lowering<'_> {
             }
             "LDGSTS" => {
                 let extent = Extent::PerLane { lanes: 32, bytes: decoded.size() };
+                // A lane whose last operand is false reads nothing, and gets zeros.
+                let own = decoded.sources().last().filter(|last| last.is_predicate());
+                let own = own.map_or(Value::ONE, |own| self.read(own));
+                let guard = self.guard;
+                self.guard = self.graph().binary(Op::And, guard, own);
                 self.transfer(Space::Global, second, extent, false, Some(Queue::Copies));
+                self.guard = guard;
                 self.transfer(Space::Shared, first, extent, true, Some(Queue::Copies));
             }
             "UTMALDG" => self.transfer(Space::Global, second, Extent::Tile, false, None),
@@ -85,6 +91,14 @@ impl Lowering<'_> {
             }
             _ => {}
         }
+    }
+
+    /// A warp waits in the control bits of an instruction, whatever that one's predicate.
+    pub(super) fn wait_for_bulk_stores(&mut self) {
+        self.emit(EventKind::Ordering {
+            guard: Value::ONE,
+            ordering: Ordering::Wait(Queue::BulkStores, 0),
+        });
     }
 
     /// A bulk copy counts in units of 16 bytes. The high half of that register is its mask of blocks.
