@@ -14,6 +14,7 @@ mod launch;
 mod mutex_stress;
 mod overlap;
 mod own;
+mod record;
 mod run;
 mod shapes;
 mod sync;

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
 import threading
@@ -55,6 +56,31 @@ def steady_step() -> None:
     print(f"{sorted(times[1:])[3]:.3f}")
 
 
+def decoding() -> None:
+    """Generation with a language model that has random weights."""
+    import torch
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    sizes = {"hidden_size": 512, "intermediate_size": 1408, "vocab_size": 8000}
+    config = LlamaConfig(num_hidden_layers=2, num_attention_heads=8, **sizes)
+    model = LlamaForCausalLM(config).cuda().half()
+    prompt = torch.randint(8000, (3, 37), device="cuda")
+    model.generate(prompt, max_new_tokens=6, do_sample=True, top_k=20, top_p=0.9)
+
+
+def algebra() -> None:
+    """cuFFT, cuSOLVER, cuSPARSE, embeddings, a recurrent layer and CUB."""
+    import torch
+
+    x = torch.randn(300, 300, device="cuda")
+    torch.fft.fft2(x), torch.linalg.cholesky(x @ x.T + torch.eye(300).cuda()), torch.linalg.qr(x)
+    torch.linalg.solve(x, x), x.relu().to_sparse_csr() @ x
+    words = torch.randint(1000, (20, 50), device="cuda")
+    embedding, recurrence = torch.nn.Embedding(1000, 64).cuda(), torch.nn.LSTM(64, 96).cuda()
+    recurrence(embedding(words))[0].sum().backward()
+    words.unique(), words.flatten().bincount(), (x > 0).nonzero(), x.median().item()
+
+
 def convolution() -> None:
     """cuDNN, normalisation, sorting and scans."""
     import torch
@@ -77,15 +103,18 @@ def compiled() -> None:
     torch.cuda.synchronize()
 
 
-def warp_specialised() -> None:
+def products() -> None:
     import torch
-    from record_kernels import DEPTH, TILE, matmul
+    import triton
+    from record_kernels import DEPTH, TILE, matmul, specialised_matmul
     from triton.tools.tensor_descriptor import TensorDescriptor
 
-    a, b, c = (torch.randn(2048, 2048, device="cuda", dtype=torch.float16) for _ in range(3))
+    triton.set_allocator(lambda size, *_: torch.empty(size, device="cuda", dtype=torch.int8))
+    a, b, c, d = (torch.randn(2048, 2048, device="cuda", dtype=torch.float16) for _ in range(4))
     maps = (TensorDescriptor.from_tensor(it, [TILE.value, DEPTH.value]) for it in (a, b))
-    matmul[(132,)](*maps, c, 2048, 2048, 2048, num_warps=4, num_stages=3)
-    assert torch.allclose(c, a @ b.T, atol=0.5, rtol=0.01)
+    matmul[(132,)](*maps, c, 2048, False, num_stages=3)
+    specialised_matmul[(132,)](a, b, d, 2048, num_stages=3)
+    assert all(torch.allclose(it, a @ b.T, atol=0.5, rtol=0.01) for it in (c, d))
 
 
 def graph() -> None:
@@ -119,14 +148,15 @@ def jax_step() -> None:
 def planted_kernel(name: str) -> Any:  # noqa: ANN401
     import cupy
 
-    options = ("-lineinfo", "-std=c++17")
-    return cupy.RawKernel(f'#include "{PLANTED}"', name, options=options)
+    source = f'#line 1 "{PLANTED.name}"\n{PLANTED.read_text()}'
+    return cupy.RawKernel(source, name, options=("-lineinfo", "-std=c++17"))
 
 
 def reverse(name: str, count: int) -> None:
     import cupy
 
-    planted_kernel(name)((4,), (128,), (cupy.ones(512, cupy.float32), cupy.int32(count)))
+    values = cupy.array([1.0] * 512, cupy.float32)
+    planted_kernel(name)((4,), (128,), (values, cupy.int32(count)))
     cupy.cuda.runtime.deviceSynchronize()
 
 
@@ -163,7 +193,7 @@ def hang(length: str) -> None:
     lengths, out = cupy.array([4, int(length)], cupy.int32), cupy.zeros(64, cupy.float32)
     cupy.cuda.runtime.deviceSynchronize()
     with cupy.cuda.Stream(non_blocking=True):
-        watchdog((1,), (1,), ())
+        watchdog((1,), (1,), (cupy.int32(2000), cupy.int32(1), cupy.int64(0)))
     with cupy.cuda.Stream(non_blocking=True) as stream:
         kernel((2,), (64,), (out, lengths))
         time.sleep(0.5)
@@ -179,13 +209,25 @@ def dependency(early: str) -> None:
     import torch
     from record_kernels import consume, produce
 
-    weights, output, result = (torch.ones(1 << 22, device="cuda") for _ in range(3))
+    weights, output, result = (torch.ones(1 << 22).cuda() for _ in range(3))
     first, second = (weights, output) if early == "weights" else (output, weights)
     for _ in range(2):
         torch.cuda.synchronize()
         produce[(4096,)](weights, output)
         consume[(4096,)](first, second, result, launch_pdl=True)
     torch.cuda.synchronize()
+
+
+def blocked() -> None:
+    """The last of many launches does not return until the recording has been copied."""
+    import cupy
+
+    kernel = planted_kernel("watchdog")
+    for milliseconds in [0] * 40 + [1500]:
+        copy = threading.Timer(1, shutil.copytree, ["run", "copy"])
+        if milliseconds:
+            copy.start()
+        kernel((1,), (1,), (cupy.int32(milliseconds), cupy.int32(0), cupy.int64(time.time_ns())))
 
 
 def profiled() -> None:

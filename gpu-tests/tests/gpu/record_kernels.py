@@ -14,20 +14,27 @@ def matmul(
     a: tl.tensor_descriptor,
     b: tl.tensor_descriptor,
     c: tl.tensor,
-    m: tl.tensor,
-    n: tl.tensor,
-    k: tl.tensor,
+    size: tl.tensor,
+    specialised: tl.constexpr,
 ) -> None:
-    """Writes `a` times the transpose of `b` to `c`. The host makes the tensor maps."""
-    columns = tl.cdiv(n, TILE)
-    tiles = tl.cdiv(m, TILE) * columns
-    for tile in tl.range(tl.program_id(0), tiles, tl.num_programs(0), warp_specialize=True):
+    """Writes `a` times the transpose of `b` to `c`, which are all square."""
+    columns = tl.cdiv(size, TILE)
+    first, blocks = tl.program_id(0), tl.num_programs(0)
+    for tile in tl.range(first, columns * columns, blocks, warp_specialize=specialised):
         row, column = tile // columns * TILE, tile % columns * TILE
         total = tl.zeros((TILE, TILE), tl.float32)
-        for step in range(tl.cdiv(k, DEPTH)):
+        for step in range(tl.cdiv(size, DEPTH)):
             total = tl.dot(a.load([row, step * DEPTH]), b.load([column, step * DEPTH]).T, total)
         rows, places = row + tl.arange(0, TILE), column + tl.arange(0, TILE)
-        tl.store(c + rows[:, None] * n + places[None, :], total.to(tl.float16))
+        tl.store(c + rows[:, None] * size + places[None, :], total.to(tl.float16))
+
+
+@triton.jit
+def specialised_matmul(a: tl.tensor, b: tl.tensor, c: tl.tensor, size: tl.tensor) -> None:
+    """It makes its own tensor maps. Triton 3.6 halves a tile and not the box of a host's map."""
+    left = tl.make_tensor_descriptor(a, [size, size], [size, 1], [TILE, DEPTH])
+    right = tl.make_tensor_descriptor(b, [size, size], [size, 1], [TILE, DEPTH])
+    matmul(left, right, c, size, True)
 
 
 @triton.jit

@@ -31,7 +31,11 @@ pub(crate) enum Call {
     GetModule,
     EncodeTensorMap,
     Graph(graph::Call),
-    /// It waits for the GPU, or puts other work than a kernel in a stream. No later kernel overlaps an earlier one.
+    BeginCapture,
+    EndCapture,
+    /// It returns only once every kernel of the context has ended.
+    Drain,
+    /// It waits for a stream, or puts other work than a kernel in a stream. No later kernel overlaps an earlier one.
     Separate,
 }
 
@@ -81,14 +85,8 @@ pub(crate) use configuration;
 impl Call {
     /// Names, unlike ids, also cover the variants that later drivers add.
     pub(crate) fn named(name: &str) -> Option<Self> {
-        const SEPARATING: [&str; 6] = [
-            "cuMemcpy",
-            "cuMemset",
-            "cuCtxSynchronize",
-            "cuStreamSynchronize",
-            "cuEventSynchronize",
-            "cuStreamEndCapture",
-        ];
+        const SEPARATING: [&str; 4] =
+            ["cuMemcpy", "cuMemset", "cuStreamSynchronize", "cuEventSynchronize"];
         let stem = name.trim_end_matches("_ptsz");
         let launch = |form| Self::Launch { form, is_per_thread: stem != name };
         Some(match stem {
@@ -98,6 +96,11 @@ impl Call {
             "cuTensorMapEncodeTiled" => Self::EncodeTensorMap,
             _ if stem.starts_with("cuModuleLoad") || stem == "cuLibraryGetModule" => {
                 Self::GetModule
+            }
+            _ if stem.starts_with("cuStreamBeginCapture") => Self::BeginCapture,
+            "cuStreamEndCapture" => Self::EndCapture,
+            "cuCtxSynchronize" | "cuCtxSynchronize_v2" | "cuMemFree_v2" | "cuMemUnmap" => {
+                Self::Drain
             }
             _ if SEPARATING.iter().any(|start| stem.starts_with(start)) => Self::Separate,
             _ => Self::Graph(graph::Call::named(stem)?),
@@ -140,6 +143,9 @@ impl Call {
                     note_tensor_map(recorder, &*parameters.cast())
                 }
                 (Self::Graph(call), _) => call.hear(recorder, context, parameters, succeeded),
+                (Self::BeginCapture, Some(true)) => recorder.count_capture(1),
+                (Self::EndCapture, Some(true)) => recorder.count_capture(-1),
+                (Self::Drain, Some(true)) => recorder.drain(context),
                 (Self::Separate, Some(_)) => recorder.separate(),
                 _ => {}
             }

@@ -37,6 +37,7 @@ pub(crate) struct Kernel {
     pub parameters: Vec<Range<usize>>,
     /// That of a launch which gives none.
     pub cluster: [u32; 3],
+    pub context: usize,
     function: usize,
 }
 
@@ -163,8 +164,14 @@ impl Kernels {
             Attribute::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH,
         ];
         let (parameters, cluster) = ((0..).map_while(parameter).collect(), sides.map(side));
-        let kernel =
-            Arc::new(Kernel { symbol, cubin, parameters, cluster, function: function as usize });
+        let kernel = Arc::new(Kernel {
+            symbol,
+            cubin,
+            parameters,
+            cluster,
+            context,
+            function: function as usize,
+        });
         lock(&self.0).kernels.insert(key, Arc::clone(&kernel));
         Ok(kernel)
     }
@@ -210,6 +217,7 @@ impl Kernel {
             cubin,
             parameters: parameters.to_vec(),
             cluster: [1; 3],
+            context: 0,
             function: 0,
         })
     }

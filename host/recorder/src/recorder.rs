@@ -7,7 +7,10 @@
 use std::{
     cell::Cell,
     hash::BuildHasher,
-    sync::{Arc, Mutex, OnceLock},
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicI32, Ordering},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -54,6 +57,8 @@ pub(crate) struct Recorder {
     pub graphs: Graphs,
     pub tensor_maps: TensorMaps,
     stages: Stages,
+    /// At least the number of graphs that are being captured. With none, the driver need not be asked about a stream.
+    captures: AtomicI32,
     state: Mutex<State>,
 }
 
@@ -101,8 +106,8 @@ impl Recorder {
         extern "C" fn finish() {
             RECORDER.get().filter(|it| it.0 == std::process::id()).inspect(|it| it.1.flush());
         }
-        let (kernels, graphs, tensor_maps, stages, state) = Default::default();
-        let recorder = Self { store, kernels, graphs, tensor_maps, stages, state };
+        let (kernels, graphs, tensor_maps, stages, captures, state) = Default::default();
+        let recorder = Self { store, kernels, graphs, tensor_maps, stages, captures, state };
         let (_, recorder) = RECORDER.get_or_init(|| (std::process::id(), recorder));
         // SAFETY: the library is never unloaded. The masks are plain data, and this thread gets its own back.
         unsafe {
@@ -120,7 +125,7 @@ impl Recorder {
     /// The job is about to ask the driver for a launch.
     pub(crate) fn begin_launch(&self, launch: RawLaunch, stream: Stream) {
         // It is recorded if the graph is launched.
-        if driver::is_capturing(stream.handle) {
+        if self.captures.load(Ordering::Relaxed) > 0 && driver::is_capturing(stream.handle) {
             return;
         }
         let launch = Arc::new(launch);
@@ -171,7 +176,21 @@ impl Recorder {
         self.collect_copies(false);
     }
 
+    pub(crate) fn count_capture(&self, change: i32) {
+        self.captures.fetch_add(change, Ordering::Relaxed);
+    }
+
+    /// None of the launches in a context is hanging, and their memory may now be freed.
+    pub(crate) fn drain(&self, context: usize) {
+        let mut state = lock(&self.state);
+        let histories = state.histories.values_mut();
+        histories.filter(|it| it.kernel.context == context).for_each(|it| it.latest = None);
+        drop(state);
+        self.separate();
+    }
+
     pub(crate) fn forget_context(&self, context: usize) {
+        self.drain(context);
         self.stages.forget(context);
     }
 

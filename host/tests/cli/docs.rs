@@ -5,6 +5,7 @@
 //! | `rs` | a whole kernel file, which must be clean; a first line `// NAME.rs` saves it for the commands below |
 //! | `rs faulty` | the same, which must not be |
 //! | `console` | `$ commands` and their output, in which `...` stands for any lines and `[..]` for any text |
+//! | `json` | a file of launches, if it says so, which is saved as `launch.json` |
 //! | `sh` | commands whose output is not shown; those that run `warplock` are run |
 //!
 //! Rust in `rust` blocks is left to rustdoc, and the chores to `xtask`'s own test.
@@ -63,6 +64,8 @@ fn follow(page: &Path, is_wanted: impl Fn(&str) -> bool) {
     let files = Files::new().with_binaries();
     fs::copy(fixture("locks.cu"), files.path("locks.cu")).unwrap();
     crate::why::unpack("in_a_callee", &files.path("hung.nvcudmp"));
+    crate::record::copy_recording("race", &files.path("run"));
+    fs::copy(fixture("launched.cu"), files.path("launched.cu")).unwrap();
     for source in ["hung.cu", "sync.cuh"] {
         fs::copy(crate::why::kernels().join(source), files.path(source)).unwrap();
     }
@@ -81,6 +84,7 @@ fn follow(page: &Path, is_wanted: impl Fn(&str) -> bool) {
                 let output = check.output().unwrap();
                 assert_eq!(output.status.success(), language == "rs", "{text}{output:?}");
             }
+            "json" if text.contains("\"warplock launches") => _ = files.write("launch.json", &text),
             "sh" => {
                 let text = text.replace("\\\n", "");
                 let commands =
@@ -117,13 +121,16 @@ fn follow_all(is_wanted: impl Fn(&str) -> bool + Sync) {
 fn is_checkable(command: &str) -> bool {
     let launches =
         ["warplock run", "warplock bench", "--jit"].iter().any(|word| command.contains(word));
-    !launches || warplock_gpu::Gpu::open().is_err()
+    // What the manual records is the reader's own program.
+    !command.contains("warplock record") && (!launches || warplock_gpu::Gpu::open().is_err())
 }
 
 #[test]
 fn the_commands_print_what_the_manual_shows() {
     follow_all(|command| {
-        is_checkable(command) && !command.contains(".cu ") && !command.ends_with(".cu")
+        is_checkable(command)
+            && ![".cu ", "launch.json"].iter().any(|it| command.contains(it))
+            && !command.ends_with(".cu")
     });
 }
 

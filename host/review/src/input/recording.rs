@@ -6,9 +6,10 @@ use std::{
     sync::Arc,
 };
 
-use warplock_formats::recording::{Document, Launches, Summary};
+use itertools::Itertools;
+use warplock_formats::recording::{Document, Launches, SUMMARY_FILE, Summary};
 
-use super::{Contents, Input};
+use super::{Contents, Input, Kind};
 use crate::Error;
 
 /// No recorded kernel comes near it.
@@ -32,26 +33,39 @@ pub(super) struct Found {
 }
 
 pub(super) fn attach(contents: &mut Contents, documents: Vec<Found>) {
-    let files_in = |folder: Option<&Path>| {
-        let is_there = |it: &&Found| {
-            it.file.parent() == folder && matches!(it.document, Document::Launches(_))
-        };
-        documents.iter().filter(is_there).count()
-    };
-    let mut folders = Vec::new();
-    for Found { file, document, .. } in &documents {
-        if let Document::Summary(summary) = document {
-            let folder = file.parent().unwrap_or(file);
-            folders.push(folder.to_owned());
-            account_for(contents, folder, summary, files_in(file.parent()));
+    let (mut summaries, mut files) = (Vec::new(), Vec::new());
+    for Found { file, is_on_disk, document } in documents {
+        match document {
+            Document::Summary(summary) => summaries.push((folder_of(&file).to_owned(), summary)),
+            Document::Launches(launches) => files.push((file, is_on_disk, *launches)),
         }
     }
+    let counts = files.iter().counts_by(|(file, ..)| folder_of(file).to_owned());
+    let launched = with_launches(contents, files);
+    let unreadable =
+        contents.errors.iter().filter_map(file_of).filter(|it| it.ends_with(SUMMARY_FILE));
+    let mut folders = unreadable.map(|file| folder_of(file).to_owned()).collect_vec();
+    folders.extend(summaries.iter().map(|(folder, _)| folder.clone()));
 
+    // A job that was killed can leave a cubin whose launch was not written yet.
+    let is_launched = |file: &Path| launched.iter().any(|input| input.file == file);
+    contents.inputs.retain(|it| {
+        !is_launched(&it.file) && !folders.iter().any(|folder| folder_of(&it.file) == folder)
+    });
+    contents.sources.retain(|source| !is_launched(source));
+    contents.inputs.extend(launched);
+    for (folder, summary) in &summaries {
+        account_for(contents, folder, summary, counts.get(folder).copied().unwrap_or_default());
+    }
+    folders.iter().for_each(|folder| refuse_if_damaged(contents, folder));
+}
+
+/// The code that the files name, each with its launches.
+fn with_launches(contents: &mut Contents, files: Vec<(PathBuf, bool, Launches)>) -> Vec<Input> {
     let found: HashMap<_, _> =
         contents.inputs.iter().map(|it| (it.file.clone(), it.clone())).collect();
     let mut by_code = indexmap::IndexMap::<PathBuf, (Input, Recorded)>::new();
-    for Found { file, is_on_disk, document } in documents {
-        let Document::Launches(launches) = document else { continue };
+    for (file, is_on_disk, launches) in files {
         let open = |name: &Path| {
             let path = file.with_file_name(name);
             match found.get(&path) {
@@ -78,40 +92,59 @@ pub(super) fn attach(contents: &mut Contents, documents: Vec<Found>) {
         recorded
             .previous
             .extend(previous.filter_map(|it| Some((it.code.clone(), open(&it.code).ok()?))));
-        recorded.kernels.push((file, *launches));
+        recorded.kernels.push((file, launches));
     }
-
-    // A job that was killed can leave a cubin whose launch was not written yet.
-    let is_of_recording = |file: &Path| {
-        by_code.contains_key(file) || folders.iter().any(|it| file.parent() == Some(it))
-    };
-    contents.inputs.retain(|input| !is_of_recording(&input.file));
-    contents.sources.retain(|source| !by_code.contains_key(source));
-    let with_launches =
+    let input =
         |(code, recorded)| Input { recorded: Some(Arc::new(recorded)), is_found: true, ..code };
-    contents.inputs.extend(by_code.into_values().map(with_launches));
+    by_code.into_values().map(input).collect()
 }
 
 /// What a recording lacks is an error or is `unknown`, so that it never passes as if it were whole.
 fn account_for(contents: &mut Contents, folder: &Path, summary: &Summary, files: usize) {
-    let is_in_folder = |error: &Error| matches!(error, Error::BadRecording { file, .. } if file.parent() == Some(folder));
     if let Some(reason) = summary.why_empty().filter(|_| files == 0) {
         contents.errors.push(bad(folder, format!("is an empty recording: {reason}")));
-    } else if files < summary.kernels && !contents.errors.iter().any(is_in_folder) {
+    } else if files < summary.kernels {
         let reason = format!(
             "has {files} of the {} kernels that were recorded; name or copy the whole folder",
             summary.kernels
         );
         contents.errors.push(bad(folder, reason));
     } else {
-        let gaps = summary.gaps.iter().map(|gap| super::Kind::Unread {
+        let gaps = summary.gaps.iter().map(|gap| Kind::Unread {
             what: "kernels that were not recorded",
             reason: gap.clone(),
         });
-        // Apart from the folder's files, which are taken for code that was not launched.
         contents.inputs.extend(
-            gaps.map(|kind| Input { is_found: true, ..Input::new(kind, folder.to_owned()) }),
+            gaps.map(|kind| Input {
+                is_found: true,
+                ..Input::new(kind, folder.join(SUMMARY_FILE))
+            }),
         );
+    }
+}
+
+/// The first error stands for the whole recording, since what cut one file has mostly cut the rest.
+fn refuse_if_damaged(contents: &mut Contents, folder: &Path) {
+    let is_inside = |file: &Path| file == folder || folder_of(file) == folder;
+    let first = contents
+        .errors
+        .extract_if(.., |error| file_of(error).is_some_and(is_inside))
+        .reduce(|first, _| first);
+    contents.inputs.retain(|input| first.is_none() || !is_inside(&input.file));
+    contents.errors.extend(first);
+}
+
+fn folder_of(file: &Path) -> &Path {
+    file.parent().unwrap_or(file)
+}
+
+/// For the errors that a file of a recording can have.
+fn file_of(error: &Error) -> Option<&Path> {
+    match error {
+        Error::BadRecording { file, .. } | Error::Damaged { file, .. } | Error::Empty(file) => {
+            Some(file)
+        }
+        _ => None,
     }
 }
 

@@ -1,7 +1,7 @@
-//! What the machine need not run, and what a run that was stopped shows.
+//! What the machine need not run, what a run that was stopped shows, and instructions that only libraries have.
 
 use crate::testing::{kernel, was_forced};
-use crate::{Analysis, Options, Verdict};
+use crate::{Analysis, Finding, Launch, Options, Rule, Verdict};
 
 const START: &str = "S2R R9, SR_TID.X; LDC R6, c[0x0][0x218]; LDC.64 R2, c[0x0][0x210];
                      ISETP.GE.AND P1, PT, R9, 0x10, PT";
@@ -145,4 +145,79 @@ fn a_stalled_wait_whose_address_is_on_the_stack_is_undecided() {
          a: LDL R8, [R4]; LDS R7, [R8]; ISETP.EQ.AND P0, PT, R7, RZ, PT; YIELD; @P0 BRA ->a; STS [0x4], R7; BAR.SYNC 0x1, 0x20; EXIT",
     );
     assert_eq!(analysis.verdict(), Verdict::Unknown);
+}
+
+/// The rules that a block of two warps breaks. `UR4` has the start of shared memory.
+fn rules_of_two_warps(code: &str, launch: &Launch) -> Vec<Rule> {
+    let options = Options { block: "64".parse().ok(), launch: Some(launch), ..Options::default() };
+    let analysis = kernel(90, &format!("{START}; UMOV UR4, 0x400; {code}")).analyse(&options);
+    assert_eq!(analysis.unknown_reason(), None);
+    analysis.findings().iter().map(Finding::rule).collect()
+}
+
+/// Makes an mbarrier for one arrival at `UR4`.
+fn init(high_word: &str) -> String {
+    format!(
+        "ISETP.NE.AND P0, PT, R9, RZ, PT; @P0 BRA ->made; UMOV UR6, 0x1ffffe; UMOV UR7, {high_word};
+         SYNCS.EXCH.64 URZ, [UR4], UR6; made: BAR.SYNC 0x0"
+    )
+}
+
+const WAIT: &str = "w: SYNCS.PHASECHK.TRANS64.TRYWAIT P2, [UR4], RZ; @!P2 BRA ->w";
+
+#[test]
+fn an_mbarrier_can_start_with_a_phase_behind_it() {
+    let rules =
+        |word| rules_of_two_warps(&format!("{}; {WAIT}; EXIT", init(word)), &Launch::default());
+    assert_eq!(["0xfffff800", "0x7ffff800"].map(rules), [vec![], vec![Rule::BarrierDeadlock]]);
+}
+
+#[test]
+fn a_reader_gets_the_value_of_an_asynchronous_store() {
+    // The warps meet only if the value is 7.
+    let rules = |value: &str| {
+        let code = format!(
+            "{}; @P0 BRA ->w; MOV R4, 0x410; MOV R5, 0x400; MOV R7, {value}; STAS [R4.64], R7; MOV R7, 0x4;
+             SYNCS.ARRIVE.TRANS64 RZ, [UR4], R7; {WAIT}; LDS R8, [UR4+0x10]; ISETP.NE.AND P2, PT, R8, 0x7, PT;
+             ISETP.GE.AND P2, PT, R9, 0x20, P2; @P2 EXIT; BAR.SYNC 0x1, 0x40; EXIT",
+            init("0x7ffff800")
+        );
+        rules_of_two_warps(&code, &Launch::default())
+    };
+    assert_eq!(["0x7", "0x8"].map(rules), [vec![], vec![Rule::BarrierDeadlock]]);
+}
+
+#[test]
+fn one_lane_can_give_its_warp_what_it_has_read() {
+    let mut launch = Launch { grid: Some([1; 3]), ..Launch::default() };
+    launch.pass_buffer(7_u32.to_le_bytes().into(), 1);
+    let code = "LOP3.LUT P0, RZ, R9, 0x1f, RZ, 0xc0, !PT; UMOV UR5, 0x1; @!P0 LDG.E R7, [R2.64]; @!P0 R2UR UR5, R7;
+                MOV R8, UR5; ISETP.NE.AND P2, PT, R8, 0x7, PT; ISETP.GE.AND P2, PT, R9, 0x21, P2; @P2 BRA ->spin; EXIT;
+                spin: BAR.SYNC 0x1, 0x60; EXIT";
+    assert_eq!(rules_of_two_warps(code, &launch), []);
+}
+
+#[test]
+fn warps_may_store_one_fragment_of_a_matrix_alike() {
+    let rules = |second: &str| {
+        let code = format!(
+            "LOP3.LUT R8, R9, 0x1f, RZ, 0xc0, !PT; SHF.L.U32 R8, R8, 0x4, RZ; STSM.16.M88.4 [R8+UR4], R12; {second}; EXIT"
+        );
+        rules_of_two_warps(&code, &Launch::default())
+    };
+    assert_eq!(["NOP", "STSM.16.M88.4 [R8+UR4], R16"].map(rules), [vec![], vec![Rule::DataRace]]);
+}
+
+#[test]
+fn a_copy_that_fills_with_zeros_reads_nothing() {
+    let mut launch = Launch { grid: Some([2, 1, 1]), ..Launch::default() };
+    launch.pass_buffer(vec![0; 4], 1);
+    let rules = |reads: &str| {
+        let code = format!(
+            "S2R R10, SR_CTAID.X; ISETP.NE.AND P0, PT, R10, RZ, PT; ISETP.NE.AND P2, PT, R9, RZ, PT; @P2 EXIT; @!P0 STG.E [R2.64], R9;
+             ISETP.{reads}.AND P3, PT, R10, 0x1, PT; @P0 LDGSTS.E [UR4], [R2.64], P3; EXIT"
+        );
+        rules_of_two_warps(&code, &launch)
+    };
+    assert_eq!(["NE", "EQ"].map(rules), [vec![], vec![Rule::DataRace]]);
 }

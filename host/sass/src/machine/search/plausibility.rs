@@ -72,7 +72,13 @@ impl Witness<'_> {
         let may_pick_mode = self.evidence.has_fields(self.setup)
             || !self.scenario.is_seed()
             || shape.is_grid_guessed && self.setup.subject.is_launch_whole();
-        matches!(race.doubt, None | Some(Doubt::Values)) && !are_copies && !may_pick_mode
+        // Made-up data need not agree with the offsets that were given for it, and can send a store out of its buffer.
+        let may_stray = self.setup.subject.is_launch_whole()
+            && race.sides.iter().any(|side| side.writes && side.is_picked_by_data);
+        matches!(race.doubt, None | Some(Doubt::Values))
+            && !are_copies
+            && !may_pick_mode
+            && !may_stray
     }
 
     /// Data may let only one of two threads store, as when the holder of a maximum stores its index.
