@@ -33,6 +33,11 @@ impl Counter {
     }
 }
 
+/// The low bits of their addresses decide the order of several locks, which must be the same in each of loom's runs.
+#[derive(Default)]
+#[repr(align(32))]
+struct Aligned<T>(T);
+
 /// Runs two threads on one lock and one counter. Each returns how much it added.
 fn race<L: Send + Sync + 'static>(
     new: fn() -> L,
@@ -94,9 +99,11 @@ fn with_both_against_the_second_alone() {
 #[test]
 fn with_all_against_a_try_in_another_order() {
     race(
-        <[Mutex<()>; 3]>::default,
-        |[a, b, c], counter| Mutex::with_all([c, a, b], |_| add(counter)).unwrap(),
-        |[_, b, c], counter| Mutex::try_with_all([b, c], |_| add(counter)).unwrap().unwrap_or(0),
+        Aligned::<[Mutex<()>; 3]>::default,
+        |Aligned([a, b, c]), counter| Mutex::with_all([c, a, b], |_| add(counter)).unwrap(),
+        |Aligned([_, b, c]), counter| {
+            Mutex::try_with_all([b, c], |_| add(counter)).unwrap().unwrap_or(0)
+        },
     );
 }
 

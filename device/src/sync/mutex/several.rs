@@ -1,4 +1,4 @@
-//! Holding several mutexes at once. Every thread takes them in order of address, so no cycle of waits can form.
+//! Holding several mutexes at once. Every thread takes them in one order, so no cycle of waits can form.
 
 use core::cell::Cell;
 use core::{array, error, fmt, ptr};
@@ -26,7 +26,7 @@ impl error::Error for SameMutex {}
 impl<T, S: Scope> Mutex<T, S> {
     /// Runs `section` with this mutex and `other` held.
     ///
-    /// It takes the one at the lower address first, so threads may name the two in any order. It is fair,
+    /// Their addresses decide which it takes first, so threads may name the two in any order. It is fair,
     /// and safe on every target. From `sm_70` on, lanes that arrive together for one pair take it once.
     ///
     /// ```
@@ -137,17 +137,21 @@ struct Claim<'a, S: Scope> {
     watch: Watch,
 }
 
-/// Sorts by address, with a fixed network of comparisons that keeps the array in registers.
+/// Sorts by the address with its bits reversed, with a fixed network of comparisons that keeps the array in registers.
+///
+/// By the address itself, threads that each want a few neighbours in an array would all hold their lowest and wait for
+/// the next, in one chain as long as the array. In this order neighbours go up and down, which keeps the chains short.
 #[inline(always)]
 fn in_order<Q, const N: usize>(mut queues: [&Q; N]) -> Result<[&Q; N], SameMutex> {
     const { assert!(matches!(N, 1..=8), "from 1 to 8 mutexes can be held at once") };
+    let place = |queue: &Q| ptr::from_ref(queue).addr().reverse_bits();
     let mut has_twins = false;
     for first in 0..N {
         for second in first + 1..N {
             let (low, high) = (queues[first], queues[second]);
             has_twins |= ptr::eq(low, high);
             (queues[first], queues[second]) =
-                if ptr::from_ref(low) > ptr::from_ref(high) { (high, low) } else { (low, high) };
+                if place(low) > place(high) { (high, low) } else { (low, high) };
         }
     }
     if has_twins { Err(SameMutex) } else { Ok(queues) }
