@@ -66,6 +66,19 @@ fn these_are_within_one_ulp() {
     within!(1: sin(), cos(), tan(), asin(), acos(), atan(), atan2(y));
 }
 
+/// Where the results turn subnormal, zero or infinite, and the arguments subnormal.
+#[test]
+fn exp_and_ln_are_within_one_ulp_over_their_whole_range() {
+    for step in -80_000..80_000 {
+        let (wide, narrow) = (f64::from(step) / 99.9, step as f32 / 700.1);
+        within!(@compare 1, exp, wide, Float::exp(wide), wide.exp());
+        within!(@compare 1, exp, narrow, Float::exp(narrow), f64::from(narrow).exp() as f32);
+        let (wide, narrow) = (wide.exp(), narrow.exp());
+        within!(@compare 1, ln, wide, Float::ln(wide), wide.ln());
+        within!(@compare 1, ln, narrow, Float::ln(narrow), f64::from(narrow).ln() as f32);
+    }
+}
+
 #[test]
 fn these_are_within_three() {
     within!(3: sinh(), cosh(), tanh(), log10(), log(y));

@@ -3,6 +3,7 @@
 mod atomics;
 mod barrier;
 mod collections;
+mod float;
 mod frontier;
 mod groups;
 mod jobs;
@@ -27,6 +28,7 @@ pub(super) fn all() -> Vec<Workload> {
         table::workloads,
         frontier::workloads,
         collections::workloads,
+        float::workloads,
         jobs::workloads,
     ];
     families.into_iter().flat_map(|family| family()).collect()
