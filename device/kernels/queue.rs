@@ -1,4 +1,4 @@
-//! A bounded queue, through a form that never waits.
+//! A bounded queue, through a form that does not block.
 
 #![no_std]
 

@@ -61,9 +61,9 @@ fn numbers(tokens: impl IntoIterator<Item = Token>) -> Vec<u32> {
     tokens.into_iter().map(Token::number).collect()
 }
 
-/// The top node is popped, and comes back above another, while the other thread's pop may still hold it.
+/// A place is emptied and filled again, while the other thread pops.
 #[test]
-fn a_stack_is_not_fooled_by_a_node_that_comes_back() {
+fn a_stack_reuses_a_place() {
     let new = || {
         let stack = Stack::with_capacity(3);
         (1..=2).for_each(|number| stack.push(Token::new(number)).unwrap());
@@ -74,7 +74,7 @@ fn a_stack_is_not_fooled_by_a_node_that_comes_back() {
         (3..=4).for_each(|number| stack.push(Token::new(number)).unwrap());
         numbers(top)
     };
-    race(new, [|stack| numbers(stack.pop()), reuse], numbers, &[1, 2, 3, 4]);
+    bounded_model(3, one_race(new, [|stack| numbers(stack.pop()), reuse], numbers, &[1, 2, 3, 4]));
 }
 
 #[test]
@@ -83,7 +83,18 @@ fn a_stack_hands_a_value_over() {
         stack.push(Token::new(NUMBER)).unwrap();
         vec![stack.pop().unwrap().number()]
     }
-    race(|| Stack::with_capacity(2), [push_and_pop::<1>, push_and_pop::<2>], numbers, &[1, 2]);
+    let threads = [push_and_pop::<1>, push_and_pop::<2>];
+    bounded_model(3, one_race(|| Stack::with_capacity(2), threads, numbers, &[1, 2]));
+}
+
+#[test]
+fn a_stack_of_one_place_is_found_full_and_empty() {
+    fn push_and_pop<const NUMBER: u32>(stack: &Stack<Token>) -> Vec<u32> {
+        let refused = stack.push(Token::new(NUMBER)).err().map(|full| full.0);
+        numbers(refused.into_iter().chain(stack.pop()))
+    }
+    let threads = [push_and_pop::<1>, push_and_pop::<2>];
+    bounded_model(3, one_race(|| Stack::with_capacity(1), threads, numbers, &[1, 2]));
 }
 
 #[test]
@@ -98,12 +109,41 @@ fn a_pool_gives_its_one_node_to_one_thread_at_a_time() {
 }
 
 #[test]
-fn a_queue_hands_values_over_without_waiting() {
+fn a_queue_of_one_slot_is_found_full_and_empty() {
     fn push_and_pop<const NUMBER: u32>(queue: &Queue<Token>) -> Vec<u32> {
         let refused = queue.try_push(Token::new(NUMBER)).err().map(|full| full.0);
         numbers(refused.into_iter().chain(queue.try_pop()))
     }
-    race(|| Queue::with_capacity(1), [push_and_pop::<1>, push_and_pop::<2>], numbers, &[1, 2]);
+    let threads = [push_and_pop::<1>, push_and_pop::<2>];
+    bounded_model(3, one_race(|| Queue::with_capacity(1), threads, numbers, &[1, 2]));
+}
+
+#[test]
+fn a_try_finds_the_value_that_its_thread_has_pushed() {
+    fn push_and_pop<const NUMBER: u32>(queue: &Queue<Token>) -> Vec<u32> {
+        queue.try_push(Token::new(NUMBER)).unwrap();
+        vec![queue.try_pop().unwrap().number()]
+    }
+    let threads = [push_and_pop::<1>, push_and_pop::<2>];
+    bounded_model(3, one_race(|| Queue::with_capacity(2), threads, numbers, &[1, 2]));
+}
+
+/// The pop that blocks may take the value for which the try has come, which must then not wait for another.
+#[test]
+fn a_try_ends_beside_a_pop_that_blocks() {
+    let new = || {
+        let queue = Queue::with_capacity(1);
+        queue.push(Token::new(1));
+        queue
+    };
+    let try_and_refill = |queue: &Queue<Token>| {
+        queue.try_pop().into_iter().for_each(|token| queue.push(token));
+        Vec::new()
+    };
+    bounded_model(
+        3,
+        one_race(new, [try_and_refill, |queue| numbers([queue.pop()])], numbers, &[1]),
+    );
 }
 
 #[test]

@@ -3,10 +3,10 @@
 //! | To | Use | Built on |
 //! |---|---|---|
 //! | count, sum or look up by key | [`Table`], or [`Set`] for keys alone | open addressing, lock-free |
-//! | collect values for the next launch | [`AppendBuffer`] | one atomic for each warp |
+//! | collect values for the next launch | [`AppendBuffer`] | one atomic for each warp, or each block |
 //! | run any closure on a key's value, or remove keys | [`HashMap`] | a lock for each bucket |
 //! | pass values between running threads | [`Queue`], first in and first out, and able to wait | a ring of slots |
-//! | the same, last in and first out | [`Stack`] | one tagged pointer, lock-free |
+//! | the same, last in and first out | [`Stack`] | an array, pushed and popped in batches |
 //! | the same, with a length and iteration | [`List`] | one mutex |
 //! | allocate values of one type | [`Pool`] | lock-free free lists |
 //!
@@ -25,6 +25,7 @@ mod full;
 pub mod hash_map;
 pub mod list;
 mod pile;
+mod place;
 mod pool;
 pub mod queue;
 mod region;

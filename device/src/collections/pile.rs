@@ -1,4 +1,4 @@
-//! Treiber's lock-free stack of nodes, which is both the stack and the pool's free lists.
+//! Treiber's lock-free stack of nodes, of which the pool's free lists are made.
 
 use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
@@ -108,14 +108,6 @@ impl Pile {
         // SAFETY: a pile is only ever in a region.
         let (Ok(top) | Err(top)) = unsafe { self.0.update_with(Acquire, Acquire, Pop(next)) };
         Top(top).link().ok_or(Empty { tag: Top(top).tag() })
-    }
-
-    /// As [`pop`](Self::pop), when no other thread can be using the pile.
-    pub(super) fn pop_mut(&mut self, next: impl Fn(Link) -> Option<Link>) -> Option<Link> {
-        let top = self.0.get_mut();
-        let link = Top(*top).link()?;
-        *top = Top(*top).succeeded_by(next(link)).0;
-        Some(link)
     }
 }
 

@@ -17,7 +17,7 @@ const MOST_FREE_LISTS: u32 = 64;
 
 /// Room for a fixed number of values, which any thread can take and give back without a lock.
 ///
-/// The list, the stack and the map each keep their nodes in one. By itself it is an allocator for one
+/// The list and the map each keep their nodes in one. By itself it is an allocator for one
 /// type, far quicker than `malloc`.
 ///
 /// ```

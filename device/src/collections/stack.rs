@@ -1,17 +1,19 @@
-//! A lock-free stack.
+//! A stack in an array.
 
 use core::{fmt, mem};
 
-use super::pile::Pile;
-use super::region::{Region, collection};
-use super::{Full, Pool};
-use crate::ptx;
+use bytemuck::Zeroable;
 
-/// A stack that any thread may push to and pop from. No call waits for another thread.
+use super::Full;
+use super::place::Place;
+use super::region::{Region, collection};
+use crate::atomic::{Atomic, Ordering::Relaxed};
+use crate::{ptx, sync::Rooms};
+
+/// A stack that any thread may push to and pop from.
 ///
-/// Its top is a pointer with a 32-bit tag that every change steps. So a pop cannot mistake a node that
-/// has left and come back for one that never left, unless a multiple of 2<sup>32</sup> changes fall
-/// between two of its instructions. Nodes never leave the stack's [`Pool`], so a late read is harmless.
+/// Pushes and pops take turns in batches: all the pushes that are waiting run at once, and then all the pops. So a call
+/// waits, but only for threads that are in the middle of theirs, which are running.
 ///
 /// ```
 /// use warplock_device::{collections::Stack, ptx};
@@ -27,60 +29,86 @@ use crate::ptx;
 /// ```
 #[repr(C)]
 pub struct Stack<T> {
-    top: Region<Pile, ()>,
-    pool: Pool<T>,
+    array: Region<Top, Place<T>>,
 }
 
-collection!(<T> Stack<T> { regions: top; inner: pool; });
+#[repr(C)]
+struct Top {
+    rooms: Rooms,
+    /// The number of values. Within a batch it goes one way, so a step past either end can simply be taken back.
+    height: Atomic<i64>,
+}
+
+// SAFETY: the rooms are empty, and so is the stack.
+unsafe impl Zeroable for Top {}
+
+const PUSHING: usize = 0;
+const POPPING: usize = 1;
+
+collection!(<T> Stack<T> { regions: array; });
 
 impl<T> Stack<T> {
     /// An empty stack with room for `capacity` values. Only the host can make one.
     #[cfg(not(target_arch = "nvptx64"))]
     pub fn with_capacity(capacity: u32) -> Self {
-        Self { top: Region::zeroed(0), pool: Pool::with_capacity(capacity) }
+        Self { array: Region::zeroed(capacity) }
     }
 
     /// How many values it has room for.
     #[inline(always)]
     pub fn capacity(&self) -> u32 {
-        self.pool.capacity()
+        self.array.len()
     }
 
     /// Puts `value` on top. What this thread did before happens before the pop that takes it.
     ///
     /// # Errors
     ///
-    /// [`Full`] if the pool has no room.
+    /// [`Full`] if there is no room.
     #[inline(always)]
     pub fn push(&self, value: T) -> Result<(), Full<T>> {
-        // SAFETY: the link is of this pool.
-        let push = |link| self.top.header().push(link, unsafe { self.pool.node(link) });
-        ptx::settled(self.pool.insert(value).map(push))
+        ptx::settled(self.array.header().rooms.with(PUSHING, || {
+            let Some(place) = self.step(1) else { return Err(Full(value)) };
+            // SAFETY: no other push of this batch has the place, and no pop runs.
+            unsafe { place.write(value) };
+            Ok(())
+        }))
     }
 
     /// Takes the value on top.
     #[inline(always)]
     pub fn pop(&self) -> Option<T> {
-        // SAFETY: the pile holds this pool's nodes, with values, and a popped one is this thread's.
-        unsafe {
-            let link = self.top.header().pop(|link| self.pool.node(link).peek_next()).ok();
-            ptx::settled(link.map(|link| self.pool.remove(link)))
-        }
+        // SAFETY: an earlier batch filled the place, no other pop of this one has it, and no push runs.
+        let take = || self.step(-1).map(|place| unsafe { place.read() });
+        ptx::settled(self.array.header().rooms.with(POPPING, take))
     }
 
-    /// Takes the top value of a stack that is not pushed to again.
-    fn dismantle_top(&mut self) -> Option<T> {
-        // SAFETY: as in `pop`.
-        unsafe {
-            let link = self.top.header_mut().pop_mut(|link| self.pool.node(link).next())?;
-            Some(self.pool.node(link).value().read())
+    /// Moves the top by 1 or -1 unless it is at that end, and gives the place that it passed.
+    #[inline(always)]
+    fn step(&self, by: i64) -> Option<*mut T> {
+        let height = &self.array.header().height;
+        let index = height.fetch_add(by, Relaxed) + by.min(0);
+        if !(0..self.capacity().into()).contains(&index) {
+            height.store_sub(by, Relaxed);
+            return None;
         }
+        // SAFETY: the index is below the capacity.
+        Some(unsafe { self.array.item(index as u32) }.get())
+    }
+
+    /// As [`pop`](Self::pop), when no other thread can be using the stack.
+    fn pop_mut(&mut self) -> Option<T> {
+        let height = self.array.header_mut().height.get_mut();
+        let index = usize::try_from(*height - 1).ok()?;
+        *height -= 1;
+        // SAFETY: it was the top value, and is no longer in the stack.
+        Some(unsafe { self.array.items_mut()[index].get().read() })
     }
 }
 
 impl<T> Drop for Stack<T> {
     fn drop(&mut self) {
-        while mem::needs_drop::<T>() && self.dismantle_top().is_some() {}
+        while mem::needs_drop::<T>() && self.pop_mut().is_some() {}
     }
 }
 
@@ -98,7 +126,7 @@ impl<T> Iterator for IntoIter<T> {
     type Item = T;
 
     fn next(&mut self) -> Option<T> {
-        self.0.dismantle_top()
+        self.0.pop_mut()
     }
 }
 

@@ -14,12 +14,12 @@ const LONGEST_SLEEP: u32 = 1_000_000;
 
 /// Nanoseconds of sleep for each place in a queue.
 #[derive(Clone, Copy)]
-pub(super) struct Pace(pub(super) u32);
+pub(crate) struct Pace(pub(super) u32);
 
 impl Pace {
     /// For a lock that has one holder at a time: a third of a hand-over, as a sleep may take twice as long.
     #[inline(always)]
-    pub(super) fn of<L>(lock: &L) -> Self {
+    pub(crate) fn of<L>(lock: &L) -> Self {
         Self(if ptx::is_shared(lock) { 32 } else { 256 })
     }
 
@@ -48,7 +48,7 @@ pub(super) fn until_turn(mut places: u32, pace: Pace, mut poll: impl FnMut() -> 
 /// On later targets lanes that are done stay as well, since a warp that keeps together halves the cost of
 /// contention for many locks.
 #[inline(always)]
-pub(super) fn in_turn<F: FnOnce() -> R, R>(
+pub(crate) fn in_turn<F: FnOnce() -> R, R>(
     mut places: u32,
     pace: Pace,
     mut poll: impl FnMut() -> u32,

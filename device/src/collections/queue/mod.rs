@@ -1,19 +1,22 @@
 //! A bounded queue for many producers and many consumers.
 
-mod claim;
+mod batch;
 mod slot;
 mod target;
 mod work;
 
-use core::{fmt, mem};
+use core::{fmt, mem, ops::Range};
 
-use self::claim::Claim;
+use bytemuck::Zeroable;
+
+use self::batch::Line;
 use self::slot::{End, Slot, Turn};
 use self::target::{CanBlock, Target};
 pub use self::work::WorkQueue;
 use super::Full;
 use super::counter::Counter;
 use super::region::{Region, collection};
+use crate::sync::wait::{self, Pace};
 use crate::{atomic::Ordering::Relaxed, ptx};
 
 /// A first-in, first-out ring that any thread may push to and pop from.
@@ -38,7 +41,8 @@ use crate::{atomic::Ordering::Relaxed, ptx};
 ///
 /// # Where blocking is safe
 ///
-/// [`try_push`](Self::try_push) and [`try_pop`](Self::try_pop) never wait, and are safe anywhere.
+/// [`try_push`](Self::try_push) and [`try_pop`](Self::try_pop) are safe anywhere. They wait only for threads
+/// that are in the middle of a call, and so are running.
 /// [`push`](Self::push) and [`pop`](Self::pop) wait for a thread at the other end, which may be a lane of
 /// the same warp. They need `sm_70`, and end only if that thread gets there:
 ///
@@ -49,9 +53,19 @@ use crate::{atomic::Ordering::Relaxed, ptx};
 ///   value for each. A [`WorkQueue`] ends its workers by itself.
 #[repr(C)]
 pub struct Queue<T> {
-    /// The next position at each [`End`], and the slots.
-    ring: Region<[Counter; 2], Slot<T>>,
+    ring: Region<Ends, Slot<T>>,
 }
+
+/// What each [`End`] has.
+#[repr(C)]
+struct Ends {
+    /// Its next position.
+    next: [Counter; 2],
+    tries: [Line; 2],
+}
+
+// SAFETY: both begin at zero, and no thread has come.
+unsafe impl Zeroable for Ends {}
 
 collection!(<T> Queue<T> { regions: ring; });
 
@@ -72,25 +86,22 @@ impl<T> Queue<T> {
     ///
     /// # Errors
     ///
-    /// [`Full`] if the next slot still holds a value, which a pop may be taking.
+    /// [`Full`] if every slot has a value that no pop has claimed.
     #[inline(always)]
     pub fn try_push(&self, value: T) -> Result<(), Full<T>> {
-        ptx::settled(match self.try_claim(End::Back) {
-            Some(turn) => {
-                // SAFETY: the turn is claimed, and has come.
-                unsafe { turn.put(value) };
-                Ok(())
-            }
-            None => Err(Full(value)),
-        })
+        ptx::settled(self.try_turn(End::Back, |turn| {
+            let Some(turn) = turn else { return Err(Full(value)) };
+            // SAFETY: the turn is claimed, and has come.
+            unsafe { turn.put(value) };
+            Ok(())
+        }))
     }
 
-    /// Takes the value at the front. There is none if the queue is empty, or if the push that is first in
-    /// line has not ended, even where later ones have.
+    /// Takes the value at the front, unless the queue is empty.
     #[inline(always)]
     pub fn try_pop(&self) -> Option<T> {
         // SAFETY: the turn is claimed, and has come.
-        ptx::settled(self.try_claim(End::Front).map(|turn| unsafe { turn.take() }))
+        ptx::settled(self.try_turn(End::Front, |turn| turn.map(|turn| unsafe { turn.take() })))
     }
 
     /// Adds `value` at the back, and waits for room. See [where that is safe](Self#where-blocking-is-safe).
@@ -125,20 +136,41 @@ impl<T> Queue<T> {
     #[inline(always)]
     fn claim(&self, end: End) -> Turn<'_, T> {
         assert!(self.capacity() > 0, "a queue with no capacity would wait for ever");
-        self.turn(end, self.ring.header()[end as usize].draw())
+        self.turn(end, self.ring.header().next[end as usize].draw())
     }
 
-    /// Claims the next turn if it has come. A turn that is over means a stale position, and fails the CAS.
+    /// Claims the next turn if the one before it at its slot has been claimed, and gives it to `use_turn` when it has come.
     #[inline(always)]
-    fn try_claim(&self, end: End) -> Option<Turn<'_, T>> {
-        if self.capacity() == 0 {
-            return None;
+    fn try_turn<R>(&self, end: End, use_turn: impl FnOnce(Option<Turn<'_, T>>) -> R) -> R {
+        let line = &self.ring.header().tries[end as usize];
+        let position = line.position(|most| self.claim_up_to(end, most));
+        let turn = position.map(|position| self.turn(end, position));
+        if !ptx::is_legacy() {
+            return use_turn(turn.map(Turn::wait));
         }
-        let Counter(next) = &self.ring.header()[end as usize];
-        let claim = Claim(|position| self.turn(end, position).has_come());
-        // SAFETY: the counter is in a region.
-        let position = unsafe { next.update_with(Relaxed, Relaxed, claim) };
-        Some(self.turn(end, position.ok()?))
+        // A lane whose turn has come must use it inside the loop, since another warp may be waiting for that.
+        let poll = || turn.as_ref().is_some_and(|turn| !turn.has_come()).into();
+        wait::in_turn(1, Pace::of(line), poll, || use_turn(turn))
+    }
+
+    /// Claims up to `most` of the next positions at `end`, of those whose turns wait only for others that have been claimed.
+    /// Only a form that blocks can make it go round.
+    #[inline(always)]
+    fn claim_up_to(&self, end: End, most: u64) -> Range<u64> {
+        let next = &self.ring.header().next;
+        loop {
+            let (back, front) = (next[0].0.load(Relaxed), next[1].0.load(Relaxed));
+            let (start, limit) = match end {
+                End::Back => (back, front + u64::from(self.capacity())),
+                End::Front => (front, back),
+            };
+            let claimed = start..start + most.min(limit.saturating_sub(start));
+            let step =
+                || next[end as usize].0.compare_exchange(start, claimed.end, Relaxed, Relaxed);
+            if ptx::opaque(claimed.is_empty() || step().is_ok()) {
+                return claimed;
+            }
+        }
     }
 
     #[inline(always)]
@@ -151,7 +183,8 @@ impl<T> Queue<T> {
 
     /// As [`try_pop`](Self::try_pop), when no other thread can be using the queue.
     fn pop_mut(&mut self) -> Option<T> {
-        let [back, front] = self.ring.header_mut().each_mut().map(|counter| counter.0.get_mut());
+        let [back, front] =
+            self.ring.header_mut().next.each_mut().map(|counter| counter.0.get_mut());
         let position = Some(*front).filter(|front| front < back)?;
         *front += 1;
         let turn = self.turn(End::Front, position);

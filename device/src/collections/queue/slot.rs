@@ -38,6 +38,14 @@ pub(super) struct Turn<'a, T> {
     number: u32,
 }
 
+impl<T> Clone for Turn<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Turn<'_, T> {}
+
 impl<'a, T> Turn<'a, T> {
     #[inline(always)]
     pub(super) fn new(slot: &'a Slot<T>, lap: u64, end: End) -> Self {
