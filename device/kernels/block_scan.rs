@@ -1,4 +1,4 @@
-//! A scan of a block: shuffles, one barrier, and a fold over what each warp left.
+//! A scan of a block: its first warp rakes. Most of the code is for a block some of whose threads have returned.
 
 #![no_std]
 

@@ -9,7 +9,7 @@ use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use warplock_device::atomic::{ArgMin, Atomic, Max, Merge, Min, Ordering::Relaxed, Sum};
 use warplock_device::collections::table::{Cache, Key};
 use warplock_device::collections::{AppendBuffer, Full, Set, Table};
-use warplock_device::ptx;
+use warplock_device::{group::ThreadBlock, ptx};
 
 /// Words that equal a slot's index, or that other tables reserve.
 fn word() -> impl Strategy<Value = u64> {
@@ -135,6 +135,70 @@ fn every_part_is_merged_once_with_or_without_a_cache() {
         let expected = [0, 1, 2].map(|power| rows.clone().map(|row| row.pow(power)).sum::<u32>());
         assert_eq!(sums.each_ref().map(Sum::get), expected);
         assert_eq!(best.load(Relaxed).get(), rows.map(|row| (row % 7, row)).min());
+    }
+}
+
+/// The keys share their first words, and some words equal the number of a line. A table for one key refuses most.
+#[test]
+fn a_cache_keeps_wide_keys_apart_and_takes_none_that_the_table_refuses() {
+    #[warplock_device::kernel]
+    fn count(
+        keys: &[[u32; 3]],
+        table: &Table<[u32; 3], Sum<u32>>,
+        refused: &AppendBuffer<[u32; 3]>,
+        #[shared(of = table)] cache: Cache<[u32; 3], Sum<u32>, 64>,
+    ) {
+        for row in ptx::grid_stride(keys.len()) {
+            if let Err(Full((key, _))) = cache.merge(keys[row], Sum::new(1)) {
+                refused.push(key).unwrap();
+            }
+        }
+    }
+    let keys =
+        Vec::from_iter((0..96).map(|row| row % 16).map(|key| [key / 8, 70 + key / 4, key * 4]));
+    for capacity in [16, 1] {
+        let (table, refused) = (Table::with_capacity(capacity), AppendBuffer::with_capacity(96));
+        ptx::cpu::launch(1, 32, count(&keys, &table, &refused));
+        let refused = Vec::from_iter(refused);
+        assert_eq!(refused.is_empty(), capacity == 16);
+        for key in &keys[..16] {
+            let times_refused = refused.iter().filter(|&other| other == key).count();
+            let outcome = (table.get(key).map(Sum::get), times_refused);
+            assert!(matches!(outcome, (Some(6), 0) | (None, 6)), "{key:?}: {outcome:?}");
+        }
+    }
+}
+
+#[test]
+fn a_block_appends_or_hands_back_each_value() {
+    #[warplock_device::kernel]
+    fn keep(
+        block: &mut ThreadBlock,
+        first: u32,
+        kept: &AppendBuffer<u16>,
+        refused: &AppendBuffer<u16>,
+    ) {
+        if block.rank() < first {
+            return;
+        }
+        let own = [0, 1].map(|at| 2 * ptx::grid_thread_rank() as u16 + at);
+        if let Err(Full(left)) = kept.push_all(block, own.map(|it| (it % 3 != 0).then_some(it))) {
+            left.into_iter().flatten().for_each(|value| assert!(refused.push(value).is_ok()));
+        }
+    }
+    for (threads, first, room) in [(64, 0, 999), (64, 0, 50), (40, 0, 7), (70, 35, 60), (1, 0, 0)] {
+        let launch = || ptx::cpu::Launch::new(2, threads);
+        for launch in [launch(), launch().legacy()] {
+            let (kept, refused) =
+                (AppendBuffer::with_capacity(room), AppendBuffer::with_capacity(999));
+            launch.run(keep(first, &kept, &refused));
+            let stays = |value: &u32| value / 2 % threads >= first && !value.is_multiple_of(3);
+            let expected = Vec::from_iter((0..4 * threads).filter(stays));
+            assert_eq!(kept.len(), expected.len().min(room as usize));
+            let mut all = Vec::from_iter(kept.into_iter().chain(refused).map(u32::from));
+            all.sort_unstable();
+            assert_eq!(all, expected);
+        }
     }
 }
 

@@ -10,6 +10,7 @@ use warplock_device::math::Float;
 use warplock_device::{
     Portable,
     atomic::{Atomic, Block, Ordering::Relaxed},
+    collections::AppendBuffer,
     group::ThreadBlock,
     kernel,
     memory::OutputRows,
@@ -31,8 +32,10 @@ pub fn histogram(
 ) {
     for index in ptx::grid_stride(data.len()) {
         let Bytes(words) = data[index];
-        for byte in 0..16 {
-            own[(words[byte / 4] >> (byte % 4 * 8)) as usize % 256].store_add(1, Relaxed);
+        for word in words {
+            for byte in word.to_le_bytes() {
+                own[usize::from(byte)].store_add(1, Relaxed);
+            }
         }
     }
     block.sync();
@@ -45,23 +48,11 @@ pub const NUMBERS_PER_BLOCK: usize = 8 * 256;
 
 /// Keeps the even numbers, with one atomic for each block.
 #[kernel]
-pub fn keep_even(
-    block: &mut ThreadBlock<256>,
-    kept: &[Atomic<u32>],
-    count: &Atomic<u32>,
-    numbers: &[u32],
-) {
+pub fn keep_even(block: &mut ThreadBlock<256>, kept: &AppendBuffer<u32>, numbers: &[u32]) {
     let first = ptx::block_rank() * NUMBERS_PER_BLOCK + block.rank() as usize;
     let own: [u32; 8] =
         array::from_fn(|turn| numbers.get(first + 256 * turn).copied().unwrap_or(1));
-    let even = own.iter().filter(|number| number.is_multiple_of(2));
-    let (before, total) = block.exclusive_scan(even.clone().count() as u32, 0, u32::wrapping_add);
-    let start = if block.rank() == 0 { count.fetch_add(total, Relaxed) } else { 0 };
-    let mut place = (block.broadcast(start, 0) + before) as usize;
-    even.for_each(|&number| {
-        kept[place].store(number, Relaxed);
-        place += 1;
-    });
+    kept.push_all(block, own.map(|number| number.is_multiple_of(2).then_some(number))).unwrap();
 }
 
 /// The softmax of each row.

@@ -103,7 +103,8 @@ pub fn survivors(block: &mut ThreadBlock<128>, mut records: Output<[u32; 16]>, v
 
 macro_rules! rakes {
     ($($name:ident: $threads:literal),*) => {$(
-        /// Each round uses the scratch memory again. The first three values have three sizes of gap in it.
+        /// Each round uses the scratch memory again. The first three values have three sizes of gap in it. The block's
+        /// own methods follow, which rake in some sizes.
         #[kernel]
         pub fn $name(
             block: &mut ThreadBlock<$threads>,
@@ -124,12 +125,23 @@ macro_rules! rakes {
                     raking.sum(f32::from(value as u8)).unwrap_or(0.0) as u32,
                 ];
                 records.first_mut().unwrap()[..8].copy_from_slice(&record);
+                let (before, total) = block.exclusive_scan(value, 7 << 16, compose);
+                let record = [
+                    block.reduce(value, compose),
+                    block.inclusive_scan(value, compose),
+                    before,
+                    total,
+                    block.sum(value),
+                    (block.sum(u64::from(value) << 8) >> 32) as u32,
+                    block.sum(f32::from(value as u8)) as u32,
+                ];
+                records.first_mut().unwrap()[8..15].copy_from_slice(&record);
             }
         }
     )*};
 }
 
-rakes!(rake_32: 32, rake_96: 96, rake_512: 512);
+rakes!(rake_32: 32, rake_96: 96, rake_256: 256, rake_512: 512);
 
 /// Each block reverses its share through dynamic shared memory.
 #[kernel(max_threads = 64, blocks_per_sm = 2)]

@@ -6,6 +6,7 @@
 use warplock_device::{
     atomic::{ArgMax, Atomic, Max, Merge, Min, Ordering::Relaxed, Sum},
     collections::{AppendBuffer, Full, HashMap, Set, Table, table::Cache, table::Key},
+    group::ThreadBlock,
     kernel, ptx,
     sync::GridBarrier,
 };
@@ -94,6 +95,17 @@ pub fn merge_cached(
     merge_rows(keys, numbers, |key, part| cache.merge(key, part));
 }
 
+/// The same, behind a cache in which a whole warp often finds all its keys.
+#[kernel]
+pub fn merge_roomy(
+    table: &Table<u64, Totals>,
+    keys: &[u64],
+    numbers: &[Atomic<u32>],
+    #[shared(of = table)] cache: Cache<u64, Totals, 512>,
+) {
+    merge_rows(keys, numbers, |key, part| cache.merge(key, part));
+}
+
 #[inline(always)]
 fn insert_rows<K: Key>(set: &Set<K>, keys: &[K], numbers: &[Atomic<u32>]) {
     each_row(numbers, |row, _| match (set.insert(keys[row]), set.contains_key(&keys[row])) {
@@ -154,6 +166,23 @@ pub extern "ptx-kernel" fn expand(frontier: &[u64], nodes: u64, next: &AppendBuf
                 let _ = next.push(child);
             }
         }
+    }
+}
+
+/// Each thread appends those of its three numbers that are odd, with their complements. It returns at once if its first
+/// is zero.
+#[kernel]
+pub fn keep_odd(
+    block: &mut ThreadBlock,
+    numbers: &[[u32; 3]],
+    kept: &AppendBuffer<[u32; 2]>,
+    refused: &AppendBuffer<[u32; 2]>,
+) {
+    let Some(own) = numbers.get(ptx::grid_thread_rank()).filter(|own| own[0] != 0) else { return };
+    let odd = own.map(|number| (number % 2 == 1).then_some([number, !number]));
+    if let Err(Full(left)) = kept.push_all(block, odd) {
+        assert!(left.iter().any(Option::is_some));
+        left.into_iter().flatten().for_each(|value| assert!(refused.push(value).is_ok()));
     }
 }
 

@@ -45,3 +45,27 @@ extern "C" __global__ void expand(const uint32_t* __restrict__ frontier, uint32_
     }
   }
 }
+
+// As `expand`, with a thread's loads all in flight at once, and one atomic for a block of 256 threads.
+extern "C" __global__ void expand_by_tile(const uint32_t* __restrict__ frontier, uint32_t nodes,
+                                          const Edges* __restrict__ edges, uint32_t* depths, uint32_t depth,
+                                          uint32_t* next, uint32_t* length) {
+  __shared__ uint32_t gathered[2048], count, start;
+  if (threadIdx.x == 0) count = 0;
+  __syncthreads();
+  if (own_index() < nodes) {
+    Edges own = edges[frontier[own_index()]];
+    uint32_t seen[8];
+    for (int edge = 0; edge < 8; edge++) seen[edge] = depths[own.to[edge]];
+    for (int edge = 0; edge < 8; edge++) {
+      if (seen[edge] == 0) seen[edge] = atomicCAS(&depths[own.to[edge]], 0, depth);
+    }
+    for (int edge = 0; edge < 8; edge++) {
+      if (seen[edge] == 0) gathered[atomicAdd(&count, 1)] = own.to[edge];
+    }
+  }
+  __syncthreads();
+  if (threadIdx.x == 0) start = atomicAdd(length, count);
+  __syncthreads();
+  for (uint32_t index = threadIdx.x; index < count; index += 256) next[start + index] = gathered[index];
+}

@@ -1,30 +1,47 @@
 //! Our side of the workloads on frontiers. `frontier.cu` has the peers.
 
 #![no_std]
-#![feature(abi_ptx)]
-#![expect(clippy::missing_panics_doc, reason = "a trap is how a kernel here fails its check")]
 
 use warplock_device::{
     atomic::{Atomic, Ordering::Relaxed},
     collections::AppendBuffer,
-    ptx,
+    group::ThreadBlock,
+    kernel, ptx,
 };
 
 /// The graph is in arrays, which need no bounds check, as the peer has none.
 const NODES: usize = 1 << 20;
 
 /// The edges that leave a node.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 #[repr(C, align(16))]
 pub struct Edges([u32; 8]);
+
+/// Four values, which one instruction loads.
+#[derive(Clone, Copy, Debug)]
+#[repr(C, align(16))]
+pub struct Quad([u32; 4]);
 
 fn own_index() -> usize {
     (ptx::block_idx().x * ptx::block_dim().x + ptx::thread_idx().x) as usize
 }
 
-/// Keeps the values up to `greatest`.
-#[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn append(values: &[u32], greatest: u32, kept: &AppendBuffer<u32>) {
+/// Keeps the values up to `greatest`. A block takes 2,048.
+#[kernel(blocks_per_sm = 8)]
+pub fn append(
+    block: &mut ThreadBlock<256>,
+    tiles: &[[[Quad; 256]; 2]],
+    greatest: u32,
+    kept: &AppendBuffer<u32>,
+) {
+    let (tile, rank) = (&tiles[ptx::block_rank()], block.rank() as usize);
+    let values: [u32; 8] = bytemuck::cast([tile[0][rank].0, tile[1][rank].0]);
+    assert!(kept.push_all(block, values.map(|value| (value <= greatest).then_some(value))).is_ok());
+}
+
+/// The same, with a thread and a `push` for each value.
+#[kernel]
+pub fn append_by_warp(values: &[u32], greatest: u32, kept: &AppendBuffer<u32>) {
     let value = values[own_index()];
     if value <= greatest {
         assert!(kept.push(value).is_ok());
@@ -32,8 +49,9 @@ pub extern "ptx-kernel" fn append(values: &[u32], greatest: u32, kept: &AppendBu
 }
 
 /// One level of a breadth-first search. A depth of zero is a node that has not been reached.
-#[unsafe(no_mangle)]
-pub extern "ptx-kernel" fn expand(
+#[kernel]
+pub fn expand(
+    block: &mut ThreadBlock<256>,
     frontier: &[u32],
     edges: &[Edges; NODES],
     depths: &[Atomic<u32>; NODES],
@@ -41,10 +59,12 @@ pub extern "ptx-kernel" fn expand(
     next: &AppendBuffer<u32>,
 ) {
     let Some(&node) = frontier.get(own_index()) else { return };
-    for neighbour in edges[node as usize % NODES].0 {
-        let own = &depths[neighbour as usize % NODES];
-        if own.load(Relaxed) == 0 && own.compare_exchange(0, depth, Relaxed, Relaxed).is_ok() {
-            assert!(next.push(neighbour).is_ok());
-        }
-    }
+    let depth_of = |node: u32| &depths[node as usize % NODES];
+    // All the loads come first and then all the claims, so that each overlap.
+    let seen = edges[node as usize % NODES].0.map(|to| (to, depth_of(to).load(Relaxed)));
+    let claim =
+        |to| depth_of(to).compare_exchange(0, depth, Relaxed, Relaxed).unwrap_or_else(|old| old);
+    let before = seen.map(|(to, seen)| (to, if seen == 0 { claim(to) } else { seen }));
+    let reached = before.map(|(to, before)| (before == 0).then_some(to));
+    assert!(next.push_all(block, reached).is_ok());
 }

@@ -1,5 +1,5 @@
 // The peers of the `job/…` workloads: what a CUDA programmer writes for each kernel of `examples/jobs`, which
-// says what they do. They take the same parameters, and check no bounds.
+// says what they do. They take the same parameters, with arrays for collections, and check no bounds.
 
 #include <cstdint>
 #include <cub/block/block_reduce.cuh>

@@ -56,7 +56,7 @@ fn own_row() -> usize {
 }
 
 /// Counts the rows of each key, and sums their numbers.
-#[kernel]
+#[kernel(max_threads = 1024, blocks_per_sm = 2)]
 pub fn tally(
     rows: &[Row],
     table: &Table<u32, Totals>,

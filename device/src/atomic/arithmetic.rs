@@ -7,7 +7,7 @@ use super::order::{self, Orders};
 use super::update::{Merged, Replayed, Update};
 use super::word::{Word, convert};
 use super::{Atomic, Integer, Layout, Number, Ordering, Scope};
-use crate::ptx::{self, op};
+use crate::ptx::{self, Level, op};
 
 /// # Arithmetic
 ///
@@ -71,6 +71,14 @@ impl<T: Number, S: Scope, L: Layout> Atomic<T, S, L> {
         }
         if self.is_private() {
             return R::from_old(self.update_private(plus));
+        }
+        if const { size_of::<T>() == 4 && !T::KIND.is_float() && matches!(S::LEVEL, Level::Block) }
+            && order == Ordering::Relaxed
+        {
+            // SAFETY: the word is not private, and only accessed atomically.
+            return R::from_old(convert(unsafe {
+                ptx::atom_add_by_space(self.word(), convert(value), S::default())
+            }));
         }
         let native =
             if const { Self::HAS_NEIGHBOURS } { None } else { self.add_natively(value, order) };

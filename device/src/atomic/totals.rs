@@ -34,20 +34,20 @@ impl<T: Number> Sum<T> {
         self.0.load_cached()
     }
 
-    /// In shared memory a 64-bit addition is a compare-and-swap loop, and a 32-bit one is an instruction.
+    /// Adds to an integer of one or two words in shared memory. There a 64-bit addition is a compare-and-swap loop, and a
+    /// 32-bit one is an instruction.
     #[cfg(target_arch = "nvptx64")]
     #[inline(always)]
-    fn add_by_halves(&self, amount: u64) {
-        use crate::ptx::{self, Block};
+    fn add_by_words(&self, amount: u64) {
+        use crate::ptx::{Block, atom_add_by_space};
 
         let (low, amount_low) = (self.0.as_ptr().cast::<u32>(), amount as u32);
-        // SAFETY: both halves are this sum's, and in shared memory every addition to it comes this way.
+        // SAFETY: the words are this sum's, and in shared memory every addition to it comes this way.
         unsafe {
-            let (_, carry) =
-                ptx::atom_add(low, amount_low, Relaxed, Block).overflowing_add(amount_low);
+            let (_, carry) = atom_add_by_space(low, amount_low, Block).overflowing_add(amount_low);
             let amount_high = ((amount >> 32) as u32).wrapping_add(carry.into());
-            if amount_high != 0 {
-                ptx::red_add(low.add(1), amount_high, Relaxed, Block);
+            if size_of::<T>() == 8 && amount_high != 0 {
+                atom_add_by_space(low.add(1), amount_high, Block);
             }
         }
     }
@@ -61,8 +61,10 @@ impl<T: Number> Merge for Sum<T> {
     fn merge(&self, part: Self) {
         let amount = part.0.into_inner();
         #[cfg(target_arch = "nvptx64")]
-        if const { size_of::<T>() == 8 && !T::KIND.is_float() } && crate::ptx::is_shared(self) {
-            return self.add_by_halves(super::word::convert(amount));
+        if const { matches!(size_of::<T>(), 4 | 8) && !T::KIND.is_float() }
+            && crate::ptx::is_shared(self)
+        {
+            return self.add_by_words(super::word::convert(amount));
         }
         self.0.store_add(amount, Relaxed);
     }

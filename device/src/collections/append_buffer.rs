@@ -1,20 +1,19 @@
 //! An array that threads append to.
 
-use core::cell::UnsafeCell;
-use core::mem::{self, MaybeUninit};
-use core::{fmt, ptr, slice};
+use core::{array, fmt, mem, ptr, slice};
 
-use bytemuck::Zeroable;
+use bytemuck::Pod;
 
 use super::Full;
 use super::counter::Counter;
+use super::place::Place;
 use super::region::{Region, collection};
-use crate::atomic::Ordering::Relaxed;
+use crate::{atomic::Ordering::Relaxed, group::Group, ptx};
 
 /// An array that one phase appends to, and the next reads as a slice: a frontier, or the rows that pass a filter.
 ///
-/// A warp makes one atomic for all its lanes, and no thread waits for another. The order of the values is
-/// that of the pushes' arrival.
+/// In [`push`](Self::push) a warp makes one atomic for all its lanes, and no thread waits for another. In
+/// [`push_all`](Self::push_all) a whole block makes one. The values are in no particular order.
 ///
 /// ```
 /// use warplock_device::{collections::AppendBuffer, ptx};
@@ -38,14 +37,6 @@ pub struct AppendBuffer<T> {
     /// The second allocation, with nothing before the values.
     places: Region<(), Place<T>>,
 }
-
-#[repr(transparent)]
-struct Place<T>(UnsafeCell<MaybeUninit<T>>);
-
-// SAFETY: it may be any bytes.
-unsafe impl<T> Zeroable for Place<T> {}
-// SAFETY: while the buffer is shared, safe code reaches a place only to fill it, once.
-unsafe impl<T: Send> Sync for Place<T> {}
 
 collection!(<T> AppendBuffer<T> { regions: pushes, places; });
 
@@ -86,8 +77,72 @@ impl<T> AppendBuffer<T> {
             return Err(Full(value));
         }
         // SAFETY: the index is below the capacity, and no other push has drawn it.
-        unsafe { self.places.item(index as u32).0.get().write(MaybeUninit::new(value)) };
+        unsafe { self.places.item(index as u32).get().write(value) };
         Ok(index as usize)
+    }
+
+    /// Adds the `values` that the threads of `group` have, with one atomic for them all. It is a
+    /// [collective](crate::group#collectives), in which all name one buffer.
+    ///
+    /// The atomic is what limits [`push`](Self::push), so with eight values in each of 256 threads this is several times
+    /// as fast.
+    ///
+    /// ```
+    /// use warplock_device::{collections::AppendBuffer, group::ThreadBlock, kernel, ptx};
+    ///
+    /// #[kernel]
+    /// pub fn keep_odd(block: &mut ThreadBlock, pairs: &[[u32; 2]], odd: &AppendBuffer<u32>) {
+    ///     let pair = pairs[ptx::grid_thread_rank()];
+    ///     odd.push_all(block, pair.map(|number| (number % 2 == 1).then_some(number))).unwrap();
+    /// }
+    ///
+    /// let mut odd = AppendBuffer::with_capacity(4);
+    /// ptx::cpu::launch(1, 3, keep_odd(&[[1, 3], [4, 6], [8, 9]], &odd));
+    /// odd.as_mut_slice().sort();
+    /// assert_eq!(odd.as_mut_slice(), [1, 3, 9]);
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Full`], with those of this thread's values for which there was no room.
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
+    pub fn push_all<const N: usize>(
+        &self,
+        group: &mut Group,
+        values: [Option<T>; N],
+    ) -> Result<(), Full<[Option<T>; N]>>
+    where
+        T: Pod,
+    {
+        const { assert!(N <= 1 << 16, "a thread pushes at most 65,536 values at once") };
+        // A warp's first values go next to each other, and then its second, so that its stores coalesce.
+        let (mut offsets, mut in_warp) = ([0; N], 0);
+        for at in 0..N {
+            let lanes = group.warp().ballot(values[at].is_some());
+            offsets[at] = in_warp + (lanes & ptx::lanemask_lt()).count_ones();
+            in_warp += lanes.count_ones();
+        }
+        let (places, capacity) = (self.places.first_item(), self.capacity());
+        let draw = |total: u32| {
+            self.pushes.header().0.fetch_add(total.into(), Relaxed).min(capacity.into()) as u32
+        };
+        let start = group.share_out(in_warp, draw).min(capacity);
+        let (own, room) = (places.wrapping_add(start as usize), capacity - start);
+
+        let refused = array::from_fn(|at| {
+            let fits = offsets[at] < room;
+            if let Some(value) = values[at].filter(|_| fits) {
+                // SAFETY: the place is below the capacity. Threads that make different calls may get the same one, and
+                // leave arbitrary bits, which are a `T`.
+                unsafe { ptx::st_racy_global(own.add(offsets[at] as usize).cast(), value) };
+            }
+            values[at].filter(|_| !fits)
+        });
+        if in_warp > room && refused.iter().any(Option::is_some) {
+            Err(Full(refused))
+        } else {
+            Ok(())
+        }
     }
 
     /// The values, when no other thread can be using the buffer.
@@ -100,7 +155,8 @@ impl<T> AppendBuffer<T> {
     ///
     /// # Safety
     ///
-    /// Every push that has begun happens before this call, as a barrier between them ensures.
+    /// Every push that has begun happens before this call, as a barrier between them ensures. While the slice is in use,
+    /// all the threads of a [`push_all`](Self::push_all) make the same call.
     #[inline(always)]
     pub unsafe fn as_slice(&self) -> &[T]
     where

@@ -1,7 +1,5 @@
 //! Collectives of several warps. Each warp combines its own values, and leaves the result in shared memory.
 
-use core::iter;
-
 use bytemuck::Pod;
 
 use super::{Group, LiveWarp};
@@ -26,7 +24,7 @@ struct Parts<T> {
     /// The place of the first warp.
     first: u32,
     warps: u32,
-    /// A bit for each warp that has left a part, unless all the group's threads are there.
+    /// A bit for each warp that has left a part, unless all have and each has all its lanes.
     live: Option<u32>,
 }
 
@@ -37,29 +35,38 @@ impl<T: Pod> Parts<T> {
         unsafe { self.places.load::<1>(self.first + warp)[0] }
     }
 
-    #[inline(always)]
-    fn has_any_before(&self, warp: u32) -> bool {
-        warp != self.live.map_or(0, u32::trailing_zeros)
+    /// The parts of the warps before `own`, if there are any, combined, and those of all.
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
+    fn scan(&self, own: u32, combine: impl Fn(T, T) -> T) -> (Option<T>, T) {
+        if let Some(live) = self.live {
+            return self.fold(live, own, combine);
+        }
+        // Each lane takes a part, so the work does not grow with the square of the warps.
+        let warp = LiveWarp::whole();
+        let so_far = warp.scan_lowest(self.of_lane(), self.warps, combine);
+        let before = warp.read(so_far, own.wrapping_sub(1));
+        ((own != 0).then_some(before), warp.read(so_far, self.warps - 1))
     }
 
-    /// `initial` and the parts, combined: up to the warp before `own`, if that is anything, and to the end.
     #[inline(always)]
-    fn fold(&self, initial: Option<T>, own: u32, combine: impl Fn(T, T) -> T) -> (T, T) {
-        let step = |(before, total), warp| {
-            (if warp == own { total } else { before }, combine(total, self.of(warp)))
-        };
-        let Some(mut live) = self.live else {
-            let start = initial.unwrap_or_else(|| self.of(0));
-            return (initial.is_none().into()..self.warps).fold((start, start), step);
-        };
-        let mut warps = iter::from_fn(|| {
-            let warp = (live != 0).then_some(live.trailing_zeros())?;
+    fn of_lane(&self) -> T {
+        self.of(ptx::lane_id().min(self.warps - 1))
+    }
+
+    /// As [`scan`](Self::scan), with no help from other lanes.
+    #[inline(always)]
+    fn fold(&self, mut live: u32, own: u32, combine: impl Fn(T, T) -> T) -> (Option<T>, T) {
+        let mut total = self.of(live.trailing_zeros() % WARP_SIZE);
+        let (mut before, has_before) = (total, own != live.trailing_zeros());
+        loop {
             // Opaque, so that this rare path stays short.
-            live = ptx::opaque(live & (live - 1));
-            Some(warp)
-        });
-        let start = initial.unwrap_or_else(|| self.of(warps.next().unwrap_or(0)));
-        warps.fold((start, start), step)
+            live = ptx::opaque(live & live.wrapping_sub(1));
+            if live == 0 {
+                return (has_before.then_some(before), total);
+            }
+            before = if live.trailing_zeros() == own { total } else { before };
+            total = combine(total, self.of(live.trailing_zeros()));
+        }
     }
 }
 
@@ -85,7 +92,7 @@ impl Group {
     pub fn reduce<T: Pod>(&mut self, value: T, combine: impl Fn(T, T) -> T) -> T {
         let warp = LiveWarp::of(self.warp());
         let (part, speaks) = (warp.reduce(value, &combine), warp.is_first());
-        self.exchange(part, speaks).fold(None, 0, combine).1
+        self.exchange(part, speaks).scan(0, combine).1
     }
 
     /// [`reduce`](Self::reduce) by addition, which wraps. For 32-bit integers it is faster from `sm_80` on.
@@ -93,7 +100,12 @@ impl Group {
     pub fn sum<T: Number>(&mut self, value: T) -> T {
         let warp = LiveWarp::of(self.warp());
         let (part, speaks) = (warp.sum(value), warp.is_first());
-        self.exchange(part, speaks).fold(None, 0, T::plus).1
+        let parts = self.exchange(part, speaks);
+        if const { size_of::<T>() == 4 && !T::KIND.is_float() } && parts.live.is_none() {
+            let has_part = ptx::lane_id() < parts.warps;
+            return LiveWarp::whole().sum(if has_part { parts.of_lane() } else { T::zeroed() });
+        }
+        parts.scan(0, T::plus).1
     }
 
     /// The values of the threads up to this one, combined.
@@ -101,9 +113,8 @@ impl Group {
     pub fn inclusive_scan<T: Pod>(&mut self, value: T, combine: impl Fn(T, T) -> T) -> T {
         let warp = LiveWarp::of(self.warp());
         let (in_warp, speaks) = (warp.inclusive_scan(value, &combine), warp.is_last());
-        let (parts, own) = (self.exchange(in_warp, speaks), self.rank() / WARP_SIZE);
-        let (before, _) = parts.fold(None, own, &combine);
-        if parts.has_any_before(own) { combine(before, in_warp) } else { in_warp }
+        let (before, _) = self.exchange(in_warp, speaks).scan(self.rank() / WARP_SIZE, &combine);
+        before.map_or(in_warp, |before| combine(before, in_warp))
     }
 
     /// `initial` and the values of the threads before this one, combined, and the same with those of all threads.
@@ -119,16 +130,35 @@ impl Group {
         let warp = LiveWarp::of(self.warp());
         let (in_warp, speaks) = (warp.inclusive_scan(value, &combine), warp.is_last());
         let (below, is_first) = (warp.previous(in_warp), warp.is_first());
-        let parts = self.exchange(in_warp, speaks);
-        let (before, total) = parts.fold(Some(initial), self.rank() / WARP_SIZE, &combine);
-        (if is_first { before } else { combine(before, below) }, total)
+        let (before, total) =
+            self.exchange(in_warp, speaks).scan(self.rank() / WARP_SIZE, &combine);
+        let before = before.map_or(initial, |before| combine(initial, before));
+        (if is_first { before } else { combine(before, below) }, combine(initial, total))
+    }
+
+    /// Gives each warp the start of a range of `len`, which is the same in its lanes. The ranges follow each other from the
+    /// number that one thread gets by calling `draw` on their total.
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
+    pub(crate) fn share_out(&mut self, len: u32, draw: impl FnOnce(u32) -> u32) -> u32 {
+        let speaks = LiveWarp::of(self.warp()).is_first();
+        let lens = self.exchange(len, speaks);
+        let (before, total) = lens.scan(self.rank() / WARP_SIZE, u32::wrapping_add);
+        let draws = speaks && before.is_none();
+        let starts = self.leave(if draws { draw(total) } else { 0 }, draws);
+        self.sync();
+        let first_warp = lens.live.map_or(0, u32::trailing_zeros) % WARP_SIZE;
+        starts.of(first_warp).saturating_add(before.unwrap_or(0))
     }
 
     /// Has the lane that `speaks` leave its warp's `part`, and waits for the group.
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
     fn exchange<T: Pod>(&mut self, part: T, speaks: bool) -> Parts<T> {
         let parts = self.leave(part, speaks);
-        let live = if self.is_complete() { None } else { Some(self.live_warps(parts.warps)) };
+        let live = if self.is_complete() {
+            (!self.size.is_multiple_of(WARP_SIZE)).then_some(u32::MAX >> (WARP_SIZE - parts.warps))
+        } else {
+            Some(self.live_warps(parts.warps))
+        };
         Parts { live, ..parts }
     }
 
@@ -157,8 +187,9 @@ impl Group {
         let (mut live, mut warp) = (0, 0);
         loop {
             live |= u32::from(self.count(self.rank() / WARP_SIZE == warp) != 0) << warp;
-            warp = ptx::opaque(warp + 1);
-            if warp == warps {
+            // It is one, which neither compiler sees. Unrolled, this rare path would take registers from the kernel.
+            warp += ptx::opaque(ptx::grid_dim().x).min(1);
+            if warp >= warps {
                 return live;
             }
         }

@@ -87,11 +87,22 @@ impl<'a> LiveWarp<'a> {
         if self.lanes != u32::MAX {
             return self.scan_with_gaps(value, combine);
         }
-        let value = self.join_below(value, 1, &combine);
-        let value = self.join_below(value, 2, &combine);
-        let value = self.join_below(value, 4, &combine);
-        let value = self.join_below(value, 8, &combine);
-        self.join_below(value, 16, &combine)
+        self.scan_lowest(value, WARP_SIZE, combine)
+    }
+
+    /// In a whole warp, an inclusive scan of the lowest `count` lanes. The others keep their values.
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
+    pub(super) fn scan_lowest<T: Pod>(
+        &self,
+        value: T,
+        count: u32,
+        combine: impl Fn(T, T) -> T,
+    ) -> T {
+        let value = self.join_below(value, 1, count, &combine);
+        let value = self.join_below(value, 2, count, &combine);
+        let value = self.join_below(value, 4, count, &combine);
+        let value = self.join_below(value, 8, count, &combine);
+        self.join_below(value, 16, count, &combine)
     }
 
     /// In a whole warp, from the total of each run of `len` lanes to that of each run of twice as many.
@@ -107,11 +118,15 @@ impl<'a> LiveWarp<'a> {
 
     /// In a whole warp, from the total of the `len` lanes that end at this one to that of twice as many.
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
-    fn join_below<T: Pod>(&self, value: T, len: u32, combine: impl Fn(T, T) -> T) -> T {
+    fn join_below<T: Pod>(&self, value: T, len: u32, count: u32, combine: impl Fn(T, T) -> T) -> T {
+        if len >= count {
+            return value;
+        }
         self.warp.gather();
         // SAFETY: see `Warp::gather`.
         let below = unsafe { ptx::shfl_up(u32::MAX, value, len) };
-        if ptx::lane_id() >= len { hidden(combine(below, value)) } else { value }
+        let joins = ptx::lane_id() >= len && (count == WARP_SIZE || ptx::lane_id() < count);
+        if joins { hidden(combine(below, value)) } else { value }
     }
 
     /// An inclusive scan of any set of lanes, by Sklansky's method: in each run of 2, 4, 8, 16 and 32 lanes, the upper
@@ -135,7 +150,7 @@ impl<'a> LiveWarp<'a> {
     }
 
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
-    fn read<T: Pod>(&self, value: T, lane: u32) -> T {
+    pub(super) fn read<T: Pod>(&self, value: T, lane: u32) -> T {
         // SAFETY: see `Warp::gather`.
         unsafe { self.warp.gather().read(value, lane) }
     }

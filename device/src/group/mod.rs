@@ -35,6 +35,7 @@ mod block;
 mod collectives;
 mod live;
 mod raking;
+mod row;
 mod warp;
 
 use core::marker::PhantomData;
@@ -45,12 +46,15 @@ use live::LiveWarp;
 pub use raking::Raking;
 pub use warp::Warp;
 
-/// Barriers are numbered as a binary heap: the parts of the group with barrier `n` have `2n` and `2n + 1`. Barrier 0 is
-/// left to `unsafe` code, whose waits must never pair with those of a safe collective.
-const BLOCK_BARRIER: u32 = 1;
+/// Groups are numbered as a binary heap: the parts of group `n` are `2n` and `2n + 1`.
+const BLOCK: u32 = 1;
 
-/// A group's votes use its barrier plus 8, which leaves this one free.
-const TILE_BARRIER: u32 = 8;
+/// The block has barriers 1 to 3, and a part has twice its number and the next. Barrier 0 is left to `unsafe` code, whose
+/// waits must never pair with those of a safe collective.
+///
+/// A block reserves every barrier up to the highest that it uses, and with ten an H100's SM holds only six blocks. So
+/// what most kernels need comes first.
+const TILE_BARRIER: u32 = 3;
 
 /// The warps of a block, or some of them that lie next to each other.
 #[derive(Debug)]
@@ -58,7 +62,7 @@ pub struct Group {
     /// The rank in the block of its first thread, which is a multiple of 32.
     first: u32,
     size: u32,
-    barrier: u32,
+    number: u32,
     /// Which of two rows of scratch memory the last collective used.
     row: u32,
     stays_in_its_thread: PhantomData<*const ()>,
@@ -66,8 +70,8 @@ pub struct Group {
 
 impl Group {
     #[inline(always)]
-    fn new(first: u32, size: u32, barrier: u32) -> Self {
-        Self { first, size, barrier, row: 0, stays_in_its_thread: PhantomData }
+    fn new(first: u32, size: u32, number: u32) -> Self {
+        Self { first, size, number, row: 0, stays_in_its_thread: PhantomData }
     }
 
     /// This thread's number in the group.
@@ -106,7 +110,7 @@ impl Group {
     pub fn sync(&mut self) {
         self.warp().gather();
         // SAFETY: no other group that exists now has this barrier, and a legacy warp is together.
-        unsafe { ptx::barrier_sync(self.barrier, self.counted()) }
+        unsafe { ptx::barrier_sync(self.barrier(), self.counted()) }
     }
 
     /// As [`sync`](Self::sync), and returns the number of threads in which `predicate` holds.
@@ -114,7 +118,7 @@ impl Group {
     pub fn count(&mut self, predicate: bool) -> u32 {
         self.warp().gather();
         // SAFETY: as in `sync`. A vote has a barrier of its own, so that it never meets a plain wait.
-        unsafe { ptx::barrier_popc(self.barrier + 8, self.counted(), predicate) }
+        unsafe { ptx::barrier_popc(self.barrier() + 1, self.counted(), predicate) }
     }
 
     /// Runs `first` in the first `threads` threads and `rest` in the others, each as a group of its own, and then
@@ -136,9 +140,9 @@ impl Group {
         );
         assert!(self.depth() < 2, "a block can be split, and its parts again, but no further");
         if self.rank() < threads {
-            first(&mut Self::new(self.first, threads, 2 * self.barrier));
+            first(&mut Self::new(self.first, threads, 2 * self.number));
         } else {
-            rest(&mut Self::new(self.first + threads, self.size - threads, 2 * self.barrier + 1));
+            rest(&mut Self::new(self.first + threads, self.size - threads, 2 * self.number + 1));
         }
         self.sync();
     }
@@ -160,12 +164,18 @@ impl Group {
     /// How many splits lie between the block and this group.
     #[inline(always)]
     fn depth(&self) -> u32 {
-        self.barrier.ilog2()
+        self.number.ilog2()
+    }
+
+    /// The barrier of its plain waits. Its votes have the next.
+    #[inline(always)]
+    fn barrier(&self) -> u32 {
+        if self.number == BLOCK { 1 } else { 2 * self.number }
     }
 
     /// What its barrier waits for. With no count, that leaves out the threads that have exited.
     #[inline(always)]
     fn counted(&self) -> Option<u32> {
-        (self.barrier != BLOCK_BARRIER).then_some(self.size.next_multiple_of(WARP_SIZE))
+        (self.number != BLOCK).then_some(self.size.next_multiple_of(WARP_SIZE))
     }
 }

@@ -95,6 +95,36 @@ pub(crate) unsafe fn red<Op, T: Operand<Op>, S: Scope>(ptr: *mut T, value: T, or
     }
 }
 
+/// A relaxed [`atom_add`] that names shared memory if `ptr` is there. That is faster than a generic
+/// address, and lets ptxas merge the lanes.
+///
+/// The choice is a predicate, which ptxas folds where LLVM knows the space. LLVM learns that late, so a branch would
+/// count against unrolling the caller's loop.
+///
+/// # Safety
+///
+/// As for [`atom_cas`].
+#[inline(always)]
+pub(crate) unsafe fn atom_add_by_space<S: Scope>(ptr: *mut u32, value: u32, _scope: S) -> u32 {
+    cfg_select! {
+        target_arch = "nvptx64" => {
+            let old;
+            // SAFETY: the caller vouches for `ptr`, and one of the two instructions runs.
+            unsafe {
+                scoped!(S,
+                    ["{{ .reg .pred p; .reg .b64 near; setp.ne.u32 p, {is_shared}, 0; cvta.to.shared.u64 near, {ptr};\n",
+                        "@p atom.shared.add.u32 {old}, [near], {value};\n@!p atom"]
+                    [".add.u32 {old}, [{ptr}], {value}; }}"],
+                    old = out(reg32) old, ptr = in(reg64) ptr, value = in(reg32) value,
+                    is_shared = in(reg32) u32::from(super::is_shared(ptr)));
+            }
+            old
+        }
+        // SAFETY: the caller's promise.
+        _ => unsafe { atom::<op::Add, u32, S>(ptr, value, Ordering::Relaxed) },
+    }
+}
+
 macro_rules! operations {
     ($($(#[$doc:meta])* $Op:ident: $atom:ident, $red:ident;)*) => {
         /// The operations of `atom` and `red`, as types.

@@ -102,12 +102,12 @@ pub use warp::{
 pub(crate) use thread::exit;
 pub(crate) use {
     access::Transfer,
-    atom::{Exchange, Operand, atom, op, red},
+    atom::{Exchange, Operand, atom, atom_add_by_space, op, red},
     convert::{f16_to_f32, f32_to_f16},
     entry::{Directives, ask_for_cooperative_launch, direct},
     float::Exact,
     outcome::{keep_warp_waits_below, settled},
-    racy::{RacyArray, st_racy},
+    racy::{RacyArray, st_racy, st_racy_global},
     scope::{Level, WiderThanBlock},
     shared::{DYNAMIC_ALIGNMENT, Site},
     shuffle::{shfl_bytes, shfl_in_team},

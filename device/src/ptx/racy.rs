@@ -1,4 +1,4 @@
-//! Shared memory on which threads may race. That gives arbitrary bits, where Rust's own accesses would be undefined.
+//! Memory on which threads may race. That gives arbitrary bits, where Rust's own accesses would be undefined.
 
 #[cfg(target_arch = "nvptx64")]
 use core::arch::asm;
@@ -98,6 +98,27 @@ pub(crate) unsafe fn st_racy<T: Pod>(to: *mut T, value: T) {
     }
 }
 
+/// As [`st_racy`], in global memory.
+///
+/// # Safety
+///
+/// `to` is aligned, valid for writes and in global memory.
+#[inline(always)]
+pub(crate) unsafe fn st_racy_global<T: Pod>(to: *mut T, value: T) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        #[cfg(target_arch = "nvptx64")]
+        if align_of::<T>() >= 4 {
+            let (to, from) = (super::to_global(to).expose_provenance(), (&raw const value).cast());
+            st_global_words(to, from, size_of::<T>(), align_of::<T>());
+        } else {
+            to.write_volatile(value);
+        }
+        #[cfg(not(target_arch = "nvptx64"))]
+        super::cpu::memory::copy(to.cast(), (&raw const value).cast(), size_of::<T>());
+    }
+}
+
 /// Each value in whole words, with no byte left uninitialised.
 #[inline(always)]
 fn padded<T: Pod, const N: usize>(values: [T; N]) -> MaybeUninit<[Words<T>; N]> {
@@ -143,25 +164,33 @@ unsafe fn ld_words(to: *mut u32, from: u32, bytes: usize) {
     }
 }
 
-/// # Safety
-///
-/// Both places have `bytes`. The largest of 16, 8 and 4 that divides `unit` divides that, and `to` is aligned to it.
-#[cfg(target_arch = "nvptx64")]
-#[inline(always)]
-unsafe fn st_words(to: u32, from: *const u32, bytes: usize, unit: usize) {
-    let (width, starts) = accesses(bytes, unit);
-    for start in starts {
-        // SAFETY: the caller's promise.
-        unsafe {
-            let (word, to) = (|index| from.add(start + index).read(), to + 4 * start as u32);
-            match width {
-                4 => emit!(["st.shared.v4.b32 [{}], {{{}, {}, {}, {}}};"], in(reg32) to,
-                    in(reg32) word(0), in(reg32) word(1), in(reg32) word(2), in(reg32) word(3)),
-                2 => {
-                    emit!(["st.shared.v2.b32 [{}], {{{}, {}}};"], in(reg32) to, in(reg32) word(0), in(reg32) word(1));
+macro_rules! stores {
+    ($($name:ident: $space:literal at $Address:ident in $class:ident;)*) => {$(
+        /// # Safety
+        ///
+        /// Both places have `bytes`. The largest of 16, 8 and 4 that divides `unit` divides that, and `to` is aligned to it.
+        #[cfg(target_arch = "nvptx64")]
+        #[inline(always)]
+        unsafe fn $name(to: $Address, from: *const u32, bytes: usize, unit: usize) {
+            let (width, starts) = accesses(bytes, unit);
+            for start in starts {
+                // SAFETY: the caller's promise.
+                unsafe {
+                    let (word, to) = (|index| from.add(start + index).read(), to + 4 * start as $Address);
+                    match width {
+                        4 => emit!(["st.", $space, ".v4.b32 [{}], {{{}, {}, {}, {}}};"], in($class) to,
+                            in(reg32) word(0), in(reg32) word(1), in(reg32) word(2), in(reg32) word(3)),
+                        2 => emit!(["st.", $space, ".v2.b32 [{}], {{{}, {}}};"], in($class) to,
+                            in(reg32) word(0), in(reg32) word(1)),
+                        _ => emit!(["st.", $space, ".b32 [{}], {};"], in($class) to, in(reg32) word(0)),
+                    }
                 }
-                _ => emit!(["st.shared.b32 [{}], {};"], in(reg32) to, in(reg32) word(0)),
             }
         }
-    }
+    )*};
+}
+
+stores! {
+    st_words: "shared" at u32 in reg32;
+    st_global_words: "global" at usize in reg64;
 }

@@ -107,9 +107,17 @@ pub fn grid_stride(len: usize) -> impl Iterator<Item = usize> {
 /// `(next..len).step_by(step)`, which would divide.
 #[inline(always)]
 pub(crate) fn stride(mut next: usize, step: usize, len: usize) -> impl Iterator<Item = usize> {
+    // No slice is longer. With a step that cannot overflow, LLVM can count the turns, and unrolls the loop so that
+    // several loads are in flight.
+    const MOST: usize = isize::MAX as usize;
+    let (step, end) = (step.min(MOST), len.min(MOST));
     core::iter::from_fn(move || {
-        let index = Some(next).filter(|&index| index < len)?;
-        next = index.saturating_add(step);
+        let index = Some(next).filter(|&index| index < end)?;
+        // SAFETY: `end` is at most `len`, and both terms of the sum are at most half of the range.
+        unsafe {
+            core::hint::assert_unchecked(index < len);
+            next = index.unchecked_add(step);
+        }
         Some(index)
     })
 }

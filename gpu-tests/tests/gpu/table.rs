@@ -87,9 +87,11 @@ fn check_keys<K: Copy + Ord + Debug>(
 #[ignore = "needs a GPU"]
 fn merges_come_to_the_totals_of_the_rows_that_were_taken() {
     // One key, a few, many, and far more than there is room for. Zero and all ones are among them.
-    let loads = [(1, 1), (5, 5), (300, 300), (50_000, 50_000), (50_000, 1000), (100, 0)];
+    let loads = [(1, 1), (5, 5), (40, 40), (300, 300), (50_000, 50_000), (50_000, 1000), (100, 0)];
     on_each_target("table", |rig| {
-        for (kernel, (count, capacity)) in iproduct!(["merge", "merge_cached"], loads) {
+        for (kernel, (count, capacity)) in
+            iproduct!(["merge", "merge_cached", "merge_roomy"], loads)
+        {
             println!("{kernel}: {count} keys in room for {capacity}");
             let keys = (0..count)
                 .map(|key: u64| if key.is_multiple_of(2) { key } else { !key + 1 })
@@ -204,6 +206,35 @@ fn each_launch_reads_the_frontier_of_the_one_before() {
             mem::swap(&mut frontier, &mut next);
         }
         assert!(frontier.download().unwrap().into_iter().sorted().eq(1 << NODES.ilog2()..=NODES));
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_block_appends_or_hands_back_each_value() {
+    // No thread returns, a few do, and the first warps of many blocks.
+    let returns: [fn(u32) -> bool; _] = [|_| false, |row| row % 7 == 0, |row| row % 256 < 70];
+    let blocks = [BLOCK, [1, 1, 1], [256, 1, 1], [1024, 1, 1]];
+    on_each_target("table", |rig| {
+        for (returns, block, room) in iproduct!(returns, blocks, [0, 12_345, 100_000]) {
+            let mut random = fastrand::Rng::with_seed(5);
+            let mut row =
+                |row| [0, 1, 2].map(|at| if at == 0 && returns(row) { 0 } else { random.u32(1..) });
+            let numbers = (0..20_000).map(&mut row).collect_vec();
+            let [kept, refused] = [room, 100_000].map(|room| {
+                rig.gpu.upload_collection(AppendBuffer::<[u32; 2]>::with_capacity(room)).unwrap()
+            });
+            let on_gpu = rig.gpu.upload(numbers.clone()).unwrap();
+            let launch = rig.launch("keep_odd", 20_000_u32.div_ceil(block.iter().product()), block);
+            // SAFETY: these are its parameters.
+            unsafe { launch.slice(&on_gpu).buffer(&kept).buffer(&refused).run() }.unwrap();
+
+            let staying = numbers.iter().filter(|own| own[0] != 0).flatten();
+            let odd = staying.filter(|&number| number % 2 == 1).map(|&number| [number, !number]);
+            let [kept, refused] = [kept, refused].map(|it| it.collect::<Vec<_>>().unwrap());
+            assert_eq!(kept.len(), odd.clone().count().min(room as usize), "{block:?}");
+            assert!(kept.into_iter().chain(refused).sorted().eq(odd.sorted()), "{block:?}, {room}");
+        }
     });
 }
 

@@ -4,10 +4,12 @@ use core::{fmt, ptr};
 
 use bytemuck::Zeroable;
 
-use super::{Gather, Key, Table};
-use crate::atomic::{Atomic, Block, Merge, Ordering::Relaxed};
+use super::lines::{Line, Lines};
+use super::{Gather, Key, Table, merge_at};
+use crate::atomic::Merge;
 use crate::collections::Full;
 use crate::entry::{Needs, Share, Shared};
+use crate::lanes::Lanes;
 use crate::ptx;
 
 /// A table, behind room in shared memory for `N` of its values, where a block gathers the parts for its hot keys.
@@ -37,23 +39,11 @@ use crate::ptx;
 ///
 /// Each line belongs to the first key that wants it, which is likely to be a common one, and other keys go
 /// straight to the table. So the more rows a block has, the more it gains: launch only as many blocks as fit on
-/// the GPU. A line takes 4 bytes and a `V`, and `N` is best a power of two.
+/// the GPU. A line takes a `V` and a `K`, which is padded to a multiple of 4 bytes. `N` is best a power of two.
 pub struct Cache<'a, K, V, const N: usize> {
-    lines: &'a Lines<V, N>,
+    lines: &'a Lines<K, V, N>,
     table: &'a Table<K, V>,
 }
-
-/// What a cache keeps in shared memory.
-#[repr(C)]
-#[expect(missing_debug_implementations, reason = "a public trait names it, and users cannot")]
-pub struct Lines<V, const N: usize> {
-    values: [V; N],
-    /// The slot that each line stands for, counted from 1.
-    tags: [Atomic<u32, Block>; N],
-}
-
-// SAFETY: every line is unused, and has the identity.
-unsafe impl<V: Zeroable, const N: usize> Zeroable for Lines<V, N> {}
 
 impl<K: Key, V: Merge, const N: usize> Cache<'_, K, V, N> {
     /// As [`Table::merge`], but the part may reach the table only at the block's end. The key is there at once.
@@ -63,50 +53,77 @@ impl<K: Key, V: Merge, const N: usize> Cache<'_, K, V, N> {
     /// [`Full`] if the key is new and the table has no room.
     #[inline(always)]
     pub fn merge(&self, key: K, part: V) -> Result<(), Full<(K, V)>> {
-        const { assert!(N > 0, "a cache needs at least one line") };
-        self.table.merge_by(key, part, Gather::IfCrowded, |slot, home, whole| {
-            let (line, own) = (slot as usize % N, slot + 1);
-            let tag = &self.lines.tags[line];
-            let owner = match tag.load(Relaxed) {
-                0 => tag.compare_exchange(0, own, Relaxed, Relaxed).err().unwrap_or(own),
-                owner => owner,
-            };
-            // Two calls, so that each is compiled for its own memory.
-            if owner == own { self.lines.values[line].merge(whole) } else { home.merge(whole) }
-        })
+        let lanes = Lanes::here::<Self>();
+        let (mut line, mut slot) = (self.lines.find(key), None);
+        // SAFETY: these lanes are here.
+        if unsafe { is_spread_over_lines(lanes, line) } {
+            // SAFETY: a line's index is below `N`.
+            unsafe { self.lines.value(line.index) }.merge(part);
+            return Ok(());
+        }
+        // A key gets a line only once the table has it, so the write-back cannot be refused.
+        if ptx::opaque(!line.is_own) {
+            slot = self.table.slots.search(key, true).map(|found| found.index);
+            if slot.is_some() && line.is_free {
+                line.is_own = self.lines.claim(line.index, key);
+            }
+        }
+        let Line { index, is_own, .. } = line;
+        let (is_own, slot) = (ptx::opaque(is_own), ptx::settled(slot));
+        // SAFETY: a line's index is below `N`. A search gives the index of a slot, as zero is.
+        let (near, far) =
+            unsafe { (self.lines.value(index), &*self.table.slots.value(slot.unwrap_or(0))) };
+        let home = if is_own { Some(near) } else { slot.map(|_| far) };
+        // Two calls, so that each is compiled for its own memory.
+        let deliver = |whole| if is_own { near.merge(whole) } else { far.merge(whole) };
+        // SAFETY: these lanes are here, and the homes are in shared and in global memory.
+        unsafe { merge_at(lanes, home, part, Gather::IfCrowded, deliver) }
+            .map_err(|part| Full((key, part)))
     }
+}
+
+/// Whether a whole warp has found its lines, and they are not crowded. That is the rule with few keys, and then the
+/// lanes need nothing from each other. With a constant mask, ptxas does not guard these instructions.
+///
+/// # Safety
+///
+/// Each of `lanes` makes the same call.
+#[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
+unsafe fn is_spread_over_lines(lanes: Lanes, line: Line) -> bool {
+    const WARP: Lanes = Lanes::WHOLE_WARP;
+    // SAFETY: the caller's promise, and all of them take the same way.
+    lanes == WARP && unsafe { !WARP.any(!line.is_own) && !WARP.is_crowded(line.index) }
 }
 
 // SAFETY: the lines start as zeroes, and all threads put them in front of one table.
 unsafe impl<'a, K: Key, V: Merge + Sync + 'static, const N: usize> Shared<'a, &'a Table<K, V>>
     for Cache<'a, K, V, N>
 {
-    type Storage = Lines<V, N>;
+    type Storage = Lines<K, V, N>;
 
     const NEEDS: Needs = Needs { write_back: true, ..Needs::PREPARATION };
 
     #[inline(always)]
-    unsafe fn prepare(storage: *mut Lines<V, N>, _: &'a Table<K, V>) {
+    unsafe fn prepare(storage: *mut Self::Storage, _: &'a Table<K, V>) {
         // SAFETY: the caller's promise.
-        unsafe { <&Lines<V, N>>::prepare(storage, ()) }
+        unsafe { <&Self::Storage>::prepare(storage, ()) }
     }
 
     #[inline(always)]
-    unsafe fn open(storage: *mut Lines<V, N>, table: &'a Table<K, V>, _: &'a ()) -> Self {
+    unsafe fn open(storage: *mut Self::Storage, table: &'a Table<K, V>, _: &'a ()) -> Self {
         // SAFETY: it has been zeroed.
         Self { lines: unsafe { &*storage }, table }
     }
 
     #[inline(always)]
-    unsafe fn write_back(storage: *mut Lines<V, N>, table: &'a Table<K, V>, share: Share) {
+    unsafe fn write_back(storage: *mut Self::Storage, table: &'a Table<K, V>, share: Share) {
         // SAFETY: it has been zeroed.
         let (lines, mut line) = (unsafe { &*storage }, share.rank);
-        while let Some(tag) = lines.tags.get(line as usize) {
-            if let Some(slot) = tag.load(Relaxed).checked_sub(1) {
-                // SAFETY: tags are slots of this table. One thread takes each value, which nothing uses again.
-                unsafe {
-                    (*table.slots.value(slot))
-                        .merge(ptr::read(&raw const lines.values[line as usize]));
+        while (line as usize) < N {
+            // SAFETY: the line is below `N`. One thread takes each value, which nothing uses again.
+            unsafe {
+                if let Some(home) = lines.key(line).and_then(|key| table.get_or_insert(key).ok()) {
+                    home.merge(ptr::read(lines.value(line)));
                 }
             }
             // Keeps LLVM from unrolling the merge.

@@ -69,6 +69,13 @@ impl<K: Key> Words<K> {
         Self(words, PhantomData)
     }
 
+    /// The same in words of 32 bits.
+    #[inline(always)]
+    pub(super) fn narrow(self) -> [u32; 4] {
+        let [first, second] = self.0;
+        [first, first >> 32, second, second >> 32].map(|word| word as u32)
+    }
+
     /// The first of `slots` to try.
     #[inline(always)]
     pub(super) fn home(self, slots: u32) -> u32 {

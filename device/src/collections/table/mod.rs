@@ -3,9 +3,10 @@
 mod cache;
 mod iter;
 mod key;
+mod lines;
 mod slots;
 
-use core::fmt;
+use core::{fmt, ptr};
 
 use bytemuck::Zeroable;
 
@@ -159,36 +160,45 @@ impl<K: Key, V: Merge> Table<K, V> {
     /// [`Full`] if the key is new and there is no room.
     #[inline(always)]
     pub fn merge(&self, key: K, part: V) -> Result<(), Full<(K, V)>> {
-        self.merge_by(key, part, Gather::Always, |_, home, whole| home.merge(whole))
-    }
-
-    /// Merges the parts for `key` within the warp, and has one lane `deliver` them, to a slot's index and value.
-    #[inline(always)]
-    fn merge_by<F: FnOnce(u32, &V, V)>(
-        &self,
-        key: K,
-        part: V,
-        gather: Gather,
-        deliver: F,
-    ) -> Result<(), Full<(K, V)>> {
-        let lanes = Lanes::here::<F>();
+        let lanes = Lanes::here::<Self>();
         let found = ptx::settled(self.slots.search(key, true));
-        let index = found.map_or(0, |found| found.index);
-        // SAFETY: a search gives the index of a slot, as zero is. All these lanes make the same warp calls.
+        // SAFETY: a search gives the index of a slot, as zero is.
+        let home = unsafe { &*self.slots.value(found.map_or(0, |found| found.index)) };
+        // SAFETY: these lanes are here, and a table is in global memory.
         unsafe {
-            let home = &*self.slots.value(index);
-            let mut part = if gather == Gather::Always || lanes.is_crowded(index) {
-                merge_in_warp(lanes, found.map(|_| home), part)
-            } else {
-                Some(part)
-            };
-            if let Some(whole) = part.take_if(|_| ptx::opaque(found.is_some())) {
-                deliver(index, home, whole);
-            }
-            // The lane that delivered did so for the others, whose later accesses must follow it.
-            lanes.sync();
-            ptx::settled(part.map_or(Ok(()), |part| Err(Full((key, part)))))
+            merge_at(lanes, found.map(|_| home), part, Gather::Always, |whole| home.merge(whole))
         }
+        .map_err(|part| Full((key, part)))
+    }
+}
+
+/// Merges the parts for each `home` within the warp, and has one lane `deliver` them. With no home, the part comes back.
+///
+/// # Safety
+///
+/// Each of `lanes` makes the same call, and no home is on a stack.
+#[inline(always)]
+unsafe fn merge_at<V: Merge>(
+    lanes: Lanes,
+    home: Option<&V>,
+    part: V,
+    gather: Gather,
+    deliver: impl FnOnce(V),
+) -> Result<(), V> {
+    let address = home.map_or(0, |home| ptr::from_ref(home).addr());
+    // SAFETY: the caller's promise.
+    unsafe {
+        let mut part = if gather == Gather::Always || lanes.is_crowded(address as u32) {
+            merge_in_warp(lanes, home, part)
+        } else {
+            Some(part)
+        };
+        if let Some(whole) = part.take_if(|_| ptx::opaque(home.is_some())) {
+            deliver(whole);
+        }
+        // The lane that delivered did so for the others, whose later accesses must follow it.
+        lanes.sync();
+        ptx::settled(part.map_or(Ok(()), Err))
     }
 }
 

@@ -86,9 +86,13 @@ fn each_part_of_a_block_combines_its_own(machine: &Machine<'_>) {
 }
 
 fn raking_combines_in_order_of_rank(machine: &Machine<'_>) {
-    let kernels: [(Kernel, _); _] =
-        [(named!(rake_32), 32), (named!(rake_96), 96), (named!(rake_512), 512)];
-    let fits = |&(_, size): &_| size < 512 || matches!(machine, Machine::Gpu(_));
+    let kernels: [(Kernel, _); _] = [
+        (named!(rake_32), 32),
+        (named!(rake_96), 96),
+        (named!(rake_256), 256),
+        (named!(rake_512), 512),
+    ];
+    let fits = |&(_, size): &_| size < 256 || matches!(machine, Machine::Gpu(_));
     for (kernel, size) in kernels.into_iter().filter(fits) {
         let (records, block) = run_alike(machine, kernel, Shape::new(machine.grid(1), size));
         for (rank, record) in records.iter().enumerate() {
@@ -102,6 +106,7 @@ fn raking_combines_in_order_of_rank(machine: &Machine<'_>) {
             );
             let in_first = if rank == 0 { [whole, sum, bytes] } else { [0; 3] };
             assert_eq!(record[5..8], in_first, "{rank} of {size}");
+            assert_eq!(record[8..15], expected(&block, rank)[..7], "{rank} of {size}");
         }
     }
 }

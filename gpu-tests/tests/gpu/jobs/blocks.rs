@@ -1,5 +1,5 @@
 use itertools::Itertools;
-use warplock_device::atomic::Atomic;
+use warplock_device::{atomic::Atomic, collections::AppendBuffer};
 
 use super::{random, random_floats, with_module};
 
@@ -28,12 +28,11 @@ fn the_even_numbers_are_kept() {
     let numbers = random(300_001, 1 << 20);
     let expected = numbers.iter().copied().filter(|number| number % 2 == 0).sorted().collect_vec();
     with_module("blocks", |gpu, module| {
-        let (on_gpu, mut kept) = (gpu.upload(numbers.clone())?, gpu.zeroed::<u32>(expected.len())?);
-        let count = gpu.zeroed::<Atomic<u32>>(1)?;
+        let on_gpu = gpu.upload(numbers.clone())?;
+        let kept = gpu.upload_collection(AppendBuffer::with_capacity(expected.len() as u32))?;
         let grid = numbers.len().div_ceil(kernels::NUMBERS_PER_BLOCK) as u32;
-        module.launch(grid, kernels::keep_even(&mut kept, &count, &on_gpu))?.run()?;
-        assert_eq!(count.to_vec()?, [expected.len() as u32]);
-        assert!(kept.to_vec()?.into_iter().sorted().eq(expected.iter().copied()));
+        module.launch(grid, kernels::keep_even(&kept, &on_gpu))?.run()?;
+        assert!(kept.download()?.into_iter().sorted().eq(expected.iter().copied()));
         Ok(())
     });
 }

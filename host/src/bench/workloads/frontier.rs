@@ -14,6 +14,8 @@ const PEERS: Code = code!("frontier.cu");
 const PEER: &str = "atomicAdd frontier";
 
 const BLOCK: u32 = 256;
+/// The values of a block that makes one atomic for them all.
+const TILE: u32 = 2048;
 const NODES: u32 = 1 << 20;
 
 /// The nodes that a node's edges lead to.
@@ -38,17 +40,22 @@ fn append(share: &str, greatest: u32, count: u32) -> Workload {
         ensure!(digest(kept.par_iter()) == expected, "a value was lost or repeated");
         Ok(Sample::new(elapsed, count.into()))
     };
-    let theirs = Rc::clone(&data);
-    let ours = Entry::new(OURS, "append", move |rig| {
-        let (values, expected) = &*data.get(rig)?;
-        let kept = rig.gpu.upload_collection(AppendBuffer::<u32>::with_capacity(count))?;
-        let launch = rig.launch(count / BLOCK, BLOCK).slice(values).value(greatest).buffer(&kept);
-        // SAFETY: these are its parameters.
-        let elapsed = unsafe { launch.run() }?;
-        sample(elapsed, kept.download()?.as_mut_slice(), *expected)
-    });
+    let ours = |kernel, values_per_block: u32, values_per_element: u32| {
+        let data = Rc::clone(&data);
+        Entry::new(OURS, kernel, move |rig| {
+            let (values, expected) = &*data.get(rig)?;
+            let kept = rig.gpu.upload_collection(AppendBuffer::<u32>::with_capacity(count))?;
+            // As for the peers, whose output is zeroed: the launch queues behind that, which hides its delay.
+            let _filled = rig.gpu.zeroed::<u32>(count as usize)?;
+            let values = [values.address(), (count / values_per_element).into()];
+            let launch = rig.launch(count / values_per_block, BLOCK).value(values).value(greatest);
+            // SAFETY: these are both kernels' parameters.
+            let elapsed = unsafe { launch.buffer(&kept).run() }?;
+            sample(elapsed, kept.download()?.as_mut_slice(), *expected)
+        })
+    };
     let peer = |kernel, values_per_block: u32| {
-        let data = Rc::clone(&theirs);
+        let data = Rc::clone(&data);
         Entry::new(PEERS, kernel, move |rig| {
             let (values, expected) = &*data.get(rig)?;
             let (kept, length) =
@@ -59,9 +66,10 @@ fn append(share: &str, greatest: u32, count: u32) -> Workload {
             sample(elapsed, &kept.into_vec()?[..length.into_vec()?[0] as usize], *expected)
         })
     };
-    Workload::new(rows::name("append", share, count), ours)
+    Workload::new(rows::name("append", share, count), ours("append", TILE, TILE))
         .peer(PEER, peer("append", BLOCK))
-        .peer("an atomic for 2,048 values", peer("append_by_tile", 2048))
+        .peer("an atomic for 2,048 values", peer("append_by_tile", TILE))
+        .peer("ours, by push", ours("append_by_warp", BLOCK, 1))
 }
 
 /// The count and the sum.
@@ -104,27 +112,33 @@ fn search() -> Workload {
         }
         sample(elapsed, depths.into_vec()?, expected)
     });
-    let peer = Entry::new(PEERS, "expand", move |rig| {
-        let (graph, expected) = &*theirs.get(rig)?;
-        let (depths, mut length) = (rig.gpu.upload(first_depths())?, rig.gpu.upload([1_u32])?);
-        let places = || rig.gpu.zeroed::<u32>(NODES as usize);
-        let (mut frontier, mut next) = (places()?, places()?);
-        let mut elapsed = Duration::ZERO;
-        for depth in 2_u32.. {
-            let nodes = length.to_vec()?[0];
-            if nodes == 0 {
-                break;
+    let peer = |kernel| {
+        let theirs = Rc::clone(&theirs);
+        Entry::new(PEERS, kernel, move |rig| {
+            let (graph, expected) = &*theirs.get(rig)?;
+            let (depths, mut length) = (rig.gpu.upload(first_depths())?, rig.gpu.upload([1_u32])?);
+            let places = || rig.gpu.zeroed::<u32>(NODES as usize);
+            let (mut frontier, mut next) = (places()?, places()?);
+            let mut elapsed = Duration::ZERO;
+            for depth in 2_u32.. {
+                let nodes = length.to_vec()?[0];
+                if nodes == 0 {
+                    break;
+                }
+                length.zero()?;
+                let launch =
+                    rig.launch(nodes.div_ceil(BLOCK), BLOCK).buffer(&frontier).value(nodes);
+                let launch = launch.buffer(graph).buffer(&depths).value(depth);
+                // SAFETY: these are its parameters, and each node is appended once.
+                elapsed += unsafe { launch.buffer(&next).buffer(&length).run() }?;
+                mem::swap(&mut frontier, &mut next);
             }
-            length.zero()?;
-            let launch = rig.launch(nodes.div_ceil(BLOCK), BLOCK).buffer(&frontier).value(nodes);
-            let launch = launch.buffer(graph).buffer(&depths).value(depth);
-            // SAFETY: these are its parameters, and each node is appended once.
-            elapsed += unsafe { launch.buffer(&next).buffer(&length).run() }?;
-            mem::swap(&mut frontier, &mut next);
-        }
-        sample(elapsed, depths.into_vec()?, expected)
-    });
-    Workload::new("bfs/random", ours).peer(PEER, peer)
+            sample(elapsed, depths.into_vec()?, expected)
+        })
+    };
+    Workload::new("bfs/random", ours)
+        .peer(PEER, peer("expand"))
+        .peer("an atomic for a block", peer("expand_by_tile"))
 }
 
 /// Node 0 has depth 1, and the others have not been reached.

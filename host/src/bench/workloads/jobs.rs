@@ -2,11 +2,11 @@
 //!
 //! The GPU tests hold those kernels to the CPU's results. Here each trial must agree with the first.
 
-use std::{cell::OnceCell, rc::Rc, time::Duration};
+use std::{cell::OnceCell, iter, rc::Rc, time::Duration};
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
-use warplock_device::collections::WorkQueue;
+use warplock_device::collections::{AppendBuffer, WorkQueue};
 use warplock_gpu::{Buffer, Launch};
 
 use super::rows::hash;
@@ -107,13 +107,26 @@ fn histogram(rig: &Rig, words: &Buffer<u32>) -> Outcome {
 }
 
 fn keep_even(rig: &Rig, words: &Buffer<u32>) -> Outcome {
-    let (kept, count) = (rig.gpu.zeroed::<u32>(words.len())?, rig.gpu.zeroed::<u32>(1)?);
-    let launch = rig.launch(ELEMENTS / 2048, BLOCK).slice(&kept).buffer(&count).slice(words);
-    // SAFETY: these are its parameters.
-    let elapsed = unsafe { launch.run() }?;
+    let launch = rig.launch(ELEMENTS / 2048, BLOCK);
+    let is_ours = rig.kernel.parameter_sizes().len() == 2;
+    let ours =
+        is_ours.then(|| rig.gpu.upload_collection(AppendBuffer::<u32>::with_capacity(ELEMENTS)));
+    // Both launches queue behind the zeroing of these, which hides their delay.
+    let (places, count) = (rig.gpu.zeroed::<u32>(words.len())?, rig.gpu.zeroed::<u32>(1)?);
+    let (elapsed, kept) = if let Some(kept) = ours.transpose()? {
+        // SAFETY: these are its parameters.
+        (
+            unsafe { launch.buffer(&kept).slice(words).run() }?,
+            kept.download()?.as_mut_slice().to_vec(),
+        )
+    } else {
+        // SAFETY: these are its parameters.
+        let elapsed = unsafe { launch.slice(&places).buffer(&count).slice(words).run() }?;
+        (elapsed, places.to_vec()?[..count.to_vec()?[0] as usize].to_vec())
+    };
     // The order differs from run to run.
-    let mixed = kept.to_vec()?.into_par_iter().reduce(|| 0, |a, b| a ^ b);
-    Ok((elapsed, [some(&count)?, mixed.to_le_bytes().map(f64::from).into()].concat()))
+    let mixed = kept.par_iter().copied().reduce(|| 0, |a, b| a ^ b);
+    Ok((elapsed, iter::once(kept.len() as f64).chain(mixed.to_le_bytes().map(f64::from)).collect()))
 }
 
 fn edges(rig: &Rig) -> Result<Buffer<[[u32; 2]; 4]>> {

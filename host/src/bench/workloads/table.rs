@@ -47,13 +47,15 @@ fn tally(keys: Keys, count: u32) -> Workload {
         Ok(Data { rows: rig.gpu.upload(rows)?, expected })
     }));
     let table = Rc::new(Kept::new(move |rig| our_table(rig, keys)));
-    let ours = |kernel, cached_block: Option<u32>| {
+    let ours = |kernel, cached_shape: Option<(u32, u32)>| {
         let (data, table) = (Rc::clone(&data), Rc::clone(&table));
         Entry::new(OURS, kernel, move |rig| {
             let (data, mut table) = (data.get(rig)?, table.get(rig)?);
             table.clear()?;
-            let launch =
-                cached_block.map_or_else(|| each_row(rig, count), |block| each_sm(rig, block));
+            let launch = cached_shape.map_or_else(
+                || each_row(rig, count),
+                |(per_sm, block)| rig.launch(per_sm * rig.gpu.multiprocessors(), block),
+            );
             // SAFETY: both kernels take the rows and the table.
             let elapsed = unsafe { launch.slice(&data.rows).buffer(&*table).run() }?;
             check_ours(rig, "tally_digest", &table, data.expected)?;
@@ -62,8 +64,9 @@ fn tally(keys: Keys, count: u32) -> Workload {
     };
     // With a table far larger than L2, a full GPU evicts a slot between its key and its additions. So both sides
     // run fewer threads, the peer by asking for shared memory that it does not use.
-    let (block, ballast) = if keys == Keys::Large { (704, 48_000) } else { (CACHED_BLOCK, 0) };
-    let (cached, by_warp) = (ours("tally", Some(block)), ours("tally_by_warp", None));
+    let (shape, ballast) =
+        if keys == Keys::Large { ((1, 704), 48_000) } else { ((2, CACHED_BLOCK), 0) };
+    let (cached, by_warp) = (ours("tally", Some(shape)), ours("tally_by_warp", None));
     let rows = Rc::clone(&data);
     let in_shared = Entry::new(PEERS, "tally_in_shared", move |rig| {
         let (data, slots) = (rows.get(rig)?, peer_slots::<4>(rig, keys)?);
@@ -167,8 +170,13 @@ fn word_count(keys: Keys) -> Workload {
         let table =
             rig.gpu.upload_collection(Table::<[u32; 4], [u64; 3]>::with_capacity(keys.count()))?;
         // SAFETY: these are its parameters, and the table's key and value have the layouts of its own.
-        let elapsed =
-            unsafe { each_sm(rig, CACHED_BLOCK).slice(words).slice(numbers).buffer(&table).run() }?;
+        let elapsed = unsafe {
+            rig.launch(rig.gpu.multiprocessors(), CACHED_BLOCK)
+                .slice(words)
+                .slice(numbers)
+                .buffer(&table)
+                .run()
+        }?;
         check_ours(rig, "word_digest", &table, *expected)?;
         Ok(Sample::new(elapsed, ROWS.into()))
     });
@@ -187,10 +195,6 @@ fn word_count(keys: Keys) -> Workload {
 
 fn each_row(rig: &Rig, count: u32) -> Launch<'_> {
     rig.launch(count / BLOCK, BLOCK)
-}
-
-fn each_sm(rig: &Rig, block: u32) -> Launch<'_> {
-    rig.launch(rig.gpu.multiprocessors(), block)
 }
 
 fn our_table(rig: &Rig, keys: Keys) -> anyhow::Result<OnGpu<Tallies>> {
