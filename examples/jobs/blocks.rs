@@ -3,7 +3,7 @@
 #![cfg_attr(target_arch = "nvptx64", no_std)]
 #![forbid(unsafe_code)]
 
-use core::array;
+use core::{array, f32::consts::LOG2_E};
 
 #[cfg(target_arch = "nvptx64")]
 use warplock_device::math::Float;
@@ -55,7 +55,7 @@ pub fn keep_even(block: &mut ThreadBlock<256>, kept: &AppendBuffer<u32>, numbers
     kept.push_all(block, own.map(|number| number.is_multiple_of(2).then_some(number))).unwrap();
 }
 
-/// The softmax of each row.
+/// The softmax of each row, with the hardware's exponential, as attention kernels have it.
 #[kernel]
 pub fn softmax(block: &mut ThreadBlock<256>, mut out: OutputRows<f32>, input: &[f32]) {
     let width = out.width();
@@ -63,10 +63,11 @@ pub fn softmax(block: &mut ThreadBlock<256>, mut out: OutputRows<f32>, input: &[
         let row = &input[row * width..][..width];
         let most = block.stride(width).map(|column| row[column]).fold(f32::NEG_INFINITY, f32::max);
         let most = block.reduce(most, f32::max);
-        let own: f32 = block.stride(width).map(|column| (row[column] - most).exp()).sum();
+        let power = |column: usize| ptx::ex2_approx((row[column] - most) * LOG2_E);
+        let own: f32 = block.stride(width).map(power).sum();
         let scale = 1.0 / block.sum(own);
         for (column, out) in out {
-            *out = (row[column] - most).exp() * scale;
+            *out = power(column) * scale;
         }
     }
 }

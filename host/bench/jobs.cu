@@ -129,7 +129,7 @@ KERNEL softmax(Matrix out, Input<float> input) {
   uint32_t width = out.width;
   auto x = [&](uint32_t column) { return input[blockIdx.x * width + column]; };
   float most = over_row(width, -INFINITY, x, [](float a, float b) { return fmaxf(a, b); });
-  auto power = [&](uint32_t column) { return expf(x(column) - most); };
+  auto power = [&](uint32_t column) { return __expf(x(column) - most); };
   float scale = 1 / over_row(width, 0, power, cuda::std::plus<>());
   for (uint32_t at = threadIdx.x; at < width; at += 256) out.at(blockIdx.x, at) = power(at) * scale;
 }

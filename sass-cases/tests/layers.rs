@@ -40,7 +40,8 @@ fn no_module_uses_a_later_layer() {
 
     let mut layers = modules.clone();
     for export in lib.lines().filter_map(|line| line.strip_prefix("pub use ")) {
-        let layer = modules[words(export).next().unwrap()];
+        // What comes from another crate is below every layer.
+        let layer = modules.get(words(export).next().unwrap()).copied().unwrap_or_default();
         layers.extend(words(export).map(|name| (name, layer)));
     }
     for (module, &own) in &modules {

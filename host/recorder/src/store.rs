@@ -76,6 +76,10 @@ impl Store {
                 }),
             };
             edit(&mut launches);
+            // The driver may have refused every launch.
+            if launches.all().next().is_none() {
+                return Ok(*launches);
+            }
             let json = Document::Launches(launches.clone()).to_json()?;
             let cubin = (!self.folder.join(code).exists()).then_some(&kernel.cubin.bytes[..]);
             let added = json.len() + cubin.map_or(0, <[u8]>::len);
@@ -152,10 +156,24 @@ pub(crate) fn digest(bytes: &[u8]) -> String {
 mod tests {
     use std::os::unix::fs::PermissionsExt;
 
+    use warplock_formats::launch::Launch;
+
     use super::*;
 
     fn count(store: &Store, symbol: &str) -> Option<u64> {
-        Some(store.edit(&Kernel::with_parameters(symbol, &[]), |it| it.left_out += 1)?.left_out)
+        let edit = |it: &mut Launches| {
+            it.last = Some(Launch::default());
+            it.left_out += 1;
+        };
+        Some(store.edit(&Kernel::with_parameters(symbol, &[]), edit)?.left_out)
+    }
+
+    #[test]
+    fn a_kernel_with_no_launch_gets_no_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::at(folder.path());
+        store.edit(&Kernel::with_parameters("a", &[]), |it| it.left_out += 1);
+        assert_eq!(store.summary().unwrap(), Summary::default());
     }
 
     #[test]
@@ -185,7 +203,7 @@ mod tests {
     #[test]
     fn a_full_recording_says_so_and_keeps_what_it_has() {
         let folder = tempfile::tempdir().unwrap();
-        let store = Store { most_bytes: 250, ..Store::at(folder.path()) };
+        let store = Store { most_bytes: 500, ..Store::at(folder.path()) };
         assert_eq!(
             [count(&store, "a"), count(&store, "b"), count(&store, "a")],
             [Some(1), None, Some(2)]

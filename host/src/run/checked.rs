@@ -23,7 +23,7 @@ impl Checked {
         let kernels = review.kernels();
         if !kernels.iter().map(KernelReview::symbol).all_equal() {
             let symbols = kernels.iter().map(KernelReview::symbol).dedup().join(", ");
-            bail!("several kernels are called `{}`: name one of {symbols}", job.kernel);
+            bail!("several kernels could be meant: give --kernel one of {symbols}");
         }
         Ok(Self(review))
     }

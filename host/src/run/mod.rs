@@ -13,7 +13,7 @@ mod sandbox;
 mod trial;
 pub(crate) mod worker;
 
-use std::process::ExitCode;
+use std::{path::Path, process::ExitCode};
 
 use anstream::{print, println};
 use anstyle::Style;
@@ -37,27 +37,32 @@ const BOLD: Style = Style::new().bold();
 Examples:
   warplock run spin linked-list    two of the experiments that `warplock list` shows
   warplock run --all
-  warplock run mine.rs --kernel add --grid 4 --block 64 --arg 'u32[1]' --arg u32=10")]
+  warplock run mine.rs --grid 4 --block 64 --arg 'u32[1]' --arg u32=10")]
 pub(crate) struct Args {
-    /// Built-in experiments or, with --kernel, a file of your own
+    /// Built-in experiments, or a file of your own
     #[arg(value_name = "NAME|INPUT", required_unless_present = "all")]
     names: Vec<String>,
     /// Run every built-in experiment
-    #[arg(long, conflicts_with = "names")]
+    #[arg(long, conflicts_with_all = ["names", "own"])]
     all: bool,
     /// How to print the results
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]
-    own: own::Options,
+    own: Option<own::Options>,
 }
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
-        match (&self.own.kernel, self.names.as_slice()) {
+        match (&self.own, self.names.as_slice()) {
+            (Some(own), [file]) => own.run(file, self.format),
+            (Some(_), names) => bail!("a launch takes one file, and {} were named", names.len()),
+            (None, [file])
+                if catalogue::select(&self.names).is_err() && Path::new(file).exists() =>
+            {
+                own::Options::none()?.run(file, self.format)
+            }
             (None, _) => self.run_built_in(),
-            (Some(kernel), [file]) => self.own.run(file, kernel, self.format),
-            (Some(_), names) => bail!("--kernel takes one file, and {} were named", names.len()),
         }
     }
 

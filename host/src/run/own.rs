@@ -1,4 +1,4 @@
-//! `warplock run INPUT --kernel K`: a kernel of the user's own.
+//! `warplock run INPUT`: a kernel of the user's own.
 
 use std::{process::ExitCode, time::Duration};
 
@@ -25,13 +25,13 @@ use crate::{
 
 const LONGEST_DEADLINE: Duration = Duration::from_secs(3600);
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, clap::Parser)]
 #[command(next_help_heading = "A kernel of your own")]
-#[group(id = "own", requires = "kernel", conflicts_with = "all")]
+#[group(id = "own")]
 pub(super) struct Options {
-    /// The kernel to launch from the file
+    /// The kernel to launch from the file [default: its only one]
     #[arg(short, long)]
-    pub(super) kernel: Option<String>,
+    kernel: Option<String>,
     /// Blocks in the grid
     #[arg(long, value_name = "X[,Y[,Z]]", default_value = "1", value_parser = sides)]
     grid: [u32; 3],
@@ -75,8 +75,13 @@ const RESCUE_HELP: &str = "Free a stalled kernel by writing to its lock word, AR
     at the start of the first argument, and 2+4=0..32 writes each ticket at byte 4 of the second";
 
 impl Options {
-    pub(super) fn run(&self, file: &str, kernel: &str, format: Format) -> anyhow::Result<ExitCode> {
-        let mut job = self.job(kernel)?;
+    /// Those of a command line that gives none.
+    pub(super) fn none() -> anyhow::Result<Self> {
+        Ok(clap::Parser::try_parse_from(["run"])?)
+    }
+
+    pub(super) fn run(&self, file: &str, format: Format) -> anyhow::Result<ExitCode> {
+        let mut job = self.job(self.kernel.as_deref().unwrap_or("*"))?;
         let input = self.open(file)?;
         let (device, arch) = gpu::identify()?;
         let target = self.target.unwrap_or(Target::native(arch));
@@ -107,7 +112,7 @@ impl Options {
         let expected = checked.prediction().unwrap_or(Behaviour::Finished);
         let printed = report.as_ref().map(|report| report.printed.clone()).unwrap_or_default();
         let trial = Trial {
-            name: kernel.into(),
+            name: checked.kernel().name().into(),
             is_ok: observed.behaviour == expected,
             hang: (observed.behaviour == Behaviour::Stalled).then(|| checked.hang(&job)),
             checked,

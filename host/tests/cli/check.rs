@@ -495,3 +495,11 @@ fn with_nvcc_a_finding_leads_with_the_kernels_own_file_and_shows_every_call() {
     assert_eq!(result["locations"][0]["physicalLocation"]["region"]["startLine"], 3);
     assert_eq!(result["stacks"][1]["frames"].as_array().unwrap().len(), 4);
 }
+
+#[test]
+fn every_kernel_of_the_example_jobs_is_clean() {
+    let jobs = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/jobs");
+    let files = std::fs::read_dir(jobs).unwrap().map(|file| file.unwrap().path());
+    let files = files.filter(|file| file.extension().is_some_and(|it| it == "rs"));
+    warplock().args(["check", "--target=sm_90", "--deny=warnings"]).args(files).assert().success();
+}

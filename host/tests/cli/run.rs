@@ -2,13 +2,13 @@
 
 use predicates::{prelude::*, str::contains};
 
-use crate::{gpu::with_driver, warplock};
+use crate::{files::Files, gpu::with_driver, warplock};
 
 const SPIN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../device/kernels/spin.rs");
 
 #[test]
 fn a_kernel_with_an_error_is_not_launched() {
-    let options = "--kernel spin --arg u32[1] --arg u32[1] --target compute_52:sm_90".split(' ');
+    let options = "--arg u32[1] --arg u32[1] --target compute_52:sm_90".split(' ');
     let assert = with_driver(12_090, 9).args(["run", SPIN]).args(options).assert();
     assert
         .code(1)
@@ -28,10 +28,16 @@ fn what_the_file_or_the_gpu_lacks_is_named() {
 }
 
 #[test]
+fn a_file_with_several_kernels_needs_the_name_of_one() {
+    let files = Files::new();
+    let assert = with_driver(12_090, 9).arg("run").arg(files.path("locks.ptx")).assert();
+    assert.code(2).stderr(contains("give --kernel one of").and(contains("every_thread")));
+}
+
+#[test]
 fn bad_options_are_refused_before_a_gpu_is_looked_for() {
     for (options, complaint) in [
-        ("", "give --kernel"),
-        ("--grid 2", "--kernel"),
+        ("--all", "cannot be used with"),
         ("other.rs --kernel spin", "takes one file"),
         ("--kernel spin --grid 0", "numbers from 1 up"),
         ("--kernel spin --arg u8=256", "not a value of type u8"),

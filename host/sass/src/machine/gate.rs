@@ -11,7 +11,7 @@ use super::Subject;
 use crate::facts::flow::{BlockId, Dependence};
 use crate::facts::lanes::{Lanes, Uniformity};
 use crate::facts::program::Program;
-use crate::facts::values::{Access, Action, Barrier, EventId, EventKind, Op, Space};
+use crate::facts::values::{Access, Action, Barrier, EventId, EventKind, Op, Space, Value};
 use crate::facts::waits::Wait;
 
 /// What to slice a kernel on.
@@ -98,6 +98,7 @@ pub(super) fn criteria(
     let mut is_in_doubt = !polls.is_empty();
     let syncs = program.events().filter(|(_, event)| {
         let (is_run, is_doubtful) = match event.kind {
+            EventKind::WarpSync { mask, .. } if is_own_lane(program, mask) => (false, false),
             EventKind::WarpSync { .. } => [control(event.block) == Uniformity::Divergent; 2].into(),
             EventKind::Barrier(Barrier { id, count: None, .. }) => {
                 let is_fixed = program.graph().as_const(id).is_some();
@@ -118,6 +119,13 @@ pub(super) fn criteria(
         remote,
         ..Criteria::default()
     })
+}
+
+/// A sync with this mask waits for nobody. It only keeps the assembler from moving code.
+fn is_own_lane(program: &Program<'_>, mask: Value) -> bool {
+    let graph = program.graph();
+    let [bit, shift, _] = graph[mask].args;
+    graph[mask].op == Op::ShiftLeft && graph.as_const(bit) == Some(1) && graph[shift].op == Op::Lane
 }
 
 /// The branches that leave these waits.

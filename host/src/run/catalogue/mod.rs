@@ -24,7 +24,7 @@ pub(super) fn select(names: &[String]) -> anyhow::Result<Vec<Topic>> {
     for name in names {
         ensure!(
             known.iter().any(|known| covers(name, known)),
-            "there is no experiment `{name}`: name one of {}, or give --kernel to run a file of your own",
+            "there is no experiment `{name}`: name one of {}, or a file of your own",
             topics.iter().map(|topic| topic.name).join(", ")
         );
     }
