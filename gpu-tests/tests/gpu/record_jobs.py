@@ -14,13 +14,13 @@ from typing import Any
 PLANTED = Path(__file__).with_name("planted.cu")
 
 
-def training_step() -> Callable[[], object]:
+def training_step(sequences: int = 8) -> Callable[[], object]:
     """One step of a transformer layer: cuBLAS, attention, reductions and the optimiser."""
     import torch
 
     layer = torch.nn.TransformerEncoderLayer(1024, 16, 4096, batch_first=True, device="cuda")
     optimiser = torch.optim.AdamW(layer.parameters())
-    batch = torch.randn(8, 512, 1024, device="cuda")
+    batch = torch.randn(sequences, 512, 1024, device="cuda")
 
     def step() -> object:
         with torch.autocast("cuda", torch.bfloat16):
@@ -43,17 +43,18 @@ def training(steps: str = "10") -> None:
 
 
 def steady_step() -> None:
-    """Prints the milliseconds of a step: the median of seven rounds, after a warm-up."""
+    """Prints the milliseconds of a step for each batch: the median of seven rounds, after one."""
     import torch
 
-    step, times = training_step(), []
-    for _ in range(8):
-        start = time.perf_counter()
-        for _ in range(50):
-            step()
-        torch.cuda.synchronize()
-        times.append((time.perf_counter() - start) * 20)
-    print(f"{sorted(times[1:])[3]:.3f}")
+    for sequences in 8, 32, 128:
+        step, times = training_step(sequences), []
+        for _ in range(8):
+            start = time.perf_counter()
+            for _ in range(25):
+                step()
+            torch.cuda.synchronize()
+            times.append((time.perf_counter() - start) * 40)
+        print(f"{sequences} sequences: {sorted(times[1:])[3]:.3f} ms")
 
 
 def decoding() -> None:
@@ -111,10 +112,12 @@ def products() -> None:
 
     triton.set_allocator(lambda size, *_: torch.empty(size, device="cuda", dtype=torch.int8))
     a, b, c, d = (torch.randn(2048, 2048, device="cuda", dtype=torch.float16) for _ in range(4))
-    maps = (TensorDescriptor.from_tensor(it, [TILE.value, DEPTH.value]) for it in (a, b))
-    matmul[(132,)](*maps, c, 2048, False, num_stages=3)
+    sides = (a, DEPTH), (b, DEPTH), (c, TILE)
+    maps = (TensorDescriptor.from_tensor(it, [TILE.value, side.value]) for it, side in sides)
+    matmul[(132,)](*maps, 2048, False, num_stages=3)
     specialised_matmul[(132,)](a, b, d, 2048, num_stages=3)
-    assert all(torch.allclose(it, a @ b.T, atol=0.5, rtol=0.01) for it in (c, d))
+    errors = [(it - a @ b.T).abs().max().item() for it in (c, d)]
+    assert max(errors) < 1, errors
 
 
 def graph() -> None:

@@ -13,7 +13,7 @@ ROW = tl.constexpr(1024)
 def matmul(
     a: tl.tensor_descriptor,
     b: tl.tensor_descriptor,
-    c: tl.tensor,
+    c: tl.tensor_descriptor,
     size: tl.tensor,
     specialised: tl.constexpr,
 ) -> None:
@@ -25,8 +25,7 @@ def matmul(
         total = tl.zeros((TILE, TILE), tl.float32)
         for step in range(tl.cdiv(size, DEPTH)):
             total = tl.dot(a.load([row, step * DEPTH]), b.load([column, step * DEPTH]).T, total)
-        rows, places = row + tl.arange(0, TILE), column + tl.arange(0, TILE)
-        tl.store(c + rows[:, None] * size + places[None, :], total.to(tl.float16))
+        c.store([row, column], total.to(tl.float16))
 
 
 @triton.jit
@@ -34,7 +33,8 @@ def specialised_matmul(a: tl.tensor, b: tl.tensor, c: tl.tensor, size: tl.tensor
     """It makes its own tensor maps. Triton 3.6 halves a tile and not the box of a host's map."""
     left = tl.make_tensor_descriptor(a, [size, size], [size, 1], [TILE, DEPTH])
     right = tl.make_tensor_descriptor(b, [size, size], [size, 1], [TILE, DEPTH])
-    matmul(left, right, c, size, True)
+    product = tl.make_tensor_descriptor(c, [size, size], [size, 1], [TILE, TILE])
+    matmul(left, right, product, size, True)
 
 
 @triton.jit
