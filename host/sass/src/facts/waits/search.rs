@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cycle::{self, Cycle};
 use super::{Comparisons, Mode, NoWait, Poll, Wait};
-use crate::facts::flow::LoopId;
+use crate::facts::flow::{BlockId, LoopId};
 use crate::facts::program::Program;
 use crate::facts::values::{Action, EventId, EventKind, Op, Scope, Space, Value};
 use crate::facts::words::{Overlap, Word};
@@ -45,9 +45,14 @@ impl Waits {
                 {
                     continue;
                 }
-                let tries: &mut usize = tries.entry(poll.word.key()).or_default();
-                let is_near = is_near(program, &poll);
-                let is_within_limits = is_near && *tries < limits::POLLS_PER_WORD;
+                let tries: &mut Vec<BlockId> = tries.entry(poll.word.key()).or_default();
+                let has_tries_left = tries.len() < limits::POLLS_PER_WORD;
+                // Every round that makes this read has made an earlier one, whose simulation ran this too.
+                let is_covered = |&earlier: &BlockId| program.flow.dominates(earlier, poll.block);
+                if !has_tries_left && !program.access(event).writes() && tries.iter().any(is_covered) {
+                    continue;
+                }
+                let is_within_limits = has_tries_left && is_near(program, &poll);
                 // Waiting on an ordinary load is not valid, so in case of doubt such a load is taken to read
                 // data.
                 let is_strong = program.access(event).scope != Scope::Thread;
@@ -59,7 +64,7 @@ impl Waits {
                 {
                     continue;
                 }
-                *tries += 1;
+                tries.push(poll.block);
                 let tests = Comparisons::new(program, &poll, &slice);
                 let why = match Wait::new(program, poll, &tests) {
                     Ok(wait) if is_within_limits => {

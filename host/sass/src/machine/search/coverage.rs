@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::reach::Reach;
 use crate::facts::flow::BlockId;
-use crate::facts::values::{EventId, EventKind, Sources};
+use crate::facts::values::{EventId, EventKind, Node, Op, Sources};
 use crate::limits;
 use crate::machine::run::{Ending, Record};
 use crate::machine::switch::SharedUse;
@@ -283,7 +283,14 @@ impl Coverage {
     }
 }
 
+/// Whether a warp sync's mask comes from a vote, or has been found equal to one.
 fn has_voted_mask(setup: &Setup<'_>, sync: EventId) -> bool {
-    let program = setup.slice.program;
-    matches!(program.event(sync).kind, EventKind::WarpSync { mask, .. } if program.summaries.sources(mask).has(Sources::VOTE))
+    let (program, graph) = (setup.slice.program, setup.slice.program.graph());
+    let EventKind::WarpSync { mask, .. } = program.event(sync).kind else { return false };
+    let equals = program.conditions_met(program.block_of(sync)).filter_map(|(test, truth)| {
+        let (test, truth) = graph.negated(test).map_or((test, truth), |inner| (inner, !truth));
+        let Node { op, args: [other, known, _], .. } = graph[test];
+        (truth && op == Op::Equal && known == mask).then_some(other)
+    });
+    equals.chain([mask]).any(|it| program.summaries.sources(it).has(Sources::VOTE))
 }
