@@ -503,3 +503,27 @@ fn every_kernel_of_the_example_jobs_is_clean() {
     let files = files.filter(|file| file.extension().is_some_and(|it| it == "rs"));
     warplock().args(["check", "--target=sm_90", "--deny=warnings"]).args(files).assert().success();
 }
+
+#[test]
+fn workers_of_a_queue_and_locks_nested_in_order_are_clean() {
+    let files = Files::new();
+    let kernels = "#![no_std]
+        use warplock_device::{collections::Queue, kernel, sync::Mutex};
+        #[kernel] pub fn tries(work: &Queue<u32>, edges: &[[u32; 4]]) {
+            while let Some(node) = work.try_pop() {
+                for to in edges[node as usize] { if to > node { _ = work.try_push(to); } }
+            }
+        }
+        #[kernel] pub fn blocks(work: &Queue<u32>, edges: &[[u32; 4]]) {
+            while let node @ 1.. = work.pop() {
+                for to in edges[node as usize] { if to > node { work.push(to); } }
+            }
+        }
+        #[kernel] pub fn swaps(cells: &[Mutex<u32>], pairs: &[[u32; 2]]) {
+            let [a, b] = pairs[warplock_device::ptx::grid_thread_rank()];
+            let (low, high) = (&cells[a.min(b) as usize], &cells[a.max(b) as usize]);
+            if a != b { low.with(|a| high.with(|b| core::mem::swap(a, b))); }
+        }";
+    let report = stdout(check(files.write("workers.rs", kernels)).arg("--target=sm_90"), 0);
+    assert!(report.contains("3 kernels on 1 target: 3 clean"), "{report}");
+}

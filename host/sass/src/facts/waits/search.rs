@@ -31,6 +31,9 @@ impl Waits {
             let slice = program.slice_through_relays(conditions, |value| {
                 program.graph()[value].defined_in >= around.header
             });
+            // A large loop round a wait is a worker's, which goes on for as long as it finds tasks.
+            let has_inner_wait =
+                found.waits.iter().any(|wait| program.flow.is_inside(wait.poll.block, within));
             let mut tries = FxHashMap::default();
             for event in tested_reads(program, within, &slice) {
                 let poll = Poll {
@@ -52,7 +55,11 @@ impl Waits {
                 if !has_tries_left && !program.access(event).writes() && tries.iter().any(is_covered) {
                     continue;
                 }
-                let is_within_limits = has_tries_left && is_near(program, &poll);
+                let is_near = is_near(program, &poll);
+                if !is_near && has_inner_wait {
+                    continue;
+                }
+                let is_within_limits = has_tries_left && is_near;
                 // Waiting on an ordinary load is not valid, so in case of doubt such a load is taken to read
                 // data.
                 let is_strong = program.access(event).scope != Scope::Thread;
