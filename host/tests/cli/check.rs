@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use warplock_toolchain::{Source, Toolchain};
 
 use crate::{
+    check,
     files::{Files, fixture},
     refusal, stdout, warplock,
 };

@@ -16,7 +16,8 @@ pub(crate) struct Alibi {
     uses: IndexVec<EventId, Use>,
     racing: FxHashSet<[EventId; 2]>,
     meetings: Meetings,
-    is_peaceful: bool,
+    /// Whether it had no race but those that are in doubt.
+    pub is_peaceful: bool,
 }
 
 /// How much a run made of one access.

@@ -77,7 +77,9 @@ impl Sightings {
         if !races.is_empty() {
             self.add_races(&Witness { setup, record, scenario, evidence: &evidence });
         }
-        self.alibis.extend(Alibi::of(record));
+        // A run with a race of its own may have the same fault in other instructions.
+        let is_believed = |it: &Alibi| setup.pass == Pass::Grid || it.is_peaceful;
+        self.alibis.extend(Alibi::of(record).filter(is_believed));
         self.acquit(setup);
     }
 
