@@ -45,6 +45,8 @@ pub(crate) const MACHINE_STEPS: u64 = 40_000_000;
 pub(crate) const PLAIN_STEPS: (u64, u64) = (300_000, 1_200_000);
 /// The steps that the searches for races and in a grid may take without covering more: with no race in sight, and with one.
 pub(crate) const IDLE_STEPS: (u64, u64) = (100_000, 300_000);
+/// Those of the search for races, with no race in sight, while some accesses have not been reached.
+pub(crate) const REACHING_STEPS: u64 = 600_000;
 /// They also get enough to repeat their longest run so many times.
 pub(crate) const RERUNS: u64 = 2;
 /// The steps of all the runs that look for races, and of all those of a grid.

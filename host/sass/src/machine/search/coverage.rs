@@ -161,11 +161,13 @@ impl Coverage {
         }
     }
 
-    /// The branches that those depend on, and those that may bring a second warp to a watched access.
-    pub(super) fn wanted_branches(&self, setup: &Setup<'_>) -> FxHashSet<BlockId> {
+    /// The branches that those depend on, and those that may bring a second warp to a watched access. Also whether there
+    /// are any such events.
+    pub(super) fn wanted_branches(&self, setup: &Setup<'_>) -> (FxHashSet<BlockId>, bool) {
         let watched = setup.criteria.watched.iter().copied().filter(|_| setup.pass == Pass::Races);
         let of_one_warp = watched.filter(|&id| self.warps[id].is_power_of_two());
-        setup.subject.controllers(self.wanted(setup).into_iter().chain(of_one_warp))
+        let wanted = self.wanted(setup);
+        (setup.subject.controllers(wanted.iter().copied().chain(of_one_warp)), !wanted.is_empty())
     }
 
     /// The edges that no run has taken, and that lead from a wanted branch towards a wanted event. The earliest is first.

@@ -116,6 +116,8 @@ struct Search<'a> {
     has_block_picks: bool,
     /// The branches that an open sync depends on.
     wanted: FxHashSet<BlockId>,
+    /// Whether there was an open sync or access when those were last worked out.
+    has_unreached: bool,
     /// The stalls that the runs which finished have not [surpassed](Coverage::surpasses).
     suspects: Vec<Suspect>,
     /// The runs that finished, each with the inputs that played a part in it.
@@ -165,6 +167,7 @@ pub(super) fn survey(
         footholds: Footholds::default(),
         has_block_picks: false,
         wanted: FxHashSet::default(),
+        has_unreached: false,
         met,
         attempts,
         tried,
@@ -234,8 +237,11 @@ impl Search<'_> {
 
     /// Whether the search for races has gone on for long without finding anything new to watch.
     fn is_stale(&self) -> bool {
-        let has_races = !self.survey.sightings.races.is_empty();
-        let patience = if has_races { limits::IDLE_STEPS.1 } else { limits::IDLE_STEPS.0 };
+        let patience = match self.survey.sightings.races[..] {
+            [_, ..] => limits::IDLE_STEPS.1,
+            [] if self.has_unreached && self.setup.pass == Pass::Races => limits::REACHING_STEPS,
+            [] => limits::IDLE_STEPS.0,
+        };
         self.setup.pass != Pass::Hangs
             && self.idle_steps > patience + limits::RERUNS * self.longest_run
     }
@@ -373,7 +379,7 @@ impl Search<'_> {
         }
         // Working that out takes a walk of the code, so it is soon done only now and then.
         if self.tried.len() < 16 || self.tried.len().is_multiple_of(16) {
-            self.wanted = self.survey.coverage.wanted_branches(self.setup);
+            (self.wanted, self.has_unreached) = self.survey.coverage.wanted_branches(self.setup);
         }
         for (position, decision) in parent.decisions.iter().enumerate() {
             let queue = match decision.goal {
