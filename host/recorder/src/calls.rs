@@ -140,7 +140,7 @@ impl Call {
                     recorder.kernels.note_module(*module as usize);
                 }
                 (Self::EncodeTensorMap, Some(true)) => {
-                    note_tensor_map(recorder, &*parameters.cast())
+                    note_tensor_map(recorder, &*parameters.cast());
                 }
                 (Self::Graph(call), _) => call.hear(recorder, context, parameters, succeeded),
                 (Self::BeginCapture, Some(true)) => recorder.count_capture(1),
@@ -251,7 +251,7 @@ impl RawLaunch {
     ) -> Option<Self> {
         // SAFETY: the caller's promise.
         let kernel = unsafe { recorder.kernels.get(context, handle) };
-        let kernel = kernel.map_err(|gap| gap.map(|gap| recorder.store.note_gap(gap))).ok()?;
+        let kernel = kernel.map_err(|gap| gap.map(|gap| recorder.store.note_gap(&gap))).ok()?;
         let mut bytes = vec![0; kernel.parameters.last().map_or(0, |last| last.end)];
         if each.is_null() && !bytes.is_empty() {
             // SAFETY: the caller's promise.

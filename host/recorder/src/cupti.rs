@@ -91,7 +91,7 @@ pub(crate) fn subscribe(recorder: &'static Recorder) -> Result<(), String> {
     Ok(())
 }
 
-/// The job's own CUPTI comes first, as PyTorch's does, so that the process has only one.
+/// A CUPTI that the job brings comes first, so that the process has only one.
 fn load() -> Option<Library> {
     let by_name = |flags| LIBRARY_NAMES.map(|name| (OsString::from(name), flags));
     let ours = env::var_os(CUPTI_VARIABLE).map(|path| (path, RTLD_NOW));
@@ -131,7 +131,7 @@ unsafe extern "C" fn hear(recorder: *mut c_void, domain: Domain, id: u32, data: 
     // The flag stays set, so a thread panics once at most.
     if outcome.is_err() {
         let gap = "the recorder failed in one thread; it needs a driver for CUDA 12.4 or later";
-        recorder.store.note_gap(gap.to_owned());
+        recorder.store.note_gap(gap);
     }
 }
 

@@ -164,7 +164,7 @@ impl Reader<'_> {
                         let child = query(|child| sys::cuGraphChildGraphNodeGetGraph(node, child));
                         kernels.extend(child.into_iter().flat_map(|child| self.graph(child)));
                     }
-                    Some(CONDITIONAL) => self.recorder.store.note_gap(CONDITIONAL_GAP.to_owned()),
+                    Some(CONDITIONAL) => self.recorder.store.note_gap(CONDITIONAL_GAP),
                     _ => {}
                 }
             }

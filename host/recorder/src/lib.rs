@@ -45,7 +45,7 @@ extern "C" fn initialize_injection() -> c_int {
     if let Some(folder) = env::var_os(FOLDER_VARIABLE) {
         let recorder = Recorder::start(Store::at(Path::new(&folder)));
         if let Err(reason) = cupti::subscribe(recorder) {
-            recorder.store.note_gap(reason);
+            recorder.store.note_gap(&reason);
         }
     }
     1

@@ -45,9 +45,11 @@ const REST: Duration = Duration::from_millis(250);
 /// With the process that started it. A forked child has a copy of its locks, and not the threads that hold them.
 static RECORDER: OnceLock<(u32, Recorder)> = OnceLock::new();
 
+type SampledLaunch = (Arc<RawLaunch>, Option<Arc<Sample>>);
+
 thread_local! {
     /// The launch that this thread is asking the driver for.
-    static UNDER_WAY: Cell<Option<(Arc<RawLaunch>, Option<Arc<Sample>>)>> = const { Cell::new(None) };
+    static UNDER_WAY: Cell<Option<SampledLaunch>> = const { Cell::new(None) };
 }
 
 #[derive(Debug)]

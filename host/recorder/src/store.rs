@@ -44,10 +44,10 @@ impl Store {
         self.change(|summary| Ok(summary.clone()))
     }
 
-    pub(crate) fn note_gap(&self, gap: String) {
-        if lock(&self.gaps).insert(gap.clone()) {
+    pub(crate) fn note_gap(&self, gap: &str) {
+        if lock(&self.gaps).insert(gap.to_owned()) {
             let add = |summary: &mut Summary| {
-                summary.gaps.extend((summary.gaps.len() < MOST_GAPS).then(|| gap.clone()));
+                summary.gaps.extend((summary.gaps.len() < MOST_GAPS).then(|| gap.to_owned()));
                 Ok(())
             };
             if self.change(add).is_err() {
@@ -97,7 +97,7 @@ impl Store {
             Ok(*launches)
         });
         let report = |error| {
-            self.note_gap(format!("some launches could not be added ({error}); record a part of the job, where there is room"));
+            self.note_gap(&format!("some launches could not be added ({error}); record a part of the job, where there is room"));
         };
         edited.map_err(report).ok()
     }
