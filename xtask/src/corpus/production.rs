@@ -22,7 +22,7 @@ const PROJECTS: [(&str, &str, &str); 3] = [
 ];
 const SEED: u64 = 1;
 /// How many kernels each project gives to the sample that is tuned on, and then to the one that is scored.
-const TUNED_ON: usize = 150;
+const TUNED_ON: usize = 200;
 const SCORED: usize = 50;
 /// A kernel synchronises if it has one of these.
 const SYNCS: [&str; 4] = [" BAR.", " SYNCS.", " MEMBAR.", " UCGABAR_"];

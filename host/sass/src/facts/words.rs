@@ -77,10 +77,8 @@ impl Word {
 
     pub(crate) fn shares_array_with(&self, program: &Program<'_>, access: &Access) -> bool {
         let share_a_base = || {
-            let [own, other] =
-                [self.address, access.address].map(|address| bases(program, [address]));
-            let name = |&base: &Value| program.summaries.fingerprint(base);
-            own.iter().map(name).any(|base| other.iter().map(name).any(|it| it == base))
+            let other = arrays(program, access.address);
+            arrays(program, self.address).iter().any(|array| other.contains(array))
         };
         self.space == access.space && (self.space == Space::Shared || share_a_base())
     }
@@ -135,6 +133,29 @@ impl Word {
             access.rest.iter().for_each(|&upper| facts.pin(program, upper, KnownBits::trial(0)));
         }
         new.filter(|_| is_whole || !access.writes()).map(|new| truncate(new, self.size))
+    }
+}
+
+/// An access to global memory, and the arrays that it may lie in.
+pub(crate) struct ArrayUse {
+    pub event: EventId,
+    pub arrays: Vec<u32>,
+}
+
+impl ArrayUse {
+    pub(crate) fn all(
+        program: &Program<'_>,
+        is_picked: impl Fn(EventId, &Access) -> bool,
+    ) -> Vec<Self> {
+        let global = program.accesses().filter(|(_, it)| it.space == Space::Global);
+        global
+            .filter(|&(event, it)| is_picked(event, it))
+            .map(|(event, it)| Self { event, arrays: arrays(program, it.address) })
+            .collect()
+    }
+
+    pub(crate) fn shares_array_with(&self, other: &Self) -> bool {
+        self.arrays.iter().any(|array| other.arrays.contains(array))
     }
 }
 
@@ -193,6 +214,11 @@ pub(crate) fn apply(access: &Access, old: u64, data: u64, expected: Option<u64>)
         },
         Action::Other => return None,
     })
+}
+
+/// Names for the arrays that `address` may lie in.
+fn arrays(program: &Program<'_>, address: Value) -> Vec<u32> {
+    bases(program, [address]).into_iter().map(|it| program.summaries.fingerprint(it)).collect()
 }
 
 /// The base pointers that `addresses` may be derived from.

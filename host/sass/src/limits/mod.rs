@@ -51,6 +51,8 @@ pub(crate) const REACHING_STEPS: u64 = 600_000;
 pub(crate) const RERUNS: u64 = 2;
 /// The steps of all the runs that look for races, and of all those of a grid.
 pub(crate) const RACE_STEPS: u64 = 12_000_000;
+/// Those of the runs that look for races within a block in global memory.
+pub(crate) const EXCHANGE_STEPS: u64 = 500_000;
 /// The steps of all the runs that try the neighbours of a recorded launch.
 pub(crate) const NEIGHBOUR_STEPS: u64 = 3_000_000;
 /// Those of the runs of further blocks, where each looks up its own entry of a table that was given.

@@ -9,6 +9,8 @@ use crate::facts::flow::BlockId;
 
 /// More than a warp, and no multiple of one, so that loops have whole rounds and a rest.
 const SPARSE_SIZE: u32 = 37;
+/// A size that gives a second warp some work.
+const TWO_WARPS: u32 = 40;
 
 /// A 32-bit word whose value is chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -48,13 +50,23 @@ pub(super) enum Schedule {
     LastAhead,
 }
 
+/// What the elements of global memory hold that nothing was chosen for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Filling {
+    #[default]
+    Zeros,
+    /// They count up, as the offsets of a sparse matrix do.
+    Ascending,
+    /// The same as the arguments, as where a kernel loads its sizes from a descriptor.
+    Sizes,
+}
+
 /// A value for every input, and a schedule.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Scenario {
     /// For the arguments that nothing was chosen for: the low and the high word of each eight bytes.
     fill: [u32; 2],
-    /// Whether the elements of global memory that nothing was chosen for count up. Otherwise they are zeros.
-    is_ascending: bool,
+    memory: Filling,
     /// What takes the place of the fill, for inputs that only one value suits.
     presets: BTreeMap<Input, u32>,
     chosen: BTreeMap<Input, u32>,
@@ -74,6 +86,8 @@ impl Scenario {
             Pass::Hangs => vec![1, 0, 3],
             // Many races take a second round of a loop, and none is worth reporting for an empty problem alone.
             Pass::Races => vec![3, 4, 5, 1],
+            // A length must give every warp some elements.
+            Pass::Exchanges => vec![3, shape.threads()],
             // With ones, all blocks work on the same tile. Other arguments often count the blocks that meet.
             Pass::Grid => vec![1, shape.blocks() as u32, 2],
         };
@@ -84,18 +98,21 @@ impl Scenario {
             // Threads may share an element only where one size is a multiple of another.
             Pass::Races => Some([36, 4]),
             // One argument may give every block work, and the next count the steps.
-            Pass::Grid => Some([shape.threads() * shape.blocks() as u32, 2]),
+            Pass::Exchanges | Pass::Grid => Some([shape.threads() * shape.blocks() as u32, 2]),
         };
         let uneven = pair.into_iter().flat_map(|[large, small]| [[large, small], [small, large]]);
         let uneven = uneven.map(|fill| Self { fill, ..Self::default() });
         let first = Self::sized(sizes.remove(0));
-        first.chain(varied).chain(uneven).chain(sizes.into_iter().flat_map(Self::sized)).collect()
+        let loaded = Self::sized(TWO_WARPS).map(|it| Self { memory: Filling::Sizes, ..it });
+        let loaded = loaded.filter(|_| setup.pass == Pass::Races && setup.subject.loads_sizes());
+        let others = sizes.into_iter().flat_map(Self::sized);
+        first.chain(varied).chain(uneven).chain(loaded).chain(others).collect()
     }
 
     /// Where it goes on if those leave a sync out. Elements that count up suit the offsets of a sparse matrix.
     pub(super) fn sparse_seeds() -> impl Iterator<Item = Self> {
         let fills = [[SPARSE_SIZE; 2], [SPARSE_SIZE, 0]].into_iter();
-        fills.map(|fill| Self { fill, is_ascending: true, ..Self::default() })
+        fills.map(|fill| Self { fill, memory: Filling::Ascending, ..Self::default() })
     }
 
     /// Where it ends up if a sync is still left out. A size that lets every thread in brings out every role.
@@ -114,9 +131,12 @@ impl Scenario {
                 self.fill[offset as usize / 4 % 2]
             }
             Input::Pointer(offset) => pointer_address(offset),
-            Input::LaterClusters(0) if self.is_ascending => 2,
+            Input::LaterClusters(0) if self.memory == Filling::Ascending => 2,
             Input::LoadedPointer(address) => loaded_pointer_address(address),
-            Input::Global(address) if self.is_ascending => {
+            Input::Global(address) if self.memory == Filling::Sizes => {
+                self.fill[address as usize / 4 % 2]
+            }
+            Input::Global(address) if self.memory == Filling::Ascending => {
                 match (address % POINTER_SPACING, self.fill) {
                     (offset, [_, 0]) => {
                         if offset % 8 == 0 {
@@ -137,6 +157,11 @@ impl Scenario {
         (self.schedule, &self.forced, self.most_trips)
             == (other.schedule, &other.forced, other.most_trips)
             && read.iter().all(|&input| self.value(input) == other.value(input))
+    }
+
+    /// Whether loaded indices may be far past the ends of their arrays.
+    pub(super) fn has_large_data(&self) -> bool {
+        self.memory == Filling::Sizes
     }
 
     pub(super) fn is_seed(&self) -> bool {

@@ -125,7 +125,7 @@ fn block_guesses(program: &Program<'_>, bound: Option<u32>) -> Vec<[u32; 3]> {
     let totals = bound.map_or(vec![256, 1024, 128, 64], |bound| vec![bound]);
     let rows = totals.iter().map(|&total| [total, 1, 1]);
     let shapes = iproduct!(&totals, depths, [32, 16, 64, 8, 128, 4, 256, 2, 1]);
-    let shapes = shapes.filter(|&(total, z, x)| total % (x * z) == 0);
+    let shapes = shapes.filter(|&(total, z, x)| total % (x * z) == 0 && (x > 1 || !reads(0)));
     shapes.map(|(total, &z, x)| [x, total / (x * z), z]).chain(rows).unique().collect()
 }
 

@@ -1,6 +1,6 @@
 //! Finds what goes wrong between threads, by running them.
 //!
-//! Each of three [`passes`] picks the events that matter to it. [`mod@slice`] keeps the code that those depend on, [`run`]
+//! Each of four [`passes`] picks the events that matter to it. [`mod@slice`] keeps the code that those depend on, [`run`]
 //! runs that once, and [`search`] chooses the arguments and data for the next run. This is concolic testing.
 //! `docs/checker.md` says what is approximated.
 
@@ -124,6 +124,7 @@ pub(crate) fn examine(
     let is_broken = |it: &Finding| matches!(it.rule(), Rule::BarrierDeadlock | Rule::BarrierMisuse);
     if outcome.undecided.is_none() && !outcome.findings.iter().any(is_broken) {
         outcome.add(passes::races::examine(&subject, working.as_ref()));
+        outcome.add(passes::exchanges::examine(&subject, working.as_ref()));
         outcome.add(passes::grid::examine(&subject, working.as_ref()));
     }
     if tries_neighbours

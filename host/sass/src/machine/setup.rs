@@ -17,7 +17,7 @@ use crate::attributes::KernelAttributes;
 use crate::facts::flow::{BlockId, Dependence};
 use crate::facts::lanes::Lanes;
 use crate::facts::program::Program;
-use crate::facts::values::{Access, EventId, EventKind, Op, Space};
+use crate::facts::values::{Access, EventId, EventKind, Op, Sources, Space};
 use crate::facts::waits::Wait;
 use crate::facts::words::{self, Word};
 use crate::language::Language;
@@ -50,7 +50,14 @@ pub(super) struct Subject<'a> {
 pub(super) enum Pass {
     Hangs,
     Races,
+    Exchanges,
     Grid,
+}
+
+impl Pass {
+    pub(super) fn is_for_races_in_block(self) -> bool {
+        matches!(self, Self::Races | Self::Exchanges)
+    }
 }
 
 /// What is the same for every run of one pass.
@@ -140,6 +147,14 @@ impl<'a> Subject<'a> {
         self.launch.grid.is_some() || places.any(|place| self.program.graph().has_leaf(place))
     }
 
+    /// Whether a word that the whole block loads from one place, such as a length, may steer it.
+    pub(super) fn loads_sizes(&self) -> bool {
+        let is_shared_by_all =
+            |it: &Access| !self.program.summaries.sources(it.address).has(Sources::THREAD);
+        let mut accesses = self.program.accesses();
+        accesses.any(|(_, it)| it.space == Space::Global && !it.writes() && is_shared_by_all(it))
+    }
+
     /// The wait that a read polls for.
     pub(super) fn wait_at(&self, read: EventId) -> Option<&'a Wait> {
         let word = Word::of(self.program, self.program.event(read).access()?).key();
@@ -203,7 +218,7 @@ impl<'a> Setup<'a> {
     /// Whether meeting a goal may order accesses differently. Within a block, a branch that only leaves some out cannot.
     pub(super) fn can_change_order(&self, goal: Goal) -> bool {
         match goal {
-            Goal::Branch { block, .. } if self.pass == Pass::Races => {
+            Goal::Branch { block, .. } if self.pass.is_for_races_in_block() => {
                 self.ordering_branches.contains(&block)
             }
             _ => true,
@@ -217,6 +232,15 @@ impl<'a> Setup<'a> {
             && !self.is_brief
             && !self.subject.arguments.has_fields()
             && self.ordering_branches.contains(&branch)
+    }
+
+    /// Whether loaded data decides at a branch if a sync is run, as for an empty row. What a round that skips it leaves
+    /// behind may show only in the next.
+    pub(super) fn skips_syncs(&self, branch: BlockId) -> bool {
+        let program = self.slice.program;
+        let is_on_data = |it| program.summaries.sources(it).has(Sources::MEMORY.and(Sources::VOTE));
+        self.ordering_branches.contains(&branch)
+            && program.values.blocks[branch].choice().is_some_and(is_on_data)
     }
 
     /// The event that stands for `event` in what has been covered.

@@ -52,7 +52,10 @@ impl Waits {
                 let has_tries_left = tries.len() < limits::POLLS_PER_WORD;
                 // Every round that makes this read has made an earlier one, whose simulation ran this too.
                 let is_covered = |&earlier: &BlockId| program.flow.dominates(earlier, poll.block);
-                if !has_tries_left && !program.access(event).writes() && tries.iter().any(is_covered) {
+                if !has_tries_left
+                    && !program.access(event).writes()
+                    && tries.iter().any(is_covered)
+                {
                     continue;
                 }
                 let is_near = is_near(program, &poll);

@@ -3,15 +3,14 @@
 use itertools::Itertools;
 
 use super::hangs::Working;
+use super::shapes;
 use crate::facts::values::{EventId, Op, Space};
 use crate::machine::gate::Criteria;
 use crate::machine::launch::volume;
 use crate::machine::search::{self, Survey};
-use crate::machine::{Deadlock, Outcome, Pass, Schedule, Setup, Shape, Subject};
+use crate::machine::{Deadlock, Outcome, Pass, Schedule, Setup, Shape, Subject, rules};
 use crate::{Finding, limits};
 
-/// Two warps show what one warp leaves undone for the others.
-const GUESSED_THREADS: u32 = 64;
 /// The blocks of a guessed grid, unless they are large.
 const GUESSED_BLOCKS: u32 = 4;
 const LARGE_CLUSTER_THREADS: u32 = 512;
@@ -30,6 +29,9 @@ pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outco
         if !outcome.between_blocks.is_empty() {
             break;
         }
+    }
+    if outcome.between_blocks.is_empty() && subject.is_for_grid() {
+        outcome.between_blocks.extend(rules::unfenced_signal(subject));
     }
     if is_waiting && shapes.iter().any(|shape| !shape.is_grid_partial) {
         outcome.assumptions.push(
@@ -58,11 +60,7 @@ fn has_signals(subject: &Subject<'_>) -> bool {
 
 /// The given grid, cut down if it is large, or else a row of blocks along each axis that the kernel looks at.
 fn shapes(subject: &Subject<'_>, working: Option<&Working>) -> Vec<Shape> {
-    let smallest = || {
-        let shapes = subject.shapes().ok()?.into_iter();
-        shapes.min_by_key(|it| (it.threads().abs_diff(GUESSED_THREADS), it.threads() / it.block[0]))
-    };
-    let Some(shape) = working.map(|it| it.shape).or_else(smallest) else { return Vec::new() };
+    let Some(shape) = shapes::small(subject, working) else { return Vec::new() };
     let most = (limits::GRID_BLOCKS / shape.cluster_size() as u32).max(1);
     let clusters = subject
         .launch

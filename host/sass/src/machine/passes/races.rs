@@ -75,7 +75,8 @@ fn watched(subject: &Subject<'_>) -> Vec<EventId> {
 
 fn report(setup: &Setup<'_>, survey: &Survey) -> Outcome {
     let (reporter, program) = (setup.subject.reporter(), setup.subject.program);
-    let Sightings { races, unjudged, early_uses, has_sound_run, .. } = &survey.sightings;
+    let Sightings { races, unjudged, early_uses, abandoned_store, has_sound_run, .. } =
+        &survey.sightings;
     // An unrolled loop repeats one fault many times, so each kind is reported for a few lines only.
     let lines = |events: [EventId; 2]| {
         let line = |id| program.kernel.instructions[program.event(id).instruction].source.clone();
@@ -86,6 +87,8 @@ fn report(setup: &Setup<'_>, survey: &Survey) -> Outcome {
     let races =
         races.unique_by(|it| (it.race.lack, lines(it.race.events()))).take(limits::RACES_SHOWN);
     let races = races.map(|it| reporter.race(it));
+    let races =
+        races.chain(abandoned_store.iter().map(|(store, it)| reporter.abandoned_store(*store, it)));
     let mut outcome = Outcome {
         findings: races.chain(reporter.early_uses(early_uses)).collect(),
         ..Outcome::default()

@@ -5,15 +5,19 @@
 
 use itertools::Itertools;
 
-use crate::facts::values::Op;
+use super::hangs::Working;
+use crate::facts::flow::BlockId;
+use crate::facts::values::{EventKind, Op, Sources};
 use crate::limits;
 use crate::machine::input::Scenario;
 use crate::machine::run::{self, Fit, Record};
 use crate::machine::search::{self, Alibi, Survey};
-use crate::machine::{Setup, Shape};
+use crate::machine::{Setup, Shape, Subject};
 
 /// The threads that most kernels are launched with.
 const LIKELIEST_THREADS: u32 = 256;
+/// Two warps show what one warp leaves undone for the others.
+const FEW_THREADS: u32 = 64;
 /// How many more of the words that it reads a shape may find unwritten than the best does, in percent.
 const BLIND_TOLERANCE: u32 = 15;
 
@@ -30,6 +34,38 @@ impl ShapeSearch<'_> {
         first: Shape,
         hints: &[Scenario],
     ) -> Survey {
+        let survey = self.survey_suitable(shapes, first, hints);
+        let other = self.shape_for_the_rest(shapes, &survey);
+        let other = other.map(|(shape, probe)| self.survey_suitable(shapes, shape, &[probe]));
+        other.filter(|it| !it.sightings.races.is_empty()).unwrap_or(survey)
+    }
+
+    /// A kernel that tests `blockDim` has code for several shapes. This finds one that runs what `survey` could not.
+    fn shape_for_the_rest(
+        &mut self,
+        shapes: &[Shape],
+        survey: &Survey,
+    ) -> Option<(Shape, Scenario)> {
+        let (subject, program) = (self.setup.subject, self.setup.subject.program);
+        (shapes.len() > 1 && survey.sightings.races.is_empty()).then_some(())?;
+        let probe = survey.tours().into_iter().next()?;
+        let tests_shape = |&branch: &BlockId| {
+            let sources =
+                program.values.blocks[branch].choice().map(|it| program.summaries.sources(it));
+            sources.is_some_and(|it| it.has(Sources::BLOCK_SIZE) && !it.has(Sources::THREAD))
+        };
+        let mut rest = survey.coverage.out_of_reach(self.setup);
+        rest.retain(|&id| subject.controllers([id]).iter().any(tests_shape));
+        let others = shapes.iter().copied().filter(|&it| !rest.is_empty() && it != survey.shape);
+        let shape =
+            likeliest_first(others).into_iter().take(limits::RACE_SHAPES).find(|&shape| {
+                self.run(shape, &probe)
+                    .is_some_and(|it| rest.iter().any(|&id| it.trace.events[id] != 0))
+            })?;
+        Some((shape, probe))
+    }
+
+    fn survey_suitable(&mut self, shapes: &[Shape], first: Shape, hints: &[Scenario]) -> Survey {
         let mut survey = self.survey(first, hints);
         let [within, overflowing] = survey.sightings.fullest.clone();
         let Some((fit, mut probe)) = overflowing.or(within.clone()) else { return survey };
@@ -59,12 +95,19 @@ impl ShapeSearch<'_> {
         if let Some(&best) =
             suitable.first().filter(|_| is_unfit && !suitable.contains(&survey.shape))
         {
-            survey = self.survey(best, std::slice::from_ref(&probe));
+            let other = self.survey(best, std::slice::from_ref(&probe));
+            if fit.overflows || survey.sightings.has_overlaps || !other.sightings.has_overlaps {
+                survey = other;
+            }
         }
         for _ in 0..limits::RACE_SHAPES {
             suitable.retain(|&shape| shape != survey.shape);
             let Some(race) = survey.sightings.races.first() else { break };
             let clears = |&&shape: &&Shape| {
+                // With one row, the rows cannot race. That shows the block to be a row only if they overwrote each other.
+                if shape.block[1] == 1 && survey.shape.block[1] > 1 && !race.is_crowded {
+                    return false;
+                }
                 let alibi = self.run(shape, &race.scenario).as_ref().and_then(Alibi::of);
                 // A smaller block goes round its loops at least as often, though fewer of its warps may do so.
                 let is_smaller = shape.threads() < survey.shape.threads();
@@ -81,11 +124,14 @@ impl ShapeSearch<'_> {
         let subject = self.setup.subject;
         let is_bound = subject.block.is_none()
             && subject.attributes.is_some_and(|it| it.most_threads.is_some());
+        let has_warpgroups =
+            subject.program.events().any(|(_, it)| matches!(it.kind, EventKind::WarpgroupSync));
+        let unit = if has_warpgroups { 128 } else { 32 };
         let halve = |shape: &Shape| {
             let mut block = shape.block;
             *block.iter_mut().rfind(|side| side.is_multiple_of(2))? /= 2;
             let half = Shape { block, is_block_guessed: true, ..*shape };
-            (is_bound && half.threads().is_multiple_of(32)).then_some(half)
+            (is_bound && half.threads().is_multiple_of(unit)).then_some(half)
         };
         let all = shapes.iter().flat_map(|&shape| std::iter::successors(Some(shape), halve));
         all.unique_by(|shape| (shape.block, shape.cluster)).collect()
@@ -159,4 +205,12 @@ pub(super) fn likeliest_first(shapes: impl Iterator<Item = Shape>) -> Vec<Shape>
     shapes
         .sorted_by_key(|shape| shape.threads().ilog2().abs_diff(LIKELIEST_THREADS.ilog2()))
         .collect()
+}
+
+/// The shape in which the syncs were seen to work, or else a small one.
+pub(super) fn small(subject: &Subject<'_>, working: Option<&Working>) -> Option<Shape> {
+    working.map(|it| it.shape).or_else(|| {
+        let shapes = subject.shapes().ok()?.into_iter();
+        shapes.min_by_key(|it| (it.threads().abs_diff(FEW_THREADS), it.threads() / it.block[0]))
+    })
 }

@@ -1,10 +1,10 @@
 //! `data-race`: two accesses overlap, one writes, and nothing orders them.
 
 use super::{Reporter, evidence};
-use crate::facts::values::{EventKind, Mbarrier, Queue, TensorMemory, Tracked, Transfer};
-use crate::machine::Shape;
+use crate::facts::values::{EventId, EventKind, Mbarrier, Queue, TensorMemory, Tracked, Transfer};
 use crate::machine::race::{Lack, Race, Side};
 use crate::machine::search::Sighting;
+use crate::machine::{Evidence, Shape};
 use crate::{Finding, Label, Rule};
 
 impl Reporter<'_> {
@@ -23,6 +23,20 @@ impl Reporter<'_> {
         let is_certain =
             race.lack != Lack::LaneSync && evidence.is_of_the_launch() && !is_steered_by_data;
         finding.warning_unless(is_certain).note(evidence::launch(self.arguments, evidence))
+    }
+
+    pub(in crate::machine) fn abandoned_store(
+        &self,
+        store: EventId,
+        evidence: &Evidence,
+    ) -> Finding {
+        let finding = Finding::new(
+            Rule::DataRace,
+            "the block can exit while a bulk copy still reads its shared memory, which the next block is then given",
+            self.program.label(store, "nothing waits for this copy"),
+            "commit the copy, and run `cp.async.bulk.wait_group.read 0` in the same thread before it exits",
+        );
+        finding.warning_unless(false).note(evidence::launch(self.arguments, evidence))
     }
 
     fn data_race(&self, race: &Race, shape: Shape) -> Finding {

@@ -10,6 +10,9 @@ mod missing_dependency_wait;
 mod missing_proxy_fence;
 mod overlap;
 mod places;
+mod unfenced_signal;
+
+pub(super) use unfenced_signal::unfenced_signal;
 
 use super::Arguments;
 use crate::attributes::KernelAttributes;

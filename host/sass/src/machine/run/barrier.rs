@@ -201,7 +201,8 @@ impl Run<'_> {
         warp.progress();
         if warp.cluster_arrival.replace(barrier.number) != Some(barrier.number) {
             barrier.arrivals.push(moment);
-            barrier.clock.join(&warp.clock);
+            // The arrival itself is relaxed. Its releasing form is a fence and then the same instruction.
+            barrier.clock.acquire_in_block(&warp.clock);
         }
         // Lanes that have parted arrive apart, so it takes the same lane to arrive twice.
         let repeated = warp.unanswered_arrivals & active.lanes != 0;

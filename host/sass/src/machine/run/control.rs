@@ -11,7 +11,7 @@ use crate::facts::flow::BlockId;
 use crate::facts::values::{Op, Value};
 use crate::limits;
 use crate::machine::slice::End;
-use crate::machine::term::Taint;
+use crate::machine::term::{Concolic, Taint};
 use crate::machine::{Pass, Setup};
 use crate::undecided::Undecided;
 
@@ -22,7 +22,7 @@ impl Run<'_> {
         let code = &self.setup.slice.blocks[block];
         let warp = &mut self.warps[active.warp];
         warp.clock.nanoseconds += code.nanoseconds;
-        if self.setup.pass == Pass::Races {
+        if self.setup.pass.is_for_races_in_block() {
             warp.path.push(Visit {
                 block,
                 lanes: active.lanes,
@@ -173,8 +173,9 @@ impl Run<'_> {
         if is_new && trips == 0 && self.setup.counts_syncs(block) {
             self.decide_conditions(ends[0]);
         }
+        self.trace_sequels(active.warp, block, ends[0], leaving.is_some());
         let warps = self.world.shape.warps();
-        if self.setup.pass == Pass::Races && warps > 1 {
+        if self.setup.pass.is_for_races_in_block() && warps > 1 {
             // A race between warps takes a lane of another warp than the first.
             if !active.warp.is_multiple_of(warps) {
                 self.trace.decide(last, ends[1]);
@@ -183,6 +184,21 @@ impl Run<'_> {
             self.trace.goals.insert(last);
         } else {
             self.trace.decide(last, ends[1]);
+        }
+    }
+
+    fn trace_sequels(&mut self, warp: usize, block: BlockId, condition: Concolic, can_leave: bool) {
+        let (flow, truth) = (&self.setup.slice.program.flow, condition.number != 0);
+        let last_truths = &mut self.warps[warp].last_truths;
+        let loop_of = |block: BlockId| flow.blocks[block].innermost_loop;
+        for (&earlier, &before) in &*last_truths {
+            if earlier == block || can_leave && loop_of(earlier) == loop_of(block) {
+                self.trace
+                    .decide(Goal::Sequel { after: (earlier, before), block, truth }, condition);
+            }
+        }
+        if !can_leave && loop_of(block).is_some() && self.setup.skips_syncs(block) {
+            last_truths.insert(block, truth);
         }
     }
 

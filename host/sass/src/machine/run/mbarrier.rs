@@ -9,7 +9,7 @@ use super::registers::{LaneMask, Vector, each_lane};
 use super::transfer::PendingTile;
 use super::warp::{Read, State};
 use super::{Active, Ending, Goal, Run};
-use crate::facts::values::{self, Blocks, EventId, Op, Operation, Value};
+use crate::facts::values::{self, Blocks, EventId, EventKind, Op, Operation, Tracked, Value};
 use crate::limits;
 use crate::machine::fault::MisuseKind;
 use crate::machine::input::Input;
@@ -38,6 +38,8 @@ pub(super) struct MbarrierObject {
     dropped: u32,
     /// Whether a copy of unknown size is bringing bytes.
     has_tensor_copy: bool,
+    /// The most bytes that its copies of made-up sizes may have lost in being rounded down to 16, which real sizes are multiples of.
+    rounding: i32,
     /// Those of this phase, if their memory is watched.
     pub tiles: Vec<PendingTile>,
     pub clock: Clock,
@@ -67,6 +69,7 @@ impl MbarrierObject {
             signallers,
             dropped: 0,
             has_tensor_copy: false,
+            rounding: 0,
             tiles: Vec::new(),
             clock,
             completed,
@@ -81,11 +84,10 @@ impl MbarrierObject {
         (self.first_parity + self.phase) % 2
     }
 
-    /// Whether all that it lacks is the bytes of tensor copies.
+    /// Whether all that it lacks is the bytes of copies whose sizes are not known.
     fn is_in_flight(&self) -> bool {
-        self.pending == 0
-            && (1..=limits::COPY_BYTES as i32).contains(&self.owed)
-            && self.has_tensor_copy
+        let unknown = if self.has_tensor_copy { limits::COPY_BYTES as i32 } else { self.rounding };
+        self.pending == 0 && (1..=unknown).contains(&self.owed)
     }
 }
 
@@ -300,6 +302,14 @@ impl Run<'_> {
         let Some(mbarrier) = self.mbarriers.get_mut(&location) else { return };
         mbarrier.has_made_up_count |= arrivals.term.is_some();
         mbarrier.has_made_up_bytes |= bytes.term.is_some();
+        let is_bulk_copy = matches!(
+            self.setup.slice.program.event(moment.event).kind,
+            EventKind::Mbarrier(values::Mbarrier {
+                tracks: Some(Tracked::Copy { is_bulk: true, .. }),
+                ..
+            })
+        );
+        mbarrier.rounding += if is_bulk_copy && bytes.term.is_some() { 15 } else { 0 };
         let Some(pending) = mbarrier.pending.checked_sub(arrivals.number) else {
             let kind = MisuseKind::Overflow {
                 offset,
@@ -340,6 +350,7 @@ impl Run<'_> {
             mbarrier.clock.unordered(&mbarrier.observers).zip(mbarrier.arrivals.last().copied());
         mbarrier.expected -= std::mem::take(&mut mbarrier.dropped).min(mbarrier.expected);
         (mbarrier.pending, mbarrier.owed, mbarrier.has_tensor_copy) = (mbarrier.expected, 0, false);
+        mbarrier.rounding = 0;
         mbarrier.phase += 1;
         mbarrier.earlier.swap(0, 1);
         mbarrier.earlier[0] = std::mem::take(&mut mbarrier.arrivals);

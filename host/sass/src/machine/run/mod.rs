@@ -196,7 +196,7 @@ impl<'a> Run<'a> {
             requests: 0,
             forced_conditions: FxHashMap::default(),
             memory: Memory::default(),
-            shadow: Shadow::default(),
+            shadow: Shadow::new(setup.pass),
             agents: FxHashMap::default(),
             dependency: None,
             trace: Trace::new(&setup.slice),
@@ -219,8 +219,12 @@ impl<'a> Run<'a> {
         let start = self.warps[warp].clock.nanoseconds;
         self.world.steps += self.warps.len() as u64 / 8;
         self.land_overdue_copies(start);
+        // A block that is ahead answers a signal at once, before the one that gave it goes on.
+        let changes =
+            (self.world.scenario.schedule != Schedule::Even).then_some(self.memory.changes);
         while self.ending.is_none()
             && self.warps[warp].clock.nanoseconds < start + QUANTUM
+            && changes.is_none_or(|before| before == self.memory.changes)
             && let Some(group) = self.warps[warp].next_group()
         {
             let Group { lanes, block, next, .. } = self.warps[warp].groups[group];

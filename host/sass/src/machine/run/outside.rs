@@ -4,7 +4,7 @@ use super::memory::Location;
 use super::warp::{Read, State};
 use super::{Ending, Run};
 use crate::facts::values::{Access, Action, EventId, Scope, Sources};
-use crate::machine::Pass;
+use crate::machine::{Pass, Schedule};
 
 /// The writes that have changed a word.
 #[derive(Clone, Copy, Debug, Default)]
@@ -91,10 +91,11 @@ impl Run<'_> {
             || wait.comparands.iter().any(|&it| program.summaries.sources(it).has(places));
         // Threads take turns by their own index in a kernel that is meant for one block.
         let is_for_grid = setup.subject.is_for_grid() || wait.claim.is_some();
+        // A word that a block far ahead has reset stays so, whatever was waited for.
+        let is_withdrawn = writers.was_reset && self.world.scenario.schedule != Schedule::Even;
         is_local
             && is_for_grid
-            && suits_any_grid
             && !self.world.shape.is_grid_partial
-            && !self.warps[warp].has_steered_round
+            && (is_withdrawn || suits_any_grid && !self.warps[warp].has_steered_round)
     }
 }

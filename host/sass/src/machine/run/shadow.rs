@@ -15,6 +15,7 @@ use super::order::{Clock, Epoch, Order};
 use super::registers::{LaneMask, each_lane};
 use crate::facts::values::{EventId, Space};
 use crate::limits;
+use crate::machine::Pass;
 use crate::machine::race::{Doubt, Lack, Meetings, Race, Side};
 use crate::machine::term::{AddressOrigin, Taint};
 
@@ -73,6 +74,8 @@ type Page = [Cell; PAGE_BYTES as usize / 4];
 pub(super) struct Shadow {
     pages: FxHashMap<Location, Box<Page>>,
     known: FxHashSet<([EventId; 2], Lack, Option<Doubt>)>,
+    /// Whether global memory is watched only for races between blocks.
+    is_of_grid: bool,
     pub races: Vec<Race>,
     pub meetings: Meetings,
     /// The first and the last offset in shared memory that each event has written, unless data picked it.
@@ -86,6 +89,10 @@ impl Touch {
 }
 
 impl Shadow {
+    pub(super) fn new(pass: Pass) -> Self {
+        Self { is_of_grid: pass == Pass::Grid, ..Self::default() }
+    }
+
     /// Records an access to `size` bytes, which start at byte `skip` of the word at `start`. `values` has the hash of
     /// what is stored in each word, or is empty.
     pub(super) fn touch(
@@ -110,8 +117,9 @@ impl Shadow {
                 cell.add(viewpoint, start.space(), new, |old, lack| {
                     self.meetings.note([old.event, new.event], old.warp != new.warp);
                     self.meetings.is_crowded |= crowds(old, &new, lack);
-                    // Global memory is watched only for races between blocks.
-                    let is_watched = start.space() != Space::Global || old.block != new.block;
+                    let is_watched = !self.is_of_grid
+                        || start.space() != Space::Global
+                        || old.block != new.block;
                     let Some(lack) = lack.filter(|_| is_watched) else { return };
                     let race = race(start.word(word), old, &new, lack);
                     if self.races.len() < limits::RACES && self.known.insert(race.key()) {

@@ -17,6 +17,7 @@ impl Run<'_> {
     pub(super) fn conclude(&mut self) -> Ending {
         if self.warps.iter().all(|warp| warp.live == 0) {
             self.check_visits();
+            self.check_bulk_stores();
             (0..self.blocks.len()).for_each(|rank| self.check_tensor_memory(rank));
             return Ending::Finished;
         }

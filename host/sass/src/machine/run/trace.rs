@@ -46,6 +46,8 @@ pub(crate) struct Trace {
     pub made_up_branches: FxHashSet<BlockId>,
     /// The uses of global memory that nothing ordered after `griddepcontrol.wait`.
     pub early_uses: FxHashSet<EventId>,
+    /// A bulk store that nothing had waited for when its block exited.
+    pub abandoned_store: Option<EventId>,
     /// The polls whose waits were ended for a writer outside the run.
     pub foreign_waits: Vec<EventId>,
     /// Whether a block has read a flag in global memory that another had written.
@@ -66,6 +68,8 @@ pub(crate) enum Goal {
     /// The first or the last lane of a group that an input steers finds a branch's condition to be `truth`, after `trips` rounds
     /// of the loop that the branch can leave.
     Branch { block: BlockId, trips: u32, is_last_lane: bool, truth: bool },
+    /// After a branch on data has gone one way, the same branch in the next round, or the test of its loop, finds `truth`.
+    Sequel { after: (BlockId, bool), block: BlockId, truth: bool },
     /// A jump takes this entry of its table.
     Entry { block: BlockId, entry: u32, truth: bool },
     /// A [condition in a sync's operand](super::choices) is `truth`.
@@ -83,6 +87,7 @@ pub(crate) struct Decision {
 impl Goal {
     pub(crate) fn opposite(mut self) -> Self {
         let (Self::Branch { truth, .. }
+        | Self::Sequel { truth, .. }
         | Self::Entry { truth, .. }
         | Self::Choice { truth, .. }
         | Self::Count { truth, .. }) = &mut self;

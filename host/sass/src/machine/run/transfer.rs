@@ -35,6 +35,7 @@ pub(super) enum Agent {
 #[derive(Debug, Default)]
 pub(super) struct Groups {
     issued: u32,
+    last: Option<EventId>,
     /// How many operations had been issued at each commit.
     commits: Vec<u32>,
 }
@@ -61,6 +62,7 @@ impl Run<'_> {
             Some(queue) => {
                 let groups = self.warps[active.warp].queues.entry(queue).or_default();
                 groups.issued += 1;
+                groups.last = Some(id);
                 let tick = groups.issued;
                 touch.epoch = Epoch { agent: self.queue_agent(active.warp, queue), tick };
                 if queue.uses_async_proxy() {
@@ -157,6 +159,18 @@ impl Run<'_> {
                 let epoch = Epoch { agent: self.agent(Agent::Dependency), tick: 1 };
                 self.warps[active.warp].clock.learn(epoch);
                 self.dependency = Some(epoch);
+            }
+        }
+    }
+
+    /// Notes the bulk stores that are still reading the shared memory of a block which has exited.
+    pub(super) fn check_bulk_stores(&mut self) {
+        for warp in 0..self.warps.len() {
+            let groups = self.warps[warp].queues.get(&Queue::BulkStores);
+            let Some(&Groups { issued, last: Some(store), .. }) = groups else { continue };
+            let agent = self.queue_agent(warp, Queue::BulkStores);
+            if self.warps[warp].clock.ticks(agent as usize) < issued {
+                self.trace.abandoned_store = Some(store);
             }
         }
     }

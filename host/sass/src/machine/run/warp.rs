@@ -34,6 +34,8 @@ pub(super) struct Warp {
     pub trips: FxHashMap<BlockId, u32>,
     /// Likewise for the loops whose length no input plays a part in.
     pub fixed_rounds: FxHashMap<BlockId, u32>,
+    /// What it last found at each branch that may [skip a round's syncs](crate::machine::Setup::skips_syncs).
+    pub last_truths: FxHashMap<BlockId, bool>,
     /// The branches that the scenario has forced it at.
     pub forced_at: Vec<BlockId>,
     /// The rounds of loops that have begun since it last did anything that others could see.
@@ -129,6 +131,7 @@ impl Warp {
             unanswered_arrivals: 0,
             trips,
             fixed_rounds: FxHashMap::default(),
+            last_truths: FxHashMap::default(),
             forced_at: Vec::new(),
             rounds,
             reads,

@@ -20,7 +20,7 @@ pub(super) type Release = (usize, Scope, Rc<Clock>);
 
 impl Run<'_> {
     pub(super) fn watch_access(&mut self, active: Active, id: EventId, access: &Access) {
-        if access.space == Space::Global && self.setup.pass != Pass::Grid {
+        if access.space == Space::Global && self.setup.pass == Pass::Races {
             return self.watch_dependency(active.warp, id);
         }
         let addresses = self.read(active, access.address);

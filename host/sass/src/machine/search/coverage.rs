@@ -164,7 +164,8 @@ impl Coverage {
     /// The branches that those depend on, and those that may bring a second warp to a watched access. Also whether there
     /// are any such events.
     pub(super) fn wanted_branches(&self, setup: &Setup<'_>) -> (FxHashSet<BlockId>, bool) {
-        let watched = setup.criteria.watched.iter().copied().filter(|_| setup.pass == Pass::Races);
+        let watched =
+            setup.criteria.watched.iter().copied().filter(|_| setup.pass.is_for_races_in_block());
         let of_one_warp = watched.filter(|&id| self.warps[id].is_power_of_two());
         let wanted = self.wanted(setup);
         (setup.subject.controllers(wanted.iter().copied().chain(of_one_warp)), !wanted.is_empty())
@@ -189,6 +190,13 @@ impl Coverage {
         setup: &'a Setup<'_>,
     ) -> impl Iterator<Item = EventId> + 'a {
         self.open(setup, setup.criteria.watched.iter().copied())
+    }
+
+    /// The watched events that no thread of this shape can come to.
+    pub(crate) fn out_of_reach(&self, setup: &Setup<'_>) -> Vec<EventId> {
+        let open: FxHashSet<_> = self.unwatched(setup).collect();
+        let watched = setup.criteria.watched.iter().copied();
+        watched.filter(|id| self.warps[*id] == 0 && !open.contains(id)).collect()
     }
 
     fn open<'a>(

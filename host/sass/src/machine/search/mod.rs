@@ -385,6 +385,7 @@ impl Search<'_> {
             let queue = match decision.goal {
                 _ if self.met.contains(&decision.goal.opposite()) => continue,
                 Goal::Branch { trips: 0, .. } => 0,
+                Goal::Sequel { .. } => 1,
                 Goal::Branch { trips, .. } if trips <= (2 * self.stages).max(2) => 1,
                 Goal::Branch { .. } => {
                     self.reserve.push_back((Rc::clone(&parent), position));

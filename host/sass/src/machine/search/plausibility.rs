@@ -15,24 +15,38 @@ pub(super) struct Witness<'a> {
 }
 
 impl Witness<'_> {
-    /// In a grid, only the passing of data through global memory is judged.
+    /// In global memory, only the passing of data is judged.
     pub(super) fn is_of_interest(&self, race: &Race) -> bool {
         let subject = self.setup.subject;
         let is_atomic =
             |side: Side| subject.program.event(side.event).access().is_some_and(Access::is_atomic);
         let [first, second] = race.sides;
-        // The blocks of a guessed grid may all store to a place that is meant for one.
-        self.setup.pass != Pass::Grid
-            || race.location.space() == Space::Global
-                && (race.lack != Lack::Sync || subject.is_for_grid())
-                && (first.writes != second.writes || is_atomic(first) != is_atomic(second))
+        match self.setup.pass {
+            Pass::Hangs | Pass::Races => true,
+            Pass::Exchanges => race.lack == Lack::Sync && first.writes != second.writes,
+            // The blocks of a guessed grid may all store to a place that is meant for one.
+            Pass::Grid => {
+                race.location.space() == Space::Global
+                    && (race.lack != Lack::Sync || subject.is_for_grid())
+                    && (first.writes != second.writes || is_atomic(first) != is_atomic(second))
+            }
+        }
     }
 
     pub(super) fn is_plausible(&self, race: &Race) -> bool {
-        if self.setup.pass == Pass::Grid {
-            self.is_handed_over(race) || self.suits_the_grid(race) && !self.may_be_exclusive(race)
-        } else {
-            self.suits_the_arrays(race) && !self.may_be_exclusive(race)
+        match self.setup.pass {
+            Pass::Hangs | Pass::Races => {
+                self.suits_the_arrays(race) && !self.may_be_exclusive(race)
+            }
+            Pass::Exchanges => {
+                race.doubt.is_none()
+                    && !self.record.meetings.is_crowded
+                    && !race.sides.iter().any(|side| side.is_picked_by_data)
+            }
+            Pass::Grid => {
+                self.is_handed_over(race)
+                    || self.suits_the_grid(race) && !self.may_be_exclusive(race)
+            }
         }
     }
 

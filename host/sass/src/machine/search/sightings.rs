@@ -26,6 +26,8 @@ pub(crate) struct Sightings {
     pub unjudged: BTreeSet<EventId>,
     /// The uses of global memory before `griddepcontrol.wait`.
     pub early_uses: BTreeMap<EventId, Evidence>,
+    /// A bulk store that nothing had waited for when its block exited.
+    pub abandoned_store: Option<(EventId, Evidence)>,
     /// The polls whose waits no block of the run ended.
     pub foreign_waits: BTreeSet<EventId>,
     /// The runs that wrote the most shared memory: of those that stayed within its variables, and of the others.
@@ -74,11 +76,15 @@ impl Sightings {
         for &event in &trace.early_uses {
             self.early_uses.entry(event).or_insert_with(|| evidence.clone());
         }
+        if let Some(store) = trace.abandoned_store {
+            self.abandoned_store.get_or_insert_with(|| (store, evidence.clone()));
+        }
         if !races.is_empty() {
             self.add_races(&Witness { setup, record, scenario, evidence: &evidence });
         }
         // A run with a race of its own may have the same fault in other instructions.
-        let is_believed = |it: &Alibi| setup.pass == Pass::Grid || it.is_peaceful;
+        let is_believed =
+            |it: &Alibi| setup.pass == Pass::Grid || it.is_peaceful && !scenario.has_large_data();
         self.alibis.extend(Alibi::of(record).filter(is_believed));
         self.acquit(setup);
     }
