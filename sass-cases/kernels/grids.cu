@@ -173,3 +173,33 @@ CASE(64, barrier_for_any_grid) {
     __threadfence();
   }
 }
+
+// The last block resets the count, and a block that hurries on raises it again before a slow one has looked.
+BODY(barrier_that_resets_its_count) {
+  for (int round = 0; round < 2; round++) {
+    int *arrived = BAD ? out : out + round;
+    if (TID == 0 && atomicAdd(arrived, 1) == gridDim.x - 1) poke(arrived, 0);
+    while (TID == 0 && peek(arrived) != 0) {
+    }
+    __syncthreads();
+  }
+}
+TWINS(CASE, 64, barrier_that_resets_its_count)
+
+// As in a split-K GEMM, two blocks share a tile only if several fields agree.
+__device__ int turns[64];
+BODY(turns_set_by_a_descriptor) {
+  const int *fields = in + 8 * blockIdx.x;
+  int tile = fields[0] * 3 + blockIdx.x * (fields[1] - 11), turn = fields[2];
+  if (TID == 0) {
+    while (peek(turns + (tile & 63)) != turn && fields[3] == 9) {
+    }
+    __threadfence();
+  }
+  __syncthreads();
+  DATA[128 * (tile & 63) + TID] += 1;
+  __syncthreads();
+  if (TID == 0 && !BAD) __threadfence();
+  if (TID == 0) poke(turns + (tile & 63), turn + 1);
+}
+TWINS(CASE, 128, turns_set_by_a_descriptor)

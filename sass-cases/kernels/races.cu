@@ -324,3 +324,60 @@ CASE(64, arrays_that_a_length_can_overrun) {
   __syncthreads();
   if (TID < n) out[TID] = keys[n - 1 - TID] + values[TID / 2];
 }
+
+BODY(reversed_through_global_memory) {
+  out[128 + TID] = in[TID] + TID;
+  if (!BAD) __syncthreads();
+  out[TID] = out[255 - TID];
+}
+TWINS(CASE, 128, reversed_through_global_memory)
+
+BODY(exit_under_a_bulk_store) {
+  __shared__ alignas(128) int tile[64];
+  tile[TID] = TID, fence_async();
+  __syncthreads();
+  if (TID == 0) bulk_store(out, tile, 256);
+  if (TID == 0 && !BAD) wait_for_bulk_stores();
+}
+TWINS(CASE, 64, exit_under_a_bulk_store)
+
+BODY(relaxed_arrival_of_the_cluster) {
+  __shared__ int tile[64];
+  tile[TID] = in[TID];
+  if (BAD)
+    ASM("barrier.cluster.arrive.relaxed;");
+  else
+    cluster_arrive();
+  cluster_wait();
+  out[64 * cluster_rank() + TID] = *(int *)__cluster_map_shared_rank(tile + TID, 1 - cluster_rank());
+  cluster_sync();
+}
+TWINS(CLUSTER_CASE, 64, relaxed_arrival_of_the_cluster)
+
+// Only a length that gives the second warp work shows the race, and the kernel loads that length.
+BODY(length_in_a_descriptor) {
+  __shared__ int tile[64];
+  int length = min(in[0], 64);
+  if (TID < length) tile[TID] = in[1 + TID] + TID;
+  BAD ? __syncwarp() : __syncthreads();
+  if (TID < length) out[TID] = tile[length - 1 - TID];
+}
+TWINS(CASE, 64, length_in_a_descriptor)
+
+// An empty row skips the barrier that keeps the next round from overwriting `count`.
+BODY(round_after_an_empty_row) {
+  __shared__ int count;
+  int sum = 0;
+#pragma unroll 1
+  for (int row = 0; row < n; row++) {
+    if (TID == 0) count = in[row];
+    __syncthreads();
+    int own = count;
+    if (!BAD) __syncthreads();
+    if (own == 5) continue;
+    sum += own;
+    __syncthreads();
+  }
+  out[TID] = sum;
+}
+TWINS(CASE, 64, round_after_an_empty_row)

@@ -284,8 +284,14 @@ impl Kernel {
             _ => false,
         };
         let hazards = options.ptx.and_then(|ptx| ptx.hazards(&self.symbol));
+        // A kernel that has lost its only barrier still writes global memory that it may read.
+        let has = |mnemonic| {
+            let mut texts = self.instructions.iter().map(|it| &it.text);
+            texts.any(|text| isa::mnemonic(text) == mnemonic && !text.contains(".CONSTANT"))
+        };
 
         self.instructions.iter().any(is_suspect)
+            || has("STG") && has("LDG")
             || options.recorded.is_some()
             || hazards.is_some_and(|it| it != Hazards::default())
     }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::hangs::Working;
 use super::shapes;
-use crate::facts::values::{EventId, Sources};
+use crate::facts::values::{EventId, Sources, Space};
 use crate::facts::words::{ArrayUse, Word};
 use crate::limits;
 use crate::machine::gate::Criteria;
@@ -50,5 +50,9 @@ fn watched(subject: &Subject<'_>) -> Vec<EventId> {
     });
     let read: FxHashSet<_> = loads.iter().flat_map(|it| &it.arrays).collect();
     let stores = stores.iter().filter(|store| store.arrays.iter().any(|it| read.contains(it)));
-    stores.chain(&loads).map(|it| it.event).sorted().collect()
+    // A made-up flag may be up from the start. Only the search between blocks runs flags in global memory as they are.
+    let polls = subject.waits.iter().map(|wait| &wait.poll);
+    let first_spin = polls.filter(|it| it.word.space == Space::Global).map(|it| it.event).min();
+    let events = stores.chain(&loads).map(|it| it.event);
+    events.filter(|&event| first_spin.is_none_or(|spin| event < spin)).sorted().collect()
 }

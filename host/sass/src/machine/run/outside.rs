@@ -16,7 +16,7 @@ pub(super) struct Writers {
     /// Whether one added to the word, so that more blocks would take it further.
     counts: bool,
     pub last: EventId,
-    /// Whether that stored a constant over what an earlier write had left.
+    /// Whether one stored a constant over what an earlier write had left.
     pub was_reset: bool,
 }
 
@@ -32,7 +32,7 @@ impl Run<'_> {
             let (program, block) = (self.setup.slice.program, self.rank(warp));
             let writers = self.memory.writers.entry(location).or_default();
             writers.last = write;
-            writers.was_reset = writers.blocks != 0
+            writers.was_reset |= writers.blocks != 0
                 && matches!(access.action, Action::Store | Action::Exchange)
                 && program.graph().as_const(access.data[0]).is_some();
             writers.blocks |= 1 << block;
