@@ -32,7 +32,7 @@ impl Reporter<'_> {
     ) -> Finding {
         let finding = Finding::new(
             Rule::DataRace,
-            "the block can exit while a bulk copy still reads its shared memory, which the next block is then given",
+            "the block can exit while a bulk copy still reads its shared memory",
             self.program.label(store, "nothing waits for this copy"),
             "commit the copy, and run `cp.async.bulk.wait_group.read 0` in the same thread before it exits",
         );

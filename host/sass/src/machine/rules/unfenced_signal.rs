@@ -6,11 +6,16 @@
 use itertools::{Itertools, iproduct};
 
 use crate::facts::values::{EventKind, Scope};
+use crate::facts::waits::Wait;
 use crate::facts::words::ArrayUse;
 use crate::machine::Subject;
 use crate::{Finding, Rule};
 
 pub(in crate::machine) fn unfenced_signal(subject: &Subject<'_>) -> Option<Finding> {
+    // Locks have their own rule, which knows the data that each guards.
+    if subject.waits.iter().any(Wait::takes) {
+        return None;
+    }
     let program = subject.program;
     let polls = ArrayUse::all(program, |event, _| subject.signals.is_poll(event));
     let signals = ArrayUse::all(program, |_, it| it.is_signal() && it.writes());
@@ -20,9 +25,9 @@ pub(in crate::machine) fn unfenced_signal(subject: &Subject<'_>) -> Option<Findi
         program.events().filter(|(_, it)| matches!(it.kind, EventKind::Fence(Scope::Device)));
     let fences = fences.map(|(event, _)| event).collect_vec();
 
-    // A counter that nothing spins on is a signal only to the block that has just stepped it. Locks have their own rule.
+    // A counter that nothing spins on is a signal only to the block that has just stepped it.
     let hears = |&(poll, signal): &(&ArrayUse, &ArrayUse)| match subject.wait_at(poll.event) {
-        Some(wait) => !wait.takes() && poll.shares_array_with(signal),
+        Some(_) => poll.shares_array_with(signal),
         None => poll.event == signal.event && program.access(poll.event).expected().is_none(),
     };
     iproduct!(&polls, &signals).filter(hears).find_map(|(poll, signal)| {
