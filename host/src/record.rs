@@ -124,7 +124,7 @@ fn inject(command: &mut Command) -> Result<()> {
         match toolchain.cupti() {
             Ok(cupti) => _ = command.env(CUPTI_VARIABLE, cupti),
             Err(error) => {
-                eprintln!("note: the job has to bring its own CUPTI, as PyTorch does: {error}")
+                eprintln!("note: the job has to bring its own CUPTI, as PyTorch does: {error}");
             }
         }
     }

@@ -129,7 +129,8 @@ fn a_cut_or_foreign_recording_gets_one_line() {
     };
     let cut = |text: &'static str, length: usize| {
         cause(&move |it| {
-            fs::write(it.file_with(text), &fs::read(it.file_with(text)).unwrap()[..length]).unwrap()
+            fs::write(it.file_with(text), &fs::read(it.file_with(text)).unwrap()[..length])
+                .unwrap();
         })
     };
     let removed =
