@@ -9,11 +9,15 @@ use super::hangs::Working;
 use super::shapes;
 use crate::facts::values::{EventId, Sources, Space};
 use crate::facts::words::{ArrayUse, Word};
-use crate::limits;
 use crate::machine::gate::Criteria;
 use crate::machine::{Outcome, Pass, Setup, Subject, search};
+use crate::{Instruction, limits};
 
 pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outcome {
+    // A callee that is only guessed may take other arguments, and so seem to write to any array.
+    if subject.program.kernel.instructions.iter().any(Instruction::calls_through_pointer) {
+        return Outcome::default();
+    }
     let watched = watched(subject);
     let Some(shape) = shapes::small(subject, working).filter(|_| !watched.is_empty()) else {
         return Outcome::default();
