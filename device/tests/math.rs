@@ -79,6 +79,18 @@ fn exp_and_ln_are_within_one_ulp_over_their_whole_range() {
     }
 }
 
+/// Large angles have a reduction of their own, and one near a multiple of π/2 loses most of its bits.
+#[test]
+fn the_f32_sine_cosine_and_tanh_hold_over_their_whole_range() {
+    let everywhere = (0..=u32::MAX).step_by(20_011).map(f32::from_bits);
+    let near_zeroes = (1..50_000).map(|n| (f64::from(n) * std::f64::consts::FRAC_PI_2) as f32);
+    for x in everywhere.chain(near_zeroes) {
+        within!(@compare 1, sin, x, Float::sin(x), f64::from(x).sin() as f32);
+        within!(@compare 1, cos, x, Float::cos(x), f64::from(x).cos() as f32);
+        within!(@compare 3, tanh, x, Float::tanh(x), f64::from(x).tanh() as f32);
+    }
+}
+
 #[test]
 fn these_are_within_three() {
     within!(3: sinh(), cosh(), tanh(), log10(), log(y));

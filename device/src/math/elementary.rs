@@ -1,4 +1,4 @@
-//! `exp` and `ln`, which kernels call most, written for a GPU: fused steps, and no branch that lanes often split at.
+//! The functions that kernels call most, written for a GPU: fused steps, and no branch that lanes often split at.
 //!
 //! Each polynomial is a minimax fit of the result's relative error. Only exact instructions are used, so that a GPU and
 //! the CPU agree.
@@ -7,19 +7,28 @@
 
 use core::{f32, f64};
 
+use super::angle::Angle;
 use crate::ptx::Exact;
 
-pub trait Elementary {
+pub trait Elementary: Sized {
     /// It is 2ⁿ eʳ, for the whole number n that makes r least.
     fn exponential(self) -> Self;
 
     /// It is n ln 2 + ln(1 + f), for a whole number n that makes f small.
     fn logarithm(self) -> Self;
+
+    fn sine(self) -> Self;
+
+    fn cosine(self) -> Self;
+
+    fn sine_and_cosine(self) -> (Self, Self);
+
+    fn hyperbolic_tangent(self) -> Self;
 }
 
 /// The coefficients go from the highest power down.
 #[inline(always)]
-fn polynomial<T: Exact, const N: usize>(coefficients: [T; N], x: T) -> T {
+pub(super) fn polynomial<T: Exact, const N: usize>(coefficients: [T; N], x: T) -> T {
     (1..N).fold(coefficients[0], |sum, index| sum.fma_rn(x, coefficients[index]))
 }
 
@@ -70,6 +79,40 @@ impl Elementary for f32 {
         let is_finite = x.to_bits() < Self::INFINITY.to_bits();
         let result = if is_finite { result } else { x.fma_rn(Self::INFINITY, Self::INFINITY) };
         if x == 0.0 { Self::NEG_INFINITY } else { result }
+    }
+
+    #[inline(always)]
+    fn sine(self) -> Self {
+        Angle::of(self).sine()
+    }
+
+    #[inline(always)]
+    fn cosine(self) -> Self {
+        Angle::of(self).cosine()
+    }
+
+    #[inline(always)]
+    fn sine_and_cosine(self) -> (Self, Self) {
+        let angle = Angle::of(self);
+        (angle.sine(), angle.cosine())
+    }
+
+    /// It is u / (u + 1) for u = (e²ˣ − 1) / 2, where e²ˣ is 2ⁿ e²ʳ.
+    #[inline(always)]
+    fn hyperbolic_tangent(self) -> Self {
+        /// Adding this rounds to a whole number, and leaves that in the low bits, with the bias of an exponent.
+        const ROUNDER: f32 = 12_582_912.0 + 127.0;
+        /// ((e²ʳ − 1) / 2 − r) / r².
+        const SERIES: [f32; 5] = [0.044386264, 0.13386042, 0.33333948, 0.66666186, 0.99999994];
+
+        // Beyond this the result is 1. A NaN passes.
+        let x = if self.abs() > 10.0 { 10.0 } else { self.abs() };
+        let rounded = x.fma_rn(2.0 * f32::consts::LOG2_E, ROUNDER);
+        let r = (rounded - ROUNDER).fma_rn(-0.5 * f32::consts::LN_2, x);
+        let (series, power) =
+            (polynomial(SERIES, r).fma_rn(r * r, r), Self::from_bits(rounded.to_bits() << 23));
+        let u = series.fma_rn(power, power.fma_rn(0.5, -0.5));
+        (u / (u + 1.0)).copysign(self)
     }
 }
 
@@ -159,5 +202,25 @@ impl Elementary for f64 {
         let small =
             polynomial(SERIES, s * s).fma_rn(s * s, half_square).fma_rn(s, n * WIDE_LN_2[1]);
         n.fma_rn(WIDE_LN_2[0], f - (half_square - small))
+    }
+
+    #[inline(always)]
+    fn sine(self) -> Self {
+        libm::sin(self)
+    }
+
+    #[inline(always)]
+    fn cosine(self) -> Self {
+        libm::cos(self)
+    }
+
+    #[inline(always)]
+    fn sine_and_cosine(self) -> (Self, Self) {
+        libm::sincos(self)
+    }
+
+    #[inline(always)]
+    fn hyperbolic_tangent(self) -> Self {
+        libm::tanh(self)
     }
 }

@@ -15,9 +15,11 @@
 //! | `round`, `fract`, `fmod`, `rem_euclid`, `div_euclid` | a few, or a loop | the same bits as `std` |
 //! | `powi` | repeated squaring | within as many ulp as its exponent |
 //! | `exp`, `ln` | a polynomial, in 20 to 50 instructions | within 1 ulp |
+//! | `sin`, `cos`, `sin_cos` | for `f32` the same, and for `f64` the `libm` crate's | within 1 ulp, for any argument |
+//! | `tanh` | likewise | within 3 ulp |
 //! | `exp2`, `exp_m1`, `ln_1p`, `log2`, `powf`, `cbrt`, `hypot` | the `libm` crate's | within 1 ulp |
-//! | `sin`, `cos`, `sin_cos`, `tan`, `asin`, `acos`, `atan`, `atan2` | the same, for any argument | within 1 ulp |
-//! | `sinh`, `cosh`, `tanh`, `asinh`, `acosh`, `atanh`, `log10`, `log` | the same | within 3 ulp |
+//! | `tan`, `asin`, `acos`, `atan`, `atan2` | the same, for any argument | within 1 ulp |
+//! | `sinh`, `cosh`, `asinh`, `acosh`, `atanh`, `log10`, `log` | the same | within 3 ulp |
 //!
 //! The errors are sampled against `std`'s `f64` functions. A GPU and the CPU test bed give the same bits, but for a
 //! NaN's. `libm` computes some `f32` functions in `f64`, which most consumer GPUs do slowly:
@@ -26,6 +28,7 @@
 //! On the CPU, `x.sqrt()` finds the method of `std` first. So in a crate that is built for both, import the trait under
 //! `#[cfg(target_arch = "nvptx64")]`.
 
+mod angle;
 mod elementary;
 
 use core::ops::{Add, Div, Mul, Neg, Sub};
@@ -122,11 +125,11 @@ float! {
     /// √(x² + y²), with no overflow on the way.
     fn hypot(x, y: Self) -> Self { Libm::<Self>::hypot(x, y) }
     /// The sine of an angle in radians.
-    fn sin(x) -> Self { Libm::<Self>::sin(x) }
+    fn sin(x) -> Self { x.sine() }
     /// The cosine.
-    fn cos(x) -> Self { Libm::<Self>::cos(x) }
+    fn cos(x) -> Self { x.cosine() }
     /// The sine and the cosine.
-    fn sin_cos(x) -> (Self, Self) { Libm::<Self>::sincos(x) }
+    fn sin_cos(x) -> (Self, Self) { x.sine_and_cosine() }
     /// The tangent.
     fn tan(x) -> Self { Libm::<Self>::tan(x) }
     /// The inverse sine.
@@ -142,7 +145,7 @@ float! {
     /// The hyperbolic cosine.
     fn cosh(x) -> Self { Libm::<Self>::cosh(x) }
     /// The hyperbolic tangent.
-    fn tanh(x) -> Self { Libm::<Self>::tanh(x) }
+    fn tanh(x) -> Self { x.hyperbolic_tangent() }
     /// The inverse hyperbolic sine.
     fn asinh(x) -> Self { Libm::<Self>::asinh(x) }
     /// The inverse hyperbolic cosine.
