@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytemuck::NoUninit;
-use cudarc::driver::{CudaStream, DevicePtr, SyncOnDrop, sys::CUevent_flags};
+use cudarc::driver::{CudaStream, DevicePtr, SyncOnDrop};
 use warplock_device::launch::Bytes;
 
 use crate::{Dim, Error, Kernel, Outcome, Result, Running, buffer, queue, shape::Shape};
@@ -210,10 +210,9 @@ impl<'a, Arguments> Launch<'a, Arguments> {
 
         let mut pointers: Vec<*mut c_void> =
             self.arguments.iter_mut().map(|bytes| bytes.0.as_mut_ptr().cast()).collect();
-        let event = || stream.context().new_event(Some(CUevent_flags::CU_EVENT_DEFAULT));
-        let (start, end) = (event()?, Arc::new(event()?));
         // Or another thread's kernel could come between the two events.
-        let turn = kernel.gpu.queue();
+        let mut turn = kernel.gpu.queue();
+        let (start, end) = (turn.event(stream)?, turn.event(stream)?);
         start.record(stream)?;
         // SAFETY: there is one pointer for each parameter, to as many bytes as it has. The caller vouches
         // for what they mean.

@@ -10,7 +10,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use cudarc::driver::{CudaEvent, CudaStream};
+use cudarc::driver::{CudaEvent, CudaStream, sys::CUevent_flags};
 
 use crate::{Error, Gpu, Result};
 
@@ -19,6 +19,25 @@ use crate::{Error, Gpu, Result};
 pub(crate) struct Queue {
     /// The end of the last kernel that passed its deadline.
     pub(crate) overdue: Option<Arc<CudaEvent>>,
+    /// Events to use again, since making and destroying two takes a fifth of a short launch.
+    events: Vec<Arc<CudaEvent>>,
+}
+
+impl Queue {
+    /// Enough for a few kernels in flight.
+    const MOST_EVENTS: usize = 16;
+
+    /// An event with a clock that nothing else holds.
+    pub(crate) fn event(&mut self, stream: &CudaStream) -> Result<Arc<CudaEvent>> {
+        if let Some(unused) = self.events.iter().find(|event| Arc::strong_count(event) == 1) {
+            return Ok(Arc::clone(unused));
+        }
+        let event = Arc::new(stream.context().new_event(Some(CUevent_flags::CU_EVENT_DEFAULT))?);
+        if self.events.len() < Self::MOST_EVENTS {
+            self.events.push(Arc::clone(&event));
+        }
+        Ok(event)
+    }
 }
 
 /// What all of them share.

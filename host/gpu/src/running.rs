@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use cudarc::driver::CudaEvent;
+use cudarc::driver::{CudaEvent, result::event};
 
 use crate::{Kernel, Result, Stall};
 
@@ -35,7 +35,7 @@ pub enum Outcome<'a> {
 #[must_use = "only `join` or `watch` tells whether the kernel failed"]
 pub struct Running<'a> {
     pub(crate) kernel: Cow<'a, Kernel>,
-    pub(crate) start: CudaEvent,
+    pub(crate) start: Arc<CudaEvent>,
     pub(crate) end: Arc<CudaEvent>,
     pub(crate) since: Instant,
     pub(crate) deadline: Duration,
@@ -80,7 +80,9 @@ impl<'a> Running<'a> {
         loop {
             let waited = self.since.elapsed();
             if self.is_finished()? {
-                let seconds = self.start.elapsed_ms(&self.end)? / 1e3;
+                // SAFETY: both events are live, and have happened. cudarc's own method would wait for each again.
+                let seconds =
+                    unsafe { event::elapsed(self.start.cu_event(), self.end.cu_event()) }? / 1e3;
                 return Ok(Outcome::Finished(Duration::from_secs_f32(seconds)));
             }
             if waited >= self.deadline {
