@@ -11,7 +11,7 @@ use warplock_device::{
 /// Every thread counts itself, waits for all the others, and stores the count that it then sees.
 #[kernel]
 pub fn meet(barrier: &GridBarrier, arrived: &Atomic<u32>, seen: &Atomic<u32>) {
-    arrived.fetch_add(1, Relaxed);
+    arrived.store_add(1, Relaxed);
     // SAFETY: every thread is here, with the kernel's parameter.
     unsafe { barrier.wait() };
     seen.store(arrived.load(Relaxed), Relaxed);

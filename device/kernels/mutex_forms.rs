@@ -4,7 +4,7 @@
 
 use core::time::Duration;
 
-use warplock_device::{kernel, sync::Mutex};
+use warplock_device::{group::ThreadBlock, kernel, sync::Mutex};
 
 /// Every thread adds one to `total`, unless it finds the lock taken.
 #[kernel]
@@ -29,6 +29,12 @@ pub fn with_both(from: &Mutex<i32>, to: &Mutex<i32>) {
 pub fn with_block(total: &Mutex<u32>) {
     // SAFETY: every thread is here, with the kernel's parameter.
     unsafe { total.with_block(|n| *n += 1) };
+}
+
+/// The same, and one thread adds for its block.
+#[kernel]
+pub fn delegate(block: &mut ThreadBlock, total: &Mutex<u32>) {
+    total.delegate(block, 1, |n, step: u32| *n += step);
 }
 
 /// Every thread moves one from the first account to each of the others.

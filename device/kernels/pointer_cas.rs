@@ -54,7 +54,7 @@ pub unsafe extern "ptx-kernel" fn local_copy(slot: *mut u64, winners: &Atomic<u3
         );
     }
     if old == 0 {
-        winners.fetch_add(1, Relaxed);
+        winners.store_add(1, Relaxed);
     }
 }
 
@@ -70,7 +70,7 @@ pub unsafe extern "ptx-kernel" fn success_flag(slot: *mut u64, winners: &Atomic<
     // SAFETY: `slot` is valid.
     let succeeded = unsafe { ptx::atom_cas(slot, 0, mine as u64, AcqRel, Device) } != 0;
     if succeeded {
-        winners.fetch_add(1, Relaxed);
+        winners.store_add(1, Relaxed);
     }
 }
 
@@ -89,7 +89,7 @@ pub unsafe extern "ptx-kernel" fn mended(
     let Some(mine) = new_node() else { return };
     let winner = match slot.compare_exchange(ptr::null_mut(), mine, AcqRel, Acquire) {
         Ok(_) => {
-            winners.fetch_add(1, Relaxed);
+            winners.store_add(1, Relaxed);
             mine
         }
         Err(theirs) => {

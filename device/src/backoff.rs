@@ -66,12 +66,13 @@ impl Backoff {
     ///
     /// As for [`Lanes::ballot`].
     #[inline(always)]
-    pub(crate) unsafe fn retreat(&mut self, lanes: Lanes) {
+    pub(crate) unsafe fn retreat(&mut self, lanes: Lanes, is_crowded: bool) {
         if cfg!(not(target_arch = "nvptx64")) {
             return ptx::spin_hint();
         }
         // Up to so long that every warp of an H200 can want one word without a queue forming in L2.
-        let cycles = self.next(256, 32768);
+        // A crowded warp makes fewer accesses, and so may come back sooner.
+        let cycles = self.next(256, 32768) >> u32::from(is_crowded);
         let start = ptx::clock();
         let random = start.wrapping_mul(0x9e37_79b1) >> 16;
         let length = cycles / 2 + (random & (cycles - 1));

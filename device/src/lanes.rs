@@ -163,6 +163,25 @@ impl Team {
     }
 }
 
+/// `address` as the first lane has it, if the whole warp is here with the same one.
+///
+/// L2 takes the lanes of an atomic on one word one by one. ptxas merges their additions if it can prove that they have
+/// one address, as it can of this shuffle's result.
+#[cfg(target_arch = "nvptx64")]
+#[rustc_force_inline]
+pub(crate) fn common_address<T>(address: *mut T) -> Option<*mut T> {
+    const WARP: Lanes = Lanes::WHOLE_WARP;
+    if Lanes::here::<T>() != WARP {
+        return None;
+    }
+    // SAFETY: all the lanes are here.
+    unsafe {
+        let first = WARP.read(address.expose_provenance(), 0);
+        let is_common = !WARP.any(first != address.addr());
+        is_common.then_some(core::ptr::with_exposed_provenance_mut(first))
+    }
+}
+
 /// The lanes of `mask` that have the same `key` as this one.
 ///
 /// # Safety

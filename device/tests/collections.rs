@@ -48,6 +48,23 @@ fn check_order(popped: &[Vec<u32>], left: &[u32]) {
     }
 }
 
+/// The sizes have one, two, three and four levels of words, and the last of each is not full.
+#[test]
+fn a_pool_gives_out_again_exactly_the_nodes_that_were_freed() {
+    for capacity in [5, 70, 1100, 33_000] {
+        let pool = Pool::with_capacity(capacity);
+        let mut held = Vec::from_iter((0..capacity).map(|number| pool.alloc(number).unwrap()));
+        for period in [capacity, 1025, 3] {
+            let freed =
+                Vec::from_iter(held.extract_if(.., |it| **it % period == period - 1).map(|it| *it));
+            held.extend(freed.into_iter().map(|number| pool.alloc(number).unwrap()));
+            assert!(pool.alloc(0).is_err());
+        }
+        held.sort_by_key(|it| **it);
+        assert!(held.iter().map(|it| **it).eq(0..capacity));
+    }
+}
+
 #[test]
 fn a_list_keeps_every_value_in_order() {
     fn check(list: List<u32, impl Storage<u32>>, fills: bool) {

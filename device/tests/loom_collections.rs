@@ -12,7 +12,7 @@ use std::sync::Arc;
 use loom::{cell::UnsafeCell, thread};
 use warplock_device::{
     atomic::Sum,
-    collections::{AppendBuffer, HashMap, List, Pool, Queue, Set, Stack, Table, WorkQueue},
+    collections::{AppendBuffer, HashMap, List, Pool, Pooled, Queue, Set, Stack, Table, WorkQueue},
     ptx::cpu::{bounded_model, model},
 };
 
@@ -106,6 +106,24 @@ fn a_pool_gives_its_one_node_to_one_thread_at_a_time() {
     }
     let left = |pool: Pool<u32>| vec![*pool.alloc(3).unwrap()];
     race(|| Pool::with_capacity(1), [hold::<1>, hold::<2>], left, &[1, 2, 3]);
+}
+
+/// The free nodes are in words of the bitmap to which only the hints lead. One thread may clear a stale hint while the
+/// other sets it.
+#[test]
+fn a_pool_finds_each_node_that_is_freed() {
+    fn churn<const NUMBER: u32>(pool: &Pool<Token>) -> Vec<u32> {
+        let hold = |_| Pooled::into_inner(pool.alloc(Token::new(NUMBER)).ok().unwrap());
+        numbers((0..NUMBER).map(hold))
+    }
+    let new = || {
+        let pool = Pool::with_capacity(66);
+        let mut held = Vec::from_iter((0..66).map(|_| pool.alloc(Token::new(0)).ok().unwrap()));
+        drop([held.swap_remove(65), held.swap_remove(32)]);
+        held.into_iter().for_each(std::mem::forget);
+        pool
+    };
+    bounded_model(2, one_race(new, [churn::<1>, churn::<2>], |_| Vec::new(), &[1, 2, 2]));
 }
 
 #[test]

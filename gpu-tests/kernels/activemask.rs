@@ -32,7 +32,8 @@ pub extern "ptx-kernel" fn draw(
         let count = unsafe { ptx::vote_ballot(lanes, true) }.count_ones();
         let mut first = 0;
         if ptx::opaque(lanes & ptx::lanemask_lt() == 0) {
-            first = next.fetch_add(count.into(), Relaxed);
+            // SAFETY: it is an atomic in global memory. `fetch_add` would bring shuffles of its own.
+            first = unsafe { ptx::atom_add(next.as_ptr(), count.into(), Relaxed, ptx::Device) };
         }
         // SAFETY: these lanes were together, and all come here.
         let first = unsafe {

@@ -45,6 +45,22 @@ pub unsafe extern "ptx-kernel" fn bump(next: &AtomicPtr<u64>) {
     unsafe { *next.fetch_ptr_add(1, Relaxed) += 1 };
 }
 
+/// Each thread whose step has an amount adds it to the step's word, in 32 and in 64 bits, and records the old values.
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn add_at(
+    steps: &[[u32; 2]],
+    narrow: &[Atomic<u32>],
+    wide: &[Atomic<u64>],
+    olds: &[[Atomic<u64>; 2]],
+) {
+    let thread = ptx::grid_thread_rank();
+    let [word, amount] = steps[thread];
+    if amount != 0 {
+        olds[thread][0].store(narrow[word as usize].fetch_add(amount, Relaxed).into(), Relaxed);
+        olds[thread][1].store(wide[word as usize].fetch_add(amount.into(), Relaxed), Relaxed);
+    }
+}
+
 /// Each thread pushes its own slot, in which it writes one more than it finds in the one below. These
 /// are plain accesses, which only the orderings of the update make safe.
 #[unsafe(no_mangle)]

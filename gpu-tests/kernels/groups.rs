@@ -9,6 +9,7 @@ use warplock_device::{
     kernel,
     memory::Output,
     ptx,
+    sync::Mutex,
 };
 
 /// Composes two maps `x ↦ ax + b` on 16 bits, which is associative and does not commute.
@@ -142,6 +143,40 @@ macro_rules! rakes {
 }
 
 rakes!(rake_32: 32, rake_96: 96, rake_256: 256, rake_512: 512);
+
+macro_rules! delegations {
+    ($($name:ident: $Block:ty),*) => {$(
+        /// In two rounds, each thread that has not returned composes its value onto a state, and records its turn
+        /// and the new state. A small argument goes to one mutex, and a large one to a mutex that is large too.
+        #[kernel]
+        pub fn $name(
+            block: &mut $Block,
+            mut records: Output<[u32; 16]>,
+            values: &[u32],
+            small: &Mutex<[u32; 2]>,
+            large: &Mutex<[u32; 9]>,
+        ) {
+            let value = values[ptx::grid_thread_rank()];
+            if returns_early(value) {
+                return;
+            }
+            for round in 0..ptx::opaque(2_u32) as usize {
+                let [count, state] = small.delegate(block, value, |[count, state], value| {
+                    (*count, *state) = (*count + 1, compose(*state, value));
+                    [*count, *state]
+                });
+                let in_large = large.delegate(block, [0, value, 0], |[count, .., state], [_, value, _]| {
+                    (*count, *state) = (*count + 1, compose(*state, value));
+                    [*count, *state, 0]
+                });
+                let record = [count, state, in_large[0], in_large[1]];
+                records.first_mut().unwrap()[4 * round..][..4].copy_from_slice(&record);
+            }
+        }
+    )*};
+}
+
+delegations!(delegate_any: ThreadBlock, delegate_48: ThreadBlock<48>);
 
 /// Each block reverses its share through dynamic shared memory.
 #[kernel(max_threads = 64, blocks_per_sm = 2)]

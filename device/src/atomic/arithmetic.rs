@@ -16,8 +16,39 @@ use crate::ptx::{self, Level, op};
 /// sign, as the hardware does. Nothing else flushes.
 impl<T: Number, S: Scope, L: Layout> Atomic<T, S, L> {
     /// Adds `value`, and returns the old value.
+    ///
+    /// A whole warp that adds to one integer of 32 or 64 bits in global memory makes one atomic, if `order` is `Relaxed`.
     #[inline(always)]
     pub fn fetch_add(&self, value: T, order: Ordering) -> T {
+        #[cfg(target_arch = "nvptx64")]
+        if const { matches!(size_of::<T>(), 4 | 8) && !T::KIND.is_float() && !S::IS_NARROW }
+            && order == Ordering::Relaxed
+            && ptx::is_global(self)
+            && let Some(word) = crate::lanes::common_address(ptx::to_global(self.as_ptr()))
+        {
+            // SAFETY: it is this atomic's word, which is in global memory and only accessed atomically.
+            return unsafe {
+                if const { size_of::<T>() == 4 } {
+                    convert(ptx::atom::<op::AddInGlobal, u32, S>(
+                        word.cast(),
+                        convert(value),
+                        order,
+                    ))
+                } else {
+                    convert(ptx::atom::<op::AddInGlobal, u64, S>(
+                        word.cast(),
+                        convert(value),
+                        order,
+                    ))
+                }
+            };
+        }
+        self.fetch_add_alone(value, order)
+    }
+
+    /// As [`fetch_add`](Self::fetch_add), with no search for other lanes that add to the word.
+    #[inline(always)]
+    pub(crate) fn fetch_add_alone(&self, value: T, order: Ordering) -> T {
         self.add::<Old<T>>(value, order).0
     }
 

@@ -16,6 +16,9 @@ use crate::backoff::Backoff;
 use crate::lanes::{Lanes, Team};
 use crate::ptx::{self, Level};
 
+/// Fewer slow down words that collide now and then, and more slow down a hot one.
+const TRIES_ALONE: u32 = 4;
+
 /// Applies `update` to the word. Returns the word that it was applied to: `Ok` if it gave a new one.
 ///
 /// # Safety
@@ -36,9 +39,12 @@ pub(super) unsafe fn run<W: Word, S: Scope, U: Update<W>>(
         lanes.sync();
         // Opaque, or LLVM would peel and unroll the loop.
         let mut lane = Lane { word, pending: ptx::opaque(true), wrote: false };
-        let mut tries = ptx::opaque(U::TRIES_ALONE);
+        // A crowd's tries alone would only lengthen the queue in L2. The look at the warp overlaps the load.
+        let is_crowded = const { U::IS_MERGED && !matches!(S::LEVEL, Level::Block) }
+            && lanes.is_crowded(ptr.addr() as u32);
+        let mut tries = ptx::opaque(if is_crowded { 1 } else { TRIES_ALONE });
         loop {
-            if lane.pending {
+            if lane.pending && !is_crowded {
                 lane.try_alone::<S>(ptr, orders, &mut update);
             }
             tries -= 1;
@@ -52,7 +58,7 @@ pub(super) unsafe fn run<W: Word, S: Scope, U: Update<W>>(
             if tries == 0 {
                 // One lane makes the accesses of all, so a team must also agree on their orderings.
                 let team = lanes.team_up(ptr.addr() as u64 ^ (orders.code() << 58), lane.pending);
-                lane.finish_in_team::<S>(ptr, orders, &mut update, team);
+                lane.finish_in_team::<S, U>(ptr, orders, &mut update, team, is_crowded);
                 break;
             }
         }
@@ -96,31 +102,44 @@ impl<W: Word> Lane<W> {
     ///
     /// As for [`run`] and [`Lanes::ballot`].
     #[inline(always)]
-    unsafe fn finish_in_team<S: Scope>(
+    unsafe fn finish_in_team<S: Scope, U: Update<W>>(
         &mut self,
         ptr: *mut W,
         orders: Orders,
-        update: &mut impl Update<W>,
+        update: &mut U,
         team: Team,
+        is_crowded: bool,
     ) {
         let (lanes, is_last) = (team.lanes, ptx::lane_id() == team.last());
         let mut backoff = Backoff::new();
         let mut seen = self.word;
+        // The sooner a CAS in L2 follows its load, the likelier it succeeds. So a last member that needs nothing from the
+        // others goes ahead, and they learn the word afterwards.
+        let goes_ahead = const { U::IS_MERGED && !matches!(S::LEVEL, Level::Block) };
         // SAFETY: the caller's promise. The vote ends the loop for all lanes at once.
         unsafe {
             update.prepare(team);
             lanes.sync();
             loop {
-                let word = lanes.read(seen, team.last());
-                let (before, after) = update.apply_in_team(team, word, self.pending);
-                let has_news = team.includes_any(lanes.ballot(self.pending && after.is_some()));
-                lanes.sync();
+                let mut own = (seen, None);
+                let (word, new) = if goes_ahead {
+                    (seen, update.apply_for_team(seen))
+                } else {
+                    let word = lanes.read(seen, team.last());
+                    own = update.apply_in_team(team, word, self.pending);
+                    let has_news = team.includes_any(lanes.ballot(self.pending && own.1.is_some()));
+                    lanes.sync();
+                    (word, has_news.then_some(own.1.unwrap_or(own.0)))
+                };
                 seen = word;
-                if is_last && has_news {
-                    seen =
-                        ptx::atom_cas(ptr, word, after.unwrap_or(before), orders.cas, S::default());
+                if is_last & self.pending & new.is_some() {
+                    seen = ptx::atom_cas(ptr, word, new.unwrap_or(word), orders.cas, S::default());
                 }
                 let failed = team.includes_any(lanes.ballot(seen != word));
+                if goes_ahead {
+                    own = update.apply_in_team(team, lanes.read(word, team.last()), self.pending);
+                }
+                let (before, after) = own;
                 if self.pending {
                     *self = Self { word: before, pending: failed, wrote: after.is_some() };
                 }
@@ -129,7 +148,7 @@ impl<W: Word> Lane<W> {
                 }
                 // The few warps of one block make no queue worth a pause.
                 if const { !matches!(S::LEVEL, Level::Block) } {
-                    backoff.retreat(lanes);
+                    backoff.retreat(lanes, is_crowded);
                     if is_last && self.pending {
                         seen = ptx::ld(ptr, orders.load, S::default());
                     }

@@ -2,7 +2,7 @@
 
 use super::cas_loop;
 use super::order::{self, Orders};
-use super::update::{InTurn, Update};
+use super::update::InTurn;
 use super::word::{Word, same_bits};
 
 use super::{Atomic, Layout, Ordering, Scope, Value};
@@ -274,24 +274,5 @@ impl<T: Value, S: Scope, L: Layout> Atomic<T, S, L> {
         let step = |old| Some(f(old)).filter(|&new| order::releases(order) || !same_bits(new, old));
         let (Ok(old) | Err(old)) = self.try_update_by_cas(Orders::skipping(order), step);
         old
-    }
-}
-
-impl Atomic<u64> {
-    /// [`fetch_update`](Self::fetch_update) with an update that has its own way to work in a team.
-    ///
-    /// # Safety
-    ///
-    /// The atomic is not on a thread's stack.
-    #[inline(always)]
-    pub(crate) unsafe fn update_with(
-        &self,
-        set_order: Ordering,
-        fetch_order: Ordering,
-        update: impl Update<u64>,
-    ) -> Result<u64, u64> {
-        let orders = Orders::new(set_order, fetch_order);
-        // SAFETY: the word is allocated, not on a stack, and only accessed atomically.
-        unsafe { cas_loop::run::<u64, ptx::Device, _>(self.word(), orders, update) }
     }
 }

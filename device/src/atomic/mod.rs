@@ -67,7 +67,6 @@ pub use tagged::Tagged;
 pub use totals::{Max, Min, Sum};
 pub(crate) use {
     merge::merge_in_warp,
-    update::Update,
     word::{Word, convert, recast},
 };
 

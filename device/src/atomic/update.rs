@@ -8,9 +8,9 @@ use crate::lanes::Team;
 use crate::ptx;
 
 /// How one lane changes a word.
-pub(crate) trait Update<W> {
-    /// Fewer slow down words that collide now and then, and more slow down a hot one.
-    const TRIES_ALONE: u32 = 4;
+pub(super) trait Update<W> {
+    /// Whether it has [`apply_for_team`](Self::apply_for_team).
+    const IS_MERGED: bool = false;
 
     /// The word that is to replace `word`, if any.
     fn apply(&mut self, word: W) -> Option<W>;
@@ -22,6 +22,12 @@ pub(crate) trait Update<W> {
     /// As for [`Lanes::ballot`](crate::lanes::Lanes::ballot).
     #[inline(always)]
     unsafe fn prepare(&mut self, _team: Team) {}
+
+    /// In the last member of a team that is prepared, what they all make of `word`, with no help from the others.
+    #[inline(always)]
+    fn apply_for_team(&mut self, _word: W) -> Option<W> {
+        None
+    }
 
     /// What the members below this lane make of `word`, and what this lane makes of that. For a lane
     /// that is not `pending` the result means nothing.
@@ -105,6 +111,8 @@ pub(super) struct Merged<W, Apply, Merge> {
     operand: W,
     /// The merged operands of the members below this lane.
     below: W,
+    /// The same with this lane's.
+    total: W,
     apply: Apply,
     merge: Merge,
 }
@@ -112,13 +120,15 @@ pub(super) struct Merged<W, Apply, Merge> {
 impl<W: Word, Apply: Fn(W, W) -> Option<W>, Merge: Fn(W, W) -> W> Merged<W, Apply, Merge> {
     #[inline(always)]
     pub(super) fn new(operand: W, apply: Apply, merge: Merge) -> Self {
-        Self { operand, below: operand, apply, merge }
+        Self { operand, below: operand, total: operand, apply, merge }
     }
 }
 
 impl<W: Word, Apply: Fn(W, W) -> Option<W>, Merge: Fn(W, W) -> W> Update<W>
     for Merged<W, Apply, Merge>
 {
+    const IS_MERGED: bool = true;
+
     #[inline(always)]
     fn apply(&mut self, word: W) -> Option<W> {
         (self.apply)(word, self.operand)
@@ -142,8 +152,13 @@ impl<W: Word, Apply: Fn(W, W) -> Option<W>, Merge: Fn(W, W) -> W> Update<W>
                     break;
                 }
             }
-            self.below = team.lanes.read(total, previous);
+            (self.below, self.total) = (team.lanes.read(total, previous), total);
         }
+    }
+
+    #[inline(always)]
+    fn apply_for_team(&mut self, word: W) -> Option<W> {
+        (self.apply)(word, self.total)
     }
 
     #[inline(always)]

@@ -124,7 +124,8 @@ impl<T> AppendBuffer<T> {
         }
         let (places, capacity) = (self.places.first_item(), self.capacity());
         let draw = |total: u32| {
-            self.pushes.header().0.fetch_add(total.into(), Relaxed).min(capacity.into()) as u32
+            self.pushes.header().0.fetch_add_alone(total.into(), Relaxed).min(capacity.into())
+                as u32
         };
         let start = group.share_out(in_warp, draw).min(capacity);
         let (own, room) = (places.wrapping_add(start as usize), capacity - start);

@@ -15,6 +15,6 @@ impl Counter {
     /// The next number. In global memory, ptxas makes one atomic of those of a whole warp.
     #[inline(always)]
     pub(super) fn draw(&self) -> u64 {
-        self.0.fetch_add(1, Relaxed)
+        self.0.fetch_add_alone(1, Relaxed)
     }
 }

@@ -7,15 +7,12 @@ use core::ops::{Deref, DerefMut};
 
 use super::Full;
 use super::counter::Counter;
-use super::pile::{Empty, Link, Node, Pile};
+use super::freed::Freed;
+use super::node::{Link, Node};
 use super::region::{Region, collection};
-use crate::ptx::{self, WARP_SIZE};
 
-/// More free lists let more warps work at once, and take longer to search when all are empty.
-#[cfg(not(target_arch = "nvptx64"))]
-const MOST_FREE_LISTS: u32 = 64;
-
-/// Room for a fixed number of values, which any thread can take and give back without a lock.
+/// Room for a fixed number of values, which any thread can take and give back. A call waits only for threads that are
+/// in the middle of theirs, and so is safe anywhere.
 ///
 /// The list and the map each keep their nodes in one. By itself it is an allocator for one
 /// type, far quicker than `malloc`.
@@ -36,18 +33,16 @@ const MOST_FREE_LISTS: u32 = 64;
 pub struct Pool<T> {
     /// The counter hands out the nodes that were never used, so a new pool needs no setting up.
     nodes: Region<Counter, Node<T>>,
-    /// A power of two of them.
-    free_lists: Region<(), Pile>,
+    freed: Freed,
 }
 
-collection!(<T> Pool<T> { regions: nodes, free_lists; });
+collection!(<T> Pool<T> { regions: nodes; inner: freed; });
 
 impl<T> Pool<T> {
     /// A pool with room for `capacity` values. Only the host can make one.
     #[cfg(not(target_arch = "nvptx64"))]
     pub fn with_capacity(capacity: u32) -> Self {
-        let free_lists = (capacity / WARP_SIZE).next_power_of_two().min(MOST_FREE_LISTS);
-        Self { nodes: Region::zeroed(capacity), free_lists: Region::zeroed(free_lists) }
+        Self { nodes: Region::zeroed(capacity), freed: Freed::below(capacity) }
     }
 
     /// How many values it has room for.
@@ -85,9 +80,11 @@ impl<T> Pool<T> {
     #[inline(always)]
     pub(super) unsafe fn remove(&self, link: Link) -> T {
         // SAFETY: the caller's promise.
-        let (node, value) = unsafe { (self.node(link), self.node(link).value().read()) };
-        self.free_list(0).push(link, node);
-        value
+        unsafe {
+            let value = self.node(link).value().read();
+            self.freed.put(link.get() - 1);
+            value
+        }
     }
 
     /// # Safety
@@ -105,35 +102,9 @@ impl<T> Pool<T> {
         Link::new(position as u32).filter(|_| position <= self.capacity().into())
     }
 
-    /// Searches the free lists until one has a node, or two searches find them all empty and unchanged.
-    /// Then they were all empty at once, in between.
-    ///
-    /// Inlined, it takes 7 fewer registers and halves the speed of a map.
-    #[inline(never)]
-    fn freed_node(&self) -> Option<Link> {
-        let (mut step, mut tags, mut earlier_tags) = (0, 0_u32, None);
-        loop {
-            // SAFETY: the free lists hold this pool's nodes.
-            match self.free_list(step).pop(|link| unsafe { self.node(link) }.peek_next()) {
-                Ok(link) => return Some(link),
-                Err(Empty { tag }) => tags = tags.wrapping_add(tag),
-            }
-            step = ptx::opaque(step + 1);
-            if step == self.free_lists.len() {
-                if earlier_tags == Some(tags) {
-                    return None;
-                }
-                (step, tags, earlier_tags) = (0, 0, Some(tags));
-            }
-        }
-    }
-
-    /// The free list that is `step` after this warp's own.
     #[inline(always)]
-    fn free_list(&self, step: u32) -> &Pile {
-        let warp = ptx::grid_thread_rank() as u32 / WARP_SIZE;
-        // SAFETY: the mask keeps the index below the length, which is not zero.
-        unsafe { self.free_lists.item(warp.wrapping_add(step) & (self.free_lists.len() - 1)) }
+    fn freed_node(&self) -> Option<Link> {
+        Link::new(self.freed.take()? + 1)
     }
 }
 

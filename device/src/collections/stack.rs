@@ -87,7 +87,7 @@ impl<T> Stack<T> {
     #[inline(always)]
     fn step(&self, by: i64) -> Option<*mut T> {
         let height = &self.array.header().height;
-        let index = height.fetch_add(by, Relaxed) + by.min(0);
+        let index = height.fetch_add_alone(by, Relaxed) + by.min(0);
         if !(0..self.capacity().into()).contains(&index) {
             height.store_sub(by, Relaxed);
             return None;

@@ -5,6 +5,7 @@ use core::ops::{Deref, DerefMut};
 use bytemuck::Pod;
 
 use super::row::Size;
+use super::running::RunningSums;
 use super::{BLOCK, Group, Raking, TILE_BARRIER, Warp, raking};
 use crate::atomic::Number;
 use crate::ptx::{self, HasClusters, Target, WARP_SIZE};
@@ -17,7 +18,7 @@ use crate::ptx::{self, HasClusters, Target, WARP_SIZE};
 /// With a size of 3 to 8 whole warps, its reductions and scans of values of up to 8 bytes go by [raking](Raking), which is
 /// faster. That takes shared memory: a little over one value for each thread, for each type of value.
 #[derive(Debug)]
-pub struct ThreadBlock<const X: u32 = 0, const Y: u32 = 1, const Z: u32 = 1>(Group);
+pub struct ThreadBlock<const X: u32 = 0, const Y: u32 = 1, const Z: u32 = 1>(Group, RunningSums);
 
 impl<const X: u32, const Y: u32, const Z: u32> ThreadBlock<X, Y, Z> {
     /// # Safety
@@ -25,7 +26,7 @@ impl<const X: u32, const Y: u32, const Z: u32> ThreadBlock<X, Y, Z> {
     /// A thread makes one, and so has one group at a time for each barrier.
     #[inline(always)]
     pub(crate) unsafe fn new() -> Self {
-        Self(Group::new(0, ptx::block_dim().count() as u32, BLOCK))
+        Self(Group::new(0, ptx::block_dim().count() as u32, BLOCK), RunningSums::default())
     }
 
     /// Whether the collectives on a `T` rake. In a larger block the first warp would have too much to do.
@@ -49,7 +50,9 @@ impl<const X: u32, const Y: u32, const Z: u32> ThreadBlock<X, Y, Z> {
     /// As [`Group::sum`].
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
     pub fn sum<T: Number>(&mut self, value: T) -> T {
-        if const { Self::rakes::<T>() } {
+        if const { RunningSums::IS_FAST && size_of::<T>() == 4 && !T::KIND.is_float() } {
+            bytemuck::cast(self.1.sum(&mut self.0, bytemuck::cast(value)))
+        } else if const { Self::rakes::<T>() } {
             raking::sum::<Self, T>(&mut self.0, value)
         } else {
             self.0.sum(value)

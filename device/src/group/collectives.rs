@@ -187,8 +187,8 @@ impl Group {
         let (mut live, mut warp) = (0, 0);
         loop {
             live |= u32::from(self.count(self.rank() / WARP_SIZE == warp) != 0) << warp;
-            // It is one, which neither compiler sees. Unrolled, this rare path would take registers from the kernel.
-            warp += ptx::opaque(ptx::grid_dim().x).min(1);
+            // Unrolled, this rare path would take registers from the kernel.
+            warp += ptx::opaque_one();
             if warp >= warps {
                 return live;
             }

@@ -36,6 +36,7 @@ mod collectives;
 mod live;
 mod raking;
 mod row;
+mod running;
 mod warp;
 
 use core::marker::PhantomData;
@@ -157,7 +158,7 @@ impl Group {
 
     /// The barrier of a collective. Tells whether every thread has come, and none has returned.
     #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
-    fn is_complete(&mut self) -> bool {
+    pub(crate) fn is_complete(&mut self) -> bool {
         self.count(true) == self.size
     }
 

@@ -66,6 +66,23 @@ pub unsafe fn ld_volatile<T: Transfer>(ptr: *const T) -> T {
     unsafe { T::ld_volatile(ptr) }
 }
 
+/// A relaxed [`ld`] of block scope that names shared memory, which spares the arithmetic of a generic address.
+///
+/// # Safety
+///
+/// As for [`ld`], and `ptr` is in the block's shared memory.
+#[inline(always)]
+pub(crate) unsafe fn ld_shared(ptr: *const u32) -> u32 {
+    // SAFETY: the caller's promise. LLVM knows the space of a shared variable, and a volatile load is relaxed.
+    unsafe {
+        if cfg!(target_arch = "nvptx64") {
+            ptr.read_volatile()
+        } else {
+            ld(ptr, Ordering::Relaxed, super::Block)
+        }
+    }
+}
+
 /// `st.volatile`: a store that is always made, and is relaxed at system scope.
 ///
 /// # Safety

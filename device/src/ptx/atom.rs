@@ -282,6 +282,7 @@ macro_rules! operands {
 operands! {
     Add u32, u32, reg32, ".add.u32", u32::wrapping_add;
     Add u64, u64, reg64, ".add.u64", u64::wrapping_add;
+    AddInGlobal u32, u32, reg32, ".global.add.u32", u32::wrapping_add;
     AddInGlobal u64, u64, reg64, ".global.add.u64", u64::wrapping_add;
     Add f32, u32, reg32, ".add.f32", |old, value| old + value;
     #[since = "sm_60"]

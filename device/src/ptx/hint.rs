@@ -45,6 +45,12 @@ pub fn opaque<T: Register>(value: T) -> T {
     value.hide()
 }
 
+/// One, which neither LLVM nor ptxas can see. A loop that counts by it is not unrolled.
+#[inline(always)]
+pub(crate) fn opaque_one() -> u32 {
+    opaque(super::grid_dim().x).min(1)
+}
+
 /// Marks one turn of a loop that waits for another thread.
 ///
 /// It is nothing on the GPU. On the CPU test bed it lets the other thread run, and loom needs it.

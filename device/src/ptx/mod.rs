@@ -101,11 +101,12 @@ pub use warp::{
 #[cfg(all(feature = "panic-report", target_arch = "nvptx64"))]
 pub(crate) use thread::exit;
 pub(crate) use {
-    access::Transfer,
+    access::{Transfer, ld_shared},
     atom::{Exchange, Operand, atom, atom_add_by_space, op, red},
     convert::{f16_to_f32, f32_to_f16},
     entry::{Directives, ask_for_cooperative_launch, direct},
     float::Exact,
+    hint::opaque_one,
     outcome::{keep_warp_waits_below, settled},
     racy::{RacyArray, st_racy, st_racy_global},
     scope::{Level, WiderThanBlock},

@@ -72,6 +72,24 @@ impl<T: Pod> RacyArray<T> {
     }
 }
 
+impl RacyArray<u32> {
+    /// Adds to the element at `index` atomically, and orders nothing.
+    ///
+    /// # Safety
+    ///
+    /// `index` is below the site's `LEN`.
+    #[inline(always)]
+    pub(crate) unsafe fn add(&self, index: u32, amount: u32) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            #[cfg(target_arch = "nvptx64")]
+            emit!(["red.shared.add.u32 [{}], {};"], in(reg32) self.address_of(index), in(reg32) amount);
+            #[cfg(not(target_arch = "nvptx64"))]
+            super::cpu::memory::add_by_bytes(self.address.add(index as usize).cast(), amount);
+        }
+    }
+}
+
 /// A store that may race with another such store.
 ///
 /// # Safety

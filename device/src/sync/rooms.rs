@@ -35,7 +35,7 @@ impl Rooms {
     #[inline(always)]
     pub(crate) fn with<R>(&self, room: usize, visit: impl FnOnce() -> R) -> R {
         let mut admitted = self.admitted.0.load(Relaxed);
-        let ticket = self.arrived[room].0.fetch_add(1, Relaxed) as u32;
+        let ticket = self.arrived[room].0.fetch_add_alone(1, Relaxed) as u32;
         let poll = || {
             if ptx::opaque(halves(admitted)[room] == ticket) {
                 self.try_open(room, admitted);

@@ -15,6 +15,11 @@ const RELAY_WORDS: usize = 8;
 /// More would be barely faster, and each is a copy of the closure.
 const TURNS_UNROLLED: u32 = 8;
 
+/// Whether a lock's value is small enough to be kept in registers.
+pub(super) const fn fits_registers<T>() -> bool {
+    size_of::<T>() <= 4 * RELAY_WORDS
+}
+
 impl Lanes {
     /// Runs `section` in each lane, from the lowest up. It returns when the last turn begins, and in the
     /// last lane when that ends.
@@ -45,7 +50,7 @@ impl Lanes {
     /// Whether these lanes can [`relay`](Self::relay) a `T`.
     #[inline(always)]
     pub(super) fn can_relay<T>(self) -> bool {
-        size_of::<T>() <= 4 * RELAY_WORDS && self == Self::WHOLE_WARP
+        fits_registers::<T>() && self == Self::WHOLE_WARP
     }
 
     /// As [`Self::take_turns`] for a whole warp, with `*home` in registers from the first turn to the last.
@@ -146,16 +151,16 @@ impl<T> Baton<T> {
     }
 }
 
-/// Moves a relayed value home when dropped, so that a panic on the CPU leaves no stale copy there.
-struct WriteBack<T> {
-    from: *mut T,
-    to: *mut T,
+/// Moves a value home from registers when dropped, so that a panic on the CPU leaves no stale copy there.
+pub(super) struct WriteBack<T> {
+    pub(super) from: *mut T,
+    pub(super) to: *mut T,
 }
 
 impl<T> Drop for WriteBack<T> {
     #[inline(always)]
     fn drop(&mut self) {
-        // SAFETY: `relay` drops one only in the lane that has the latest value, when no other reads `to`.
+        // SAFETY: one is dropped only in the lane that has the latest value, when no other reads `to`.
         unsafe { self.from.copy_to_nonoverlapping(self.to, 1) };
     }
 }

@@ -43,7 +43,7 @@ macro_rules! word {
 
             #[inline(always)]
             pub(super) fn fetch_add(&self, amount: $T, order: Ordering) -> $T {
-                in_scope!(self.fetch_add(amount, order))
+                in_scope!(self.fetch_add_alone(amount, order))
             }
 
             /// Stores `new` if the word holds `old`, with `order` if it does.

@@ -53,7 +53,8 @@ fn describe(instructions: &[&str]) -> String {
         .iter()
         .filter_map(|text| text.split_whitespace().find(|word| word.contains('.')));
     let opcodes = opcodes.collect_vec();
-    if opcodes.iter().any(|opcode| opcode.starts_with("shfl")) {
+    let has = |part| opcodes.iter().any(|opcode| opcode.contains(part));
+    if has("shfl") && has(".cas") {
         // Two, and one more where ballots stand in for `match`. More would be copies in the arms of a branch.
         let count = |prefix| opcodes.iter().filter(|opcode| opcode.starts_with(prefix)).count();
         assert_eq!(count("vote.sync.ballot") + count("match"), 3, "{instructions:#?}");

@@ -72,7 +72,7 @@ fn what_a_target_lacks_is_refused_with_the_reason() {
 
 #[test]
 fn the_stack_costs_one_test_and_none_where_the_space_is_known() {
-    let (native, looped) = ("fetch_add(1, Relaxed)", "fetch_saturating_add(1, Relaxed)");
+    let (native, looped) = ("fetch_xor(1, Relaxed)", "fetch_saturating_add(1, Relaxed)");
     let source = module(&[
         kernel("unknown", "a: &&Atomic<u32>", &format!("a.{native}")),
         kernel("unknown_loop", "a: &&Atomic<u32>", &format!("a.{looped}")),

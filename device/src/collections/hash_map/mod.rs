@@ -4,7 +4,7 @@ mod hasher;
 
 use core::{fmt, hash::Hash, mem};
 
-use super::pile::Link;
+use super::node::Link;
 use super::region::{Region, collection};
 use super::{Full, Pool};
 use crate::{ptx, sync::RwLock};

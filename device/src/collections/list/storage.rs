@@ -4,7 +4,7 @@
 
 use core::ptr::NonNull;
 
-use crate::collections::{Full, Pool, pile::Link};
+use crate::collections::{Full, Pool, node::Link};
 use crate::ptx;
 
 /// Where a [`List`](super::List) keeps its nodes: a [`Pool`] or the [`Heap`].
@@ -48,8 +48,8 @@ impl<T> Nodes<T> for Pool<T> {
     #[inline(always)]
     fn allocate(&self, value: T) -> Result<Link, Full<T>> {
         let link = self.insert(value)?;
-        // SAFETY: the link is of this pool.
-        unsafe { self.node(link) }.set_next(None);
+        // SAFETY: the link is of this pool, and no other thread has it.
+        unsafe { self.node(link).set_next(None) };
         Ok(link)
     }
 
@@ -80,7 +80,7 @@ impl<T> Nodes<T> for Pool<T> {
     #[inline(always)]
     unsafe fn set_next(&self, link: Link, next: Link) {
         // SAFETY: the caller's promise.
-        unsafe { self.node(link) }.set_next(Some(next));
+        unsafe { self.node(link).set_next(Some(next)) };
     }
 }
 

@@ -5,11 +5,11 @@ mod slot;
 mod target;
 mod work;
 
-use core::{fmt, mem, ops::Range};
+use core::{fmt, mem};
 
 use bytemuck::Zeroable;
 
-use self::batch::Line;
+use self::batch::{Claim, Line};
 use self::slot::{End, Slot, Turn};
 use self::target::{CanBlock, Target};
 pub use self::work::WorkQueue;
@@ -17,7 +17,11 @@ use super::Full;
 use super::counter::Counter;
 use super::region::{Region, collection};
 use crate::sync::wait::{self, Pace};
-use crate::{atomic::Ordering::Relaxed, ptx};
+use crate::{
+    atomic,
+    atomic::Ordering::{Acquire, Relaxed},
+    ptx,
+};
 
 /// A first-in, first-out ring that any thread may push to and pop from.
 ///
@@ -143,7 +147,7 @@ impl<T> Queue<T> {
     #[inline(always)]
     fn try_turn<R>(&self, end: End, use_turn: impl FnOnce(Option<Turn<'_, T>>) -> R) -> R {
         let line = &self.ring.header().tries[end as usize];
-        let position = line.position(|most| self.claim_up_to(end, most));
+        let position = line.position(|most, may_step| self.claim_up_to(end, most, may_step));
         let turn = position.map(|position| self.turn(end, position));
         if !ptx::is_legacy() {
             return use_turn(turn.map(Turn::wait));
@@ -154,23 +158,23 @@ impl<T> Queue<T> {
     }
 
     /// Claims up to `most` of the next positions at `end`, of those whose turns wait only for others that have been claimed.
-    /// Only a form that blocks can make it go round.
+    /// It is `None` if there are some, but another thread claims first, or this one may not try.
     #[inline(always)]
-    fn claim_up_to(&self, end: End, most: u64) -> Range<u64> {
+    fn claim_up_to(&self, end: End, most: u32, may_step: bool) -> Option<Claim> {
         let next = &self.ring.header().next;
-        loop {
-            let (back, front) = (next[0].0.load(Relaxed), next[1].0.load(Relaxed));
-            let (start, limit) = match end {
-                End::Back => (back, front + u64::from(self.capacity())),
-                End::Front => (front, back),
-            };
-            let claimed = start..start + most.min(limit.saturating_sub(start));
-            let step =
-                || next[end as usize].0.compare_exchange(start, claimed.end, Relaxed, Relaxed);
-            if ptx::opaque(claimed.is_empty() || step().is_ok()) {
-                return claimed;
-            }
+        let (own, other) = (&next[end as usize].0, &next[1 - end as usize].0);
+        let lead = if matches!(end, End::Back) { self.capacity() } else { 0 };
+        let start = own.load(Relaxed);
+        let room = |other: u64| (other + u64::from(lead)).saturating_sub(start).min(most.into());
+        let mut len = room(other.load(Relaxed));
+        if ptx::opaque(len < most.into()) {
+            // The two loads overlap. A try may fail only on a value of the other end that is later than `start`.
+            atomic::fence(Acquire, ptx::Device);
+            len = room(other.fetch_or(0, Relaxed));
         }
+        let step = || own.compare_exchange(start, start + len, Relaxed, Relaxed);
+        ptx::opaque(len == 0 || may_step && step().is_ok())
+            .then_some(Claim { start, len: len as u32 })
     }
 
     #[inline(always)]

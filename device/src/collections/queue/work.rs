@@ -136,7 +136,10 @@ impl<T> WorkQueue<T> {
             if !(1..CLOSED).contains(&unfinished.load(Acquire)) {
                 claimed = OVER;
             } else if wanted != 0 {
-                claimed = at_most(unclaimed.fetch_sub(wanted.into(), Relaxed), wanted);
+                claimed = at_most(
+                    unclaimed.fetch_add_alone(u64::from(wanted).wrapping_neg(), Relaxed),
+                    wanted,
+                );
                 if claimed < wanted {
                     unclaimed.store_add((wanted - claimed).into(), Relaxed);
                 }

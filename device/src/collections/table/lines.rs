@@ -11,9 +11,6 @@ use super::key::{Key, Words};
 use crate::atomic::{Ordering::Relaxed, recast};
 use crate::ptx::{self, Block};
 
-/// How many lines a key may be in. With fewer, some keys of a small set find none, and crowd a word of the table.
-const WAYS: u32 = 4;
-
 #[repr(C)]
 #[expect(missing_debug_implementations, reason = "a public trait names it, and users cannot")]
 pub struct Lines<K, V, const N: usize> {
@@ -45,21 +42,22 @@ pub(super) struct Line {
 impl<K: Key, V, const N: usize> Lines<K, V, N> {
     const WORDS: usize = size_of::<Room<K>>() / 4;
 
-    /// The first line that has `key` or is free, or else any.
+    /// The first of four lines that has `key` or is free, or else any.
     #[inline(always)]
     pub(super) fn find(&self, key: K) -> Line {
         const { assert!(N > 0, "a cache needs at least one line") };
-        let (mut index, mut left) = (Words::of(key).home(N as u32), WAYS);
-        loop {
+        let home = Words::of(key).home(N as u32);
+        let (mut index, mut is_own, mut is_free) = (home, false, false);
+        let mut ends_at = |step| {
             // SAFETY: the word is one of a line's.
-            let line = self.compare(index, key, |word, _| unsafe { ptx::ld(word, Relaxed, Block) });
-            // Opaque, or LLVM would unroll a loop that seldom goes round.
-            left = ptx::opaque(left - 1);
-            if line.is_own | line.is_free | (left == 0) {
-                return line;
-            }
-            index = (index + 1) % N as u32;
-        }
+            let read = |word: *mut u32, _| unsafe { ptx::ld_shared(word) };
+            Line { index, is_own, is_free } = self.compare((home + step) % N as u32, key, read);
+            is_own | is_free
+        };
+        // With fewer lines to choose from, some keys of a small set find none, and crowd a word of the table. It is no loop,
+        // since ptxas would make that yield, and the lanes of a warp would then stay apart.
+        let _ = ends_at(0) || ends_at(1) || ends_at(2) || ends_at(3);
+        Line { index, is_own, is_free }
     }
 
     /// Tries to give the line that [`find`](Self::find) found free to `key`. Tells whether the line now has it.
@@ -83,7 +81,7 @@ impl<K: Key, V, const N: usize> Lines<K, V, N> {
         let (mut words, mut is_whole) = ([0_u32; 4], true);
         for (at, word) in words.iter_mut().enumerate().take(Self::WORDS) {
             // SAFETY: the caller's promise.
-            let seen = unsafe { ptx::ld(self.word(index, at), Relaxed, Block) };
+            let seen = unsafe { ptx::ld_shared(self.word(index, at)) };
             (*word, is_whole) = (seen ^ index, is_whole & (seen != 0));
         }
         // SAFETY: the last word was written for a key that has all these words.

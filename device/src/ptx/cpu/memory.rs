@@ -151,6 +151,21 @@ pub(in crate::ptx) unsafe fn copy(to: *mut u8, from: *const u8, bytes: usize) {
     }
 }
 
+/// Adds to a word that other threads may be [copying](copy). Atomics of two sizes must not race, so it too goes by bytes.
+///
+/// # Safety
+///
+/// As for [`copy`], with which it may race.
+pub(in crate::ptx) unsafe fn add_by_bytes(word: *mut [u8; 4], amount: u32) {
+    let mut carry = 0;
+    for (offset, part) in amount.to_le_bytes().into_iter().enumerate() {
+        let part = u16::from(part) + carry;
+        // SAFETY: the caller's promise.
+        let byte = unsafe { AtomicU8::from_ptr(word.cast::<u8>().add(offset)) };
+        carry = (u16::from(byte.fetch_add(part as u8, Relaxed)) + part) >> 8;
+    }
+}
+
 /// The ordering that a CAS keeps when it stores nothing.
 pub(super) fn on_failure(order: Ordering) -> Ordering {
     match order {

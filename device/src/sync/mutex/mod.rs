@@ -1,6 +1,7 @@
 //! The mutex.
 
 mod block;
+mod delegate;
 mod several;
 mod timeout;
 

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use warplock_device::atomic::{ArgMax, ArgMin, Tagged};
 
+use super::order::find_fault;
 use crate::harness::on_each_target;
 
 const FILE: &str = "atomic_values";
@@ -49,6 +50,44 @@ fn a_pointer_hands_out_each_slot_once() {
         unsafe { rig.launch("bump", 132, 256).buffer(&next).run() }.unwrap();
         assert_eq!(slots.to_vec().unwrap(), [1; THREADS]);
         assert_eq!(next.to_vec().unwrap(), [slots.address() + 8 * THREADS as u64]);
+    });
+}
+
+/// The warps take every mix of one word or several, one amount or several, and all lanes, some or one.
+#[test]
+#[ignore = "needs a GPU"]
+fn lanes_that_share_an_addition_each_get_their_own_old_value() {
+    const WORDS: usize = 3;
+    let mut rng = fastrand::Rng::with_seed(4);
+    let step = |thread: usize| {
+        let (warp, lane) = (thread / 32, thread % 32);
+        let word = if warp % 2 == 0 { warp % WORDS } else { rng.usize(..WORDS) };
+        let amount = if warp / 2 % 2 == 0 { u32::MAX / 5 } else { rng.u32(1..) };
+        let adds = [true, rng.bool(), lane == 7][warp / 4 % 3];
+        [word as u32, if adds { amount } else { 0 }]
+    };
+    let steps = (0..THREADS).map(step).collect_vec();
+    on_each_target(FILE, |rig| {
+        let gpu = &rig.gpu;
+        let (narrow, wide) = (gpu.zeroed::<u32>(WORDS).unwrap(), gpu.zeroed::<u64>(WORDS).unwrap());
+        let (uploaded, olds) =
+            (gpu.upload(steps.clone()).unwrap(), gpu.zeroed::<[u64; 2]>(THREADS).unwrap());
+        let launch = rig.launch("add_at", 132, 256).slice(&uploaded).slice(&narrow).slice(&wide);
+        // SAFETY: these are the kernel's parameters.
+        unsafe { launch.slice(&olds).run() }.unwrap();
+        let (narrow, wide) = (narrow.to_vec().unwrap(), wide.to_vec().unwrap());
+        let olds = olds.to_vec().unwrap();
+        for word in 0..WORDS {
+            let sizes = [(u32::MAX.into(), narrow[word].into()), (u64::MAX, wide[word])];
+            for (size, (mask, last)) in sizes.into_iter().enumerate() {
+                let edge = |(&[at, amount], old): (&[u32; 2], &[u64; 2])| {
+                    let new = (old[size] + u64::from(amount)) & mask;
+                    (at as usize == word && amount != 0).then_some((old[size].into(), new.into()))
+                };
+                let edges = steps.iter().zip(&olds).filter_map(edge).collect_vec();
+                assert_eq!(find_fault(0, &edges, last.into()), None);
+            }
+        }
     });
 }
 

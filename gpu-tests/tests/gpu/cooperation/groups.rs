@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
+use warplock_device::{ptx::cpu, sync::Mutex};
 
 use super::{Kernel, Machine, Record, Shape, random};
 
@@ -15,6 +16,7 @@ on_both!("groups":
     each_part_of_a_block_combines_its_own,
     raking_combines_in_order_of_rank,
     threads_that_have_returned_are_left_out,
+    delegated_sections_run_one_at_a_time,
     dynamic_shared_memory_is_a_slice_of_zeroes,
     each_use_and_type_has_a_shared_variable_of_its_own
 );
@@ -137,6 +139,66 @@ fn threads_that_have_returned_are_left_out(machine: &Machine<'_>) {
             assert_eq!(records[rank][..6], [whole, up_to, before, total, sum, bytes], "{rank}");
             assert_eq!(records[rank][6..9], [warp, before_in_warp, warp_total], "{rank}");
             assert_eq!(records[rank][9..12], [up_to, before, in_first], "{rank}");
+        }
+    }
+}
+
+/// The records of `delegate_48` in a block of that size, and of `delegate_any` in any other.
+fn delegate(machine: &Machine<'_>, grid: u32, block: u32, values: &[u32]) -> Vec<Record> {
+    match *machine {
+        Machine::TestBed { is_legacy } => {
+            let mut records = vec![Record::default(); values.len()];
+            let (small, large) = (Mutex::default(), Mutex::default());
+            let launch = cpu::Launch::new(grid, block);
+            let launch = if is_legacy { launch.legacy() } else { launch };
+            launch.run(match block {
+                48 => kernels::delegate_48(&mut records, values, &small, &large),
+                _ => kernels::delegate_any(&mut records, values, &small, &large),
+            });
+            records
+        }
+        Machine::Gpu(rig) => {
+            let records = rig.gpu.zeroed::<Record>(values.len()).unwrap();
+            let values = rig.gpu.upload(values.to_vec()).unwrap();
+            let [small, large] = [(); 2].map(|()| rig.gpu.zeroed::<[u64; 6]>(1).unwrap());
+            let name = if block == 48 { "delegate_48" } else { "delegate_any" };
+            let launch = rig.launch(name, grid, block).slice(&records).slice(&values);
+            // SAFETY: these are both kernels' parameters, and either mutex fits its zeroes.
+            unsafe { launch.buffer(&small).buffer(&large).run() }.unwrap();
+            records.into_vec().unwrap()
+        }
+    }
+}
+
+fn delegated_sections_run_one_at_a_time(machine: &Machine<'_>) {
+    let grid = if matches!(machine, Machine::Gpu(_)) { 150 } else { 2 };
+    let fits = |&block: &u32| block < 256 || matches!(machine, Machine::Gpu(_));
+    for block in [1, 35, 48, 512].into_iter().filter(fits) {
+        // Some threads of the first block return.
+        let mark =
+            |(thread, value)| value >> 1 | u32::from(thread < block && thread % 3 == 0) << 31;
+        let values = (0..).zip(random((grid * block) as usize)).map(mark).collect_vec();
+        let records = delegate(machine, grid, block, &values);
+        let live = (0..values.len()).filter(|&thread| !kernels::returns_early(values[thread]));
+        for mutex in [0, 2] {
+            let turn = |(thread, round): (usize, usize)| {
+                let record = &records[thread][4 * round + mutex..];
+                (record[0], record[1], thread)
+            };
+            let turns = iproduct!(live.clone(), 0..2).map(turn).sorted().collect_vec();
+            let mut state = 0;
+            for (expected, &(count, after, thread)) in (1..).zip(&turns) {
+                state = kernels::compose(state, values[thread]);
+                assert_eq!(
+                    (count, after),
+                    (expected, state),
+                    "thread {thread} in blocks of {block}"
+                );
+            }
+            for ((.., before), (.., thread)) in turns.into_iter().tuple_windows() {
+                let follows = thread >= block as usize && thread % block as usize != 0;
+                assert!(!follows || before + 1 == thread, "{thread} came after {before}");
+            }
         }
     }
 }
