@@ -33,6 +33,11 @@ struct Bucket {
   uint32_t first;
 };
 
+// A bucket with a ticket lock.
+struct alignas(16) FairBucket {
+  uint32_t next, serving, first;
+};
+
 // A link is a node's position, counted from 1. In a queue, `next` is the slot's turn.
 template <typename T>
 struct Node {
@@ -47,11 +52,27 @@ struct Entry {
 
 static_assert(sizeof(Header) == 768 && sizeof(Bucket) == 8 && sizeof(Node<Entry>) == 32);
 
+constexpr uint32_t ALL = ~0u;
+
+__device__ uint32_t lane() { return threadIdx.x % 32; }
+
+__device__ uint32_t lanes_below(uint32_t lanes) { return __popc(lanes & ((1u << lane()) - 1)); }
+
+// Sleeps in proportion to the ticket's place in the queue.
+template <typename T>
+__device__ void take_ticket_lock(T& next, T& serving) {
+  T ticket = Ref<T>(next).fetch_add(1, memory_order_relaxed);
+  while (uint32_t places = ticket - Ref<T>(serving).load(memory_order_acquire))
+    __nanosleep((places - 1) * 256);
+}
+
 // A pool that hands out unused nodes first, and Treiber's stack on a link with a 32-bit tag.
 template <typename T>
 struct Nodes {
   Header* header;
   Bucket* buckets;
+  FairBucket* fair_buckets;
+  uint32_t* taken;
   Node<T>* nodes;
   uint64_t capacity;
 
@@ -90,47 +111,100 @@ struct Nodes {
     push(header->free_list, link);
     return value;
   }
+
+  // The other pool, for whole warps: a bit for each node. A warp takes the free nodes of one word after
+  // another, from its own word on. It gives up after one lap, though nodes may have been freed behind it.
+  __device__ uint32_t allocate_by_warp(T value) {
+    uint32_t words = capacity / 32, home = (blockIdx.x * blockDim.x + threadIdx.x) / 32, link = 0;
+    for (uint32_t step = 0, wanting = ALL; wanting && step < words; step++) {
+      uint32_t index = (home + step) % words, rank = lanes_below(wanting), got;
+      Ref<uint32_t> word(taken[index]);
+      if (lane() == 0) got = ~word.fetch_or(ALL, memory_order_acquire);
+      __syncwarp();
+      got = __shfl_sync(ALL, got, 0);
+      if (!link && rank < __popc(got)) link = 32 * index + 1 + (got == ALL ? rank : __fns(got, 0, rank + 1));
+      if (got >> lane() & 1 && lanes_below(got) >= __popc(wanting))
+        word.fetch_and(~(1u << lane()), memory_order_release);
+      wanting = __ballot_sync(ALL, !link);
+    }
+    if (link) (*this)[link].value = value;
+    return link;
+  }
+
+  __device__ T free_by_warp(uint32_t link) {
+    T value = link ? (*this)[link].value : T{};
+    uint32_t node = link - 1;
+    int is_one_word;
+    __match_all_sync(ALL, node / 32, &is_one_word);
+    __syncwarp();
+    if (link && !(is_one_word && lane() != 0)) {
+      Ref<uint32_t>(taken[node / 32]).fetch_and(is_one_word ? 0 : ~(1u << node % 32), memory_order_release);
+    }
+    return value;
+  }
 };
 
 struct Map : Nodes<Entry> {
-  __device__ Bucket& bucket(uint32_t key) {
+  __device__ uint32_t index_of(uint32_t key) {
     uint64_t product = key * 0x9e3779b97f4a7c15ull;
-    return buckets[__umulhi(((product ^ product >> 32) * 0x9e3779b97f4a7c15ull) >> 32, uint32_t(capacity))];
+    return __umulhi(((product ^ product >> 32) * 0x9e3779b97f4a7c15ull) >> 32, uint32_t(capacity));
   }
 
   // The link to the key's node, or the zero that ends its chain.
-  __device__ uint32_t* find(Bucket& bucket, uint32_t key) {
-    uint32_t* link = &bucket.first;
+  __device__ uint32_t* find(uint32_t& first, uint32_t key) {
+    uint32_t* link = &first;
     while (*link && (*this)[*link].value.key != key) link = &(*this)[*link].next;
     return link;
   }
 
-  template <typename Change>
-  __device__ bool upsert(uint32_t key, Change change) {
-    Bucket& home = bucket(key);
-    home.lock.acquire();
-    uint32_t link = *find(home, key);
-    if (!link && (link = allocate({key, 0, 0}))) {
-      Ref<uint32_t>((*this)[link].next).store(home.first, memory_order_relaxed);
-      home.first = link;
-    }
-    if (link) change((*this)[link].value);
-    home.lock.release();
+  // Runs `section` on the first link of the key's chain, under a ticket lock if it is `FAIR`.
+  template <bool FAIR, typename Section>
+  __device__ uint32_t with_chain(uint32_t key, Section section) {
+    Bucket& bucket = buckets[index_of(key)];
+    FairBucket& fair = fair_buckets[index_of(key)];
+    FAIR ? take_ticket_lock(fair.next, fair.serving) : bucket.lock.acquire();
+    uint32_t link = section(FAIR ? fair.first : bucket.first);
+    FAIR ? void(Ref<uint32_t>(fair.serving).fetch_add(1, memory_order_release)) : bucket.lock.release();
     return link;
   }
 
-  __device__ uint32_t count(uint32_t key) {
-    return !upsert(key, [](Entry& entry) { entry.second += ++entry.first; });
+  // Runs `change` on the key's entry, for which `make` gives a node if it is new. Returns its link.
+  template <bool FAIR, typename Make, typename Change>
+  __device__ uint32_t upsert(uint32_t key, Make make, Change change) {
+    return with_chain<FAIR>(key, [&](uint32_t& first) {
+      uint32_t link = *find(first, key);
+      if (!link && (link = make())) {
+        Ref<uint32_t>((*this)[link].next).store(first, memory_order_relaxed);
+        first = link;
+      }
+      if (link) change((*this)[link].value);
+      return link;
+    });
   }
 
-  __device__ uint64_t remove(uint32_t key) {
-    Bucket& home = bucket(key);
-    home.lock.acquire();
-    uint32_t* place = find(home, key);
-    uint32_t link = *place;
-    if (link) *place = (*this)[link].next;
-    home.lock.release();
-    return link ? free(link).first : 0;
+  // With `BY_WARP`, one lane makes the updates of all that have its key.
+  template <bool BY_WARP>
+  __device__ uint32_t count(uint32_t key) {
+    uint32_t lanes = BY_WARP ? __match_any_sync(ALL, key) : 1u << lane();
+    if (lanes_below(lanes) != 0) return 0;
+    return !upsert<BY_WARP>(
+        key,
+        [&] {
+          return allocate({key, 0, 0});
+        },
+        [&](Entry& entry) {
+          for (int left = BY_WARP ? __popc(lanes) : 1; left > 0; left--) entry.second += ++entry.first;
+        });
+  }
+
+  // Takes the key's node out of its chain, and returns its link.
+  template <bool FAIR>
+  __device__ uint32_t unlink(uint32_t key) {
+    return with_chain<FAIR>(key, [&](uint32_t& first) {
+      uint32_t *place = find(first, key), link = *place;
+      if (link) *place = (*this)[link].next;
+      return link;
+    });
   }
 };
 
@@ -179,6 +253,17 @@ struct Ring : Nodes<uint32_t> {
     }
   }
 
+  // As `wait_and_use` for a turn that is near, and with one atomic for a warp.
+  template <typename Use>
+  __device__ void draw_and_use(bool is_pop, Use use) {
+    auto* end = reinterpret_cast<unsigned long long*>(is_pop ? &header->front : &header->back);
+    Turn own = turn(atomicAdd(end, 1), is_pop);
+    while (own.ahead() != 0) {
+    }
+    use(own.slot.value);
+    own.end();
+  }
+
   template <typename Use>
   __device__ void wait_and_use(bool is_pop, Use use) {
     Turn own =
@@ -202,22 +287,14 @@ __device__ uint32_t hash(uint32_t number) {
   return (mixed ^ (mixed >> 15)) * 0xc2b2ae35u;
 }
 
-constexpr uint32_t ALL = ~0u;
-
-__device__ uint32_t lane() { return threadIdx.x % 32; }
-
 // Runs `section` in the lanes of a whole warp, under a ticket lock that they take once.
 template <typename Section>
 __device__ void with_warp_lock(Header& header, Section section) {
-  Ref<uint64_t> next(header.back), serving(header.front);
-  if (lane() == 0) {
-    uint64_t ticket = next.fetch_add(1, memory_order_relaxed);
-    while (uint32_t places = ticket - serving.load(memory_order_acquire)) __nanosleep((places - 1) * 256);
-  }
+  if (lane() == 0) take_ticket_lock(header.back, header.front);
   __syncwarp();
   section();
   __syncwarp();
-  if (lane() == 0) serving.fetch_add(1, memory_order_release);
+  if (lane() == 0) Ref<uint64_t>(header.front).fetch_add(1, memory_order_release);
 }
 
 // A block for each bucket.
@@ -260,20 +337,43 @@ KERNEL(list_append_by_warp, Nodes<uint32_t>) {
   });
 }
 
-KERNEL(map_uniform, Map) {
-  each_round(rounds, total, [&](uint32_t number) { return self.count(hash(number) >> (32 - KEY_BITS)); });
+__device__ uint32_t uniform_key(uint32_t number) { return hash(number) >> (32 - KEY_BITS); }
+
+__device__ uint32_t skewed_key(uint32_t number) {
+  return (hash(number) | 1u << 31) >> (31 - (hash(~number) >> 8) % KEY_BITS);
 }
 
-KERNEL(map_skewed, Map) {
-  each_round(rounds, total, [&](uint32_t number) {
-    return self.count((hash(number) | 1u << 31) >> (31 - (hash(~number) >> 8) % KEY_BITS));
-  });
-}
+#define COUNT(name, key, by_warp)                                                                 \
+  KERNEL(name, Map) {                                                                             \
+    each_round(rounds, total, [&](uint32_t number) { return self.count<by_warp>(key(number)); }); \
+  }
+
+COUNT(map_uniform, uniform_key, false)
+COUNT(map_uniform_by_warp, uniform_key, true)
+COUNT(map_skewed, skewed_key, false)
+COUNT(map_skewed_by_warp, skewed_key, true)
 
 KERNEL(map_churn, Map) {
   each_round(rounds, total, [&](uint32_t number) {
-    self.upsert(number, [=](Entry& entry) { entry.first = number; });
-    return self.remove(number);
+    self.upsert<false>(
+        number,
+        [&] {
+          return self.allocate({number, 0, 0});
+        },
+        [=](Entry& entry) { entry.first = number; });
+    uint32_t link = self.unlink<false>(number);
+    return link ? self.free(link).first : 0;
+  });
+}
+
+// A warp takes its nodes before it locks any bucket.
+KERNEL(map_churn_by_warp, Map) {
+  each_round(rounds, total, [&](uint32_t number) {
+    uint32_t spare = self.allocate_by_warp({number, 0, 0});
+    uint32_t link = self.upsert<true>(
+        number, [=] { return spare; }, [=](Entry& entry) { entry.first = number; });
+    if (__any_sync(ALL, link != spare)) self.free_by_warp(link != spare ? spare : 0);
+    return self.free_by_warp(self.unlink<true>(number)).first;
   });
 }
 
@@ -294,12 +394,7 @@ KERNEL(queue_broker, Ring) {
   auto attempt = [&](bool is_pop, auto use) {
     int step = is_pop ? -1 : 1, before = atomicAdd(size, step);
     if (is_pop ? before <= 0 : before >= int(self.capacity)) return atomicSub(size, step), false;
-    auto* end = reinterpret_cast<unsigned long long*>(is_pop ? &self.header->front : &self.header->back);
-    Ring::Turn own = self.turn(atomicAdd(end, 1), is_pop);
-    while (own.ahead() != 0) {
-    }
-    use(own.slot.value);
-    own.end();
+    self.draw_and_use(is_pop, use);
     return true;
   };
   each_round(rounds, total, [&](uint32_t number) {
@@ -310,6 +405,42 @@ KERNEL(queue_broker, Ring) {
     }
     __syncwarp();
     return number;
+  });
+}
+
+// Even warps push and odd ones pop. `attempt` is one try, after which a thread pauses as ours does.
+template <typename Attempt>
+__device__ void hand_over(uint32_t rounds, uint64_t* total, Attempt attempt) {
+  bool is_pop = threadIdx.x / 32 % 2;
+  each_round(rounds, total, [&](uint32_t number) {
+    uint32_t taken = 0;
+    auto use = [&](uint32_t& slot) { is_pop ? taken = number + slot : slot = number; };
+    for (uint32_t pause = 32; !attempt(is_pop, use); pause = min(2 * pause, 8192)) __nanosleep(pause);
+    return taken;
+  });
+}
+
+KERNEL(queue_tight, Ring) {
+  hand_over(rounds, total, [&](bool is_pop, auto use) { return self.try_use(is_pop, use); });
+}
+
+// The Broker queue with a count for each end. With one for both, a push that fails lets a pop through, which
+// may then wait for ever. A try can fail while another puts its part back, though the queue is neither full
+// nor empty.
+KERNEL(queue_tight_broker, Ring) {
+  Header& header = *self.header;
+  auto admits = [&](uint64_t& count, uint64_t& other_end, uint64_t lead) {
+    Ref<uint64_t> asked(count);
+    uint64_t limit = Ref<uint64_t>(other_end).load(memory_order_relaxed) + lead;
+    if (asked.load(memory_order_relaxed) >= limit) return false;
+    auto* word = reinterpret_cast<unsigned long long*>(&count);
+    return atomicAdd(word, 1) < limit || (atomicAdd(word, ~0ull), false);
+  };
+  hand_over(rounds, total, [&](bool is_pop, auto use) {
+    if (is_pop ? !admits(header.unused, header.back, 0) : !admits(header.top, header.front, self.capacity))
+      return false;
+    is_pop ? self.draw_and_use(true, use) : self.draw_and_use(false, use);
+    return true;
   });
 }
 
@@ -349,6 +480,11 @@ KERNEL(pool_alloc_free, Nodes<uint32_t>) {
     uint32_t link = self.allocate(number);
     return link ? self.free(link) : 0;
   });
+}
+
+KERNEL(pool_in_bitmap, Nodes<uint32_t>) {
+  each_round(rounds, total,
+             [&](uint32_t number) { return self.free_by_warp(self.allocate_by_warp(number)); });
 }
 
 KERNEL(malloc_free, Nodes<uint32_t>) {

@@ -39,6 +39,17 @@ fn count(map: &Map, key: u32) -> u32 {
     counted.is_err().into()
 }
 
+#[inline(always)]
+fn retry<T>(attempt: impl Fn() -> Option<T>) -> T {
+    let mut backoff = Backoff::new();
+    loop {
+        if let Some(result) = attempt() {
+            return result;
+        }
+        backoff.snooze();
+    }
+}
+
 /// Appends a value in each round.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn list_append(list: &List<u32>, rounds: u32, total: &Atomic<u64>) {
@@ -72,16 +83,20 @@ pub extern "ptx-kernel" fn map_churn(map: &Map, rounds: u32, total: &Atomic<u64>
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn queue_try(queue: &Queue<u32>, rounds: u32, total: &Atomic<u64>) {
     each_round(rounds, total, |number| {
-        let mut backoff = Backoff::new();
-        while queue.try_push(number).is_err() {
-            backoff.snooze();
+        retry(|| queue.try_push(number).ok());
+        retry(|| queue.try_pop())
+    });
+}
+
+/// Even warps push and odd ones pop, with the same retries.
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn queue_tight(queue: &Queue<u32>, rounds: u32, total: &Atomic<u64>) {
+    each_round(rounds, total, |number| {
+        if ptx::thread_idx().x / 32 % 2 == 1 {
+            return number + retry(|| queue.try_pop());
         }
-        loop {
-            if let Some(value) = queue.try_pop() {
-                return value;
-            }
-            backoff.snooze();
-        }
+        retry(|| queue.try_push(number).ok());
+        0
     });
 }
 

@@ -58,13 +58,15 @@ pub fn expand(
     depth: u32,
     next: &AppendBuffer<u32>,
 ) {
-    let Some(&node) = frontier.get(own_index()) else { return };
     let depth_of = |node: u32| &depths[node as usize % NODES];
-    // All the loads come first and then all the claims, so that each overlap.
-    let seen = edges[node as usize % NODES].0.map(|to| (to, depth_of(to).load(Relaxed)));
     let claim =
         |to| depth_of(to).compare_exchange(0, depth, Relaxed, Relaxed).unwrap_or_else(|old| old);
-    let before = seen.map(|(to, seen)| (to, if seen == 0 { claim(to) } else { seen }));
+    // A thread with no node stays, since a collective is slower if some have returned.
+    let before = frontier.get(own_index()).map_or([(0, depth); 8], |&node| {
+        // All the loads come first and then all the claims, so that each overlap.
+        let seen = edges[node as usize % NODES].0.map(|to| (to, depth_of(to).load(Relaxed)));
+        seen.map(|(to, seen)| (to, if seen == 0 { claim(to) } else { seen }))
+    });
     let reached = before.map(|(to, before)| (before == 0).then_some(to));
     assert!(next.push_all(block, reached).is_ok());
 }

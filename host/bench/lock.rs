@@ -9,6 +9,7 @@
 
 use warplock_device::{
     atomic::{Atomic, Block, Ordering::Relaxed},
+    group::ThreadBlock,
     kernel, ptx,
     sync::{Mutex, RwLock},
 };
@@ -57,6 +58,23 @@ pub unsafe extern "ptx-kernel" fn whole_block(slots: Slots, mask: u32, rounds: u
     for round in 0..rounds {
         // SAFETY: every thread is here, and picks the only slot.
         unsafe { pick(slots, mask, round).with_block(update) };
+    }
+}
+
+/// As `whole_block`, by delegation. Each section has a result, as the peer's has.
+#[kernel]
+pub fn delegated(
+    block: &mut ThreadBlock<256>,
+    slots: &Slot<Mutex<Words>>,
+    _mask: u32,
+    rounds: u32,
+) {
+    for _ in 0..rounds {
+        let sum = slots.0.delegate(block, (), |words, ()| {
+            update(words);
+            words.1
+        });
+        assert!(sum != 0);
     }
 }
 

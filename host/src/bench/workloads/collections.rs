@@ -21,6 +21,7 @@ enum Work {
     Skewed,
     Churn,
     TryQueue,
+    TightQueue,
     BlockingQueue,
     PushPop,
     AllocFree,
@@ -36,24 +37,29 @@ impl Work {
             Self::Skewed => ("map/skewed", "map_skewed", semaphore),
             Self::Churn => ("map/insert-remove", "map_churn", semaphore),
             Self::TryQueue => ("queue/try", "queue_try", atomic_ref),
+            Self::TightQueue => ("queue/try/tight", "queue_tight", atomic_ref),
             Self::BlockingQueue => ("queue/blocking", "queue_blocking", atomic_ref),
             Self::PushPop => ("stack/push-pop", "stack_push_pop", atomic_ref),
             Self::AllocFree => ("pool/alloc-free", "pool_alloc_free", atomic_ref),
         }
     }
 
-    /// The name and the kernel of a second peer. All but `malloc` are quick enough to do all the rounds.
-    fn second_peer(self) -> Option<(&'static str, &'static str)> {
-        match self {
-            Self::Append => Some(("a lock for each warp", "list_append_by_warp")),
-            Self::TryQueue => Some(("the Broker queue", "queue_broker")),
-            Self::PushPop => Some(("an array, a lock a warp", "stack_in_array")),
-            Self::AllocFree => Some(("malloc", "malloc_free")),
-            _ => None,
-        }
+    /// The name and the kernel of the peer that an expert would write, which is quick enough to do all the rounds.
+    fn expert(self) -> Option<(&'static str, &'static str)> {
+        Some(match self {
+            Self::Append => ("a lock for each warp", "list_append_by_warp"),
+            Self::Uniform => ("a lane for each key", "map_uniform_by_warp"),
+            Self::Skewed => ("a lane for each key", "map_skewed_by_warp"),
+            Self::Churn => ("nodes from a bitmap", "map_churn_by_warp"),
+            Self::TryQueue => ("the Broker queue", "queue_broker"),
+            Self::TightQueue => ("the Broker queue", "queue_tight_broker"),
+            Self::BlockingQueue => return None,
+            Self::PushPop => ("an array, a lock a warp", "stack_in_array"),
+            Self::AllocFree => ("a bitmap, a word a warp", "pool_in_bitmap"),
+        })
     }
 
-    /// Whether a round is two operations, which put a value in and take one out.
+    /// Whether every value that goes in comes out again.
     fn takes_out(self) -> bool {
         !matches!(self, Self::Append | Self::Uniform | Self::Skewed)
     }
@@ -81,6 +87,7 @@ pub(super) fn workloads() -> Vec<Workload> {
         (TryQueue, 1, 32, 256, 256),
         (TryQueue, 132, 256, 1, 1),
         (TryQueue, 132, 256, 10, 1),
+        (TightQueue, 132, 256, 10, 1),
         (BlockingQueue, 132, 256, 64, 64),
         (BlockingQueue, 132, 256, 640, 640),
         (PushPop, 1, 32, 128, 128),
@@ -95,14 +102,16 @@ pub(super) fn workloads() -> Vec<Workload> {
         let peer = |kernel, job: Job| Entry::new(PEERS, kernel, move |rig| job.peer_trial(rig));
         let (family, kernel, peer_name) = work.names();
         let name = format!("{family}/{grid}x{block}/{rounds}");
-        let workload = Workload::new(name, Entry::new(OURS, kernel, move |rig| ours.trial(rig)))
-            .peer(peer_name, peer(kernel, theirs));
-        match work.second_peer() {
-            Some((name, kernel)) => {
-                workload.peer(name, peer(kernel, if work == AllocFree { theirs } else { ours }))
-            }
-            None => workload,
+        let mut workload =
+            Workload::new(name, Entry::new(OURS, kernel, move |rig| ours.trial(rig)))
+                .peer(peer_name, peer(kernel, theirs));
+        if work == AllocFree {
+            workload = workload.peer("malloc", peer("malloc_free", theirs));
         }
+        if let Some((name, kernel)) = work.expert() {
+            workload = workload.peer(name, peer(kernel, ours));
+        }
+        workload
     };
     jobs.map(workload).into()
 }
@@ -117,6 +126,7 @@ impl Job {
         match self.work {
             Work::Append => self.count(),
             Work::Uniform | Work::Skewed => KEYS,
+            Work::TightQueue => 1024,
             _ => self.grid * self.block,
         }
     }
@@ -135,7 +145,7 @@ impl Job {
                 self.check_counts(map.into_iter().map(|(_, value)| value))?;
                 sample
             }
-            Work::TryQueue | Work::BlockingQueue => {
+            Work::TryQueue | Work::TightQueue | Work::BlockingQueue => {
                 self.run_on(rig, Queue::<u32>::with_capacity(capacity))?.0
             }
             Work::PushPop => self.run_on(rig, Stack::<u32>::with_capacity(capacity))?.0,
@@ -149,17 +159,26 @@ impl Job {
         Ok((sample, collection.download()?))
     }
 
-    /// The sizes are those of `Header`, `Bucket` and the larger `Node` in `collections.cu`.
+    /// The sizes are those of `Header`, the buckets and the larger `Node` in `collections.cu`.
     fn peer_trial(self, rig: &Rig) -> anyhow::Result<Sample> {
         let (gpu, capacity) = (&rig.gpu, self.capacity());
         let header = gpu.zeroed::<u32>(192)?;
         let buckets = gpu.zeroed::<u64>(capacity as usize)?;
+        let fair_buckets = gpu.zeroed::<[u64; 2]>(capacity as usize)?;
+        let taken = gpu.zeroed::<u32>(capacity as usize / 32)?;
         let nodes = gpu.zeroed::<[u64; 4]>(capacity as usize)?;
         let init = rig.module.kernel("init")?;
         // SAFETY: these are its parameters, and there is a block for each bucket.
         unsafe { init.launch(capacity, 1).buffer(&header).buffer(&buckets).run() }?;
 
-        let handle = [header.address(), buckets.address(), nodes.address(), capacity.into()];
+        let handle = [
+            header.address(),
+            buckets.address(),
+            fair_buckets.address(),
+            taken.address(),
+            nodes.address(),
+            capacity.into(),
+        ];
         let sample = self.run(rig, rig.launch(self.grid, self.block).value(handle))?;
         match self.work {
             Work::Append => self.check_list(peer_list(header.to_vec()?[0], &nodes)?)?,
@@ -177,8 +196,10 @@ impl Job {
         // SAFETY: every kernel takes its collection, its rounds and the total.
         let elapsed = unsafe { launch.value(self.rounds).buffer(&total).run() }?;
         let count = u64::from(self.count());
-        let (operations, expected) =
-            if self.work.takes_out() { (2 * count, count * (count - 1) / 2) } else { (count, 0) };
+        // In a tight queue's round, a thread only pushes or only pops.
+        let is_pair = self.work.takes_out() && self.work != Work::TightQueue;
+        let operations = if is_pair { 2 * count } else { count };
+        let expected = if self.work.takes_out() { count * (count - 1) / 2 } else { 0 };
         let total = total.to_vec()?[0];
         ensure!(total == expected, "the total is {total}, and not {expected}");
         Ok(Sample::new(elapsed, operations))

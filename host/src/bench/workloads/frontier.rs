@@ -16,6 +16,9 @@ const PEER: &str = "atomicAdd frontier";
 const BLOCK: u32 = 256;
 /// The values of a block that makes one atomic for them all.
 const TILE: u32 = 2048;
+/// CUB's block, and the values of each of its threads.
+const CUB_BLOCK: u32 = 384;
+const CUB_VALUES: u32 = 17;
 const NODES: u32 = 1 << 20;
 
 /// The nodes that a node's edges lead to.
@@ -66,9 +69,24 @@ fn append(share: &str, greatest: u32, count: u32) -> Workload {
             sample(elapsed, &kept.into_vec()?[..length.into_vec()?[0] as usize], *expected)
         })
     };
+    let theirs = Rc::clone(&data);
+    let cub = Entry::new(code!("select.cu"), "keep", move |rig| {
+        let (values, expected) = &*theirs.get(rig)?;
+        let tiles = count.div_ceil(CUB_BLOCK * CUB_VALUES);
+        let states = rig.gpu.zeroed::<u64>(tiles as usize + 32)?;
+        let init = rig.module.kernel("init")?;
+        // SAFETY: these are its parameters, with the words that it asks for.
+        unsafe { init.launch(tiles.div_ceil(BLOCK), BLOCK).buffer(&states).value(tiles).run() }?;
+        let (kept, length) = (rig.gpu.zeroed::<u32>(count as usize)?, rig.gpu.zeroed::<u32>(1)?);
+        let launch = rig.launch(tiles, CUB_BLOCK).buffer(values).value(greatest).buffer(&kept);
+        // SAFETY: these are its parameters, and there is a place for each value.
+        let elapsed = unsafe { launch.buffer(&length).value(count).buffer(&states).run() }?;
+        sample(elapsed, &kept.into_vec()?[..length.into_vec()?[0] as usize], *expected)
+    });
     Workload::new(rows::name("append", share, count), ours("append", TILE, TILE))
         .peer(PEER, peer("append", BLOCK))
         .peer("an atomic for 2,048 values", peer("append_by_tile", TILE))
+        .peer("cub::DeviceSelect", cub)
         .peer("ours, by push", ours("append_by_warp", BLOCK, 1))
 }
 

@@ -39,7 +39,7 @@ impl Section {
     fn names(self) -> (&'static str, &'static str, &'static str) {
         match self {
             Self::Short => ("lock", "short", "short"),
-            Self::WholeBlock => ("block-lock", "whole_block", "short"),
+            Self::WholeBlock => ("block-lock", "delegated", "short"),
             Self::InShared => ("shared-lock", "in_shared", "in_shared"),
             Self::Lengthy => ("long-section", "lengthy", "lengthy"),
             Self::Timed => ("longest-wait", "timed", "timed"),
@@ -98,7 +98,7 @@ impl Job {
             _ => &[SEMAPHORE, TICKET],
         };
         let ours = Entry::new(OURS, ours, move |rig| self.trial(rig, None));
-        peers.iter().fold(
+        let workload = peers.iter().fold(
             Workload::new(format!("{family}/{grid}x{block}/{locks}"), ours),
             |workload, &(name, lock)| {
                 workload.peer(
@@ -108,7 +108,12 @@ impl Job {
                     }),
                 )
             },
-        )
+        );
+        if section == Section::WholeBlock {
+            let in_turns = Entry::new(OURS, "whole_block", move |rig| self.trial(rig, None));
+            return workload.peer("ours, by with_block", in_turns);
+        }
+        workload
     }
 
     fn trial(self, rig: &Rig, peer: Option<&str>) -> anyhow::Result<Sample> {

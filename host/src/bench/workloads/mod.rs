@@ -7,6 +7,7 @@ mod float;
 mod frontier;
 mod groups;
 mod jobs;
+mod launch;
 mod lock;
 mod pipeline;
 mod rows;
@@ -30,6 +31,7 @@ pub(super) fn all() -> Vec<Workload> {
         collections::workloads,
         float::workloads,
         jobs::workloads,
+        launch::workloads,
     ];
     families.into_iter().flat_map(|family| family()).collect()
 }
