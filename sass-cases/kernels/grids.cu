@@ -187,19 +187,122 @@ BODY(barrier_that_resets_its_count) {
 TWINS(CASE, 64, barrier_that_resets_its_count)
 
 // As in a split-K GEMM, two blocks share a tile only if several fields agree.
-__device__ int turns[64];
-BODY(turns_set_by_a_descriptor) {
+enum Slip { NONE, NO_RELEASE, NO_BARRIER, NO_ACQUIRE };
+template <Slip SLIP>
+DEV void turns_set_by_a_descriptor(const int *in, int *out) {
   const int *fields = in + 8 * blockIdx.x;
-  int tile = fields[0] * 3 + blockIdx.x * (fields[1] - 11), turn = fields[2];
+  int tile = (fields[0] * 3 + blockIdx.x * (fields[1] - 11)) & 15, turn = fields[2];
   if (TID == 0) {
-    while (peek(turns + (tile & 63)) != turn && fields[3] == 9) {
+    while (peek(out + tile) != turn) {
     }
-    __threadfence();
+    if (SLIP != NO_ACQUIRE) __threadfence();
   }
   __syncthreads();
-  DATA[128 * (tile & 63) + TID] += 1;
-  __syncthreads();
-  if (TID == 0 && !BAD) __threadfence();
-  if (TID == 0) poke(turns + (tile & 63), turn + 1);
+  DATA[128 * tile + TID] += 1;
+  if (SLIP != NO_BARRIER) __syncthreads();
+  if (TID == 0 && SLIP != NO_RELEASE) __threadfence();
+  if (TID == 0) poke(out + tile, turn + 1);
 }
-TWINS(CASE, 128, turns_set_by_a_descriptor)
+CASE(128, turns_by_descriptor) { turns_set_by_a_descriptor<NONE>(in, out); }
+CASE(128, turns_by_descriptor_no_release) { turns_set_by_a_descriptor<NO_RELEASE>(in, out); }
+CASE(128, turns_by_descriptor_no_barrier) { turns_set_by_a_descriptor<NO_BARRIER>(in, out); }
+CASE(128, turns_by_descriptor_no_acquire) { turns_set_by_a_descriptor<NO_ACQUIRE>(in, out); }
+
+DEV void await_turn(const int *word, int turn) {
+  int seen;
+  do asm volatile("ld.acquire.gpu.b32 %0, [%1];" : "=r"(seen) : "l"(word) : "memory");
+  while (seen != turn);
+}
+DEV void pass_turn(int *word) { ASM("red.release.gpu.add.s32 [%0], 1;", "l"(word)); }
+
+// Only the first block ever has its turn.
+BODY(turn_never_given) {
+  if (TID == 0) await_turn(out, blockIdx.x);
+  __syncthreads();
+  DATA[TID] += 1;
+  __syncthreads();
+  if (TID == 0 && !BAD) pass_turn(out);
+}
+TWINS(CASE, 64, turn_never_given)
+
+// The first block, which has nothing to add to, leaves before it has passed the turn on.
+BODY(turn_kept_by_the_first) {
+  if (TID == 0) await_turn(out, blockIdx.x);
+  __syncthreads();
+  if (BAD && blockIdx.x == 0) return;
+  if (blockIdx.x != 0) DATA[TID] += 1;
+  __syncthreads();
+  if (TID == 0) pass_turn(out);
+}
+TWINS(CASE, 64, turn_kept_by_the_first)
+
+// Only rare data has the second warp add to a bin.
+BODY(counted_before_its_bins) {
+  if (in[TID] * in[TID + 64] == 91 + TID) atomicAdd(DATA + TID, 1);
+  __threadfence();
+  if (!BAD) __syncthreads();
+  bool is_last = TID == 0 && atomicAdd(out, 1) == gridDim.x - 1;
+  if (!__syncthreads_or(is_last)) return;
+  __threadfence();
+  DATA[64 + TID] = DATA[TID];
+}
+TWINS(CASE, 64, counted_before_its_bins)
+
+// With no launch bound, only the constant says how large the block is.
+BODY(published_by_the_last_thread) {
+  if (TID != 255) return;
+  int before = 0;
+  if (blockIdx.x > 0) {
+    for (int tries = 0; tries < 1000 && peek(out + blockIdx.x - 1) == 0;) tries++;
+    if (peek(out + blockIdx.x - 1) != 0) __threadfence(), before = DATA[blockIdx.x - 1];
+  }
+  DATA[blockIdx.x] = before + 1;
+  if (!BAD) __threadfence();
+  poke(out + blockIdx.x, 1);
+}
+#define UNBOUNDED_CASE(threads, name) extern "C" __global__ void name(const int *in, int *out, int n)
+TWINS(UNBOUNDED_CASE, 256, published_by_the_last_thread)
+
+// The second child to arrive at a node merges both, and climbs on. `in` has the tree's shape.
+__device__ int arrivals[4096];
+BODY(climb_of_a_tree) {
+  for (int node = in [64 * blockIdx.x + TID]; node > 0; node = in[1024 + node]) {
+    if (atomicAdd(arrivals + node, 1) == 0) return;
+    __threadfence();
+    DATA[node] = DATA[in[2048 + node]] + DATA[in[3072 + node]];
+    if (!BAD) __threadfence();
+  }
+}
+TWINS(CASE, 64, climb_of_a_tree)
+
+// A counter that hands out tiles hands over no data.
+CASE(64, tiles_drawn_from_a_counter) {
+  __shared__ int tile;
+  for (;;) {
+    if (TID == 0) tile = atomicAdd(out, 1);
+    __syncthreads();
+    if (tile >= n) return;
+    int *own = DATA + 128 * tile;
+    own[64 + TID] = own[TID] + 1;
+    __syncthreads();
+  }
+}
+
+BODY(flag_after_a_bulk_store) {
+  __shared__ alignas(128) int tile[64];
+  if (blockIdx.x == 0) {
+    tile[TID] = TID, fence_async();
+    __syncthreads();
+    if (TID != 0) return;
+    bulk_store(DATA, tile, 256);
+    if (BAD)
+      wait_for_bulk_stores();
+    else
+      ASM("cp.async.bulk.wait_group 0;");
+    pass_turn(out);
+  } else {
+    await_turn(out, 1);
+    DATA[64 * blockIdx.x + TID] = DATA[TID];
+  }
+}
+TWINS(CASE, 64, flag_after_a_bulk_store)

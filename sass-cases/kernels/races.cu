@@ -166,6 +166,34 @@ BODY(refill_unfenced) {
 }
 TWINS(CASE, 64, refill_unfenced)
 
+DEV void start_mma(int (&sums)[2], const int *tile) {
+  uint64_t operand = shared(tile) / 16 | 8 << 16 | 16ull << 32;
+  asm volatile(
+      "wgmma.fence.sync.aligned;"
+      "wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {%0, %1}, %2, %2, 0, 1, 1, 0, 0;"
+      "wgmma.commit_group.sync.aligned;"
+      : "+r"(sums[0]), "+r"(sums[1])
+      : "l"(operand)
+      : "memory");
+}
+DEV void wait_for_mma(int (&sums)[2]) {
+  asm volatile("wgmma.wait_group.sync.aligned 0;" : "+r"(sums[0]), "+r"(sums[1])::"memory");
+}
+
+// A plain store needs a proxy fence before an MMA reads it. A `cp.async` that has been waited for has landed.
+BODY(operand_with_no_proxy_fence) {
+  __shared__ alignas(1024) int4 tile[128];
+  if (BAD)
+    tile[TID] = ((const int4 *)in)[TID];
+  else
+    copy_async(tile + TID, in + 4 * TID), commit_copies(), wait_for_copies<0>();
+  __syncthreads();
+  int sums[2] = {};
+  start_mma(sums, (const int *)tile), wait_for_mma(sums);
+  out[TID] = sums[0] + sums[1];
+}
+TWINS(CASE, 128, operand_with_no_proxy_fence)
+
 // A warpgroup gives its stage back before it has waited for the MMA that reads it.
 BODY(stage_freed_under_mma) {
   __shared__ alignas(1024) int tile[512];
@@ -177,18 +205,11 @@ BODY(stage_freed_under_mma) {
     mb_arrive_tx(&full, 2048), bulk_load(tile, in, 2048, &full);
     mb_wait(&full, 1);
   } else if (TID < 128) {
-    uint64_t operand = shared(tile) / 16 | 8 << 16 | 16ull << 32;
     int sums[2] = {};
     mb_wait(&full, 0);
-    asm volatile(
-        "wgmma.fence.sync.aligned;"
-        "wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16 {%0, %1}, %2, %2, 0, 1, 1, 0, 0;"
-        "wgmma.commit_group.sync.aligned;"
-        : "+r"(sums[0]), "+r"(sums[1])
-        : "l"(operand)
-        : "memory");
+    start_mma(sums, tile);
     if (BAD) mb_arrive(&empty);
-    asm volatile("wgmma.wait_group.sync.aligned 0;" : "+r"(sums[0]), "+r"(sums[1])::"memory");
+    wait_for_mma(sums);
     if (!BAD) mb_arrive(&empty);
     out[TID] = sums[0] + sums[1];
   }
@@ -381,3 +402,12 @@ BODY(round_after_an_empty_row) {
   out[TID] = sum;
 }
 TWINS(CASE, 64, round_after_an_empty_row)
+
+// The search for races within a block must get past a spin on global memory.
+BODY(reversed_after_a_spin) {
+  if (TID == 0) atomicExch(out + 512, 1);
+  while (*(volatile int *)(out + 512) == 0) {
+  }
+  reversed_through_global_memory<BAD>(in, out, n);
+}
+TWINS(CASE, 128, reversed_after_a_spin)

@@ -91,7 +91,8 @@ fn the_table_has_a_row_for_every_kernel_and_agrees_with_the_gpu() {
                 given.iter().any(|it| matches!(it, Rule::BarrierDeadlock | Rule::NotResident));
             let is_misuse = given.contains(&Rule::BarrierMisuse);
             let agrees = match fate {
-                Some(Fate::Stalls) => hangs,
+                // Another kernel might write a word that no block does, so a wait for one is only a warning.
+                Some(Fate::Stalls) => hangs || given == [Rule::ConditionalDeadlock],
                 Some(Fate::Finishes) => !hangs,
                 Some(Fate::Fails | Fate::Miscounts) => is_misuse,
                 None => !given.is_empty(),

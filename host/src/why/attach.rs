@@ -19,7 +19,7 @@ use anyhow::{Context, Result, bail};
 use fs_err as fs;
 use itertools::Itertools;
 use nix::{
-    sys::signal::{SigSet, Signal, kill},
+    sys::signal::{SigHandler, SigSet, Signal, kill, signal},
     unistd::Pid,
 };
 use warplock_review::DumpFile;
@@ -176,8 +176,15 @@ fn run(debugger: &mut Command) -> Result<String> {
     let log = tempfile::NamedTempFile::new()?;
     debugger.stdout(log.as_file().try_clone()?).stderr(log.as_file().try_clone()?);
     debugger.stdin(Stdio::null()).process_group(0);
-    // SAFETY: the closure makes one system call, which is allowed between a fork and an exec.
-    unsafe { debugger.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
+    // SAFETY: the closure makes only system calls that are allowed between a fork and an exec, and installs no handler.
+    unsafe {
+        debugger.pre_exec(|| {
+            // Ignoring it discards a Ctrl-C that came before the child had left our group.
+            signal(Signal::SIGINT, SigHandler::SigIgn)?;
+            signal(Signal::SIGINT, SigHandler::SigDfl)?;
+            Ok(SigSet::empty().thread_set_mask()?)
+        })
+    };
     let mut child = (debugger.spawn())
         .with_context(|| format!("cannot run {}", debugger.get_program().display()))?;
     if !ends_within(&mut child, PATIENCE)? {

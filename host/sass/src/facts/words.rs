@@ -136,29 +136,6 @@ impl Word {
     }
 }
 
-/// An access to global memory, and the arrays that it may lie in.
-pub(crate) struct ArrayUse {
-    pub event: EventId,
-    pub arrays: Vec<u32>,
-}
-
-impl ArrayUse {
-    pub(crate) fn all(
-        program: &Program<'_>,
-        is_picked: impl Fn(EventId, &Access) -> bool,
-    ) -> Vec<Self> {
-        let global = program.accesses().filter(|(_, it)| it.space == Space::Global);
-        global
-            .filter(|&(event, it)| is_picked(event, it))
-            .map(|(event, it)| Self { event, arrays: arrays(program, it.address) })
-            .collect()
-    }
-
-    pub(crate) fn shares_array_with(&self, other: &Self) -> bool {
-        self.arrays.iter().any(|array| other.arrays.contains(array))
-    }
-}
-
 /// The number in a pair of registers, for the sample thread.
 pub(crate) fn sample(program: &Program<'_>, pair: Pair) -> u64 {
     let [low, high] = pair.map(|value| u64::from(program.summaries.sample(value)));
@@ -217,7 +194,7 @@ pub(crate) fn apply(access: &Access, old: u64, data: u64, expected: Option<u64>)
 }
 
 /// Names for the arrays that `address` may lie in.
-fn arrays(program: &Program<'_>, address: Value) -> Vec<u32> {
+pub(crate) fn arrays(program: &Program<'_>, address: Value) -> Vec<u32> {
     bases(program, [address]).into_iter().map(|it| program.summaries.fingerprint(it)).collect()
 }
 

@@ -117,6 +117,8 @@ pub(crate) enum Awaited {
     Flag {
         location: Location,
         value: u32,
+        /// Whether no block has written a word of global memory, so that something outside the run may be meant to.
+        is_unwritten: bool,
         /// The write that took a signal in global memory away before these threads had seen it.
         withdrawal: Option<EventId>,
     },

@@ -6,6 +6,7 @@
 
 mod addresses;
 mod arguments;
+mod arrays;
 mod fault;
 mod gate;
 mod input;

@@ -1,11 +1,13 @@
 //! What the runs of a kernel share.
 
+use std::cell::OnceCell;
 use std::sync::LazyLock;
 
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::arguments::Arguments;
+use super::arrays::ArrayUses;
 use super::gate::{self, Criteria};
 use super::launch::Shape;
 use super::rules::Reporter;
@@ -42,6 +44,7 @@ pub(super) struct Subject<'a> {
     pub attributes: Option<&'a KernelAttributes>,
     /// The shape that the caller or the code requires.
     pub block: Option<BlockShape>,
+    array_uses: OnceCell<ArrayUses>,
     language: Language,
     previous_kernels: Option<&'a dyn PreviousKernels>,
 }
@@ -102,6 +105,7 @@ impl<'a> Subject<'a> {
             launch,
             attributes,
             block,
+            array_uses: OnceCell::new(),
             language: Language::of(program.kernel, options.ptx),
             previous_kernels: options.previous_kernels,
         })
@@ -113,6 +117,10 @@ impl<'a> Subject<'a> {
         let has_remote_accesses = !gate::remote_accesses(self.program).is_empty();
         let attributes = self.attributes.unwrap_or(&none);
         Shape::candidates(self.program, self.block, self.launch, attributes, has_remote_accesses)
+    }
+
+    pub(super) fn array_uses(&self) -> &ArrayUses {
+        self.array_uses.get_or_init(|| ArrayUses::new(self.program, self.lanes, &self.signals))
     }
 
     pub(super) fn reporter(&self) -> Reporter<'_> {

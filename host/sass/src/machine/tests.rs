@@ -221,3 +221,36 @@ fn a_copy_that_fills_with_zeros_reads_nothing() {
     };
     assert_eq!(["NE", "EQ"].map(rules), [vec![], vec![Rule::DataRace]]);
 }
+
+#[test]
+fn a_flag_in_a_table_of_peers_signals_the_data_in_that_table() {
+    let rules = |fence: &str| {
+        let code = format!(
+            "S2R R10, SR_CTAID.X; SHF.L.U32 R8, R6, 0x3, RZ; LDC.64 R4, c[0x0][R8+0x220]; IMAD.WIDE R12, R9, 0x4, R4; STG.E [R12.64+0x100], R10;
+             BAR.SYNC 0x0; @P1 BRA ->met; SHF.L.U32 R8, R9, 0x3, RZ; LDC.64 R4, c[0x0][R8+0x220]; {fence}; STG.E.STRONG.SYS [R4.64], R6;
+             spin: LDG.E.STRONG.SYS R7, [R2.64]; CCTL.IVALL; YIELD; ISETP.NE.AND P0, PT, R7, R6, PT; @P0 BRA ->spin;
+             met: WARPSYNC.ALL; BAR.SYNC 0x0; LDC.64 R4, c[0x0][R6+0x220]; IMAD.WIDE R12, R9, 0x4, R4; LDG.E R7, [R12.64+0x100];
+             STS [R9.X4], R7; EXIT"
+        );
+        rules_of_two_warps(&code, &Launch::default())
+    };
+    assert_eq!(["MEMBAR.ALL.SYS", "NOP"].map(rules), [vec![], vec![Rule::MissingFence]]);
+}
+
+#[test]
+fn a_block_may_exit_under_its_bulk_store_from_blackwell_on() {
+    let code = "S2R R9, SR_TID.X; ISETP.NE.AND P0, PT, R9, RZ, PT; @P0 EXIT; STS [RZ+0x800], R9; FENCE.VIEW.ASYNC.S;
+                UMOV UR8, 0x800; UMOV UR9, 0x1; UBLKCP.G.S [UR4], [UR8], UR9; UTMACMDFLUSH; EXIT";
+    let verdict = |architecture| kernel(architecture, code).analyse(&Options::default()).verdict();
+    assert_eq!([90, 100].map(verdict), [Verdict::Warning, Verdict::Clean]);
+}
+
+#[test]
+fn what_the_search_in_global_memory_did_not_reach_is_said() {
+    let analysis = analyse(
+        "IMAD.WIDE R4, R9, 0x4, R2; STG.E [R4.64], R9; BAR.SYNC 0x0; ISETP.LT.U32.AND P2, PT, R6, 0x40000000, PT; @P2 EXIT;
+         LDG.E R7, [R4.64+0x4]; STS [R9.X4], R7; EXIT",
+    );
+    let is_said = |it: &String| it.contains("1 of its 2 accesses to global memory");
+    assert!(analysis.assumptions().iter().any(is_said), "{:?}", analysis.assumptions());
+}

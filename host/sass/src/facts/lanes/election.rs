@@ -19,7 +19,7 @@ pub(crate) struct Crowd {
 }
 
 impl Crowd {
-    const ANY: Self = Self { lanes: true, warps: true };
+    pub(crate) const ANY: Self = Self { lanes: true, warps: true };
 
     fn and(self, other: Self) -> Self {
         Self { lanes: self.lanes && other.lanes, warps: self.warps && other.warps }

@@ -16,6 +16,7 @@ use index_vec::{IndexVec, index_vec};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use election::Crowd;
 pub(crate) use footprints::Footprints;
 pub(crate) use thread_values::ThreadValues;
 pub(crate) use uniformity::Uniformity;
@@ -82,7 +83,7 @@ pub(crate) struct Lanes<'a> {
     distant_blocks: [ThreadValues<'a>; DISTANT_BLOCKS.len()],
     threads: OnceCell<IndexVec<BlockId, Rc<FixedBitSet>>>,
     /// A cache for [`Self::let_through`], by basic block and by the address of a set in `threads`.
-    let_through: RefCell<FxHashMap<(BlockId, usize), election::Crowd>>,
+    let_through: RefCell<FxHashMap<(BlockId, usize), Crowd>>,
 }
 
 impl<'a> Lanes<'a> {

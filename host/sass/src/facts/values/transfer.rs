@@ -53,8 +53,10 @@ pub(crate) enum MatrixRows {
 pub(crate) enum Queue {
     /// `cp.async`.
     Copies,
-    /// Bulk and tensor copies out of shared memory.
+    /// Bulk and tensor copies out of shared memory, until they have read it.
     BulkStores,
+    /// The same, until they have written global memory.
+    BulkWrites,
     /// `wgmma`.
     WarpgroupMma,
     /// `tcgen05.mma` and `tcgen05.cp`.

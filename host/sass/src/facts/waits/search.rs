@@ -149,6 +149,7 @@ fn can_poll(program: &Program<'_>, poll: &Poll) -> bool {
     let is_endless =
         || Cycle::whole(program, poll).is_some_and(|cycle| cycle.is_endless(program, &poll.word));
     // Threads that pass a barrier in each iteration, or write to the same array, are computing on the word.
+    // A small loop may test an mbarrier and a flag in turn.
     let is_worked_on = || {
         let mut events =
             flow.loops[poll.within].blocks.iter().flat_map(|&block| program.events_in(block));
@@ -156,7 +157,7 @@ fn can_poll(program: &Program<'_>, poll: &Poll) -> bool {
             EventKind::Access(other) => {
                 other.writes() && poll.word.overlap(program, other) == Overlap::Possible
             }
-            kind => kind.waits_for_warps(),
+            kind => kind.waits_for_warps() || !is_small && kind.is_mbarrier_test(),
         })
     };
     // A large loop that advances the address on any path is reading volatile data.

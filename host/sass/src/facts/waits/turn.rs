@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::Wait;
 use crate::facts::paths::Facts;
 use crate::facts::program::Program;
-use crate::facts::values::{Action, EventId, Node, Op, Sources, Value};
+use crate::facts::values::{Action, EventId, Node, Op, Sources, Space, Value};
 use crate::facts::words::{sample, truncate};
 
 /// What a thread waits to see in the word.
@@ -40,6 +40,20 @@ impl Wait {
         ticket
             .map(Turn::Ticket)
             .or_else(|| (is_common && self.comparands.iter().any(is_index)).then_some(Turn::Index))
+    }
+
+    /// Whether it waits, within this GPU, for a value that is its block's own: one made from the block's index, or from
+    /// work that the block has drawn.
+    pub(crate) fn is_for_turn_of_block(&self, program: &Program<'_>) -> bool {
+        let is_own = |part: Value| match program.graph()[part].op {
+            Op::Read { event, .. } => program.access(event).space == Space::Shared,
+            op => matches!(op, Op::BlockIndex(_)),
+        };
+        let parts = || program.slice(self.comparands.clone(), |it| program.reader(it).is_none());
+        program.access(self.poll.event).is_signal()
+            && !program.is_for_system(self.poll.event)
+            && self.claim.is_none()
+            && parts().into_iter().any(is_own)
     }
 
     /// Whether several tickets can be let through at once, as readers and the holders of permits are.

@@ -5,10 +5,13 @@ use itertools::Itertools;
 use super::hangs::Working;
 use super::shapes;
 use crate::facts::values::{EventId, Op, Space};
+use crate::machine::arrays::ArrayUses;
 use crate::machine::gate::Criteria;
 use crate::machine::launch::volume;
 use crate::machine::search::{self, Survey};
-use crate::machine::{Deadlock, Outcome, Pass, Schedule, Setup, Shape, Subject, rules};
+use crate::machine::{
+    Awaited, Deadlock, Outcome, Pass, Schedule, Setup, Shape, Subject, Waiters, rules,
+};
 use crate::{Finding, limits};
 
 /// The blocks of a guessed grid, unless they are large.
@@ -31,7 +34,8 @@ pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outco
         }
     }
     if outcome.between_blocks.is_empty() && subject.is_for_grid() {
-        outcome.between_blocks.extend(rules::unfenced_signal(subject));
+        let read = rules::missing_signal(subject).or_else(|| rules::unordered_signal(subject));
+        outcome.between_blocks.extend(read);
     }
     if is_waiting && shapes.iter().any(|shape| !shape.is_grid_partial) {
         outcome.assumptions.push(
@@ -60,7 +64,9 @@ fn has_signals(subject: &Subject<'_>) -> bool {
 
 /// The given grid, cut down if it is large, or else a row of blocks along each axis that the kernel looks at.
 fn shapes(subject: &Subject<'_>, working: Option<&Working>) -> Vec<Shape> {
-    let Some(shape) = shapes::small(subject, working) else { return Vec::new() };
+    let ArrayUses { signals, polls, .. } = subject.array_uses();
+    let roles = signals.iter().chain(polls).map(|it| it.event).collect_vec();
+    let Some(shape) = shapes::small(subject, working, &roles) else { return Vec::new() };
     let most = (limits::GRID_BLOCKS / shape.cluster_size() as u32).max(1);
     let clusters = subject
         .launch
@@ -95,7 +101,10 @@ fn shapes(subject: &Subject<'_>, working: Option<&Working>) -> Vec<Shape> {
 fn findings(setup: &Setup<'_>, survey: &Survey) -> Vec<Finding> {
     let reporter = setup.subject.reporter();
     let stall = survey.stall.clone().and_then(|(stall, evidence)| {
+        let may_be_foreign =
+            |it: &Waiters| matches!(it.awaited, Awaited::Flag { is_unwritten: true, .. });
         let is_certain = evidence.schedule == Schedule::Even
+            && !stall.waiters.iter().any(may_be_foreign)
             && (evidence.values.is_empty() || !survey.may_finish);
         reporter
             .missed_signal(&stall, &evidence)

@@ -75,8 +75,7 @@ fn watched(subject: &Subject<'_>) -> Vec<EventId> {
 
 fn report(setup: &Setup<'_>, survey: &Survey) -> Outcome {
     let (reporter, program) = (setup.subject.reporter(), setup.subject.program);
-    let Sightings { races, unjudged, early_uses, abandoned_store, has_sound_run, .. } =
-        &survey.sightings;
+    let Sightings { races, unjudged, untimely_uses, has_sound_run, .. } = &survey.sightings;
     // An unrolled loop repeats one fault many times, so each kind is reported for a few lines only.
     let lines = |events: [EventId; 2]| {
         let line = |id| program.kernel.instructions[program.event(id).instruction].source.clone();
@@ -87,26 +86,17 @@ fn report(setup: &Setup<'_>, survey: &Survey) -> Outcome {
     let races =
         races.unique_by(|it| (it.race.lack, lines(it.race.events()))).take(limits::RACES_SHOWN);
     let races = races.map(|it| reporter.race(it));
-    let races =
-        races.chain(abandoned_store.iter().map(|(store, it)| reporter.abandoned_store(*store, it)));
+    let races = races.chain(reporter.abandoned_store(untimely_uses));
     let mut outcome = Outcome {
-        findings: races.chain(reporter.early_uses(early_uses)).collect(),
+        findings: races.chain(reporter.early_uses(untimely_uses)).collect(),
         ..Outcome::default()
     };
 
-    let instructions = |events: &mut dyn Iterator<Item = EventId>| {
-        events.map(|id| program.event(id).instruction).unique().count() as u64
-    };
-    let unreached = instructions(&mut survey.coverage.unwatched(setup));
-    let all = instructions(&mut setup.criteria.watched.iter().copied());
     if !has_sound_run {
         let reason = "no launch was found in which its use of shared memory can be checked for races: give one with --block and --arg";
         outcome.undecided = Some(Undecided::everywhere(reason));
-    } else if unreached > 0 {
-        outcome.assumptions.push(format!(
-            "no race involves the {unreached} of its {all} accesses that no run with {} came to: give --arg to check them",
-            survey.shape
-        ));
+    } else if let Some(assumption) = unreached(setup, survey, "") {
+        outcome.assumptions.push(assumption);
     } else if survey.shape.is_block_guessed {
         outcome.assumptions.push(format!(
             "it is launched with {}, the shape that was checked for races",
@@ -114,10 +104,23 @@ fn report(setup: &Setup<'_>, survey: &Survey) -> Outcome {
         ));
     }
     if !unjudged.is_empty() {
-        let count = counted(instructions(&mut unjudged.iter().copied()), "instruction");
+        let count = counted(instructions(setup, unjudged.iter().copied()), "instruction");
         outcome.assumptions.push(format!(
             "its arguments and data keep threads apart in shared memory: races could not be judged at {count}"
         ));
     }
     outcome
+}
+
+/// The assumption on the watched accesses that no run made, if there are any. `kind` follows the word "accesses".
+pub(super) fn unreached(setup: &Setup<'_>, survey: &Survey, kind: &str) -> Option<String> {
+    let unreached = instructions(setup, survey.coverage.unwatched(setup));
+    let (all, shape) = (instructions(setup, setup.criteria.watched.iter().copied()), survey.shape);
+    (unreached > 0).then(|| format!(
+        "no race involves the {unreached} of its {all} accesses{kind} that no run with {shape} came to: give --arg to check them"
+    ))
+}
+
+fn instructions(setup: &Setup<'_>, events: impl Iterator<Item = EventId>) -> u64 {
+    events.map(|id| setup.subject.program.event(id).instruction).unique().count() as u64
 }

@@ -7,7 +7,8 @@ use itertools::Itertools;
 
 use super::hangs::Working;
 use crate::facts::flow::BlockId;
-use crate::facts::values::{EventKind, Op, Sources};
+use crate::facts::lanes::{BlockLayout, Lanes};
+use crate::facts::values::{EventId, EventKind, Op, Sources};
 use crate::limits;
 use crate::machine::input::Scenario;
 use crate::machine::run::{self, Fit, Record};
@@ -207,10 +208,24 @@ pub(super) fn likeliest_first(shapes: impl Iterator<Item = Shape>) -> Vec<Shape>
         .collect()
 }
 
-/// The shape in which the syncs were seen to work, or else a small one.
-pub(super) fn small(subject: &Subject<'_>, working: Option<&Working>) -> Option<Shape> {
+/// The shape in which the syncs were seen to work, or else a small one that has a thread for each of `events`.
+pub(super) fn small(
+    subject: &Subject<'_>,
+    working: Option<&Working>,
+    events: &[EventId],
+) -> Option<Shape> {
     working.map(|it| it.shape).or_else(|| {
-        let shapes = subject.shapes().ok()?.into_iter();
-        shapes.min_by_key(|it| (it.threads().abs_diff(FEW_THREADS), it.threads() / it.block[0]))
+        let program = subject.program;
+        let blocks = events.iter().map(|&id| program.block_of(id)).dedup().collect_vec();
+        let reaches = |lanes: &Lanes<'_>, block| !lanes.threads(block).is_clear();
+        // The last thread often publishes a block's total, and is named by a constant.
+        let has_roles = |shape: &&Shape| {
+            let lanes = Lanes::new(program, BlockLayout { sizes: shape.block, is_given: false });
+            blocks.iter().all(|&it| reaches(&lanes, it) || !reaches(subject.lanes, it))
+        };
+        let mut shapes = subject.shapes().ok()?;
+        shapes.sort_by_key(|it| (it.threads().abs_diff(FEW_THREADS), it.threads() / it.block[0]));
+        let usual = shapes.iter().filter(|it| it.threads().is_power_of_two());
+        usual.unique_by(|it| it.threads()).find(has_roles).or(shapes.first()).copied()
     })
 }

@@ -208,6 +208,9 @@ fn remedy(reporter: &Reporter<'_>, waiters: &Waiters) -> &'static str {
         Awaited::TensorMemory { .. } => {
             "have one warp allocate, and hold at most 512 columns at a time"
         }
+        Awaited::Flag { is_unwritten: true, .. } => {
+            "no block writes this word: have the one whose turn it is pass the turn on, with a release"
+        }
         Awaited::Flag { location: Location::Global(_), .. } => {
             "make the value that is waited for agree with what the blocks write: check the count, the turn that is passed on, or the value that unlocks"
         }

@@ -1,7 +1,10 @@
 //! `data-race`: two accesses overlap, one writes, and nothing orders them.
 
+use std::collections::BTreeMap;
+
 use super::{Reporter, evidence};
 use crate::facts::values::{EventId, EventKind, Mbarrier, Queue, TensorMemory, Tracked, Transfer};
+use crate::machine::arguments::global_use;
 use crate::machine::race::{Lack, Race, Side};
 use crate::machine::search::Sighting;
 use crate::machine::{Evidence, Shape};
@@ -27,16 +30,17 @@ impl Reporter<'_> {
 
     pub(in crate::machine) fn abandoned_store(
         &self,
-        store: EventId,
-        evidence: &Evidence,
-    ) -> Finding {
+        untimely_uses: &BTreeMap<EventId, Evidence>,
+    ) -> Option<Finding> {
+        let is_shared = |&id: &EventId| global_use(&self.program.event(id).kind).is_none();
+        let (&store, evidence) = untimely_uses.iter().find(|(id, _)| is_shared(id))?;
         let finding = Finding::new(
             Rule::DataRace,
             "the block can exit while a bulk copy still reads its shared memory",
             self.program.label(store, "nothing waits for this copy"),
             "commit the copy, and run `cp.async.bulk.wait_group.read 0` in the same thread before it exits",
         );
-        finding.warning_unless(false).note(evidence::launch(self.arguments, evidence))
+        Some(finding.warning_unless(false).note(evidence::launch(self.arguments, evidence)))
     }
 
     fn data_race(&self, race: &Race, shape: Shape) -> Finding {
@@ -97,6 +101,9 @@ impl Reporter<'_> {
             EventKind::Transfer(Transfer { queue, .. }) => match queue? {
                 Queue::Copies => {
                     "commit the copy, and wait for its group with `cp.async.wait_group`,"
+                }
+                Queue::BulkWrites => {
+                    "commit the copy, and wait for it with `cp.async.bulk.wait_group` without `.read`,"
                 }
                 Queue::BulkStores => {
                     "commit the copy, and wait for it with `cp.async.bulk.wait_group.read`,"

@@ -22,24 +22,26 @@ impl Reporter<'_> {
             let is_meant = race.lack == Lack::Sync && race.events().into_iter().all(is_relaxed);
             return (!is_meant).then(|| self.race(sighting));
         };
-        let finding = Finding::new(
-            Rule::EarlyRelease,
-            "one thread signals for its block, and does not wait for the other warps to finish with the data",
-            program.label(signal, "the next block can start here"),
-            format!(
-                "put {} after the last use of the data, and before the fence of the thread that signals",
-                self.language.barrier()
-            ),
-        );
+        let (rule, problem, remedy) = self.lack_of_hand_off(Lack::Sync);
+        let label = program.label(signal, "the next block can start here");
+        let finding = Finding::new(rule, problem, label, remedy);
         let finding =
             finding.with([self.access_label(write, shape), self.access_label(read, shape)]);
         Some(finding.note(evidence::launch(self.arguments, evidence)))
     }
 
-    /// A flag orders the two accesses, and lacks a fence or the scope to do so.
-    pub(super) fn missing_fence(&self, race: &Race, shape: Shape) -> Finding {
-        let (language, [write, other]) = (self.language, race.sides);
-        let (rule, problem, remedy) = match race.lack {
+    /// The rule, the problem and the remedy where a signal does not order its data.
+    pub(super) fn lack_of_hand_off(&self, lack: Lack) -> (Rule, &'static str, String) {
+        let language = self.language;
+        match lack {
+            Lack::Sync => (
+                Rule::EarlyRelease,
+                "one thread signals for its block, and does not wait for the other warps to finish with the data",
+                format!(
+                    "put {} after the last use of the data, and before the fence of the thread that signals",
+                    language.barrier()
+                ),
+            ),
             Lack::Scope => (
                 Rule::NarrowScope,
                 "the signal between them, or its fence, reaches one block only",
@@ -55,7 +57,13 @@ impl Reporter<'_> {
                 "no fence comes between the data and its signal, so the signal can be seen first",
                 format!("write the signal {}", language.release()),
             ),
-        };
+        }
+    }
+
+    /// A flag orders the two accesses, and lacks a fence or the scope to do so.
+    pub(super) fn missing_fence(&self, race: &Race, shape: Shape) -> Finding {
+        let [write, other] = race.sides;
+        let (rule, problem, remedy) = self.lack_of_hand_off(race.lack);
         let message = format!(
             "{} {}, and {} it after a signal: {problem}",
             self.action(write, shape),

@@ -8,11 +8,13 @@ mod evidence;
 mod hand_off;
 mod missing_dependency_wait;
 mod missing_proxy_fence;
+mod missing_signal;
 mod overlap;
 mod places;
-mod unfenced_signal;
+mod unordered_signal;
 
-pub(super) use unfenced_signal::unfenced_signal;
+pub(super) use missing_signal::missing_signal;
+pub(super) use unordered_signal::unordered_signal;
 
 use super::Arguments;
 use crate::attributes::KernelAttributes;

@@ -99,6 +99,8 @@ pub(super) struct Memory {
     pub releases: FxHashMap<Location, SmallVec<[Release; 1]>>,
     /// Who has changed each word of global memory, in a grid.
     pub writers: FxHashMap<Location, Writers>,
+    /// The blocks, as bits, that have read each flag.
+    pub pollers: FxHashMap<Location, u32>,
 }
 
 impl Memory {
@@ -293,7 +295,7 @@ impl Run<'_> {
             return;
         }
         // Blocks that signal to each other start from zeros. Other contents would end a wait that nobody has answered.
-        if self.setup.pass == Pass::Grid
+        if matches!(self.setup.pass, Pass::Grid | Pass::Exchanges)
             && access.is_signal()
             && (access.is_atomic() || self.setup.subject.signals.acquires(id))
         {

@@ -41,6 +41,7 @@ use warp::{Group, State, Warp};
 use world::World;
 
 use super::Setup;
+use super::arguments::global_use;
 use super::fault::{Misuse, MisuseKind, Stall};
 use super::input::{Scenario, Schedule};
 use super::launch::Shape;
@@ -153,7 +154,8 @@ pub(super) fn run(setup: &Setup<'_>, shape: Shape, scenario: &Scenario, most_ste
     let fit = run.fit();
     run.drop_races_of_unused_reads();
     if run.dependency.is_none() && setup.subject.launch.dependent != Some(true) {
-        run.trace.early_uses.clear();
+        let is_global = |&id: &EventId| global_use(&setup.slice.program.event(id).kind).is_some();
+        run.trace.untimely_uses.retain(|id| !is_global(id));
     }
     run.trace.has_block_picks = !run.world.block_picks.is_empty();
     run.trace.influences.append(&mut run.world.block_picks);

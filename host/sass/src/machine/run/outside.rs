@@ -4,6 +4,7 @@ use super::memory::Location;
 use super::warp::{Read, State};
 use super::{Ending, Run};
 use crate::facts::values::{Access, Action, EventId, Scope, Sources};
+use crate::facts::waits::Wait;
 use crate::machine::{Pass, Schedule};
 
 /// The writes that have changed a word.
@@ -77,10 +78,9 @@ impl Run<'_> {
     /// Whether a wait is for the blocks of this run alone, so that it hangs if they cannot end it.
     pub(super) fn is_up_to_the_grid(&self, warp: usize, read: &Read) -> bool {
         let (setup, program) = (self.setup, self.setup.slice.program);
-        let (Some(writers), Some(wait)) =
-            (self.memory.writers.get(&read.location), setup.subject.wait_at(read.event))
-        else {
-            return false;
+        let Some(wait) = setup.subject.wait_at(read.event) else { return false };
+        let Some(writers) = self.memory.writers.get(&read.location) else {
+            return !self.world.shape.is_grid_partial && self.is_turn_withheld(read, wait);
         };
         let is_local = writers.is_for_device
             || !setup.talks_to_system && writers.blocks & !(1 << self.rank(warp)) != 0;
@@ -97,5 +97,16 @@ impl Run<'_> {
             && is_for_grid
             && !self.world.shape.is_grid_partial
             && (is_withdrawn || suits_any_grid && !self.warps[warp].has_steered_round)
+    }
+
+    /// Whether a block waits for its turn at a word, and one that has had its own has exited without writing there.
+    fn is_turn_withheld(&self, read: &Read, wait: &Wait) -> bool {
+        let pollers = self.memory.pollers.get(&read.location).copied().unwrap_or_default();
+        let has_had_turn = |rank: usize| {
+            pollers >> rank & 1 == 1 && self.warps_of(rank).all(|it| self.warps[it].live == 0)
+        };
+        self.setup.pass == Pass::Grid
+            && wait.is_for_turn_of_block(self.setup.slice.program)
+            && (0..self.blocks.len()).any(has_had_turn)
     }
 }

@@ -234,9 +234,11 @@ impl Viewpoint<'_> {
             return self.are_lanes_apart(old, new).then_some(Lack::LaneSync);
         }
         let is_from_afar = space == Space::Global && old.block != new.block;
+        // A `cp.async` that has been waited for has landed. Triton, cuBLAS and FlashAttention feed MMAs so, with no fence.
         let crosses_proxies = space == Space::Shared
             && new.strength == Strength::Proxy
-            && old.strength != new.strength;
+            && old.strength != new.strength
+            && !old.is_asynchronous();
         if !knows(Order::Executed) {
             Some(Lack::Sync)
         } else if old.writes && !knows(Order::Published) {

@@ -146,9 +146,11 @@ impl Run<'_> {
             let is_uneven = self.world.scenario.schedule != Schedule::Even;
             let withdrawal =
                 writers.filter(|it| !is_lock && (is_uneven || it.was_reset)).map(|it| it.last);
+            let is_unwritten = writers.is_none() && read.location.rank().is_none();
             let is_judged = read.location.rank().is_some() || self.is_up_to_the_grid(warp, read);
-            return (is_judged && self.setup.subject.signals.is_poll(read.event))
-                .then_some(Awaited::Flag { location: read.location, value, withdrawal });
+            return (is_judged && self.setup.subject.signals.is_poll(read.event)).then_some(
+                Awaited::Flag { location: read.location, value, is_unwritten, withdrawal },
+            );
         }
         let Some(it) = self.mbarriers.get(&read.location) else {
             return Some(Awaited::Uninitialised { offset });

@@ -44,10 +44,9 @@ pub(crate) struct Trace {
     pub data_branches: FxHashSet<BlockId>,
     /// Those in which any input but the place of the block has played a part.
     pub made_up_branches: FxHashSet<BlockId>,
-    /// The uses of global memory that nothing ordered after `griddepcontrol.wait`.
-    pub early_uses: FxHashSet<EventId>,
-    /// A bulk store that nothing had waited for when its block exited.
-    pub abandoned_store: Option<EventId>,
+    /// The uses of memory that may not be the block's at the time: global memory before `griddepcontrol.wait`, and
+    /// shared memory after its exit.
+    pub untimely_uses: FxHashSet<EventId>,
     /// The polls whose waits were ended for a writer outside the run.
     pub foreign_waits: Vec<EventId>,
     /// Whether a block has read a flag in global memory that another had written.

@@ -58,7 +58,9 @@ impl Run<'_> {
         let mut touch = Touch { writes: transfer.writes, ..self.start_touch(active.warp, id) };
         match transfer.queue {
             // Of a copy from global memory, only its place among the fences is of interest.
-            Some(_) if transfer.space == Space::Global => touch.strength = Strength::Strong,
+            Some(Queue::Copies) if transfer.space == Space::Global => {
+                touch.strength = Strength::Strong
+            }
             Some(queue) => {
                 let groups = self.warps[active.warp].queues.entry(queue).or_default();
                 groups.issued += 1;
@@ -165,12 +167,16 @@ impl Run<'_> {
 
     /// Notes the bulk stores that are still reading the shared memory of a block which has exited.
     pub(super) fn check_bulk_stores(&mut self) {
+        // On Blackwell, the GEMMs of CUTLASS and cuBLAS exit so as a matter of course. On Hopper they wait.
+        if self.setup.slice.program.kernel.architecture >= 100 {
+            return;
+        }
         for warp in 0..self.warps.len() {
             let groups = self.warps[warp].queues.get(&Queue::BulkStores);
             let Some(&Groups { issued, last: Some(store), .. }) = groups else { continue };
             let agent = self.queue_agent(warp, Queue::BulkStores);
             if self.warps[warp].clock.ticks(agent as usize) < issued {
-                self.trace.abandoned_store = Some(store);
+                self.trace.untimely_uses.insert(store);
             }
         }
     }

@@ -107,7 +107,7 @@ impl Run<'_> {
     pub(super) fn watch_dependency(&mut self, warp: usize, id: EventId) {
         let clock = &self.warps[warp].clock;
         if !self.dependency.is_some_and(|wait| clock.knows(Order::Executed, wait)) {
-            self.trace.early_uses.insert(id);
+            self.trace.untimely_uses.insert(id);
         }
     }
 
@@ -136,6 +136,7 @@ impl Run<'_> {
 
     pub(super) fn acquire(&mut self, active: Active, access: &Access, location: Location) {
         let block = self.rank(active.warp);
+        *self.memory.pollers.entry(location).or_default() |= 1 << block;
         let clock = &mut self.warps[active.warp].clock;
         for (writer, scope, release) in self.memory.releases.get(&location).into_iter().flatten() {
             if *writer == block || access.space == Space::Shared {

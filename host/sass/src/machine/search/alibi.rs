@@ -24,7 +24,7 @@ pub(crate) struct Alibi {
 #[derive(Debug)]
 struct Use {
     rounds: u32,
-    /// As bits.
+    /// This and the next two have a bit for each that made it.
     blocks: u32,
     warps: u32,
     lanes: u32,
@@ -36,8 +36,8 @@ impl Alibi {
         let use_of = |id| Use {
             rounds: trace.rounds(id),
             blocks: trace.blocks[id],
-            warps: trace.events[id].count_ones(),
-            lanes: trace.lanes[id].count_ones(),
+            warps: trace.events[id],
+            lanes: trace.lanes[id],
         };
         (record.is_sound() && !record.fit.overflows).then(|| Self {
             schedule: record.schedule,
@@ -63,6 +63,13 @@ impl Alibi {
             })
     }
 
+    /// Whether two warps made the accesses, if two of one block raced.
+    pub(crate) fn has_warps_of(&self, race: &Race) -> bool {
+        let [a, b] = race.sides;
+        let warps = self.uses[a.event].warps | self.uses[b.event].warps;
+        a.block != b.block || a.warp == b.warp || warps.count_ones() > 1
+    }
+
     /// Whether several threads made both accesses, and never on each other's bytes.
     ///
     /// Two accesses that lack a sync are meant to share their data, so they meet in any run that is large enough. Two
@@ -80,10 +87,10 @@ impl Alibi {
             // Each warp may have its own part of an array.
             [_, true] => {
                 race.lack == Lack::Sync
-                    && uses.iter().all(|it| it.warps > 1)
+                    && uses.iter().all(|it| it.warps.count_ones() > 1)
                     && !race.sides.iter().any(may_be_any_element)
             }
-            _ => uses.iter().any(|it| it.warps > 1 || it.lanes > 1),
+            _ => uses.iter().any(|it| it.warps.count_ones() > 1 || it.lanes.count_ones() > 1),
         };
         // A read that found nothing written was itself out of range.
         let has_found_data = |side: &Side| side.writes || self.meetings.involves(side.event);

@@ -305,7 +305,10 @@ impl Search<'_> {
         let earlier = parent.decisions[..position]
             .iter()
             .positions(|it| matches!(it.goal, Goal::Branch { .. }));
-        let solution = parent.solver.flip(position, &earlier.collect_vec(), self.is_thorough);
+        let arguments = &self.setup.subject.arguments;
+        let is_high_word = |input| arguments.high_words().any(|it| input == Input::Argument(it));
+        let solution =
+            parent.solver.flip(position, &earlier.collect_vec(), self.is_thorough, is_high_word);
         self.spend(parent.solver.work.take());
         solution
     }

@@ -71,7 +71,8 @@ impl Witness<'_> {
         };
         // A counter may only hand out work, but nobody spins unless something is handed over.
         let spins = self.setup.subject.waits.iter().any(|it| it.poll.word.space == Space::Global);
-        (race.lack != Lack::Sync || trace.has_blocks_met && self.early_signal(race).is_some())
+        let is_early = || race.sides[0].is_asynchronous || self.early_signal(race).is_some();
+        (race.lack != Lack::Sync || trace.has_blocks_met && is_early())
             && !races.iter().any(overlaps)
             && (race.doubt.is_none() || spins || !self.evidence.has_fields(self.setup))
     }

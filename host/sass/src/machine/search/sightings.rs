@@ -24,10 +24,8 @@ pub(crate) struct Sightings {
     pub overwriting: Vec<Scenario>,
     /// Accesses that met others only because of made-up values.
     pub unjudged: BTreeSet<EventId>,
-    /// The uses of global memory before `griddepcontrol.wait`.
-    pub early_uses: BTreeMap<EventId, Evidence>,
-    /// A bulk store that nothing had waited for when its block exited.
-    pub abandoned_store: Option<(EventId, Evidence)>,
+    /// See [`Trace::untimely_uses`](crate::machine::run::Trace::untimely_uses).
+    pub untimely_uses: BTreeMap<EventId, Evidence>,
     /// The polls whose waits no block of the run ended.
     pub foreign_waits: BTreeSet<EventId>,
     /// The runs that wrote the most shared memory: of those that stayed within its variables, and of the others.
@@ -73,11 +71,8 @@ impl Sightings {
         self.has_sound_run = true;
         self.foreign_waits.extend(&trace.foreign_waits);
         let evidence = LazyCell::new(evidence);
-        for &event in &trace.early_uses {
-            self.early_uses.entry(event).or_insert_with(|| evidence.clone());
-        }
-        if let Some(store) = trace.abandoned_store {
-            self.abandoned_store.get_or_insert_with(|| (store, evidence.clone()));
+        for &event in &trace.untimely_uses {
+            self.untimely_uses.entry(event).or_insert_with(|| evidence.clone());
         }
         if !races.is_empty() {
             self.add_races(&Witness { setup, record, scenario, evidence: &evidence });
@@ -139,7 +134,11 @@ impl Sightings {
                     && it.early_signal.is_none();
             unfit.contains(&it.scenario)
                 || setup.pass == Pass::Races && may_stray && is_kept_apart(it)
-                || is_derived && self.alibis.iter().any(|alibi| alibi.clears(it))
+                || is_derived
+                    && self
+                        .alibis
+                        .iter()
+                        .any(|alibi| alibi.clears(it) && alibi.has_warps_of(&it.race))
         };
         self.unjudged.extend(self.races.extract_if(.., is_cleared).flat_map(|it| it.race.events()));
     }

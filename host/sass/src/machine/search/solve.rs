@@ -89,6 +89,7 @@ impl Solver {
         position: usize,
         earlier: &[usize],
         may_combine: bool,
+        is_high_word: impl Fn(Input) -> bool,
     ) -> Option<Solution> {
         let target = self.conditions[position];
         let earlier =
@@ -99,7 +100,9 @@ impl Solver {
         };
         // What was read last has the least bearing on what came before.
         let inputs = parts.iter().copied().rev().filter(|&step| self.input(step).is_some());
-        let inputs = inputs.take(limits::INPUTS_TRIED).collect_vec();
+        let mut inputs = inputs.take(limits::INPUTS_TRIED).collect_vec();
+        // A change to the high word of a size makes it billions.
+        inputs.sort_by_key(|&step| self.input(step).is_some_and(&is_high_word));
         let mut found = None;
         for input in inputs.chunks(1) {
             let values = self.cone(input, &parts, &[target]).flipping_values();

@@ -5,7 +5,7 @@ use super::Lowering;
 use crate::facts::values::{
     EventKind, Extent, MatrixRows, Op, Ordering, Queue, Space, Transfer, Value,
 };
-use crate::isa::{Decoded, Kind, Operand, Register};
+use crate::isa::{Class, Decoded, Kind, Operand, Register};
 
 impl Lowering<'_> {
     /// Emits the transfers of an instruction, if it has any. It must run before the results are written.
@@ -80,11 +80,17 @@ impl Lowering<'_> {
                 self.order(Ordering::Commit(Queue::Copies));
                 self.order(Ordering::Wait(Queue::Copies, 0));
             }
-            "UTMACMDFLUSH" => self.order(Ordering::Commit(Queue::BulkStores)),
+            "UTMACMDFLUSH" => {
+                self.order(Ordering::Commit(Queue::BulkStores));
+                self.order(Ordering::Commit(Queue::BulkWrites));
+            }
             // A listing does not show which scoreboard a commit counts on, so this is taken to wait for both.
             "DEPBAR" if self.kernel.architecture >= 80 => {
                 self.order(Ordering::Wait(Queue::Copies, pending()));
                 self.order(Ordering::Wait(Queue::BulkStores, pending()));
+                if self.invalidates_next() {
+                    self.order(Ordering::Wait(Queue::BulkWrites, pending()));
+                }
             }
             "WARPGROUP" if decoded.has("DEPBAR") => {
                 self.order(Ordering::Wait(Queue::WarpgroupMma, pending()));
@@ -95,10 +101,18 @@ impl Lowering<'_> {
 
     /// A warp waits in the control bits of an instruction, whatever that one's predicate.
     pub(super) fn wait_for_bulk_stores(&mut self) {
-        self.emit(EventKind::Ordering {
-            guard: Value::ONE,
-            ordering: Ordering::Wait(Queue::BulkStores, 0),
-        });
+        for queue in [Queue::BulkStores, Queue::BulkWrites] {
+            self.emit(EventKind::Ordering {
+                guard: Value::ONE,
+                ordering: Ordering::Wait(queue, 0),
+            });
+        }
+    }
+
+    /// `cp.async.bulk.wait_group` empties L1 after its wait. With `.read` it does not, and promises nothing of the writes.
+    fn invalidates_next(&self) -> bool {
+        let mut rest = self.kernel.instructions[self.instruction + 1..].iter();
+        rest.find(|it| it.class != Class::Compute).is_some_and(|it| it.class == Class::CacheControl)
     }
 
     /// A bulk copy counts in units of 16 bytes. The high half of that register is its mask of blocks.
@@ -109,8 +123,8 @@ impl Lowering<'_> {
     }
 
     fn bulk_store(&mut self, [destination, source]: [&Operand<'_>; 2], extent: Extent) {
+        self.transfer(Space::Global, destination, extent, true, Some(Queue::BulkWrites));
         self.transfer(Space::Shared, source, extent, false, Some(Queue::BulkStores));
-        self.transfer(Space::Global, destination, extent, true, None);
     }
 
     /// `gdesc[UR4]` has A's descriptor in UR4 and UR5, unless A is in registers, and B's in UR6 and UR7.

@@ -1,0 +1,76 @@
+//! Which arrays in global memory a kernel's accesses may lie in, as far as the code alone can tell.
+
+use super::signals::Signals;
+use crate::facts::lanes::{Crowd, Lanes, Uniformity};
+use crate::facts::program::Program;
+use crate::facts::values::{Access, Action, EventId, Op, Space, Value};
+use crate::facts::words;
+
+/// The accesses to global memory, by their part in passing data on. An atomic may be both a poll and a signal.
+#[derive(Debug)]
+pub(super) struct ArrayUses {
+    pub stores: Vec<ArrayUse>,
+    /// The atomics on data, as in a histogram: each lane has an address of its own, and their results steer nothing.
+    pub sums: Vec<ArrayUse>,
+    pub loads: Vec<ArrayUse>,
+    /// The other atomic and volatile writes.
+    pub signals: Vec<ArrayUse>,
+    pub polls: Vec<ArrayUse>,
+}
+
+#[derive(Debug)]
+pub(super) struct ArrayUse {
+    pub event: EventId,
+    pub arrays: Vec<u32>,
+    /// Whether its pointer is picked from a table among the arguments. The table then counts as one array.
+    pub is_from_table: bool,
+}
+
+impl ArrayUses {
+    pub(super) fn new(program: &Program<'_>, lanes: &Lanes<'_>, signals: &Signals) -> Self {
+        let all = |is_picked: &dyn Fn(EventId, &Access) -> bool| {
+            let global = program.accesses().filter(|(_, it)| it.space == Space::Global);
+            global
+                .filter(|&(event, it)| is_picked(event, it))
+                .map(|(event, it)| ArrayUse::new(program, event, it.address))
+                .collect()
+        };
+        let is_sum = |event, it: &Access| {
+            it.is_atomic()
+                && !signals.is_poll(event)
+                && (it.action == Action::Other || is_spread(program, lanes, event))
+        };
+        Self {
+            stores: all(&|_, it| it.writes() && !it.is_atomic()),
+            sums: all(&|event, it| it.writes() && is_sum(event, it)),
+            loads: all(&|event, it| !it.writes() && !signals.is_poll(event)),
+            signals: all(&|event, it| it.writes() && it.is_signal() && !is_sum(event, it)),
+            polls: all(&|event, _| signals.is_poll(event)),
+        }
+    }
+}
+
+impl ArrayUse {
+    fn new(program: &Program<'_>, event: EventId, address: Value) -> Self {
+        let graph = program.graph();
+        let terms = program.slice([address], |it| graph[it].op == Op::Add).into_iter();
+        let tables = terms.filter(|&it| graph[it].op == Op::IndexedParameter { bank: 0 });
+        let mut tables = tables.map(|it| graph.without_offset(graph[it].args[0]).1).peekable();
+        let is_from_table = tables.peek().is_some();
+        Self {
+            event,
+            arrays: tables.chain(words::arrays(program, address)).collect(),
+            is_from_table,
+        }
+    }
+
+    pub(super) fn shares_array_with(&self, other: &Self) -> bool {
+        self.arrays.iter().any(|array| other.arrays.contains(array))
+    }
+}
+
+/// Whether several warps make an access, each lane at an address of its own.
+pub(super) fn is_spread(program: &Program<'_>, lanes: &Lanes<'_>, event: EventId) -> bool {
+    lanes.crowd(program.block_of(event)) == Crowd::ANY
+        && lanes.uniformity(program.access(event).address) == Uniformity::Divergent
+}
