@@ -186,14 +186,20 @@ BODY(barrier_that_resets_its_count) {
 }
 TWINS(CASE, 64, barrier_that_resets_its_count)
 
+DEV int peek_in_gpu(const int *word) {
+  int seen;
+  asm volatile("ld.relaxed.gpu.b32 %0, [%1];" : "=r"(seen) : "l"(word) : "memory");
+  return seen;
+}
+
 // As in a split-K GEMM, two blocks share a tile only if several fields agree.
 enum Slip { NONE, NO_RELEASE, NO_BARRIER, NO_ACQUIRE };
 template <Slip SLIP>
 DEV void turns_set_by_a_descriptor(const int *in, int *out) {
   const int *fields = in + 8 * blockIdx.x;
-  int tile = (fields[0] * 3 + blockIdx.x * (fields[1] - 11)) & 15, turn = fields[2];
+  int tile = (fields[0] * 3 + blockIdx.x * (fields[1] - 11)) & 15, turn = fields[2] * blockIdx.x;
   if (TID == 0) {
-    while (peek(out + tile) != turn) {
+    while (peek_in_gpu(out + tile) != turn) {
     }
     if (SLIP != NO_ACQUIRE) __threadfence();
   }
@@ -209,9 +215,9 @@ CASE(128, turns_by_descriptor_no_barrier) { turns_set_by_a_descriptor<NO_BARRIER
 CASE(128, turns_by_descriptor_no_acquire) { turns_set_by_a_descriptor<NO_ACQUIRE>(in, out); }
 
 DEV void await_turn(const int *word, int turn) {
-  int seen;
-  do asm volatile("ld.acquire.gpu.b32 %0, [%1];" : "=r"(seen) : "l"(word) : "memory");
-  while (seen != turn);
+  while (peek_in_gpu(word) != turn) {
+  }
+  __threadfence();
 }
 DEV void pass_turn(int *word) { ASM("red.release.gpu.add.s32 [%0], 1;", "l"(word)); }
 

@@ -32,6 +32,11 @@ fn leads_block() -> bool {
     ptx::thread_idx().x == 0
 }
 
+/// Three of `cells`, as the thread's data has it.
+fn picked<'a>(cells: &'a [Mutex<u32>; 64], picks: &[[u8; 3]; 256]) -> [&'a Mutex<u32>; 3] {
+    picks[ptx::grid_thread_rank() % 256].map(|pick| &cells[usize::from(pick) % 64])
+}
+
 fn give_one(permits: &Semaphore) {
     if ptx::grid_thread_rank() == 0 {
         permits.release(1);
@@ -133,6 +138,22 @@ kernels! {
 
     fn with_in_with_both(first: &Mutex<u32>, second: &Mutex<u32>) {
         _ = first.with_both(second, |a, b| *a += *b + first.with(|again| *again + 1));
+    }
+
+    fn third_in_with_both(cells: &[Mutex<u32>; 64], picks: &[[u8; 3]; 256]) {
+        let [a, b, c] = picked(cells, picks);
+        _ = a.with_both(b, |a, b| c.with(|c| *c += *a + *b + 1));
+    }
+
+    fn with_both_in_third(cells: &[Mutex<u32>; 64], picks: &[[u8; 3]; 256]) {
+        let [a, b, c] = picked(cells, picks);
+        c.with(|c| _ = a.with_both(b, |a, b| *c += *a + *b + 1));
+    }
+
+    fn third_after_with_both(cells: &[Mutex<u32>; 64], picks: &[[u8; 3]; 256]) {
+        let [a, b, c] = picked(cells, picks);
+        _ = a.with_both(b, |a, b| *a += *b + 1);
+        c.with(|c| *c += 1);
     }
 
     fn with_after_with_both(first: &Mutex<u32>, second: &Mutex<u32>) {

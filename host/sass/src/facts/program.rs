@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 
+use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
@@ -168,6 +169,38 @@ impl<'a> Program<'a> {
         first < second
             && self.spend((to - from).index() / 16 + 1)
             && self.flow.leads_forward(from, to)
+    }
+
+    /// The events that [precede](Self::precedes) any of `targets`.
+    pub(crate) fn leading_to(&self, targets: &FixedBitSet) -> FixedBitSet {
+        let mut events = FixedBitSet::with_capacity(self.values.events.len());
+        let mut leads_on = FixedBitSet::with_capacity(self.flow.blocks.len());
+        for block in self.flow.blocks.indices().rev() {
+            let mut is_ahead = leads_on[block.index()];
+            let own = &self.values.blocks[block].events;
+            for event in (own.start.index()..own.end.index()).rev() {
+                events.set(event, is_ahead);
+                is_ahead |= targets.contains(event);
+            }
+            leads_on
+                .extend(self.flow.entries(block).iter().filter(|_| is_ahead).map(|it| it.index()));
+        }
+        events
+    }
+
+    /// The events that any of `sources` [precedes](Self::precedes).
+    pub(crate) fn following(&self, sources: &FixedBitSet) -> FixedBitSet {
+        let mut events = FixedBitSet::with_capacity(self.values.events.len());
+        let mut has_passed = FixedBitSet::with_capacity(self.flow.blocks.len());
+        for block in self.flow.blocks.indices() {
+            let mut is_behind = self.flow.entries(block).iter().any(|it| has_passed[it.index()]);
+            for (event, _) in self.events_in(block) {
+                events.set(event.index(), is_behind);
+                is_behind |= sources.contains(event.index());
+            }
+            has_passed.set(block.index(), is_behind);
+        }
+        events
     }
 
     /// `roots` and what they are made from, in ascending order, going only into values that `expand` accepts.

@@ -5,12 +5,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::barriers::stop_at_barriers;
 use super::mbarrier::MbarrierState;
-use super::polls::PollingLoop;
 use super::position::{Position, Positions};
 use super::thread::{Place, Thread, Time, shared_offset};
 use crate::core_dump::Grid;
 use crate::facts::program::Program;
 use crate::facts::values::{Access, Action, EventId, EventKind, Mbarrier, Operation};
+use crate::facts::waits::LoopKind;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ThreadState<'a> {
@@ -126,11 +126,9 @@ fn own_wait<'a>(program: &'a Program<'a>, thread: Thread<'a>) -> Option<Blockage
     });
     match (awaited, poll) {
         (Some(awaited), _) => Some(Blockage { awaited, event }),
-        (_, Some(PollingLoop::Dead(_))) => {
-            Some(Blockage { awaited: Blocker::Nothing, event: None })
-        }
-        (_, Some(poll @ (PollingLoop::Endless(event) | PollingLoop::Bounded(event)))) => {
-            let awaited = polled(program, thread, event, matches!(poll, PollingLoop::Bounded(_)))?;
+        (_, Some(LoopKind::Idle)) => Some(Blockage { awaited: Blocker::Nothing, event: None }),
+        (_, Some(poll @ (LoopKind::Spin(event) | LoopKind::Bounded(event)))) => {
+            let awaited = polled(program, thread, event, matches!(poll, LoopKind::Bounded(_)))?;
             Some(Blockage { awaited, event: Some(event) })
         }
         (None, None) => None,

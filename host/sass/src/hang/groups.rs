@@ -4,10 +4,10 @@ use itertools::Itertools;
 
 use super::CallPath;
 use super::awaited::{Blockage, Blocker, ThreadState};
-use super::polls::PollingLoop;
 use super::position::call_path;
 use crate::facts::flow::BlockId;
 use crate::facts::program::Program;
+use crate::facts::waits::LoopKind;
 
 #[derive(Debug)]
 pub(super) struct BlockedGroup<'a> {
@@ -56,7 +56,8 @@ fn place(program: &Program<'_>, state: &ThreadState<'_>) -> Option<(usize, Block
         (Some(Blockage { event: Some(id), .. }), _) => {
             (program.event(id).instruction, program.block_of(id))
         }
-        (Some(_), Some(PollingLoop::Dead(header))) => {
+        (Some(_), Some(LoopKind::Idle)) => {
+            let header = position.poll_header?;
             (program.flow.blocks[header].code.start, header)
         }
         _ => (position.instruction, position.block),

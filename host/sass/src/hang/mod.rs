@@ -18,7 +18,6 @@ mod exceptions;
 mod groups;
 mod mbarrier;
 mod movement;
-mod polls;
 mod position;
 mod signals;
 mod thread;

@@ -4,12 +4,12 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::CallPath;
-use super::polls::{PollingLoop, PollingLoops};
 use crate::Kernel;
 use crate::core_dump::{Grid, Lane};
 use crate::facts::flow::{BlockId, Pointees};
 use crate::facts::program::Program;
 use crate::facts::values::{Barrier, EventId, EventKind, Value};
+use crate::facts::waits::{LoopKind, Loops, Waits};
 use crate::isa::{self, Class, Register};
 
 /// The distinct call stacks of a launch, each as addresses and as instruction indices. Those whose top is
@@ -76,7 +76,7 @@ pub(super) struct Position {
     /// Whether it is at the first of a run of `wgmma` instructions, which four warps must execute together.
     pub needs_warpgroup: bool,
     /// What the enclosing loop polls.
-    pub poll: Option<PollingLoop>,
+    pub poll: Option<LoopKind>,
     /// The header of the loop of `poll`.
     pub poll_header: Option<BlockId>,
 }
@@ -85,7 +85,8 @@ pub(super) struct Positions<'a>(FxHashMap<&'a [u64], Position>);
 
 impl<'a> Positions<'a> {
     pub(super) fn new(program: &Program<'_>, stacks: &Stacks<'a>) -> Self {
-        let (flow, polls) = (&program.flow, PollingLoops::new(program));
+        let (flow, waits) = (&program.flow, Waits::new(program));
+        let loops = Loops { program, waits: &waits.waits };
         let copies = program.values.registers.keys().map(|&(block, at)| (at, block));
         let copies = copies.sorted().into_group_map();
         let events =
@@ -109,7 +110,8 @@ impl<'a> Positions<'a> {
             let last_issued =
                 (0..instruction).rfind(|index| !is_arithmetic(index)).and_then(event_at);
             let joins_warpgroup = |id| matches!(program.event(id).kind, EventKind::WarpgroupSync);
-            let (poll, poll_header) = polls.around(block).unzip();
+            let polling = |within| Some((loops.kind(within, block)?, flow.loops[within].header));
+            let (poll, poll_header) = flow.loops_around(block).find_map(polling).unzip();
             Some(Position {
                 instruction,
                 block,

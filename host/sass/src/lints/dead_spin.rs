@@ -3,8 +3,8 @@
 use super::Linter;
 use crate::facts::flow::{BlockId, LoopId};
 use crate::facts::program::Program;
-use crate::facts::values::{Node, Op, Sources, Value};
-use crate::isa;
+use crate::facts::values::{Node, Op, Value};
+use crate::facts::waits::Loops;
 use crate::{Finding, Label, Rule};
 
 pub(super) fn check(linter: &Linter<'_>, findings: &mut Vec<Finding>) {
@@ -44,45 +44,20 @@ pub(super) fn check(linter: &Linter<'_>, findings: &mut Vec<Finding>) {
     }
 }
 
-/// The loops whose exit conditions are all computed before the loop starts.
+/// The dead loops that a thread can get into.
 pub(super) fn dead_loops<'a>(linter: &'a Linter<'_>) -> impl Iterator<Item = LoopId> + 'a {
     let (program, flow) = (linter.program, &linter.program.flow);
+    let loops = Loops { program, waits: linter.waits };
     flow.loops.indices().filter(move |&this| {
         let around = &flow.loops[this];
-        let stays = |block: BlockId| {
-            let successors = &flow.blocks[block].successors;
-            // A loop that accesses memory and tests only arguments is the compiler's copy of a counted loop for
-            // a step of zero, and is not reported.
-            let is_settled = |condition| {
-                program.graph()[condition].defined_in < around.header
-                    && (program.summaries.sources(condition).has(Sources::MEMORY)
-                        || around
-                            .blocks
-                            .iter()
-                            .all(|&block| program.accesses_in(block).next().is_none()))
-            };
-            successors.iter().all(|&to| flow.is_inside(to, this))
-                || program.condition(block).is_some_and(is_settled)
-        };
-        // Texture and matrix instructions write more registers than are tracked, so a condition may change
-        // unseen.
-        let is_unmodelled = |index: usize| {
-            let mnemonic = isa::mnemonic(&program.kernel.instructions[index].text);
-            mnemonic.starts_with('T') || mnemonic.ends_with("MMA")
-        };
         let goes_round = |&latch: &BlockId| {
             latch >= around.header
                 && !linter.lanes.threads(latch).is_clear()
                 && program.values.is_taken(flow, latch, around.header)
         };
-        around.blocks.iter().all(|&block| stays(block))
+        loops.is_dead(this)
             && flow.blocks[around.header].predecessors.iter().any(goes_round)
             && !is_left_from_unrolling(program, around.header)
-            && !around
-                .blocks
-                .iter()
-                .flat_map(|&block| flow.blocks[block].code.clone())
-                .any(is_unmodelled)
     })
 }
 

@@ -50,19 +50,23 @@ pub(super) fn check(linter: &Linter<'_>, findings: &mut Vec<Finding>) {
         if reverse.is_none() && !goes_both_ways {
             continue;
         }
-        let finding = Finding::new(
-            Rule::LockOrder,
-            "two locks are taken in both orders, so two threads can each hold what the other waits for",
-            program.label(first.wait, "a thread waits here for one lock"),
-            "always take them in the same order, such as that of their addresses",
-        );
         let reverse = reverse.filter(|second| second.wait != first.wait);
         let reverse =
             reverse.map(|second| program.label(second.wait, "here the order is the reverse"));
-        findings.push(
-            finding.with([program.label(first.acquire, "while it holds this one")]).with(reverse),
-        );
+        findings.push(finding(linter, first.acquire, first.wait).with(reverse));
     }
+    let pair_waits = linter.locks.iter().filter_map(|lock| lock.usage.pair_waits.first_key_value());
+    findings.extend(pair_waits.map(|(&wait, &acquire)| finding(linter, acquire, wait)));
+}
+
+fn finding(linter: &Linter<'_>, acquire: EventId, wait: EventId) -> Finding {
+    let finding = Finding::new(
+        Rule::LockOrder,
+        "two locks are taken in both orders, so two threads can each hold what the other waits for",
+        linter.program.label(wait, "a thread waits here for one lock"),
+        "always take them in the same order, such as that of their addresses",
+    );
+    finding.with([linter.program.label(acquire, "while it holds this one")])
 }
 
 impl Nesting {

@@ -4,8 +4,8 @@ use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashSet;
 
 use crate::facts::program::Program;
-use crate::facts::values::{Access, Event, EventId, Scope, Space};
-use crate::facts::waits::Wait;
+use crate::facts::values::{Access, EventId, Scope, Space};
+use crate::facts::waits::{LoopKind, Loops, Wait};
 use crate::facts::words::Word;
 
 #[derive(Debug)]
@@ -27,13 +27,23 @@ impl Signals {
         let atomics = program.accesses().filter(|(_, access)| access.is_atomic());
         let updated: FxHashSet<_> = atomics.map(|(_, access)| word(access)).collect();
 
+        // A compiler would have hoisted a read of plain data out of a loop that does nothing else.
+        let is_repeated = |read: EventId, access: &Access| {
+            let block = program.block_of(read);
+            let within = program.flow.blocks[block].innermost_loop.filter(|it| {
+                program.graph()[access.address].defined_in < program.flow.loops[*it].header
+            });
+            let kind = within.and_then(|it| Loops { program, waits }.kind(it, block));
+            matches!(kind, Some(LoopKind::Spin(_) | LoopKind::Bounded(_)))
+        };
+
         let empty = FixedBitSet::with_capacity(program.values.events.len());
         let [mut polls, mut atomic_loads, mut acquires] = [(); 3].map(|()| empty.clone());
         let mut spaces = Vec::new();
         for (id, access) in program.accesses().filter(|(_, access)| program.is_tested(access)) {
             let is_poll = polled.contains(&word(access))
                 || access.is_signal()
-                || is_bounded_poll(program, id, access);
+                || access.space == Space::Shared && is_repeated(id, access);
             polls.set(id.index(), is_poll);
             atomic_loads.set(id.index(), updated.contains(&word(access)));
             if is_poll || access.scope != Scope::Thread {
@@ -64,21 +74,4 @@ impl Signals {
     pub(super) fn reads(&self) -> impl Iterator<Item = EventId> + '_ {
         self.acquires.ones().map(EventId::new)
     }
-}
-
-/// Whether a loop with no barrier tests one word in every round. A compiler would have hoisted a read of plain data.
-fn is_bounded_poll(program: &Program<'_>, id: EventId, access: &Access) -> bool {
-    let flow = &program.flow;
-    flow.blocks[program.block_of(id)].innermost_loop.is_some_and(|around| {
-        let around = &flow.loops[around];
-        let mut events = around.blocks.iter().flat_map(|&block| program.events_in(block));
-        let is_busy = |(other, event): (EventId, &Event)| {
-            event.kind.waits_for_warps()
-                || other != id && event.kind.memory_use() == Some((Space::Shared, true))
-        };
-        access.space == Space::Shared
-            && !access.is_atomic()
-            && program.graph()[access.address].defined_in < around.header
-            && !events.any(is_busy)
-    })
 }

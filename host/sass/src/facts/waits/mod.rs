@@ -10,11 +10,13 @@
 //! 4. [`claim`] and [`turn`] find what a thread holds once it gets through: a lock, a permit or a ticket.
 //!
 //! A lock-free retry succeeds once the word stops changing, and a bounded spin runs out, so neither is a wait.
+//! [`kinds`] names those and the other kinds of loop.
 
 mod claim;
 mod contents;
 mod cycle;
 mod index;
+mod kinds;
 mod probe;
 mod search;
 mod trial;
@@ -29,6 +31,7 @@ use rustc_hash::FxHashMap;
 use claim::Claim;
 use cycle::{Cycle, FlowEdge};
 pub(crate) use index::WaitIndex;
+pub(crate) use kinds::{LoopKind, Loops};
 use probe::{Mode, Poll, ProbeResult};
 pub(crate) use search::Waits;
 use trial::Comparisons;

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashSet;
 
+use self::ordered_pair::PairNesting;
 use crate::facts::flow::BlockId;
 use crate::facts::lanes::Lanes;
 use crate::facts::paths::Facts;
@@ -47,6 +48,8 @@ pub(crate) struct Usage {
     pub held: BTreeMap<EventId, EventId>,
     /// Where a holder starts to wait for the lock again.
     pub relocks: BTreeMap<EventId, EventId>,
+    /// Where a thread waits for the lock or for an [`ordered_pair`] of its array, while it holds the other.
+    pub pair_waits: BTreeMap<EventId, EventId>,
     /// The ordinary loads of guarded data. Each has its acquire, and the scope that the fences since then have
     /// on the weakest path.
     pub loads: BTreeMap<EventId, (EventId, Scope)>,
@@ -111,8 +114,11 @@ pub(crate) fn find<'a>(
     let finder = LockFinder { program, lanes, words, stores: stores.collect() };
     for lock in &mut locks {
         lock.usage = track::track(&finder, lock);
-        let relocks = ordered_pair::relocks(program, lock);
-        lock.usage.relocks.extend(relocks);
+        for PairNesting { acquire, wait, is_relock } in ordered_pair::nestings(program, lock) {
+            let usage = &mut lock.usage;
+            if is_relock { &mut usage.relocks } else { &mut usage.pair_waits }
+                .insert(wait, acquire);
+        }
     }
     locks.retain(|lock| {
         !lock.usage.acquires.is_empty()

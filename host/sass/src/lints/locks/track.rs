@@ -279,7 +279,8 @@ impl Tracker<'_> {
             Action::Add | Action::Increment | Action::Store | Action::Exchange
                 if self.lock.has_turns =>
             {
-                is_ordered
+                // An add whose result is tested draws a ticket.
+                is_ordered && !program.is_tested(access)
             }
             Action::Add => {
                 program.graph().as_const(access.data[0]).is_some_and(|step| step.cast_signed() < 0)

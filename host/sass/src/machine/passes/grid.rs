@@ -110,6 +110,6 @@ fn findings(setup: &Setup<'_>, survey: &Survey) -> Vec<Finding> {
             .missed_signal(&stall, &evidence)
             .or_else(|| reporter.deadlock(&Deadlock { stall, evidence, is_certain }))
     });
-    let races = survey.sightings.races.iter().filter_map(|it| reporter.hand_off(it));
+    let races = survey.sightings.races.iter().map(|it| reporter.hand_off(it));
     stall.into_iter().chain(races.unique_by(Finding::rule)).collect()
 }

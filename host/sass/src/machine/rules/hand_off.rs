@@ -2,7 +2,6 @@
 //! `missed-signal`.
 
 use super::{Reporter, evidence};
-use crate::facts::values::Scope;
 use crate::machine::race::{Lack, Race};
 use crate::machine::search::Sighting;
 use crate::machine::{Awaited, Evidence, Shape, Stall};
@@ -10,24 +9,18 @@ use crate::{Finding, Rule};
 
 impl Reporter<'_> {
     /// A race between a write and a read of two blocks.
-    pub(in crate::machine) fn hand_off(&self, sighting: &Sighting) -> Option<Finding> {
+    pub(in crate::machine) fn hand_off(&self, sighting: &Sighting) -> Finding {
         let Sighting { race, evidence, early_signal, .. } = sighting;
         let (program, shape) = (self.program, evidence.shape);
         let [write, read] =
             if race.sides[0].writes { race.sides } else { [race.sides[1], race.sides[0]] };
-        let Some(signal) = *early_signal else {
-            // Relaxed accesses are allowed to race.
-            let is_relaxed =
-                |event| program.event(event).access().is_none_or(|it| it.scope != Scope::Thread);
-            let is_meant = race.lack == Lack::Sync && race.events().into_iter().all(is_relaxed);
-            return (!is_meant).then(|| self.race(sighting));
-        };
+        let Some(signal) = *early_signal else { return self.race(sighting) };
         let (rule, problem, remedy) = self.lack_of_hand_off(Lack::Sync);
         let label = program.label(signal, "the next block can start here");
         let finding = Finding::new(rule, problem, label, remedy);
         let finding =
             finding.with([self.access_label(write, shape), self.access_label(read, shape)]);
-        Some(finding.note(evidence::launch(self.arguments, evidence)))
+        finding.note(evidence::launch(self.arguments, evidence))
     }
 
     /// The rule, the problem and the remedy where a signal does not order its data.

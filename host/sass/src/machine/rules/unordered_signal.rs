@@ -5,14 +5,19 @@
 //! That takes a fence before the signal, a barrier too if other warps wrote, and an acquire before the read. One is
 //! reported only if no path has it.
 
+use std::cell::LazyCell;
+
+use fixedbitset::FixedBitSet;
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use crate::facts::lanes::{BlockLayout, Lanes};
+use crate::facts::program::Program;
 use crate::facts::values::{EventId, EventKind, Scope, Space};
 use crate::facts::waits::Wait;
 use crate::facts::words::Word;
 use crate::machine::Subject;
-use crate::machine::arrays::{ArrayUse, is_spread};
+use crate::machine::arrays::{ArrayUse, ArrayUses, is_spread};
 use crate::machine::race::Lack;
 use crate::{Finding, Rule};
 
@@ -20,7 +25,16 @@ use crate::{Finding, Rule};
 struct Signal<'a> {
     subject: &'a Subject<'a>,
     write: &'a ArrayUse,
-    polls: Vec<EventId>,
+    /// Whether blocks take turns by it, and so all update one tile in place.
+    gives_turn: bool,
+    /// The events that come before it.
+    earlier: FixedBitSet,
+    /// Those that lead to it, in the same round of its loop or in the next, with no fence on any way.
+    unfenced: FixedBitSet,
+    /// Likewise with no barrier.
+    unjoined: FixedBitSet,
+    /// The loads that follow a poll for it, each with whether no acquire lies between.
+    loads: Vec<(&'a ArrayUse, bool)>,
 }
 
 pub(in crate::machine) fn unordered_signal(subject: &Subject<'_>) -> Option<Finding> {
@@ -28,102 +42,118 @@ pub(in crate::machine) fn unordered_signal(subject: &Subject<'_>) -> Option<Find
     if subject.waits.iter().any(Wait::takes) {
         return None;
     }
-    let uses = subject.array_uses();
-    uses.signals.iter().filter_map(|write| Signal::new(subject, write)).find_map(|signal| {
-        let data = uses.stores.iter().chain(&uses.sums).filter(|it| signal.may_announce(it));
+    let (program, uses) = (subject.program, subject.array_uses());
+    let tickets = LazyCell::new(|| reads_in_addresses(program, uses));
+    // A CAS takes something and announces nothing, as does a counter that hands out tiles.
+    let announces = |write: &&ArrayUse| {
+        program.access(write.event).expected().is_none()
+            && !(subject.signals.is_poll(write.event) && tickets.contains(&write.event))
+    };
+    let mut signals =
+        uses.signals.iter().filter(announces).filter_map(|it| Signal::new(subject, it));
+    signals.find_map(|signal| {
         // The copies of an unrolled store fare alike.
-        let data = data.unique_by(|it| (&it.arrays, subject.program.block_of(it.event)));
-        data.into_iter().find_map(|data| signal.check(data))
+        let data = uses.stores.iter().chain(&uses.sums);
+        let mut data = data.unique_by(|it| (&it.arrays, program.block_of(it.event)));
+        data.find_map(|data| signal.check(data))
     })
+}
+
+fn reads_in_addresses(program: &Program<'_>, uses: &ArrayUses) -> FxHashSet<EventId> {
+    let addresses =
+        uses.loads.iter().chain(&uses.stores).map(|it| program.access(it.event).address);
+    let parts = program.slice_through_relays(addresses, |_| true);
+    parts.into_iter().filter_map(|part| program.reader(part)).collect()
+}
+
+fn events(program: &Program<'_>, is_picked: impl Fn(&EventKind) -> bool) -> FixedBitSet {
+    program.events().filter(|(_, it)| is_picked(&it.kind)).map(|(id, _)| id.index()).collect()
 }
 
 impl<'a> Signal<'a> {
     fn new(subject: &'a Subject<'a>, write: &'a ArrayUse) -> Option<Self> {
-        let hears = |poll: &&ArrayUse| match subject.wait_at(poll.event) {
-            // Each GPU finds its peers' flags in a table of pointers, and waits on its own.
-            Some(_) => poll.shares_array_with(write) || write.is_from_table,
-            // A counter that nothing spins on is a signal only to the block that has just stepped it.
-            None => {
-                poll.event == write.event && subject.program.access(poll.event).expected().is_none()
-            }
-        };
-        let polls = subject.array_uses().polls.iter().filter(hears);
-        let polls = polls.map(|poll| poll.event).collect_vec();
-        (!polls.is_empty()).then_some(Self { subject, write, polls })
-    }
+        let (program, uses) = (subject.program, subject.array_uses());
+        // Each GPU finds its peers' flags in a table of pointers, and waits on its own.
+        let is_flag = |poll: &&ArrayUse| poll.shares_array_with(write) || write.is_from_table;
+        let spins = uses.polls.iter().filter(is_flag);
+        let spins =
+            spins.filter_map(|it| Some((it.event, subject.wait_at(it.event)?))).collect_vec();
+        // A counter that nothing spins on is a signal only to the block that has just stepped it.
+        let own = Some(write.event).filter(|&it| subject.signals.is_poll(it));
+        let polls: FixedBitSet =
+            spins.iter().map(|it| it.0).chain(own).map(EventId::index).collect();
+        (!polls.is_clear()).then_some(())?;
 
-    /// Whether `data` is written before the signal, in its round of a loop or the one before.
-    fn may_announce(&self, data: &ArrayUse) -> bool {
-        let (program, signal) = (self.subject.program, self.write.event);
-        // Flags may share an allocation with the data. It takes only a few threads to keep those.
-        let is_flag = data.shares_array_with(self.write)
-            && (data.event == signal || !is_spread(program, self.subject.lanes, data.event));
-        !is_flag && program.flow.can_reach(program.block_of(data.event), program.block_of(signal))
+        let earlier = program.leading_to(&[write.event.index()].into_iter().collect());
+        let around = program.flow.loops_around(program.block_of(write.event)).last();
+        let blocks = around.into_iter().flat_map(|it| &program.flow.loops[it].blocks);
+        let in_loop =
+            blocks.flat_map(|&it| program.events_in(it)).map(|(id, _)| id.index()).collect();
+        let lacking = |syncs: FixedBitSet| {
+            let before = &syncs & &earlier;
+            let mut lacking = earlier.clone();
+            lacking.difference_with(&program.leading_to(&before));
+            if before.is_disjoint(&in_loop) {
+                let covered = &earlier | &program.leading_to(&(&syncs & &in_loop));
+                lacking.extend(FixedBitSet::difference(&in_loop, &covered));
+            }
+            lacking
+        };
+
+        let heard = program.following(&polls);
+        let acquires = events(program, |kind| match kind {
+            EventKind::Fence(Scope::Device) => program.kernel.architecture < 70,
+            kind => matches!(kind, EventKind::Invalidate),
+        });
+        let acquired = program.following(&(&acquires & &heard));
+        let loads = uses.loads.iter().filter(|it| heard.contains(it.event.index()));
+        // A kernel that reads what it is handed with volatile loads needs no acquire.
+        let is_cached = loads.clone().all(|it| program.access(it.event).scope == Scope::Thread);
+        let loads = loads.unique_by(|it| (&it.arrays, program.block_of(it.event)));
+        Some(Self {
+            subject,
+            write,
+            gives_turn: spins.iter().any(|(_, wait)| wait.is_for_turn_of_block(program)),
+            unfenced: lacking(events(program, |it| matches!(it, EventKind::Fence(Scope::Device)))),
+            unjoined: lacking(events(program, joins_warps)),
+            earlier,
+            loads: loads
+                .map(|it| (it, is_cached && !acquired.contains(it.event.index())))
+                .collect(),
+        })
     }
 
     fn check(&self, data: &ArrayUse) -> Option<Finding> {
-        let (program, signal) = (self.subject.program, self.write.event);
-        let is_fence = |kind: &EventKind| matches!(kind, EventKind::Fence(Scope::Device));
-        let write_lacks = if !self.has_between(data.event, signal, is_fence) {
+        let (program, lanes, write) = (self.subject.program, self.subject.lanes, data.event);
+        let mut loads = self.loads.iter().filter(|it| it.0.shares_array_with(data)).peekable();
+        loads.peek()?;
+        // Flags may share an allocation with the data. It takes only a few threads to keep those.
+        let is_flag = data.shares_array_with(self.write)
+            && (write == self.write.event || !is_spread(program, lanes, write));
+        let write_lacks = if self.unfenced.contains(write.index()) {
             Some(Lack::Release)
         } else {
-            let is_early = !self.has_between(data.event, signal, joins_warps)
-                && self.is_by_other_warps(data.event);
+            let is_early = self.unjoined.contains(write.index()) && self.is_by_other_warps(write);
             is_early.then_some(Lack::Sync)
         };
-        let loads = self.subject.array_uses().loads.iter().filter(|it| it.shares_array_with(data));
-        let mut loads = loads.unique_by(|it| program.block_of(it.event)).map(|it| it.event);
-        loads.find_map(|load| {
-            let poll = self.polls.iter().copied().rfind(|&poll| program.precedes(poll, load))?;
-            let is_stale = || data.event < signal && self.is_stale(load);
-            let lack = write_lacks.or_else(|| is_stale().then_some(Lack::Acquire))?;
-            self.is_hand_off(data.event, poll, load).then(|| self.finding(lack, data.event, load))
+        loads.filter(|_| !is_flag).find_map(|&(load, is_stale)| {
+            let is_written_first =
+                self.earlier.contains(write.index()) && (write < load.event || self.gives_turn);
+            let lack = write_lacks.or((is_stale && is_written_first).then_some(Lack::Acquire))?;
+            self.is_hand_off(write, load.event).then(|| self.finding(lack, write, load.event))
         })
     }
 
-    fn is_stale(&self, load: EventId) -> bool {
-        let program = self.subject.program;
-        let acquires = |kind: &EventKind| match kind {
-            EventKind::Fence(Scope::Device) => program.kernel.architecture < 70,
-            kind => matches!(kind, EventKind::Invalidate),
-        };
-        let mut polls = self.polls.iter().filter(|&&poll| program.precedes(poll, load));
-        program.access(load).scope == Scope::Thread
-            && !polls.any(|&poll| self.has_between(poll, load, acquires))
-    }
-
-    /// A worker that draws the index of its next tile from a counter, or that reads back its own element, hands nothing over.
-    fn is_hand_off(&self, write: EventId, poll: EventId, load: EventId) -> bool {
-        let program = self.subject.program;
+    /// A thread that reads back its own element is handed nothing.
+    fn is_hand_off(&self, write: EventId, load: EventId) -> bool {
+        let Subject { program, lanes, .. } = *self.subject;
         let [written, read] = [write, load].map(|it| Word::of(program, program.access(it)));
-        let parts = program.slice_through_relays([written.address, read.address], |_| true);
-        let is_ticket = parts.into_iter().any(|part| program.reader(part) == Some(poll));
-        // Blocks that take turns all add to one tile.
-        let has_turns =
-            self.subject.wait_at(poll).is_some_and(|it| it.is_for_turn_of_block(program));
         let is_same = written.key() == read.key();
-        !is_ticket
-            && match program.precedes(write, self.write.event) {
-                true => !is_same || has_turns || !self.subject.lanes.is_own_to_block(read.address),
-                false => !is_same && write > load,
-            }
-    }
-
-    /// Whether some way from one event to the other, if need be round their loop, passes an event of a kind.
-    fn has_between(&self, from: EventId, to: EventId, is_it: impl Fn(&EventKind) -> bool) -> bool {
-        let program = self.subject.program;
-        let goes_round = !program.precedes(from, to);
-        let mut events = program.events().filter(|(_, it)| is_it(&it.kind));
-        events.any(|(id, event)| {
-            let [start, end] = [from, to].map(|it| program.block_of(it));
-            if goes_round {
-                program.flow.can_reach(start, event.block)
-                    && program.flow.can_reach(event.block, end)
-                    && !(to < id && id < from)
-            } else {
-                from < id && id < to && program.precedes(id, to) && program.precedes(from, id)
-            }
-        })
+        if self.earlier.contains(write.index()) {
+            !is_same || self.gives_turn || !lanes.is_own_to_block(read.address)
+        } else {
+            !is_same && load < write
+        }
     }
 
     /// Whether a warp makes a write and not the signal. A block whose shape is a guess may also be one row.

@@ -1,6 +1,6 @@
 //! Whether a race that one run shows would also be there in a real launch, as far as that run alone can tell.
 
-use crate::facts::values::{Access, EventId, Space};
+use crate::facts::values::{Access, EventId, Scope, Space};
 use crate::machine::input::Scenario;
 use crate::machine::race::{Doubt, Lack, Race, Side};
 use crate::machine::run::Record;
@@ -21,8 +21,17 @@ impl Witness<'_> {
         let is_atomic =
             |side: Side| subject.program.event(side.event).access().is_some_and(Access::is_atomic);
         let [first, second] = race.sides;
+        let is_relaxed =
+            |id| subject.program.event(id).access().is_none_or(|it| it.scope != Scope::Thread);
+        // Relaxed accesses are allowed to race.
+        let is_meant = || {
+            race.lack == Lack::Sync
+                && race.events().into_iter().all(is_relaxed)
+                && self.early_signal(race).is_none()
+        };
         match self.setup.pass {
             Pass::Hangs | Pass::Races => true,
+            _ if is_meant() => false,
             Pass::Exchanges => race.lack == Lack::Sync && first.writes != second.writes,
             // The blocks of a guessed grid may all store to a place that is meant for one.
             Pass::Grid => {

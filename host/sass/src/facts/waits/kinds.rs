@@ -1,48 +1,69 @@
-//! Finds the loops in which a thread polls.
+//! The one classifier of loops, for the lints, the machine and core dumps.
 //!
-//! These are the checker's [`Waits`], and two more kinds: the loops that the checker leaves to its machine,
-//! such as mbarrier retries, and those that it takes to end by themselves. A thread that polls for a minute
-//! before it gives up is waiting all the same.
+//! Beside the [`Wait`]s, which simulation proves to be endless, it knows by their form the retries of a sync, the spins
+//! that give up, and the loops that nothing can end.
 
 use itertools::Itertools;
 
+use super::Wait;
 use crate::facts::flow::{BlockId, LoopId};
 use crate::facts::program::Program;
-use crate::facts::values::{Access, Action, Event, EventId, EventKind, Op, Scope, Space, Value};
-use crate::facts::waits::Waits;
+use crate::facts::values::{
+    Access, Action, Event, EventId, EventKind, Op, Scope, Sources, Space, Value,
+};
+use crate::isa;
 
+/// Why a thread that does no work goes round a loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum PollingLoop {
-    /// It repeats this event until that succeeds.
-    Endless(EventId),
+pub(crate) enum LoopKind {
+    /// It repeats this read, test or request until that succeeds.
+    Spin(EventId),
     /// It repeats this read until that succeeds, or a clock or a counter runs out.
     Bounded(EventId),
-    /// The loop with this header reads nothing and changes nothing.
-    Dead(BlockId),
+    /// The loop is [dead](Loops::is_dead), and does nothing.
+    Idle,
 }
 
-pub(super) struct PollingLoops<'a> {
-    program: &'a Program<'a>,
-    waits: Waits,
+#[derive(Clone, Copy)]
+pub(crate) struct Loops<'a> {
+    pub program: &'a Program<'a>,
+    pub waits: &'a [Wait],
 }
 
-impl<'a> PollingLoops<'a> {
-    pub(super) fn new(program: &'a Program<'a>) -> Self {
-        Self { program, waits: Waits::new(program) }
+impl Loops<'_> {
+    /// The kind of a loop for a thread in `block`, or `None` if it works there.
+    pub(crate) fn kind(&self, within: LoopId, block: BlockId) -> Option<LoopKind> {
+        let mut waits = self.waits.iter().filter(|wait| wait.poll.within == within);
+        let wait = waits.find(|wait| wait.losers().contains(&block));
+        let only_yields =
+            || self.events(within).all(|(_, it)| matches!(it.kind, EventKind::Yield { .. }));
+        self.retry(within)
+            .or(wait.map(|wait| wait.poll.event))
+            .map(LoopKind::Spin)
+            .or_else(|| self.spin(within))
+            .or_else(|| (only_yields() && self.is_dead(within)).then_some(LoopKind::Idle))
     }
 
-    /// The innermost polling loop that contains `block`, and that loop's header.
-    pub(super) fn around(&self, block: BlockId) -> Option<(PollingLoop, BlockId)> {
-        self.program.flow.loops_around(block).find_map(|within| {
-            let mut waits = self.waits.waits.iter().filter(|wait| wait.poll.within == within);
-            let wait = waits.find(|wait| wait.losers().contains(&block));
-            self.retry(within)
-                .or(wait.map(|wait| wait.poll.event))
-                .map(PollingLoop::Endless)
-                .or_else(|| self.spin(within))
-                .or_else(|| self.dead(within))
-                .map(|poll| (poll, self.program.flow.loops[within].header))
-        })
+    /// Whether the conditions of all its exits are computed before a loop starts.
+    pub(crate) fn is_dead(&self, within: LoopId) -> bool {
+        let (program, flow) = (self.program, &self.program.flow);
+        let blocks = &flow.loops[within].blocks;
+        // A loop that accesses memory and tests only arguments is the compiler's copy of a counted loop for a step of zero.
+        let is_settled = |condition| {
+            self.is_invariant(condition, within)
+                && (program.summaries.sources(condition).has(Sources::MEMORY)
+                    || self.events(within).all(|(_, event)| event.access().is_none()))
+        };
+        let stays = |&block: &BlockId| {
+            !flow.leaves(block, within) || program.condition(block).is_some_and(is_settled)
+        };
+        // Texture and matrix instructions write more registers than are tracked, so a condition may change unseen.
+        let is_unmodelled = |index: usize| {
+            let mnemonic = isa::mnemonic(&program.kernel.instructions[index].text);
+            mnemonic.starts_with('T') || mnemonic.ends_with("MMA")
+        };
+        blocks.iter().all(stays)
+            && !blocks.iter().flat_map(|&block| flow.blocks[block].code.clone()).any(is_unmodelled)
     }
 
     fn events(&self, within: LoopId) -> impl Iterator<Item = (EventId, &Event)> {
@@ -90,7 +111,7 @@ impl<'a> PollingLoops<'a> {
     }
 
     /// A read from a loop-invariant address on which the loop's exit depends.
-    fn spin(&self, within: LoopId) -> Option<PollingLoop> {
+    fn spin(&self, within: LoopId) -> Option<LoopKind> {
         let (program, graph) = (self.program, self.program.graph());
         let made_from = |roots: Vec<Value>| {
             let mut parts = program.slice(roots, |value| !self.is_invariant(value, within));
@@ -134,16 +155,7 @@ impl<'a> PollingLoops<'a> {
                 || graph.phi(value).is_some()
                     && graph.inputs(value).any(|it| graph[it].op == Op::Add)
         };
-        let kind =
-            if tested.iter().any(runs_out) { PollingLoop::Bounded } else { PollingLoop::Endless };
+        let kind = if tested.iter().any(runs_out) { LoopKind::Bounded } else { LoopKind::Spin };
         (stands_still && self.has_no_effect(within, &relays)).then(|| kind(poll))
-    }
-
-    fn dead(&self, within: LoopId) -> Option<PollingLoop> {
-        let header = self.program.flow.loops[within].header;
-        let only_yields =
-            self.events(within).all(|(_, it)| matches!(it.kind, EventKind::Yield { .. }));
-        (only_yields && self.program.values.blocks[header].phis.is_empty())
-            .then_some(PollingLoop::Dead(header))
     }
 }
