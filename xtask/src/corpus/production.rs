@@ -50,12 +50,12 @@ pub(super) fn measure(warplock: &Path, toolchain: &Toolchain) -> Result<()> {
         }
         println!("In all, {name}: {}", tally(&kernels));
 
-        let clean = own.par_iter().zip(&kernels).filter(|(_, kernel)| kernel.verdict == "clean");
-        let broken: Vec<_> = clean.map(|(it, _)| omissions::verdicts(it)).collect::<Result<_>>()?;
-        let outcomes =
-            broken.into_iter().flatten().counts_by(|(kind, verdict)| (kind, verdict.to_string()));
-        for ((kind, verdict), count) in outcomes.into_iter().sorted() {
-            println!("    without {kind:?}: {count} {verdict}");
+        let broken = own.par_iter().zip(&kernels);
+        let broken = broken.map(|(it, kernel)| omissions::outcomes(it, kernel.verdict == "clean"));
+        let outcomes = broken.collect::<Result<Vec<_>>>()?.into_iter().flatten().into_group_map();
+        for (kind, found) in outcomes.into_iter().sorted() {
+            let count = found.iter().filter(|&&it| it).count();
+            println!("    without {kind:?}: {count} of {} found", found.len());
         }
     }
     Ok(())
