@@ -411,3 +411,17 @@ BODY(reversed_after_a_spin) {
   reversed_through_global_memory<BAD>(in, out, n);
 }
 TWINS(CASE, 128, reversed_after_a_spin)
+
+// The next round clears the count while other warps still read it.
+BODY(count_cleared_for_the_next_round) {
+  __shared__ int count;
+  for (int round = 0; round < 2; round++) {
+    if (TID == 0) count = 0;
+    __syncthreads();
+    if (TID == 0) atomicAdd(&count, in[round] + 1);
+    __syncthreads();
+    out[64 * round + TID] = count;
+    if (!BAD) __syncthreads();
+  }
+}
+TWINS(CASE, 64, count_cleared_for_the_next_round)

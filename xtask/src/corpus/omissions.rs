@@ -71,7 +71,7 @@ impl Omission {
 }
 
 /// For each omission that a kernel has the instructions for, whether it brings a new finding. Those within a block are
-/// made in `clean` kernels, and the others in kernels that poll with an acquire.
+/// made in `clean` kernels that write to shared memory, and the others in kernels that poll with an acquire.
 pub(super) fn outcomes(drawn: &Drawn, is_clean: bool) -> Result<Vec<(Omission, bool)>> {
     let listing = fs::read_to_string(drawn.cubin.with_extension("sass"))?;
     let attributes = Attributes::of_cubin(&fs::read(&drawn.cubin)?);
@@ -89,7 +89,8 @@ pub(super) fn outcomes(drawn: &Drawn, is_clean: bool) -> Result<Vec<(Omission, b
         .tuple_windows()
         .any(|(load, next)| load.contains(" LDG.E.STRONG.GPU") && next.contains(" CCTL.IVALL"));
     let known = if polls && !is_clean { findings(&listing)? } else { Vec::new() };
-    let in_block = Omission::IN_BLOCK.into_iter().filter(|_| is_clean);
+    let shares = [" STS", " LDGSTS", " ATOMS"].iter().any(|it| listing.contains(it));
+    let in_block = Omission::IN_BLOCK.into_iter().filter(|_| is_clean && shares);
     let kinds = in_block.chain(Omission::BETWEEN_BLOCKS.into_iter().filter(|_| polls));
     kinds
         .filter_map(|kind| Some((kind, kind.apply(&listing)?)))

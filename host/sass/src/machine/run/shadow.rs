@@ -155,7 +155,9 @@ impl Cell {
         mut meet: impl FnMut(&Touch, Option<Lack>),
     ) {
         self.is_flag |= new.strength == Strength::Poll;
-        let changes_nothing = new.writes && self.writes.iter().any(|old| store_alike(old, &new));
+        // Atomics leave the last store on record, though the word no longer holds its value.
+        let last_write = self.writes.iter().rfind(|old| old.bytes & new.bytes != 0);
+        let changes_nothing = new.writes && last_write.is_some_and(|old| store_alike(old, &new));
         if !self.is_flag && !changes_nothing {
             let reads = if new.writes { &self.reads[..] } else { &[] };
             for old in self.writes.iter().chain(reads).filter(|old| conflict(old, &new)) {
