@@ -236,7 +236,7 @@ impl Viewpoint<'_> {
             return self.are_lanes_apart(old, new).then_some(Lack::LaneSync);
         }
         let is_from_afar = space == Space::Global && old.block != new.block;
-        // A `cp.async` that has been waited for has landed. Triton, cuBLAS and FlashAttention feed MMAs so, with no fence.
+        // A `cp.async` that has been waited for has landed. cuBLAS and FlashAttention-3 feed MMAs so, with no fence.
         let crosses_proxies = space == Space::Shared
             && new.strength == Strength::Proxy
             && old.strength != new.strength
