@@ -112,15 +112,15 @@ impl Analysis {
         self.undecided()?.instruction
     }
 
-    /// A kernel that hangs on a lock is not expected to get through its barriers, nor one that may hang at a barrier
-    /// through that one.
+    /// A kernel that hangs on a lock is not expected to get through its barriers, nor one that may hang somewhere
+    /// through the syncs from there on.
     fn undecided(&self) -> Option<&Undecided> {
         let is_explained = |open: &Undecided| {
             self.findings.iter().any(|finding| {
-                let is_there = |label: &Label| Some(label.instruction()) == open.instruction;
+                let is_before = |label: &Label| Some(label.instruction()) <= open.instruction;
                 finding.level() == Level::Error
                     || finding.rule() == Rule::ConditionalDeadlock
-                        && finding.labels().iter().any(is_there)
+                        && finding.labels().iter().any(is_before)
             })
         };
         self.undecided.as_ref().or(self.undecided_barrier.as_ref().filter(|it| !is_explained(it)))

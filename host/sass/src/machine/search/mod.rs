@@ -419,7 +419,10 @@ impl Search<'_> {
             |it: &Decision| matches!(it.goal, Goal::Branch { block, .. } if block == branch);
         let positions = parent.decisions.iter().positions(is_test).collect_vec();
         // Where the high word of a length is what makes it long, only a later round's test is reversed by one input.
+        // It leaves most of the steps to the other seeds, which may not enter the loop at all.
+        let reserve = *self.steps_left - *self.steps_left / 4;
         let best = positions.chunks(2).find_map(|pair| {
+            (*self.steps_left >= reserve).then_some(())?;
             let solutions = pair.iter().filter_map(|&position| self.flip(parent, position));
             solutions.max_by_key(|solution| solution.is_sure)
         });
