@@ -108,13 +108,13 @@ kernels! {
 
     fn permit_in_permit(permits: &Semaphore, out: &Atomic<u32>) {
         give_one(permits);
-        permits.with(|| permits.with(|| out.store_add(1, Relaxed)));
+        permits.with(|| permits.with(|| out.fetch_add(1, Relaxed)));
     }
 
     fn permit_over_barrier(permits: &Semaphore, out: &Atomic<u32>) {
         give_one(permits);
         permits.with(|| {
-            out.store_add(1, Relaxed);
+            out.fetch_add(1, Relaxed);
             ptx::sync_threads();
         });
     }

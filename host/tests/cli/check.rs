@@ -515,6 +515,13 @@ fn workers_of_a_queue_and_locks_nested_in_order_are_clean() {
                 for to in edges[node as usize] { if to > node { _ = work.try_push(to); } }
             }
         }
+        #[kernel] pub fn retries(work: &Queue<u32>, rounds: u32) {
+            let mut backoff = warplock_device::sync::Backoff::new();
+            for round in 0..rounds {
+                while work.try_push(round).is_err() { backoff.snooze(); }
+                while work.try_pop().is_none() { backoff.snooze(); }
+            }
+        }
         #[kernel] pub fn blocks(work: &Queue<u32>, edges: &[[u32; 4]]) {
             while let node @ 1.. = work.pop() {
                 for to in edges[node as usize] { if to > node { work.push(to); } }
@@ -526,5 +533,5 @@ fn workers_of_a_queue_and_locks_nested_in_order_are_clean() {
             if a != b { low.with(|a| high.with(|b| core::mem::swap(a, b))); }
         }";
     let report = stdout(check(files.write("workers.rs", kernels)).arg("--target=sm_90"), 0);
-    assert!(report.contains("3 kernels on 1 target: 3 clean"), "{report}");
+    assert!(report.contains("4 kernels on 1 target: 4 clean"), "{report}");
 }

@@ -37,6 +37,7 @@ impl ArrayUses {
         };
         let is_sum = |event, it: &Access| {
             it.is_atomic()
+                && it.expected().is_none()
                 && !signals.is_poll(event)
                 && (it.action == Action::Other || is_spread(program, lanes, event))
         };

@@ -8,7 +8,7 @@
 use std::cell::LazyCell;
 
 use fixedbitset::FixedBitSet;
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 use rustc_hash::FxHashSet;
 
 use crate::facts::lanes::{BlockLayout, Lanes};
@@ -49,13 +49,18 @@ pub(in crate::machine) fn unordered_signal(subject: &Subject<'_>) -> Option<Find
         program.access(write.event).expected().is_none()
             && !(subject.signals.is_poll(write.event) && tickets.contains(&write.event))
     };
-    let mut signals =
-        uses.signals.iter().filter(announces).filter_map(|it| Signal::new(subject, it));
-    signals.find_map(|signal| {
-        // The copies of an unrolled store fare alike.
-        let data = uses.stores.iter().chain(&uses.sums);
-        let mut data = data.unique_by(|it| (&it.arrays, program.block_of(it.event)));
-        data.find_map(|data| signal.check(data))
+    let signals = uses.signals.iter().filter(announces).filter_map(|it| Signal::new(subject, it));
+    let signals = signals.collect_vec();
+    // The copies of an unrolled store fare alike.
+    let data = uses.stores.iter().chain(&uses.sums);
+    let data = data.unique_by(|it| (&it.arrays, program.block_of(it.event))).collect_vec();
+    iproduct!(&signals, data).find_map(|(signal, data)| {
+        // A structure such as a queue has several flags beside its data, and only one of them announces that.
+        let is_for_another = || {
+            let mut others = signals.iter().filter(|it| it.write.event != signal.write.event);
+            data.shares_array_with(signal.write) && others.any(|it| it.releases(data.event))
+        };
+        signal.check(data).filter(|_| !is_for_another())
     })
 }
 
@@ -127,21 +132,32 @@ impl<'a> Signal<'a> {
         let (program, lanes, write) = (self.subject.program, self.subject.lanes, data.event);
         let mut loads = self.loads.iter().filter(|it| it.0.shares_array_with(data)).peekable();
         loads.peek()?;
-        // Flags may share an allocation with the data. It takes only a few threads to keep those.
+        // Flags may share an allocation with the data. Few threads keep those, with volatile stores or at a later time.
+        let access = program.access(write);
         let is_flag = data.shares_array_with(self.write)
-            && (write == self.write.event || !is_spread(program, lanes, write));
-        let write_lacks = if self.unfenced.contains(write.index()) {
-            Some(Lack::Release)
-        } else {
-            let is_early = self.unjoined.contains(write.index()) && self.is_by_other_warps(write);
-            is_early.then_some(Lack::Sync)
-        };
+            && (access.is_signal() && !access.is_atomic()
+                || !self.earlier.contains(write.index())
+                || !is_spread(program, lanes, write));
+        let write_lacks = self.lack_after(write);
         loads.filter(|_| !is_flag).find_map(|&(load, is_stale)| {
             let is_written_first =
                 self.earlier.contains(write.index()) && (write < load.event || self.gives_turn);
             let lack = write_lacks.or((is_stale && is_written_first).then_some(Lack::Acquire))?;
             self.is_hand_off(write, load.event).then(|| self.finding(lack, write, load.event))
         })
+    }
+
+    fn releases(&self, write: EventId) -> bool {
+        self.earlier.contains(write.index()) && self.lack_after(write).is_none()
+    }
+
+    /// What is missing between a write and the signal.
+    fn lack_after(&self, write: EventId) -> Option<Lack> {
+        if self.unfenced.contains(write.index()) {
+            return Some(Lack::Release);
+        }
+        (self.unjoined.contains(write.index()) && self.is_by_other_warps(write))
+            .then_some(Lack::Sync)
     }
 
     /// A thread that reads back its own element is handed nothing.
@@ -162,9 +178,7 @@ impl<'a> Signal<'a> {
         let [data, signal] = [write, self.write.event].map(|it| program.block_of(it));
         let has_others = |lanes: &Lanes<'_>| {
             let warps = |block| lanes.threads(block).ones().map(|thread| thread / 32).dedup();
-            lanes.crowd(data).warps
-                && (!lanes.crowd(signal).warps
-                    || warps(data).any(|it| !warps(signal).contains(&it)))
+            lanes.crowd(data).warps && warps(data).any(|it| !warps(signal).contains(&it))
         };
         let row = BlockLayout { sizes: [lanes.shape.sizes.iter().product(), 1, 1], ..lanes.shape };
         has_others(lanes) && (lanes.shape.is_given || has_others(&Lanes::new(program, row)))
