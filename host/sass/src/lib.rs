@@ -55,6 +55,7 @@ mod residency;
 mod rule;
 mod scoreboards;
 mod skeleton;
+mod stall;
 #[cfg(test)]
 mod testing;
 mod undecided;

@@ -17,15 +17,6 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// What follows the arrivals of an mbarrier that lacks so many bytes.
-pub(crate) fn owed(bytes: i32) -> String {
-    match bytes {
-        0 => String::new(),
-        1.. => format!(" and is owed {bytes} bytes"),
-        _ => format!(" and {} bytes more than it expects", bytes.unsigned_abs()),
-    }
-}
-
 pub(crate) fn listed(items: &[String]) -> String {
     match items {
         [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),

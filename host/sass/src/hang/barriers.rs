@@ -6,12 +6,13 @@
 
 use itertools::Itertools;
 
-use super::awaited::{Arrivals, Blockage, Blocker, ThreadState};
+use super::awaited::{Blockage, ThreadState};
 use super::position::Position;
 use super::thread::{ThreadEvaluator, Time};
 use crate::facts::flow::{BlockId, LoopId};
 use crate::facts::program::Program;
 use crate::facts::values::{EventId, EventKind};
+use crate::stall::{Arrivals, Awaited};
 
 /// A thread that may be at a named barrier.
 struct Arrival {
@@ -63,7 +64,7 @@ pub(super) fn stop_at_barriers<'a>(program: &'a Program<'a>, block: &mut [Thread
             count(block, &arrivals).map(|it| Arrivals { is_lower_bound, ..it })
         });
         for Arrival { state, event, count, .. } in arrivals {
-            let awaited = Blocker::Barrier { id, is_counted: count.is_some(), arrivals: counted };
+            let awaited = Awaited::Barrier { id, is_counted: count.is_some(), arrivals: counted };
             block[state].wait = Some(Blockage { awaited, event: Some(event) });
         }
     }
@@ -102,5 +103,5 @@ fn count(block: &[ThreadState<'_>], arrivals: &[Arrival]) -> Option<Arrivals> {
         Some(count) => (32 * warps.count(), count? as usize),
         None => (warps.map(|warp| warp.lanes.len()).sum(), block.len()),
     };
-    Some(Arrivals { arrived: arrived as u32, expected: expected as u32, is_lower_bound: false })
+    Some(Arrivals::exact(arrived as u32, expected as u32))
 }

@@ -4,13 +4,11 @@
 use itertools::Itertools;
 
 use super::LaunchState;
-use super::awaited::Blocker;
 use super::groups::BlockedGroup;
-use super::mbarrier::MbarrierState;
 use super::movement::Movement;
 use super::signals::Dependencies;
-use super::thread::Place;
 use crate::core_dump::{Grid, ResidentBlock};
+use crate::stall::{Awaited, Place, WaitForGraph};
 use crate::wording::{counted, listed, numbered};
 
 /// The launch's state, and the reasons for it. `movement` is known only from two dumps.
@@ -61,46 +59,23 @@ fn deadlocks(
     needs: &[Dependencies],
     waiting: &[usize],
 ) -> Vec<String> {
-    let needed = |index: usize| needs[index].providers();
-    let without_provider = waiting.iter().filter(|&&index| needed(index).next().is_none());
+    let without_provider = waiting.iter().filter(|&&index| needs[index].groups.is_empty());
     let reasons = without_provider
         .map(|&index| (why_no_provider(grid, &groups[index], &needs[index]), index));
     let reasons = reasons.into_group_map().into_iter().sorted_by_key(|(_, indices)| indices[0]);
-    let mut causes = reasons
-        .map(|(reason, indices)| {
-            format!("no thread that is left can end {}: {reason}", names(indices))
-        })
-        .collect_vec();
-
-    // A wait is explained if it depends on one of those, or on running threads. Any other leads into a cycle.
-    let mut is_explained =
-        (0..groups.len()).map(|index| needed(index).next().is_none()).collect_vec();
-    loop {
-        while let Some(&index) = waiting
-            .iter()
-            .find(|&&it| !is_explained[it] && needed(it).any(|other| is_explained[other]))
-        {
-            is_explained[index] = true;
-        }
-        let Some(&start) = waiting.iter().find(|&&index| !is_explained[index]) else { break };
-        let next = |&index: &usize| needed(index).min_by_key(|&other| other == index);
-        // After as many steps as there are groups, the walk is inside the cycle.
-        let path = std::iter::successors(Some(start), next).take(2 * groups.len()).collect_vec();
-        let cycle = path[groups.len()..].iter().copied().unique().collect_vec();
-        cycle.iter().for_each(|&index| is_explained[index] = true);
-        causes.push(describe_cycle(cycle));
-    }
-    causes
+    let causes = reasons.map(|(reason, indices)| {
+        format!("no thread that is left can end {}: {reason}", names(indices))
+    });
+    let graph = WaitForGraph::new(needs.iter().map(|it| it.providers().collect()).collect());
+    causes.chain(graph.cycles().map(|it| describe_cycle(&it))).collect()
 }
 
 fn names(groups: Vec<usize>) -> String {
     listed(&groups.into_iter().map(|index| format!("[{}]", index + 1)).collect_vec())
 }
 
-fn describe_cycle(mut cycle: Vec<usize>) -> String {
-    let first = cycle.iter().position_min().unwrap_or_default();
-    cycle.rotate_left(first);
-    match cycle[..] {
+fn describe_cycle(cycle: &[usize]) -> String {
+    match cycle {
         [only] => format!("a cycle: the threads of [{}] wait for each other", only + 1),
         _ => {
             let rest = cycle[1..].iter().chain(&cycle[..1]).map(|index| format!("[{}]", index + 1));
@@ -111,35 +86,33 @@ fn describe_cycle(mut cycle: Vec<usize>) -> String {
 
 fn why_no_provider(grid: &Grid<'_>, group: &BlockedGroup<'_>, needs: &Dependencies) -> String {
     let has_signal = !needs.unreached.is_empty();
-    let reason = match group.awaited() {
-        Some(Blocker::Nothing) => {
-            "the compiler took the load out of its loop, so make that atomic or volatile"
-        }
-        Some(Blocker::Registers { .. }) => {
-            "the block's pool has too few, and exiting gives none back"
-        }
-        Some(Blocker::Mbarrier {
-            state: Some(MbarrierState::InPhase { arrived, expected, .. }),
-            ..
-        }) if arrived == expected => {
-            "the copies have not brought exactly the bytes that were expected"
-        }
-        Some(Blocker::Word { .. }) if needs.poll_writes && !has_signal => {
-            "only that atomic writes the word, so a lock is never given back, \
+    let reason =
+        match group.awaited() {
+            Some(Awaited::Nothing) => {
+                "the compiler took the load out of its loop, so make that atomic or volatile"
+            }
+            Some(Awaited::Registers { .. }) => {
+                "the block's pool has too few, and exiting gives none back"
+            }
+            Some(Awaited::Mbarrier { phase: Some(phase), .. }) if !phase.lacks_arrivals() => {
+                "the copies have not brought exactly the bytes that were expected"
+            }
+            Some(Awaited::Word { .. }) if needs.poll_writes && !has_signal => {
+                "only that atomic writes the word, so a lock is never given back, \
              or the value that it expects is stale"
-        }
-        Some(Blocker::Word { location: None | Some(Place::Global(_)), .. }) => {
-            return why_unwritten(grid, has_signal);
-        }
-        Some(Blocker::Mbarrier { .. } | Blocker::Word { .. }) if !has_signal => {
-            "no instruction of the kernel gives what it lacks"
-        }
-        _ => match exited(grid, group.first().thread.block) {
-            Some(exited) => return exited,
-            None if has_lost_peer(grid, group) => "a block of its cluster has exited",
-            None => "it expects more than the threads give, or they have given their last",
-        },
-    };
+            }
+            Some(Awaited::Word { place: None | Some(Place::Global(_)), .. }) => {
+                return why_unwritten(grid, has_signal);
+            }
+            Some(
+                Awaited::Mbarrier { .. } | Awaited::Uninitialised { .. } | Awaited::Word { .. },
+            ) if !has_signal => "no instruction of the kernel gives what it lacks",
+            _ => match exited(grid, group.first().thread.block) {
+                Some(exited) => return exited,
+                None if has_lost_peer(grid, group) => "a block of its cluster has exited",
+                None => "it expects more than the threads give, or they have given their last",
+            },
+        };
     reason.to_owned()
 }
 

@@ -4,15 +4,14 @@ use std::ptr;
 
 use itertools::Itertools;
 
-use super::awaited::{Arrivals, Blocker, PolledValue};
 use super::groups::BlockedGroup;
-use super::mbarrier::MbarrierState;
 use super::position::call_path;
 use super::signals::Dependencies;
-use super::thread::{Place, Thread};
+use super::thread::Thread;
 use super::{Signal, ThreadGroup, cause};
 use crate::core_dump::Grid;
 use crate::facts::program::Program;
+use crate::stall::{Arrivals, Awaited, Names, Phase, Place};
 use crate::wording::{self, counted, numbered};
 
 pub(super) fn group(
@@ -24,7 +23,9 @@ pub(super) fn group(
     let (subject, is_one) = subject(grid, &group.members.iter().map(|it| it.thread).collect_vec());
     let [wait, run] = if is_one { ["waits", "is running"] } else { ["wait", "are running"] };
     let message = match group.awaited() {
-        Some(awaited) => format!("{subject} {wait} {}", object(group, awaited)),
+        Some(awaited) => {
+            format!("{subject} {wait} {}{}", awaited.describe(&Addresses), other_words(group))
+        }
         None if group.place.is_empty() => format!("{subject} {run} code that is not followed"),
         None => format!("{subject} {run}"),
     };
@@ -85,116 +86,73 @@ pub(super) fn subject(grid: &Grid<'_>, threads: &[Thread<'_>]) -> (String, bool)
     }
 }
 
-fn kind(awaited: Blocker) -> &'static str {
+fn kind(awaited: Awaited) -> &'static str {
     match awaited {
-        Blocker::Barrier { .. } => "barrier",
-        Blocker::Mbarrier { .. } => "mbarrier",
-        Blocker::Cluster(_) => "cluster",
-        Blocker::Lanes(_) | Blocker::Reconvergence | Blocker::Warpgroup => "warp",
-        Blocker::Registers { .. } => "registers",
-        Blocker::Word { .. } | Blocker::TensorMemory | Blocker::Nothing => "spin",
+        Awaited::Barrier { .. } => "barrier",
+        Awaited::Mbarrier { .. } | Awaited::Uninitialised { .. } => "mbarrier",
+        Awaited::Cluster(_) => "cluster",
+        Awaited::Lanes(_) | Awaited::Reconvergence | Awaited::Warpgroup => "warp",
+        Awaited::Registers { .. } => "registers",
+        Awaited::Word { .. } | Awaited::TensorMemory(_) | Awaited::Nothing => "spin",
     }
 }
 
-fn object(group: &BlockedGroup<'_>, awaited: Blocker) -> String {
-    let so_far = |arrivals: Option<Arrivals>| {
-        let Some(Arrivals { arrived, expected, is_lower_bound }) = arrivals else {
-            return String::new();
-        };
-        let at_least = if is_lower_bound { "at least " } else { "" };
-        format!(", which has {at_least}{arrived} of {expected} threads")
-    };
-    match awaited {
-        Blocker::Barrier { id: Some(id), arrivals, .. } => {
-            format!("at barrier {id}{}", so_far(arrivals))
+/// Names things by their addresses, which in a dump are the real ones.
+struct Addresses;
+
+impl Names for Addresses {
+    fn mbarrier(&self, offset: u32) -> String {
+        format!("the mbarrier at {offset:#x}")
+    }
+
+    fn word(&self, place: Place) -> String {
+        match place {
+            Place::Global(address) => format!("the word at {address:#x}"),
+            Place::Shared(offset) => format!("the word at {offset:#x} of shared memory"),
         }
-        Blocker::Barrier { id: None, .. } => "at a named barrier".to_owned(),
-        Blocker::Mbarrier { offset: Some(offset), state } => {
-            format!("on the mbarrier at {offset:#x}{}", state.map(phase).unwrap_or_default())
-        }
-        Blocker::Mbarrier { offset: None, .. } => "on an mbarrier".to_owned(),
-        Blocker::Cluster(arrivals) => format!("at the cluster's barrier{}", so_far(arrivals)),
-        Blocker::Lanes(missing) => {
-            format!("at a warp sync, vote or shuffle for {}", wording::lanes(missing))
-        }
-        Blocker::Warpgroup => "at a matrix instruction for the rest of the warpgroup".to_owned(),
-        Blocker::Reconvergence => "for the warp's other lanes".to_owned(),
-        Blocker::Registers { wanted: Some(wanted), owned: Some(owned) } => {
-            format!("to go from {owned} registers a thread to {wanted}")
-        }
-        Blocker::Registers { .. } => "for registers".to_owned(),
-        Blocker::TensorMemory => "for tensor memory".to_owned(),
-        Blocker::Word { location, contents, is_bounded } => {
-            let limit = if is_bounded { ", up to a limit," } else { "" };
-            let others = match words(group) {
-                1 => String::new(),
-                count => format!("; they poll {count} words in all"),
-            };
-            format!("in a spin{limit} on {}{others}", word(location, contents))
-        }
-        Blocker::Nothing => "in a loop that reads nothing".to_owned(),
     }
 }
 
-/// How many different words a group polls.
-fn words(group: &BlockedGroup<'_>) -> usize {
+/// Says how many different words a group polls, if there are several.
+fn other_words(group: &BlockedGroup<'_>) -> String {
     let words = group.members.iter().filter_map(|it| match it.wait?.awaited {
-        Blocker::Word { location: shared @ Some(Place::Shared(_)), .. } => {
+        Awaited::Word { place: shared @ Some(Place::Shared(_)), .. } => {
             Some((shared, it.thread.block.index))
         }
-        Blocker::Word { location, .. } => Some((location, [0; 3])),
+        Awaited::Word { place, .. } => Some((place, [0; 3])),
         _ => None,
     });
-    words.dedup().unique().count()
-}
-
-fn word(location: Option<Place>, contents: Option<PolledValue>) -> String {
-    let shown =
-        |number: u64| if number < 1 << 16 { number.to_string() } else { format!("{number:#x}") };
-    let word = match location {
-        Some(Place::Global(address)) => format!("the word at {address:#x}"),
-        Some(Place::Shared(offset)) => format!("the word at {offset:#x} of shared memory"),
-        None => "a word".to_owned(),
-    };
-    match contents {
-        Some(PolledValue::InMemory(number)) => format!("{word}, which holds {}", shown(number)),
-        Some(PolledValue::InRegister(number)) => format!("{word}, last read as {}", shown(number)),
-        None => word,
+    match words.dedup().unique().count() {
+        0 | 1 => String::new(),
+        count => format!("; they poll {count} words in all"),
     }
 }
 
-fn phase(state: MbarrierState) -> String {
-    let MbarrierState::InPhase { parity, arrived, expected, owed } = state else {
-        return ", which is not initialised".to_owned();
-    };
-    let parity = if parity == 0 { "even" } else { "odd" };
-    format!(", whose {parity} phase has {arrived} of {expected} arrivals{}", wording::owed(owed))
-}
-
-fn figures(awaited: Blocker) -> Vec<(&'static str, i128)> {
+fn figures(awaited: Awaited) -> Vec<(&'static str, i128)> {
     let figure = |name, number: Option<u32>| Some((name, number?.into()));
     let count = |it: Option<Arrivals>| {
         [figure("arrived", it.map(|it| it.arrived)), figure("expected", it.map(|it| it.expected))]
     };
     let figures = match awaited {
-        Blocker::Barrier { id, arrivals, .. } => {
+        Awaited::Barrier { id, arrivals, .. } => {
             [&count(arrivals)[..], &[figure("barrier", id)]].concat()
         }
-        Blocker::Cluster(arrivals) => count(arrivals).to_vec(),
-        Blocker::Mbarrier {
+        Awaited::Cluster(arrivals) => count(arrivals).to_vec(),
+        Awaited::Mbarrier {
             offset,
-            state: Some(MbarrierState::InPhase { parity, arrived, expected, owed }),
+            phase: Some(Phase { number, arrived, expected, owed, .. }),
         } => {
             let own = [
                 figure("offset", offset),
-                figure("parity", Some(parity)),
+                figure("parity", Some(number)),
                 Some(("owed", owed.into())),
             ];
-            [&count(Some(Arrivals { arrived, expected, is_lower_bound: false }))[..], &own].concat()
+            [&count(Some(Arrivals::exact(arrived, expected)))[..], &own].concat()
         }
-        Blocker::Mbarrier { offset, .. } => vec![figure("offset", offset)],
-        Blocker::Word { location, contents, .. } => vec![
-            location.map(|location| match location {
+        Awaited::Mbarrier { offset, .. } => vec![figure("offset", offset)],
+        Awaited::Uninitialised { offset } => vec![figure("offset", Some(offset))],
+        Awaited::Word { place, contents, .. } => vec![
+            place.map(|place| match place {
                 Place::Global(address) => ("word", address.into()),
                 Place::Shared(offset) => ("offset", offset.into()),
             }),

@@ -3,11 +3,12 @@
 use itertools::Itertools;
 
 use super::CallPath;
-use super::awaited::{Blockage, Blocker, ThreadState};
+use super::awaited::{Blockage, ThreadState};
 use super::position::call_path;
 use crate::facts::flow::BlockId;
 use crate::facts::program::Program;
 use crate::facts::waits::LoopKind;
+use crate::stall::Awaited;
 
 #[derive(Debug)]
 pub(super) struct BlockedGroup<'a> {
@@ -21,14 +22,14 @@ impl<'a> BlockedGroup<'a> {
         self.members[0]
     }
 
-    pub(super) fn awaited(&self) -> Option<Blocker> {
+    pub(super) fn awaited(&self) -> Option<Awaited> {
         Some(self.first().wait?.awaited)
     }
 }
 
 #[derive(PartialEq, Eq, Hash)]
 enum Key {
-    Waits(Option<(usize, BlockId)>, Blocker),
+    Waits(Option<(usize, BlockId)>, Awaited),
     /// Running, in the outermost loop with this header.
     Runs(Option<BlockId>),
 }
@@ -65,11 +66,11 @@ fn place(program: &Program<'_>, state: &ThreadState<'_>) -> Option<(usize, Block
 }
 
 /// Drops the details that differ between threads in the same wait: the polled word, and the lane mask.
-fn in_common(awaited: Blocker) -> Blocker {
+fn in_common(awaited: Awaited) -> Awaited {
     match awaited {
-        Blocker::Lanes(_) => Blocker::Lanes(0),
-        Blocker::Word { is_bounded, .. } => {
-            Blocker::Word { location: None, contents: None, is_bounded }
+        Awaited::Lanes(_) => Awaited::Lanes(0),
+        Awaited::Word { is_bounded, .. } => {
+            Awaited::Word { place: None, contents: None, is_bounded }
         }
         other => other,
     }

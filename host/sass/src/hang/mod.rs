@@ -29,10 +29,9 @@ use crate::core_dump::Grid;
 use crate::facts::flow::Flow;
 use crate::facts::program::Program;
 use crate::facts::values::{Relays, Values};
+use crate::stall::{Awaited, Place};
 
-use awaited::Blocker;
 use position::{Positions, Stacks};
-use thread::Place;
 
 /// What one launch was doing when its dump was taken.
 #[derive(Clone, Debug)]
@@ -144,7 +143,7 @@ impl Kernel {
         let polls_global_memory = groups.iter().any(|group| {
             matches!(
                 group.awaited(),
-                Some(Blocker::Word { location: None | Some(Place::Global(_)), .. })
+                Some(Awaited::Word { place: None | Some(Place::Global(_)), .. })
             )
         });
         let groups = groups.iter().zip(&needs);

@@ -3,10 +3,11 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::awaited::{Blocker, PolledValue, ThreadState};
+use super::awaited::ThreadState;
 use super::thread::Time;
 use crate::facts::program::Program;
 use crate::isa::Register;
+use crate::stall::{Awaited, PolledValue};
 
 /// What has happened to a launch between two dumps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +68,7 @@ fn has_moved<'a>(
 
 fn polled_value(thread: &ThreadState<'_>) -> Option<u64> {
     match thread.wait?.awaited {
-        Blocker::Word { contents, .. } => contents.map(PolledValue::value),
+        Awaited::Word { contents, .. } => contents.map(PolledValue::value),
         _ => None,
     }
 }

@@ -6,15 +6,13 @@ use std::ptr;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::awaited::{Blockage, Blocker, ThreadState};
+use super::awaited::{Blockage, ThreadState};
 use super::groups::BlockedGroup;
-use super::mbarrier::MbarrierState;
-use super::thread::{Place, RANK_SHIFT, Thread, ThreadEvaluator, Time, shared_offset};
+use super::thread::{RANK_SHIFT, Thread, ThreadEvaluator, Time, shared_offset};
 use crate::facts::program::Program;
-use crate::facts::values::{
-    Access, Blocks, EventId, EventKind, Mbarrier, Operation, Sources, Value,
-};
+use crate::facts::values::{Access, Blocks, EventId, EventKind, Sources};
 use crate::facts::words::{Overlap, Word};
+use crate::stall::{Awaited, Place};
 
 /// What a wait depends on.
 #[derive(Debug, Default)]
@@ -59,8 +57,7 @@ fn needs_of<'a>(
     let Some(wait) = waiter.wait else { return Dependencies::default() };
     let matcher = SignalMatcher::new(program, waiter.thread, wait);
     let mut own = waiter.thread.values(program, Time::Later);
-    let signals =
-        program.events().map(|(id, _)| id).filter(|&id| matcher.is_of_kind(id)).collect_vec();
+    let signals = wait.awaited.signals(program, wait.event);
     let mut ahead = FxHashMap::default();
     let mut signal_of = |other: &ThreadState<'a>| {
         let position = other.thread.position?;
@@ -116,7 +113,7 @@ impl<'a> SignalMatcher<'a> {
             _ => None,
         });
         let array = match wait.awaited {
-            Blocker::Mbarrier { offset: Some(offset), .. } => {
+            Awaited::Mbarrier { offset: Some(offset), .. } | Awaited::Uninitialised { offset } => {
                 starts.map(shared_offset).filter(|&start| start <= offset).max()
             }
             _ => None,
@@ -128,10 +125,10 @@ impl<'a> SignalMatcher<'a> {
     fn needs_all(&self) -> bool {
         matches!(
             self.wait.awaited,
-            Blocker::Barrier { is_counted: false, .. }
-                | Blocker::Lanes(_)
-                | Blocker::Reconvergence
-                | Blocker::Warpgroup
+            Awaited::Barrier { is_counted: false, .. }
+                | Awaited::Lanes(_)
+                | Awaited::Reconvergence
+                | Awaited::Warpgroup
         )
     }
 
@@ -143,50 +140,29 @@ impl<'a> SignalMatcher<'a> {
             (ptr::eq(own.warp, thread.warp), ptr::eq(own.block, thread.block));
         let in_cluster = own.cluster() == thread.cluster();
         match (self.wait.awaited, other.wait.map(|it| it.awaited)) {
-            (Blocker::Nothing, _)
-            | (Blocker::Cluster(_), Some(Blocker::Cluster(_)))
-            | (Blocker::Reconvergence, Some(Blocker::Reconvergence)) => false,
-            (Blocker::Lanes(missing), _) => in_warp && missing >> thread.lane.number & 1 == 1,
-            (Blocker::Reconvergence, _) => in_warp,
-            (Blocker::Warpgroup, theirs) => {
-                own.shares_warpgroup(thread) && theirs != Some(Blocker::Warpgroup)
+            (Awaited::Nothing, _)
+            | (Awaited::Cluster(_), Some(Awaited::Cluster(_)))
+            | (Awaited::Reconvergence, Some(Awaited::Reconvergence)) => false,
+            (Awaited::Lanes(missing), _) => in_warp && missing >> thread.lane.number & 1 == 1,
+            (Awaited::Reconvergence, _) => in_warp,
+            (Awaited::Warpgroup, theirs) => {
+                own.shares_warpgroup(thread) && theirs != Some(Awaited::Warpgroup)
             }
-            (Blocker::Barrier { id, .. }, theirs) => {
+            (Awaited::Barrier { id, .. }, theirs) => {
                 in_block
                     && !in_warp
-                    && !matches!(theirs, Some(Blocker::Barrier { id: same, .. }) if same == id)
+                    && !matches!(theirs, Some(Awaited::Barrier { id: same, .. }) if same == id)
             }
-            (own @ Blocker::Mbarrier { .. }, theirs) => {
+            (own @ (Awaited::Mbarrier { .. } | Awaited::Uninitialised { .. }), theirs) => {
                 in_cluster && !(in_block && theirs == Some(own))
             }
-            (Blocker::Cluster(_), _) => in_cluster,
-            (Blocker::Registers { .. } | Blocker::TensorMemory, _) => in_block,
-            (Blocker::Word { location, .. }, theirs) => {
-                let is_near = in_block || !matches!(location, Some(Place::Shared(_)));
+            (Awaited::Cluster(_), _) => in_cluster,
+            (Awaited::Registers { .. } | Awaited::TensorMemory(_), _) => in_block,
+            (Awaited::Word { place, .. }, theirs) => {
+                let is_near = in_block || !matches!(place, Some(Place::Shared(_)));
                 is_near
-                    && !matches!(theirs, Some(Blocker::Word { location: same, .. }) if same == location)
+                    && !matches!(theirs, Some(Awaited::Word { place: same, .. }) if same == place)
             }
-        }
-    }
-
-    /// Whether an event could end a wait of this kind, whatever its operands.
-    fn is_of_kind(&self, id: EventId) -> bool {
-        match (self.wait.awaited, &self.program.event(id).kind) {
-            (Blocker::Barrier { .. }, EventKind::Barrier(_))
-            | (Blocker::Cluster(_), EventKind::ClusterArrive | EventKind::Exit)
-            | (Blocker::Registers { .. }, EventKind::SetRegisters { .. })
-            | (Blocker::TensorMemory, EventKind::TensorMemory(_)) => true,
-            (Blocker::Mbarrier { state, .. }, EventKind::Mbarrier(signal)) => {
-                gives_what_lacks(signal, state)
-            }
-            // Another thread's attempt on the same lock does not release it.
-            (Blocker::Word { .. }, EventKind::Access(access)) => {
-                let is_poll = |poll| {
-                    self.program.event(poll).instruction == self.program.event(id).instruction
-                };
-                access.writes() && !self.wait.event.is_some_and(is_poll)
-            }
-            _ => false,
         }
     }
 
@@ -198,24 +174,24 @@ impl<'a> SignalMatcher<'a> {
         later: &mut ThreadEvaluator<'_>,
     ) -> bool {
         match (self.wait.awaited, &self.program.event(id).kind) {
-            (Blocker::Barrier { id: Some(awaited), .. }, EventKind::Barrier(barrier)) => {
+            (Awaited::Barrier { id: Some(awaited), .. }, EventKind::Barrier(barrier)) => {
                 later.of(barrier.id).is_none_or(|id| id == awaited)
             }
-            (Blocker::Registers { .. }, &EventKind::SetRegisters { count }) => later
+            (Awaited::Registers { .. }, &EventKind::SetRegisters { count }) => later
                 .of(count)
                 .zip(thread.warp.register_count)
                 .is_none_or(|(kept, owned)| kept < owned),
-            (Blocker::Mbarrier { offset: Some(offset), .. }, EventKind::Mbarrier(signal)) => {
-                match later.of(signal.address) {
-                    Some(address) => shared_offset(address) == offset,
-                    None => {
-                        let start =
-                            thread.values(self.program, Time::FirstRound).of(signal.address);
-                        start.map(shared_offset) == self.array
-                    }
+            (
+                Awaited::Mbarrier { offset: Some(offset), .. } | Awaited::Uninitialised { offset },
+                EventKind::Mbarrier(signal),
+            ) => match later.of(signal.address) {
+                Some(address) => shared_offset(address) == offset,
+                None => {
+                    let start = thread.values(self.program, Time::FirstRound).of(signal.address);
+                    start.map(shared_offset) == self.array
                 }
-            }
-            (Blocker::Word { location, .. }, EventKind::Access(write)) => {
+            },
+            (Awaited::Word { place, .. }, EventKind::Access(write)) => {
                 let Some(poll) = self.wait.event.map(|poll| self.program.access(poll)) else {
                     return false;
                 };
@@ -223,7 +199,7 @@ impl<'a> SignalMatcher<'a> {
                     other.wrapping_sub(start) < poll.size.into()
                         || start.wrapping_sub(other) < write.size.into()
                 };
-                match (location, later.location(write)) {
+                match (place, later.location(write)) {
                     (Some(Place::Global(a)), Some(Place::Global(b))) => overlap(a, b),
                     (Some(Place::Shared(a)), Some(Place::Shared(b))) => overlap(a.into(), b.into()),
                     (Some(_), Some(_)) => false,
@@ -270,18 +246,4 @@ impl<'a> SignalMatcher<'a> {
             Blocks::Pairs(_) => true,
         }
     }
-}
-
-/// Whether a signal gives what the current phase lacks: arrivals or, once it has all of those, transaction
-/// bytes.
-fn gives_what_lacks(signal: &Mbarrier, state: Option<MbarrierState>) -> bool {
-    let arrives = match signal.operation {
-        Operation::Init { .. } => return state == Some(MbarrierState::Uninitialised),
-        Operation::Invalidate | Operation::Test { .. } => return false,
-        Operation::Update { arrivals, .. } => arrivals != Value::ZERO,
-        Operation::TensorCopy { .. } | Operation::TakeWork { .. } => false,
-    };
-    state.is_none_or(|state| {
-        matches!(state, MbarrierState::InPhase { arrived, expected, .. } if arrives == (arrived < expected))
-    })
 }

@@ -8,6 +8,7 @@ use crate::facts::flow::BlockId;
 use crate::facts::program::Program;
 use crate::facts::values::{Access, Node, Op, Space, Value};
 use crate::limits;
+use crate::stall::Place;
 
 /// In a cluster-wide shared address, the bits from this one up are the block's rank.
 pub(super) const RANK_SHIFT: u32 = 24;
@@ -31,13 +32,6 @@ pub(super) enum Time {
     /// With every loop in its first iteration, and zero for whatever is unknown. An indexed address then gives
     /// the start of its array.
     FirstRound,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Place {
-    Global(u64),
-    /// An offset in the thread's own block.
-    Shared(u32),
 }
 
 impl<'a> Thread<'a> {

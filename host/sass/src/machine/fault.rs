@@ -1,11 +1,10 @@
 //! What can go wrong in a run. Warps are numbered through the cluster.
 
-use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 
-use super::run::Location;
 use crate::facts::flow::BlockId;
 use crate::facts::values::EventId;
+use crate::stall::{Awaited, Place, WaitForGraph};
 
 /// Threads wait, and none can go on.
 #[derive(Clone, Debug)]
@@ -17,19 +16,15 @@ pub(crate) struct Stall {
 }
 
 impl Stall {
-    /// For each of its waits, whether it only follows from another: one that it waits for, at any remove, and that does
-    /// not wait for it. So does a wait for lanes that are held up by anything but lanes.
+    /// For each of its waits, whether it only follows from another. A wait for lanes does so too if anything but lanes
+    /// holds those up.
     pub(super) fn consequences(&self) -> Vec<bool> {
-        let (all, count) = (&self.waiters, self.waiters.len());
+        let all = &self.waiters;
         let direct = |it: &Waiters| all.iter().positions(|other| it.waits_for(other)).collect();
-        let mut awaited: Vec<FixedBitSet> = all.iter().map(direct).collect();
-        for via in 0..count {
-            let further = awaited[via].clone();
-            awaited.iter_mut().filter(|it| it.contains(via)).for_each(|it| it.union_with(&further));
-        }
-        let is_for_lanes = |it: &Waiters| matches!(it.awaited, Awaited::Lanes { .. });
+        let graph = WaitForGraph::new(all.iter().map(direct).collect());
+        let is_for_lanes = |it: &Waiters| matches!(it.awaited, Awaited::Lanes(_));
         let is_consequence = |(index, it): (usize, &Waiters)| {
-            awaited[index].ones().any(|other| !awaited[other].contains(index))
+            !graph.is_root(index)
                 || is_for_lanes(it)
                     && all.iter().any(|other| it.waits_for(other) && !is_for_lanes(other))
         };
@@ -40,7 +35,7 @@ impl Stall {
     pub(super) fn is_between_blocks(&self) -> bool {
         self.waiters
             .iter()
-            .any(|it| matches!(it.awaited, Awaited::Flag { location: Location::Global(_), .. }))
+            .any(|it| matches!(it.awaited, Awaited::Word { place: Some(Place::Global(_)), .. }))
     }
 }
 
@@ -52,6 +47,7 @@ pub(crate) struct Waiters {
     pub lanes: Option<u32>,
     pub event: EventId,
     pub awaited: Awaited,
+    pub history: History,
     /// The warps that it waits for, as far as that can be told.
     pub wanted: Vec<usize>,
     /// Something that one of those would have done for it.
@@ -64,7 +60,7 @@ impl Waiters {
     /// Whether it waits for some of the threads of `other`.
     fn waits_for(&self, other: &Self) -> bool {
         match self.awaited {
-            Awaited::Lanes { missing } => {
+            Awaited::Lanes(missing) => {
                 other.warps.contains(&self.warps[0])
                     && other.lanes.is_some_and(|it| it & missing != 0)
             }
@@ -82,60 +78,17 @@ pub(crate) struct WrongTurn {
     pub lanes: Option<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Awaited {
-    /// In threads.
-    Barrier {
-        id: u32,
-        arrived: u32,
-        expected: u32,
-    },
-    Mbarrier(Phase),
-    Uninitialised {
-        offset: u32,
-    },
-    /// In warps.
-    Cluster {
-        arrived: usize,
-        expected: usize,
-    },
-    Warpgroup,
-    Lanes {
-        missing: u32,
-    },
-    /// For each thread.
-    Registers {
-        wanted: u32,
-        owned: u32,
-        free: u32,
-    },
-    /// In columns.
-    TensorMemory {
-        wanted: u32,
-        free: u32,
-    },
-    Flag {
-        location: Location,
-        value: u32,
-        /// Whether no block has written a word of global memory, so that something outside the run may be meant to.
-        is_unwritten: bool,
-        /// The write that took a signal in global memory away before these threads had seen it.
-        withdrawal: Option<EventId>,
-    },
-}
-
-/// The phase that an mbarrier is in.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Phase {
-    pub offset: u32,
-    pub number: u32,
-    pub arrived: u32,
-    pub expected: u32,
-    /// Negative if more bytes have come than were expected.
-    pub owed: i32,
-    pub made: EventId,
-    /// Each warp that has arrived, and where.
-    pub arrivals: Vec<(usize, EventId)>,
+/// What a run has done to the thing that is awaited.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum History {
+    #[default]
+    None,
+    /// Where an mbarrier was given its count, and each warp that has arrived in this phase, and where.
+    Mbarrier { made: EventId, arrivals: Vec<(usize, EventId)> },
+    /// No block has written a word of global memory, so something outside the run may be meant to.
+    Unwritten,
+    /// This write took a signal away before the threads had seen it.
+    Withdrawn(EventId),
 }
 
 /// Something whose outcome PTX leaves undefined, or that depends on the schedule.

@@ -26,7 +26,7 @@ mod tables;
 mod term;
 
 use arguments::Arguments;
-use fault::{Awaited, Misuse, MisuseKind, Phase, Stall, Waiters, WrongTurn};
+use fault::{History, Misuse, MisuseKind, Stall, Waiters, WrongTurn};
 use input::{Input, Schedule};
 use launch::Shape;
 use setup::{Pass, Setup, Subject};

@@ -10,7 +10,7 @@ use crate::machine::gate::Criteria;
 use crate::machine::launch::volume;
 use crate::machine::search::{self, Survey};
 use crate::machine::{
-    Awaited, Deadlock, Outcome, Pass, Schedule, Setup, Shape, Subject, Waiters, rules,
+    Deadlock, History, Outcome, Pass, Schedule, Setup, Shape, Subject, Waiters, rules,
 };
 use crate::{Finding, limits};
 
@@ -101,8 +101,7 @@ fn shapes(subject: &Subject<'_>, working: Option<&Working>) -> Vec<Shape> {
 fn findings(setup: &Setup<'_>, survey: &Survey) -> Vec<Finding> {
     let reporter = setup.subject.reporter();
     let stall = survey.stall.clone().and_then(|(stall, evidence)| {
-        let may_be_foreign =
-            |it: &Waiters| matches!(it.awaited, Awaited::Flag { is_unwritten: true, .. });
+        let may_be_foreign = |it: &Waiters| it.history == History::Unwritten;
         let is_certain = evidence.schedule == Schedule::Even
             && !stall.waiters.iter().any(may_be_foreign)
             && (evidence.values.is_empty() || !survey.may_finish);

@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::{Reporter, barrier_misuse, conditional_deadlock, evidence};
 use crate::facts::values::EventKind;
-use crate::machine::run::Location;
-use crate::machine::{Awaited, Deadlock, Phase, Shape, Waiters, WrongTurn};
+use crate::machine::{Deadlock, History, Shape, Waiters, WrongTurn};
+use crate::stall::{Awaited, Place};
 use crate::wording;
 use crate::{Finding, Label, Rule};
 
@@ -34,7 +34,7 @@ pub(super) fn finding(
     let shown = all
         .iter()
         .zip(deadlock.stall.consequences())
-        .sorted_by_key(|&(it, is_consequence)| (is_consequence, rank(&it.awaited)))
+        .sorted_by_key(|&(it, is_consequence)| (is_consequence, rank(it.awaited)))
         .map(|(it, _)| it)
         .unique_by(|it| program.event(it.event).instruction);
     let shown = shown.take(WAITS_SHOWN).collect_vec();
@@ -55,10 +55,10 @@ pub(super) fn finding(
         Vec::from_iter(second_arrival.map(|event| {
             program.label(event, "a warp arrives here twice for one use of the barrier")
         }));
-    if let Awaited::Mbarrier(phase) = &first.awaited {
-        let by_event = phase.arrivals.iter().map(|&(warp, event)| (event, warp)).into_group_map();
+    if let History::Mbarrier { made, arrivals } = &first.history {
+        let by_event = arrivals.iter().map(|&(warp, event)| (event, warp)).into_group_map();
         let arrivals = by_event.into_iter().sorted().take(WAITS_SHOWN);
-        causes.push(program.label(phase.made, "the mbarrier is given its count here"));
+        causes.push(program.label(*made, "the mbarrier is given its count here"));
         causes.extend(arrivals.map(|(event, warps)| {
             program.label(event, format!("{} arrived here", evidence::warps(shape, &warps)))
         }));
@@ -71,16 +71,17 @@ pub(super) fn finding(
 }
 
 /// A wait that is more likely to be the cause, and less likely to follow from it, comes first.
-fn rank(awaited: &Awaited) -> u8 {
+fn rank(awaited: Awaited) -> u8 {
     match awaited {
         Awaited::Registers { .. }
-        | Awaited::TensorMemory { .. }
-        | Awaited::Uninitialised { .. } => 0,
-        Awaited::Lanes { .. } => 1,
-        Awaited::Mbarrier(phase) if phase.arrived > 0 || phase.owed != 0 => 2,
-        Awaited::Barrier { .. } | Awaited::Cluster { .. } => 3,
-        Awaited::Mbarrier(_) | Awaited::Flag { .. } => 4,
-        Awaited::Warpgroup => 5,
+        | Awaited::TensorMemory(_)
+        | Awaited::Uninitialised { .. }
+        | Awaited::Nothing => 0,
+        Awaited::Lanes(_) => 1,
+        Awaited::Mbarrier { phase: Some(phase), .. } if phase.arrived > 0 || phase.owed != 0 => 2,
+        Awaited::Barrier { .. } | Awaited::Cluster(_) => 3,
+        Awaited::Mbarrier { .. } | Awaited::Word { .. } => 4,
+        Awaited::Warpgroup | Awaited::Reconvergence => 5,
     }
 }
 
@@ -118,39 +119,11 @@ fn is_gathering_for_barrier(reporter: &Reporter<'_>, waiters: &Waiters) -> bool 
 }
 
 fn clause(reporter: &Reporter<'_>, shape: Shape, waiters: &Waiters, exited: &[usize]) -> String {
-    let what = match &waiters.awaited {
-        Awaited::Barrier { id, arrived, expected } => {
-            format!("at barrier {id}, which has {arrived} of {expected} threads")
+    let what = match waiters.awaited {
+        Awaited::Lanes(missing) if is_gathering_for_barrier(reporter, waiters) => {
+            format!("at a barrier for {}", wording::lanes(missing))
         }
-        Awaited::Mbarrier(phase) => mbarrier(reporter, shape, phase),
-        Awaited::Uninitialised { offset } => {
-            format!("on {}, which nobody has initialised", reporter.mbarrier(*offset))
-        }
-        Awaited::Cluster { arrived, expected } => {
-            format!("at the cluster's barrier, which has {arrived} of {expected} warps")
-        }
-        Awaited::Warpgroup => "at a matrix instruction".to_owned(),
-        Awaited::Lanes { missing } if is_gathering_for_barrier(reporter, waiters) => {
-            format!("at a barrier for {}", wording::lanes(*missing))
-        }
-        Awaited::Lanes { missing } => {
-            format!("at a warp sync, vote or shuffle for {}", wording::lanes(*missing))
-        }
-        Awaited::Registers { wanted, owned, free } => {
-            format!(
-                "to go from {owned} registers a thread to {wanted}, with {} left in the block's pool",
-                32 * free
-            )
-        }
-        Awaited::TensorMemory { wanted, free } => {
-            format!("for {wanted} columns of tensor memory, with {free} free")
-        }
-        Awaited::Flag { location: location @ Location::Shared { .. }, value, .. } => {
-            format!("for {} to change from {value}", reporter.place(*location))
-        }
-        Awaited::Flag { value, .. } => {
-            format!("for a word of global memory to change from {value}")
-        }
+        awaited => awaited.describe(reporter),
     };
     let (gone, alive): (Vec<_>, Vec<_>) =
         waiters.wanted.iter().partition(|warp| exited.contains(warp));
@@ -163,58 +136,44 @@ fn clause(reporter: &Reporter<'_>, shape: Shape, waiters: &Waiters, exited: &[us
     format!("{} {what}{whom}", subject(shape, waiters))
 }
 
-fn mbarrier(reporter: &Reporter<'_>, shape: Shape, phase: &Phase) -> String {
-    let Phase { offset, number, arrived, expected, owed, .. } = phase;
-    let warps = phase.arrivals.iter().map(|&(warp, _)| warp).collect_vec();
-    let from = if warps.is_empty() {
-        String::new()
-    } else {
-        format!(" (from {})", evidence::warps(shape, &warps))
-    };
-    let (mbarrier, bytes) = (reporter.mbarrier(*offset), wording::owed(*owed));
-    format!(
-        "on phase {number} of {mbarrier}, which has {arrived} of {expected} arrivals{from}{bytes}"
-    )
-}
-
 fn remedy(reporter: &Reporter<'_>, waiters: &Waiters) -> &'static str {
-    match &waiters.awaited {
+    match waiters.awaited {
         Awaited::Barrier { .. } => {
             "give the barrier the count of the threads that come to it, and have each come as often as the others; a barrier in one role's code needs an id and a count of its own"
         }
-        Awaited::Mbarrier(phase) if phase.arrived == phase.expected => {
+        Awaited::Mbarrier { phase: Some(phase), .. } if !phase.lacks_arrivals() => {
             "expect exactly the bytes that the phase's copies bring"
         }
-        Awaited::Mbarrier(phase) if phase.arrived > 0 => {
+        Awaited::Mbarrier { phase: Some(phase), .. } if phase.arrived > 0 => {
             "initialise the mbarrier with the number of threads that arrive in a phase, and have each of them arrive; one that leaves early must arrive and drop"
         }
-        Awaited::Mbarrier(_) => {
+        Awaited::Mbarrier { .. } => {
             "have every role go round as often as the others, with an arrival for each wait, and check each wait's parity: that for an empty stage starts at 1"
         }
         Awaited::Uninitialised { .. } => {
             "initialise it in one thread, and sync the block before any uses it"
         }
-        Awaited::Cluster { .. } => "have every warp of every block arrive, whatever its role",
+        Awaited::Cluster(_) => "have every warp of every block arrive, whatever its role",
         Awaited::Warpgroup => "have all four warps of a warpgroup run each matrix instruction",
-        Awaited::Lanes { .. } if is_gathering_for_barrier(reporter, waiters) => {
+        Awaited::Lanes(_) if is_gathering_for_barrier(reporter, waiters) => {
             barrier_misuse::MOVE_OUT_OF_BRANCH
         }
-        Awaited::Lanes { .. } => {
+        Awaited::Lanes(_) | Awaited::Reconvergence => {
             "name in the mask only the lanes that come here, or have all of them come"
         }
         Awaited::Registers { .. } => {
             "ask for no more registers in all than the block starts with: a warp gives some back only by `setmaxnreg.dec`, and not by exiting"
         }
-        Awaited::TensorMemory { .. } => {
+        Awaited::TensorMemory(_) => {
             "have one warp allocate, and hold at most 512 columns at a time"
         }
-        Awaited::Flag { is_unwritten: true, .. } => {
+        Awaited::Word { .. } if waiters.history == History::Unwritten => {
             "no block writes this word: have the one whose turn it is pass the turn on, with a release"
         }
-        Awaited::Flag { location: Location::Global(_), .. } => {
+        Awaited::Word { place: Some(Place::Global(_)), .. } => {
             "make the value that is waited for agree with what the blocks write: check the count, the turn that is passed on, or the value that unlocks"
         }
-        Awaited::Flag { .. } => {
+        Awaited::Word { .. } | Awaited::Nothing => {
             "write the flag before any wait that depends on the threads which spin on it"
         }
     }

@@ -3,6 +3,7 @@
 
 use super::{Reporter, evidence};
 use crate::machine::{Evidence, Misuse, MisuseKind, Shape};
+use crate::stall::Names;
 use crate::wording;
 use crate::{Finding, Rule};
 

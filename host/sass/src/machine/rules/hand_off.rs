@@ -4,7 +4,7 @@
 use super::{Reporter, evidence};
 use crate::machine::race::{Lack, Race};
 use crate::machine::search::Sighting;
-use crate::machine::{Awaited, Evidence, Shape, Stall};
+use crate::machine::{Evidence, History, Shape, Stall};
 use crate::{Finding, Rule};
 
 impl Reporter<'_> {
@@ -75,8 +75,8 @@ impl Reporter<'_> {
         stall: &Stall,
         evidence: &Evidence,
     ) -> Option<Finding> {
-        let (waiters, write) = stall.waiters.iter().find_map(|it| match it.awaited {
-            Awaited::Flag { withdrawal, .. } => Some((it, withdrawal?)),
+        let (waiters, write) = stall.waiters.iter().find_map(|it| match it.history {
+            History::Withdrawn(write) => Some((it, write)),
             _ => None,
         })?;
         let finding = Finding::new(

@@ -3,6 +3,7 @@
 use super::{Reporter, evidence};
 use crate::attributes::SharedVariable;
 use crate::machine::run::Location;
+use crate::stall::{Names, Place};
 
 const MBARRIER_BYTES: u32 = 8;
 /// A variable up to this size that holds an mbarrier is taken for an array of them. Types are not in the code.
@@ -21,8 +22,19 @@ impl Reporter<'_> {
         }
     }
 
+    fn byte_of_variable(&self, offset: u32) -> Option<String> {
+        let SharedVariable { name, bytes } = self.variable_at(offset)?;
+        Some(format!("byte {} of `{name}`", offset - bytes.start))
+    }
+
+    fn variable_at(&self, offset: u32) -> Option<&SharedVariable> {
+        self.attributes?.shared_variables.iter().find(|it| it.bytes.contains(&offset))
+    }
+}
+
+impl Names for Reporter<'_> {
     /// Such as "the mbarrier `full[1]`" or "the mbarrier at 0x408".
-    pub(super) fn mbarrier(&self, offset: u32) -> String {
+    fn mbarrier(&self, offset: u32) -> String {
         match self.variable_at(offset) {
             Some(SharedVariable { name, bytes }) if bytes.len() == MBARRIER_BYTES as usize => {
                 format!("the mbarrier `{name}`")
@@ -39,12 +51,10 @@ impl Reporter<'_> {
         }
     }
 
-    fn byte_of_variable(&self, offset: u32) -> Option<String> {
-        let SharedVariable { name, bytes } = self.variable_at(offset)?;
-        Some(format!("byte {} of `{name}`", offset - bytes.start))
-    }
-
-    fn variable_at(&self, offset: u32) -> Option<&SharedVariable> {
-        self.attributes?.shared_variables.iter().find(|it| it.bytes.contains(&offset))
+    fn word(&self, place: Place) -> String {
+        match place {
+            Place::Shared(offset) => self.place(Location::Shared { rank: 0, offset }),
+            Place::Global(address) => self.place(Location::Global(address as u32)),
+        }
     }
 }

@@ -5,9 +5,10 @@ use itertools::Itertools;
 use super::Run;
 use super::warp::{Group, Read, State};
 use crate::facts::flow::BlockId;
-use crate::facts::values::{EventId, EventKind, Mbarrier, Operation};
+use crate::facts::values::{EventId, EventKind};
 use crate::facts::words::Word;
-use crate::machine::fault::{Awaited, WrongTurn};
+use crate::machine::fault::WrongTurn;
+use crate::stall::{Awaited, Phase};
 
 #[derive(Default)]
 pub(super) struct Debt {
@@ -20,17 +21,14 @@ pub(super) struct Debt {
 
 impl Run<'_> {
     /// What the other warps of its block owe to one that spins on `read`.
-    pub(super) fn debt(&self, warp: usize, read: &Read, awaited: &Awaited) -> Debt {
-        let mut signals = self.signals_for(read);
-        let mut arrived = Vec::new();
-        if let Awaited::Mbarrier(phase) = awaited {
-            if phase.arrived < phase.expected {
-                signals.retain(|&id| self.can_arrive(id));
-                arrived.extend(phase.arrivals.iter().map(|&(warp, _)| warp));
-            } else if phase.owed < 0 {
-                return Debt::default();
-            }
+    pub(super) fn debt(&self, warp: usize, read: &Read, awaited: Awaited) -> Debt {
+        let lacks_arrivals = awaited.phase().is_some_and(Phase::lacks_arrivals);
+        if !lacks_arrivals && awaited.phase().is_some_and(|it| it.owed < 0) {
+            return Debt::default();
         }
+        let signals = self.signals_for(read, awaited);
+        let mbarrier = self.mbarriers.get(&read.location).filter(|_| lacks_arrivals);
+        let arrived = mbarrier.iter().flat_map(|it| &it.arrivals).map(|it| it.warp).collect_vec();
         let is_waiting = |group: &Group| {
             let State::Spinning(reads) = &group.state else { return false };
             reads.iter().any(|it| it.location == read.location)
@@ -41,7 +39,6 @@ impl Run<'_> {
             Some((other, groups.find_map(|group| self.signal_ahead(&signals, group.block))?))
         });
         let (warps, ahead): (Vec<_>, Vec<_>) = able.unzip();
-        let lacks_arrivals = matches!(awaited, Awaited::Mbarrier(it) if it.arrived < it.expected);
         // In a cluster, the arrivals may be up to another block.
         if !warps.is_empty() || !lacks_arrivals || self.world.shape.cluster_size() > 1 {
             return Debt { warps, signal: ahead.first().copied(), turn: None };
@@ -91,22 +88,13 @@ impl Run<'_> {
         turns.next()
     }
 
-    /// The arrivals that may be at the named barrier `id`.
-    pub(super) fn arrivals_at_barrier(&self, id: u32) -> Vec<EventId> {
-        let program = self.setup.slice.program;
-        let arrivals = program.events().filter(|(_, event)| {
-            matches!(event.kind, EventKind::Barrier(it) if program.graph().as_const(it.id).is_none_or(|it| it == id))
-        });
-        arrivals.map(|(id, _)| id).collect()
-    }
-
     fn signal_ahead(&self, signals: &[EventId], from: BlockId) -> Option<EventId> {
         let program = self.setup.slice.program;
         signals.iter().copied().find(|&id| program.flow.can_reach(from, program.block_of(id)))
     }
 
-    /// The events that may change what `read` polls.
-    fn signals_for(&self, read: &Read) -> Vec<EventId> {
+    /// The events that could end the wait, and may be on the word that `read` polls.
+    fn signals_for(&self, read: &Read, awaited: Awaited) -> Vec<EventId> {
         let program = self.setup.slice.program;
         let known = self.mbarriers.get(&read.location).map(|mbarrier| &mbarrier.signallers);
         let offset = |address| program.graph().without_offset(address).1;
@@ -114,24 +102,13 @@ impl Run<'_> {
             |id: EventId| match (&program.event(read.event).kind, &program.event(id).kind) {
                 (EventKind::Mbarrier(wait), EventKind::Mbarrier(other)) => {
                     known.is_some_and(|known| known.contains(&id))
-                        || matches!(other.operation, Operation::Update { .. })
-                            && offset(wait.address) == offset(other.address)
+                        || offset(wait.address) == offset(other.address)
                 }
                 (EventKind::Access(poll), EventKind::Access(other)) => {
-                    other.writes() && Word::of(program, poll).is_touched_by(program, other)
+                    Word::of(program, poll).is_touched_by(program, other)
                 }
                 _ => false,
             };
-        program.events().map(|(id, _)| id).filter(|&id| is_signal(id)).collect()
-    }
-
-    /// Whether an event counts as an arrival, and does not only expect or bring bytes.
-    fn can_arrive(&self, id: EventId) -> bool {
-        let program = self.setup.slice.program;
-        matches!(
-            program.event(id).kind,
-            EventKind::Mbarrier(Mbarrier { operation: Operation::Update { arrivals, .. }, .. })
-                if program.graph().as_const(arrivals) != Some(0)
-        )
+        awaited.signals(program, Some(read.event)).into_iter().filter(|&id| is_signal(id)).collect()
     }
 }

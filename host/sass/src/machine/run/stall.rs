@@ -10,8 +10,9 @@ use super::{Ending, Run};
 use crate::facts::values::EventKind;
 use crate::facts::waits::Wait;
 use crate::machine::Schedule;
-use crate::machine::fault::{Awaited, MisuseKind, Phase, Stall, Waiters};
+use crate::machine::fault::{History, MisuseKind, Stall, Waiters};
 use crate::machine::term::Concolic;
+use crate::stall::{Arrivals, Awaited, Phase, Place, PolledValue};
 
 impl Run<'_> {
     pub(super) fn conclude(&mut self) -> Ending {
@@ -34,7 +35,7 @@ impl Run<'_> {
                     let instruction =
                         |it: &Waiters| self.setup.slice.program.event(it.event).instruction;
                     instruction(known) == instruction(&new)
-                        && (&known.awaited, known.lanes) == (&new.awaited, new.lanes)
+                        && (known.awaited, known.lanes) == (new.awaited, new.lanes)
                         && self.rank(known.warps[0]) == self.rank(warp)
                 };
                 match waiters.iter_mut().find(is_alike) {
@@ -78,7 +79,7 @@ impl Run<'_> {
     fn waiters(&self, warp: usize, group: &Group) -> Option<Waiters> {
         let (own, rank) = (&self.warps[warp], self.rank(warp));
         let mut event = self.event_of(group);
-        let (mut unreached, mut turn) = (None, None);
+        let (mut unreached, mut turn, mut history) = (None, None, History::None);
         let (awaited, wanted) = match &group.state {
             &State::Barrier(id) => {
                 let generation = &self.blocks[rank].barriers[id as usize];
@@ -91,14 +92,20 @@ impl Run<'_> {
                 let absent = self.warps_of(rank).filter(is_absent).filter(is_counted).collect_vec();
                 let gone =
                     absent.iter().copied().filter(|&it| self.warps[it].live == 0).collect_vec();
-                turn = self.last_turn(&self.arrivals_at_barrier(id), &gone);
-                (Awaited::Barrier { id, arrived, expected }, absent)
+                let awaited = Awaited::Barrier {
+                    id: Some(id),
+                    is_counted: generation.count.is_some(),
+                    arrivals: Some(Arrivals::exact(arrived, expected)),
+                };
+                turn = self.last_turn(&awaited.signals(self.setup.slice.program, event), &gone);
+                (awaited, absent)
             }
             State::Cluster => {
                 let cluster = self.cluster_of(warp);
                 let late = self.late_for_cluster(cluster).collect_vec();
                 let arrived = self.cluster_barriers[cluster].arrivals.len();
-                (Awaited::Cluster { arrived, expected: arrived + late.len() }, late)
+                let [arrived, expected] = [arrived, arrived + late.len()].map(|it| 32 * it as u32);
+                (Awaited::Cluster(Some(Arrivals::exact(arrived, expected))), late)
             }
             State::Warpgroup => {
                 let is_elsewhere = |&other: &usize| {
@@ -110,16 +117,17 @@ impl Run<'_> {
             }
             State::Syncing(masks) => {
                 let party = masks.first(group.lanes).number & own.live;
-                (Awaited::Lanes { missing: self.missing_lanes(warp, group, party) }, Vec::new())
+                (Awaited::Lanes(self.missing_lanes(warp, group, party)), Vec::new())
             }
             &State::Registers(wanted) => {
-                let free = self.blocks[rank].free_registers;
-                (Awaited::Registers { wanted, owned: own.register_count, free }, Vec::new())
+                let counts = [wanted, own.register_count, 32 * self.blocks[rank].free_registers];
+                let [wanted, owned, free] = counts.map(Some);
+                (Awaited::Registers { wanted, owned, free }, Vec::new())
             }
             State::TensorMemory(units) => {
                 let free = UNITS - self.blocks[rank].tensor_units.count_ones();
-                let [wanted, free] = [*units, free].map(|units| units * UNIT_COLUMNS);
-                (Awaited::TensorMemory { wanted, free }, Vec::new())
+                let columns = [*units, free].map(|units| units * UNIT_COLUMNS);
+                (Awaited::TensorMemory(Some(columns)), Vec::new())
             }
             State::Uninitialised(location) => {
                 (Awaited::Uninitialised { offset: location.address() }, Vec::new())
@@ -127,42 +135,74 @@ impl Run<'_> {
             State::Spinning(reads) => {
                 let (read, awaited) =
                     reads.iter().find_map(|read| Some((read, self.polled(warp, read)?)))?;
-                let Debt { warps, signal, turn: away } = self.debt(warp, read, &awaited);
+                history = self.history(read);
+                let Debt { warps, signal, turn: away } = self.debt(warp, read, awaited);
                 (event, unreached, turn) = (Some(read.event), signal, away);
                 (awaited, warps)
             }
             State::Ready | State::Reconverging | State::Gathering => return None,
         };
         let lanes = (group.lanes != own.live).then_some(group.lanes);
-        Some(Waiters { warps: vec![warp], lanes, event: event?, awaited, wanted, unreached, turn })
+        Some(Waiters {
+            warps: vec![warp],
+            lanes,
+            event: event?,
+            awaited,
+            history,
+            wanted,
+            unreached,
+            turn,
+        })
     }
 
     fn polled(&self, warp: usize, read: &Read) -> Option<Awaited> {
-        let offset = read.location.address();
-        if !matches!(self.setup.slice.program.event(read.event).kind, EventKind::Mbarrier(_)) {
-            let value = self.memory.written(read.location).unwrap_or_default().number;
-            let writers = self.memory.writers.get(&read.location);
-            let is_lock = self.setup.subject.wait_at(read.event).is_some_and(Wait::takes);
-            let is_uneven = self.world.scenario.schedule != Schedule::Even;
-            let withdrawal =
-                writers.filter(|it| !is_lock && (is_uneven || it.was_reset)).map(|it| it.last);
-            let is_unwritten = writers.is_none() && read.location.rank().is_none();
-            let is_judged = read.location.rank().is_some() || self.is_up_to_the_grid(warp, read);
-            return (is_judged && self.setup.subject.signals.is_poll(read.event)).then_some(
-                Awaited::Flag { location: read.location, value, is_unwritten, withdrawal },
-            );
+        let (location, offset) = (read.location, read.location.address());
+        if !self.is_on_mbarrier(read) {
+            let is_shared = location.rank().is_some();
+            let place =
+                if is_shared { Place::Shared(offset) } else { Place::Global(offset.into()) };
+            let value = self.memory.written(location).unwrap_or_default().number;
+            let contents = Some(PolledValue::InMemory(value.into()));
+            let is_judged = is_shared || self.is_up_to_the_grid(warp, read);
+            return (is_judged && self.setup.subject.signals.is_poll(read.event))
+                .then_some(Awaited::Word { place: Some(place), contents, is_bounded: false });
         }
-        let Some(it) = self.mbarriers.get(&read.location) else {
+        let Some(it) = self.mbarriers.get(&location) else {
             return Some(Awaited::Uninitialised { offset });
         };
-        Some(Awaited::Mbarrier(Phase {
-            offset,
+        let phase = Phase {
             number: it.phase,
+            is_only_parity: false,
             arrived: it.expected - it.pending,
             expected: it.expected,
             owed: it.owed,
-            made: it.made.event,
-            arrivals: it.arrivals.iter().map(|arrival| (arrival.warp, arrival.event)).collect(),
-        }))
+        };
+        Some(Awaited::Mbarrier { offset: Some(offset), phase: Some(phase) })
+    }
+
+    fn history(&self, read: &Read) -> History {
+        if self.is_on_mbarrier(read) {
+            return self.mbarriers.get(&read.location).map_or(History::None, |it| {
+                History::Mbarrier {
+                    made: it.made.event,
+                    arrivals: it
+                        .arrivals
+                        .iter()
+                        .map(|arrival| (arrival.warp, arrival.event))
+                        .collect(),
+                }
+            });
+        }
+        let is_lock = self.setup.subject.wait_at(read.event).is_some_and(Wait::takes);
+        let is_uneven = self.world.scenario.schedule != Schedule::Even;
+        match self.memory.writers.get(&read.location) {
+            Some(it) if !is_lock && (is_uneven || it.was_reset) => History::Withdrawn(it.last),
+            None if read.location.rank().is_none() => History::Unwritten,
+            _ => History::None,
+        }
+    }
+
+    fn is_on_mbarrier(&self, read: &Read) -> bool {
+        matches!(self.setup.slice.program.event(read.event).kind, EventKind::Mbarrier(_))
     }
 }

@@ -14,7 +14,8 @@ use crate::facts::values::{EventId, EventKind, Node, Op, Sources};
 use crate::limits;
 use crate::machine::run::{Ending, Record};
 use crate::machine::switch::SharedUse;
-use crate::machine::{Awaited, Pass, Setup, Shape, Stall, Waiters};
+use crate::machine::{Pass, Setup, Shape, Stall, Waiters};
+use crate::stall::Awaited;
 use crate::undecided::Undecided;
 
 #[derive(Debug)]
@@ -116,9 +117,9 @@ impl Coverage {
     /// Whether the runs that finished have done all that a stalled one did, and what it waited for. Its
     /// protocol then works, for values that suit it. Phases repeat after the first few.
     pub(super) fn surpasses(&self, stall: &Stall, syncs: &[EventId]) -> bool {
-        let has_seen_end = |waiters: &Waiters| match &waiters.awaited {
-            Awaited::Mbarrier(phase) => {
-                self.phases.get(&phase.offset).is_some_and(|&most| most > phase.number.min(1))
+        let has_seen_end = |waiters: &Waiters| match waiters.awaited {
+            Awaited::Mbarrier { offset: Some(offset), phase: Some(phase) } => {
+                self.phases.get(&offset).is_some_and(|&most| most > phase.number.min(1))
             }
             _ => true,
         };
