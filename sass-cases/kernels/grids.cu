@@ -266,7 +266,6 @@ BODY(published_by_the_last_thread) {
   if (!BAD) __threadfence();
   poke(out + blockIdx.x, 1);
 }
-#define UNBOUNDED_CASE(threads, name) extern "C" __global__ void name(const int *in, int *out, int n)
 TWINS(UNBOUNDED_CASE, 256, published_by_the_last_thread)
 
 // The second child to arrive at a node merges both, and climbs on. `in` has the tree's shape.
@@ -312,3 +311,18 @@ BODY(flag_after_a_bulk_store) {
   }
 }
 TWINS(CASE, 64, flag_after_a_bulk_store)
+
+// The last block tests the bins with volatile loads. They are data all the same.
+BODY(histogram_for_the_last_block) {
+  __shared__ int bins[64];
+  bins[TID] = 0;
+  __syncthreads();
+  atomicAdd(bins + (in[64 * blockIdx.x + TID] & 63), 1);
+  __syncthreads();
+  if (bins[TID] != 0) atomicAdd(DATA + TID, bins[TID]);
+  __threadfence();
+  if (!BAD) __syncthreads();
+  bool is_last = TID == 0 && atomicAdd(out, 1) == gridDim.x - 1;
+  if (__syncthreads_or(is_last) && peek(DATA + TID) > n) out[64 + TID] = 1;
+}
+TWINS(CASE, 64, histogram_for_the_last_block)

@@ -308,8 +308,6 @@ BODY(first_match_before_its_reset) {
 }
 TWINS(CASE, 64, first_match_before_its_reset)
 
-#define UNBOUNDED_CASE(threads, name) extern "C" __global__ void name(const int *in, int *out, int n)
-
 // A block of one warp would have no race, but the kernel is written for any.
 BODY(warp_sync_for_any_block) {
   __shared__ int row[64];
@@ -425,3 +423,71 @@ BODY(count_cleared_for_the_next_round) {
   }
 }
 TWINS(CASE, 64, count_cleared_for_the_next_round)
+
+// The race sends slow warps another way, where they miss a barrier.
+BODY(count_cleared_under_its_readers) {
+  __shared__ volatile int count, own[128];
+  if (TID == 0) count = in[0] + 1;
+  __syncthreads();
+#pragma unroll 1
+  for (int k = 0; k < TID / 32 * 16; k++) own[TID] = k;
+  if (count == 1) {
+    if (!BAD) __syncthreads();
+    if (TID == 0) count = 0;
+    __syncthreads();
+    own[TID] = count;
+  }
+  __syncthreads();
+  out[TID] = own[TID];
+}
+TWINS(CASE, 128, count_cleared_under_its_readers)
+
+// Only the first warp knows that the store has read the tile. With an `n`, `in` is a tensor map.
+BODY(tensor_store_awaited_by_one_warp) {
+  __shared__ alignas(128) int tile[64];
+#pragma unroll 1
+  for (int round = 0; round < n; round++) {
+    tile[TID] = round + TID, fence_async();
+    __syncthreads();
+    if (TID == 0) {
+      ASM("cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%0, {%1}], [%2];"
+          "cp.async.bulk.commit_group;",
+          "l"(in), "r"(64 * round), "r"(shared(tile)));
+    }
+    wait_for_bulk_stores();
+    if (BAD)
+      __syncwarp();
+    else
+      __syncthreads();
+  }
+}
+TWINS(CASE, 64, tensor_store_awaited_by_one_warp)
+
+// Its syncs work in any block, but its array suits only one of 64 threads.
+UNBOUNDED_CASE(64, __cluster_dims__(2) cluster_of_small_blocks) {
+  __shared__ int tile[64];
+  tile[TID] = in[TID];
+  cluster_sync();
+  out[64 * cluster_rank() + TID] = *(int *)__cluster_map_shared_rank(tile + TID, 1 - cluster_rank());
+  cluster_sync();
+}
+
+// The rounds of this pipeline come from a loaded size of 64 bits, which no small change shortens.
+BODY(stage_reloaded_under_its_store) {
+  __shared__ alignas(128) int stages[2][64];
+  MBARRIER(full, 1);
+  int64_t bytes = *(const int64_t *)in;
+  int64_t share = (bytes / 16 + gridDim.x - 1) / gridDim.x * 16, start = share * blockIdx.x;
+  if (TID != 0 || start >= bytes) return;
+  int rounds = (min(share, bytes - start) + 16383) / 16384;
+#pragma unroll 1
+  for (int round = 0; round != rounds; round++) {
+    ASM("cp.async.bulk.wait_group.read %0;", "n"(BAD ? 2 : 1));
+    mb_arrive_tx(&full, 256);
+    bulk_load(stages[round % 2], in + 64 * round, 256, &full);
+    mb_wait(&full, round & 1);
+    bulk_store(out + 64 * round, stages[round % 2], 256);
+  }
+  wait_for_bulk_stores();
+}
+TWINS(CASE, 32, stage_reloaded_under_its_store)

@@ -3,6 +3,7 @@
 #define DEV static __device__ __forceinline__
 #define CASE(threads, name) \
   extern "C" __global__ void __launch_bounds__(threads, 1) name(const int *in, int *out, int n)
+#define UNBOUNDED_CASE(threads, name) extern "C" __global__ void name(const int *in, int *out, int n)
 #define CLUSTER_CASE(threads, name) CASE(threads, __cluster_dims__(2) name)
 // A body with a flag for its fault becomes NAME_bad and NAME_good.
 #define BODY(name)    \

@@ -97,13 +97,15 @@ fn residency_counts_dynamic_shared_memory_and_the_gpu_in_nvccs_code() {
 
 #[test]
 #[ignore = "needs g++, and fetches nvcc"]
-fn a_tensor_copy_in_nvccs_code_brings_the_bytes_of_its_box() {
-    let findings = |bytes| {
+fn a_tensor_copy_in_nvccs_code_moves_the_bytes_of_its_box() {
+    let findings = |kernel, bytes| {
         let map = json!({"tensor_map": {"box_bytes": bytes}});
-        findings("load_tile", json!({"grid": [1, 1, 1], "block": [1, 1, 1], "arguments": [map]}))
+        findings(kernel, json!({"grid": [1, 1, 1], "block": [1, 1, 1], "arguments": [map]}))
     };
-    assert_eq!(findings(4096), [""; 0]);
-    assert_eq!([2048, 8192].map(findings), [["error barrier-deadlock"]; 2]);
+    assert_eq!(findings("load_tile", 4096), [""; 0]);
+    assert_eq!([2048, 8192].map(|it| findings("load_tile", it)), [["error barrier-deadlock"]; 2]);
+    assert_eq!(findings("store_tile", 1024), [""; 0]);
+    assert_eq!(findings("store_tile", 2048), ["error data-race"]);
 }
 
 #[test]

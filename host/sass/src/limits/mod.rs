@@ -109,6 +109,8 @@ pub(crate) const ATTEMPTS: u32 = 6;
 pub(crate) const WANTED_ATTEMPTS: u32 = 24;
 /// The inputs that one attempt changes in turn.
 pub(crate) const INPUTS_TRIED: usize = 32;
+/// It tries no further input once it has used this part of the steps that are left: one in so many.
+pub(crate) const ATTEMPT_SHARE: u64 = 16;
 /// The constants of the code that it tries for each.
 pub(crate) const CONSTANTS_TRIED: usize = 8;
 /// The random values that it tries for several inputs at once, and the operations that those may take in all.

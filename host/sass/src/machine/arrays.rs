@@ -12,6 +12,7 @@ pub(super) struct ArrayUses {
     pub stores: Vec<ArrayUse>,
     /// The atomics on data, as in a histogram: each lane has an address of its own, and their results steer nothing.
     pub sums: Vec<ArrayUse>,
+    /// A volatile load that is tested is one too, if each lane has an address of its own.
     pub loads: Vec<ArrayUse>,
     /// The other atomic and volatile writes.
     pub signals: Vec<ArrayUse>,
@@ -44,7 +45,9 @@ impl ArrayUses {
         Self {
             stores: all(&|_, it| it.writes() && !it.is_atomic()),
             sums: all(&|event, it| it.writes() && is_sum(event, it)),
-            loads: all(&|event, it| !it.writes() && !signals.is_poll(event)),
+            loads: all(&|event, it| {
+                !it.writes() && (!signals.is_poll(event) || is_spread(program, lanes, event))
+            }),
             signals: all(&|event, it| it.writes() && it.is_signal() && !is_sum(event, it)),
             polls: all(&|event, _| signals.is_poll(event)),
         }

@@ -35,6 +35,8 @@ pub(crate) enum Input {
     LaterClusters(u8),
     /// How often the cluster is given the work of another.
     TakenWork,
+    /// The bytes of the tile that a tensor store reads from this offset in shared memory, where its map is not given.
+    StoredTile(u32),
     /// The result of float arithmetic, by a hash of the operation and its operands.
     Data(u32),
     /// The result of an instruction that is not modelled, likewise.
@@ -168,8 +170,9 @@ impl Scenario {
         self.chosen.is_empty()
     }
 
-    pub(super) fn with_presets(self, presets: BTreeMap<Input, u32>) -> Self {
-        Self { presets, ..self }
+    pub(super) fn with_presets(mut self, presets: &BTreeMap<Input, u32>) -> Self {
+        self.presets.extend(presets);
+        self
     }
 
     /// What the search has chosen for the driver's constants, such as the size of dynamic shared memory.

@@ -4,7 +4,7 @@ use itertools::{Itertools, iproduct};
 
 use crate::attributes::KernelAttributes;
 use crate::facts::program::Program;
-use crate::facts::values::{Blocks, EventKind, Mbarrier, Op, Operation};
+use crate::facts::values::{BlockValues, Blocks, EventKind, Mbarrier, Op, Operation};
 use crate::limits;
 use crate::undecided::Undecided;
 use crate::{BlockShape, Launch};
@@ -126,7 +126,23 @@ fn block_guesses(program: &Program<'_>, bound: Option<u32>) -> Vec<[u32; 3]> {
     let rows = totals.iter().map(|&total| [total, 1, 1]);
     let shapes = iproduct!(&totals, depths, [32, 16, 64, 8, 128, 4, 256, 2, 1]);
     let shapes = shapes.filter(|&(total, z, x)| total % (x * z) == 0 && (x > 1 || !reads(0)));
-    shapes.map(|(total, &z, x)| [x, total / (x * z), z]).chain(rows).unique().collect()
+    let shapes = shapes.map(|(total, &z, x)| [x, total / (x * z), z]);
+    let first = is_only_flattened(program).then(|| rows.clone()).into_iter().flatten();
+    first.chain(shapes).chain(rows).unique().collect()
+}
+
+/// Whether `threadIdx.y` and `threadIdx.z` are only ever multiplied by `blockDim.x`. Cooperative groups and CUB work out a
+/// thread's rank so in any block, and then the block is likeliest to be a row.
+fn is_only_flattened(program: &Program<'_>) -> bool {
+    let graph = program.graph();
+    let is_scaled = |value| {
+        let factors = program.slice([value], |it| graph[it].op == Op::Mul);
+        graph[value].op == Op::Mul && factors.iter().any(|&it| graph[it].op == Op::BlockSize(0))
+    };
+    let operands = program.events().flat_map(|(_, event)| event.kind.operands());
+    let choices = program.values.blocks.iter().filter_map(BlockValues::choice);
+    let used = program.slice(operands.chain(choices), |value| !is_scaled(value));
+    !used.iter().any(|&value| matches!(graph[value].op, Op::Thread(1 | 2)))
 }
 
 fn uses_cluster(program: &Program<'_>) -> bool {
@@ -178,5 +194,23 @@ impl DriverWord {
             .or(axis(sides).map(Self::Side))
             .or(axis(reciprocals).map(Self::Reciprocal))
             .or(axis(counts).map(Self::Count))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::flow::{Flow, Pointees};
+    use crate::testing::kernel;
+
+    #[test]
+    fn a_row_is_tried_first_if_y_only_serves_to_work_out_a_rank() {
+        let first_guess = |address: &str| {
+            let code = "S2R R0, SR_TID.X; S2R R1, SR_TID.Y; IMAD R2, R1, c[0x0][0x0], R0";
+            let kernel = kernel(90, &format!("{code}; STS [{address}], R0; EXIT"));
+            let program = Program::new(&kernel, Flow::new(&kernel, &Pointees::default()));
+            block_guesses(&program, None)[0]
+        };
+        assert_eq!(["R2", "R1"].map(first_guess), [[256, 1, 1], [32, 8, 1]]);
     }
 }

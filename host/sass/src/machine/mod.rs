@@ -49,6 +49,8 @@ pub(crate) struct Outcome {
     pub assumptions: Vec<String>,
     /// The warps of a block, as bits, that ran each sync.
     pub roles: Vec<(EventId, u32)>,
+    /// The guessed shapes in which its syncs failed, where another suits them.
+    unsuited: Vec<Shape>,
 }
 
 #[derive(Debug)]
@@ -121,6 +123,7 @@ pub(crate) fn examine(
         Err(undecided) => return Outcome::undecided(undecided),
     };
     let (mut outcome, working) = passes::hangs::examine(&subject);
+    subject.unsuited = std::mem::take(&mut outcome.unsuited);
     // Where the syncs are broken or were not understood, the order that they give means nothing.
     let is_broken = |it: &Finding| matches!(it.rule(), Rule::BarrierDeadlock | Rule::BarrierMisuse);
     if outcome.undecided.is_none() && !outcome.findings.iter().any(is_broken) {

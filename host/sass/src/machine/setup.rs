@@ -44,6 +44,8 @@ pub(super) struct Subject<'a> {
     pub attributes: Option<&'a KernelAttributes>,
     /// The shape that the caller or the code requires.
     pub block: Option<BlockShape>,
+    /// The guessed shapes that an earlier pass has ruled out.
+    pub unsuited: Vec<Shape>,
     array_uses: OnceCell<ArrayUses>,
     language: Language,
     previous_kernels: Option<&'a dyn PreviousKernels>,
@@ -105,6 +107,7 @@ impl<'a> Subject<'a> {
             launch,
             attributes,
             block,
+            unsuited: Vec::new(),
             array_uses: OnceCell::new(),
             language: Language::of(program.kernel, options.ptx),
             previous_kernels: options.previous_kernels,
@@ -116,7 +119,15 @@ impl<'a> Subject<'a> {
         let none = KernelAttributes::default();
         let has_remote_accesses = !gate::remote_accesses(self.program).is_empty();
         let attributes = self.attributes.unwrap_or(&none);
-        Shape::candidates(self.program, self.block, self.launch, attributes, has_remote_accesses)
+        let mut shapes = Shape::candidates(
+            self.program,
+            self.block,
+            self.launch,
+            attributes,
+            has_remote_accesses,
+        )?;
+        shapes.retain(|shape| !self.unsuited.contains(shape));
+        Ok(shapes)
     }
 
     pub(super) fn array_uses(&self) -> &ArrayUses {

@@ -25,8 +25,8 @@ pub(crate) enum Extent {
         bytes: u32,
     },
     Bytes(Value),
-    /// A tile whose size is in a tensor map, which the host made.
-    Tile,
+    /// A tile whose size is in a tensor map, which the host made. The address of that is given if the tile is its box.
+    Tile(Option<Value>),
     /// The address is the low word of a matrix descriptor, whose high word has the stride between groups of eight rows.
     Matrix {
         high: Value,
@@ -109,6 +109,7 @@ impl Transfer {
     pub(super) fn operands(&self) -> impl Iterator<Item = Value> + use<> {
         let own = match self.extent {
             Extent::Bytes(value) | Extent::Matrix { high: value, .. } => Some(value),
+            Extent::Tile(map) => map,
             _ => None,
         };
         [self.guard, self.address].into_iter().chain(own)

@@ -78,6 +78,7 @@ fn conclude(
             let outcome = Outcome {
                 assumptions: assumptions(setup, &survey, shape != shapes[0]),
                 roles: survey.coverage.roles(setup),
+                unsuited: surveys.iter().filter(|it| is_faulty(it)).map(|it| it.shape).collect(),
                 ..Outcome::default()
             };
             return (outcome, working(&survey));

@@ -18,7 +18,7 @@ pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outco
     if watched.is_empty() {
         return Outcome::default();
     }
-    let shapes = match working.map_or_else(|| subject.shapes(), |it| Ok(vec![it.shape])) {
+    let mut shapes = match working.map_or_else(|| subject.shapes(), |it| Ok(vec![it.shape])) {
         Ok(shapes) => shapes,
         Err(undecided) => return Outcome::undecided(undecided),
     };
@@ -26,6 +26,12 @@ pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outco
     let mut search = ShapeSearch { setup: &setup, steps_left: limits::RACE_STEPS };
     let hints = working.map_or(&[][..], |it| &it.scenarios);
     let mut survey = search.survey_best(&shapes, likeliest_first(shapes.iter().copied())[0], hints);
+    // The syncs may work in a block that is too large for the shared variables.
+    if !survey.sightings.has_sound_run && working.is_some_and(|it| it.shape.is_block_guessed) {
+        shapes = subject.shapes().unwrap_or(shapes);
+        shapes.retain(|it| it.cluster == survey.shape.cluster);
+        survey = search.survey_best(&shapes, survey.shape, hints);
+    }
 
     if !survey.sightings.overwrites.is_empty() {
         // Few stores meet, so only now are their values worth computing.

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::{Reporter, evidence};
-use crate::facts::values::{EventId, EventKind, Mbarrier, Queue, TensorMemory, Tracked, Transfer};
+use crate::facts::values::{
+    EventId, EventKind, Extent, Mbarrier, Queue, TensorMemory, Tracked, Transfer,
+};
 use crate::machine::arguments::global_use;
 use crate::machine::race::{Lack, Race, Side};
 use crate::machine::search::Sighting;
-use crate::machine::{Evidence, Shape};
+use crate::machine::{Evidence, Input, Shape};
 use crate::{Finding, Label, Rule};
 
 impl Reporter<'_> {
@@ -22,7 +24,15 @@ impl Reporter<'_> {
         let extent = (evidence.has_unsized_copy && race.sides.iter().any(is_tile)).then_some(
             "the size of a tensor copy is not in the code: it is taken from the bytes that its mbarrier expects",
         );
-        let finding = extent.into_iter().fold(finding, Finding::note);
+        let is_stored_tile = |side: &Side| {
+            let kind = &self.program.event(side.event).kind;
+            matches!(kind, EventKind::Transfer(Transfer { extent: Extent::Tile(_), .. }))
+        };
+        let is_guessed = evidence.values.iter().any(|it| matches!(it.0, Input::StoredTile(_)));
+        let guess = (is_guessed && race.sides.iter().any(is_stored_tile)).then_some(
+            "the size of a tensor store is not in the code: it is taken to cover what threads write there and never read",
+        );
+        let finding = extent.into_iter().chain(guess).fold(finding, Finding::note);
         let is_certain =
             race.lack != Lack::LaneSync && evidence.is_of_the_launch() && !is_steered_by_data;
         finding.warning_unless(is_certain).note(evidence::launch(self.arguments, evidence))

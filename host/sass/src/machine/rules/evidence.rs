@@ -145,6 +145,7 @@ fn stated(arguments: &Arguments<'_>, (input, value): (Input, u32)) -> String {
         Input::LaterClusters(along) => {
             format!("the number of later blocks or clusters along {}", axis(along))
         }
+        Input::StoredTile(offset) => format!("the size of the tile at {offset:#x}"),
         Input::TakenWork => "the number of other blocks whose work it takes".to_owned(),
         Input::Data(_) | Input::Unmodelled(_) => {
             return format!("a float that it computes is {}", f32::from_bits(value));

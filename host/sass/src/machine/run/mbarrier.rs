@@ -141,7 +141,9 @@ impl Run<'_> {
                 Operation::Update { bytes, .. } => {
                     Some(self.read(active, bytes).first(active.lanes))
                 }
-                Operation::TensorCopy { map } => self.box_bytes(active, map),
+                Operation::TensorCopy { map } => {
+                    self.box_bytes(active, map).map(|it| Concolic::from(it.wrapping_neg()))
+                }
                 _ => None,
             };
             let mbarriers: SmallVec<[_; 2]> =
@@ -233,7 +235,7 @@ impl Run<'_> {
                     moment,
                     location,
                     Concolic::default(),
-                    bytes.unwrap_or_default(),
+                    bytes.unwrap_or_default().wrapping_neg().into(),
                     false,
                 );
             }
@@ -258,13 +260,6 @@ impl Run<'_> {
                 self.assign(active, result, is_over);
             }
         }
-    }
-
-    /// The negative number that a tensor copy tells its mbarrier, if the launch has its map.
-    fn box_bytes(&mut self, active: Active, map: Option<Value>) -> Option<Concolic> {
-        let (arguments, map) = (self.world.arguments, map?);
-        let bytes = arguments.box_bytes(|| self.read(active, map).first(active.lanes).number)?;
-        Some(bytes.wrapping_neg().into())
     }
 
     fn total(&mut self, active: Active, event: EventId, amount: Value) -> Concolic {

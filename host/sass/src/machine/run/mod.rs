@@ -25,7 +25,9 @@ mod warp;
 mod watch;
 mod world;
 
-use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use barrier::{Generation, Multiprocessor};
 pub(super) use fit::Fit;
@@ -40,13 +42,13 @@ use transfer::Agent;
 use warp::{Group, State, Warp};
 use world::World;
 
-use super::Setup;
 use super::arguments::global_use;
 use super::fault::{Misuse, MisuseKind, Stall};
-use super::input::{Scenario, Schedule};
+use super::input::{Input, Scenario, Schedule};
 use super::launch::Shape;
 use super::race::{Meetings, Race};
 use super::term::Terms;
+use super::{Pass, Setup};
 use crate::facts::flow::BlockId;
 use crate::facts::values::{EventId, EventKind, Value};
 use crate::limits;
@@ -82,6 +84,8 @@ pub(super) struct Record {
     pub races: Vec<Race>,
     pub meetings: Meetings,
     pub fit: Fit,
+    /// The sizes that it suggests for the tiles that it stored without knowing those.
+    pub tile_sizes: BTreeMap<Input, u32>,
     pub trace: Trace,
     pub terms: Terms,
     pub steps: u64,
@@ -90,8 +94,11 @@ pub(super) struct Record {
 impl Record {
     /// Whether what it did is what the kernel does. A barrier that is misused orders other things in another schedule.
     pub(super) fn is_sound(&self) -> bool {
+        self.has_ended_well() && self.misuses.iter().all(|it| it.kind.is_lap())
+    }
+
+    pub(super) fn has_ended_well(&self) -> bool {
         matches!(self.ending, Ending::Finished | Ending::Cut)
-            && self.misuses.iter().all(|it| it.kind.is_lap())
     }
 }
 
@@ -115,6 +122,8 @@ struct Run<'a> {
     agents: FxHashMap<Agent, u32>,
     /// The end of the kernel before, once a warp has waited for it.
     dependency: Option<Epoch>,
+    /// The offsets of the tiles that were stored as if they had the least size.
+    unsized_tiles: FxHashSet<u32>,
     trace: Trace,
     misuses: Vec<Misuse>,
     ending: Option<Ending>,
@@ -152,6 +161,8 @@ pub(super) fn run(setup: &Setup<'_>, shape: Shape, scenario: &Scenario, most_ste
     let waiting = groups.filter(|group| !matches!(group.state, State::Ready));
     let awaited = waiting.filter_map(|group| run.event_of(group)).collect();
     let fit = run.fit();
+    let is_measurable = setup.pass == Pass::Races && matches!(ending, Ending::Finished);
+    let tile_sizes = if is_measurable { run.measure_tiles() } else { BTreeMap::new() };
     run.drop_races_of_unused_reads();
     if run.dependency.is_none() && setup.subject.launch.dependent != Some(true) {
         let is_global = |&id: &EventId| global_use(&setup.slice.program.event(id).kind).is_some();
@@ -168,6 +179,7 @@ pub(super) fn run(setup: &Setup<'_>, shape: Shape, scenario: &Scenario, most_ste
         races: shadow.races,
         meetings: shadow.meetings,
         fit,
+        tile_sizes,
         trace,
         terms,
         steps,
@@ -201,6 +213,7 @@ impl<'a> Run<'a> {
             shadow: Shadow::new(setup.pass),
             agents: FxHashMap::default(),
             dependency: None,
+            unsized_tiles: FxHashSet::default(),
             trace: Trace::new(&setup.slice),
             misuses: Vec::new(),
             ending: None,
@@ -350,6 +363,8 @@ impl<'a> Run<'a> {
         if kind.is_fatal() {
             self.ending.get_or_insert(Ending::Killed);
         }
+        // Races after a misuse may only follow from it. One before it may be its cause.
+        self.shadow.is_closed |= !kind.is_lap();
         if !self.misuses.iter().any(|known| known.is_like(&kind)) {
             let other = other.map(|other| (other.warp, other.event));
             self.misuses.push(Misuse { kind, warp: at.warp, event: at.event, other });

@@ -76,6 +76,8 @@ pub(super) struct Shadow {
     known: FxHashSet<([EventId; 2], Lack, Option<Doubt>)>,
     /// Whether global memory is watched only for races between blocks.
     is_of_grid: bool,
+    /// Whether later races are of no interest.
+    pub is_closed: bool,
     pub races: Vec<Race>,
     pub meetings: Meetings,
     /// The first and the last offset in shared memory that each event has written, unless data picked it.
@@ -120,7 +122,7 @@ impl Shadow {
                     let is_watched = !self.is_of_grid
                         || start.space() != Space::Global
                         || old.block != new.block;
-                    let Some(lack) = lack.filter(|_| is_watched) else { return };
+                    let Some(lack) = lack.filter(|_| is_watched && !self.is_closed) else { return };
                     let race = race(start.word(word), old, &new, lack);
                     if self.races.len() < limits::RACES && self.known.insert(race.key()) {
                         self.races.push(race);
@@ -132,8 +134,20 @@ impl Shadow {
     }
 
     pub(super) fn is_flag(&self, location: Location) -> bool {
+        self.cell(location).is_some_and(|cell| cell.is_flag)
+    }
+
+    /// The length of the range from `start` on that threads have written, and that nothing has read since.
+    pub(super) fn unread_bytes(&self, start: Location) -> u32 {
+        let is_unread = |cell: &&Cell| {
+            cell.reads.is_empty() && cell.writes.last().is_some_and(|it| !it.is_asynchronous())
+        };
+        4 * (0..).map_while(|word| self.cell(start.word(word))).take_while(is_unread).count() as u32
+    }
+
+    fn cell(&self, location: Location) -> Option<&Cell> {
         let (base, offset) = location.split(PAGE_BYTES);
-        self.pages.get(&base).is_some_and(|page| page[offset as usize / 4].is_flag)
+        Some(&self.pages.get(&base)?[offset as usize / 4])
     }
 
     /// The offset of each word of the first block's shared memory that was used, and whether it was written.

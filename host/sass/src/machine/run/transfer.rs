@@ -3,6 +3,8 @@
 //! An asynchronous operation is an epoch of an [`Agent`] other than its warp. No clock knows that epoch until a wait
 //! for it has ended, so the [shadow memory](super::shadow) needs no other notion of what is pending.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 use smallvec::SmallVec;
 
@@ -15,8 +17,8 @@ use crate::facts::values::{
     EventId, Extent, MatrixRows, Op, Ordering, Queue, Space, Tracked, Transfer, Value,
 };
 use crate::limits;
-use crate::machine::Pass;
 use crate::machine::term::Concolic;
+use crate::machine::{Input, Pass};
 
 /// No tile, and no row of a matrix, is smaller.
 const LEAST_TILE_BYTES: u32 = 16;
@@ -103,7 +105,11 @@ impl Run<'_> {
                 let size = self.read(active, size).first(active.lanes);
                 SmallVec::from_slice(&[(first, sure_size(size))])
             }
-            Extent::Tile => SmallVec::from_slice(&[(first, LEAST_TILE_BYTES)]),
+            Extent::Tile(map) if transfer.space == Space::Shared => {
+                let given = self.box_bytes(active, map);
+                SmallVec::from_slice(&[(first, given.unwrap_or_else(|| self.guess_tile(first)))])
+            }
+            Extent::Tile(_) => SmallVec::from_slice(&[(first, LEAST_TILE_BYTES)]),
             Extent::Matrix { high, rows } => {
                 let high = self.read(active, high).first(active.lanes);
                 let place = (active.warp - self.warpgroup_of(active.warp).start) as u32;
@@ -131,6 +137,33 @@ impl Run<'_> {
                 .collect()
             }
         }
+    }
+
+    /// What a tensor copy moves, if the launch has its map.
+    pub(super) fn box_bytes(&mut self, active: Active, map: Option<Value>) -> Option<u32> {
+        let (arguments, map) = (self.world.arguments, map?);
+        arguments.box_bytes(|| self.read(active, map).first(active.lanes).number)
+    }
+
+    fn guess_tile(&mut self, start: Concolic) -> u32 {
+        let offset = Location::in_block(0, start.number).address();
+        let size = self.world.input(Input::StoredTile(offset));
+        if size.number == 0 {
+            self.unsized_tiles.insert(offset);
+        } else if size.number > LEAST_TILE_BYTES {
+            self.trace.note(size);
+        }
+        size.number.max(LEAST_TILE_BYTES)
+    }
+
+    /// Sizes for the stored tiles that have none yet, once the block has finished. Words that threads wrote after the
+    /// start of a tile, and that nothing read, can only have been meant for its store.
+    pub(super) fn measure_tiles(&self) -> BTreeMap<Input, u32> {
+        let size = |offset: u32| {
+            let rest = Location::in_block(0, offset + LEAST_TILE_BYTES);
+            LEAST_TILE_BYTES + self.shadow.unread_bytes(rest)
+        };
+        self.unsized_tiles.iter().map(|&offset| (Input::StoredTile(offset), size(offset))).collect()
     }
 
     pub(super) fn order(&mut self, active: Active, guard: Value, ordering: Ordering) {

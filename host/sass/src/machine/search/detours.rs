@@ -67,7 +67,7 @@ impl Search<'_> {
                 return;
             }
             let place = (0..).map(Input::Cluster).zip([rank % x, rank / x % y, rank / x / y]);
-            self.try_scenario(Scenario::default().with_presets(self.presets.clone()).with(place));
+            self.try_seed(Scenario::default().with(place));
         }
     }
 

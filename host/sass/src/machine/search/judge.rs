@@ -2,7 +2,7 @@
 
 use super::{Search, Survey, blame};
 use crate::facts::flow::BlockId;
-use crate::facts::values::{EventId, EventKind};
+use crate::facts::values::{Event, EventId};
 use crate::limits;
 use crate::machine::fault::{Misuse, Stall};
 use crate::machine::input::{Input, Scenario};
@@ -95,14 +95,25 @@ impl Search<'_> {
         }
     }
 
-    /// A loop that waits, and that no input shortens, may be the hang itself.
+    /// A loop that waits, and that no input shortens, may be the hang itself. One whose every round got through a wait
+    /// for an mbarrier is only a long pipeline.
     pub(super) fn give_up_on_endless_wait(&mut self, branch: BlockId, scenario: &Scenario) {
         let (program, criteria) = (self.setup.slice.program, &self.setup.criteria);
         let runaway = program.flow.blocks[branch].innermost_loop;
-        let mut waits = criteria.syncs.iter().chain(&criteria.polls).map(|&id| program.event(id));
+        let is_inside =
+            |event: &&Event| runaway.is_some_and(|it| program.flow.is_inside(event.block, it));
+        let mut waits = criteria
+            .syncs
+            .iter()
+            .chain(&criteria.polls)
+            .map(|&id| program.event(id))
+            .filter(is_inside);
+        let is_pipeline = waits.clone().any(|event| {
+            event.kind.is_mbarrier_test()
+                && program.flow.blocks[event.block].innermost_loop != runaway
+        });
         let wait = waits.find(|event| {
-            matches!(event.kind, EventKind::Mbarrier(_) | EventKind::Access(_))
-                && runaway.is_some_and(|it| program.flow.is_inside(event.block, it))
+            event.access().is_some() || event.kind.is_mbarrier_test() && !is_pipeline
         });
         if let Some(wait) = wait {
             let reason =

@@ -109,7 +109,8 @@ struct Search<'a> {
     longest_run: u64,
     /// The steps since a run last did more with the accesses that are watched.
     idle_steps: u64,
-    /// What every seed has: zero in the high words of sizes, the given numbers that are varied, and the driver's constants that the kernel asks for.
+    /// What every seed has: zero in the high words of sizes, the given numbers that are varied, the driver's constants that the
+    /// kernel asks for, and the sizes of stored tiles.
     presets: BTreeMap<Input, u32>,
     footholds: Footholds,
     /// Whether a block has looked up its own entry of a table that was given.
@@ -203,6 +204,10 @@ pub(super) fn survey(
         search.try_while_open(Scenario::sparse_seeds());
     }
     search.reverse_decisions();
+    // A search that has gone stale may not have come to this seed, and some code runs only for a lone element.
+    if setup.pass == Pass::Races && search.has_unreached && !search.is_settled() {
+        Scenario::sized(1).for_each(|seed| search.try_seed(seed));
+    }
     search.try_while_open(Scenario::full_seeds(shape));
     search.reverse_decisions();
     if setup.pass == Pass::Hangs {
@@ -232,7 +237,7 @@ impl Search<'_> {
     }
 
     fn try_seed(&mut self, seed: Scenario) {
-        self.try_scenario(seed.with_presets(self.presets.clone()));
+        self.try_scenario(seed.with_presets(&self.presets));
     }
 
     /// Whether the search for races has gone on for long without finding anything new to watch.
@@ -307,8 +312,14 @@ impl Search<'_> {
             .positions(|it| matches!(it.goal, Goal::Branch { .. }));
         let arguments = &self.setup.subject.arguments;
         let is_high_word = |input| arguments.high_words().any(|it| input == Input::Argument(it));
-        let solution =
-            parent.solver.flip(position, &earlier.collect_vec(), self.is_thorough, is_high_word);
+        let most_work = *self.steps_left / limits::ATTEMPT_SHARE;
+        let solution = parent.solver.flip(
+            position,
+            &earlier.collect_vec(),
+            self.is_thorough,
+            most_work,
+            is_high_word,
+        );
         self.spend(parent.solver.work.take());
         solution
     }
@@ -341,6 +352,10 @@ impl Search<'_> {
         }
         self.has_block_picks |= record.trace.has_block_picks;
         self.judge(&record, &scenario);
+        if !record.tile_sizes.is_empty() {
+            self.presets.extend(&record.tile_sizes);
+            return self.try_scenario(scenario.with_presets(&record.tile_sizes));
+        }
         if matches!(record.ending, Ending::Finished) {
             self.footholds.add_branches(&record, &scenario);
             self.presets.extend(scenario.launch_constants());

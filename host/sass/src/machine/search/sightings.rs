@@ -65,14 +65,16 @@ impl Sightings {
         {
             *fullest = Some((*fit, scenario.clone()));
         }
-        if !record.is_sound() || fit.overflows {
+        if !record.has_ended_well() || fit.overflows {
             return;
         }
-        self.has_sound_run = true;
-        self.foreign_waits.extend(&trace.foreign_waits);
         let evidence = LazyCell::new(evidence);
-        for &event in &trace.untimely_uses {
-            self.untimely_uses.entry(event).or_insert_with(|| evidence.clone());
+        if record.is_sound() {
+            self.has_sound_run = true;
+            self.foreign_waits.extend(&trace.foreign_waits);
+            for &event in &trace.untimely_uses {
+                self.untimely_uses.entry(event).or_insert_with(|| evidence.clone());
+            }
         }
         if !races.is_empty() {
             self.add_races(&Witness { setup, record, scenario, evidence: &evidence });

@@ -83,12 +83,13 @@ impl Solver {
     }
 
     /// Changes by which the decision at `position` comes out the other way, and the `earlier` ones as they
-    /// did if they can.
+    /// did if they can. Past `most_work`, no further input is tried.
     pub(super) fn flip(
         &self,
         position: usize,
         earlier: &[usize],
         may_combine: bool,
+        most_work: u64,
         is_high_word: impl Fn(Input) -> bool,
     ) -> Option<Solution> {
         let target = self.conditions[position];
@@ -104,7 +105,7 @@ impl Solver {
         // A change to the high word of a size makes it billions.
         inputs.sort_by_key(|&step| self.input(step).is_some_and(&is_high_word));
         let mut found = None;
-        for input in inputs.chunks(1) {
+        for input in inputs.chunks(1).take_while(|_| self.work.get() < most_work) {
             let values = self.cone(input, &parts, &[target]).flipping_values();
             let Some(&first) = values.first() else { continue };
             let mut prefix = prefix(input);

@@ -125,9 +125,7 @@ impl Lowering<'_> {
                 (beside, update(Value::ZERO, self.negative(bytes)), self.shifted_right(third, 16))
             }
             "UTMALDG" => {
-                let is_box =
-                    !decoded.modifiers().any(|it| it.contains("IM2COL") || it.contains("GATHER"));
-                let map = is_box.then_some(second);
+                let map = super::transfer::moves_box(decoded).then_some(second);
                 (beside, Operation::TensorCopy { map }, self.shifted_right(third, 16))
             }
             "UTCBAR" => (own, update(Value::ONE, Value::ZERO), third),

@@ -28,8 +28,11 @@ impl Lowering<'_> {
                 self.guard = guard;
                 self.transfer(Space::Shared, first, extent, true, Some(Queue::Copies));
             }
-            "UTMALDG" => self.transfer(Space::Global, second, Extent::Tile, false, None),
-            "UTMASTG" | "UTMAREDG" => self.bulk_store([second, first], Extent::Tile),
+            "UTMALDG" => self.transfer(Space::Global, second, Extent::Tile(None), false, None),
+            "UTMASTG" | "UTMAREDG" => {
+                let map = moves_box(decoded).then(|| self.read(second));
+                self.bulk_store([second, first], Extent::Tile(map));
+            }
             "UBLKCP" | "UBLKRED" => {
                 let extent = Extent::Bytes(self.bulk_bytes(decoded));
                 match decoded.modifiers().take(2).collect::<Vec<_>>()[..] {
@@ -185,6 +188,13 @@ impl Lowering<'_> {
     fn order(&mut self, ordering: Ordering) {
         self.emit(EventKind::Ordering { guard: self.guard, ordering });
     }
+}
+
+/// Whether a tensor copy moves the box of its tensor map, and not rows that it gathers or scatters.
+pub(super) fn moves_box(decoded: &Decoded<'_>) -> bool {
+    !decoded
+        .modifiers()
+        .any(|it| ["IM2COL", "GATHER", "SCATTER"].iter().any(|mode| it.contains(mode)))
 }
 
 /// The first register of `gdesc[UR4]`.
