@@ -89,6 +89,8 @@ pub(crate) const COSTLY_TRIPS: (u32, u64) = (4, 150_000);
 pub(crate) const COSTLY_WHOLE_STEPS: u64 = 500_000;
 /// The rounds of a loop that is run to reach a late test of its counter.
 pub(crate) const LATE_ROUNDS: u32 = 4200;
+/// Those of a loop with a sync that shorter runs did not come to.
+pub(crate) const LONG_ROUNDS: u32 = 260;
 /// The rounds of a loop whose count is made up, in a run that has a branch forced.
 pub(crate) const FORCED_TRIPS: u32 = 3;
 /// The first executions of a sync, the last terms of its operand, and the entries of a table, whose conditions are tried both ways.

@@ -1,5 +1,7 @@
 //! Which arrays in global memory a kernel's accesses may lie in, as far as the code alone can tell.
 
+use rustc_hash::FxHashSet;
+
 use super::signals::Signals;
 use crate::facts::lanes::{Crowd, Lanes, Uniformity};
 use crate::facts::program::Program;
@@ -17,6 +19,10 @@ pub(super) struct ArrayUses {
     /// The other atomic and volatile writes.
     pub signals: Vec<ArrayUse>,
     pub polls: Vec<ArrayUse>,
+    /// The atomics whose results pick the elements of other accesses.
+    pub tickets: FxHashSet<EventId>,
+    /// Whether one thread draws such a ticket for its block, in place of reading the block's index.
+    pub has_block_ticket: bool,
 }
 
 #[derive(Debug)]
@@ -42,7 +48,19 @@ impl ArrayUses {
                 && !signals.is_poll(event)
                 && (it.action == Action::Other || is_spread(program, lanes, event))
         };
+        let plain =
+            program.accesses().filter(|(_, it)| it.space == Space::Global && !it.is_atomic());
+        let parts = program.slice_through_relays(plain.map(|(_, it)| it.address), |_| true);
+        let reads = parts.into_iter().filter_map(|part| program.reader(part));
+        let is_atomic = |&id: &EventId| program.event(id).access().is_some_and(Access::is_atomic);
+        let tickets: FxHashSet<_> = reads.filter(is_atomic).collect();
+        let is_for_block = |&id: &EventId| {
+            program.access(id).space == Space::Global
+                && !lanes.crowd(program.block_of(id)).is_several()
+        };
         Self {
+            has_block_ticket: tickets.iter().any(is_for_block),
+            tickets,
             stores: all(&|_, it| it.writes() && !it.is_atomic()),
             sums: all(&|event, it| it.writes() && is_sum(event, it)),
             loads: all(&|event, it| {

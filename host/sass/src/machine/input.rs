@@ -11,6 +11,8 @@ use crate::facts::flow::BlockId;
 const SPARSE_SIZE: u32 = 37;
 /// A size that gives a second warp some work.
 const TWO_WARPS: u32 = 40;
+/// As a loaded count, it gives each of eight warps an item.
+const SPREAD_START: u32 = 9;
 
 /// A 32-bit word whose value is chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -43,6 +45,12 @@ pub(crate) enum Input {
     Unmodelled(u32),
 }
 
+impl Input {
+    pub(super) fn may_be_high_word(self) -> bool {
+        matches!(self, Self::Argument(place) | Self::Global(place) if place % 8 == 4)
+    }
+}
+
 /// Which blocks of a grid get ahead of the others.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) enum Schedule {
@@ -59,6 +67,8 @@ enum Filling {
     Zeros,
     /// They count up, as the offsets of a sparse matrix do.
     Ascending,
+    /// They count up from above zero in steps of two, so that a row refers to other rows than itself.
+    Spread,
     /// The same as the arguments, as where a kernel loads its sizes from a descriptor.
     Sizes,
 }
@@ -107,8 +117,12 @@ impl Scenario {
         let first = Self::sized(sizes.remove(0));
         let loaded = Self::sized(TWO_WARPS).map(|it| Self { memory: Filling::Sizes, ..it });
         let loaded = loaded.filter(|_| setup.pass == Pass::Races && setup.subject.loads_sizes());
+        // Those for 64 bits come first, since offsets of that size make the others run for long.
+        let spread = Self::full_seeds(shape).map(|it| Self { memory: Filling::Spread, ..it });
+        let spread =
+            spread.filter(|_| setup.pass == Pass::Grid && setup.subject.waits_for_blocks());
         let others = sizes.into_iter().flat_map(Self::sized);
-        first.chain(varied).chain(uneven).chain(loaded).chain(others).collect()
+        first.chain(spread.rev()).chain(varied).chain(uneven).chain(loaded).chain(others).collect()
     }
 
     /// Where it goes on if those leave a sync out. Elements that count up suit the offsets of a sparse matrix.
@@ -118,17 +132,22 @@ impl Scenario {
     }
 
     /// Where it ends up if a sync is still left out. A size that lets every thread in brings out every role.
-    pub(super) fn full_seeds(shape: Shape) -> impl Iterator<Item = Self> {
+    pub(super) fn full_seeds(shape: Shape) -> impl DoubleEndedIterator<Item = Self> {
         Self::sized(shape.threads() * shape.blocks() as u32)
     }
 
     /// Every argument is `size`, in 32 bits or in 64.
-    pub(super) fn sized(size: u32) -> impl Iterator<Item = Self> {
+    pub(super) fn sized(size: u32) -> impl DoubleEndedIterator<Item = Self> {
         [[size; 2], [size, 0]].into_iter().map(|fill| Self { fill, ..Self::default() })
     }
 
     pub(super) fn value(&self, input: Input) -> u32 {
-        self.chosen.get(&input).or(self.presets.get(&input)).copied().unwrap_or(match input {
+        let set = self.chosen.get(&input).or(self.presets.get(&input));
+        set.copied().unwrap_or_else(|| self.default_value(input))
+    }
+
+    fn default_value(&self, input: Input) -> u32 {
+        match input {
             Input::Argument(offset) | Input::Constant { offset, .. } => {
                 self.fill[offset as usize / 4 % 2]
             }
@@ -138,20 +157,21 @@ impl Scenario {
             Input::Global(address) if self.memory == Filling::Sizes => {
                 self.fill[address as usize / 4 % 2]
             }
-            Input::Global(address) if self.memory == Filling::Ascending => {
-                match (address % POINTER_SPACING, self.fill) {
-                    (offset, [_, 0]) => {
-                        if offset % 8 == 0 {
-                            offset / 8
-                        } else {
-                            0
-                        }
-                    }
-                    (offset, _) => offset / 4,
+            Input::Global(address) => {
+                let offset = address % POINTER_SPACING;
+                let index = match self.fill {
+                    [_, 0] if offset % 8 != 0 => return 0,
+                    [_, 0] => offset / 8,
+                    _ => offset / 4,
+                };
+                match self.memory {
+                    Filling::Ascending => index,
+                    Filling::Spread => 2 * index + SPREAD_START,
+                    _ => 0,
                 }
             }
             _ => 0,
-        })
+        }
     }
 
     /// Whether a run of `other` would repeat one of this scenario that read these inputs.
@@ -163,7 +183,7 @@ impl Scenario {
 
     /// Whether loaded indices may be far past the ends of their arrays.
     pub(super) fn has_large_data(&self) -> bool {
-        self.memory == Filling::Sizes
+        matches!(self.memory, Filling::Sizes | Filling::Spread)
     }
 
     pub(super) fn is_seed(&self) -> bool {

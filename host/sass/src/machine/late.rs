@@ -2,11 +2,13 @@
 //!
 //! The search tries a loop for a few rounds. Where such a test steers a sync, it must run the loop past that round too.
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::slice::{End, Slice};
 use crate::facts::flow::{BlockId, LoopId};
 use crate::facts::values::{Graph, Node, Op, Value};
+use crate::limits;
 
 /// For each loop that has such a test, the rounds that it takes to see all of them both ways.
 pub(super) fn rounds_needed(slice: &Slice<'_>) -> FxHashMap<LoopId, u32> {
@@ -29,6 +31,20 @@ pub(super) fn rounds_needed(slice: &Slice<'_>) -> FxHashMap<LoopId, u32> {
     needed
 }
 
+/// For each loop whose counter is cut to its low bits, the rounds that take those back through zero.
+pub(super) fn rounds_to_wrap(slice: &Slice<'_>) -> FxHashMap<LoopId, u32> {
+    let (flow, graph) = (&slice.program.flow, slice.program.graph());
+    let needed = graph.values().filter(|&value| slice.slot_if_needed(value).is_some());
+    let wraps = needed.filter_map(|value| {
+        let Node { op: Op::And, args: [masked, mask, _], .. } = graph[value] else { return None };
+        let (counter, _, step) = counter_in(graph, masked)?;
+        let rounds = graph.as_const(mask)?.checked_add(3)? / step.unsigned_abs();
+        let around = flow.blocks[graph[counter].defined_in].innermost_loop?;
+        (rounds <= limits::LATE_ROUNDS).then_some((around, rounds))
+    });
+    wraps.sorted().collect()
+}
+
 /// If `test` compares a counter or its low bits with a constant: the header of its loop, and the round by which it has turned.
 fn turning_round(graph: &Graph, test: Value) -> Option<(BlockId, u32)> {
     let Node { op: Op::Equal | Op::Less { .. }, args: [a, b, _], .. } = graph[test] else {
@@ -40,16 +56,22 @@ fn turning_round(graph: &Graph, test: Value) -> Option<(BlockId, u32)> {
         Node { op: Op::And, args: [masked, mask, _], .. } => (masked, Some(graph.as_const(mask)?)),
         _ => (variable, None),
     };
-    let (counter, offset) = graph.without_offset(variable);
-    let [(_, start), (_, next)] = graph.phi(counter)?.inputs[..] else { return None };
-    let (stepped, step) = graph.without_offset(next);
-    let step = Some(step.cast_signed()).filter(|&step| stepped == counter && step != 0)?;
+    let (counter, start, step) = counter_in(graph, variable)?;
     let rounds = match mask {
         Some(mask) => mask / step.unsigned_abs(),
         None => {
-            let distance = constant.wrapping_sub(graph.as_const(start)?).wrapping_sub(offset);
+            let distance = constant.wrapping_sub(start?);
             distance.cast_signed().checked_div(step)?.try_into().ok()?
         }
     };
     Some((graph[counter].defined_in, rounds.saturating_add(1)))
+}
+
+/// The counter that `value` is at a fixed distance from, the first of `value` if that is known, and the step.
+fn counter_in(graph: &Graph, value: Value) -> Option<(Value, Option<u32>, i32)> {
+    let (counter, offset) = graph.without_offset(value);
+    let [(_, start), (_, next)] = graph.phi(counter)?.inputs[..] else { return None };
+    let (stepped, step) = graph.without_offset(next);
+    let first = graph.as_const(start).map(|it| it.wrapping_add(offset));
+    (stepped == counter && step != 0).then_some((counter, first, step.cast_signed()))
 }

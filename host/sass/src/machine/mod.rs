@@ -29,7 +29,7 @@ use arguments::Arguments;
 use fault::{History, Misuse, MisuseKind, Stall, Waiters, WrongTurn};
 use input::{Input, Schedule};
 use launch::Shape;
-use setup::{Pass, Setup, Subject};
+use setup::{Pass, Setup, Subject, Vetted};
 
 use crate::facts::lanes::Lanes;
 use crate::facts::program::Program;
@@ -49,8 +49,7 @@ pub(crate) struct Outcome {
     pub assumptions: Vec<String>,
     /// The warps of a block, as bits, that ran each sync.
     pub roles: Vec<(EventId, u32)>,
-    /// The guessed shapes in which its syncs failed, where another suits them.
-    unsuited: Vec<Shape>,
+    shapes: Vetted,
 }
 
 #[derive(Debug)]
@@ -123,7 +122,7 @@ pub(crate) fn examine(
         Err(undecided) => return Outcome::undecided(undecided),
     };
     let (mut outcome, working) = passes::hangs::examine(&subject);
-    subject.unsuited = std::mem::take(&mut outcome.unsuited);
+    subject.vetted = std::mem::take(&mut outcome.shapes);
     // Where the syncs are broken or were not understood, the order that they give means nothing.
     let is_broken = |it: &Finding| matches!(it.rule(), Rule::BarrierDeadlock | Rule::BarrierMisuse);
     if outcome.undecided.is_none() && !outcome.findings.iter().any(is_broken) {

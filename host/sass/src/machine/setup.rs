@@ -44,11 +44,19 @@ pub(super) struct Subject<'a> {
     pub attributes: Option<&'a KernelAttributes>,
     /// The shape that the caller or the code requires.
     pub block: Option<BlockShape>,
-    /// The guessed shapes that an earlier pass has ruled out.
-    pub unsuited: Vec<Shape>,
+    pub vetted: Vetted,
     array_uses: OnceCell<ArrayUses>,
     language: Language,
     previous_kernels: Option<&'a dyn PreviousKernels>,
+}
+
+/// What the search for hangs has learnt of the shapes.
+#[derive(Debug, Default)]
+pub(super) struct Vetted {
+    /// The one in which it found the syncs to work.
+    pub suited: Option<Shape>,
+    /// The guesses before that one, in which they failed.
+    pub unsuited: Vec<Shape>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,7 +91,6 @@ pub(super) struct Setup<'a> {
     /// Whether the search is kept short. Most kernels are [plain](Criteria::is_plain), and seldom hang.
     pub is_brief: bool,
     retries: FxHashMap<EventId, EventId>,
-    /// The branches that decide whether a sync, a fence or a wait is run.
     ordering_branches: FxHashSet<BlockId>,
 }
 
@@ -107,7 +114,7 @@ impl<'a> Subject<'a> {
             launch,
             attributes,
             block,
-            unsuited: Vec::new(),
+            vetted: Vetted::default(),
             array_uses: OnceCell::new(),
             language: Language::of(program.kernel, options.ptx),
             previous_kernels: options.previous_kernels,
@@ -126,7 +133,7 @@ impl<'a> Subject<'a> {
             attributes,
             has_remote_accesses,
         )?;
-        shapes.retain(|shape| !self.unsuited.contains(shape));
+        shapes.retain(|shape| !self.vetted.unsuited.contains(shape));
         Ok(shapes)
     }
 
@@ -163,7 +170,9 @@ impl<'a> Subject<'a> {
     /// Whether the launch or the code shows that it is run with more than one block.
     pub(super) fn is_for_grid(&self) -> bool {
         let mut places = (0..3).flat_map(|axis| [Op::BlockIndex(axis), Op::GridSize(axis)]);
-        self.launch.grid.is_some() || places.any(|place| self.program.graph().has_leaf(place))
+        self.launch.grid.is_some()
+            || places.any(|place| self.program.graph().has_leaf(place))
+            || self.array_uses().has_block_ticket
     }
 
     /// Whether a word that the whole block loads from one place, such as a length, may steer it.
@@ -172,6 +181,11 @@ impl<'a> Subject<'a> {
             |it: &Access| !self.program.summaries.sources(it.address).has(Sources::THREAD);
         let mut accesses = self.program.accesses();
         accesses.any(|(_, it)| it.space == Space::Global && !it.writes() && is_shared_by_all(it))
+    }
+
+    /// Whether it spins on a word of global memory that is no lock.
+    pub(super) fn waits_for_blocks(&self) -> bool {
+        self.waits.iter().any(|it| it.poll.word.space == Space::Global && !it.takes())
     }
 
     /// The wait that a read polls for.
@@ -234,23 +248,22 @@ impl<'a> Setup<'a> {
         }
     }
 
+    /// Whether a branch decides if a sync, a fence or a wait is run.
+    fn orders(&self, branch: BlockId) -> bool {
+        self.ordering_branches.contains(&branch)
+    }
+
     /// Whether meeting a goal may order accesses differently. Within a block, a branch that only leaves some out cannot.
     pub(super) fn can_change_order(&self, goal: Goal) -> bool {
         match goal {
-            Goal::Branch { block, .. } if self.pass.is_for_races_in_block() => {
-                self.ordering_branches.contains(&block)
-            }
+            Goal::Branch { block, .. } if self.pass.is_for_races_in_block() => self.orders(block),
             _ => true,
         }
     }
 
     /// Whether a branch decides how often one role comes to a sync, which another role may work out differently.
-    /// The fields of a structure are left out: the host derives them from each other, and the search cannot.
     pub(super) fn counts_syncs(&self, branch: BlockId) -> bool {
-        self.pass == Pass::Hangs
-            && !self.is_brief
-            && !self.subject.arguments.has_fields()
-            && self.ordering_branches.contains(&branch)
+        self.pass == Pass::Hangs && !self.is_brief && self.orders(branch)
     }
 
     /// Whether loaded data decides at a branch if a sync is run, as for an empty row. What a round that skips it leaves
@@ -258,8 +271,7 @@ impl<'a> Setup<'a> {
     pub(super) fn skips_syncs(&self, branch: BlockId) -> bool {
         let program = self.slice.program;
         let is_on_data = |it| program.summaries.sources(it).has(Sources::MEMORY.and(Sources::VOTE));
-        self.ordering_branches.contains(&branch)
-            && program.values.blocks[branch].choice().is_some_and(is_on_data)
+        self.orders(branch) && program.values.blocks[branch].choice().is_some_and(is_on_data)
     }
 
     /// The event that stands for `event` in what has been covered.

@@ -79,12 +79,12 @@ fn a_condition_on_many_arguments() {
 fn a_condition_with_many_constants() {
     assert_step(CONSTANTS_TRIED - 2, [true, false], |others| {
         let never = repeat(others, |index| {
-            format!("ISETP.EQ.OR P0, PT, R7, {:#x}, P0", 0x101 + 16 * index)
+            format!("ISETP.EQ.AND P1, PT, R7, {:#x}, PT; @P1 MOV R8, R7", 0x101 + 16 * index)
         });
-        // Beside a structure, the comparisons are not tried one by one.
+        // Beside a structure, the conditions of selects are not tried one by one.
         let launch = Launch { arguments: vec![vec![0; 24].into()], ..Launch::default() };
         let test = format!(
-            "LDC R6, c[0x0][0x228]; IADD3 R7, R6, R6, RZ; ISETP.NE.AND P0, PT, R9, R9, PT; {never}; ISETP.EQ.OR P0, PT, R6, 0x1234, P0"
+            "LDC R6, c[0x0][0x228]; IADD3 R7, R6, R6, RZ; MOV R8, R6; {never}; ISETP.EQ.AND P0, PT, R8, 0x1234, PT"
         );
         is_solved_with(&test, &launch)
     });

@@ -6,7 +6,7 @@ use crate::facts::lanes::Lanes;
 use crate::facts::values::{EventKind, Sources, TensorMemory};
 use crate::machine::input::Scenario;
 use crate::machine::search::{self, Survey};
-use crate::machine::{Deadlock, Outcome, Pass, Setup, Shape, Subject, gate};
+use crate::machine::{Deadlock, Outcome, Pass, Setup, Shape, Subject, Vetted, gate};
 use crate::undecided::Undecided;
 use crate::{Finding, limits};
 
@@ -78,7 +78,14 @@ fn conclude(
             let outcome = Outcome {
                 assumptions: assumptions(setup, &survey, shape != shapes[0]),
                 roles: survey.coverage.roles(setup),
-                unsuited: surveys.iter().filter(|it| is_faulty(it)).map(|it| it.shape).collect(),
+                shapes: Vetted {
+                    suited: Some(shape),
+                    unsuited: surveys
+                        .iter()
+                        .filter(|it| is_faulty(it))
+                        .map(|it| it.shape)
+                        .collect(),
+                },
                 ..Outcome::default()
             };
             return (outcome, working(&survey));
@@ -95,6 +102,8 @@ fn conclude(
     // The shape that the kernel comes nearest to working in is the likeliest to be meant.
     let distance = |survey: &Survey| {
         (
+            // One that ran out of steps has shown nothing.
+            survey.undecided.is_some() && !survey.coverage.has_finished && !is_faulty(survey),
             survey.shape.is_cluster_guessed
                 && survey.misuses.iter().any(|(it, _)| !it.kind.is_lap()),
             !has_roles(survey, Sources::THREAD, &surveys),

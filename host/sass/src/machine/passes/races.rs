@@ -9,7 +9,7 @@ use crate::limits;
 use crate::machine::gate::Criteria;
 use crate::machine::race::Lack;
 use crate::machine::search::{Sightings, Survey};
-use crate::machine::{Outcome, Pass, Setup, Subject};
+use crate::machine::{Deadlock, Outcome, Pass, Setup, Shape, Subject};
 use crate::undecided::Undecided;
 use crate::wording::counted;
 
@@ -22,12 +22,21 @@ pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outco
         Ok(shapes) => shapes,
         Err(undecided) => return Outcome::undecided(undecided),
     };
+    // Where a row is the likeliest block and its syncs work, the size of the arrays is no reason to try rows and columns.
+    let is_row = |shape: &Shape| shape.block[0] == shape.threads();
+    if is_row(&shapes[0]) {
+        shapes.retain(is_row);
+    }
     let setup = Setup::new(subject, Pass::Races, Criteria::watching(subject, watched.clone()));
     let mut search = ShapeSearch { setup: &setup, steps_left: limits::RACE_STEPS };
     let hints = working.map_or(&[][..], |it| &it.scenarios);
     let mut survey = search.survey_best(&shapes, likeliest_first(shapes.iter().copied())[0], hints);
     // The syncs may work in a block that is too large for the shared variables.
-    if !survey.sightings.has_sound_run && working.is_some_and(|it| it.shape.is_block_guessed) {
+    let [_, overflowing] = &survey.sightings.fullest;
+    if overflowing.is_some()
+        && survey.sightings.races.is_empty()
+        && working.is_some_and(|it| it.shape.is_block_guessed)
+    {
         shapes = subject.shapes().unwrap_or(shapes);
         shapes.retain(|it| it.cluster == survey.shape.cluster);
         survey = search.survey_best(&shapes, survey.shape, hints);
@@ -46,6 +55,10 @@ pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outco
         }
     }
     let mut outcome = report(&setup, &survey);
+    // This search takes other ways than the first pass did, and may come upon a stall that that one missed.
+    let stall = survey.stall.clone().filter(|_| outcome.findings.is_empty());
+    let deadlock = stall.map(|(stall, evidence)| Deadlock { stall, evidence, is_certain: false });
+    outcome.findings.extend(deadlock.and_then(|it| subject.reporter().deadlock(&it)));
     // The first pass stops early where nothing can hang, so this one may get further.
     let misuses =
         survey.misuses.iter().filter(|_| working.is_none() && !survey.shape.is_block_guessed);

@@ -5,11 +5,8 @@
 //! That takes a fence before the signal, a barrier too if other warps wrote, and an acquire before the read. One is
 //! reported only if no path has it.
 
-use std::cell::LazyCell;
-
 use fixedbitset::FixedBitSet;
 use itertools::{Itertools, iproduct};
-use rustc_hash::FxHashSet;
 
 use crate::facts::lanes::{BlockLayout, Lanes};
 use crate::facts::program::Program;
@@ -17,7 +14,7 @@ use crate::facts::values::{EventId, EventKind, Scope, Space};
 use crate::facts::waits::Wait;
 use crate::facts::words::Word;
 use crate::machine::Subject;
-use crate::machine::arrays::{ArrayUse, ArrayUses, is_spread};
+use crate::machine::arrays::{ArrayUse, is_spread};
 use crate::machine::race::Lack;
 use crate::{Finding, Rule};
 
@@ -43,11 +40,10 @@ pub(in crate::machine) fn unordered_signal(subject: &Subject<'_>) -> Option<Find
         return None;
     }
     let (program, uses) = (subject.program, subject.array_uses());
-    let tickets = LazyCell::new(|| reads_in_addresses(program, uses));
     // A CAS takes something and announces nothing, as does a counter that hands out tiles.
     let announces = |write: &&ArrayUse| {
         program.access(write.event).expected().is_none()
-            && !(subject.signals.is_poll(write.event) && tickets.contains(&write.event))
+            && !(subject.signals.is_poll(write.event) && uses.tickets.contains(&write.event))
     };
     let signals = uses.signals.iter().filter(announces).filter_map(|it| Signal::new(subject, it));
     let signals = signals.collect_vec();
@@ -62,13 +58,6 @@ pub(in crate::machine) fn unordered_signal(subject: &Subject<'_>) -> Option<Find
         };
         signal.check(data).filter(|_| !is_for_another())
     })
-}
-
-fn reads_in_addresses(program: &Program<'_>, uses: &ArrayUses) -> FxHashSet<EventId> {
-    let addresses =
-        uses.loads.iter().chain(&uses.stores).map(|it| program.access(it.event).address);
-    let parts = program.slice_through_relays(addresses, |_| true);
-    parts.into_iter().filter_map(|part| program.reader(part)).collect()
 }
 
 fn events(program: &Program<'_>, is_picked: impl Fn(&EventKind) -> bool) -> FixedBitSet {

@@ -36,6 +36,28 @@ impl Run<'_> {
                 _ => {}
             }
         }
+        self.decide_each(conditions);
+    }
+
+    /// Makes a decision of each test that `condition` joins by "and" or "or", if there are several.
+    pub(super) fn decide_clauses(&mut self, condition: Concolic) {
+        let (mut pending, mut clauses) = (vec![condition], Vec::new());
+        for _ in 0..limits::CHOICE_TERMS {
+            let Some(part) = pending.pop() else { break };
+            match part.term.map(|term| self.world.terms.all[term]) {
+                Some(Term::Applied(Op::And | Op::Or | Op::Xor, [a, b, _])) => {
+                    pending.extend([a, b])
+                }
+                Some(Term::Applied(op, _)) if op.is_comparison() => clauses.push(part),
+                _ => {}
+            }
+        }
+        if clauses.len() > 1 {
+            self.decide_each(clauses);
+        }
+    }
+
+    fn decide_each(&mut self, conditions: Vec<Concolic>) {
         for condition in conditions {
             let identity = self.world.terms.identity(condition);
             self.trace.decide(Goal::Choice { identity, truth: condition.number != 0 }, condition);

@@ -171,7 +171,12 @@ impl Run<'_> {
         let is_new = !self.trace.goals.contains(&first);
         self.trace.decide(first, ends[0]);
         if is_new && trips == 0 && self.setup.counts_syncs(block) {
-            self.decide_conditions(ends[0]);
+            // The host derives the fields of a structure from each other, which the search cannot.
+            if self.setup.subject.arguments.has_fields() {
+                self.decide_clauses(ends[0]);
+            } else {
+                self.decide_conditions(ends[0]);
+            }
         }
         self.trace_sequels(active.warp, block, ends[0], leaving.is_some());
         let warps = self.world.shape.warps();

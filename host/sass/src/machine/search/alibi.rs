@@ -39,7 +39,8 @@ impl Alibi {
             warps: trace.events[id],
             lanes: trace.lanes[id],
         };
-        (record.is_sound() && !record.fit.overflows).then(|| Self {
+        let has_seen_all = record.tile_sizes.is_empty();
+        (record.is_sound() && !record.fit.overflows && has_seen_all).then(|| Self {
             schedule: record.schedule,
             uses: trace.events.indices().map(use_of).collect(),
             racing: races.iter().map(|race| race.key().0).collect(),

@@ -24,7 +24,7 @@ pub(crate) struct Coverage {
     pub has_only_run: bool,
     /// Whether a run was stopped at a limit.
     pub has_cut_run: bool,
-    has_finished: bool,
+    pub has_finished: bool,
     /// The events of the runs that finished, and the warp syncs of those that were stopped.
     passed: FixedBitSet,
     /// For the mbarriers at each offset, the most phases that a wait of those runs saw to be over.

@@ -74,7 +74,13 @@ impl Search<'_> {
     /// Runs each loop that has a [late test](late) for as many rounds as that takes.
     pub(super) fn run_late_rounds(&mut self) {
         let program = self.setup.slice.program;
-        for (of_loop, needed) in late::rounds_needed(&self.setup.slice).into_iter().sorted() {
+        let tested = late::rounds_needed(&self.setup.slice);
+        let mut wanted = late::rounds_to_wrap(&self.setup.slice);
+        // A sync that no run came to may lie behind a test that was not understood, such as `round % 100 == 99`.
+        let open = self.survey.coverage.open_sync(self.setup).map(|it| program.block_of(it));
+        let around = open.into_iter().flat_map(|it| program.flow.loops_around(it));
+        wanted.extend(around.map(|it| (it, limits::LONG_ROUNDS)));
+        for (of_loop, needed) in tested.iter().chain(&wanted).map(|(&a, &b)| (a, b)).sorted() {
             let is_short = |search: &Self| {
                 search.footholds.loops.get(&of_loop).is_some_and(|it| it.0 < needed)
             };
@@ -92,7 +98,12 @@ impl Search<'_> {
                     scenario.with([(input, value)]).for_rounds(2 * needed + limits::MADE_UP_TRIPS),
                 );
             }
-            if is_short(self) && self.survey.stall.is_none() && self.suspects.is_empty() {
+            let is_required = tested.get(&of_loop) == Some(&needed);
+            if is_required
+                && is_short(self)
+                && self.survey.stall.is_none()
+                && self.suspects.is_empty()
+            {
                 let header = program.flow.loops[of_loop].header;
                 let reason = format!(
                     "a test in this loop turns only in round {needed}, which no run got to: give a size that does with --arg"

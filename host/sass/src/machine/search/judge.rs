@@ -2,7 +2,7 @@
 
 use super::{Search, Survey, blame};
 use crate::facts::flow::BlockId;
-use crate::facts::values::{Event, EventId};
+use crate::facts::values::EventId;
 use crate::limits;
 use crate::machine::fault::{Misuse, Stall};
 use crate::machine::input::{Input, Scenario};
@@ -17,6 +17,8 @@ pub(super) struct Suspect {
     evidence: Evidence,
     /// The syncs that it ran.
     syncs: Vec<EventId>,
+    /// The rounds that its loops were allowed, if it took a long one.
+    most_trips: Option<u32>,
 }
 
 impl Search<'_> {
@@ -27,11 +29,17 @@ impl Search<'_> {
                 .sightings
                 .add(self.setup, record, scenario, || evidence(self.setup, shape, record, &chosen));
         }
+        let is_vetted =
+            self.setup.pass == Pass::Races && self.setup.subject.vetted.suited == Some(shape);
         match &record.ending {
-            // The first pass has judged every other wait.
+            // In any other shape, a block may stall only because that shape is wrong.
             Ending::Stalled(stall)
-                if self.setup.pass != Pass::Hangs && !stall.is_between_blocks() => {}
-            Ending::Stalled(_) => self.suspects.extend(self.suspect(record, &chosen)),
+                if self.setup.pass != Pass::Hangs && !stall.is_between_blocks() && !is_vetted => {}
+            Ending::Stalled(_) => {
+                let suspect = self.suspect(record, &chosen);
+                self.suspects
+                    .extend(suspect.map(|it| Suspect { most_trips: scenario.most_trips, ..it }));
+            }
             Ending::Lost(undecided) => {
                 _ = self.survey.undecided.get_or_insert_with(|| undecided.clone());
             }
@@ -95,27 +103,19 @@ impl Search<'_> {
         }
     }
 
-    /// A loop that waits, and that no input shortens, may be the hang itself. One whose every round got through a wait
-    /// for an mbarrier is only a long pipeline.
+    /// A loop that waits, and that no input shortens, may be the hang itself. One whose rounds get through a spin of
+    /// their own is only a long pipeline.
     pub(super) fn give_up_on_endless_wait(&mut self, branch: BlockId, scenario: &Scenario) {
         let (program, criteria) = (self.setup.slice.program, &self.setup.criteria);
         let runaway = program.flow.blocks[branch].innermost_loop;
-        let is_inside =
-            |event: &&Event| runaway.is_some_and(|it| program.flow.is_inside(event.block, it));
-        let mut waits = criteria
-            .syncs
-            .iter()
-            .chain(&criteria.polls)
-            .map(|&id| program.event(id))
-            .filter(is_inside);
-        let is_pipeline = waits.clone().any(|event| {
-            event.kind.is_mbarrier_test()
-                && program.flow.blocks[event.block].innermost_loop != runaway
+        let waits = criteria.syncs.iter().chain(&criteria.polls).map(|&id| program.event(id));
+        let waits = waits.filter(|event| {
+            (event.access().is_some() || event.kind.is_mbarrier_test())
+                && runaway.is_some_and(|it| program.flow.is_inside(event.block, it))
         });
-        let wait = waits.find(|event| {
-            event.access().is_some() || event.kind.is_mbarrier_test() && !is_pipeline
-        });
-        if let Some(wait) = wait {
+        let (own, inner): (Vec<_>, Vec<_>) =
+            waits.partition(|event| program.flow.blocks[event.block].innermost_loop == runaway);
+        if let (Some(wait), []) = (own.first(), &inner[..]) {
             let reason =
                 "a loop round this sync did not end, and no argument was found that ends it";
             self.survey.undecided.get_or_insert(Undecided::at(wait.instruction, reason));
@@ -140,10 +140,12 @@ impl Search<'_> {
         minimal.and_then(|(record, needed)| self.suspect(&record, &needed)).unwrap_or(suspect)
     }
 
-    fn accept(&mut self, Suspect { stall, misuses, evidence, .. }: Suspect) {
+    fn accept(&mut self, Suspect { stall, misuses, evidence, most_trips, .. }: Suspect) {
         if is_modelled(&evidence) {
             self.note_misuses(&misuses, &evidence);
-            self.survey.trouble = Some(Scenario::default().with(evidence.values.iter().copied()));
+            let mut trouble = Scenario::default().with(evidence.values.iter().copied());
+            trouble.most_trips = most_trips;
+            self.survey.trouble = Some(trouble);
             // The host may never launch an empty problem, so the search goes on for a stall that it does meet.
             if blame::is_empty(self.setup, &evidence) {
                 self.survey.stall_without_work.get_or_insert((stall, evidence));
@@ -172,6 +174,7 @@ impl Search<'_> {
             stall: stall.clone(),
             misuses: record.misuses.clone(),
             evidence: evidence(self.setup, self.survey.shape, record, decisive),
+            most_trips: None,
             syncs: syncs.map(|&id| self.setup.first_try(id)).collect(),
         })
     }

@@ -433,6 +433,11 @@ impl Search<'_> {
         let is_test =
             |it: &Decision| matches!(it.goal, Goal::Branch { block, .. } if block == branch);
         let positions = parent.decisions.iter().positions(is_test).collect_vec();
+        // More words than a start and an end have are data.
+        let high_words = positions.first().map(|&it| parent.solver.likely_high_words(it));
+        if let Some(words @ ([_] | [_, _])) = high_words.as_deref() {
+            self.try_scenario(parent.scenario.with(words.iter().map(|&it| (it, 0))));
+        }
         // Where the high word of a length is what makes it long, only a later round's test is reversed by one input.
         // It leaves most of the steps to the other seeds, which may not enter the loop at all.
         let reserve = *self.steps_left - *self.steps_left / 4;
@@ -449,7 +454,7 @@ impl Search<'_> {
         };
         if self.setup.pass != Pass::Hangs {
             let is_high_word = |&&(input, value): &&(Input, u32)| {
-                value == 0 && matches!(input, Input::Argument(offset) if offset % 8 == 4)
+                value == 0 && matches!(input, Input::Argument(_)) && input.may_be_high_word()
             };
             self.presets.extend(best.changes.iter().filter(is_high_word).copied());
         }
@@ -458,7 +463,7 @@ impl Search<'_> {
             Goal::Branch { block: branch, trips: u32::MAX, is_last_lane: false, truth: false };
         let attempts = self.attempts.entry((goal, false)).or_default();
         *attempts += 1;
-        (*attempts <= limits::ATTEMPTS * limits::ATTEMPTS)
-            .then(|| parent.scenario.with(best.changes))
+        let most = limits::ATTEMPTS.pow(if self.setup.pass == Pass::Hangs { 2 } else { 1 });
+        (*attempts <= most).then(|| parent.scenario.with(best.changes))
     }
 }

@@ -52,6 +52,8 @@ impl Witness<'_> {
                     && !self.record.meetings.is_crowded
                     && !race.sides.iter().any(|side| side.is_picked_by_data)
             }
+            // Such indices need not be those of a matrix that the kernel is meant for.
+            Pass::Grid if self.scenario.has_large_data() && is_scatter(race) => false,
             Pass::Grid => {
                 self.is_handed_over(race)
                     || self.suits_the_grid(race) && !self.may_be_exclusive(race)
@@ -81,26 +83,42 @@ impl Witness<'_> {
         // A counter may only hand out work, but nobody spins unless something is handed over.
         let spins = self.setup.subject.waits.iter().any(|it| it.poll.word.space == Space::Global);
         let is_early = || race.sides[0].is_asynchronous || self.early_signal(race).is_some();
-        (race.lack != Lack::Sync || trace.has_blocks_met && is_early())
+        (race.lack != Lack::Sync || trace.has_blocks_met && (self.is_unawaited(race) || is_early()))
             && !races.iter().any(overlaps)
             && (race.doubt.is_none() || spins || !self.evidence.has_fields(self.setup))
     }
 
+    /// Blocks that spin on each other's signals do so to read what the others have written. Arguments that the search has
+    /// picked, though, may not suit the grid.
+    pub(super) fn is_unawaited(&self, race: &Race) -> bool {
+        self.setup.pass == Pass::Grid
+            && self.record.trace.has_blocks_met
+            && self.scenario.is_seed()
+            && !self.are_blocks_copies()
+            && self.setup.subject.waits_for_blocks()
+            && !race.is_between_writes()
+            && race.doubt != Some(Doubt::Arguments)
+            && !is_scatter(race)
+    }
+
+    /// Blocks that differ only along y or z, and do the same work, are not meant to be launched.
+    fn are_blocks_copies(&self) -> bool {
+        let shape = self.evidence.shape;
+        shape.is_grid_guessed
+            && shape.grid.is_some_and(|[x, ..]| x == 1)
+            && self.record.meetings.is_crowded
+    }
+
     fn suits_the_grid(&self, race: &Race) -> bool {
         let shape = self.evidence.shape;
-        // Blocks that differ only along y or z, and do the same work, are not meant to be launched.
-        let are_copies = shape.is_grid_guessed
-            && shape.grid.is_some_and(|[x, ..]| x == 1)
-            && self.record.meetings.is_crowded;
         // Arguments pick the mode of a kernel, and with it which grids it may be given.
         let may_pick_mode = self.evidence.has_fields(self.setup)
             || !self.scenario.is_seed()
             || shape.is_grid_guessed && self.setup.subject.is_launch_whole();
         // Made-up data need not agree with the offsets that were given for it, and can send a store out of its buffer.
-        let may_stray = self.setup.subject.is_launch_whole()
-            && race.sides.iter().any(|side| side.writes && side.is_picked_by_data);
+        let may_stray = self.setup.subject.is_launch_whole() && is_scatter(race);
         matches!(race.doubt, None | Some(Doubt::Values))
-            && !are_copies
+            && !self.are_blocks_copies()
             && !may_pick_mode
             && !may_stray
     }
@@ -143,4 +161,9 @@ impl Witness<'_> {
         });
         Some(signal?.0)
     }
+}
+
+/// Whether data picks the address of a write.
+fn is_scatter(race: &Race) -> bool {
+    race.sides.iter().any(|side| side.writes && side.is_picked_by_data)
 }

@@ -9,7 +9,7 @@ use super::Alibi;
 use super::plausibility::Witness;
 use crate::facts::values::EventId;
 use crate::limits;
-use crate::machine::input::Scenario;
+use crate::machine::input::{Input, Scenario};
 use crate::machine::race::{Lack, Race};
 use crate::machine::run::{Fit, Record};
 use crate::machine::{Evidence, Pass, Setup};
@@ -48,6 +48,9 @@ pub(crate) struct Sighting {
     pub is_crowded: bool,
     /// Whether made-up data picked an address of the race, or decided whether one of its accesses or a sync was run.
     pub is_steered_by_data: bool,
+    /// Whether it reads the very word that another block writes, in a kernel whose blocks wait for each other. A run
+    /// without it then differs only in its timing.
+    is_missed_hand_off: bool,
 }
 
 impl Sightings {
@@ -109,6 +112,7 @@ impl Sightings {
                     scenario: scenario.clone(),
                     is_crowded: record.meetings.is_crowded,
                     is_steered_by_data: witness.is_steered_by_data(race),
+                    is_missed_hand_off: race.doubt.is_none() && witness.is_unawaited(race),
                 });
             }
         }
@@ -128,8 +132,13 @@ impl Sightings {
             // Data or arguments may also send a read out of its array.
             let may_stray =
                 doubt.is_some() || sides.iter().any(|it| it.is_picked_by_data && !it.writes);
-            // The host derives fields and the grid from each other, so one launch without the race is enough.
+            // The host derives fields and the grid from each other, so one launch without the race is enough,
+            // unless it is a -1 in the data that brings the race about.
+            let is_marker = |&(input, value): &(Input, u32)| {
+                matches!(input, Input::Global(_)) && value == u32::MAX
+            };
             let is_derived = it.evidence.has_fields(setup)
+                && !matches!(it.evidence.decisive_values(), [only] if is_marker(only))
                 || setup.pass == Pass::Grid && sides.iter().any(|it| it.is_picked_by_data)
                 || it.evidence.shape.is_grid_guessed
                     && lack == Lack::Sync
@@ -137,6 +146,7 @@ impl Sightings {
             unfit.contains(&it.scenario)
                 || setup.pass == Pass::Races && may_stray && is_kept_apart(it)
                 || is_derived
+                    && !it.is_missed_hand_off
                     && self
                         .alibis
                         .iter()

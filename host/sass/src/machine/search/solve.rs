@@ -143,6 +143,14 @@ impl Solver {
         found
     }
 
+    /// The inputs of the decision at `position` that are not zero, and lie where the high word of a 64-bit size would.
+    pub(super) fn likely_high_words(&self, position: usize) -> Vec<Input> {
+        let parts = self.parts(&[self.conditions[position]]).into_iter();
+        let inputs =
+            parts.filter(|&step| self.numbers[step] != 0).filter_map(|step| self.input(step));
+        inputs.filter(|it| it.may_be_high_word()).collect()
+    }
+
     fn solution(&self, inputs: &[usize], values: &[u32], is_sure: bool) -> Solution {
         let changed = inputs.iter().zip(values).filter(|&(&step, &new)| self.numbers[step] != new);
         let changes = changed.filter_map(|(&step, &value)| Some((self.input(step)?, value)));
@@ -310,6 +318,14 @@ impl Cone<'_> {
             Some(Input::Data(_) | Input::Unmodelled(_))
         );
         let is_float = self.operations().any(|(op, _)| matches!(op, Op::FloatCompare(_)));
+        // A loaded word whose own sign is tested, as an index with -1 for none.
+        let is_sign_test = matches!(self.solver.input(self.inputs[0]), Some(Input::Global(_)))
+            && self.operations().any(|(op, [a, b, _])| {
+                let other = if a == self.inputs[0] { b } else { a };
+                op == Op::Less { signed: true }
+                    && [a, b].contains(&self.inputs[0])
+                    && matches!(self.solver.steps[other], Step::Number(0 | u32::MAX))
+            });
         let floats = [1.0, -1.0, f32::INFINITY, f32::NEG_INFINITY].map(f32::to_bits);
         let mut is_marker = |value: u32| {
             !self.holds(value)
@@ -317,6 +333,7 @@ impl Cone<'_> {
                     || self.holds(value.wrapping_sub(2)) && self.holds(value.wrapping_add(2)))
         };
         let marker = compared.iter().copied().find(|&value| is_marker(value));
+        let marker = marker.or_else(|| (is_sign_test && !self.holds(u32::MAX)).then_some(u32::MAX));
         marker.or_else(|| floats.into_iter().find(|&value| is_float && !self.holds(value)))
     }
 }
