@@ -326,3 +326,45 @@ BODY(histogram_for_the_last_block) {
   if (__syncthreads_or(is_last) && peek(DATA + TID) > n) out[64 + TID] = 1;
 }
 TWINS(CASE, 64, histogram_for_the_last_block)
+
+// The goal of the barrier stays that of its first use. Each row gathers from the rows that `in` names.
+BODY(barrier_with_a_fixed_goal) {
+  int row = 64 * blockIdx.x + TID, sum = 0;
+  for (int round = 1; round <= 2; round++) {
+    DATA[row] = sum;
+    meet(out, BAD ? 1 : 2 * round - 1);
+    for (int entry = in[row]; entry < in[row + 1]; entry++) sum += DATA[in[1024 + entry] & 1023];
+    meet(out, BAD ? 1 : 2 * round);
+  }
+  DATA[1024 + row] = sum;
+}
+TWINS(CASE, 64, barrier_with_a_fixed_goal)
+
+// Blocks draw their tiles from a counter, and never read their own index.
+BODY(status_before_its_prefix) {
+  if (TID != 0) return;
+  int tile = atomicAdd(out, 1), prefix = 1;
+  if (tile > 0) {
+    while (peek(out + tile) == 0) {
+    }
+    __threadfence();
+    prefix += DATA[tile - 1];
+  }
+  if (!BAD) DATA[tile] = prefix;
+  __threadfence();
+  poke(out + tile + 1, 1);
+  if (BAD) DATA[tile] = prefix;
+}
+TWINS(CASE, 32, status_before_its_prefix)
+
+BODY(wait_for_its_own_flag) {
+  int before = 0;
+  if (blockIdx.x > 0) {
+    await_turn(out + blockIdx.x - !BAD, 1);
+    before = DATA[64 * (blockIdx.x - 1) + TID];
+  }
+  DATA[64 * blockIdx.x + TID] = before + 1;
+  __syncthreads();
+  if (TID == 0) ASM("st.release.gpu.b32 [%0], 1;", "l"(out + blockIdx.x));
+}
+TWINS(CASE, 64, wait_for_its_own_flag)

@@ -144,3 +144,58 @@ BODY(count_with_a_condition) {
   }
 }
 TWINS(CASE, 64, count_with_a_condition)
+
+// A warp leaves once its rows are solved, which for the first is in round 32.
+BODY(warp_that_leaves_in_round_32) {
+  __shared__ int solved[64];
+  MBARRIER(step, 64);
+  int sum = in[TID], rounds = min(in[64] + n, 64);
+  for (int round = 0; round < rounds; round++) {
+    if (round > (TID | 31)) {
+      if (!BAD) mb_drop(&step);
+      break;
+    }
+    if (TID == round) solved[round] = sum;
+    mb_arrive(&step), mb_wait(&step, round & 1);
+    sum += solved[round];
+  }
+  out[TID] = sum;
+}
+TWINS(CASE, 64, warp_that_leaves_in_round_32)
+
+// The step that is published wraps to zero in round 128.
+BODY(step_that_wraps) {
+  __shared__ volatile unsigned head, tail;
+  if (TID == 0) head = tail = 0;
+  __syncthreads();
+  if (TID % 32 != 0) return;
+#pragma unroll 1
+  for (unsigned step = 0; step < n; step++) {
+    if (TID == 0) {
+      while ((step - head & 127) >= 4) {
+      }
+      tail = step + 1 & 127;
+    } else {
+      while (BAD ? tail < step + 1 : tail == (step & 127)) {
+      }
+      head = step + 1 & 127;
+    }
+  }
+}
+TWINS(CASE, 64, step_that_wraps)
+
+// The remainder of a 64-bit counter is a long multiplication, and no test that can be read off.
+BODY(every_100th_round_of_a_long_count) {
+  MBARRIER(full, 32);
+  MBARRIER(empty, 32);
+#pragma unroll 1
+  for (int64_t round = 0; round < n; round++) {
+    if (TID < 32) {
+      mb_wait(&empty, ~round & 1), mb_arrive(&full);
+    } else {
+      mb_wait(&full, round & 1), mb_arrive(&empty);
+      if (round % 100 == 99) bar_sync(1, BAD ? 64 : 32);
+    }
+  }
+}
+TWINS(CASE, 64, every_100th_round_of_a_long_count)

@@ -491,3 +491,22 @@ BODY(stage_reloaded_under_its_store) {
   wait_for_bulk_stores();
 }
 TWINS(CASE, 32, stage_reloaded_under_its_store)
+
+// A row of padding, marked by -1, commits no group. The wait then leaves the other buffer's store under way.
+BODY(store_after_a_row_of_padding) {
+  __shared__ alignas(128) int rows[2][64];
+#pragma unroll 1
+  for (int row = 0; row < n; row++) {
+    if (TID == 0) ASM("cp.async.bulk.wait_group.read 1;");
+    __syncthreads();
+    rows[row % 2][TID] = row, fence_async();
+    __syncthreads();
+    if (TID != 0) continue;
+    if (in[row] >= 0)
+      bulk_store(out + 64 * row, rows[row % 2], 256);
+    else if (!BAD)
+      ASM("cp.async.bulk.commit_group;");
+  }
+  wait_for_bulk_stores();
+}
+TWINS(CASE, 64, store_after_a_row_of_padding)

@@ -3,7 +3,6 @@
 #define DEV static __device__ __forceinline__
 #define CASE(threads, name) \
   extern "C" __global__ void __launch_bounds__(threads, 1) name(const int *in, int *out, int n)
-#define UNBOUNDED_CASE(threads, name) extern "C" __global__ void name(const int *in, int *out, int n)
 #define CLUSTER_CASE(threads, name) CASE(threads, __cluster_dims__(2) name)
 // A body with a flag for its fault becomes NAME_bad and NAME_good.
 #define BODY(name)    \
@@ -77,3 +76,5 @@ DEV void bulk_store(void *to, const void *from, int bytes) {
       "r"(shared(from)), "r"(bytes));
 }
 DEV void wait_for_bulk_stores() { ASM("cp.async.bulk.wait_group.read 0;"); }
+// With no launch bound, the checker has to guess the block.
+#define UNBOUNDED_CASE(threads, name) extern "C" __global__ void name(const int *in, int *out, int n)

@@ -109,6 +109,14 @@ fn a_tensor_copy_in_nvccs_code_moves_the_bytes_of_its_box() {
 }
 
 #[test]
+#[ignore = "needs g++, and fetches nvcc"]
+fn a_structure_in_nvccs_code_hides_no_hang_and_no_race_between_blocks() {
+    let findings = |kernel| findings(kernel, json!({"block": [64, 1, 1]}));
+    assert_eq!(findings("add_bias"), ["warning conditional-deadlock"]);
+    assert_eq!(findings("combine"), ["warning data-race"]);
+}
+
+#[test]
 fn a_file_is_read_alike_with_a_byte_order_mark_and_crlf() {
     let files = Files::new();
     let launch = json!({"block": [1, 1, 1], "grid": [1, 1, 1]});
