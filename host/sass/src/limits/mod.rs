@@ -51,6 +51,8 @@ pub(crate) const REACHING_STEPS: u64 = 600_000;
 pub(crate) const RERUNS: u64 = 2;
 /// The steps of all the runs that look for races, and of all those of a grid.
 pub(crate) const RACE_STEPS: u64 = 12_000_000;
+/// Those that a grid gets on top, for each seed whose data leads from one block to the rows of others.
+pub(crate) const SPREAD_STEPS: u64 = 400_000;
 /// Those of the runs that look for races within a block in global memory.
 pub(crate) const EXCHANGE_STEPS: u64 = 500_000;
 /// The steps of all the runs that try the neighbours of a recorded launch.
@@ -89,7 +91,9 @@ pub(crate) const COSTLY_TRIPS: (u32, u64) = (4, 150_000);
 pub(crate) const COSTLY_WHOLE_STEPS: u64 = 500_000;
 /// The rounds of a loop that is run to reach a late test of its counter.
 pub(crate) const LATE_ROUNDS: u32 = 4200;
-/// Those of a loop with a sync that shorter runs did not come to.
+/// The steps that such a run has at least.
+pub(crate) const LONG_RUN_STEPS: u64 = 1_000_000;
+/// The rounds of a loop with a sync that shorter runs did not come to.
 pub(crate) const LONG_ROUNDS: u32 = 260;
 /// The rounds of a loop whose count is made up, in a run that has a branch forced.
 pub(crate) const FORCED_TRIPS: u32 = 3;
@@ -141,6 +145,8 @@ pub(crate) const GUARD_DEPTH: u32 = 6;
 
 /// The runs that stall at waits which no run has got past, before none is taken to.
 pub(crate) const STALLS: usize = 96;
+/// A structure whose fields are taken to be free of each other, as separate arguments are, when a race is judged.
+pub(crate) const PLAIN_STRUCTURE_BYTES: u32 = 96;
 /// The blocks of the grid whose lock addresses are compared.
 pub(crate) const SAMPLE_BLOCKS: u32 = 8;
 /// The volatile loads and stores that are tried as the flags of a litmus test.

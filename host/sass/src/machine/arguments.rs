@@ -16,6 +16,7 @@ use crate::facts::values::{self, Access, EventKind, Op, Space, Transfer};
 use crate::facts::words;
 use crate::hash::scramble;
 use crate::launch::{SLICE_BYTES, misfit};
+use crate::limits;
 use crate::undecided::Undecided;
 
 /// Offsets count from the first argument.
@@ -130,6 +131,17 @@ impl<'a> Arguments<'a> {
     pub(super) fn is_field(&self, input: Input) -> bool {
         let (Input::Argument(offset) | Input::Pointer(offset)) = input else { return false };
         self.parameter_at(offset).is_some_and(|(_, parameter)| parameter.size > SLICE_BYTES)
+    }
+
+    /// Whether an input is a word of a structure so large that the host derives many of its fields from the others. A
+    /// small one is only a list of arguments.
+    pub(super) fn is_derived(&self, input: Input) -> bool {
+        let (Input::Argument(offset) | Input::Pointer(offset)) = input else { return false };
+        self.parameter_at(offset).is_some_and(|(_, it)| it.size > limits::PLAIN_STRUCTURE_BYTES)
+    }
+
+    pub(super) fn has_derived(&self) -> bool {
+        self.parameters.iter().any(|parameter| parameter.size > limits::PLAIN_STRUCTURE_BYTES)
     }
 
     pub(super) fn has_fields(&self) -> bool {

@@ -23,6 +23,8 @@ pub(super) struct ArrayUses {
     pub tickets: FxHashSet<EventId>,
     /// Whether one thread draws such a ticket for its block, in place of reading the block's index.
     pub has_block_ticket: bool,
+    /// Whether one thread steps a counter for its block and only tests the result, as to find the last block.
+    pub counts_blocks: bool,
 }
 
 #[derive(Debug)]
@@ -60,6 +62,12 @@ impl ArrayUses {
         };
         Self {
             has_block_ticket: tickets.iter().any(is_for_block),
+            counts_blocks: program.accesses().any(|(id, it)| {
+                matches!(it.action, Action::Add | Action::Increment | Action::Decrement)
+                    && signals.is_poll(id)
+                    && is_for_block(&id)
+                    && !tickets.contains(&id)
+            }),
             tickets,
             stores: all(&|_, it| it.writes() && !it.is_atomic()),
             sums: all(&|event, it| it.writes() && is_sum(event, it)),

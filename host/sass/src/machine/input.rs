@@ -104,7 +104,18 @@ impl Scenario {
             Pass::Grid => vec![1, shape.blocks() as u32, 2],
         };
         // Data that differs between threads parts them in more ways than zeros do.
-        let varied = Self::sparse_seeds().take(usize::from(setup.pass != Pass::Hangs));
+        let varied = Self::sparse_seeds().take(match setup.pass {
+            // Offsets that count up give several groups work at once, which no single change does.
+            Pass::Hangs
+                if !setup.is_brief
+                    && setup.subject.loads_sizes()
+                    && !setup.subject.arguments.has_derived() =>
+            {
+                2
+            }
+            Pass::Hangs => 0,
+            _ => 1,
+        });
         let pair = match setup.pass {
             Pass::Hangs => None,
             // Threads may share an element only where one size is a multiple of another.
@@ -117,12 +128,8 @@ impl Scenario {
         let first = Self::sized(sizes.remove(0));
         let loaded = Self::sized(TWO_WARPS).map(|it| Self { memory: Filling::Sizes, ..it });
         let loaded = loaded.filter(|_| setup.pass == Pass::Races && setup.subject.loads_sizes());
-        // Those for 64 bits come first, since offsets of that size make the others run for long.
-        let spread = Self::full_seeds(shape).map(|it| Self { memory: Filling::Spread, ..it });
-        let spread =
-            spread.filter(|_| setup.pass == Pass::Grid && setup.subject.waits_for_blocks());
         let others = sizes.into_iter().flat_map(Self::sized);
-        first.chain(spread.rev()).chain(varied).chain(uneven).chain(loaded).chain(others).collect()
+        first.chain(varied).chain(uneven).chain(loaded).chain(others).collect()
     }
 
     /// Where it goes on if those leave a sync out. Elements that count up suit the offsets of a sparse matrix.
@@ -134,6 +141,12 @@ impl Scenario {
     /// Where it ends up if a sync is still left out. A size that lets every thread in brings out every role.
     pub(super) fn full_seeds(shape: Shape) -> impl DoubleEndedIterator<Item = Self> {
         Self::sized(shape.threads() * shape.blocks() as u32)
+    }
+
+    /// Every thread has a row, and gathers from those of others. Sizes of 64 bits come first, since the other seed would
+    /// make those huge.
+    pub(super) fn spread_seeds(shape: Shape) -> impl Iterator<Item = Self> {
+        Self::full_seeds(shape).rev().map(|it| Self { memory: Filling::Spread, ..it })
     }
 
     /// Every argument is `size`, in 32 bits or in 64.
@@ -186,8 +199,9 @@ impl Scenario {
         matches!(self.memory, Filling::Sizes | Filling::Spread)
     }
 
+    /// Whether nothing was chosen for it, except to keep 64-bit sizes small.
     pub(super) fn is_seed(&self) -> bool {
-        self.chosen.is_empty()
+        self.chosen.iter().all(|(input, &value)| input.may_be_high_word() && value == 0)
     }
 
     pub(super) fn with_presets(mut self, presets: &BTreeMap<Input, u32>) -> Self {

@@ -81,6 +81,11 @@ impl Evidence {
         self.values.iter().any(|&(input, _)| setup.subject.arguments.is_field(input))
     }
 
+    /// Whether one that the host [derives](Arguments::is_derived) did.
+    fn has_derived_fields(&self, setup: &Setup<'_>) -> bool {
+        self.values.iter().any(|&(input, _)| setup.subject.arguments.is_derived(input))
+    }
+
     fn decisive_values(&self) -> &[(Input, u32)] {
         &self.values[..self.decisive]
     }

@@ -183,9 +183,11 @@ impl<'a> Subject<'a> {
         accesses.any(|(_, it)| it.space == Space::Global && !it.writes() && is_shared_by_all(it))
     }
 
-    /// Whether it spins on a word of global memory that is no lock.
+    /// Whether it spins on a word of global memory for a signal or a turn, and not to win a lock.
     pub(super) fn waits_for_blocks(&self) -> bool {
-        self.waits.iter().any(|it| it.poll.word.space == Space::Global && !it.takes())
+        self.waits.iter().any(|it| {
+            it.poll.word.space == Space::Global && !(it.claim.is_some() && it.is_exclusive)
+        })
     }
 
     /// The wait that a read polls for.

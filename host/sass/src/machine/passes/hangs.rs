@@ -68,12 +68,18 @@ fn conclude(
         let mut unused = share;
         let trouble = surveys.iter().find_map(|survey| survey.trouble.clone());
         let survey = search::survey(setup, shape, trouble.as_slice(), &mut unused);
-        steps_left -= share - unused;
+        steps_left -= share.saturating_sub(unused);
         if survey.is_unfit {
             continue;
         }
         let index = Sources::THREAD.and(Sources::CLUSTER_RANK);
-        if !is_faulty(&survey) && survey.undecided.is_none() && has_roles(&survey, index, &surveys)
+        // One warp that comes to its waits only by force has no other to wait for, and so clears nothing.
+        let is_alone =
+            shape.warps() == 1 && survey.has_forced_runs && surveys.iter().any(is_faulty);
+        if !is_alone
+            && !is_faulty(&survey)
+            && survey.undecided.is_none()
+            && has_roles(&survey, index, &surveys)
         {
             let outcome = Outcome {
                 assumptions: assumptions(setup, &survey, shape != shapes[0]),

@@ -224,7 +224,11 @@ pub(super) fn small(
             blocks.iter().all(|&it| reaches(&lanes, it) || !reaches(subject.lanes, it))
         };
         let mut shapes = subject.shapes().ok()?;
-        shapes.sort_by_key(|it| (it.threads().abs_diff(FEW_THREADS), it.threads() / it.block[0]));
+        // A second row that no address tells from the first would only repeat its accesses.
+        let parts = program.slice(program.accesses().map(|(_, it)| it.address), |_| true);
+        let has_rows = parts.iter().any(|&it| program.graph()[it].op == Op::Thread(1));
+        let rows = |Shape { block: [_, y, z], .. }: Shape| if has_rows { z } else { y * z };
+        shapes.sort_by_key(|&it| (it.threads().abs_diff(FEW_THREADS), rows(it)));
         let usual = shapes.iter().filter(|it| it.threads().is_power_of_two());
         usual.unique_by(|it| it.threads()).find(has_roles).or(shapes.first()).copied()
     })

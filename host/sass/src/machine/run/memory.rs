@@ -294,6 +294,8 @@ impl Run<'_> {
         if !access.reads() || given.is_some() {
             return;
         }
+        let halves = (4..access.size).step_by(8);
+        self.trace.high_words.extend(halves.map(|offset| address.wrapping_add(offset)));
         // Blocks that signal to each other start from zeros. Other contents would end a wait that nobody has answered.
         if matches!(self.setup.pass, Pass::Grid | Pass::Exchanges)
             && access.is_signal()

@@ -231,7 +231,9 @@ fn crowds(old: &Touch, new: &Touch, lack: Option<Lack>) -> bool {
     // Atomics are meant to meet, wherever the arguments send them.
     let meet_by_chance = ![old.strength, new.strength].contains(&Strength::Atomic)
         && old.address.doubt(new.address) == Some(Doubt::Arguments);
-    old.writes && new.writes && (lack.is_some() || meet_by_chance)
+    // A copy that has not landed overwrites whatever is stored under it, wherever in its range that is.
+    let is_under_copy = lack == Some(Lack::Sync) && old.strength == Strength::Proxy;
+    !is_under_copy && old.writes && new.writes && (lack.is_some() || meet_by_chance)
 }
 
 fn store_alike(a: &Touch, b: &Touch) -> bool {

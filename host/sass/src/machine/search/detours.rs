@@ -9,9 +9,9 @@ use super::{Parent, Search};
 use crate::facts::flow::{BlockId, Flow, LoopId};
 use crate::limits;
 use crate::machine::input::{Input, Scenario};
-use crate::machine::late;
 use crate::machine::launch::volume;
 use crate::machine::run::{Ending, Goal, Record};
+use crate::machine::{Pass, late};
 use crate::undecided::Undecided;
 
 /// What the runs so far offer to start from.
@@ -71,6 +71,22 @@ impl Search<'_> {
         }
     }
 
+    /// Where blocks wait for each other, gives each the indices of the others' rows. The search seldom finds such data.
+    pub(super) fn try_spread_data(&mut self) {
+        let subject = self.setup.subject;
+        if self.setup.pass == Pass::Grid
+            && subject.waits_for_blocks()
+            && !subject.arguments.are_all_given
+        {
+            for seed in Scenario::spread_seeds(self.survey.shape) {
+                *self.steps_left = limits::SPREAD_STEPS;
+                if !self.is_settled() && self.survey.sightings.races.is_empty() {
+                    self.try_seed(seed);
+                }
+            }
+        }
+    }
+
     /// Runs each loop that has a [late test](late) for as many rounds as that takes.
     pub(super) fn run_late_rounds(&mut self) {
         let program = self.setup.slice.program;
@@ -94,6 +110,7 @@ impl Search<'_> {
             let value = i64::from(scenario.value(input)) + change * i64::from(needed);
             if let Some(value) = u32::try_from(value).ok().filter(|_| needed <= limits::LATE_ROUNDS)
             {
+                *self.steps_left = limits::LONG_RUN_STEPS.max(*self.steps_left);
                 self.try_scenario(
                     scenario.with([(input, value)]).for_rounds(2 * needed + limits::MADE_UP_TRIPS),
                 );

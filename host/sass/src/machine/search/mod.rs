@@ -84,6 +84,7 @@ struct Parent {
     scenario: Scenario,
     solver: Solver,
     decisions: Vec<Decision>,
+    high_words: FxHashSet<u32>,
 }
 
 struct Search<'a> {
@@ -215,6 +216,7 @@ pub(super) fn survey(
         search.run_late_rounds();
         search.force_branches();
     }
+    search.try_spread_data();
     search.conclude()
 }
 
@@ -311,7 +313,11 @@ impl Search<'_> {
             .iter()
             .positions(|it| matches!(it.goal, Goal::Branch { .. }));
         let arguments = &self.setup.subject.arguments;
-        let is_high_word = |input| arguments.high_words().any(|it| input == Input::Argument(it));
+        let is_high_word = |input| match input {
+            Input::Argument(offset) => arguments.high_words().contains(&offset),
+            Input::Global(address) => parent.high_words.contains(&address),
+            _ => false,
+        };
         let most_work = *self.steps_left / limits::ATTEMPT_SHARE;
         let solution = parent.solver.flip(
             position,
@@ -388,7 +394,12 @@ impl Search<'_> {
         self.stages = self.stages.max(trace.stages);
         let solver =
             Solver::new(&terms, &trace.decisions.iter().map(|it| it.condition).collect_vec());
-        let parent = Rc::new(Parent { scenario, solver, decisions: trace.decisions });
+        let parent = Rc::new(Parent {
+            scenario,
+            solver,
+            decisions: trace.decisions,
+            high_words: trace.high_words,
+        });
         if has_finished {
             self.footholds.add_loops(&self.setup.slice.program.flow, &parent);
         }

@@ -1,6 +1,7 @@
 //! Whether a race that one run shows would also be there in a real launch, as far as that run alone can tell.
 
 use crate::facts::values::{Access, EventId, Scope, Space};
+use crate::facts::words;
 use crate::machine::input::Scenario;
 use crate::machine::race::{Doubt, Lack, Race, Side};
 use crate::machine::run::Record;
@@ -36,6 +37,7 @@ impl Witness<'_> {
             // The blocks of a guessed grid may all store to a place that is meant for one.
             Pass::Grid => {
                 race.location.space() == Space::Global
+                    && !self.has_overrun(race)
                     && (race.lack != Lack::Sync || subject.is_for_grid())
                     && (first.writes != second.writes || is_atomic(first) != is_atomic(second))
             }
@@ -59,6 +61,19 @@ impl Witness<'_> {
                     || self.suits_the_grid(race) && !self.may_be_exclusive(race)
             }
         }
+    }
+
+    /// Whether made-up sizes took an access out of its own allocation and into another.
+    fn has_overrun(&self, race: &Race) -> bool {
+        let program = self.setup.subject.program;
+        let arrays = race
+            .events()
+            .map(|id| Some(words::arrays(program, program.event(id).access()?.address)));
+        let [Some(first), Some(second)] = arrays else { return false };
+        race.doubt.is_some()
+            && !self.setup.subject.arguments.are_all_given
+            && self.setup.pointer_loads.is_empty()
+            && !first.iter().any(|it| second.contains(it))
     }
 
     /// Arguments may pick the element that is read, as long as they do not lay two arrays over each other.
@@ -85,17 +100,20 @@ impl Witness<'_> {
         let is_early = || race.sides[0].is_asynchronous || self.early_signal(race).is_some();
         (race.lack != Lack::Sync || trace.has_blocks_met && (self.is_unawaited(race) || is_early()))
             && !races.iter().any(overlaps)
-            && (race.doubt.is_none() || spins || !self.evidence.has_fields(self.setup))
+            && (race.doubt.is_none() || spins || !self.evidence.has_derived_fields(self.setup))
     }
 
-    /// Blocks that spin on each other's signals do so to read what the others have written. Arguments that the search has
+    /// Blocks that spin on each other's signals, or count each other, do so to read what the others have written. Arguments that the search has
     /// picked, though, may not suit the grid.
     pub(super) fn is_unawaited(&self, race: &Race) -> bool {
+        let subject = self.setup.subject;
+        let counts_blocks =
+            || subject.array_uses().counts_blocks && !self.evidence.has_derived_fields(self.setup);
         self.setup.pass == Pass::Grid
             && self.record.trace.has_blocks_met
             && self.scenario.is_seed()
             && !self.are_blocks_copies()
-            && self.setup.subject.waits_for_blocks()
+            && (subject.waits_for_blocks() || counts_blocks())
             && !race.is_between_writes()
             && race.doubt != Some(Doubt::Arguments)
             && !is_scatter(race)
@@ -112,7 +130,7 @@ impl Witness<'_> {
     fn suits_the_grid(&self, race: &Race) -> bool {
         let shape = self.evidence.shape;
         // Arguments pick the mode of a kernel, and with it which grids it may be given.
-        let may_pick_mode = self.evidence.has_fields(self.setup)
+        let may_pick_mode = self.evidence.has_derived_fields(self.setup)
             || !self.scenario.is_seed()
             || shape.is_grid_guessed && self.setup.subject.is_launch_whole();
         // Made-up data need not agree with the offsets that were given for it, and can send a store out of its buffer.

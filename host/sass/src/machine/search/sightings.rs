@@ -9,7 +9,7 @@ use super::Alibi;
 use super::plausibility::Witness;
 use crate::facts::values::EventId;
 use crate::limits;
-use crate::machine::input::{Input, Scenario};
+use crate::machine::input::Scenario;
 use crate::machine::race::{Lack, Race};
 use crate::machine::run::{Fit, Record};
 use crate::machine::{Evidence, Pass, Setup};
@@ -132,13 +132,8 @@ impl Sightings {
             // Data or arguments may also send a read out of its array.
             let may_stray =
                 doubt.is_some() || sides.iter().any(|it| it.is_picked_by_data && !it.writes);
-            // The host derives fields and the grid from each other, so one launch without the race is enough,
-            // unless it is a -1 in the data that brings the race about.
-            let is_marker = |&(input, value): &(Input, u32)| {
-                matches!(input, Input::Global(_)) && value == u32::MAX
-            };
-            let is_derived = it.evidence.has_fields(setup)
-                && !matches!(it.evidence.decisive_values(), [only] if is_marker(only))
+            // The host derives fields and the grid from each other, so one launch without the race is enough.
+            let is_derived = it.evidence.has_derived_fields(setup)
                 || setup.pass == Pass::Grid && sides.iter().any(|it| it.is_picked_by_data)
                 || it.evidence.shape.is_grid_guessed
                     && lack == Lack::Sync
