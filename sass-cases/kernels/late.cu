@@ -199,3 +199,37 @@ BODY(every_100th_round_of_a_long_count) {
   }
 }
 TWINS(CASE, 64, every_100th_round_of_a_long_count)
+
+// The consumer starts each group at the first phase, and the producer carries on.
+BODY(rounds_from_offsets_of_64_bits) {
+  MBARRIER(full, 32);
+  MBARRIER(empty, 32);
+  const int64_t *offsets = (const int64_t *)in;
+  int phase = 0;
+  for (int group = 0; group < 2; group++) {
+    if (BAD && TID >= 32) phase = 0;
+#pragma unroll 1
+    for (int64_t k = offsets[group]; k < offsets[group + 1]; k++, phase ^= 1) {
+      if (TID < 32)
+        mb_wait(&empty, phase ^ 1), mb_arrive(&full);
+      else
+        mb_wait(&full, phase), mb_arrive(&empty);
+    }
+  }
+}
+TWINS(CASE, 64, rounds_from_offsets_of_64_bits)
+
+// Each warp follows the one before. A block of one warp cannot hang, which is no reason to guess that one.
+BODY(progress_every_eighth_column) {
+  __shared__ volatile int progress[32];
+  int warp = TID / 32;
+  progress[warp] = 0;
+  __syncthreads();
+#pragma unroll 1
+  for (int column = 0; column < n; column++) {
+    while (warp > 0 && progress[warp - 1] < column) {
+    }
+    if (column % 8 == 7 || !BAD && column == n - 1) progress[warp] = column + 1;
+  }
+}
+TWINS(UNBOUNDED_CASE, 64, progress_every_eighth_column)

@@ -510,3 +510,16 @@ BODY(store_after_a_row_of_padding) {
   wait_for_bulk_stores();
 }
 TWINS(CASE, 64, store_after_a_row_of_padding)
+
+// The words past the length are cleared while the copy may still land on them.
+BODY(tail_cleared_under_a_bulk_load) {
+  __shared__ alignas(128) int page[64];
+  MBARRIER(full, 1);
+  if (TID == 0) mb_arrive_tx(&full, 256), bulk_load(page, in, 256, &full);
+  if (!BAD) mb_wait(&full, 0);
+  if (unsigned(n) + TID < 64) page[n + TID] = 0;
+  __syncthreads();
+  mb_wait(&full, 0);
+  out[TID] = page[TID];
+}
+TWINS(CASE, 64, tail_cleared_under_a_bulk_load)
