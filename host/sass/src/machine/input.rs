@@ -173,7 +173,7 @@ impl Scenario {
             Input::Global(address) => {
                 let offset = address % POINTER_SPACING;
                 let index = match self.fill {
-                    [_, 0] if offset % 8 != 0 => return 0,
+                    [_, 0] if !offset.is_multiple_of(8) => return 0,
                     [_, 0] => offset / 8,
                     _ => offset / 4,
                 };

@@ -1,7 +1,7 @@
 //! What the machine need not run, what a run that was stopped shows, and instructions that only libraries have.
 
 use crate::testing::{kernel, was_forced};
-use crate::{Analysis, Finding, Launch, Options, Rule, Verdict};
+use crate::{Analysis, Finding, Kernel, Launch, Options, Rule, Verdict};
 
 const START: &str = "S2R R9, SR_TID.X; LDC R6, c[0x0][0x218]; LDC.64 R2, c[0x0][0x210];
                      ISETP.GE.AND P1, PT, R9, 0x10, PT";
@@ -238,11 +238,29 @@ fn a_flag_in_a_table_of_peers_signals_the_data_in_that_table() {
 }
 
 #[test]
-fn a_block_may_exit_under_its_bulk_store_from_blackwell_on() {
+fn a_block_may_exit_under_its_bulk_store_where_nvidias_gemms_do() {
     let code = "S2R R9, SR_TID.X; ISETP.NE.AND P0, PT, R9, RZ, PT; @P0 EXIT; STS [RZ+0x800], R9; FENCE.VIEW.ASYNC.S;
                 UMOV UR8, 0x800; UMOV UR9, 0x1; UBLKCP.G.S [UR4], [UR8], UR9; UTMACMDFLUSH; EXIT";
     let verdict = |architecture| kernel(architecture, code).analyse(&Options::default()).verdict();
     assert_eq!([90, 100].map(verdict), [Verdict::Warning, Verdict::Clean]);
+
+    let scheduled_by_hand = Kernel { bulk_store_waits: vec![0], ..kernel(90, code) };
+    assert_eq!(scheduled_by_hand.analyse(&Options::default()).verdict(), Verdict::Clean);
+}
+
+/// cuBLAS has no barrier there.
+#[test]
+fn a_proxy_fence_and_a_sync_of_the_warpgroup_hand_a_tile_to_its_store() {
+    let is_clean = |between| {
+        let code = format!(
+            "S2R R9, SR_TID.X; STS [R9.X4+0x800], R9; {between}; ISETP.NE.AND P0, PT, R9, RZ, PT; @P0 EXIT;
+             UMOV UR8, 0x800; UMOV UR9, 0x20; UBLKCP.G.S [UR4], [UR8], UR9; UTMACMDFLUSH; DEPBAR.LE SB0, 0x0; EXIT"
+        );
+        let options = Options { block: "128".parse().ok(), ..Options::default() };
+        kernel(90, &code).analyse(&options).verdict() == Verdict::Clean
+    };
+    let syncs = ["FENCE.VIEW.ASYNC.S; WARPGROUP.ARRIVE", "WARPGROUP.ARRIVE", "FENCE.VIEW.ASYNC.S"];
+    assert_eq!(syncs.map(is_clean), [true, false, false]);
 }
 
 #[test]

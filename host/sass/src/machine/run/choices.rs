@@ -46,7 +46,7 @@ impl Run<'_> {
             let Some(part) = pending.pop() else { break };
             match part.term.map(|term| self.world.terms.all[term]) {
                 Some(Term::Applied(Op::And | Op::Or | Op::Xor, [a, b, _])) => {
-                    pending.extend([a, b])
+                    pending.extend([a, b]);
                 }
                 Some(Term::Applied(op, _)) if op.is_comparison() => clauses.push(part),
                 _ => {}

@@ -61,7 +61,7 @@ impl Run<'_> {
         match transfer.queue {
             // Of a copy from global memory, only its place among the fences is of interest.
             Some(Queue::Copies) if transfer.space == Space::Global => {
-                touch.strength = Strength::Strong
+                touch.strength = Strength::Strong;
             }
             Some(queue) => {
                 let groups = self.warps[active.warp].queues.entry(queue).or_default();
@@ -200,8 +200,9 @@ impl Run<'_> {
 
     /// Notes the bulk stores that are still reading the shared memory of a block which has exited.
     pub(super) fn check_bulk_stores(&mut self) {
-        // On Blackwell, the GEMMs of CUTLASS and cuBLAS exit so as a matter of course. On Hopper they wait.
-        if self.setup.slice.program.kernel.architecture >= 100 {
+        // The GEMMs of CUTLASS exit so on Blackwell. So does cuBLAS's own SASS, which waits in control bits, on any GPU.
+        let kernel = self.setup.slice.program.kernel;
+        if kernel.architecture >= 100 || !kernel.bulk_store_waits.is_empty() {
             return;
         }
         for warp in 0..self.warps.len() {
