@@ -109,7 +109,8 @@ impl<'a> Positions<'a> {
             };
             let last_issued =
                 (0..instruction).rfind(|index| !is_arithmetic(index)).and_then(event_at);
-            let joins_warpgroup = |id| matches!(program.event(id).kind, EventKind::WarpgroupSync);
+            let joins_warpgroup =
+                |id| matches!(program.event(id).kind, EventKind::WarpgroupSync { .. });
             let polling = |within| Some((loops.kind(within, block)?, flow.loops[within].header));
             let (poll, poll_header) = flow.loops_around(block).find_map(polling).unzip();
             Some(Position {

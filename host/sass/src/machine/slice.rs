@@ -160,7 +160,7 @@ impl<'a> Slice<'a> {
 
         // Lanes meet where the code has them meet, wherever that is on a path that they are led along.
         let is_passed = |id: EventId| match program.event(id).kind {
-            EventKind::Open(_) | EventKind::Join(_) | EventKind::WarpgroupSync => true,
+            EventKind::Open(_) | EventKind::Join(_) | EventKind::WarpgroupSync { .. } => true,
             EventKind::WarpSync { mask, .. } => program.graph().as_const(mask).is_some(),
             _ => false,
         };

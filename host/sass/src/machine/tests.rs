@@ -248,9 +248,9 @@ fn a_block_may_exit_under_its_bulk_store_where_nvidias_gemms_do() {
     assert_eq!(scheduled_by_hand.analyse(&Options::default()).verdict(), Verdict::Clean);
 }
 
-/// cuBLAS has no barrier there.
+/// cuBLAS has no `BAR` there.
 #[test]
-fn a_proxy_fence_and_a_sync_of_the_warpgroup_hand_a_tile_to_its_store() {
+fn a_proxy_fence_and_a_wait_of_the_warpgroup_hand_a_tile_to_its_store() {
     let is_clean = |between| {
         let code = format!(
             "S2R R9, SR_TID.X; STS [R9.X4+0x800], R9; {between}; ISETP.NE.AND P0, PT, R9, RZ, PT; @P0 EXIT;
@@ -259,7 +259,11 @@ fn a_proxy_fence_and_a_sync_of_the_warpgroup_hand_a_tile_to_its_store() {
         let options = Options { block: "128".parse().ok(), ..Options::default() };
         kernel(90, &code).analyse(&options).verdict() == Verdict::Clean
     };
-    let syncs = ["FENCE.VIEW.ASYNC.S; WARPGROUP.ARRIVE", "WARPGROUP.ARRIVE", "FENCE.VIEW.ASYNC.S"];
+    let syncs = [
+        "FENCE.VIEW.ASYNC.S; WARPGROUP.ARRIVE; WARPGROUP.WAIT",
+        "FENCE.VIEW.ASYNC.S; WARPGROUP.ARRIVE",
+        "WARPGROUP.ARRIVE; WARPGROUP.WAIT",
+    ];
     assert_eq!(syncs.map(is_clean), [true, false, false]);
 }
 

@@ -38,8 +38,11 @@ pub(crate) enum EventKind {
     Mbarrier(Mbarrier),
     ClusterArrive,
     ClusterWait,
-    /// Waits for the four warps that run a matrix instruction together.
-    WarpgroupSync,
+    /// Waits for the four warps that run a matrix instruction together. cuBLAS's own SASS follows that with a
+    /// `WARPGROUP.WAIT`, which it uses as their barrier.
+    WarpgroupSync {
+        is_barrier: bool,
+    },
     /// Gives registers to the block's pool, or waits to take them from it.
     SetRegisters {
         count: Value,

@@ -87,7 +87,7 @@ impl Loops<'_> {
                 }
                 EventKind::Mbarrier(_) => event.kind.is_mbarrier_test(),
                 EventKind::Barrier(_) => !relays.is_empty(),
-                EventKind::ClusterArrive | EventKind::WarpgroupSync => false,
+                EventKind::ClusterArrive | EventKind::WarpgroupSync { .. } => false,
                 _ => true,
             }
         })

@@ -125,8 +125,10 @@ impl ShapeSearch<'_> {
         let subject = self.setup.subject;
         let is_bound = subject.block.is_none()
             && subject.attributes.is_some_and(|it| it.most_threads.is_some());
-        let has_warpgroups =
-            subject.program.events().any(|(_, it)| matches!(it.kind, EventKind::WarpgroupSync));
+        let has_warpgroups = subject
+            .program
+            .events()
+            .any(|(_, it)| matches!(it.kind, EventKind::WarpgroupSync { .. }));
         let unit = if has_warpgroups { 128 } else { 32 };
         let halve = |shape: &Shape| {
             let mut block = shape.block;

@@ -271,13 +271,25 @@ impl Run<'_> {
     fn try_warpgroup(&mut self, warp: usize) {
         let range = self.warpgroup_of(warp);
         let is_there = |group: &Group| matches!(group.state, State::Warpgroup);
+        let mut groups = self.warps[range.clone()].iter().flat_map(|it| &it.groups);
+        let event = groups.find(|it| is_there(it)).and_then(|it| self.event_of(it));
+        let is_barrier = event.is_some_and(|it| {
+            matches!(
+                self.setup.slice.program.event(it).kind,
+                EventKind::WarpgroupSync { is_barrier: true }
+            )
+        });
         let members = &mut self.warps[range];
         if members.iter().all(|member| member.live == 0 || member.groups.iter().any(is_there)) {
             let mut clock = Clock::default();
             members.iter().for_each(|member| clock.join(&member.clock));
             for member in members {
                 member.release(is_there);
-                member.clock.join_execution(&clock);
+                if is_barrier {
+                    member.clock.join(&clock);
+                } else {
+                    member.clock.join_execution(&clock);
+                }
             }
         }
     }

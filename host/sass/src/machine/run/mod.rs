@@ -311,7 +311,7 @@ impl<'a> Run<'a> {
             EventKind::Mbarrier(mbarrier) => self.mbarrier(active, id, mbarrier),
             EventKind::ClusterArrive => self.arrive_at_cluster(active, id),
             EventKind::ClusterWait => self.wait_for_cluster(active, id),
-            EventKind::WarpgroupSync => return self.sync_warpgroup(active),
+            EventKind::WarpgroupSync { .. } => return self.sync_warpgroup(active),
             &EventKind::SetRegisters { count } => self.set_registers(active, id, count),
             &EventKind::WarpSync { mask, .. } => State::Syncing(self.read(active, mask)),
             &EventKind::Open(point) => self.set_out(active, point),

@@ -90,9 +90,9 @@ impl Clock {
         self.nanoseconds = self.nanoseconds.max(other.nanoseconds);
     }
 
-    /// Meets `other` in a way that orders no memory itself. What a proxy fence has covered stays covered.
+    /// Meets `other` in a way that orders no memory.
     pub(super) fn join_execution(&mut self, other: &Self) {
-        self.take(other, &[(Executed, Executed), (Proxied, Proxied)]);
+        self.take(other, &[(Executed, Executed)]);
     }
 
     /// Reads a flag that was written at `release` in this block.

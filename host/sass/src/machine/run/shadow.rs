@@ -259,14 +259,12 @@ impl Viewpoint<'_> {
             && !old.is_asynchronous();
         if !knows(Order::Executed) {
             Some(Lack::Sync)
-        } else if crosses_proxies && knows(Order::Proxied) {
-            None
         } else if old.writes && !knows(Order::Published) {
             Some(if is_from_afar && knows(Order::Fenced) { Lack::Scope } else { Lack::Release })
         } else if old.writes && !new.writes && new.strength == Strength::Plain {
             (!knows(Order::Visible)).then_some(Lack::Acquire)
         } else {
-            crosses_proxies.then_some(Lack::ProxyFence)
+            (crosses_proxies && !knows(Order::Proxied)).then_some(Lack::ProxyFence)
         }
     }
 

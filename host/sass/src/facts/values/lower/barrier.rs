@@ -44,7 +44,9 @@ impl Lowering<'_> {
     pub(super) fn signal(&mut self, decoded: &Decoded<'_>) {
         let kind = match decoded.mnemonic {
             "UCGABAR_ARV" => EventKind::ClusterArrive,
-            "WARPGROUP" if decoded.has("ARRIVE") => EventKind::WarpgroupSync,
+            "WARPGROUP" if decoded.has("ARRIVE") || decoded.has("WAIT") => {
+                EventKind::WarpgroupSync { is_barrier: decoded.has("WAIT") }
+            }
             "WARPGROUP" => return,
             "SYNCS" if decoded.has("IVALL") => {
                 let is_init = |event: &Event| {
