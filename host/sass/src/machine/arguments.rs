@@ -129,23 +129,31 @@ impl<'a> Arguments<'a> {
 
     /// Whether an input is a word of a structure, and not a number, a pointer or a slice of its own.
     pub(super) fn is_field(&self, input: Input) -> bool {
-        let (Input::Argument(offset) | Input::Pointer(offset)) = input else { return false };
-        self.parameter_at(offset).is_some_and(|(_, parameter)| parameter.size > SLICE_BYTES)
+        self.size_around(input) > SLICE_BYTES
     }
 
     /// Whether an input is a word of a structure so large that the host derives many of its fields from the others. A
     /// small one is only a list of arguments.
     pub(super) fn is_derived(&self, input: Input) -> bool {
-        let (Input::Argument(offset) | Input::Pointer(offset)) = input else { return false };
-        self.parameter_at(offset).is_some_and(|(_, it)| it.size > limits::PLAIN_STRUCTURE_BYTES)
-    }
-
-    pub(super) fn has_derived(&self) -> bool {
-        self.parameters.iter().any(|parameter| parameter.size > limits::PLAIN_STRUCTURE_BYTES)
+        self.size_around(input) > limits::PLAIN_STRUCTURE_BYTES
     }
 
     pub(super) fn has_fields(&self) -> bool {
-        self.parameters.iter().any(|parameter| parameter.size > SLICE_BYTES)
+        self.largest_size() > SLICE_BYTES
+    }
+
+    pub(super) fn has_derived(&self) -> bool {
+        self.largest_size() > limits::PLAIN_STRUCTURE_BYTES
+    }
+
+    /// The size of the parameter that an input is a word of, or else zero.
+    fn size_around(&self, input: Input) -> u32 {
+        let (Input::Argument(offset) | Input::Pointer(offset)) = input else { return 0 };
+        self.parameter_at(offset).map_or(0, |(_, parameter)| parameter.size)
+    }
+
+    fn largest_size(&self) -> u32 {
+        self.parameters.iter().map(|parameter| parameter.size).max().unwrap_or_default()
     }
 
     /// The parameter that has the byte at an offset, with its position from 1.

@@ -79,12 +79,14 @@ pub(crate) struct WrongTurn {
 }
 
 /// What a run has done to the thing that is awaited.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum History {
-    #[default]
     None,
     /// Where an mbarrier was given its count, and each warp that has arrived in this phase, and where.
-    Mbarrier { made: EventId, arrivals: Vec<(usize, EventId)> },
+    Mbarrier {
+        made: EventId,
+        arrivals: Vec<(usize, EventId)>,
+    },
     /// No block has written a word of global memory, so something outside the run may be meant to.
     Unwritten,
     /// This write took a signal away before the threads had seen it.

@@ -136,8 +136,8 @@ fn block_guesses(program: &Program<'_>, bound: Option<u32>) -> Vec<[u32; 3]> {
 fn is_only_flattened(program: &Program<'_>) -> bool {
     let graph = program.graph();
     let is_scaled = |value| {
-        let factors = program.slice([value], |it| graph[it].op == Op::Mul);
-        graph[value].op == Op::Mul && factors.iter().any(|&it| graph[it].op == Op::BlockSize(0))
+        let factors = || program.slice([value], |it| graph[it].op == Op::Mul);
+        graph[value].op == Op::Mul && factors().iter().any(|&it| graph[it].op == Op::BlockSize(0))
     };
     let operands = program.events().flat_map(|(_, event)| event.kind.operands());
     let choices = program.values.blocks.iter().filter_map(BlockValues::choice);

@@ -36,9 +36,7 @@ impl Search<'_> {
             Ending::Stalled(stall)
                 if self.setup.pass != Pass::Hangs && !stall.is_between_blocks() && !is_vetted => {}
             Ending::Stalled(_) => {
-                let suspect = self.suspect(record, &chosen);
-                self.suspects
-                    .extend(suspect.map(|it| Suspect { most_trips: scenario.most_trips, ..it }));
+                self.suspects.extend(self.suspect(record, &chosen, scenario.most_trips));
             }
             Ending::Lost(undecided) => {
                 _ = self.survey.undecided.get_or_insert_with(|| undecided.clone());
@@ -137,7 +135,7 @@ impl Search<'_> {
         let minimal = nearest.and_then(|(finished, _)| {
             blame::minimise(self.setup, self.survey.shape, values, finished, self.steps_left)
         });
-        minimal.and_then(|(record, needed)| self.suspect(&record, &needed)).unwrap_or(suspect)
+        minimal.and_then(|(record, needed)| self.suspect(&record, &needed, None)).unwrap_or(suspect)
     }
 
     fn accept(&mut self, Suspect { stall, misuses, evidence, most_trips, .. }: Suspect) {
@@ -167,14 +165,19 @@ impl Search<'_> {
         }
     }
 
-    fn suspect(&self, record: &Record, decisive: &[Input]) -> Option<Suspect> {
+    fn suspect(
+        &self,
+        record: &Record,
+        decisive: &[Input],
+        most_trips: Option<u32>,
+    ) -> Option<Suspect> {
         let Ending::Stalled(stall) = &record.ending else { return None };
         let syncs = self.setup.criteria.syncs.iter().filter(|&&id| record.trace.events[id] != 0);
         Some(Suspect {
             stall: stall.clone(),
             misuses: record.misuses.clone(),
             evidence: evidence(self.setup, self.survey.shape, record, decisive),
-            most_trips: None,
+            most_trips,
             syncs: syncs.map(|&id| self.setup.first_try(id)).collect(),
         })
     }

@@ -66,14 +66,15 @@ impl Witness<'_> {
     /// Whether made-up sizes took an access out of its own allocation and into another.
     fn has_overrun(&self, race: &Race) -> bool {
         let program = self.setup.subject.program;
-        let arrays = race
-            .events()
-            .map(|id| Some(words::arrays(program, program.event(id).access()?.address)));
-        let [Some(first), Some(second)] = arrays else { return false };
+        let arrays = |id| Some(words::arrays(program, program.event(id).access()?.address));
+        let are_apart = || match race.events().map(arrays) {
+            [Some(first), Some(second)] => !first.iter().any(|it| second.contains(it)),
+            _ => false,
+        };
         race.doubt.is_some()
             && !self.setup.subject.arguments.are_all_given
             && self.setup.pointer_loads.is_empty()
-            && !first.iter().any(|it| second.contains(it))
+            && are_apart()
     }
 
     /// Arguments may pick the element that is read, as long as they do not lay two arrays over each other.
@@ -98,7 +99,7 @@ impl Witness<'_> {
         // A counter may only hand out work, but nobody spins unless something is handed over.
         let spins = self.setup.subject.waits.iter().any(|it| it.poll.word.space == Space::Global);
         let is_early = || race.sides[0].is_asynchronous || self.early_signal(race).is_some();
-        (race.lack != Lack::Sync || trace.has_blocks_met && (self.is_unawaited(race) || is_early()))
+        (race.lack != Lack::Sync || self.is_unawaited(race) || trace.has_blocks_met && is_early())
             && !races.iter().any(overlaps)
             && (race.doubt.is_none() || spins || !self.evidence.has_derived_fields(self.setup))
     }
