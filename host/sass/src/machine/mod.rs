@@ -14,6 +14,7 @@ mod late;
 mod launch;
 mod passes;
 mod race;
+mod register_use;
 mod remainder;
 mod rules;
 mod run;
@@ -24,6 +25,7 @@ mod slice;
 mod switch;
 mod tables;
 mod term;
+mod vector;
 
 use arguments::Arguments;
 use fault::{History, Misuse, MisuseKind, Stall, Waiters, WrongTurn};

@@ -1,5 +1,6 @@
 //! Two accesses to the same bytes, of which one writes, that are not ordered well enough.
 
+use index_vec::IndexVec;
 use rustc_hash::FxHashSet;
 
 use super::run::Location;
@@ -66,14 +67,17 @@ pub(super) struct Meetings {
     pub is_crowded: bool,
     /// Each with whether two warps made it.
     pairs: FxHashSet<([EventId; 2], bool)>,
-    /// Neighbouring words nearly always repeat it, which saves the hashing.
-    last: Option<([EventId; 2], bool)>,
+    /// The latest to have met each event, within a warp and between two. That nearly always repeats, and saves the hashing.
+    latest: IndexVec<EventId, [Option<EventId>; 2]>,
 }
 
 impl Meetings {
-    pub(super) fn note(&mut self, events: [EventId; 2], is_between_warps: bool) {
-        if self.last.replace((events, is_between_warps)) != self.last {
-            self.pairs.insert((events, is_between_warps));
+    pub(super) fn note(&mut self, [old, new]: [EventId; 2], is_between_warps: bool) {
+        if old >= self.latest.len() {
+            self.latest.resize(old.index() + 1, [None; 2]);
+        }
+        if self.latest[old][usize::from(is_between_warps)].replace(new) != Some(new) {
+            self.pairs.insert(([old, new], is_between_warps));
         }
     }
 

@@ -10,6 +10,7 @@ use super::arguments::Arguments;
 use super::arrays::ArrayUses;
 use super::gate::{self, Criteria};
 use super::launch::Shape;
+use super::register_use::RegisterUses;
 use super::rules::Reporter;
 use super::run::Goal;
 use super::signals::Signals;
@@ -45,6 +46,7 @@ pub(super) struct Subject<'a> {
     /// The shape that the caller or the code requires.
     pub block: Option<BlockShape>,
     pub vetted: Vetted,
+    pub register_uses: RegisterUses<'a>,
     array_uses: OnceCell<ArrayUses>,
     language: Language,
     previous_kernels: Option<&'a dyn PreviousKernels>,
@@ -115,6 +117,7 @@ impl<'a> Subject<'a> {
             attributes,
             block,
             vetted: Vetted::default(),
+            register_uses: RegisterUses::new(program.kernel),
             array_uses: OnceCell::new(),
             language: Language::of(program.kernel, options.ptx),
             previous_kernels: options.previous_kernels,

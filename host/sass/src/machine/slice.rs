@@ -20,7 +20,7 @@ const INSTRUCTION_TIME: u64 = 3;
 const GLOBAL_READ_TIME: u64 = 400;
 
 define_index_type! {
-    /// A value of the slice. Its arguments come before it, and so does all that earlier blocks define.
+    /// A value of the slice. Its arguments come before it, and it comes before every assigned value that it can.
     pub(super) struct Slot = u32;
 }
 
@@ -29,6 +29,8 @@ pub(super) struct Slice<'a> {
     pub program: &'a Program<'a>,
     pub dependence: &'a Dependence,
     pub nodes: IndexVec<Slot, SlotSource>,
+    /// How many of the first slots are the same for a whole block, from start to end.
+    pub block_slots: usize,
     pub blocks: IndexVec<BlockId, SlicedBlock>,
     slots: Vec<Option<Slot>>,
     producers: FxHashMap<Value, EventId>,
@@ -322,19 +324,48 @@ impl<'a> Slicer<'a> {
         }
     }
 
+    fn is_assigned(&self, value: Value) -> bool {
+        self.program.graph().phi(value).is_some() || self.producers.contains_key(&value)
+    }
+
+    fn is_computed(&self, value: Value) -> bool {
+        is_computed(self.program.graph()[value].op) && !self.cut.contains(&value)
+    }
+
+    /// The values, each right after the last assigned one that it depends on, so that a loop computes only what changes
+    /// in it. Those that are the same for a whole block come first, and are counted.
+    fn hoisted_values(&self) -> (Vec<Value>, usize) {
+        const OF_BLOCK: usize = 0;
+        const OF_THREAD: usize = 1;
+        let graph = self.program.graph();
+        let values = graph.values().filter(|value| self.values.contains(value.index()));
+        let mut values = values.sorted_by_key(|&value| graph[value].defined_in).collect_vec();
+        let mut places = vec![OF_BLOCK; graph.len()];
+        for (place, &value) in (OF_THREAD + 1..).zip(&values) {
+            places[value.index()] = match graph[value].op {
+                _ if self.is_assigned(value) => place,
+                _ if self.is_computed(value) => {
+                    graph[value].args.iter().fold(OF_BLOCK, |last, it| last.max(places[it.index()]))
+                }
+                Op::Thread(_) | Op::Lane => OF_THREAD,
+                _ => OF_BLOCK,
+            };
+        }
+        values.sort_by_key(|value| places[value.index()]);
+        let of_block = values.partition_point(|value| places[value.index()] == OF_BLOCK);
+        (values, of_block)
+    }
+
     fn finish(self) -> Slice<'a> {
         let (program, graph) = (self.program, self.program.graph());
-        let values = graph.values().filter(|value| self.values.contains(value.index()));
-        let values = values.sorted_by_key(|&value| graph[value].defined_in).collect_vec();
+        let (values, block_slots) = self.hoisted_values();
         let mut slots = vec![None; graph.len()];
         for (slot, value) in values.iter().enumerate() {
             slots[value.index()] = Some(Slot::new(slot));
         }
         let nodes = values.iter().map(|&value| match graph[value].op {
-            _ if graph.phi(value).is_some() || self.producers.contains_key(&value) => {
-                SlotSource::Assigned
-            }
-            op if is_computed(op) && !self.cut.contains(&value) => SlotSource::Computed(
+            _ if self.is_assigned(value) => SlotSource::Assigned,
+            op if self.is_computed(value) => SlotSource::Computed(
                 op,
                 graph[value].args.map(|arg| slots[arg.index()].unwrap_or(Slot::new(0))),
             ),
@@ -346,6 +377,7 @@ impl<'a> Slicer<'a> {
             program,
             dependence: self.dependence,
             nodes,
+            block_slots,
             blocks,
             slots,
             producers: self.producers,

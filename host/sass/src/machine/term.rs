@@ -3,44 +3,60 @@
 
 use std::num::NonZeroU32;
 
-use index_vec::{Idx, IndexVec};
+use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::input::Input;
 use super::race::Doubt;
+use super::vector::{LaneMask, Vector, apply_to_lanes, each_lane};
 use crate::facts::values::Op;
 use crate::hash::scramble;
 
-/// A term's arguments come before it. It is never zero, so that a [`Concolic`] fits in eight bytes.
+/// The memory of an operation on differing lanes, in units of that of any other.
+const LANEWISE_SIZE: usize = 8;
+
+/// One lane of an operation that a run has recorded. A term's arguments come before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct TermId(NonZeroU32);
 
-impl Idx for TermId {
-    fn from_usize(index: usize) -> Self {
-        Self(NonZeroU32::MIN.saturating_add(index as u32))
+impl TermId {
+    fn new(node: usize, lane: usize) -> Self {
+        Self(NonZeroU32::MIN.saturating_add((32 * node + lane) as u32))
     }
 
-    fn index(self) -> usize {
-        self.0.get() as usize - 1
+    fn node_and_lane(self) -> (usize, usize) {
+        let index = self.0.get() as usize - 1;
+        (index / 32, index % 32)
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Concolic {
     pub number: u32,
+    /// How far its [sample](Self::sample) is from its number.
+    pub shift: u32,
     /// `None` if no input plays a part in it.
     pub term: Option<TermId>,
+    pub taint: Taint,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Term {
-    Input(Input, u32),
+    Input(Input),
     Applied(Op, [Concolic; 3]),
 }
 
+/// The terms of all the lanes that made one operation.
+#[derive(Debug)]
+enum Node {
+    Input(Input),
+    Applied(Op, [Vector; 3]),
+}
+
 /// The least trustworthy kind of input that plays a part in a number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Taint {
+    #[default]
     None,
     /// The index of a block, in a launch that is given whole. Any value that it takes is a real one.
     Place,
@@ -54,16 +70,15 @@ pub(super) enum Taint {
 /// What it takes to tell whether two equal addresses would be equal for other inputs too.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct AddressOrigin {
-    /// How far the address moves from this run's inputs to the [sample](Terms::sample)'s.
     shift: u32,
     pub taint: Taint,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Terms {
-    pub all: IndexVec<TermId, Term>,
-    /// Each term's sample and taint.
-    traits: IndexVec<TermId, (u32, Taint)>,
+    nodes: Vec<Node>,
+    /// The memory that they take, in nodes.
+    pub size: usize,
 }
 
 impl AddressOrigin {
@@ -78,9 +93,21 @@ impl AddressOrigin {
     }
 }
 
+impl Concolic {
+    /// What it would be if each input were a random one. Numbers that agree both here and in the run almost surely
+    /// agree for all inputs (Schwartz 1980, Zippel 1979).
+    pub(super) fn sample(self) -> u32 {
+        self.number.wrapping_add(self.shift)
+    }
+
+    pub(super) fn origin(self) -> AddressOrigin {
+        AddressOrigin { shift: self.shift, taint: self.taint }
+    }
+}
+
 impl From<u32> for Concolic {
     fn from(number: u32) -> Self {
-        Self { number, term: None }
+        Self { number, ..Self::default() }
     }
 }
 
@@ -94,69 +121,90 @@ impl Terms {
     pub(super) fn input(&mut self, input: Input, number: u32, taint: Taint) -> Concolic {
         // Positive, and far larger than an index, so that sizes let every thread in and keep rows apart.
         let sample = scramble(input) >> 10 | 1 << 22;
-        self.push(Term::Input(input, number), number, (sample, taint))
+        self.push(Node::Input(input), number, sample, taint)
     }
 
-    fn push(&mut self, term: Term, number: u32, traits: (u32, Taint)) -> Concolic {
-        self.traits.push(traits);
-        Concolic { number, term: Some(self.all.push(term)) }
+    fn push(&mut self, node: Node, number: u32, sample: u32, taint: Taint) -> Concolic {
+        let term = Some(TermId::new(self.nodes.len(), 0));
+        self.nodes.push(node);
+        self.size += 1;
+        Concolic { number, shift: sample.wrapping_sub(number), term, taint }
     }
 
-    /// What a number would be if each input were a random one. Numbers that agree both here and in the run almost
-    /// surely agree for all inputs (Schwartz 1980, Zippel 1979).
-    pub(super) fn sample(&self, word: Concolic) -> u32 {
-        word.term.map_or(word.number, |term| self.traits[term].0)
+    /// How a word was made, if an input plays a part in it.
+    pub(super) fn of(&self, word: Concolic) -> Option<Term> {
+        let (node, lane) = word.term?.node_and_lane();
+        Some(match &self.nodes[node] {
+            &Node::Input(input) => Term::Input(input),
+            Node::Applied(op, [a, b, c]) => {
+                Term::Applied(*op, [a.at(lane), b.at(lane), c.at(lane)])
+            }
+        })
     }
 
     /// Equal, in any run, for terms that are made in the same way from the same inputs.
     pub(super) fn identity(&self, word: Concolic) -> u32 {
-        match word.term.map(|term| self.all[term]) {
+        match self.of(word) {
             Some(Term::Applied(op, args)) if op.is_comparison() => {
-                scramble((op, args.map(|arg| self.sample(arg))))
+                scramble((op, args.map(Concolic::sample)))
             }
-            Some(Term::Applied(op, args)) if word.number < 2 && self.sample(word) < 2 => {
-                let parts = self.parts(args).into_iter().map(|part| self.traits[part].0);
+            Some(Term::Applied(op, args)) if word.number < 2 && word.sample() < 2 => {
+                let parts = self.parts(args).into_iter().map(Concolic::sample);
                 scramble((op, parts.fold(0, u32::wrapping_add)))
             }
-            _ => self.sample(word),
-        }
-    }
-
-    pub(super) fn taint(&self, word: Concolic) -> Taint {
-        word.term.map_or(Taint::None, |term| self.traits[term].1)
-    }
-
-    pub(super) fn origin(&self, address: Concolic) -> AddressOrigin {
-        AddressOrigin {
-            shift: self.sample(address).wrapping_sub(address.number),
-            taint: self.taint(address),
+            _ => word.sample(),
         }
     }
 
     pub(super) fn apply(&mut self, op: Op, args: [Concolic; 3]) -> Concolic {
         let [a, b, c] = args;
         let number = op.apply([a.number, b.number, c.number]).unwrap_or_default();
-        let zero = Concolic::default();
-        match op {
-            _ if a.term.is_none() && b.term.is_none() && c.term.is_none() => number.into(),
-            Op::Select if a.term.is_none() => {
-                if a == zero {
-                    c
-                } else {
-                    b
+        if a.term.is_none() && b.term.is_none() && c.term.is_none() {
+            return number.into();
+        }
+        simplified(op, args).unwrap_or_else(|| {
+            let sample = op.apply([a.sample(), b.sample(), c.sample()]).unwrap_or_default();
+            let node = Node::Applied(op, [Vector::Same(a), Vector::Same(b), Vector::Same(c)]);
+            self.push(node, number, sample, a.taint.max(b.taint).max(c.taint))
+        })
+    }
+
+    /// The same for each of `lanes`.
+    pub(super) fn apply_to_lanes(&mut self, op: Op, args: [Vector; 3], lanes: LaneMask) -> Vector {
+        let [a, b, c] = &args;
+        let numbers = apply_to_lanes(op, &[a.numbers(), b.numbers(), c.numbers()]);
+        let inputs = [a.steered(lanes), b.steered(lanes), c.steered(lanes)];
+        let steered = inputs[0] | inputs[1] | inputs[2];
+        if steered == 0 {
+            return Vector::filled(lanes, |result| result.numbers = numbers);
+        }
+        let samples = apply_to_lanes(op, &[a.samples(), b.samples(), c.samples()]);
+        let taints = [a.taints(), b.taints(), c.taints()];
+        let may_simplify = match op {
+            Op::Select => steered,
+            _ => steered & !((inputs[0] | a.truths(lanes)) & (inputs[1] | b.truths(lanes))),
+        };
+        let result = Vector::filled(lanes, |result| {
+            result.numbers = numbers;
+            for lane in 0..32 {
+                result.shifts[lane] = samples[lane].wrapping_sub(numbers[lane]);
+                result.terms[lane] = Some(TermId::new(self.nodes.len(), lane));
+                result.taints[lane] = taints[0][lane].max(taints[1][lane]).max(taints[2][lane]);
+            }
+            each_lane(lanes & !steered).for_each(|lane| result.set(lane, numbers[lane].into()));
+            // Lanes with the same arguments share a term, so that they are seen to agree.
+            for lane in each_lane(a.repeats(steered) & b.repeats(steered) & c.repeats(steered)) {
+                result.terms[lane] = result.terms[lane - 1];
+            }
+            for lane in each_lane(may_simplify) {
+                if let Some(word) = simplified(op, [a.at(lane), b.at(lane), c.at(lane)]) {
+                    result.set(lane, word);
                 }
             }
-            Op::Select if b == c => b,
-            Op::And | Op::Mul | Op::MulHigh { .. } if a == zero || b == zero => zero,
-            Op::Add | Op::Or | Op::Xor if b == zero => a,
-            Op::Add | Op::Or | Op::Xor if a == zero => b,
-            _ => {
-                let sample =
-                    op.apply([self.sample(a), self.sample(b), self.sample(c)]).unwrap_or_default();
-                let taint = self.taint(a).max(self.taint(b)).max(self.taint(c));
-                self.push(Term::Applied(op, args), number, (sample, taint))
-            }
-        }
+        });
+        self.nodes.push(Node::Applied(op, args));
+        self.size += LANEWISE_SIZE;
+        result
     }
 
     pub(super) fn binary(
@@ -170,8 +218,7 @@ impl Terms {
 
     /// `word`, marked as picked by `picker`, where that is data.
     pub(super) fn picked_by(&mut self, word: Concolic, picker: Concolic) -> Concolic {
-        let taint = self.taint(picker);
-        if taint < Taint::Data || taint <= self.taint(word) {
+        if picker.taint < Taint::Data || picker.taint <= word.taint {
             word
         } else {
             self.entry(word, picker)
@@ -180,47 +227,41 @@ impl Terms {
 
     /// `word`, as the entry of a table at an offset in which inputs play a part.
     pub(super) fn entry(&mut self, word: Concolic, picker: Concolic) -> Concolic {
-        let taint = self.taint(picker).max(self.taint(word));
-        self.push(
-            Term::Applied(Op::Select, [picker, word, word]),
-            word.number,
-            (self.sample(word), taint),
-        )
+        let node = Node::Applied(Op::Select, [picker, word, word].map(Vector::Same));
+        self.push(node, word.number, word.sample(), picker.taint.max(word.taint))
     }
 
-    /// The terms that `words` are made of, in order.
-    pub(super) fn parts(&self, words: impl IntoIterator<Item = Concolic>) -> Vec<TermId> {
+    /// The words with terms that `words` are made of, in order.
+    pub(super) fn parts(&self, words: impl IntoIterator<Item = Concolic>) -> Vec<Concolic> {
         let mut seen = FxHashSet::default();
-        let mut pending: Vec<TermId> = words.into_iter().filter_map(|word| word.term).collect();
-        while let Some(term) = pending.pop() {
-            if let (true, Term::Applied(_, args)) = (seen.insert(term), self.all[term]) {
-                pending.extend(args.iter().filter_map(|arg| arg.term));
+        let mut is_new = |word: &Concolic| word.term.is_some_and(|term| seen.insert(term));
+        let mut parts = words.into_iter().filter(&mut is_new).collect_vec();
+        let mut done = 0;
+        while let Some(&part) = parts.get(done) {
+            if let Some(Term::Applied(_, args)) = self.of(part) {
+                parts.extend(args.into_iter().filter(&mut is_new));
             }
+            done += 1;
         }
-        let mut parts: Vec<_> = seen.into_iter().collect();
-        parts.sort_unstable();
+        parts.sort_unstable_by_key(|part| part.term);
         parts
     }
 
     /// Whether `words` rest on a length that is negative, as two made-up offsets that do not ascend give.
     pub(super) fn has_descending_offsets(&self, words: impl IntoIterator<Item = Concolic>) -> bool {
-        let loaded = |word: Concolic| match self.all[word.term?] {
-            Term::Input(Input::Global(address), number) => Some((address, number)),
+        let loaded = |word: Concolic| match self.input_of(word)? {
+            Input::Global(address) => Some((address, word.number)),
             _ => None,
         };
-        let negated = |word: Concolic| match self.all[word.term?] {
+        let negated = |word: Concolic| match self.of(word)? {
             Term::Applied(Op::Mul, [inner, factor, _]) if factor == u32::MAX.into() => {
                 loaded(inner)
             }
             _ => None,
         };
         let parts = self.parts(words);
-        let starts: Vec<_> = parts
-            .iter()
-            .filter_map(|&part| negated(Concolic { number: 0, term: Some(part) }))
-            .collect();
-        let mut ends =
-            parts.iter().filter_map(|&part| loaded(Concolic { number: 0, term: Some(part) }));
+        let starts = parts.iter().copied().filter_map(negated).collect_vec();
+        let mut ends = parts.into_iter().filter_map(loaded);
         ends.any(|(at, end)| {
             starts
                 .iter()
@@ -228,28 +269,29 @@ impl Terms {
         })
     }
 
-    /// The inputs that the run has read.
-    pub(super) fn all_inputs(&self) -> impl Iterator<Item = Input> {
-        self.all.indices().filter_map(|term| Some(self.input_at(term)?.0))
-    }
-
-    /// The inputs that play a part in `words`, with their values, in the order of their first use.
-    pub(super) fn inputs(&self, words: impl IntoIterator<Item = Concolic>) -> Vec<(Input, u32)> {
-        self.parts(words).into_iter().filter_map(|term| self.input_at(term)).collect()
-    }
-
-    /// Those that are the same for all threads, as arguments and lengths are.
-    pub(super) fn launch_inputs(
+    /// The inputs that play a part in `words`, each with its word, in the order of their first use.
+    pub(super) fn inputs(
         &self,
         words: impl IntoIterator<Item = Concolic>,
-    ) -> impl Iterator<Item = Input> {
-        let parts =
-            self.parts(words).into_iter().filter(|&term| self.traits[term].1 != Taint::Data);
-        parts.filter_map(|term| Some(self.input_at(term)?.0))
+    ) -> impl Iterator<Item = (Input, Concolic)> {
+        self.parts(words).into_iter().filter_map(|part| Some((self.input_of(part)?, part)))
     }
 
-    fn input_at(&self, term: TermId) -> Option<(Input, u32)> {
-        let Term::Input(input, number) = self.all[term] else { return None };
-        Some((input, number))
+    fn input_of(&self, word: Concolic) -> Option<Input> {
+        let Term::Input(input) = self.of(word)? else { return None };
+        Some(input)
     }
+}
+
+/// The result of an operation, where that is zero or one of its arguments whatever the inputs are.
+fn simplified(op: Op, [a, b, c]: [Concolic; 3]) -> Option<Concolic> {
+    let is_zero = |word: Concolic| word.number == 0 && word.term.is_none();
+    Some(match op {
+        Op::Select if is_zero(a) => c,
+        Op::Select if a.term.is_none() || b == c => b,
+        Op::And | Op::Mul | Op::MulHigh { .. } if is_zero(a) || is_zero(b) => Concolic::default(),
+        Op::Add | Op::Or | Op::Xor if is_zero(b) => a,
+        Op::Add | Op::Or | Op::Xor if is_zero(a) => b,
+        _ => return None,
+    })
 }

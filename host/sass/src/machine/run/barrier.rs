@@ -4,13 +4,13 @@
 
 use super::collective::{Party, ballot, lanes_of};
 use super::order::{Clock, Moment};
-use super::registers::Vector;
 use super::warp::{Group, State};
 use super::{Active, Ending, Goal, Run};
 use crate::facts::values::{Barrier, EventId, EventKind, Op, Value};
 use crate::machine::fault::MisuseKind;
 use crate::machine::gate::only_exits;
 use crate::machine::term::Concolic;
+use crate::machine::vector::Vector;
 use crate::undecided::Undecided;
 
 /// What one block of the cluster owns.

@@ -18,7 +18,8 @@ impl Run<'_> {
     pub(super) fn decide_conditions(&mut self, word: Concolic) {
         let mut conditions = Vec::new();
         for part in self.world.terms.parts([word]).into_iter().rev().take(limits::CHOICE_TERMS) {
-            match self.world.terms.all[part] {
+            let Some(term) = self.world.terms.of(part) else { continue };
+            match term {
                 // An entry of a table in constant memory. Each of its neighbours is a choice.
                 Term::Applied(Op::Select, [offset, entry, same]) if entry == same => {
                     let first = offset.number - offset.number % (4 * limits::TABLE_ENTRIES);
@@ -29,10 +30,7 @@ impl Run<'_> {
                     );
                 }
                 Term::Applied(Op::Select, [condition, ..]) => conditions.push(condition),
-                Term::Applied(op, args) if op.is_comparison() => {
-                    let number = op.apply(args.map(|arg| arg.number)).unwrap_or_default();
-                    conditions.push(Concolic { number, term: Some(part) });
-                }
+                Term::Applied(op, _) if op.is_comparison() => conditions.push(part),
                 _ => {}
             }
         }
@@ -44,7 +42,7 @@ impl Run<'_> {
         let (mut pending, mut clauses) = (vec![condition], Vec::new());
         for _ in 0..limits::CHOICE_TERMS {
             let Some(part) = pending.pop() else { break };
-            match part.term.map(|term| self.world.terms.all[term]) {
+            match self.world.terms.of(part) {
                 Some(Term::Applied(Op::And | Op::Or | Op::Xor, [a, b, _])) => {
                     pending.extend([a, b]);
                 }

@@ -2,7 +2,6 @@
 
 use smallvec::SmallVec;
 
-use super::registers::{LaneMask, Vector, each_lane};
 use super::warp::State;
 use super::{Active, Run};
 use crate::facts::values::{
@@ -10,6 +9,7 @@ use crate::facts::values::{
 };
 use crate::machine::Pass;
 use crate::machine::term::{Concolic, Terms};
+use crate::machine::vector::{LaneMask, Vector, each_lane};
 
 /// The groups that run a barrier or an exchange as one, each with its own copy of the instruction.
 pub(super) type Party = SmallVec<[(Active, EventId); 2]>;
@@ -149,7 +149,7 @@ pub(super) fn ballot(terms: &mut Terms, predicate: &Vector, lanes: LaneMask) -> 
     match predicate {
         Vector::Same(truth) => terms.binary(Op::Mul, *truth, lanes),
         Vector::Each(truths) => each_lane(lanes).fold(Concolic::default(), |ballot, lane| {
-            let bit = terms.binary(Op::Mul, truths[lane], 1_u32 << lane);
+            let bit = terms.binary(Op::Mul, truths.at(lane), 1_u32 << lane);
             terms.binary(Op::Or, ballot, bit)
         }),
     }

@@ -4,7 +4,6 @@ use itertools::Itertools;
 use smallvec::SmallVec;
 
 use super::liveness::Visit;
-use super::registers::{LaneMask, Vector, each_lane};
 use super::warp::{Group, Round, State};
 use super::{Active, Ending, Goal, Run};
 use crate::facts::flow::BlockId;
@@ -12,6 +11,7 @@ use crate::facts::values::{Op, Value};
 use crate::limits;
 use crate::machine::slice::End;
 use crate::machine::term::{Concolic, Taint};
+use crate::machine::vector::{LaneMask, Vector, each_lane};
 use crate::machine::{Pass, Setup};
 use crate::undecided::Undecided;
 
@@ -145,9 +145,9 @@ impl Run<'_> {
         }
         let ends = [condition.first(steered), condition.at(steered.ilog2() as usize)];
         if let Vector::Each(words) = condition {
-            each_lane(steered).for_each(|lane| self.trace.note(words[lane]));
+            each_lane(steered).for_each(|lane| self.trace.note(words.at(lane)));
         }
-        if self.world.terms.taint(ends[0]) >= Taint::Data {
+        if ends[0].taint >= Taint::Data {
             self.trace.data_branches.insert(block);
         }
         let trips = leaving.map_or(0, |leaving| {
@@ -155,7 +155,7 @@ impl Run<'_> {
             std::mem::replace(trips, if leaving == active.lanes { 0 } else { *trips + 1 })
         });
         // A count that only the block's place decides is the launch's own, however large.
-        let is_real = ends.iter().all(|&end| self.world.terms.taint(end) == Taint::Place);
+        let is_real = ends.iter().all(|&end| end.taint == Taint::Place);
         self.trace.made_up_branches.extend((!is_real).then_some(block));
         if !is_real && self.is_too_long(block, trips) {
             self.trace.runaway = Some(block);
@@ -292,6 +292,7 @@ impl Run<'_> {
             Some((since, reads))
                 if reads.iter().all(|read| self.memory.last_change(read.location) <= since) =>
             {
+                reads.iter().for_each(|read| self.memory.wake_at_change(read.location));
                 State::Spinning(reads.to_vec())
             }
             _ => State::Ready,

@@ -1,10 +1,10 @@
 //! How the lanes of a warp wait for each other, as [`scheduler`](crate::facts::scheduler) states it.
 
-use super::registers::{LaneMask, each_lane};
 use super::warp::{Group, State};
 use super::{Active, Run};
 use crate::facts::values::{EventId, EventKind, ReconvergencePoint};
 use crate::isa;
+use crate::machine::vector::{LaneMask, each_lane};
 
 impl Run<'_> {
     pub(super) fn set_out(&mut self, active: Active, point: ReconvergencePoint) -> State {

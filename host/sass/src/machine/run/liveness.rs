@@ -7,13 +7,15 @@
 use fixedbitset::FixedBitSet;
 use index_vec::{IndexVec, index_vec};
 
-use super::registers::LaneMask;
 use super::warp::Warp;
 use crate::facts::flow::BlockId;
 use crate::facts::values::EventId;
-use crate::isa::{Class, Decoded, Register};
+use crate::isa::{Class, Register};
 use crate::limits;
-use crate::machine::slice::{End, Slice};
+use crate::machine::Setup;
+use crate::machine::register_use::{Guard, RegisterUse};
+use crate::machine::slice::End;
+use crate::machine::vector::LaneMask;
 
 /// A block that some lanes of a warp have left, and the warp's tick then.
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +27,7 @@ pub(super) struct Visit {
 
 /// The registers that hold something computed from one read.
 struct Dependents<'a> {
-    slice: &'a Slice<'a>,
+    setup: &'a Setup<'a>,
     registers: FixedBitSet,
     /// Those of them that have been overwritten in the lanes where a predicate has this value.
     overwritten: Vec<(Register, Guard)>,
@@ -34,26 +36,25 @@ struct Dependents<'a> {
     instructions_left: usize,
 }
 
-/// An instruction's predicate, and whether it is inverted.
-type Guard = (Register, bool);
-
 /// Reaching a store, a branch or any other effect.
 struct Used;
 
 /// The warp made `read` at `tick`.
-pub(super) fn is_used(slice: &Slice<'_>, warp: &Warp, read: EventId, tick: u32) -> bool {
-    follow(slice, warp, read, tick).is_err()
+pub(super) fn is_used(setup: &Setup<'_>, warp: &Warp, read: EventId, tick: u32) -> bool {
+    follow(setup, warp, read, tick).is_err()
 }
 
-fn follow(slice: &Slice<'_>, warp: &Warp, read: EventId, tick: u32) -> Result<(), Used> {
-    let (program, event) = (slice.program, slice.program.event(read));
-    let load = Decoded::new(&program.kernel.instructions[event.instruction]);
-    let registers = load.written().map(Register::index).collect::<FixedBitSet>();
-    if registers.is_clear() || load.class == Class::Atomic {
+fn follow(setup: &Setup<'_>, warp: &Warp, read: EventId, tick: u32) -> Result<(), Used> {
+    let program = setup.slice.program;
+    let event = program.event(read);
+    let loaded = &setup.subject.register_uses.of(event.instruction).written;
+    let registers = loaded.iter().map(|it| it.index()).collect::<FixedBitSet>();
+    if registers.is_clear() || program.kernel.instructions[event.instruction].class == Class::Atomic
+    {
         return Err(Used);
     }
     let mut dependents = Dependents {
-        slice,
+        setup,
         registers,
         overwritten: Vec::new(),
         has_computed: false,
@@ -78,21 +79,20 @@ fn follow(slice: &Slice<'_>, warp: &Warp, read: EventId, tick: u32) -> Result<()
 impl Dependents<'_> {
     /// Follows a block from the instruction `start` on. A register is overwritten only if the block `is_sure` to be run.
     fn run(&mut self, block: BlockId, start: usize, is_sure: bool) -> Result<(), Used> {
-        let program = self.slice.program;
-        let code = &program.flow.blocks[block];
-        for instruction in &program.kernel.instructions[start..code.code.end] {
+        let code = &self.setup.slice.program.flow.blocks[block];
+        for instruction in start..code.code.end {
             self.instructions_left = self.instructions_left.checked_sub(1).ok_or(Used)?;
-            let decoded = Decoded::new(instruction);
-            let guard = decoded.guard.and_then(|it| Some((it.registers(1).next()?, it.inverted)));
-            let is_dependent = decoded.read().any(|register| {
+            let &RegisterUse { ref read, ref written, guard, has_effect, is_move } =
+                self.setup.subject.register_uses.of(instruction);
+            let is_dependent = read.iter().any(|&register| {
                 self.registers.contains(register.index())
                     && guard.is_none_or(|guard| !self.overwritten.contains(&(register, guard)))
             });
-            if is_dependent && (decoded.class != Class::Compute || decoded.opcode.contains("MMA")) {
+            if is_dependent && has_effect {
                 return Err(Used);
             }
-            self.has_computed |= is_dependent && !decoded.opcode.contains("MOV");
-            for register in decoded.written() {
+            self.has_computed |= is_dependent && !is_move;
+            for &register in written {
                 self.overwritten.retain(|&(own, (predicate, _))| {
                     predicate != register && (own != register || !is_dependent)
                 });
@@ -110,8 +110,8 @@ impl Dependents<'_> {
 
     /// Follows the code after `block` that the slice leaves out, any of which may have been run, in any order.
     fn run_skipped(&mut self, block: BlockId) -> Result<(), Used> {
-        let blocks = &self.slice.program.flow.blocks;
-        let join = match self.slice.blocks[block].end {
+        let blocks = &self.setup.slice.program.flow.blocks;
+        let join = match self.setup.slice.blocks[block].end {
             End::Jump(to) if blocks[block].successors[..] != [to] => Some(to),
             End::Exit => None,
             _ => return Ok(()),

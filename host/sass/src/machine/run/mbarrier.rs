@@ -3,9 +3,8 @@
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::memory::Location;
+use super::location::Location;
 use super::order::{Clock, Moment};
-use super::registers::{LaneMask, Vector, each_lane};
 use super::transfer::PendingTile;
 use super::warp::{Read, State};
 use super::{Active, Ending, Goal, Run};
@@ -14,6 +13,7 @@ use crate::limits;
 use crate::machine::fault::MisuseKind;
 use crate::machine::input::Input;
 use crate::machine::term::Concolic;
+use crate::machine::vector::{LaneMask, Vector, each_lane};
 
 /// How long a copy takes, in nanoseconds.
 const COPY_TIME: u64 = 1000;
@@ -122,6 +122,7 @@ impl Run<'_> {
         let moment = self.now(active.warp, event);
         for &(location, _) in targets.iter().filter(|_| !is_init) {
             let Some(mbarrier) = self.mbarriers.get(&location) else {
+                self.memory.wake_at_change(location);
                 return State::Uninitialised(location);
             };
             if let Some(made) = self.warps[active.warp].clock.unordered(&[mbarrier.made]) {

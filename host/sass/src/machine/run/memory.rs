@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::collective::combine;
+use super::location::{Location, OFFSET_BITS, PageTable};
 use super::outside::Writers;
-use super::registers::{Vector, each_lane};
 use super::warp::{Read, State};
 use super::watch::Release;
 use super::world::STACK;
@@ -18,83 +18,16 @@ use crate::facts::words;
 use crate::machine::Pass;
 use crate::machine::input::Input;
 use crate::machine::term::{Concolic, Taint};
+use crate::machine::vector::{Columns, Vector, each_lane};
 
-/// A shared address has its block's rank above this many bits.
-const OFFSET_BITS: u32 = 24;
 /// From `sm_100` on, the shared memory below this is where the system keeps account of tensor memory.
 const RESERVED_BYTES: u32 = 0x400;
-
-/// An aligned word of memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Location {
-    Global(u32),
-    /// `rank` numbers the blocks of the run.
-    Shared {
-        rank: u32,
-        offset: u32,
-    },
-    Local {
-        thread: u32,
-        address: u32,
-    },
-    Tensor {
-        rank: u32,
-        address: u32,
-    },
-}
-
-impl Location {
-    pub(super) fn in_block(rank: usize, address: u32) -> Self {
-        Self::Shared { rank: rank as u32, offset: address & ((1 << OFFSET_BITS) - 4) }
-    }
-
-    pub(crate) fn rank(self) -> Option<usize> {
-        let Self::Shared { rank, .. } = self else { return None };
-        Some(rank as usize)
-    }
-
-    pub(crate) fn space(self) -> Space {
-        match self {
-            Self::Global(_) => Space::Global,
-            Self::Shared { .. } => Space::Shared,
-            Self::Local { .. } => Space::Local,
-            Self::Tensor { .. } => Space::Tensor,
-        }
-    }
-
-    /// Within its block, its thread or all of memory.
-    pub(crate) fn address(mut self) -> u32 {
-        *self.address_mut()
-    }
-
-    pub(super) fn word(mut self, part: usize) -> Self {
-        *self.address_mut() = self.address().wrapping_add(4 * part as u32);
-        self
-    }
-
-    /// The start of the aligned range of `size` bytes that it is in, and its offset there.
-    pub(super) fn split(mut self, size: u32) -> (Self, u32) {
-        let offset = self.address() % size;
-        *self.address_mut() -= offset;
-        (self, offset)
-    }
-
-    fn address_mut(&mut self) -> &mut u32 {
-        let (Self::Global(address)
-        | Self::Shared { offset: address, .. }
-        | Self::Local { address, .. }
-        | Self::Tensor { address, .. }) = self;
-        address
-    }
-}
 
 #[derive(Debug, Default)]
 pub(super) struct Memory {
     /// How many changes there have been.
     pub changes: u64,
-    words: FxHashMap<Location, Concolic>,
-    /// The number of the last change to each word or mbarrier.
-    last_changes: FxHashMap<Location, u64>,
+    words: PageTable<Word>,
     /// What a thread comes to know by reading each flag.
     pub releases: FxHashMap<Location, SmallVec<[Release; 1]>>,
     /// Who has changed each word of global memory, in a grid.
@@ -103,20 +36,36 @@ pub(super) struct Memory {
     pub pollers: FxHashMap<Location, u32>,
 }
 
+/// A word, or an mbarrier.
+#[derive(Debug, Default)]
+struct Word {
+    written: Option<Concolic>,
+    /// The number of the last change to it.
+    last_change: u64,
+    /// Whether a group has begun to wait for a change since then.
+    is_awaited: bool,
+}
+
 impl Memory {
     pub(super) fn written(&self, location: Location) -> Option<Concolic> {
-        self.words.get(&location).copied()
+        self.words.get(location)?.written
     }
 
     pub(super) fn last_change(&self, location: Location) -> u64 {
-        self.last_changes.get(&location).copied().unwrap_or_default()
+        self.words.get(location).map_or(0, |word| word.last_change)
+    }
+
+    /// Has the next change to a word wake the groups that wait for it.
+    pub(super) fn wake_at_change(&mut self, location: Location) {
+        self.words.entry(location).is_awaited = true;
     }
 }
 
 impl Run<'_> {
     pub(super) fn access(&mut self, active: Active, id: EventId, access: &Access) {
         let addresses = self.read(active, access.address);
-        let data: Vec<_> = access.written().map(|value| self.read(active, value)).collect();
+        let data: SmallVec<[_; 4]> =
+            access.written().map(|value| self.read(active, value)).collect();
         let expected = access.expected().map(|pair| pair.map(|value| self.read(active, value)));
         let parts = access.size.div_ceil(4) as usize;
         // Lanes that would all do the same leave it to the first.
@@ -133,7 +82,7 @@ impl Run<'_> {
         let release = (access.writes() && signals.are_in(access.space))
             .then(|| Rc::new(self.warps[active.warp].clock.clone()));
         let mut acquired = None;
-        let mut results = vec![[Concolic::default(); 32]; if access.reads() { parts } else { 0 }];
+        let mut results = vec![Columns::default(); if access.reads() { parts } else { 0 }];
         for lane in each_lane(acting) {
             self.world.steps += 2 * parts as u64;
             let address = addresses.at(lane).number;
@@ -147,23 +96,18 @@ impl Run<'_> {
             {
                 self.world.note_pick(addresses.first(active.lanes));
             }
-            let old: [Concolic; 8] = std::array::from_fn(|part| {
-                if part < results.len() {
-                    self.load(location.word(part), address, access.size)
-                } else {
-                    Concolic::default()
-                }
-            });
             // An element that data picks is data, whatever it holds in this run.
             let picker = if self.setup.pass == Pass::Hangs {
                 Concolic::default()
             } else {
                 addresses.at(lane)
             };
-            for (words, old) in results.iter_mut().zip(old) {
-                words[lane] = self.world.terms.picked_by(old, picker);
-            }
-            for location in (0..results.len()).map(|part| location.word(part)) {
+            let mut old = [Concolic::default(); 2];
+            for (part, words) in results.iter_mut().enumerate() {
+                let location = location.word(part);
+                let word = self.load(location, address, access.size);
+                old.get_mut(part).into_iter().for_each(|old| *old = word);
+                words.set(lane, self.world.terms.picked_by(word, picker));
                 self.warps[active.warp].note_read(Read { location, event: id });
             }
             if signals.acquires(id) && acquired.replace(location) != Some(location) {
@@ -172,23 +116,22 @@ impl Run<'_> {
             if !access.writes() {
                 continue;
             }
-            let mut new: [Concolic; 8] = std::array::from_fn(|part| {
-                data.get(part).map(|it| it.at(lane)).unwrap_or_default()
-            });
+            let operand = |part: usize| data.get(part).map(|it| it.at(lane)).unwrap_or_default();
+            let mut updated = None;
             if access.is_atomic() {
                 let expected = expected.as_ref().map(|pair| pair.each_ref().map(|it| it.at(lane)));
-                let updated = self.update(access, [old[0], old[1]], [new[0], new[1]], expected);
-                new[..2].copy_from_slice(&updated);
+                updated = Some(self.update(access, old, [0, 1].map(operand), expected));
                 if let Action::CompareAndSwap { reports_success: true, .. } = access.action {
                     let numbers = |pair: &[Concolic]| {
                         pair.iter().take(parts).map(|it| it.number).collect::<Vec<_>>()
                     };
-                    results[0][lane] =
-                        expected.is_some_and(|it| numbers(&it) == numbers(&old)).into();
+                    let is_swapped = expected.is_some_and(|it| numbers(&it) == numbers(&old));
+                    results[0].set(lane, is_swapped.into());
                 }
             }
             let changes = self.memory.changes;
-            for (part, &word) in new.iter().enumerate().take(parts) {
+            for part in 0..parts {
+                let word = updated.and_then(|it| it.get(part).copied()).unwrap_or(operand(part));
                 self.store(active.warp, location.word(part), address, access.size, word);
             }
             if self.memory.changes != changes {
@@ -203,9 +146,9 @@ impl Run<'_> {
         for (value, words) in access.results().zip(results) {
             let first = active.lanes.trailing_zeros() as usize;
             let vector = if is_alike {
-                Vector::Same(words[first])
+                Vector::Same(words.at(first))
             } else {
-                Vector::of(active.lanes, |lane| words[lane])
+                Vector::filled(active.lanes, |all| *all = words)
             };
             self.assign(active, value, vector);
         }
@@ -289,7 +232,7 @@ impl Run<'_> {
             && self.memory.written(location).is_none()
         {
             let count = self.world.input(Input::Global(address));
-            self.memory.words.insert(location, count);
+            self.memory.words.entry(location).written = Some(count);
         }
         if !access.reads() || given.is_some() {
             return;
@@ -302,12 +245,13 @@ impl Run<'_> {
             && (access.is_atomic() || self.setup.subject.signals.acquires(id))
         {
             for part in 0..access.size.div_ceil(4) as usize {
-                self.memory.words.entry(location.word(part)).or_default();
+                self.memory.words.entry(location.word(part)).written.get_or_insert_default();
             }
         }
         if self.setup.pointer_loads.contains(&id) && self.memory.written(location).is_none() {
             let pointer = self.world.input(Input::LoadedPointer(address));
-            self.memory.words.extend([(location, pointer), (location.word(1), 0.into())]);
+            self.memory.words.entry(location).written = Some(pointer);
+            self.memory.words.entry(location.word(1)).written = Some(0.into());
         }
         // What all threads load from one place, such as a length, is as good as an argument.
         let varying = Sources::THREAD.and(Sources::VOTE).and(Sources::PHI);
@@ -346,7 +290,7 @@ impl Run<'_> {
     }
 
     fn contents(&mut self, location: Location) -> Concolic {
-        self.memory.words.get(&location).copied().unwrap_or_else(|| match location {
+        self.memory.written(location).unwrap_or_else(|| match location {
             Location::Global(address) => match self.world.arguments.contents(address) {
                 Some(number) => number.into(),
                 None => self.world.input(Input::Global(address)),
@@ -384,7 +328,8 @@ impl Run<'_> {
             let raised = terms.binary(Op::Mul, field, 1_u32 << shift);
             word = terms.binary(Op::Or, kept, raised);
         }
-        if self.memory.words.insert(location, word).is_none_or(|old| old.number != word.number) {
+        let old = self.memory.words.entry(location).written.replace(word);
+        if old.is_none_or(|old| old.number != word.number) {
             self.warps[warp].progress();
             self.announce(location, self.warps[warp].clock.nanoseconds);
         }
@@ -433,7 +378,11 @@ impl Run<'_> {
         if matches!(location, Location::Local { .. }) {
             return;
         }
-        self.memory.last_changes.insert(location, self.memory.changes);
+        let word = self.memory.words.entry(location);
+        word.last_change = self.memory.changes;
+        if !std::mem::take(&mut word.is_awaited) {
+            return;
+        }
         let readers = location.rank().filter(|_| self.setup.criteria.remote.is_empty());
         let readers = readers.map_or(0..self.warps.len(), |rank| self.warps_of(rank));
         for warp in &mut self.warps[readers] {

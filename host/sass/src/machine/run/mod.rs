@@ -11,6 +11,7 @@ mod debt;
 mod fit;
 mod lanes;
 mod liveness;
+mod location;
 mod mbarrier;
 mod memory;
 mod order;
@@ -31,11 +32,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use barrier::{Generation, Multiprocessor};
 pub(super) use fit::Fit;
+pub(super) use location::Location;
 use mbarrier::MbarrierObject;
-pub(super) use memory::Location;
 use memory::Memory;
 use order::{Epoch, Moment};
-use registers::{LaneMask, Registers, Vector};
+use registers::Registers;
 use shadow::Shadow;
 pub(super) use trace::{Decision, Goal, Threads, Trace};
 use transfer::Agent;
@@ -48,6 +49,7 @@ use super::input::{Input, Scenario, Schedule};
 use super::launch::Shape;
 use super::race::{Meetings, Race};
 use super::term::Terms;
+use super::vector::{LaneMask, Vector};
 use super::{Pass, Setup};
 use crate::facts::flow::BlockId;
 use crate::facts::values::{EventId, EventKind, Value};
@@ -88,6 +90,8 @@ pub(super) struct Record {
     pub tile_sizes: BTreeMap<Input, u32>,
     pub trace: Trace,
     pub terms: Terms,
+    /// The inputs that it read.
+    pub inputs: Vec<Input>,
     pub steps: u64,
 }
 
@@ -144,7 +148,7 @@ pub(super) fn run(setup: &Setup<'_>, shape: Shape, scenario: &Scenario, most_ste
         if let Some(ending) = run.ending.take() {
             break ending;
         }
-        if run.world.steps > most_steps || run.world.terms.all.len() > limits::TERMS {
+        if run.world.steps > most_steps || run.world.terms.size > limits::TERMS {
             run.trace.runaway = run.longest_made_up_loop();
             break Ending::Cut;
         }
@@ -170,7 +174,7 @@ pub(super) fn run(setup: &Setup<'_>, shape: Shape, scenario: &Scenario, most_ste
     }
     run.trace.has_block_picks = !run.world.block_picks.is_empty();
     run.trace.influences.append(&mut run.world.block_picks);
-    let Run { misuses, shadow, trace, world: World { terms, steps, .. }, .. } = run;
+    let Run { misuses, shadow, trace, world: World { terms, steps, inputs, .. }, .. } = run;
     Record {
         ending,
         schedule: scenario.schedule,
@@ -182,6 +186,7 @@ pub(super) fn run(setup: &Setup<'_>, shape: Shape, scenario: &Scenario, most_ste
         tile_sizes,
         trace,
         terms,
+        inputs: inputs.into_keys().collect(),
         steps,
     }
 }
@@ -214,7 +219,7 @@ impl<'a> Run<'a> {
             agents: FxHashMap::default(),
             dependency: None,
             unsized_tiles: FxHashSet::default(),
-            trace: Trace::new(&setup.slice),
+            trace: Trace::new(&setup.slice, shape.blocks() * shape.warps()),
             misuses: Vec::new(),
             ending: None,
         }

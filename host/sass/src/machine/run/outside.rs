@@ -1,6 +1,6 @@
 //! Waits on global memory that something outside the run may end: another block, the host, another kernel or GPU.
 
-use super::memory::Location;
+use super::location::Location;
 use super::warp::{Read, State};
 use super::{Ending, Run};
 use crate::facts::values::{Access, Action, EventId, Scope, Sources};

@@ -7,19 +7,17 @@
 use std::ops::Range;
 
 use index_vec::IndexVec;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::memory::Location;
+use super::location::{Location, PageTable};
 use super::order::{Clock, Epoch, Order};
-use super::registers::{LaneMask, each_lane};
 use crate::facts::values::{EventId, Space};
 use crate::limits;
 use crate::machine::Pass;
 use crate::machine::race::{Doubt, Lack, Meetings, Race, Side};
 use crate::machine::term::{AddressOrigin, Taint};
-
-const PAGE_BYTES: u32 = 128;
+use crate::machine::vector::{LaneMask, each_lane};
 
 /// One access to one word.
 #[derive(Clone, Copy, Debug)]
@@ -68,11 +66,9 @@ struct Cell {
     is_flag: bool,
 }
 
-type Page = [Cell; PAGE_BYTES as usize / 4];
-
 #[derive(Debug, Default)]
 pub(super) struct Shadow {
-    pages: FxHashMap<Location, Box<Page>>,
+    cells: PageTable<Cell>,
     known: FxHashSet<([EventId; 2], Lack, Option<Doubt>)>,
     /// Whether global memory is watched only for races between blocks.
     is_of_grid: bool,
@@ -109,32 +105,25 @@ impl Shadow {
             let [first, last] = self.written[touch.event].get_or_insert([start.address(); 2]);
             (*first, *last) = (start.address().min(*first), start.address().max(*last));
         }
-        let (mut word, words) = (0, (skip + size).div_ceil(4) as usize);
         let bytes = (((1 << size.min(4)) - 1) << skip) as u8;
-        while word < words {
-            let (base, offset) = start.word(word).split(PAGE_BYTES);
-            let page = self.pages.entry(base).or_default();
-            for cell in page[offset as usize / 4..].iter_mut().take(words - word) {
-                let new = Touch { bytes, value: values.get(word).copied(), ..touch };
-                cell.add(viewpoint, start.space(), new, |old, lack| {
-                    self.meetings.note([old.event, new.event], old.warp != new.warp);
-                    self.meetings.is_crowded |= crowds(old, &new, lack);
-                    let is_watched = !self.is_of_grid
-                        || start.space() != Space::Global
-                        || old.block != new.block;
-                    let Some(lack) = lack.filter(|_| is_watched && !self.is_closed) else { return };
-                    let race = race(start.word(word), old, &new, lack);
-                    if self.races.len() < limits::RACES && self.known.insert(race.key()) {
-                        self.races.push(race);
-                    }
-                });
-                word += 1;
-            }
+        for word in 0..(skip + size).div_ceil(4) as usize {
+            let new = Touch { bytes, value: values.get(word).copied(), ..touch };
+            self.cells.entry(start.word(word)).add(viewpoint, start.space(), new, |old, lack| {
+                self.meetings.note([old.event, new.event], old.warp != new.warp);
+                self.meetings.is_crowded |= crowds(old, &new, lack);
+                let is_watched =
+                    !self.is_of_grid || start.space() != Space::Global || old.block != new.block;
+                let Some(lack) = lack.filter(|_| is_watched && !self.is_closed) else { return };
+                let race = race(start.word(word), old, &new, lack);
+                if self.races.len() < limits::RACES && self.known.insert(race.key()) {
+                    self.races.push(race);
+                }
+            });
         }
     }
 
     pub(super) fn is_flag(&self, location: Location) -> bool {
-        self.cell(location).is_some_and(|cell| cell.is_flag)
+        self.cells.get(location).is_some_and(|cell| cell.is_flag)
     }
 
     /// The length of the range from `start` on that threads have written, and that nothing has read since.
@@ -142,20 +131,15 @@ impl Shadow {
         let is_unread = |cell: &&Cell| {
             cell.reads.is_empty() && cell.writes.last().is_some_and(|it| !it.is_asynchronous())
         };
-        4 * (0..).map_while(|word| self.cell(start.word(word))).take_while(is_unread).count() as u32
-    }
-
-    fn cell(&self, location: Location) -> Option<&Cell> {
-        let (base, offset) = location.split(PAGE_BYTES);
-        Some(&self.pages.get(&base)?[offset as usize / 4])
+        4 * (0..).map_while(|word| self.cells.get(start.word(word))).take_while(is_unread).count()
+            as u32
     }
 
     /// The offset of each word of the first block's shared memory that was used, and whether it was written.
     pub(super) fn shared_words(&self) -> impl Iterator<Item = (u32, bool)> {
-        let pages = self.pages.iter().filter(|(base, _)| base.rank() == Some(0));
-        let cells = pages.flat_map(|(base, page)| (base.address()..).step_by(4).zip(&**page));
+        let cells = self.cells.entries().filter(|(location, _)| location.rank() == Some(0));
         let used = cells.filter(|(_, cell)| !cell.writes.is_empty() || !cell.reads.is_empty());
-        used.map(|(offset, cell)| (offset, !cell.writes.is_empty()))
+        used.map(|(location, cell)| (location.address(), !cell.writes.is_empty()))
     }
 }
 

@@ -1,13 +1,13 @@
 //! The allocation of Blackwell's tensor memory, of which a block has 16 units of 32 columns.
 
-use super::memory::Location;
-use super::registers::{Vector, each_lane};
+use super::location::Location;
 use super::shadow::Touch;
 use super::transfer::tensor_address;
 use super::warp::State;
 use super::{Active, Run};
 use crate::facts::values::{EventId, TensorMemory};
 use crate::machine::fault::MisuseKind;
+use crate::machine::vector::{Vector, each_lane};
 
 pub(super) const UNITS: u32 = 16;
 pub(super) const UNIT_COLUMNS: u32 = 32;

@@ -4,12 +4,12 @@ use fixedbitset::FixedBitSet;
 use index_vec::{IndexVec, index_vec};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::registers::LaneMask;
 use crate::facts::flow::BlockId;
 use crate::facts::values::EventId;
 use crate::machine::slice::Slice;
 use crate::machine::switch::SharedUse;
 use crate::machine::term::Concolic;
+use crate::machine::vector::LaneMask;
 
 /// A set of a cluster's threads. Each warp has 32 places, however many lanes it has.
 pub(crate) type Threads = FixedBitSet;
@@ -61,6 +61,8 @@ pub(crate) struct Trace {
     pub has_unsized_copy: bool,
     /// Whether the block looked up its own entry of a table that was given.
     pub has_block_picks: bool,
+    /// The size of each set of threads.
+    threads: usize,
 }
 
 /// A way for a run to go.
@@ -98,10 +100,10 @@ impl Goal {
 }
 
 impl Trace {
-    pub(super) fn new(slice: &Slice<'_>) -> Self {
+    pub(super) fn new(slice: &Slice<'_>, warps: usize) -> Self {
         let events = index_vec![0; slice.program.values.events.len()];
         let [lanes, blocks, executions] = [(); 3].map(|()| events.clone());
-        Self { events, lanes, blocks, executions, ..Self::default() }
+        Self { events, lanes, blocks, executions, threads: 32 * warps, ..Self::default() }
     }
 
     /// How often each of the warps that ran an event did so, on average.
@@ -111,8 +113,9 @@ impl Trace {
 
     pub(super) fn take(&mut self, edge: (BlockId, BlockId), warp: usize, lanes: LaneMask) {
         const BITS: usize = usize::BITS as usize;
-        let (threads, first) = (self.edges.entry(edge).or_default(), warp * 32);
-        threads.grow(first + 32);
+        let threads =
+            self.edges.entry(edge).or_insert_with(|| Threads::with_capacity(self.threads));
+        let first = warp * 32;
         threads.as_mut_slice()[first / BITS] |= (lanes as usize) << (first % BITS);
     }
 

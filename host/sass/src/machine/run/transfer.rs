@@ -8,9 +8,8 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use smallvec::SmallVec;
 
-use super::memory::Location;
+use super::location::Location;
 use super::order::{Clock, Epoch};
-use super::registers::each_lane;
 use super::shadow::{Strength, Touch, Viewpoint};
 use super::{Active, Run};
 use crate::facts::values::{
@@ -18,6 +17,7 @@ use crate::facts::values::{
 };
 use crate::limits;
 use crate::machine::term::Concolic;
+use crate::machine::vector::each_lane;
 use crate::machine::{Input, Pass};
 
 /// No tile, and no row of a matrix, is smaller.
@@ -87,7 +87,7 @@ impl Run<'_> {
                 Space::Tensor => Location::Tensor { rank: rank as u32, address: address.number },
                 _ => Location::in_block(rank, address.number),
             };
-            touch.address = self.world.terms.origin(address);
+            touch.address = address.origin();
             self.touch((location, 0, size.min(limits::COPY_BYTES)), touch, &[]);
         }
     }
@@ -266,7 +266,7 @@ impl Run<'_> {
             let addressed = self.in_cluster(active.warp, address.number);
             let destination =
                 rank.map_or(addressed, |rank| Location::in_block(rank, address.number));
-            touch.address = self.world.terms.origin(address);
+            touch.address = address.origin();
             if let (Tracked::Tile { map, .. }, None) = (tracked, bytes) {
                 let map = self.read(active, map).first(active.lanes).number;
                 let clock = self.warps[active.warp].clock.clone();
@@ -279,7 +279,7 @@ impl Run<'_> {
         if let Tracked::Copy { source: Some(source), .. } = tracked {
             let address = self.read(active, source).first(active.lanes);
             let location = Location::in_block(self.rank(active.warp), address.number);
-            let address = self.world.terms.origin(address);
+            let address = address.origin();
             self.touch((location, 0, size), Touch { writes: false, address, ..touch }, &[]);
         }
     }

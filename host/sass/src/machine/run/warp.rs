@@ -5,12 +5,13 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::liveness::Visit;
-use super::memory::Location;
+use super::location::Location;
 use super::order::Clock;
-use super::registers::{LaneMask, Registers, Vector};
+use super::registers::Registers;
 use super::transfer::Groups;
 use crate::facts::flow::{BlockId, LoopId};
 use crate::facts::values::{Queue, ReconvergencePoint};
+use crate::machine::vector::{LaneMask, Vector};
 
 #[derive(Debug)]
 pub(super) struct Warp {

@@ -4,9 +4,8 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use super::memory::Location;
+use super::location::Location;
 use super::order::{Clock, Order};
-use super::registers::{LaneMask, Vector, each_lane};
 use super::shadow::{Strength, Touch, Viewpoint};
 use super::{Active, Run, liveness};
 use crate::facts::values::{Access, Action, EventId, Scope, Space};
@@ -14,6 +13,7 @@ use crate::hash::scramble;
 use crate::machine::Pass;
 use crate::machine::race::{Doubt, Side};
 use crate::machine::term::Concolic;
+use crate::machine::vector::{LaneMask, each_lane};
 
 /// What a write to a flag passes on: its block, its scope and its thread's clock.
 pub(super) type Release = (usize, Scope, Rc<Clock>);
@@ -41,22 +41,18 @@ impl Run<'_> {
             Touch { writes: access.writes(), strength, ..self.start_touch(active.warp, id) };
 
         // Lanes that read one address are one access.
-        let mut rest = active.lanes;
+        let (mut rest, mut hashes) = (active.lanes, [0; 8]);
         while let Some(lane) = each_lane(rest).next() {
             let address = addresses.at(lane);
             let lanes = if is_store { 1 << lane } else { addresses.run_of_equals(rest) };
             rest &= !lanes;
             let Some(location) = self.locate(active, id, access, lane, address) else { return };
-            let values: SmallVec<[_; 4]> =
-                data.iter().map(|word| self.hash_of(word, lane, access.size)).collect();
-            let touch = Touch { lanes, address: self.world.terms.origin(address), ..touch };
-            self.touch((location, address.number % 4, access.size), touch, &values);
+            for (hash, stored) in hashes.iter_mut().zip(&data) {
+                *hash = hash_of(stored.at(lane), access.size);
+            }
+            let touch = Touch { lanes, address: address.origin(), ..touch };
+            self.touch((location, address.number % 4, access.size), touch, &hashes[..data.len()]);
         }
-    }
-
-    fn hash_of(&self, stored: &Vector, lane: usize, size: u32) -> u32 {
-        let (stored, mask) = (stored.at(lane), u32::MAX >> (32 - 8 * size.min(4)));
-        scramble((stored.number & mask, self.world.terms.sample(stored) & mask))
     }
 
     /// A plain read by a whole warp, at a new moment of that warp.
@@ -70,7 +66,7 @@ impl Run<'_> {
             lanes: 0,
             writes: false,
             strength: Strength::Plain,
-            address: self.world.terms.origin(Concolic::default()),
+            address: Concolic::default().origin(),
             value: None,
         }
     }
@@ -96,7 +92,7 @@ impl Run<'_> {
             let warp = &self.warps[side.warp];
             !side.writes
                 && !side.is_asynchronous
-                && !liveness::is_used(&self.setup.slice, warp, side.event, side.tick)
+                && !liveness::is_used(self.setup, warp, side.event, side.tick)
         };
         self.shadow
             .races
@@ -173,4 +169,10 @@ impl Run<'_> {
             own.unshared_copies.start = own.unshared_copies.end;
         }
     }
+}
+
+/// Equal for stores of `size` bytes that leave the same, whatever the inputs are.
+fn hash_of(stored: Concolic, size: u32) -> u32 {
+    let mask = u32::MAX >> (32 - 8 * size.min(4));
+    scramble((stored.number & mask, stored.sample() & mask))
 }

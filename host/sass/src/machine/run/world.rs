@@ -2,7 +2,6 @@
 
 use rustc_hash::FxHashMap;
 
-use super::registers::{LaneMask, Vector};
 use crate::Launch;
 use crate::facts::values::{Op, Value};
 use crate::hash::scramble;
@@ -11,8 +10,9 @@ use crate::machine::addresses::{ARGUMENTS_ADDRESS, symbol_address};
 use crate::machine::arguments::Arguments;
 use crate::machine::input::{Input, Scenario};
 use crate::machine::launch::{DriverWord, Shape};
-use crate::machine::slice::Slice;
+use crate::machine::slice::{Slice, Slot};
 use crate::machine::term::{Concolic, Taint, Terms};
+use crate::machine::vector::{LaneMask, Vector};
 
 /// The addresses of the stack, as local and as generic ones.
 pub(super) const STACK: std::ops::Range<u32> = 0x00f8_0000..0x00ff_fc00;
@@ -30,7 +30,9 @@ pub(super) struct World<'a> {
     literals: &'a [u32],
     constants: &'a [u32],
     pub scenario: &'a Scenario,
-    inputs: FxHashMap<Input, Concolic>,
+    pub inputs: FxHashMap<Input, Concolic>,
+    /// For each block, the [values that all its threads have](Slice::block_slots), once one has computed them.
+    block_words: Vec<Option<Concolic>>,
 }
 
 impl<'a> World<'a> {
@@ -52,7 +54,15 @@ impl<'a> World<'a> {
             constants,
             scenario,
             inputs,
+            block_words: vec![None; shape.blocks() * slice.block_slots],
         }
+    }
+
+    /// Where a warp's block keeps a value, if all its threads have the same.
+    pub(super) fn block_word(&mut self, warp: usize, slot: Slot) -> Option<&mut Option<Concolic>> {
+        let count = self.slice.block_slots;
+        (slot < count)
+            .then(|| &mut self.block_words[warp / self.shape.warps() * count + slot.index()])
     }
 
     pub(super) fn input(&mut self, input: Input) -> Concolic {
@@ -77,7 +87,7 @@ impl<'a> World<'a> {
 
     /// Notes a look-up in a table that was given. If the block's index picks the entry, other blocks may do otherwise.
     pub(super) fn note_pick(&mut self, picker: Concolic) {
-        if self.terms.taint(picker) == Taint::Place {
+        if picker.taint == Taint::Place {
             self.block_picks.extend((self.block_picks.last() != Some(&picker)).then_some(picker));
         }
     }
@@ -96,7 +106,7 @@ impl<'a> World<'a> {
             // Floats are not computed: the same operands give the same made-up result. Their order is ignored, so that
             // the lanes of a butterfly reduction agree.
             Op::Other(name) => {
-                let operands = args.map(|arg| scramble((arg.number, self.terms.sample(arg))));
+                let operands = args.map(|arg| scramble((arg.number, arg.sample())));
                 let key = scramble((name, operands.into_iter().fold(0, u32::wrapping_add)));
                 self.input(Input::Data(key))
             }

@@ -1,5 +1,7 @@
 //! What the ending of a run says about the kernel.
 
+use itertools::Itertools;
+
 use super::{Search, Survey, blame};
 use crate::facts::flow::BlockId;
 use crate::facts::values::EventId;
@@ -7,6 +9,7 @@ use crate::limits;
 use crate::machine::fault::{Misuse, Stall};
 use crate::machine::input::{Input, Scenario};
 use crate::machine::run::{Ending, Record};
+use crate::machine::term::Taint;
 use crate::machine::{Evidence, Pass, Setup, Shape};
 use crate::undecided::Undecided;
 
@@ -54,7 +57,7 @@ impl Search<'_> {
                 self.survey.may_finish |= record.trace.runaway.is_none();
                 // No made-up count explains its length, so it may be a hang that never repeats itself exactly.
                 let is_too_long =
-                    record.steps > limits::RUN_STEPS || record.terms.all.len() > limits::TERMS;
+                    record.steps > limits::RUN_STEPS || record.terms.size > limits::TERMS;
                 if record.trace.runaway.is_none() && is_too_long {
                     let reason = "a run of it did not end in the steps that it is given: give smaller arguments with --arg";
                     self.survey.undecided.get_or_insert_with(|| Undecided::everywhere(reason));
@@ -66,8 +69,7 @@ impl Search<'_> {
         }
         if matches!(record.ending, Ending::Finished) {
             let inputs = record.terms.inputs(record.trace.decisions.iter().map(|it| it.condition));
-            self.finished
-                .push((scenario.clone(), inputs.into_iter().map(|(input, _)| input).collect()));
+            self.finished.push((scenario.clone(), inputs.map(|(input, _)| input).collect()));
         }
         if let Some((_, empty)) = &self.survey.stall_without_work {
             self.suspects.retain(|it| !blame::is_as_empty(&it.evidence, empty));
@@ -210,7 +212,8 @@ fn is_modelled(evidence: &Evidence) -> bool {
 }
 
 fn evidence(setup: &Setup<'_>, shape: Shape, record: &Record, decisive: &[Input]) -> Evidence {
-    let mut values = record.terms.inputs(record.trace.influences.iter().copied());
+    let inputs = record.terms.inputs(record.trace.influences.iter().copied()).collect_vec();
+    let mut values = inputs.iter().map(|&(input, word)| (input, word.number)).collect_vec();
     values.sort_by_key(|(input, _)| !decisive.contains(input));
     let decisive = values.iter().filter(|(input, _)| decisive.contains(input)).count();
     let (launch, arguments) = (setup.subject.launch, &setup.subject.arguments);
@@ -218,7 +221,7 @@ fn evidence(setup: &Setup<'_>, shape: Shape, record: &Record, decisive: &[Input]
     // With a whole launch, bulk data may be whatever it is, as long as no value of it was picked for the fault.
     let is_of_launch = match arguments.are_all_given {
         true => {
-            record.terms.launch_inputs(record.trace.influences.iter().copied()).all(is_given)
+            inputs.iter().all(|&(input, word)| word.taint == Taint::Data || is_given(input))
                 && values[..decisive].iter().all(|&(input, _)| is_given(input))
         }
         false => values.iter().all(|&(input, _)| is_given(input)),

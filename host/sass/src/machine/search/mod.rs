@@ -352,7 +352,7 @@ impl Search<'_> {
             return;
         }
         let record = self.run(&scenario);
-        self.tried.push((scenario.clone(), record.terms.all_inputs().collect()));
+        self.tried.push((scenario.clone(), record.inputs.clone()));
         if self.survey.coverage.add(&record, self.setup) {
             self.idle_steps = 0;
         }

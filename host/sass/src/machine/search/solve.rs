@@ -65,20 +65,21 @@ impl Solver {
         let parts = terms.parts(conditions.iter().copied());
         let mut places = FxHashMap::default();
         for &part in &parts {
-            let place = match terms.all[part] {
-                Term::Input(input, number) => add(Step::Input(input), number),
-                Term::Applied(op, args) => {
-                    let number = op.apply(args.map(|arg| arg.number)).unwrap_or_default();
+            let step = match terms.of(part) {
+                Some(Term::Input(input)) => Step::Input(input),
+                Some(Term::Applied(op, args)) => {
                     let args = args.map(|arg| match arg.term {
-                        Some(term) => places[&term],
+                        Some(_) => places[&arg.term],
                         None => add(Step::Number(arg.number), arg.number),
                     });
-                    add(Step::Apply(op, args), number)
+                    Step::Apply(op, args)
                 }
+                None => Step::Number(part.number),
             };
-            places.insert(part, place);
+            places.insert(part.term, add(step, part.number));
         }
-        let conditions = conditions.iter().filter_map(|word| Some(places[&word.term?])).collect();
+        let conditions =
+            conditions.iter().filter_map(|word| places.get(&word.term).copied()).collect();
         Self { steps, numbers, conditions, work: Cell::new(2 * parts.len() as u64) }
     }
 
