@@ -53,6 +53,11 @@ impl Criteria {
         }
     }
 
+    /// Those that are run with their operands and results.
+    pub(super) fn events(&self) -> impl Iterator<Item = EventId> {
+        [&self.syncs, &self.polls, &self.remote, &self.others].into_iter().flatten().copied()
+    }
+
     /// Whether there are only warp syncs, flags and barriers for the whole block, and so no roles.
     pub(super) fn is_plain(&self, program: &Program<'_>) -> bool {
         let is_plain = |&id: &EventId| {

@@ -4,7 +4,7 @@ use itertools::{Itertools, iproduct};
 
 use crate::attributes::KernelAttributes;
 use crate::facts::program::Program;
-use crate::facts::values::{BlockValues, Blocks, EventKind, Mbarrier, Op, Operation};
+use crate::facts::values::{BlockValues, Blocks, EventKind, Mbarrier, Op, Operation, Value};
 use crate::limits;
 use crate::undecided::Undecided;
 use crate::{BlockShape, Launch};
@@ -127,22 +127,32 @@ fn block_guesses(program: &Program<'_>, bound: Option<u32>) -> Vec<[u32; 3]> {
     let shapes = iproduct!(&totals, depths, [32, 16, 64, 8, 128, 4, 256, 2, 1]);
     let shapes = shapes.filter(|&(total, z, x)| total % (x * z) == 0 && (x > 1 || !reads(0)));
     let shapes = shapes.map(|(total, &z, x)| [x, total / (x * z), z]);
-    let first = is_only_flattened(program).then(|| rows.clone()).into_iter().flatten();
+    let operands = program.events().flat_map(|(_, event)| event.kind.operands());
+    let uses =
+        operands.chain(program.values.blocks.iter().filter_map(BlockValues::choice)).collect_vec();
+    let is_row = is_only_flattened(program, &uses, Op::BlockSize(0), [1, 2].map(Op::Thread));
+    let first = is_row.then(|| rows.clone()).into_iter().flatten();
     first.chain(shapes).chain(rows).unique().collect()
 }
 
-/// Whether `threadIdx.y` and `threadIdx.z` are only ever multiplied by `blockDim.x`. Cooperative groups and CUB work out a
-/// thread's rank so in any block, and then the block is likeliest to be a row.
-fn is_only_flattened(program: &Program<'_>) -> bool {
+/// Whether `uses` take the `indices` along y and z only as multiples of the `width`, and take one so. Cooperative groups and
+/// CUB work out a rank like that in any block or grid, and then that is likeliest to be a row.
+pub(super) fn is_only_flattened(
+    program: &Program<'_>,
+    uses: &[Value],
+    width: Op,
+    indices: [Op; 2],
+) -> bool {
     let graph = program.graph();
     let is_scaled = |value| {
         let factors = || program.slice([value], |it| graph[it].op == Op::Mul);
-        graph[value].op == Op::Mul && factors().iter().any(|&it| graph[it].op == Op::BlockSize(0))
+        graph[value].op == Op::Mul && factors().iter().any(|&it| graph[it].op == width)
     };
-    let operands = program.events().flat_map(|(_, event)| event.kind.operands());
-    let choices = program.values.blocks.iter().filter_map(BlockValues::choice);
-    let used = program.slice(operands.chain(choices), |value| !is_scaled(value));
-    !used.iter().any(|&value| matches!(graph[value].op, Op::Thread(1 | 2)))
+    let has_index = |is_entered: &dyn Fn(Value) -> bool| {
+        let parts = program.slice(uses.iter().copied(), is_entered);
+        parts.iter().any(|&part| indices.contains(&graph[part].op))
+    };
+    !has_index(&|value| !is_scaled(value)) && has_index(&|_| true)
 }
 
 fn uses_cluster(program: &Program<'_>) -> bool {

@@ -15,6 +15,8 @@ pub(super) struct Race {
     pub doubt: Option<Doubt>,
 }
 
+pub(super) type RaceKey = ([EventId; 2], Lack, Option<Doubt>);
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Side {
     /// The warp that made the access, or that started it if it is asynchronous.
@@ -100,7 +102,7 @@ impl Race {
     }
 
     /// Equal for races that are the same fault, whichever side came first.
-    pub(super) fn key(&self) -> ([EventId; 2], Lack, Option<Doubt>) {
+    pub(super) fn key(&self) -> RaceKey {
         let [first, second] = self.events();
         ([first.min(second), first.max(second)], self.lack, self.doubt)
     }

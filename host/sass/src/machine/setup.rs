@@ -20,7 +20,7 @@ use crate::attributes::KernelAttributes;
 use crate::facts::flow::{BlockId, Dependence};
 use crate::facts::lanes::Lanes;
 use crate::facts::program::Program;
-use crate::facts::values::{Access, EventId, EventKind, Op, Sources, Space};
+use crate::facts::values::{Access, EventId, EventKind, Op, Ordering, Sources, Space, Value};
 use crate::facts::waits::Wait;
 use crate::facts::words::{self, Word};
 use crate::language::Language;
@@ -188,8 +188,43 @@ impl<'a> Subject<'a> {
 
     /// Whether it spins on a word of global memory for a signal or a turn, and not to win a lock.
     pub(super) fn waits_for_blocks(&self) -> bool {
-        self.waits.iter().any(|it| {
-            it.poll.word.space == Space::Global && !(it.claim.is_some() && it.is_exclusive)
+        self.waits.iter().any(|it| it.poll.word.space == Space::Global && !it.is_for_mutex())
+    }
+
+    /// Whether its index along an axis decides if a block waits on global memory, or for which value.
+    pub(super) fn takes_turns_along(&self, axis: u8) -> bool {
+        let program = self.program;
+        let waits = self.waits.iter().filter(|it| it.poll.word.space == Space::Global);
+        let branches = self.controllers(waits.map(|it| it.poll.event)).into_iter();
+        let tests = branches.filter_map(|it| program.condition(it));
+        let parts = program.slice(tests, |it| program.reader(it).is_none());
+        parts.iter().any(|&it| program.graph()[it].op == Op::BlockIndex(axis))
+    }
+
+    /// Whether a run that never waits for the kernel before may be of an ordinary launch, as a flag among the arguments says.
+    pub(super) fn may_be_independent(&self) -> bool {
+        let program = self.program;
+        let is_flag = |it: Value| {
+            it != Value::ONE
+                && program
+                    .summaries
+                    .sources(it)
+                    .is_within(Sources::PARAMETER.and(Sources::COMPARISON))
+        };
+        let is_optional = |(id, guard): (EventId, Value)| {
+            let branches = self.dependence.branches[program.block_of(id)].iter();
+            branches.filter_map(|&it| program.condition(it)).chain([guard]).any(is_flag)
+        };
+        let is_launched_so =
+            || self.dependency_waits().next().is_none() || self.dependency_waits().any(is_optional);
+        self.launch.dependent.map_or_else(is_launched_so, |it| !it)
+    }
+
+    /// Each `griddepcontrol.wait`, with its predicate.
+    pub(super) fn dependency_waits(&self) -> impl Iterator<Item = (EventId, Value)> {
+        self.program.events().filter_map(|(id, event)| match event.kind {
+            EventKind::Ordering { guard, ordering: Ordering::DependencyWait } => Some((id, guard)),
+            _ => None,
         })
     }
 
@@ -218,15 +253,7 @@ impl<'a> Subject<'a> {
 impl<'a> Setup<'a> {
     pub(super) fn new(subject: &'a Subject<'a>, pass: Pass, criteria: Criteria) -> Self {
         let program = subject.program;
-        let events = [&criteria.syncs, &criteria.polls, &criteria.remote, &criteria.others];
-        let events = events.into_iter().flatten().copied().collect_vec();
-        let slice = Slice::new(
-            program,
-            &subject.dependence,
-            &events,
-            &criteria.branches,
-            &criteria.watched,
-        );
+        let slice = Slice::new(program, &subject.dependence, &criteria);
         let talks_to_system = program.events().any(|(id, event)| {
             let is_ordering = matches!(event.kind, EventKind::Fence(_))
                 || event.access().is_some_and(Access::is_atomic);
@@ -237,7 +264,7 @@ impl<'a> Setup<'a> {
             pass,
             tables: tables::tables(program, subject.literals()),
             retries: slice.retries(),
-            ordering_branches: subject.controllers(events),
+            ordering_branches: subject.controllers(criteria.events()),
             timers: slice.timers(),
             remainders: remainder::tests(&slice),
             switches: switch::candidates(&slice),
@@ -254,8 +281,12 @@ impl<'a> Setup<'a> {
     }
 
     /// Whether a branch decides if a sync, a fence or a wait is run.
-    fn orders(&self, branch: BlockId) -> bool {
+    pub(super) fn orders(&self, branch: BlockId) -> bool {
         self.ordering_branches.contains(&branch)
+    }
+
+    pub(super) fn is_about_order(&self, goal: Goal) -> bool {
+        matches!(goal, Goal::Branch { block, trips: 0..=1, .. } if self.orders(block))
     }
 
     /// Whether meeting a goal may order accesses differently. Within a block, a branch that only leaves some out cannot.

@@ -8,6 +8,7 @@ use index_vec::{IndexVec, define_index_type, index_vec};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::gate::Criteria;
 use crate::facts::flow::{BlockId, Dependence, LoopId};
 use crate::facts::program::Program;
 use crate::facts::values::{Access, Event, EventId, EventKind, Op, Sources, Space, Value};
@@ -18,6 +19,8 @@ use crate::limits;
 /// Rough times in nanoseconds. They only choose which of the possible schedules is run.
 const INSTRUCTION_TIME: u64 = 3;
 const GLOBAL_READ_TIME: u64 = 400;
+/// How many float operations one in an inner loop counts as.
+const NESTED_FLOAT_WEIGHT: usize = 16;
 
 define_index_type! {
     /// A value of the slice. Its arguments come before it, and it comes before every assigned value that it can.
@@ -120,7 +123,8 @@ struct Slicer<'a> {
     cut: FxHashSet<Value>,
     /// How many float operations lie between a value and the event or the branch that needs it.
     float_depths: FxHashMap<Value, u32>,
-    most_float_depth: u32,
+    most_float_depth: Option<u32>,
+    float_count: usize,
     values: FixedBitSet,
     events: FixedBitSet,
     watched: FixedBitSet,
@@ -129,23 +133,39 @@ struct Slicer<'a> {
 }
 
 impl<'a> Slice<'a> {
-    /// All that it takes to run `events`, to go round or leave at `branches`, and to know which memory is used by the
-    /// events that are `watched`.
+    /// All that it takes to run the `events` of the criteria, to go round or leave at their branches, and to know which
+    /// memory is used by those that they watch.
     pub(super) fn new(
         program: &'a Program<'a>,
         dependence: &'a Dependence,
-        events: &[EventId],
-        branches: &[BlockId],
-        watched: &[EventId],
+        criteria: &Criteria,
     ) -> Self {
-        let mut slicer = Slicer::new(program, dependence);
+        // Whether threads agree on a test of floats shows only if those are followed to their sources.
+        let whole =
+            criteria.watched.is_empty().then(|| Self::sliced(program, dependence, criteria, None));
+        let whole = whole.filter(|it| it.float_count <= limits::FLOATS);
+        whole
+            .unwrap_or_else(|| {
+                Self::sliced(program, dependence, criteria, Some(limits::FLOAT_DEPTH))
+            })
+            .finish()
+    }
+
+    fn sliced(
+        program: &'a Program<'a>,
+        dependence: &'a Dependence,
+        criteria: &Criteria,
+        most_float_depth: Option<u32>,
+    ) -> Slicer<'a> {
+        let Criteria { branches, watched, .. } = criteria;
+        let mut slicer = Slicer::new(program, dependence, most_float_depth);
         let assertions = dependence
             .successors
             .indices()
             .filter(|&block| traps(program, block) && !dependence.branches[block].is_empty());
         let assertions = assertions.flat_map(|trap| &dependence.branches[trap]);
         let branches = branches.iter().chain(assertions).copied().map(Need::Branch);
-        slicer.close(events.iter().copied().map(Need::Event).chain(branches).collect());
+        slicer.close(criteria.events().map(Need::Event).chain(branches).collect());
         for &id in watched {
             let event = program.event(id);
             let stored = event.access().into_iter().flat_map(Access::written);
@@ -155,7 +175,7 @@ impl<'a> Slice<'a> {
             slicer.watched.insert(id.index());
         }
         // A read may see any write to its array. Following their floats would take in the kernel's whole computation.
-        slicer.most_float_depth = 0;
+        slicer.most_float_depth = most_float_depth.and(Some(0));
         while let Some(write) = slicer.seen_writes.pop() {
             slicer.close(vec![Need::Event(write)]);
         }
@@ -170,7 +190,7 @@ impl<'a> Slice<'a> {
         let masks = passed.iter().flat_map(|&id| program.event(id).kind.operands());
         slicer.close(masks.chain([Value::ZERO]).map(Need::Value).collect());
         slicer.events.extend(passed.iter().map(|id| id.index()));
-        slicer.finish()
+        slicer
     }
 
     /// The place of a value that an event, a phi or a branch of the slice takes.
@@ -241,7 +261,11 @@ impl<'a> Slice<'a> {
 }
 
 impl<'a> Slicer<'a> {
-    fn new(program: &'a Program<'a>, dependence: &'a Dependence) -> Self {
+    fn new(
+        program: &'a Program<'a>,
+        dependence: &'a Dependence,
+        most_float_depth: Option<u32>,
+    ) -> Self {
         let results = program.events().flat_map(|(id, event)| {
             event.kind.results().into_iter().map(move |result| (result, id))
         });
@@ -265,7 +289,8 @@ impl<'a> Slicer<'a> {
             seen_writes: Vec::new(),
             cut: FxHashSet::default(),
             float_depths: FxHashMap::default(),
-            most_float_depth: limits::FLOAT_DEPTH,
+            most_float_depth,
+            float_count: 0,
             values,
             watched: events.clone(),
             events,
@@ -280,6 +305,13 @@ impl<'a> Slicer<'a> {
             match need {
                 Need::Value(value) if !self.values.put(value.index()) => {
                     let is_float = matches!(program.graph()[value].op, Op::Other(_));
+                    let is_nested = program
+                        .flow
+                        .loops_around(program.graph()[value].defined_in)
+                        .nth(1)
+                        .is_some();
+                    self.float_count +=
+                        usize::from(is_float) * if is_nested { NESTED_FLOAT_WEIGHT } else { 1 };
                     let depth = self.float_depths.get(&value).copied().unwrap_or_default()
                         + u32::from(is_float);
                     for input in program.graph().inputs(value).filter(|_| depth > 0) {
@@ -291,7 +323,11 @@ impl<'a> Slicer<'a> {
                         }
                     } else if let Some(&event) = self.producers.get(&value) {
                         pending.push(Need::Event(event));
-                    } else if is_float && depth > self.most_float_depth {
+                    } else if is_float
+                        && self
+                            .most_float_depth
+                            .map_or(self.float_count > limits::FLOATS, |most| depth > most)
+                    {
                         self.cut.insert(value);
                     } else if is_computed(program.graph()[value].op) {
                         pending.extend(program.graph()[value].args.map(Need::Value));

@@ -113,6 +113,12 @@ impl Wait {
             .start(block, WordState::new(Some(self.busy)));
         let mut losers = self.cycle.blocks.clone();
         if !losers.contains(&block) {
+            // An arrival at a barrier wins nothing. What it returns only says which value to wait for.
+            let parts = program.slice(self.comparands.clone(), |it| program.reader(it).is_none());
+            let is_awaited = parts.into_iter().any(|it| program.reader(it) == Some(event));
+            if is_awaited && program.access(event).expected().is_none() {
+                return None;
+            }
             let way_back = cycle::reachable(
                 poll.block,
                 &losing.edges.iter().map(|&(from, to)| (to, from)).collect(),

@@ -180,6 +180,11 @@ impl Wait {
         self.claim.is_some() || self.turn.is_some()
     }
 
+    /// Whether it ends by winning a mutex, and not at a signal or a turn.
+    pub(crate) fn is_for_mutex(&self) -> bool {
+        self.claim.is_some() && self.is_exclusive
+    }
+
     /// Whether a thread that finds `contents` in the word waits.
     pub(crate) fn is_blocked_by(&self, program: &Program<'_>, contents: u64) -> bool {
         *self.blocked_by.borrow_mut().entry(contents).or_insert_with(|| {

@@ -1,13 +1,13 @@
 //! The search for hangs and races between blocks, which runs a small grid whole.
 
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 
 use super::hangs::Working;
 use super::shapes;
 use crate::facts::values::{EventId, Op, Space};
 use crate::machine::arrays::ArrayUses;
 use crate::machine::gate::Criteria;
-use crate::machine::launch::volume;
+use crate::machine::launch::{is_only_flattened, volume};
 use crate::machine::search::{self, Survey};
 use crate::machine::{
     Deadlock, History, Outcome, Pass, Schedule, Setup, Shape, Subject, Waiters, rules,
@@ -49,7 +49,9 @@ pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outco
 fn watched(subject: &Subject<'_>) -> Option<Vec<EventId>> {
     let program = subject.program;
     let is_given = subject.launch.grid.is_some();
-    (subject.launch.grid != Some([1; 3]) && (has_signals(subject) || is_given)).then_some(())?;
+    (subject.launch.grid != Some([1; 3])
+        && (has_signals(subject) || is_given || clears_sums(subject)))
+    .then_some(())?;
 
     let uses = program
         .events()
@@ -60,6 +62,12 @@ fn watched(subject: &Subject<'_>) -> Option<Vec<EventId>> {
 fn has_signals(subject: &Subject<'_>) -> bool {
     let mut global = subject.program.accesses().filter(|(_, access)| access.space == Space::Global);
     subject.signals.are_in(Space::Global) && global.any(|(_, it)| it.writes())
+}
+
+/// Whether it stores to an array that blocks add to.
+fn clears_sums(subject: &Subject<'_>) -> bool {
+    let ArrayUses { stores, sums, .. } = subject.array_uses();
+    iproduct!(stores, sums).any(|(store, sum)| store.shares_array_with(sum))
 }
 
 /// The given grid, cut down if it is large, or else a row of blocks along each axis that the kernel looks at.
@@ -79,7 +87,12 @@ fn shapes(subject: &Subject<'_>, working: Option<&Working>) -> Vec<Shape> {
     // A kernel that does not ask how many blocks there are may have roles for only two.
     let is_open_ended = (0..3).any(|axis| subject.program.graph().has_leaf(Op::GridSize(axis)));
     let length = if is_open_ended && !is_large { GUESSED_BLOCKS } else { 2 }.min(most);
-    let reads = |axis: usize| subject.program.graph().has_leaf(Op::BlockIndex(axis as u8));
+    let addresses = subject.program.accesses().map(|(_, it)| it.address).collect_vec();
+    let is_row =
+        is_only_flattened(subject.program, &addresses, Op::GridSize(0), [1, 2].map(Op::BlockIndex));
+    let reads = |axis: usize| {
+        subject.program.graph().has_leaf(Op::BlockIndex(axis as u8)) && (axis == 0 || !is_row)
+    };
     let mut axes =
         (0..3).filter(|&axis| clusters.map_or(reads(axis), |it| it[axis] > 1)).collect_vec();
     axes.extend(axes.is_empty().then_some(0));

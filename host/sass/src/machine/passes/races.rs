@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::hangs::Working;
 use super::shapes::{ShapeSearch, likeliest_first};
-use crate::facts::values::{EventId, EventKind, Mbarrier, Ordering, Space};
+use crate::facts::values::{EventId, EventKind, Mbarrier, Space};
 use crate::limits;
 use crate::machine::gate::Criteria;
 use crate::machine::race::Lack;
@@ -71,10 +71,7 @@ pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outco
 /// The events that use shared or tensor memory, if any writes there, and those that may come before a dependency's wait.
 fn watched(subject: &Subject<'_>) -> Vec<EventId> {
     let program = subject.program;
-    let is_dependency =
-        |kind: &_| matches!(kind, EventKind::Ordering { ordering: Ordering::DependencyWait, .. });
-    let waits =
-        program.events().filter(|(_, it)| is_dependency(&it.kind)).map(|(id, _)| id).collect_vec();
+    let waits = subject.dependency_waits().map(|(id, _)| id).collect_vec();
     let has_writes = program.events().any(|(_, it)| {
         it.kind.memory_use().is_some_and(|(space, writes)| writes && space != Space::Global)
     });

@@ -149,6 +149,7 @@ impl Run<'_> {
         }
         if ends[0].taint >= Taint::Data {
             self.trace.data_branches.insert(block);
+            self.trace_split(active.warp, block, ends);
         }
         let trips = leaving.map_or(0, |leaving| {
             let trips = self.warps[active.warp].trips.entry(block).or_default();
@@ -170,6 +171,9 @@ impl Run<'_> {
         });
         let is_new = !self.trace.goals.contains(&first);
         self.trace.decide(first, ends[0]);
+        if !is_new && leaving.is_none() && self.setup.orders(block) {
+            self.trace.latest.insert(first, ends[0]);
+        }
         if is_new && trips == 0 && self.setup.counts_syncs(block) {
             // The host derives the fields of a structure from each other, which the search cannot.
             if self.setup.subject.arguments.has_fields() {
@@ -189,6 +193,24 @@ impl Run<'_> {
             self.trace.goals.insert(last);
         } else {
             self.trace.decide(last, ends[1]);
+        }
+    }
+
+    /// Compares the ways of a group's first and last lane, and of each warp and the first that came, at their first visit.
+    fn trace_split(&mut self, warp: usize, block: BlockId, [first, last]: [Concolic; 2]) {
+        if self.setup.pass != Pass::Hangs
+            || !self.setup.orders(block)
+            || !self.warps[warp].compared_at.insert(block)
+        {
+            return;
+        }
+        let leader = *self.first_conditions.entry(block).or_insert(first);
+        let terms = &mut self.world.terms;
+        let other =
+            [last, leader].into_iter().find(|&it| terms.identity(it) != terms.identity(first));
+        if let Some(other) = other {
+            let differ = terms.binary(Op::Xor, first, other);
+            self.trace.decide(Goal::Split { block, truth: differ.number != 0 }, differ);
         }
     }
 

@@ -48,7 +48,7 @@ use super::fault::{Misuse, MisuseKind, Stall};
 use super::input::{Input, Scenario, Schedule};
 use super::launch::Shape;
 use super::race::{Meetings, Race};
-use super::term::Terms;
+use super::term::{Concolic, Terms};
 use super::vector::{LaneMask, Vector};
 use super::{Pass, Setup};
 use crate::facts::flow::BlockId;
@@ -120,6 +120,8 @@ struct Run<'a> {
     requests: u32,
     /// What the first warp found at each branch that is forced, if its lanes agreed.
     forced_conditions: FxHashMap<BlockId, Option<u32>>,
+    /// What the first thread found at each branch on data.
+    first_conditions: FxHashMap<BlockId, Concolic>,
     memory: Memory,
     shadow: Shadow,
     /// The place in a clock of each agent that is not a warp.
@@ -168,11 +170,12 @@ pub(super) fn run(setup: &Setup<'_>, shape: Shape, scenario: &Scenario, most_ste
     let is_measurable = setup.pass == Pass::Races && matches!(ending, Ending::Finished);
     let tile_sizes = if is_measurable { run.measure_tiles() } else { BTreeMap::new() };
     run.drop_races_of_unused_reads();
-    if run.dependency.is_none() && setup.subject.launch.dependent != Some(true) {
+    if run.dependency.is_none() && setup.subject.may_be_independent() {
         let is_global = |&id: &EventId| global_use(&setup.slice.program.event(id).kind).is_some();
         run.trace.untimely_uses.retain(|id| !is_global(id));
     }
     run.trace.has_block_picks = !run.world.block_picks.is_empty();
+    run.trace.decide_latest(&run.world.terms);
     run.trace.influences.append(&mut run.world.block_picks);
     let Run { misuses, shadow, trace, world: World { terms, steps, inputs, .. }, .. } = run;
     Record {
@@ -214,6 +217,7 @@ impl<'a> Run<'a> {
             next_landing: 0,
             requests: 0,
             forced_conditions: FxHashMap::default(),
+            first_conditions: FxHashMap::default(),
             memory: Memory::default(),
             shadow: Shadow::new(setup.pass),
             agents: FxHashMap::default(),

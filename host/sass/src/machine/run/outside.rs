@@ -57,7 +57,7 @@ impl Run<'_> {
         let Some((warp, index, poll)) = spinning.next() else { return false };
         // Without the lock, the data that it guards would seem to be raced for.
         if self.setup.pass != Pass::Hangs
-            && self.setup.subject.wait_at(poll).is_some_and(|it| it.is_exclusive)
+            && self.setup.subject.wait_at(poll).is_some_and(Wait::is_for_mutex)
         {
             self.ending = Some(Ending::Void);
         }
@@ -99,11 +99,14 @@ impl Run<'_> {
             && (is_withdrawn || suits_any_grid && !self.warps[warp].has_steered_round)
     }
 
-    /// Whether a block waits for its turn at a word, and one that has had its own has exited without writing there.
+    /// Whether a block waits for its turn at a word, and one that has had a turn of its own has exited without writing it.
     fn is_turn_withheld(&self, read: &Read, wait: &Wait) -> bool {
-        let pollers = self.memory.pollers.get(&read.location).copied().unwrap_or_default();
+        let is_for_turns =
+            |word: &Location| *word == read.location || self.memory.writers.contains_key(word);
+        let pollers = self.memory.pollers.iter().filter(|(word, _)| is_for_turns(word));
+        let takers = pollers.fold(0, |all, (_, blocks)| all | blocks);
         let has_had_turn = |rank: usize| {
-            pollers >> rank & 1 == 1 && self.warps_of(rank).all(|it| self.warps[it].live == 0)
+            takers >> rank & 1 == 1 && self.warps_of(rank).all(|it| self.warps[it].live == 0)
         };
         self.setup.pass == Pass::Grid
             && wait.is_for_turn_of_block(self.setup.slice.program)

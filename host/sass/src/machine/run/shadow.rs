@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use index_vec::IndexVec;
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::location::{Location, PageTable};
@@ -15,7 +15,7 @@ use super::order::{Clock, Epoch, Order};
 use crate::facts::values::{EventId, Space};
 use crate::limits;
 use crate::machine::Pass;
-use crate::machine::race::{Doubt, Lack, Meetings, Race, Side};
+use crate::machine::race::{Doubt, Lack, Meetings, Race, RaceKey, Side};
 use crate::machine::term::{AddressOrigin, Taint};
 use crate::machine::vector::{LaneMask, each_lane};
 
@@ -69,7 +69,8 @@ struct Cell {
 #[derive(Debug, Default)]
 pub(super) struct Shadow {
     cells: PageTable<Cell>,
-    known: FxHashSet<([EventId; 2], Lack, Option<Doubt>)>,
+    /// The warps, as bits, that have been the reader in each race. It counts if any of them uses what it read.
+    known: FxHashMap<RaceKey, u64>,
     /// Whether global memory is watched only for races between blocks.
     is_of_grid: bool,
     /// Whether later races are of no interest.
@@ -115,8 +116,12 @@ impl Shadow {
                     !self.is_of_grid || start.space() != Space::Global || old.block != new.block;
                 let Some(lack) = lack.filter(|_| is_watched && !self.is_closed) else { return };
                 let race = race(start.word(word), old, &new, lack);
-                if self.races.len() < limits::RACES && self.known.insert(race.key()) {
-                    self.races.push(race);
+                let reader = [old, &new].into_iter().find(|it| !it.writes && !it.is_asynchronous());
+                let reader = 1 << reader.map_or(0, |it| it.warp % 64);
+                if self.known.len() < limits::RACES {
+                    let readers = self.known.entry(race.key()).or_default();
+                    self.races.extend((*readers & reader == 0).then_some(race));
+                    *readers |= reader;
                 }
             });
         }

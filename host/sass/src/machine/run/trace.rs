@@ -8,7 +8,7 @@ use crate::facts::flow::BlockId;
 use crate::facts::values::EventId;
 use crate::machine::slice::Slice;
 use crate::machine::switch::SharedUse;
-use crate::machine::term::Concolic;
+use crate::machine::term::{Concolic, Terms};
 use crate::machine::vector::LaneMask;
 
 /// A set of a cluster's threads. Each warp has 32 places, however many lanes it has.
@@ -29,6 +29,8 @@ pub(crate) struct Trace {
     pub goals: FxHashSet<Goal>,
     /// The first choice that met each goal, if inputs played a part in it. In order.
     pub decisions: Vec<Decision>,
+    /// The last such choice, at a branch that decides about a sync. It may be reversible where the first is not.
+    pub latest: FxHashMap<Goal, Concolic>,
     /// A word of each other branch and operand in which they did.
     pub influences: Vec<Concolic>,
     /// The most mbarriers that one wait went through: the stages of its pipeline.
@@ -73,6 +75,8 @@ pub(crate) enum Goal {
     Branch { block: BlockId, trips: u32, is_last_lane: bool, truth: bool },
     /// After a branch on data has gone one way, the same branch in the next round, or the test of its loop, finds `truth`.
     Sequel { after: (BlockId, bool), block: BlockId, truth: bool },
+    /// Two threads, each with data of its own, go different ways at a branch that decides about a sync.
+    Split { block: BlockId, truth: bool },
     /// A jump takes this entry of its table.
     Entry { block: BlockId, entry: u32, truth: bool },
     /// A [condition in a sync's operand](super::choices) is `truth`.
@@ -91,6 +95,7 @@ impl Goal {
     pub(crate) fn opposite(mut self) -> Self {
         let (Self::Branch { truth, .. }
         | Self::Sequel { truth, .. }
+        | Self::Split { truth, .. }
         | Self::Entry { truth, .. }
         | Self::Choice { truth, .. }
         | Self::Count { truth, .. }) = &mut self;
@@ -127,6 +132,18 @@ impl Trace {
             self.decisions.push(Decision { goal, condition });
         }
         self.note(condition);
+    }
+
+    /// Makes decisions of the latest choices, at the branches that went only one way.
+    pub(super) fn decide_latest(&mut self, terms: &Terms) {
+        let later = self.decisions.iter().filter_map(|&Decision { goal, condition: first }| {
+            let condition = self.latest.remove(&goal)?;
+            (!self.goals.contains(&goal.opposite())
+                && terms.identity(condition) != terms.identity(first))
+            .then_some(Decision { goal, condition })
+        });
+        let later = later.collect::<Vec<_>>();
+        self.decisions.extend(later);
     }
 
     /// Notes that the run depends on a word.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::liveness::Visit;
 use super::location::Location;
@@ -10,7 +10,7 @@ use super::order::Clock;
 use super::registers::Registers;
 use super::transfer::Groups;
 use crate::facts::flow::{BlockId, LoopId};
-use crate::facts::values::{Queue, ReconvergencePoint};
+use crate::facts::values::{EventId, Queue, ReconvergencePoint};
 use crate::machine::vector::{LaneMask, Vector};
 
 #[derive(Debug)]
@@ -37,6 +37,8 @@ pub(super) struct Warp {
     pub fixed_rounds: FxHashMap<BlockId, u32>,
     /// What it last found at each branch that may [skip a round's syncs](crate::machine::Setup::skips_syncs).
     pub last_truths: FxHashMap<BlockId, bool>,
+    /// The branches on data at which its way has been compared with that of other threads.
+    pub compared_at: FxHashSet<BlockId>,
     /// The branches that the scenario has forced it at.
     pub forced_at: Vec<BlockId>,
     /// The rounds of loops that have begun since it last did anything that others could see.
@@ -52,6 +54,8 @@ pub(super) struct Warp {
     /// The ticks of the `cp.async` that it has waited for since its lanes last synced.
     pub unshared_copies: Range<u32>,
     pub queues: FxHashMap<Queue, Groups>,
+    /// How often it has made each store whose values are compared.
+    stores: FxHashMap<EventId, u32>,
     /// The way that it has gone, in the search for races.
     pub path: Vec<Visit>,
 }
@@ -105,7 +109,7 @@ pub(super) struct Round {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Read {
     pub location: Location,
-    pub event: crate::facts::values::EventId,
+    pub event: EventId,
 }
 
 impl Warp {
@@ -133,6 +137,7 @@ impl Warp {
             trips,
             fixed_rounds: FxHashMap::default(),
             last_truths: FxHashMap::default(),
+            compared_at: FxHashSet::default(),
             forced_at: Vec::new(),
             rounds,
             reads,
@@ -141,6 +146,7 @@ impl Warp {
             lanes_synced: [0; 32],
             unshared_copies: 0..0,
             queues: FxHashMap::default(),
+            stores: FxHashMap::default(),
             path: Vec::new(),
         }
     }
@@ -183,6 +189,10 @@ impl Warp {
         self.last_progress = self.clock.nanoseconds;
         self.rounds.clear();
         self.reads.clear();
+    }
+
+    pub(super) fn count_store(&mut self, store: EventId) -> u32 {
+        *self.stores.entry(store).and_modify(|count| *count += 1).or_default()
     }
 
     pub(super) fn note_read(&mut self, read: Read) {

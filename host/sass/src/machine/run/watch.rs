@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::location::Location;
@@ -10,10 +11,10 @@ use super::shadow::{Strength, Touch, Viewpoint};
 use super::{Active, Run, liveness};
 use crate::facts::values::{Access, Action, EventId, Scope, Space};
 use crate::hash::scramble;
-use crate::machine::Pass;
 use crate::machine::race::{Doubt, Side};
-use crate::machine::term::Concolic;
+use crate::machine::term::{Concolic, Term};
 use crate::machine::vector::{LaneMask, each_lane};
+use crate::machine::{Input, Pass};
 
 /// What a write to a flag passes on: its block, its scope and its thread's clock.
 pub(super) type Release = (usize, Scope, Rc<Clock>);
@@ -40,6 +41,8 @@ impl Run<'_> {
         let touch =
             Touch { writes: access.writes(), strength, ..self.start_touch(active.warp, id) };
 
+        let round = if data.is_empty() { 0 } else { self.warps[active.warp].count_store(id) };
+
         // Lanes that read one address are one access.
         let (mut rest, mut hashes) = (active.lanes, [0; 8]);
         while let Some(lane) = each_lane(rest).next() {
@@ -48,11 +51,19 @@ impl Run<'_> {
             rest &= !lanes;
             let Some(location) = self.locate(active, id, access, lane, address) else { return };
             for (hash, stored) in hashes.iter_mut().zip(&data) {
-                *hash = hash_of(stored.at(lane), access.size);
+                *hash = self.hash_of(stored.at(lane), access.size, round);
             }
             let touch = Touch { lanes, address: address.origin(), ..touch };
             self.touch((location, address.number % 4, access.size), touch, &hashes[..data.len()]);
         }
+    }
+
+    /// Equal for stores of `size` bytes that leave the same, whatever the inputs are. A float may rest on operands that the
+    /// slice leaves out, and so is taken to be new in each round.
+    fn hash_of(&self, stored: Concolic, size: u32, round: u32) -> u32 {
+        let mask = u32::MAX >> (32 - 8 * size.min(4));
+        let is_float = matches!(self.world.terms.of(stored), Some(Term::Input(Input::Data(_))));
+        scramble((stored.number & mask, stored.sample() & mask, if is_float { round } else { 0 }))
     }
 
     /// A plain read by a whole warp, at a new moment of that warp.
@@ -86,7 +97,7 @@ impl Run<'_> {
         }
     }
 
-    /// A read whose value goes nowhere does no harm, whatever it finds.
+    /// A read whose value goes nowhere does no harm, whatever it finds. Of the races that are left, one of each kind is kept.
     pub(super) fn drop_races_of_unused_reads(&mut self) {
         let is_unused = |side: &Side| {
             let warp = &self.warps[side.warp];
@@ -94,9 +105,12 @@ impl Run<'_> {
                 && !side.is_asynchronous
                 && !liveness::is_used(self.setup, warp, side.event, side.tick)
         };
-        self.shadow
-            .races
-            .retain(|race| race.doubt == Some(Doubt::Data) || !race.sides.iter().any(is_unused));
+        let mut kept = FxHashSet::default();
+        self.shadow.races.retain(|race| {
+            !kept.contains(&race.key())
+                && (race.doubt == Some(Doubt::Data) || !race.sides.iter().any(is_unused))
+                && kept.insert(race.key())
+        });
     }
 
     /// Notes a use of global memory that nothing orders after `griddepcontrol.wait`.
@@ -169,10 +183,4 @@ impl Run<'_> {
             own.unshared_copies.start = own.unshared_copies.end;
         }
     }
-}
-
-/// Equal for stores of `size` bytes that leave the same, whatever the inputs are.
-fn hash_of(stored: Concolic, size: u32) -> u32 {
-    let mask = u32::MAX >> (32 - 8 * size.min(4));
-    scramble((stored.number & mask, stored.sample() & mask))
 }

@@ -296,9 +296,10 @@ impl Search<'_> {
                 .extend((is_wanted && !self.is_thorough).then(|| (Rc::clone(parent), position)));
             return;
         }
-        *attempts += 1;
-        let is_first = *attempts == 1;
+        let is_first = *attempts == 0;
         let solution = self.flip(parent, position);
+        let is_spent = solution.is_some() || self.is_thorough || !self.setup.is_about_order(goal);
+        *self.attempts.entry((goal, self.is_thorough)).or_default() += u32::from(is_spent);
         if !self.is_thorough && solution.as_ref().is_none_or(|solution| !solution.is_sure) {
             self.reserve.push_back((Rc::clone(parent), position));
         }
@@ -421,6 +422,7 @@ impl Search<'_> {
                     continue;
                 }
                 Goal::Choice { .. }
+                | Goal::Split { truth: false, .. }
                 | Goal::Count { truth: false, .. }
                 | Goal::Entry { truth: false, .. } => 0,
                 _ => continue,

@@ -29,6 +29,7 @@ impl Witness<'_> {
             race.lack == Lack::Sync
                 && race.events().into_iter().all(is_relaxed)
                 && self.early_signal(race).is_none()
+                && !(race.doubt.is_none() && self.is_unawaited(race) && !is_picked_by_data(race))
         };
         match self.setup.pass {
             Pass::Hangs | Pass::Races => true,
@@ -50,9 +51,7 @@ impl Witness<'_> {
                 self.suits_the_arrays(race) && !self.may_be_exclusive(race)
             }
             Pass::Exchanges => {
-                race.doubt.is_none()
-                    && !self.record.meetings.is_crowded
-                    && !race.sides.iter().any(|side| side.is_picked_by_data)
+                race.doubt.is_none() && !self.record.meetings.is_crowded && !is_picked_by_data(race)
             }
             // Such indices need not be those of a matrix that the kernel is meant for.
             Pass::Grid if self.scenario.has_large_data() && is_scatter(race) => false,
@@ -120,12 +119,13 @@ impl Witness<'_> {
             && !is_scatter(race)
     }
 
-    /// Blocks that differ only along y or z, and do the same work, are not meant to be launched.
+    /// Blocks that differ only along y or z, and do the same work, are not meant to be launched unless they take turns.
     fn are_blocks_copies(&self) -> bool {
         let shape = self.evidence.shape;
+        let axis = shape.grid.and_then(|grid| grid.iter().position(|&it| it > 1));
         shape.is_grid_guessed
-            && shape.grid.is_some_and(|[x, ..]| x == 1)
             && self.record.meetings.is_crowded
+            && axis.is_some_and(|it| it > 0 && !self.setup.subject.takes_turns_along(it as u8))
     }
 
     fn suits_the_grid(&self, race: &Race) -> bool {
@@ -152,7 +152,7 @@ impl Witness<'_> {
 
     pub(super) fn is_steered_by_data(&self, race: &Race) -> bool {
         let events = race.events().into_iter().chain(self.setup.criteria.syncs.iter().copied());
-        race.sides.iter().any(|side| side.is_picked_by_data)
+        is_picked_by_data(race)
             || !self.setup.subject.controllers(events).is_disjoint(&self.record.trace.data_branches)
     }
 
@@ -185,4 +185,8 @@ impl Witness<'_> {
 /// Whether data picks the address of a write.
 fn is_scatter(race: &Race) -> bool {
     race.sides.iter().any(|side| side.writes && side.is_picked_by_data)
+}
+
+fn is_picked_by_data(race: &Race) -> bool {
+    race.sides.iter().any(|side| side.is_picked_by_data)
 }

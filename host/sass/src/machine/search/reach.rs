@@ -39,7 +39,9 @@ impl Reach {
         }
         self.steered.extend(trace.goals.iter().filter_map(|goal| match *goal {
             Goal::Branch { block, .. } | Goal::Entry { block, .. } => Some(block),
-            Goal::Sequel { .. } | Goal::Choice { .. } | Goal::Count { .. } => None,
+            Goal::Sequel { .. } | Goal::Split { .. } | Goal::Choice { .. } | Goal::Count { .. } => {
+                None
+            }
         }));
     }
 
