@@ -214,7 +214,12 @@ pub(crate) fn bases(
             Op::And | Op::Shuffle { .. } => pending.push(a),
             Op::Select => pending.extend([b, c]),
             Op::Phi(_) => pending.extend(graph.inputs(value).filter(|&input| input < value)),
-            Op::Parameter { .. } | Op::Read { .. } | Op::Private | Op::Fetched | Op::Unmodelled => {
+            Op::Parameter { .. }
+            | Op::IndexedParameter { .. }
+            | Op::Read { .. }
+            | Op::Private
+            | Op::Fetched
+            | Op::Unmodelled => {
                 bases.push(value);
             }
             _ => {}

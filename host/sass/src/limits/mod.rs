@@ -51,6 +51,8 @@ pub(crate) const REACHING_STEPS: u64 = 600_000;
 pub(crate) const RERUNS: u64 = 2;
 /// The steps of all the runs that look for races, and of all those of a grid.
 pub(crate) const RACE_STEPS: u64 = 12_000_000;
+/// Those of the runs that vary the one with the most contention.
+pub(crate) const BUSY_STEPS: u64 = 400_000;
 /// Those that a grid gets on top, for each seed whose data leads from one block to the rows of others.
 pub(crate) const SPREAD_STEPS: u64 = 400_000;
 /// Those of the runs that look for races within a block in global memory.
@@ -81,6 +83,8 @@ pub(crate) const GRID_ROUNDS: u32 = 128;
 pub(crate) const UNEVEN_RUNS: u32 = 3;
 /// The steps of a run on made-up arguments.
 pub(crate) const RUN_STEPS: u64 = 4_000_000;
+/// Those of a grid, once a shorter run has finished.
+pub(crate) const GRID_RUN_STEPS: u64 = 400_000;
 /// The terms that one run records, which bounds its memory.
 pub(crate) const TERMS: usize = 2_000_000;
 /// The rounds of a loop whose count is made up.

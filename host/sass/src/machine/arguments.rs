@@ -55,14 +55,11 @@ impl<'a> Arguments<'a> {
             let address = symbol_address(scramble(format!("32@lo({name})").as_str()));
             memory.fill(address, bytes.len() as u64, bytes.clone());
         }
-        let uses = program.events().filter_map(|(_, event)| global_use(&event.kind));
         let (varied, words, given_pointers, boxes) = Default::default();
         let mut arguments = Self {
             start,
             are_all_given: attributes.is_some() && given.len() == parameters.len(),
-            pointers: argument_bases(program, uses.map(|(address, _)| address))
-                .into_iter()
-                .collect(),
+            pointers: pointers(program),
             parameters,
             varied,
             given: words,
@@ -220,6 +217,25 @@ pub(super) fn global_use(kind: &EventKind) -> Option<(values::Value, bool)> {
         }
         _ => None,
     }
+}
+
+/// The offsets of the arguments that the code reads or writes through. A count of bytes is added to a pointer too, but is
+/// also multiplied or divided.
+fn pointers(program: &Program<'_>) -> FxHashSet<u32> {
+    let graph = program.graph();
+    let is_scaling = |&it: &values::Value| match graph[it].op {
+        Op::Mul => graph.as_const(graph[it].args[1]) != Some(u32::MAX),
+        op => matches!(op, Op::MulHigh { .. } | Op::ShiftRight { .. } | Op::FunnelRight),
+    };
+    let scaled =
+        graph.values().filter(is_scaling).map(|it| graph.without_offset(graph[it].args[0]).0);
+    let scaled = scaled.filter(|&it| matches!(graph[it].op, Op::Parameter { .. }));
+    let numbers = argument_bases(program, scaled);
+    let addresses = || program.events().filter_map(|(_, event)| Some(global_use(&event.kind)?.0));
+    let is_lone_base =
+        |offset: u32| addresses().any(|it| argument_bases(program, [it]) == [offset]);
+    let bases = argument_bases(program, addresses()).into_iter();
+    bases.filter(|it| !numbers.contains(it) || is_lone_base(*it)).collect()
 }
 
 /// The offsets of the arguments of 64 bits that addresses are made from by adding.

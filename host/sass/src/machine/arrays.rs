@@ -2,11 +2,13 @@
 
 use rustc_hash::FxHashSet;
 
+use super::arguments::argument_bases;
 use super::signals::Signals;
 use crate::facts::lanes::{Crowd, Lanes, Uniformity};
 use crate::facts::program::Program;
 use crate::facts::values::{Access, Action, EventId, Op, Space, Value};
 use crate::facts::words;
+use crate::hash::scramble;
 
 /// The accesses to global memory, by their part in passing data on. An atomic may be both a poll and a signal.
 #[derive(Debug)]
@@ -31,8 +33,8 @@ pub(super) struct ArrayUses {
 pub(super) struct ArrayUse {
     pub event: EventId,
     pub arrays: Vec<u32>,
-    /// Whether its pointer is picked from a table among the arguments. The table then counts as one array.
-    pub is_from_table: bool,
+    /// Its pointer, if that is picked from a table. The table then counts as one array.
+    pub table_entry: Option<Value>,
 }
 
 impl ArrayUses {
@@ -78,20 +80,43 @@ impl ArrayUses {
             polls: all(&|event, _| signals.is_poll(event)),
         }
     }
+
+    /// Whether a write is a signal in an array that the kernel polls.
+    pub(super) fn is_polled_signal(&self, write: EventId) -> bool {
+        let mut signals = self.signals.iter().filter(|it| it.event == write);
+        signals.any(|signal| self.polls.iter().any(|poll| poll.may_hear(signal)))
+    }
 }
 
 impl ArrayUse {
     fn new(program: &Program<'_>, event: EventId, address: Value) -> Self {
         let graph = program.graph();
-        let terms = program.slice([address], |it| graph[it].op == Op::Add).into_iter();
-        let tables = terms.filter(|&it| graph[it].op == Op::IndexedParameter { bank: 0 });
-        let mut tables = tables.map(|it| graph.without_offset(graph[it].args[0]).1).peekable();
-        let is_from_table = tables.peek().is_some();
-        Self {
-            event,
-            arrays: tables.chain(words::arrays(program, address)).collect(),
-            is_from_table,
-        }
+        let entries = words::bases(program, [address]).into_iter().filter_map(|entry| {
+            let (place, offset) = graph.without_offset(graph[entry].args[0]);
+            match graph[entry].op {
+                Op::IndexedParameter { bank: 0 } => Some((entry, offset)),
+                Op::Read { event, .. } if program.access(event).size >= 8 => {
+                    let tables = argument_bases(program, [place]);
+                    tables.first().map(|&table| (entry, scramble((table, offset))))
+                }
+                _ => None,
+            }
+        });
+        let (entries, mut arrays): (Vec<_>, Vec<_>) = entries.unzip();
+        arrays.extend(words::arrays(program, address));
+        let is_picked = |&it: &Value| {
+            graph[it].op == Op::IndexedParameter { bank: 0 }
+                || !matches!(
+                    graph[graph.without_offset(graph[it].args[0]).0].op,
+                    Op::Parameter { .. }
+                )
+        };
+        Self { event, arrays, table_entry: entries.into_iter().find(is_picked) }
+    }
+
+    /// Each GPU finds its peers' flags in a table of pointers, and waits on its own.
+    pub(super) fn may_hear(&self, signal: &Self) -> bool {
+        self.shares_array_with(signal) || signal.table_entry.is_some()
     }
 
     pub(super) fn shares_array_with(&self, other: &Self) -> bool {

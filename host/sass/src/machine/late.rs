@@ -37,8 +37,15 @@ pub(super) fn rounds_to_wrap(slice: &Slice<'_>) -> FxHashMap<LoopId, u32> {
     let needed = graph.values().filter(|&value| slice.slot_if_needed(value).is_some());
     let wraps = needed.filter_map(|value| {
         let Node { op: Op::And, args: [masked, mask, _], .. } = graph[value] else { return None };
+        let (masked, scale) = match graph[masked] {
+            Node { op: Op::Mul, args: [scaled, scale, _], .. } => (scaled, graph.as_const(scale)?),
+            _ => (masked, 1),
+        };
         let (counter, _, step) = counter_in(graph, masked)?;
-        let rounds = graph.as_const(mask)?.checked_add(3)? / step.unsigned_abs();
+        let rounds = graph
+            .as_const(mask)?
+            .checked_div(step.unsigned_abs().checked_mul(scale)?)?
+            .checked_add(3)?;
         let around = flow.blocks[graph[counter].defined_in].innermost_loop?;
         (rounds <= limits::LATE_ROUNDS).then_some((around, rounds))
     });

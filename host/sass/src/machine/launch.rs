@@ -128,14 +128,16 @@ fn block_guesses(program: &Program<'_>, bound: Option<u32>) -> Vec<[u32; 3]> {
     let shapes = shapes.filter(|&(total, z, x)| total % (x * z) == 0 && (x > 1 || !reads(0)));
     let shapes = shapes.map(|(total, &z, x)| [x, total / (x * z), z]);
     let operands = program.events().flat_map(|(_, event)| event.kind.operands());
-    let uses =
-        operands.chain(program.values.blocks.iter().filter_map(BlockValues::choice)).collect_vec();
+    // Cooperative groups find a block's first thread by the sum of all three indices.
+    let choices =
+        program.values.blocks.iter().filter_map(BlockValues::choice).filter(|_| !reads(2));
+    let uses = operands.chain(choices).collect_vec();
     let is_row = is_only_flattened(program, &uses, Op::BlockSize(0), [1, 2].map(Op::Thread));
     let first = is_row.then(|| rows.clone()).into_iter().flatten();
     first.chain(shapes).chain(rows).unique().collect()
 }
 
-/// Whether `uses` take the `indices` along y and z only as multiples of the `width`, and take one so. Cooperative groups and
+/// Whether `uses` take the `indices` along y and z only as multiples of the `width`. Cooperative groups and
 /// CUB work out a rank like that in any block or grid, and then that is likeliest to be a row.
 pub(super) fn is_only_flattened(
     program: &Program<'_>,
@@ -148,11 +150,8 @@ pub(super) fn is_only_flattened(
         let factors = || program.slice([value], |it| graph[it].op == Op::Mul);
         graph[value].op == Op::Mul && factors().iter().any(|&it| graph[it].op == width)
     };
-    let has_index = |is_entered: &dyn Fn(Value) -> bool| {
-        let parts = program.slice(uses.iter().copied(), is_entered);
-        parts.iter().any(|&part| indices.contains(&graph[part].op))
-    };
-    !has_index(&|value| !is_scaled(value)) && has_index(&|_| true)
+    let parts = program.slice(uses.iter().copied(), |value| !is_scaled(value));
+    !parts.iter().any(|&part| indices.contains(&graph[part].op))
 }
 
 fn uses_cluster(program: &Program<'_>) -> bool {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, argument_bases, global_use};
 use super::arrays::ArrayUses;
 use super::gate::{self, Criteria};
 use super::launch::Shape;
@@ -17,10 +17,12 @@ use super::signals::Signals;
 use super::slice::{self, Slice};
 use super::{remainder, switch, tables};
 use crate::attributes::KernelAttributes;
-use crate::facts::flow::{BlockId, Dependence};
+use crate::facts::flow::{BlockId, Dependence, LoopId};
 use crate::facts::lanes::Lanes;
 use crate::facts::program::Program;
-use crate::facts::values::{Access, EventId, EventKind, Op, Ordering, Sources, Space, Value};
+use crate::facts::values::{
+    Access, Event, EventId, EventKind, Op, Ordering, Sources, Space, Value,
+};
 use crate::facts::waits::Wait;
 use crate::facts::words::{self, Word};
 use crate::language::Language;
@@ -93,6 +95,8 @@ pub(super) struct Setup<'a> {
     /// Whether the search is kept short. Most kernels are [plain](Criteria::is_plain), and seldom hang.
     pub is_brief: bool,
     retries: FxHashMap<EventId, EventId>,
+    /// The watched events, by [kind](access_kinds).
+    pub kinds: Vec<Vec<EventId>>,
     ordering_branches: FxHashSet<BlockId>,
 }
 
@@ -264,6 +268,7 @@ impl<'a> Setup<'a> {
             pass,
             tables: tables::tables(program, subject.literals()),
             retries: slice.retries(),
+            kinds: access_kinds(program, &criteria.watched),
             ordering_branches: subject.controllers(criteria.events()),
             timers: slice.timers(),
             remainders: remainder::tests(&slice),
@@ -285,6 +290,17 @@ impl<'a> Setup<'a> {
         self.ordering_branches.contains(&branch)
     }
 
+    /// Whether a loop round an event decides about a sync.
+    pub(super) fn is_in_synced_loop(&self, event: EventId) -> bool {
+        let program = self.slice.program;
+        program.flow.loops_around(program.block_of(event)).any(|it| self.repeats_syncs(it))
+    }
+
+    pub(super) fn repeats_syncs(&self, of_loop: LoopId) -> bool {
+        self.slice.program.flow.loops[of_loop].blocks.iter().any(|&it| self.orders(it))
+    }
+
+    /// Whether a goal is one of the first ways of a branch that decides about a sync.
     pub(super) fn is_about_order(&self, goal: Goal) -> bool {
         matches!(goal, Goal::Branch { block, trips: 0..=1, .. } if self.orders(block))
     }
@@ -315,6 +331,18 @@ impl<'a> Setup<'a> {
         let earlier = |later: &EventId| self.retries.get(later).copied();
         std::iter::successors(Some(event), earlier).last().unwrap_or(event)
     }
+}
+
+/// Groups the accesses that use one array in one way between the same two syncs, as the copies in an unrolled loop do.
+fn access_kinds(program: &Program<'_>, accesses: &[EventId]) -> Vec<Vec<EventId>> {
+    let orders = |it: &Event| gate::is_sync(&it.kind) || it.access().is_some_and(Access::is_signal);
+    let syncs = program.events().filter(|(_, it)| orders(it)).map(|(id, _)| id).collect_vec();
+    let kind = |&id: &EventId| {
+        let kind = &program.event(id).kind;
+        let array = global_use(kind).map(|(address, _)| argument_bases(program, [address]));
+        (syncs.partition_point(|&sync| sync < id), kind.memory_use(), array)
+    };
+    accesses.iter().copied().into_group_map_by(kind).into_values().sorted().collect()
 }
 
 fn pointer_loads(program: &Program<'_>) -> FxHashSet<EventId> {

@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::gate::Criteria;
 use crate::facts::flow::{BlockId, Dependence, LoopId};
 use crate::facts::program::Program;
-use crate::facts::values::{Access, Event, EventId, EventKind, Op, Sources, Space, Value};
+use crate::facts::values::{Access, Event, EventId, EventKind, Node, Op, Sources, Space, Value};
 use crate::facts::words::{Overlap, Word};
 use crate::isa::Class;
 use crate::limits;
@@ -119,12 +119,13 @@ struct Slicer<'a> {
     unseen_writes: Vec<EventId>,
     /// Those that one may see, and whose data has yet to be followed.
     seen_writes: Vec<EventId>,
-    /// The float results that are made up without regard to their operands.
-    cut: FxHashSet<Value>,
+    /// The float results that are not followed to their operands, each with the [indices](thread_indices) that stand for those.
+    cut: FxHashMap<Value, [Value; 3]>,
     /// How many float operations lie between a value and the event or the branch that needs it.
     float_depths: FxHashMap<Value, u32>,
     most_float_depth: Option<u32>,
     float_count: usize,
+    is_for_hangs: bool,
     values: FixedBitSet,
     events: FixedBitSet,
     watched: FixedBitSet,
@@ -159,6 +160,7 @@ impl<'a> Slice<'a> {
     ) -> Slicer<'a> {
         let Criteria { branches, watched, .. } = criteria;
         let mut slicer = Slicer::new(program, dependence, most_float_depth);
+        slicer.is_for_hangs = watched.is_empty();
         let assertions = dependence
             .successors
             .indices()
@@ -287,7 +289,8 @@ impl<'a> Slicer<'a> {
                 .collect(),
             unseen_writes: writes.map(|(id, _)| id).collect(),
             seen_writes: Vec::new(),
-            cut: FxHashSet::default(),
+            cut: FxHashMap::default(),
+            is_for_hangs: false,
             float_depths: FxHashMap::default(),
             most_float_depth,
             float_count: 0,
@@ -328,7 +331,13 @@ impl<'a> Slicer<'a> {
                             .most_float_depth
                             .map_or(self.float_count > limits::FLOATS, |most| depth > most)
                     {
-                        self.cut.insert(value);
+                        let indices = if self.is_for_hangs && self.most_float_depth > Some(0) {
+                            thread_indices(program, value)
+                        } else {
+                            Default::default()
+                        };
+                        self.cut.insert(value, indices);
+                        pending.extend(indices.map(Need::Value));
                     } else if is_computed(program.graph()[value].op) {
                         pending.extend(program.graph()[value].args.map(Need::Value));
                     }
@@ -364,8 +373,13 @@ impl<'a> Slicer<'a> {
         self.program.graph().phi(value).is_some() || self.producers.contains_key(&value)
     }
 
-    fn is_computed(&self, value: Value) -> bool {
-        is_computed(self.program.graph()[value].op) && !self.cut.contains(&value)
+    /// The operation that gives a value, and its operands.
+    fn computation(&self, value: Value) -> Option<(Op, [Value; 3])> {
+        let Node { op, args, .. } = self.program.graph()[value];
+        match self.cut.get(&value) {
+            Some(&indices) => Some((Op::Other(self.program.summaries.fingerprint(value)), indices)),
+            None => is_computed(op).then_some((op, args)),
+        }
     }
 
     /// The values, each right after the last assigned one that it depends on, so that a loop computes only what changes
@@ -380,8 +394,8 @@ impl<'a> Slicer<'a> {
         for (place, &value) in (OF_THREAD + 1..).zip(&values) {
             places[value.index()] = match graph[value].op {
                 _ if self.is_assigned(value) => place,
-                _ if self.is_computed(value) => {
-                    graph[value].args.iter().fold(OF_BLOCK, |last, it| last.max(places[it.index()]))
+                _ if let Some((_, args)) = self.computation(value) => {
+                    args.iter().fold(OF_BLOCK, |last, it| last.max(places[it.index()]))
                 }
                 Op::Thread(_) | Op::Lane => OF_THREAD,
                 _ => OF_BLOCK,
@@ -399,13 +413,12 @@ impl<'a> Slicer<'a> {
         for (slot, value) in values.iter().enumerate() {
             slots[value.index()] = Some(Slot::new(slot));
         }
-        let nodes = values.iter().map(|&value| match graph[value].op {
+        let nodes = values.iter().map(|&value| match self.computation(value) {
             _ if self.is_assigned(value) => SlotSource::Assigned,
-            op if self.is_computed(value) => SlotSource::Computed(
-                op,
-                graph[value].args.map(|arg| slots[arg.index()].unwrap_or(Slot::new(0))),
-            ),
-            _ => SlotSource::Given(value),
+            Some((op, args)) => {
+                SlotSource::Computed(op, args.map(|arg| slots[arg.index()].unwrap_or(Slot::new(0))))
+            }
+            None => SlotSource::Given(value),
         });
         let nodes = nodes.collect();
         let blocks = program.flow.blocks.indices().map(|block| self.block(block)).collect();
@@ -455,6 +468,21 @@ impl<'a> Slicer<'a> {
             nanoseconds: INSTRUCTION_TIME * (instructions + 1) + delays.max().unwrap_or_default(),
         }
     }
+}
+
+/// Some of the numbers that set one thread's operands of a float apart from another's, such as the index of the element
+/// that it loads. There are none if lanes exchange the operands, and so may all end with the same.
+fn thread_indices(program: &Program<'_>, float: Value) -> [Value; 3] {
+    let sources = |value| program.summaries.sources(value);
+    let parts = program.slice([float], |it| !sources(it).is_within(Sources::LAUNCH));
+    let is_exchanged = parts.iter().any(|&it| sources(it).has(Sources::VOTE));
+    let mut indices = parts.into_iter().filter(|&it| {
+        !is_exchanged
+            && it < float
+            && sources(it).is_within(Sources::LAUNCH)
+            && sources(it).has(Sources::THREAD)
+    });
+    [(); 3].map(|()| indices.next().unwrap_or(Value::ZERO))
 }
 
 fn is_computed(op: Op) -> bool {

@@ -14,6 +14,8 @@ use crate::hash::scramble;
 
 /// The memory of an operation on differing lanes, in units of that of any other.
 const LANEWISE_SIZE: usize = 8;
+/// How deep the tests that a condition joins may lie, and still tell it from another.
+const IDENTITY_DEPTH: u32 = 5;
 
 /// One lane of an operation that a run has recorded. A term's arguments come before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -144,13 +146,14 @@ impl Terms {
 
     /// Equal, in any run, for terms that are made in the same way from the same inputs.
     pub(super) fn identity(&self, word: Concolic) -> u32 {
+        self.identity_within(word, IDENTITY_DEPTH)
+    }
+
+    /// A sample of zero or one tells little, so the terms below such a one are looked at too.
+    fn identity_within(&self, word: Concolic, depth: u32) -> u32 {
         match self.of(word) {
-            Some(Term::Applied(op, args)) if op.is_comparison() => {
-                scramble((op, args.map(Concolic::sample)))
-            }
-            Some(Term::Applied(op, args)) if word.number < 2 && word.sample() < 2 => {
-                let parts = self.parts(args).into_iter().map(Concolic::sample);
-                scramble((op, parts.fold(0, u32::wrapping_add)))
+            Some(Term::Applied(op, args)) if depth > 0 && word.sample() < 2 => {
+                scramble((op, args.map(|arg| self.identity_within(arg, depth - 1))))
             }
             _ => word.sample(),
         }

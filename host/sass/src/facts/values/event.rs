@@ -225,6 +225,11 @@ impl Event {
 }
 
 impl Access {
+    /// Whether it stores a zero.
+    pub(crate) fn is_reset(&self) -> bool {
+        self.action == Action::Store && self.data[0] == Value::ZERO
+    }
+
     pub(crate) fn is_atomic(&self) -> bool {
         !matches!(self.action, Action::Load | Action::Store)
     }

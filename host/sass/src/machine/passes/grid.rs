@@ -88,8 +88,13 @@ fn shapes(subject: &Subject<'_>, working: Option<&Working>) -> Vec<Shape> {
     let is_open_ended = (0..3).any(|axis| subject.program.graph().has_leaf(Op::GridSize(axis)));
     let length = if is_open_ended && !is_large { GUESSED_BLOCKS } else { 2 }.min(most);
     let addresses = subject.program.accesses().map(|(_, it)| it.address).collect_vec();
-    let is_row =
-        is_only_flattened(subject.program, &addresses, Op::GridSize(0), [1, 2].map(Op::BlockIndex));
+    let is_row = subject.program.graph().has_leaf(Op::GridSize(2))
+        && is_only_flattened(
+            subject.program,
+            &addresses,
+            Op::GridSize(0),
+            [1, 2].map(Op::BlockIndex),
+        );
     let reads = |axis: usize| {
         subject.program.graph().has_leaf(Op::BlockIndex(axis as u8)) && (axis == 0 || !is_row)
     };

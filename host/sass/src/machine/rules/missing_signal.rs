@@ -14,14 +14,12 @@ use crate::{Finding, Rule};
 pub(in crate::machine) fn missing_signal(subject: &Subject<'_>) -> Option<Finding> {
     let program = subject.program;
     let ArrayUses { stores, sums, loads, signals, polls, .. } = subject.array_uses();
-    let resets = |signal: &ArrayUse| {
-        let access = program.access(signal.event);
-        !access.is_atomic() && access.data[0] == Value::ZERO
-    };
     let is_written = |load| stores.iter().chain(sums).any(|it| it.shares_array_with(load));
     let is_unanswered = |wait: &&Wait| {
         let Some(flag) = polls.iter().find(|it| it.event == wait.poll.event) else { return false };
-        let mut answers = signals.iter().filter(|it| !resets(it) && it.shares_array_with(flag));
+        let mut answers = signals
+            .iter()
+            .filter(|it| !program.access(it.event).is_reset() && it.shares_array_with(flag));
         let is_own_answer = |it: &ArrayUse| {
             let write = program.access(it.event);
             Word::of(program, write).key() == wait.poll.word.key()

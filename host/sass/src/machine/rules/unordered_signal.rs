@@ -10,7 +10,7 @@ use itertools::{Itertools, iproduct};
 
 use crate::facts::lanes::{BlockLayout, Lanes};
 use crate::facts::program::Program;
-use crate::facts::values::{EventId, EventKind, Scope, Space};
+use crate::facts::values::{EventId, EventKind, Scope, Sources, Space};
 use crate::facts::waits::Wait;
 use crate::facts::words::Word;
 use crate::machine::Subject;
@@ -28,6 +28,8 @@ struct Signal<'a> {
     earlier: FixedBitSet,
     /// Those that lead to it, in the same round of its loop or in the next, with no fence on any way.
     unfenced: FixedBitSet,
+    /// Likewise with no fence of the system's scope, if it goes to [another GPU](is_for_peer).
+    unflushed: FixedBitSet,
     /// Likewise with no barrier.
     unjoined: FixedBitSet,
     /// The loads that follow a poll for it, each with whether no acquire lies between.
@@ -40,9 +42,14 @@ pub(in crate::machine) fn unordered_signal(subject: &Subject<'_>) -> Option<Find
         return None;
     }
     let (program, uses) = (subject.program, subject.array_uses());
-    // A CAS takes something and announces nothing, as does a counter that hands out tiles.
+    // A CAS takes something and announces nothing, as does a counter that hands out tiles, or the reset of a turn.
     let announces = |write: &&ArrayUse| {
         program.access(write.event).expected().is_none()
+            && !(program.access(write.event).is_reset()
+                && uses
+                    .signals
+                    .iter()
+                    .any(|it| !program.access(it.event).is_reset() && it.shares_array_with(write)))
             && !(subject.signals.is_poll(write.event) && uses.tickets.contains(&write.event))
     };
     let signals = uses.signals.iter().filter(announces).filter_map(|it| Signal::new(subject, it));
@@ -67,9 +74,7 @@ fn events(program: &Program<'_>, is_picked: impl Fn(&EventKind) -> bool) -> Fixe
 impl<'a> Signal<'a> {
     fn new(subject: &'a Subject<'a>, write: &'a ArrayUse) -> Option<Self> {
         let (program, uses) = (subject.program, subject.array_uses());
-        // Each GPU finds its peers' flags in a table of pointers, and waits on its own.
-        let is_flag = |poll: &&ArrayUse| poll.shares_array_with(write) || write.is_from_table;
-        let spins = uses.polls.iter().filter(is_flag);
+        let spins = uses.polls.iter().filter(|poll| poll.may_hear(write));
         let spins =
             spins.filter_map(|it| Some((it.event, subject.wait_at(it.event)?))).collect_vec();
         // A counter that nothing spins on is a signal only to the block that has just stepped it.
@@ -104,11 +109,20 @@ impl<'a> Signal<'a> {
         // A kernel that reads what it is handed with volatile loads needs no acquire.
         let is_cached = loads.clone().all(|it| program.access(it.event).scope == Scope::Thread);
         let loads = loads.unique_by(|it| (&it.arrays, program.block_of(it.event)));
+        let is_for_peer = spins.iter().any(|&(poll, _)| {
+            uses.polls.iter().any(|it| it.event == poll && is_for_peer(program, write, it))
+        });
+        let fences = events(program, |it| matches!(it, EventKind::Fence(Scope::Device)));
+        let flushes = fences
+            .ones()
+            .filter(|&it| [it.into(), write.event].iter().all(|&it| program.is_for_system(it)))
+            .collect();
         Some(Self {
             subject,
             write,
+            unflushed: if is_for_peer { lacking(flushes) } else { FixedBitSet::new() },
             gives_turn: spins.iter().any(|(_, wait)| wait.is_for_turn_of_block(program)),
-            unfenced: lacking(events(program, |it| matches!(it, EventKind::Fence(Scope::Device)))),
+            unfenced: lacking(fences),
             unjoined: lacking(events(program, joins_warps)),
             earlier,
             loads: loads
@@ -145,6 +159,9 @@ impl<'a> Signal<'a> {
         if self.unfenced.contains(write.index()) {
             return Some(Lack::Release);
         }
+        if self.unflushed.contains(write.index()) {
+            return Some(Lack::Scope);
+        }
         (self.unjoined.contains(write.index()) && self.is_by_other_warps(write))
             .then_some(Lack::Sync)
     }
@@ -175,20 +192,36 @@ impl<'a> Signal<'a> {
 
     fn finding(&self, lack: Lack, write: EventId, load: EventId) -> Finding {
         let (program, reporter) = (self.subject.program, self.subject.reporter());
-        let (rule, problem, remedy) = reporter.lack_of_hand_off(lack);
+        let (rule, problem, remedy) = match lack {
+            Lack::Scope => (
+                Rule::NarrowScope,
+                "the signal goes to a peer that a table of pointers names, and reaches this GPU only",
+                "if the peers are other GPUs, give the signal, its fence and its wait the scope of the system (`.sys`)".to_owned(),
+            ),
+            _ => reporter.lack_of_hand_off(lack),
+        };
         let mut labels = [
             program.label(write, "the data is written here"),
             program.label(self.write.event, "this signals it"),
             program.label(load, "a block that has seen the signal reads the same array here"),
         ];
         match (rule, lack) {
-            (Rule::EarlyRelease, _) => labels.swap(0, 1),
+            (Rule::EarlyRelease | Rule::NarrowScope, _) => labels.swap(0, 1),
             (_, Lack::Acquire) => labels.rotate_right(1),
             _ => {}
         }
         let [first, others @ ..] = labels;
         Finding::new(rule, problem, first, remedy).with(others)
     }
+}
+
+/// Each GPU of a node runs one kernel with its own rank among the arguments. That picks the entry of a table at which it
+/// waits, and it signals at others.
+fn is_for_peer(program: &Program<'_>, write: &ArrayUse, poll: &ArrayUse) -> bool {
+    let (Some(theirs), Some(own)) = (write.table_entry, poll.table_entry) else { return false };
+    let sources = program.summaries.sources(program.graph()[own].args[0]);
+    sources.is_within(Sources::PARAMETER.and(Sources::COMPARISON))
+        && program.summaries.fingerprint(theirs) != program.summaries.fingerprint(own)
 }
 
 /// Whether it can make one warp wait for another.

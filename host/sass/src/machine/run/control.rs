@@ -183,10 +183,10 @@ impl Run<'_> {
             }
         }
         self.trace_sequels(active.warp, block, ends[0], leaving.is_some());
-        let warps = self.world.shape.warps();
-        if self.setup.pass.is_for_races_in_block() && warps > 1 {
-            // A race between warps takes a lane of another warp than the first.
-            if !active.warp.is_multiple_of(warps) {
+        let (warps, is_grid) = (self.world.shape.warps(), self.setup.pass == Pass::Grid);
+        if is_grid || self.setup.pass.is_for_races_in_block() && warps > 1 {
+            // A race takes a lane of another warp or block than the first.
+            if if is_grid { active.warp >= warps } else { !active.warp.is_multiple_of(warps) } {
                 self.trace.decide(last, ends[1]);
             }
         } else if ends[0] == ends[1] {
@@ -198,7 +198,7 @@ impl Run<'_> {
 
     /// Compares the ways of a group's first and last lane, and of each warp and the first that came, at their first visit.
     fn trace_split(&mut self, warp: usize, block: BlockId, [first, last]: [Concolic; 2]) {
-        if self.setup.pass != Pass::Hangs
+        if self.setup.pass.is_for_races_in_block()
             || !self.setup.orders(block)
             || !self.warps[warp].compared_at.insert(block)
         {

@@ -5,6 +5,7 @@ use super::warp::{Read, State};
 use super::{Ending, Run};
 use crate::facts::values::{Access, Action, EventId, Scope, Sources};
 use crate::facts::waits::Wait;
+use crate::machine::arrays::ArrayUse;
 use crate::machine::{Pass, Schedule};
 
 /// The writes that have changed a word.
@@ -80,7 +81,8 @@ impl Run<'_> {
         let (setup, program) = (self.setup, self.setup.slice.program);
         let Some(wait) = setup.subject.wait_at(read.event) else { return false };
         let Some(writers) = self.memory.writers.get(&read.location) else {
-            return !self.world.shape.is_grid_partial && self.is_turn_withheld(read, wait);
+            return !self.world.shape.is_grid_partial
+                && (self.is_turn_withheld(read, wait) || self.has_predecessor_left(warp, read));
         };
         let is_local = writers.is_for_device
             || !setup.talks_to_system && writers.blocks & !(1 << self.rank(warp)) != 0;
@@ -97,6 +99,24 @@ impl Run<'_> {
             && is_for_grid
             && !self.world.shape.is_grid_partial
             && (is_withdrawn || suits_any_grid && !self.warps[warp].has_steered_round)
+    }
+
+    /// Whether a block waits at the word before the one that it sets itself, as in a chained scan, and those before it have exited.
+    fn has_predecessor_left(&self, warp: usize, read: &Read) -> bool {
+        let (subject, program) = (self.setup.subject, self.setup.slice.program);
+        let place = |event| program.graph().without_offset(program.access(event).address);
+        let (base, offset) = place(read.event);
+        let is_next = |signal: &ArrayUse| {
+            let (own_base, own_offset) = place(signal.event);
+            own_base == base && own_offset.wrapping_sub(offset).cast_signed() > 0
+        };
+        let earlier = &self.warps[..self.warps_of(self.rank(warp)).start];
+        self.setup.pass == Pass::Grid
+            && self.world.scenario.schedule != Schedule::LastAhead
+            && !earlier.is_empty()
+            && earlier.iter().all(|it| it.live == 0)
+            && program.summaries.sources(base).has(Sources::BLOCK_INDEX.and(Sources::MEMORY))
+            && subject.array_uses().signals.iter().any(is_next)
     }
 
     /// Whether a block waits for its turn at a word, and one that has had a turn of its own has exited without writing it.

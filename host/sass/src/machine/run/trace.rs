@@ -116,6 +116,16 @@ impl Trace {
         self.executions[event].div_ceil(self.events[event].count_ones().max(1))
     }
 
+    /// A score for a kind of access, which grows if more than one warp or block made it, or one made it again.
+    pub(crate) fn contention(&self, kind: &[EventId]) -> u32 {
+        let makers = |bits: &IndexVec<EventId, u32>| {
+            kind.iter().fold(0, |all, &id| all | bits[id]).count_ones()
+        };
+        let rounds = kind.iter().map(|&id| self.rounds(id) / self.blocks[id].count_ones().max(1));
+        let counts = [makers(&self.events), makers(&self.blocks), rounds.max().unwrap_or_default()];
+        counts.into_iter().map(|count| count.min(2)).sum()
+    }
+
     pub(super) fn take(&mut self, edge: (BlockId, BlockId), warp: usize, lanes: LaneMask) {
         const BITS: usize = usize::BITS as usize;
         let threads =

@@ -137,9 +137,7 @@ impl<'a> World<'a> {
             Op::ClusterRank => (rank % self.shape.cluster_size() as u32).into(),
             Op::Stack => STACK.end.into(),
             Op::LocalWindow | Op::SharedWindow => Concolic::default(),
-            Op::Other(_) | Op::Fetched => {
-                self.input(Input::Data(program.summaries.fingerprint(value)))
-            }
+            Op::Fetched => self.input(Input::Data(program.summaries.fingerprint(value))),
             _ => self.input(Input::Unmodelled(program.summaries.fingerprint(value))),
         })
     }

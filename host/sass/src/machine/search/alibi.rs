@@ -77,11 +77,11 @@ impl Alibi {
     /// that meet only for some inputs belong to different arrays, one of which those inputs overrun.
     pub(crate) fn keeps_apart(&self, setup: &Setup<'_>, race: &Race) -> bool {
         let uses = race.events().map(|event| &self.uses[event]);
-        let has_rounds = race
-            .sides
-            .iter()
-            .zip(uses)
-            .all(|(side, own)| own.rounds >= side.rounds.clamp(1, limits::ALIBI_ROUNDS));
+        // More rounds of a loop without syncs only go further into its array.
+        let has_rounds = race.sides.iter().zip(uses).all(|(side, own)| {
+            let most = if setup.is_in_synced_loop(side.event) { limits::ALIBI_ROUNDS } else { 1 };
+            own.rounds >= side.rounds.clamp(1, most)
+        });
         let may_be_any_element = |it: &Side| it.is_picked_by_data && is_lookup(setup, it.event);
         let are_apart = match [true, false].map(|it| self.meetings.has(race.events(), it)) {
             [true, _] => false,

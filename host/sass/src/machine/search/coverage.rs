@@ -32,8 +32,8 @@ pub(crate) struct Coverage {
     reach: Reach,
     /// The warps, as bits, that ran each event in any run.
     warps: IndexVec<EventId, u32>,
-    /// The blocks, likewise, that ran each watched event.
-    blocks: IndexVec<EventId, u32>,
+    /// The most [contention](crate::machine::run::Trace::contention) that each kind of access has had.
+    contention: Vec<u32>,
     /// The most rounds that each watched event has had, up to a few.
     rounds: IndexVec<EventId, u32>,
     /// In the runs that finished, the counters whose remainder has decided each branch.
@@ -57,7 +57,7 @@ impl Coverage {
             remainders: FxHashSet::default(),
             shared: SharedUse::default(),
             warps: index_vec![0; events],
-            blocks: index_vec![0; events],
+            contention: vec![0; setup.kinds.len()],
             rounds: index_vec![0; events],
         }
     }
@@ -71,11 +71,15 @@ impl Coverage {
         let mut has_advanced = false;
         for &id in &setup.criteria.watched {
             let rounds = trace.rounds(id).min(limits::ALIBI_ROUNDS);
-            has_advanced |= rounds > self.rounds[id]
-                || trace.events[id] & !self.warps[id] != 0
-                || trace.blocks[id] & !self.blocks[id] != 0;
+            has_advanced |= rounds > self.rounds[id] || trace.events[id] & !self.warps[id] != 0;
             self.rounds[id] = self.rounds[id].max(rounds);
-            self.blocks[id] |= trace.blocks[id];
+        }
+        if setup.pass == Pass::Grid {
+            let contention = setup.kinds.iter().map(|kind| trace.contention(kind));
+            let most = self.contention.iter_mut().zip(contention);
+            has_advanced = most.fold(false, |has_grown, (most, new)| {
+                std::mem::replace(most, new.max(*most)) < new || has_grown
+            });
         }
         // One that has fewer steps than those before may only have been stopped short of its inputs.
         self.has_only_run |= trace.influences.is_empty() && !self.has_finished;
@@ -106,6 +110,12 @@ impl Coverage {
         };
         let events = trace.events.indices().filter(|&id| trace.events[id] != 0);
         self.passed.extend(events.filter(is_passed).map(EventId::index));
+        // Between blocks, any copy of an unrolled access stands for the others.
+        for kind in setup.kinds.iter().filter(|_| setup.pass == Pass::Grid) {
+            if kind.iter().any(|id| self.passed.contains(id.index())) {
+                self.passed.extend(kind.iter().map(|id| id.index()));
+            }
+        }
         has_advanced
     }
 

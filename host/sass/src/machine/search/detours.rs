@@ -1,9 +1,10 @@
 //! The runs that are made once reversing decisions yields no more: long loops, and branches that are forced.
 
+use std::cmp::Reverse;
 use std::rc::Rc;
 
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Parent, Search};
 use crate::facts::flow::{BlockId, Flow, LoopId};
@@ -21,6 +22,8 @@ pub(super) struct Footholds {
     branches: FxHashMap<BlockId, (u64, Scenario)>,
     /// For each loop whose count is made up, its rounds in the run where it had the most, and the decision that ended it.
     loops: FxHashMap<LoopId, (u32, Rc<Parent>, usize)>,
+    /// The cheapest of the runs that finished with the most [contention](super::run::Trace::contention), with that and its steps.
+    busiest: Option<((u32, Reverse<u64>), Rc<Parent>)>,
 }
 
 impl Footholds {
@@ -43,6 +46,14 @@ impl Footholds {
             {
                 self.loops.insert(around, (trips + 1, Rc::clone(parent), position));
             }
+        }
+    }
+
+    /// Likewise.
+    pub(super) fn add_contention(&mut self, contention: u32, steps: u64, parent: &Rc<Parent>) {
+        let rank = (contention, Reverse(steps));
+        if self.busiest.as_ref().is_none_or(|&(best, _)| rank > best) {
+            self.busiest = Some((rank, Rc::clone(parent)));
         }
     }
 
@@ -71,6 +82,32 @@ impl Search<'_> {
         }
     }
 
+    /// A race may take both a size that gives several threads work, and a way round a sync. The search tries each way
+    /// once, mostly with little work, so those ways are tried again from the run that had the most.
+    pub(super) fn vary_busiest_run(&mut self) {
+        let end = self.survey.steps + limits::BUSY_STEPS;
+        let mut varied: Option<Rc<Parent>> = None;
+        while let Some((_, parent)) = self.footholds.busiest.clone()
+            && varied.replace(Rc::clone(&parent)).is_none_or(|it| !Rc::ptr_eq(&it, &parent))
+        {
+            let goals: FxHashSet<_> = parent.decisions.iter().map(|it| it.goal).collect();
+            for (position, decision) in parent.decisions.iter().enumerate() {
+                if self.is_settled()
+                    || self.survey.steps > end
+                    || !self.survey.sightings.races.is_empty()
+                {
+                    return;
+                }
+                if self.setup.is_about_order(decision.goal)
+                    && !goals.contains(&decision.goal.opposite())
+                    && let Some(solution) = self.flip(&parent, position).filter(|it| it.is_sure)
+                {
+                    self.try_scenario(parent.scenario.with(solution.changes));
+                }
+            }
+        }
+    }
+
     /// Where blocks wait for each other, gives each the indices of the others' rows. The search seldom finds such data.
     pub(super) fn try_spread_data(&mut self) {
         let subject = self.setup.subject;
@@ -90,10 +127,22 @@ impl Search<'_> {
     /// Runs each loop that has a [late test](late) for as many rounds as that takes.
     pub(super) fn run_late_rounds(&mut self) {
         let program = self.setup.slice.program;
-        let tested = late::rounds_needed(&self.setup.slice);
+        let is_for_hangs = self.setup.pass == Pass::Hangs;
+        let mut tested = late::rounds_needed(&self.setup.slice);
         let mut wanted = late::rounds_to_wrap(&self.setup.slice);
+        if !is_for_hangs {
+            wanted.extend(tested.drain());
+            wanted.retain(|it, rounds| {
+                *rounds <= limits::WATCHED_TRIPS.1 && self.setup.repeats_syncs(*it)
+            });
+        }
         // A sync that no run came to may lie behind a test that was not understood, such as `round % 100 == 99`.
-        let open = self.survey.coverage.open_sync(self.setup).map(|it| program.block_of(it));
+        let open = self
+            .survey
+            .coverage
+            .open_sync(self.setup)
+            .filter(|_| is_for_hangs)
+            .map(|it| program.block_of(it));
         let around = open.into_iter().flat_map(|it| program.flow.loops_around(it));
         wanted.extend(around.map(|it| (it, limits::LONG_ROUNDS)));
         for (of_loop, needed) in tested.iter().chain(&wanted).map(|(&a, &b)| (a, b)).sorted() {

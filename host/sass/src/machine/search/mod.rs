@@ -215,6 +215,9 @@ pub(super) fn survey(
         *search.steps_left += set_aside;
         search.run_late_rounds();
         search.force_branches();
+    } else {
+        search.vary_busiest_run();
+        search.run_late_rounds();
     }
     search.try_spread_data();
     search.conclude()
@@ -332,8 +335,11 @@ impl Search<'_> {
     }
 
     fn run(&mut self, scenario: &Scenario) -> Record {
-        let most_steps =
-            if self.setup.subject.arguments.are_all_given { u64::MAX } else { limits::RUN_STEPS };
+        let most_steps = match self.setup.pass {
+            _ if self.setup.subject.arguments.are_all_given => u64::MAX,
+            Pass::Grid if self.longest_run > 0 => limits::GRID_RUN_STEPS,
+            _ => limits::RUN_STEPS,
+        };
         let record =
             run::run(self.setup, self.survey.shape, scenario, most_steps.min(*self.steps_left));
         self.spend(record.steps);
@@ -369,7 +375,8 @@ impl Search<'_> {
             self.ration();
             self.longest_run = self.longest_run.max(record.steps);
         }
-        let Record { trace, terms, ending, steps, .. } = record;
+        let contention = self.setup.kinds.iter().map(|it| record.trace.contention(it)).sum();
+        let Record { trace, terms, ending, steps, fit, .. } = record;
         let has_finished = matches!(ending, Ending::Finished);
         let goals_met = self.met.len();
         // A condition may have an effect only for larger sizes, so it is tried from each of the first runs that come to it.
@@ -403,6 +410,9 @@ impl Search<'_> {
         });
         if has_finished {
             self.footholds.add_loops(&self.setup.slice.program.flow, &parent);
+            if !fit.overflows {
+                self.footholds.add_contention(contention, steps, &parent);
+            }
         }
         if let Some(shorter) = trace.runaway.and_then(|branch| self.shorten(&parent, branch)) {
             return self.try_scenario(shorter);

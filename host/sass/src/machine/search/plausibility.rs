@@ -29,7 +29,10 @@ impl Witness<'_> {
             race.lack == Lack::Sync
                 && race.events().into_iter().all(is_relaxed)
                 && self.early_signal(race).is_none()
-                && !(race.doubt.is_none() && self.is_unawaited(race) && !is_picked_by_data(race))
+                && !(race.doubt.is_none()
+                    && self.scenario.is_seed()
+                    && self.is_unawaited(race)
+                    && !is_picked_by_data(race))
         };
         match self.setup.pass {
             Pass::Hangs | Pass::Races => true,
@@ -53,6 +56,7 @@ impl Witness<'_> {
             Pass::Exchanges => {
                 race.doubt.is_none() && !self.record.meetings.is_crowded && !is_picked_by_data(race)
             }
+            Pass::Grid if self.is_cleared_under_sums(race) => true,
             // Such indices need not be those of a matrix that the kernel is meant for.
             Pass::Grid if self.scenario.has_large_data() && is_scatter(race) => false,
             Pass::Grid => {
@@ -60,6 +64,21 @@ impl Witness<'_> {
                     || self.suits_the_grid(race) && !self.may_be_exclusive(race)
             }
         }
+    }
+
+    /// An array that is filled with zeros and added to is meant to be cleared first, whichever elements the data picks.
+    fn is_cleared_under_sums(&self, race: &Race) -> bool {
+        let subject = self.setup.subject;
+        let is_sum = |side: Side| subject.array_uses().sums.iter().any(|it| it.event == side.event);
+        let is_clearing = |side: Side| {
+            subject.program.event(side.event).access().is_some_and(Access::is_reset)
+                && !side.is_picked_by_data
+                && subject.controllers([side.event]).is_disjoint(&self.record.trace.data_branches)
+        };
+        let [first, second] = race.sides;
+        !self.evidence.has_derived_fields(self.setup)
+            && !self.scenario.has_large_data()
+            && (is_sum(first) && is_clearing(second) || is_sum(second) && is_clearing(first))
     }
 
     /// Whether made-up sizes took an access out of its own allocation and into another.
@@ -100,31 +119,41 @@ impl Witness<'_> {
         let is_early = || race.sides[0].is_asynchronous || self.early_signal(race).is_some();
         (race.lack != Lack::Sync || self.is_unawaited(race) || trace.has_blocks_met && is_early())
             && !races.iter().any(overlaps)
-            && (race.doubt.is_none() || spins || !self.evidence.has_derived_fields(self.setup))
+            && (race.doubt.is_none() || spins || !self.may_contradict_host(race))
+    }
+
+    /// The host derives fields from each other, and sorts indices, as the search does not.
+    fn may_contradict_host(&self, race: &Race) -> bool {
+        self.evidence.has_derived_fields(self.setup) || is_scatter(race) && !self.scenario.is_seed()
     }
 
     /// Blocks that spin on each other's signals, or count each other, do so to read what the others have written. Arguments that the search has
     /// picked, though, may not suit the grid.
     pub(super) fn is_unawaited(&self, race: &Race) -> bool {
         let subject = self.setup.subject;
-        let counts_blocks =
-            || subject.array_uses().counts_blocks && !self.evidence.has_derived_fields(self.setup);
+        let (is_seed, is_derived) =
+            (self.scenario.is_seed(), self.evidence.has_derived_fields(self.setup));
+        let spins = subject.waits_for_blocks() && (is_seed || !is_derived);
+        let counts = subject.array_uses().counts_blocks && is_seed && !is_derived;
         self.setup.pass == Pass::Grid
             && self.record.trace.has_blocks_met
-            && self.scenario.is_seed()
-            && !self.are_blocks_copies()
-            && (subject.waits_for_blocks() || counts_blocks())
+            && (spins || counts)
             && !race.is_between_writes()
             && race.doubt != Some(Doubt::Arguments)
             && !is_scatter(race)
     }
 
-    /// Blocks that differ only along y or z, and do the same work, are not meant to be launched unless they take turns.
-    fn are_blocks_copies(&self) -> bool {
+    /// Blocks that differ only along y or z, and make the same stores, are not meant to be launched unless they take turns.
+    pub(super) fn are_blocks_copies(&self) -> bool {
         let shape = self.evidence.shape;
         let axis = shape.grid.and_then(|grid| grid.iter().position(|&it| it > 1));
+        let is_repeated = |it: &Race| {
+            matches!((it.lack, it.doubt), (Lack::Sync, None | Some(Doubt::Values)))
+                && it.is_between_writes()
+                && it.sides[0].event == it.sides[1].event
+        };
         shape.is_grid_guessed
-            && self.record.meetings.is_crowded
+            && self.record.races.iter().any(is_repeated)
             && axis.is_some_and(|it| it > 0 && !self.setup.subject.takes_turns_along(it as u8))
     }
 
@@ -136,10 +165,7 @@ impl Witness<'_> {
             || shape.is_grid_guessed && self.setup.subject.is_launch_whole();
         // Made-up data need not agree with the offsets that were given for it, and can send a store out of its buffer.
         let may_stray = self.setup.subject.is_launch_whole() && is_scatter(race);
-        matches!(race.doubt, None | Some(Doubt::Values))
-            && !self.are_blocks_copies()
-            && !may_pick_mode
-            && !may_stray
+        matches!(race.doubt, None | Some(Doubt::Values)) && !may_pick_mode && !may_stray
     }
 
     /// Data may let only one of two threads store, as when the holder of a maximum stores its index.
@@ -174,10 +200,9 @@ impl Witness<'_> {
         let later = later.filter(|&(id, _)| program.precedes(write.event, id));
         let mut unsynced = later.take_while(|(_, event)| !event.kind.waits_for_warps());
         let warp = write.warp % self.evidence.shape.warps();
-        let is_signal = |access: &Access| access.is_signal() && access.writes();
-        let signal = unsynced.find(|&(id, event)| {
-            event.access().is_some_and(is_signal) && trace.events[id] >> warp & 1 == 0
-        });
+        let uses = self.setup.subject.array_uses();
+        let signal = unsynced
+            .find(|&(id, _)| uses.is_polled_signal(id) && trace.events[id] >> warp & 1 == 0);
         Some(signal?.0)
     }
 }

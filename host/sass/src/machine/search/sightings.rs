@@ -32,6 +32,8 @@ pub(crate) struct Sightings {
     pub fullest: [Option<(Fit, Scenario)>; 2],
     /// Whether a race was put down to arrays that overlap.
     pub has_overlaps: bool,
+    /// Whether the blocks of a run did the same work, so that the grid is not one that the kernel is meant for.
+    has_copies: bool,
     /// Whether any run could be judged.
     pub has_sound_run: bool,
     alibis: Vec<Alibi>,
@@ -91,6 +93,7 @@ impl Sightings {
 
     fn add_races(&mut self, witness: &Witness<'_>) {
         let Witness { record, scenario, evidence, .. } = *witness;
+        self.has_copies |= witness.are_blocks_copies();
         for race in record.races.iter().filter(|race| witness.is_of_interest(race)) {
             let known = self.races.iter().filter(|known| known.race.key() == race.key());
             if known.count() >= limits::SIGHTINGS {
@@ -139,6 +142,7 @@ impl Sightings {
                     && lack == Lack::Sync
                     && it.early_signal.is_none();
             unfit.contains(&it.scenario)
+                || self.has_copies && lack == Lack::Sync && it.early_signal.is_none()
                 || setup.pass == Pass::Races && may_stray && is_kept_apart(it)
                 || is_derived
                     && !it.is_missed_hand_off
