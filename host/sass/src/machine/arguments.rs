@@ -227,9 +227,7 @@ fn pointers(program: &Program<'_>) -> FxHashSet<u32> {
         Op::Mul => graph.as_const(graph[it].args[1]) != Some(u32::MAX),
         op => matches!(op, Op::MulHigh { .. } | Op::ShiftRight { .. } | Op::FunnelRight),
     };
-    let scaled =
-        graph.values().filter(is_scaling).map(|it| graph.without_offset(graph[it].args[0]).0);
-    let scaled = scaled.filter(|&it| matches!(graph[it].op, Op::Parameter { .. }));
+    let scaled = graph.values().filter(is_scaling).map(|it| graph[it].args[0]);
     let numbers = argument_bases(program, scaled);
     let addresses = || program.events().filter_map(|(_, event)| Some(global_use(&event.kind)?.0));
     let is_lone_base =

@@ -146,7 +146,11 @@ impl Scenario {
     /// Every thread has a row, and gathers from those of others. Sizes of 64 bits come first, since the other seed would
     /// make those huge.
     pub(super) fn spread_seeds(shape: Shape) -> impl Iterator<Item = Self> {
-        Self::full_seeds(shape).rev().map(|it| Self { memory: Filling::Spread, ..it })
+        Self::full_seeds(shape).rev().map(|it| it.with_spread_data())
+    }
+
+    pub(super) fn with_spread_data(&self) -> Self {
+        Self { memory: Filling::Spread, ..self.clone() }
     }
 
     /// Every argument is `size`, in 32 bits or in 64.

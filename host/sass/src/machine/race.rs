@@ -97,6 +97,11 @@ impl Race {
         self.sides.iter().all(|side| side.writes)
     }
 
+    pub(super) fn write_first(&self) -> [Side; 2] {
+        let [first, second] = self.sides;
+        if first.writes { [first, second] } else { [second, first] }
+    }
+
     pub(super) fn events(&self) -> [EventId; 2] {
         self.sides.map(|side| side.event)
     }

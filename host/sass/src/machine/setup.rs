@@ -110,12 +110,13 @@ impl<'a> Subject<'a> {
     ) -> Result<Self, Undecided> {
         let launch = options.launch.unwrap_or(&NO_LAUNCH);
         let attributes = options.attributes.and_then(|all| all.of(&program.kernel.symbol));
+        let dependence = slice::dependence(program);
         Ok(Self {
             program,
             lanes,
             waits,
-            dependence: slice::dependence(program),
-            signals: Signals::new(program, waits),
+            signals: Signals::new(program, waits, &dependence),
+            dependence,
             arguments: Arguments::new(program, launch, attributes)?,
             launch,
             attributes,

@@ -1,10 +1,15 @@
 //! The reads by which a kernel's threads synchronise, as opposed to reading data.
 
+use std::cell::LazyCell;
+
 use fixedbitset::FixedBitSet;
+use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
+use super::gate::is_sync;
+use crate::facts::flow::Dependence;
 use crate::facts::program::Program;
-use crate::facts::values::{Access, EventId, Scope, Space};
+use crate::facts::values::{Access, Event, EventId, Scope, Space};
 use crate::facts::waits::{LoopKind, Loops, Wait};
 use crate::facts::words::Word;
 
@@ -21,7 +26,7 @@ pub(super) struct Signals {
 }
 
 impl Signals {
-    pub(super) fn new(program: &Program<'_>, waits: &[Wait]) -> Self {
+    pub(super) fn new(program: &Program<'_>, waits: &[Wait], dependence: &Dependence) -> Self {
         let word = |access: &Access| Word::of(program, access).key();
         let polled: FxHashSet<_> = waits.iter().map(|wait| wait.poll.word.key()).collect();
         let atomics = program.accesses().filter(|(_, access)| access.is_atomic());
@@ -37,12 +42,25 @@ impl Signals {
             matches!(kind, Some(LoopKind::Spin(_) | LoopKind::Bounded(_)))
         };
 
+        // A branch that only picks a way to compute, as that of a division does, makes no signal of a volatile load.
+        let steering = LazyCell::new(|| {
+            let acts = |it: &Event| it.access().is_some() || is_sync(&it.kind);
+            let acting =
+                program.events().filter(|(_, it)| acts(it)).map(|(_, it)| it.block).dedup();
+            let branches = acting.flat_map(|block| &dependence.branches[block]).unique();
+            let expected = program.accesses().filter_map(|(_, it)| it.expected()).flatten();
+            let tests =
+                branches.filter_map(|&it| program.values.blocks[it].choice()).chain(expected);
+            let parts = program.slice_through_relays(tests, |_| true).into_iter();
+            parts.filter_map(|it| program.reader(it)).collect::<FxHashSet<_>>()
+        });
+
         let empty = FixedBitSet::with_capacity(program.values.events.len());
         let [mut polls, mut atomic_loads, mut acquires] = [(); 3].map(|()| empty.clone());
         let mut spaces = Vec::new();
         for (id, access) in program.accesses().filter(|(_, access)| program.is_tested(access)) {
             let is_poll = polled.contains(&word(access))
-                || access.is_signal()
+                || access.is_signal() && (access.is_atomic() || steering.contains(&id))
                 || access.space == Space::Shared && is_repeated(id, access);
             polls.set(id.index(), is_poll);
             atomic_loads.set(id.index(), updated.contains(&word(access)));

@@ -12,8 +12,7 @@ impl Reporter<'_> {
     pub(in crate::machine) fn hand_off(&self, sighting: &Sighting) -> Finding {
         let Sighting { race, evidence, early_signal, .. } = sighting;
         let (program, shape) = (self.program, evidence.shape);
-        let [write, read] =
-            if race.sides[0].writes { race.sides } else { [race.sides[1], race.sides[0]] };
+        let [write, read] = race.write_first();
         let Some(signal) = *early_signal else { return self.race(sighting) };
         let (rule, problem, remedy) = self.lack_of_hand_off(Lack::Sync);
         let label = program.label(signal, "the next block can start here");

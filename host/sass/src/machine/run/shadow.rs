@@ -312,8 +312,16 @@ fn race(location: Location, old: &Touch, new: &Touch, lack: Lack) -> Race {
         && old.lanes == 0
         && !old.is_asynchronous()
         && location.rank().is_some();
+    // A table that the arguments have placed is looked up at any of its entries too.
+    let is_lookup = location.rank().is_some()
+        && [(old, new), (new, old)].iter().any(|(read, write)| {
+            !read.writes
+                && read.address.taint == Taint::Data
+                && write.address.taint == Taint::Launch
+        });
     let doubt = picked_both
         .or(is_fragment.then_some(Doubt::Data))
+        .or(is_lookup.then_some(Doubt::Arguments))
         .or(old.address.doubt(new.address))
         .or(values_are_unknown.then_some(Doubt::Values));
     Race { sides: [side(old, new), side(new, old)], location, lack, doubt }

@@ -115,7 +115,9 @@ impl Search<'_> {
             && subject.waits_for_blocks()
             && !subject.arguments.are_all_given
         {
-            for seed in Scenario::spread_seeds(self.survey.shape) {
+            let busiest =
+                self.footholds.busiest.as_ref().map(|(_, it)| it.scenario.with_spread_data());
+            for seed in Scenario::spread_seeds(self.survey.shape).chain(busiest) {
                 *self.steps_left = limits::SPREAD_STEPS;
                 if !self.is_settled() && self.survey.sightings.races.is_empty() {
                     self.try_seed(seed);

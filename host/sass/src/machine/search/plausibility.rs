@@ -127,20 +127,34 @@ impl Witness<'_> {
         self.evidence.has_derived_fields(self.setup) || is_scatter(race) && !self.scenario.is_seed()
     }
 
-    /// Blocks that spin on each other's signals, or count each other, do so to read what the others have written. Arguments that the search has
-    /// picked, though, may not suit the grid.
+    /// Blocks that spin on each other's signals, or count each other, do so to read what the others have written. Arguments that
+    /// the search has picked, though, may not suit the grid.
     pub(super) fn is_unawaited(&self, race: &Race) -> bool {
         let subject = self.setup.subject;
+        if self.setup.pass != Pass::Grid
+            || !self.record.trace.has_blocks_met
+            || race.is_between_writes()
+            || is_scatter(race)
+        {
+            return false;
+        }
         let (is_seed, is_derived) =
             (self.scenario.is_seed(), self.evidence.has_derived_fields(self.setup));
-        let spins = subject.waits_for_blocks() && (is_seed || !is_derived);
-        let counts = subject.array_uses().counts_blocks && is_seed && !is_derived;
-        self.setup.pass == Pass::Grid
-            && self.record.trace.has_blocks_met
-            && (spins || counts)
-            && !race.is_between_writes()
-            && race.doubt != Some(Doubt::Arguments)
-            && !is_scatter(race)
+        let (spins, counts) = (subject.waits_for_blocks(), subject.array_uses().counts_blocks);
+        let is_announced = || !self.record.meetings.is_crowded && self.is_announced(race);
+        match race.doubt {
+            _ if is_derived => spins && is_seed && race.doubt != Some(Doubt::Arguments),
+            Some(Doubt::Arguments) => (spins || counts) && is_announced(),
+            _ => spins || counts && (is_seed || is_announced()),
+        }
+    }
+
+    /// Whether the code has a signal after the race's write, and a poll before its read.
+    fn is_announced(&self, race: &Race) -> bool {
+        let (program, uses) = (self.setup.subject.program, self.setup.subject.array_uses());
+        let [write, read] = race.write_first().map(|side| side.event);
+        uses.signals.iter().any(|it| program.precedes(write, it.event))
+            && uses.polls.iter().any(|it| program.precedes(it.event, read))
     }
 
     /// Blocks that differ only along y or z, and make the same stores, are not meant to be launched unless they take turns.
