@@ -67,6 +67,8 @@ pub(crate) const RACE_SHAPES: usize = 4;
 pub(crate) const RACES_SHOWN: usize = 4;
 /// The runs in which one race is kept, in case the inputs of some are found to be too large.
 pub(crate) const SIGHTINGS: usize = 4;
+/// The runs with smaller sizes that are made to see whether they are.
+pub(crate) const ALIBI_RUNS: usize = 8;
 /// The rounds of a loop after which two accesses that have not met are taken to be to different arrays.
 pub(crate) const ALIBI_ROUNDS: u32 = 3;
 /// The instructions after a racing read within which its value must be seen to be thrown away.

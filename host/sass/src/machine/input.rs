@@ -6,11 +6,14 @@ use super::addresses::{POINTER_SPACING, loaded_pointer_address, pointer_address}
 use super::launch::Shape;
 use super::{Pass, Setup};
 use crate::facts::flow::BlockId;
+use crate::limits;
 
 /// More than a warp, and no multiple of one, so that loops have whole rounds and a rest.
 const SPARSE_SIZE: u32 = 37;
 /// A size that gives a second warp some work.
 const TWO_WARPS: u32 = 40;
+/// The least size that may be too large for an array.
+const FEW: u32 = 5;
 /// As a loaded count, it gives each of eight warps an item.
 const SPREAD_START: u32 = 9;
 
@@ -146,11 +149,7 @@ impl Scenario {
     /// Every thread has a row, and gathers from those of others. Sizes of 64 bits come first, since the other seed would
     /// make those huge.
     pub(super) fn spread_seeds(shape: Shape) -> impl Iterator<Item = Self> {
-        Self::full_seeds(shape).rev().map(|it| it.with_spread_data())
-    }
-
-    pub(super) fn with_spread_data(&self) -> Self {
-        Self { memory: Filling::Spread, ..self.clone() }
+        Self::full_seeds(shape).rev().map(|it| Self { memory: Filling::Spread, ..it })
     }
 
     /// Every argument is `size`, in 32 bits or in 64.
@@ -224,6 +223,25 @@ impl Scenario {
         let seed = Self { chosen: BTreeMap::new(), ..self.clone() };
         let changed = self.chosen.iter().filter(|&(&input, &value)| seed.value(input) != value);
         changed.map(|(&input, _)| input).collect()
+    }
+
+    /// Its like, each with the seed's size or one chosen size cut to a lower power of two.
+    pub(super) fn shrunk(&self) -> impl Iterator<Item = Self> {
+        let lower = |size: u32| {
+            let below =
+                (FEW..=limits::MADE_UP_SIZE).contains(&size).then(|| 1 << (size - 1).ilog2());
+            below.into_iter().flat_map(|it: u32| [it, it / 4])
+        };
+        let [low, high] = self.fill;
+        let seeds = lower(low.max(high))
+            .map(move |size| Self { fill: [low.min(size), high.min(size)], ..self.clone() });
+        let chosen = self
+            .chosen
+            .iter()
+            .filter(|(it, _)| matches!(it, Input::Argument(_) | Input::Global(_)));
+        seeds.chain(chosen.flat_map(move |(&input, &size)| {
+            lower(size).map(move |size| self.with([(input, size)]))
+        }))
     }
 
     pub(super) fn in_order(&self, schedule: Schedule) -> Self {

@@ -10,7 +10,7 @@ use crate::machine::gate::Criteria;
 use crate::machine::launch::{is_only_flattened, volume};
 use crate::machine::search::{self, Survey};
 use crate::machine::{
-    Deadlock, History, Outcome, Pass, Schedule, Setup, Shape, Subject, Waiters, rules,
+    Deadlock, History, Input, Outcome, Pass, Schedule, Setup, Shape, Subject, Waiters, rules,
 };
 use crate::{Finding, limits};
 
@@ -120,6 +120,13 @@ fn findings(setup: &Setup<'_>, survey: &Survey) -> Vec<Finding> {
     let reporter = setup.subject.reporter();
     let stall = survey.stall.clone().and_then(|(stall, evidence)| {
         let may_be_foreign = |it: &Waiters| it.history == History::Unwritten;
+        // A made-up float may stand for an index that no arguments give, and so for a block outside the grid.
+        let is_float = |(input, _): &(Input, u32)| matches!(input, Input::Data(_));
+        if stall.waiters.iter().any(may_be_foreign)
+            && evidence.decisive_values().iter().any(is_float)
+        {
+            return None;
+        }
         let is_certain = evidence.schedule == Schedule::Even
             && !stall.waiters.iter().any(may_be_foreign)
             && (evidence.values.is_empty() || !survey.may_finish);

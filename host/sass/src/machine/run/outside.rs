@@ -104,18 +104,17 @@ impl Run<'_> {
     /// Whether a block waits at the word before the one that it sets itself, as in a chained scan, and those before it have exited.
     fn has_predecessor_left(&self, warp: usize, read: &Read) -> bool {
         let (subject, program) = (self.setup.subject, self.setup.slice.program);
-        let place = |event| program.graph().without_offset(program.access(event).address);
-        let (base, offset) = place(read.event);
+        let (address, size) = (program.access(read.event).address, program.access(read.event).size);
         let is_next = |signal: &ArrayUse| {
-            let (own_base, own_offset) = place(signal.event);
-            own_base == base && own_offset.wrapping_sub(offset).cast_signed() > 0
+            let own = program.summaries.fingerprint(program.access(signal.event).address);
+            own == program.summaries.fingerprint(address).wrapping_add(size)
         };
         let earlier = &self.warps[..self.warps_of(self.rank(warp)).start];
         self.setup.pass == Pass::Grid
             && self.world.scenario.schedule != Schedule::LastAhead
             && !earlier.is_empty()
             && earlier.iter().all(|it| it.live == 0)
-            && program.summaries.sources(base).has(Sources::BLOCK_INDEX.and(Sources::MEMORY))
+            && program.summaries.sources(address).has(Sources::BLOCK_INDEX.and(Sources::MEMORY))
             && subject.array_uses().signals.iter().any(is_next)
     }
 

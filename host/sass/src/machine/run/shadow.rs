@@ -219,6 +219,7 @@ fn conflict(old: &Touch, new: &Touch) -> bool {
 fn crowds(old: &Touch, new: &Touch, lack: Option<Lack>) -> bool {
     // Atomics are meant to meet, wherever the arguments send them.
     let meet_by_chance = ![old.strength, new.strength].contains(&Strength::Atomic)
+        && (old.warp, old.lanes) != (new.warp, new.lanes)
         && old.address.doubt(new.address) == Some(Doubt::Arguments);
     // A copy that has not landed overwrites whatever is stored under it, wherever in its range that is.
     let is_under_copy = lack == Some(Lack::Sync) && old.strength == Strength::Proxy;

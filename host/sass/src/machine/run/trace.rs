@@ -53,7 +53,7 @@ pub(crate) struct Trace {
     pub untimely_uses: FxHashSet<EventId>,
     /// The polls whose waits were ended for a writer outside the run.
     pub foreign_waits: Vec<EventId>,
-    /// Whether a block has read a flag in global memory that another had written.
+    /// Whether one block has read a flag in global memory, and another has written it.
     pub has_blocks_met: bool,
     /// Whether a branch was forced that may send only some of the block's threads its way.
     pub has_forced_part_of_block: bool,

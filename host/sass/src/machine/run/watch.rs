@@ -130,6 +130,8 @@ impl Run<'_> {
         clock: &Rc<Clock>,
     ) {
         let block = self.rank(active.warp);
+        self.trace.has_blocks_met |= location.space() == Space::Global
+            && self.memory.pollers.get(&location).is_some_and(|&it| it & !(1 << block) != 0);
         let releases = self.memory.releases.entry(location).or_default();
         if !access.is_atomic() {
             releases.clear();

@@ -108,6 +108,17 @@ impl Search<'_> {
         }
     }
 
+    /// A race may only come of a size that is too large for an array. Then a run with a smaller one gives it an alibi.
+    pub(super) fn seek_alibis(&mut self) {
+        let sightings = self.survey.sightings.races.iter().filter(|it| it.may_come_of_sizes());
+        let racy = sightings.map(|it| &it.scenario).dedup();
+        for scenario in racy.flat_map(Scenario::shrunk).take(limits::ALIBI_RUNS).collect_vec() {
+            if !self.survey.sightings.races.is_empty() {
+                self.try_scenario(scenario);
+            }
+        }
+    }
+
     /// Where blocks wait for each other, gives each the indices of the others' rows. The search seldom finds such data.
     pub(super) fn try_spread_data(&mut self) {
         let subject = self.setup.subject;
@@ -115,9 +126,7 @@ impl Search<'_> {
             && subject.waits_for_blocks()
             && !subject.arguments.are_all_given
         {
-            let busiest =
-                self.footholds.busiest.as_ref().map(|(_, it)| it.scenario.with_spread_data());
-            for seed in Scenario::spread_seeds(self.survey.shape).chain(busiest) {
+            for seed in Scenario::spread_seeds(self.survey.shape) {
                 *self.steps_left = limits::SPREAD_STEPS;
                 if !self.is_settled() && self.survey.sightings.races.is_empty() {
                     self.try_seed(seed);

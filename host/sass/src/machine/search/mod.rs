@@ -220,6 +220,9 @@ pub(super) fn survey(
         search.run_late_rounds();
     }
     search.try_spread_data();
+    if setup.pass == Pass::Races {
+        search.seek_alibis();
+    }
     search.conclude()
 }
 

@@ -119,12 +119,13 @@ impl Witness<'_> {
         let is_early = || race.sides[0].is_asynchronous || self.early_signal(race).is_some();
         (race.lack != Lack::Sync || self.is_unawaited(race) || trace.has_blocks_met && is_early())
             && !races.iter().any(overlaps)
-            && (race.doubt.is_none() || spins || !self.may_contradict_host(race))
+            && (spins || !self.may_contradict_host(race))
     }
 
     /// The host derives fields from each other, and sorts indices, as the search does not.
     fn may_contradict_host(&self, race: &Race) -> bool {
-        self.evidence.has_derived_fields(self.setup) || is_scatter(race) && !self.scenario.is_seed()
+        race.doubt.is_some() && self.evidence.has_derived_fields(self.setup)
+            || !self.scenario.is_seed() && self.is_steered_by_data(race)
     }
 
     /// Blocks that spin on each other's signals, or count each other, do so to read what the others have written. Arguments that
@@ -188,6 +189,19 @@ impl Witness<'_> {
         let is_by_data =
             |side: &Side| !self.setup.subject.controllers([side.event]).is_disjoint(by_data);
         race.is_between_writes() && race.sides.iter().all(is_by_data)
+    }
+
+    pub(super) fn is_in_long_loop(&self, race: &Race) -> bool {
+        let (program, made_up) = (self.setup.subject.program, &self.record.trace.made_up_branches);
+        race.sides.iter().filter(|side| side.rounds > 1).any(|side| {
+            let within = program.flow.blocks[program.block_of(side.event)].innermost_loop;
+            within.is_some_and(|it| {
+                !self.setup.repeats_syncs(it)
+                    && made_up.iter().any(|&branch| {
+                        program.flow.is_inside(branch, it) && program.flow.leaves(branch, it)
+                    })
+            })
+        })
     }
 
     pub(super) fn is_steered_by_data(&self, race: &Race) -> bool {

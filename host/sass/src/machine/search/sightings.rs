@@ -50,9 +50,26 @@ pub(crate) struct Sighting {
     pub is_crowded: bool,
     /// Whether made-up data picked an address of the race, or decided whether one of its accesses or a sync was run.
     pub is_steered_by_data: bool,
+    /// Whether a made-up count took one of its accesses on through a loop without syncs.
+    is_in_long_loop: bool,
     /// Whether it reads the very word that another block writes, in a kernel whose blocks wait for each other. A run
     /// without it then differs only in its timing.
     is_missed_hand_off: bool,
+}
+
+impl Sighting {
+    /// Whether data or arguments may have sent an access out of its array.
+    fn may_stray(&self) -> bool {
+        let Race { sides, doubt, .. } = self.race;
+        doubt.is_some()
+            || self.is_in_long_loop
+            || sides.iter().any(|it| it.is_picked_by_data && !it.writes)
+    }
+
+    /// Whether a run that keeps its accesses apart would clear it.
+    pub(super) fn may_come_of_sizes(&self) -> bool {
+        self.is_crowded || self.may_stray()
+    }
 }
 
 impl Sightings {
@@ -115,6 +132,7 @@ impl Sightings {
                     scenario: scenario.clone(),
                     is_crowded: record.meetings.is_crowded,
                     is_steered_by_data: witness.is_steered_by_data(race),
+                    is_in_long_loop: witness.is_in_long_loop(race),
                     is_missed_hand_off: race.doubt.is_none() && witness.is_unawaited(race),
                 });
             }
@@ -131,10 +149,7 @@ impl Sightings {
         let unfit = self.races.iter().filter(overlaps).map(|it| it.scenario.clone()).collect_vec();
         self.has_overlaps |= !unfit.is_empty();
         let is_cleared = |it: &mut Sighting| {
-            let Race { sides, lack, doubt, .. } = it.race;
-            // Data or arguments may also send a read out of its array.
-            let may_stray =
-                doubt.is_some() || sides.iter().any(|it| it.is_picked_by_data && !it.writes);
+            let Race { sides, lack, .. } = it.race;
             // The host derives fields and the grid from each other, so one launch without the race is enough.
             let is_derived = it.evidence.has_derived_fields(setup)
                 || setup.pass == Pass::Grid && sides.iter().any(|it| it.is_picked_by_data)
@@ -143,7 +158,7 @@ impl Sightings {
                     && it.early_signal.is_none();
             unfit.contains(&it.scenario)
                 || self.has_copies && lack == Lack::Sync && it.early_signal.is_none()
-                || setup.pass == Pass::Races && may_stray && is_kept_apart(it)
+                || setup.pass == Pass::Races && it.may_stray() && is_kept_apart(it)
                 || is_derived
                     && !it.is_missed_hand_off
                     && self
