@@ -121,11 +121,12 @@ fn block_guesses(program: &Program<'_>, bound: Option<u32>) -> Vec<[u32; 3]> {
         let sizes = [1024, 256, 128].into_iter().chain((32..1024).step_by(32)).unique();
         return bound.map_or_else(|| sizes.map(|x| [x, 1, 1]).collect(), |x| vec![[x, 1, 1]]);
     }
+    let has_columns = reads(0) || program.graph().has_leaf(Op::Lane);
     let depths: &[u32] = if reads(2) { &[2, 1] } else { &[1] };
     let totals = bound.map_or(vec![256, 1024, 128, 64], |bound| vec![bound]);
     let rows = totals.iter().map(|&total| [total, 1, 1]);
     let shapes = iproduct!(&totals, depths, [32, 16, 64, 8, 128, 4, 256, 2, 1]);
-    let shapes = shapes.filter(|&(total, z, x)| total % (x * z) == 0 && (x > 1 || !reads(0)));
+    let shapes = shapes.filter(|&(total, z, x)| total % (x * z) == 0 && (x > 1) == has_columns);
     let shapes = shapes.map(|(total, &z, x)| [x, total / (x * z), z]);
     let operands = program.events().flat_map(|(_, event)| event.kind.operands());
     // Cooperative groups find a block's first thread by the sum of all three indices.

@@ -9,6 +9,7 @@ mod arguments;
 mod arrays;
 mod fault;
 mod gate;
+mod guards;
 mod input;
 mod late;
 mod launch;

@@ -25,6 +25,8 @@ pub(super) struct Side {
     /// `None` for an access by the warp as a whole.
     pub lane: Option<u32>,
     pub event: EventId,
+    /// Which word of the lane's access it is.
+    pub part: u8,
     /// Its moment on its agent's clock.
     pub tick: u32,
     pub writes: bool,

@@ -1,6 +1,6 @@
 //! What the runs of a kernel share.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::sync::LazyLock;
 
 use itertools::Itertools;
@@ -15,7 +15,7 @@ use super::rules::Reporter;
 use super::run::Goal;
 use super::signals::Signals;
 use super::slice::{self, Slice};
-use super::{remainder, switch, tables};
+use super::{guards, remainder, switch, tables};
 use crate::attributes::KernelAttributes;
 use crate::facts::flow::{BlockId, Dependence, LoopId};
 use crate::facts::lanes::Lanes;
@@ -50,6 +50,7 @@ pub(super) struct Subject<'a> {
     pub vetted: Vetted,
     pub register_uses: RegisterUses<'a>,
     array_uses: OnceCell<ArrayUses>,
+    thread_guards: RefCell<FxHashMap<EventId, Option<(Value, bool)>>>,
     language: Language,
     previous_kernels: Option<&'a dyn PreviousKernels>,
 }
@@ -124,6 +125,7 @@ impl<'a> Subject<'a> {
             vetted: Vetted::default(),
             register_uses: RegisterUses::new(program.kernel),
             array_uses: OnceCell::new(),
+            thread_guards: RefCell::default(),
             language: Language::of(program.kernel, options.ptx),
             previous_kernels: options.previous_kernels,
         })
@@ -147,6 +149,15 @@ impl<'a> Subject<'a> {
 
     pub(super) fn array_uses(&self) -> &ArrayUses {
         self.array_uses.get_or_init(|| ArrayUses::new(self.program, self.lanes, &self.signals))
+    }
+
+    /// See [`guards::thread_guard`].
+    pub(super) fn thread_guard(&self, load: EventId) -> Option<(Value, bool)> {
+        *self
+            .thread_guards
+            .borrow_mut()
+            .entry(load)
+            .or_insert_with(|| guards::thread_guard(self.program, load))
     }
 
     pub(super) fn reporter(&self) -> Reporter<'_> {

@@ -9,10 +9,10 @@ use index_vec::{IndexVec, index_vec};
 
 use super::warp::Warp;
 use crate::facts::flow::BlockId;
-use crate::facts::values::EventId;
 use crate::isa::{Class, Register};
 use crate::limits;
 use crate::machine::Setup;
+use crate::machine::race::Side;
 use crate::machine::register_use::{Guard, RegisterUse};
 use crate::machine::slice::End;
 use crate::machine::vector::LaneMask;
@@ -39,15 +39,24 @@ struct Dependents<'a> {
 /// Reaching a store, a branch or any other effect.
 struct Used;
 
-/// The warp made `read` at `tick`.
-pub(super) fn is_used(setup: &Setup<'_>, warp: &Warp, read: EventId, tick: u32) -> bool {
-    follow(setup, warp, read, tick).is_err()
+/// `warp` is the one that made the read.
+pub(super) fn is_used(setup: &Setup<'_>, warp: &Warp, read: Side) -> bool {
+    follow(setup, warp, read).is_err()
 }
 
-fn follow(setup: &Setup<'_>, warp: &Warp, read: EventId, tick: u32) -> Result<(), Used> {
+fn follow(
+    setup: &Setup<'_>,
+    warp: &Warp,
+    Side { event: read, tick, part, .. }: Side,
+) -> Result<(), Used> {
     let program = setup.slice.program;
     let event = program.event(read);
     let loaded = &setup.subject.register_uses.of(event.instruction).written;
+    // The compiler widens a load to take in a neighbour that it does not need.
+    let is_vector = event
+        .access()
+        .is_some_and(|it| matches!(it.size, 8 | 16) && it.size as usize == 4 * loaded.len());
+    let loaded = loaded.get(part.into()..=part.into()).filter(|_| is_vector).unwrap_or(loaded);
     let registers = loaded.iter().map(|it| it.index()).collect::<FixedBitSet>();
     if registers.is_clear() || program.kernel.instructions[event.instruction].class == Class::Atomic
     {

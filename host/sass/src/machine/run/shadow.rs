@@ -28,6 +28,8 @@ pub(super) struct Touch {
     pub block: u8,
     /// The bytes of the word, as bits.
     pub bytes: u8,
+    /// Which word of a lane's access it is, up to the last that a load can have.
+    pub part: u8,
     /// Empty if the warp makes it as a whole.
     pub lanes: LaneMask,
     pub writes: bool,
@@ -69,8 +71,8 @@ struct Cell {
 #[derive(Debug, Default)]
 pub(super) struct Shadow {
     cells: PageTable<Cell>,
-    /// The warps, as bits, that have been the reader in each race. It counts if any of them uses what it read.
-    known: FxHashMap<RaceKey, u64>,
+    /// For each word of the load in a race, the warps, as bits, that have been its reader. The race counts if any of those is used.
+    known: FxHashMap<RaceKey, [u64; 8]>,
     /// Whether global memory is watched only for races between blocks.
     is_of_grid: bool,
     /// Whether later races are of no interest.
@@ -108,7 +110,8 @@ impl Shadow {
         }
         let bytes = (((1 << size.min(4)) - 1) << skip) as u8;
         for word in 0..(skip + size).div_ceil(4) as usize {
-            let new = Touch { bytes, value: values.get(word).copied(), ..touch };
+            let new =
+                Touch { bytes, part: word.min(7) as u8, value: values.get(word).copied(), ..touch };
             self.cells.entry(start.word(word)).add(viewpoint, start.space(), new, |old, lack| {
                 self.meetings.note([old.event, new.event], old.warp != new.warp);
                 self.meetings.is_crowded |= crowds(old, &new, lack);
@@ -117,9 +120,9 @@ impl Shadow {
                 let Some(lack) = lack.filter(|_| is_watched && !self.is_closed) else { return };
                 let race = race(start.word(word), old, &new, lack);
                 let reader = [old, &new].into_iter().find(|it| !it.writes && !it.is_asynchronous());
-                let reader = 1 << reader.map_or(0, |it| it.warp % 64);
+                let (part, reader) = reader.map_or((0, 1), |it| (it.part, 1 << (it.warp % 64)));
                 if self.known.len() < limits::RACES {
-                    let readers = self.known.entry(race.key()).or_default();
+                    let readers = &mut self.known.entry(race.key()).or_default()[usize::from(part)];
                     self.races.extend((*readers & reader == 0).then_some(race));
                     *readers |= reader;
                 }
@@ -219,7 +222,6 @@ fn conflict(old: &Touch, new: &Touch) -> bool {
 fn crowds(old: &Touch, new: &Touch, lack: Option<Lack>) -> bool {
     // Atomics are meant to meet, wherever the arguments send them.
     let meet_by_chance = ![old.strength, new.strength].contains(&Strength::Atomic)
-        && (old.warp, old.lanes) != (new.warp, new.lanes)
         && old.address.doubt(new.address) == Some(Doubt::Arguments);
     // A copy that has not landed overwrites whatever is stored under it, wherever in its range that is.
     let is_under_copy = lack == Some(Lack::Sync) && old.strength == Strength::Proxy;
@@ -290,6 +292,7 @@ fn race(location: Location, old: &Touch, new: &Touch, lack: Lack) -> Race {
             block: touch.block.into(),
             lane: (touch.lanes != 0).then(|| own.unwrap_or(touch.lanes).trailing_zeros()),
             event: touch.event,
+            part: touch.part,
             tick: touch.epoch.tick,
             rounds: 0,
             writes: touch.writes,

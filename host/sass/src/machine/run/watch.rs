@@ -11,7 +11,7 @@ use super::shadow::{Strength, Touch, Viewpoint};
 use super::{Active, Run, liveness};
 use crate::facts::values::{Access, Action, EventId, Scope, Space};
 use crate::hash::scramble;
-use crate::machine::race::{Doubt, Side};
+use crate::machine::race::{Doubt, Lack, Side};
 use crate::machine::term::{Concolic, Term};
 use crate::machine::vector::{LaneMask, each_lane};
 use crate::machine::{Input, Pass};
@@ -74,6 +74,7 @@ impl Run<'_> {
             warp: warp as u16,
             block: self.rank(warp) as u8,
             bytes: 0,
+            part: 0,
             lanes: 0,
             writes: false,
             strength: Strength::Plain,
@@ -99,18 +100,28 @@ impl Run<'_> {
 
     /// A read whose value goes nowhere does no harm, whatever it finds. Of the races that are left, one of each kind is kept.
     pub(super) fn drop_races_of_unused_reads(&mut self) {
-        let is_unused = |side: &Side| {
-            let warp = &self.warps[side.warp];
-            !side.writes
-                && !side.is_asynchronous
-                && !liveness::is_used(self.setup, warp, side.event, side.tick)
-        };
         let mut kept = FxHashSet::default();
-        self.shadow.races.retain(|race| {
-            !kept.contains(&race.key())
-                && (race.doubt == Some(Doubt::Data) || !race.sides.iter().any(is_unused))
-                && kept.insert(race.key())
+        for race in std::mem::take(&mut self.shadow.races) {
+            let is_read = |side: &Side| !side.writes && !side.is_asynchronous;
+            let reader =
+                race.sides.into_iter().find(is_read).filter(|_| race.doubt != Some(Doubt::Data));
+            if !kept.contains(&race.key()) && reader.is_none_or(|it| self.is_used(it, race.lack)) {
+                kept.insert(race.key());
+                self.shadow.races.push(race);
+            }
+        }
+    }
+
+    fn is_used(&mut self, read: Side, lack: Lack) -> bool {
+        let guard = self.setup.subject.thread_guard(read.event);
+        let guard = guard.filter(|&(test, _)| self.setup.slice.slot_if_needed(test).is_some());
+        let is_wanted = guard.is_none_or(|(test, outcome)| {
+            let lanes =
+                read.lane.filter(|_| lack == Lack::LaneSync).map_or(LaneMask::MAX, |it| 1 << it);
+            let truths = self.read(Active { warp: read.warp, group: 0, lanes }, test).truths(lanes);
+            truths != if outcome { 0 } else { lanes }
         });
+        is_wanted && liveness::is_used(self.setup, &self.warps[read.warp], read)
     }
 
     /// Notes a use of global memory that nothing orders after `griddepcontrol.wait`.

@@ -139,23 +139,22 @@ impl Witness<'_> {
         {
             return false;
         }
-        let (is_seed, is_derived) =
-            (self.scenario.is_seed(), self.evidence.has_derived_fields(self.setup));
-        let (spins, counts) = (subject.waits_for_blocks(), subject.array_uses().counts_blocks);
-        let is_announced = || !self.record.meetings.is_crowded && self.is_announced(race);
-        match race.doubt {
-            _ if is_derived => spins && is_seed && race.doubt != Some(Doubt::Arguments),
-            Some(Doubt::Arguments) => (spins || counts) && is_announced(),
-            _ => spins || counts && (is_seed || is_announced()),
+        let is_evident = self.scenario.is_seed() && race.doubt != Some(Doubt::Arguments);
+        if self.evidence.has_derived_fields(self.setup) {
+            return subject.waits_for_blocks() && is_evident;
         }
+        (subject.waits_for_blocks() || subject.array_uses().counts_blocks)
+            && (is_evident || !self.record.meetings.is_crowded && self.is_announced(race))
     }
 
     /// Whether the code has a signal after the race's write, and a poll before its read.
     fn is_announced(&self, race: &Race) -> bool {
         let (program, uses) = (self.setup.subject.program, self.setup.subject.array_uses());
         let [write, read] = race.write_first().map(|side| side.event);
+        let is_awaited =
+            |poll| program.access(poll).is_atomic() || self.setup.subject.wait_at(poll).is_some();
         uses.signals.iter().any(|it| program.precedes(write, it.event))
-            && uses.polls.iter().any(|it| program.precedes(it.event, read))
+            && uses.polls.iter().any(|it| is_awaited(it.event) && program.precedes(it.event, read))
     }
 
     /// Blocks that differ only along y or z, and make the same stores, are not meant to be launched unless they take turns.
