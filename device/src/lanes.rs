@@ -54,6 +54,20 @@ impl Lanes {
         Team { lanes: self, members: if willing { members } else { 0 } }
     }
 
+    /// As [`team_up`](Self::team_up), but quicker: only the lanes with the first one's `key` are a team, and each of
+    /// the others is alone.
+    ///
+    /// # Safety
+    ///
+    /// As for [`ballot`](Self::ballot).
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
+    pub(crate) unsafe fn like_first(self, key: u64) -> Team {
+        // SAFETY: the caller's promise.
+        let alike = unsafe { self.ballot(self.read(key, self.0.trailing_zeros()) == key) };
+        let own = ptx::lanemask_eq();
+        Team { lanes: self, members: if alike & own == 0 { own } else { alike } }
+    }
+
     /// Whether several lanes have the first one's `key`: a quick guess at whether the teams would be large.
     ///
     /// # Safety
@@ -171,7 +185,8 @@ impl Team {
 #[rustc_force_inline]
 pub(crate) fn common_address<T>(address: *mut T) -> Option<*mut T> {
     const WARP: Lanes = Lanes::WHOLE_WARP;
-    if Lanes::here::<T>() != WARP {
+    // The bare mask is quicker to read, and the shuffles below do not use it.
+    if ptx::convergent_intrinsic() != WARP.0 {
         return None;
     }
     // SAFETY: all the lanes are here.

@@ -150,8 +150,17 @@ fn a_map_updates_wide_values_in_place() {
     assert_eq!(entries, [(0, every(0, 1)), (1, every(0, 2)), (2, every(1, 2))]);
 }
 
+/// The counter owns the nodes past those that can be a thread's own.
 #[test]
-fn a_pool_finds_room_in_any_warps_free_list() {
+fn a_large_pool_gives_each_node_once() {
+    const CAPACITY: u32 = (1 << 19) + 100;
+    let pool = Pool::with_capacity(CAPACITY);
+    let held = Vec::from_iter((0..).map_while(|value| pool.alloc(value).ok()));
+    assert!(held.iter().map(|held| **held).eq(0..CAPACITY));
+}
+
+#[test]
+fn a_pool_that_whole_warps_fill_refuses_and_is_then_reused() {
     let pool = Pool::with_capacity(128);
     for _ in 0..2 {
         launch(1, 128, || {

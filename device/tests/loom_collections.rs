@@ -108,8 +108,8 @@ fn a_pool_gives_its_one_node_to_one_thread_at_a_time() {
     race(|| Pool::with_capacity(1), [hold::<1>, hold::<2>], left, &[1, 2, 3]);
 }
 
-/// The free nodes are in words of the bitmap to which only the hints lead. One thread may clear a stale hint while the
-/// other sets it.
+/// The free nodes are in words of the bitmap that only a search finds. One thread may seal a word while the other frees
+/// a node in it.
 #[test]
 fn a_pool_finds_each_node_that_is_freed() {
     fn churn<const NUMBER: u32>(pool: &Pool<Token>) -> Vec<u32> {
@@ -119,11 +119,49 @@ fn a_pool_finds_each_node_that_is_freed() {
     let new = || {
         let pool = Pool::with_capacity(66);
         let mut held = Vec::from_iter((0..66).map(|_| pool.alloc(Token::new(0)).ok().unwrap()));
+        held.sort_by_key(|held| &raw const **held);
         drop([held.swap_remove(65), held.swap_remove(32)]);
         held.into_iter().for_each(std::mem::forget);
         pool
     };
     bounded_model(2, one_race(new, [churn::<1>, churn::<2>], |_| Vec::new(), &[1, 2, 2]));
+}
+
+type Holder = fn(&Pool<u32>, Pooled<'_, u32>);
+
+/// Runs two threads on a full pool, each with one of its nodes. Both are in one word, and are no thread's first choice.
+fn race_on_full_pool(is_sealed: bool, threads: [Holder; 2]) {
+    bounded_model(3, move || {
+        let pool = &*Box::leak(Box::new(Pool::with_capacity(40)));
+        let mut held = Vec::from_iter((0..40).map(|number| pool.alloc(number).unwrap()));
+        assert!(!is_sealed || pool.alloc(0).is_err());
+        held.sort_by_key(|held| &raw const **held);
+        let (one, other) = (held.swap_remove(21), held.swap_remove(20));
+        std::mem::forget(held);
+        let thread = thread::spawn(move || threads[1](pool, other));
+        threads[0](pool, one);
+        thread.join().unwrap();
+        assert!(pool.alloc(0).is_ok(), "a free node is hidden under a seal");
+    });
+}
+
+/// The second to free must not return while the first is still breaking the seal.
+#[test]
+fn a_pool_has_room_for_a_thread_that_has_freed_a_node() {
+    let renew: Holder = |pool, held| {
+        drop(held);
+        assert!(pool.alloc(0).is_ok());
+    };
+    race_on_full_pool(true, [renew, renew]);
+}
+
+#[test]
+fn a_seal_does_not_hide_a_node_that_is_freed_meanwhile() {
+    let search: Holder = |pool, held| {
+        drop(pool.alloc(0));
+        std::mem::forget(held);
+    };
+    race_on_full_pool(false, [search, |_, held| drop(held)]);
 }
 
 #[test]

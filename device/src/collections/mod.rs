@@ -8,7 +8,7 @@
 //! | pass values between running threads | [`Queue`], first in and first out, and able to wait | a ring of slots |
 //! | the same, last in and first out | [`Stack`] | an array, pushed and popped in batches |
 //! | the same, with a length and iteration | [`List`] | one mutex |
-//! | allocate values of one type | [`Pool`] | a bitmap of the freed nodes |
+//! | allocate values of one type | [`Pool`] | a bitmap, lock-free |
 //!
 //! Any set of lanes may call any method, on every target. The one exception is the queue's blocking
 //! forms, which need `sm_70`. A collection has a fixed capacity, and hands a
@@ -20,8 +20,8 @@
 //! the same layout on both sides, as `#[repr(C)]` gives, and must not point to the other side's memory.
 
 mod append_buffer;
+mod bitmap;
 mod counter;
-mod freed;
 mod full;
 pub mod hash_map;
 pub mod list;

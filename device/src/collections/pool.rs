@@ -6,13 +6,20 @@ use core::mem::ManuallyDrop;
 use core::ops::{Deref, DerefMut};
 
 use super::Full;
+use super::bitmap::Bitmap;
 use super::counter::Counter;
-use super::freed::Freed;
 use super::node::{Link, Node};
 use super::region::{Region, collection};
+use crate::ptx;
 
-/// Room for a fixed number of values, which any thread can take and give back. A call waits only for threads that are
-/// in the middle of theirs, and so is safe anywhere.
+/// How many nodes of a pool can be some thread's own: about two for each thread that an H100 runs at once. A search may have to
+/// seal the bitmap's words for all of them, once.
+const OWN_NODES: u32 = 1 << 19;
+
+/// How many of its own nodes a thread tries.
+const OWN_TRIES: usize = 4;
+
+/// Room for a fixed number of values, which any thread can take and give back. It is lock-free, and so safe anywhere.
 ///
 /// The list and the map each keep their nodes in one. By itself it is an allocator for one
 /// type, far quicker than `malloc`.
@@ -31,18 +38,27 @@ use super::region::{Region, collection};
 /// ```
 #[repr(C)]
 pub struct Pool<T> {
-    /// The counter hands out the nodes that were never used, so a new pool needs no setting up.
+    /// The counter hands out the nodes that the bitmap began without, which are the last ones.
     nodes: Region<Counter, Node<T>>,
-    freed: Freed,
+    bitmap: Bitmap,
 }
 
-collection!(<T> Pool<T> { regions: nodes; inner: freed; });
+collection!(<T> Pool<T> { regions: nodes; inner: bitmap; });
 
 impl<T> Pool<T> {
     /// A pool with room for `capacity` values. Only the host can make one.
     #[cfg(not(target_arch = "nvptx64"))]
     pub fn with_capacity(capacity: u32) -> Self {
-        Self { nodes: Region::zeroed(capacity), freed: Freed::below(capacity) }
+        Self {
+            nodes: Region::zeroed(capacity),
+            bitmap: Bitmap::new(capacity, capacity.min(OWN_NODES)),
+        }
+    }
+
+    /// A pool for a collection, whose values tend to stay. It fills in order, with one atomic for each warp.
+    #[cfg(not(target_arch = "nvptx64"))]
+    pub(super) fn for_collection(capacity: u32) -> Self {
+        Self { nodes: Region::zeroed(capacity), bitmap: Bitmap::new(capacity, 0) }
     }
 
     /// How many values it has room for.
@@ -58,18 +74,33 @@ impl<T> Pool<T> {
     /// [`Full`] if, at some moment of the call, all the room was taken.
     #[inline(always)]
     pub fn alloc(&self, value: T) -> Result<Pooled<'_, T>, Full<T>> {
-        Ok(Pooled { pool: self, link: self.insert(value)?, value: PhantomData })
+        let in_bitmap = self.capacity().min(OWN_NODES);
+        // SAFETY: the bitmap of a pool that users can reach began with those nodes, and each call takes the node that it gives.
+        let link = unsafe {
+            let index = self.own_node(in_bitmap).or_else(|| self.unused_node(in_bitmap));
+            self.fill(index.or_else(|| self.bitmap.take_any()), value)
+        }?;
+        Ok(Pooled { pool: self, link, value: PhantomData })
     }
 
     /// Moves `value` into a node, which the caller then owns. Its link to the next is stale.
+    ///
+    /// # Safety
+    ///
+    /// The pool was made [for a collection](Self::for_collection).
     #[inline(always)]
-    pub(super) fn insert(&self, value: T) -> Result<Link, Full<T>> {
-        let Some(link) = self.unused_node().or_else(|| self.freed_node()) else {
-            return Err(Full(value));
+    pub(super) unsafe fn insert(&self, value: T) -> Result<Link, Full<T>> {
+        // A thread that takes out what it has put in tends to find the same node free again.
+        let by_rank = || {
+            let index = (ptx::grid_thread_rank() as u32).checked_rem(self.capacity())?;
+            // SAFETY: a remainder is below the capacity.
+            unsafe { self.bitmap.take(index) }.then_some(index)
         };
-        // SAFETY: the node is of this pool, and no other thread has it.
-        unsafe { self.node(link).value().write(value) };
-        Ok(link)
+        // SAFETY: the bitmap began with no nodes, and each call takes the node that it gives.
+        unsafe {
+            let index = self.unused_node(0).or_else(by_rank);
+            self.fill(index.or_else(|| self.bitmap.take_any()), value)
+        }
     }
 
     /// Moves the value out of a node, and frees that.
@@ -82,7 +113,7 @@ impl<T> Pool<T> {
         // SAFETY: the caller's promise.
         unsafe {
             let value = self.node(link).value().read();
-            self.freed.put(link.get() - 1);
+            self.bitmap.free(link.get() - 1);
             value
         }
     }
@@ -96,15 +127,54 @@ impl<T> Pool<T> {
         unsafe { self.nodes.item(link.get() - 1) }
     }
 
+    /// Takes the node whose index is this thread's rank, or is that and a few times the grid's size. Threads that hold only
+    /// so many values at a time never meet.
+    ///
+    /// # Safety
+    ///
+    /// The pool has at least `nodes`.
     #[inline(always)]
-    fn unused_node(&self) -> Option<Link> {
-        let position = self.nodes.header().draw() + 1;
-        Link::new(position as u32).filter(|_| position <= self.capacity().into())
+    unsafe fn own_node(&self, nodes: u32) -> Option<u32> {
+        // In whole words of the bitmap, so that a warp still has one after the ranks wrap.
+        let (nodes, threads) =
+            (nodes / 32 * 32, ptx::grid_dim().count() * ptx::block_dim().count());
+        let mut index = (ptx::grid_thread_rank() as u32).checked_rem(nodes)? as usize;
+        let end = threads.saturating_mul(OWN_TRIES).min(nodes as usize);
+        loop {
+            // SAFETY: the index is below `nodes`.
+            if unsafe { self.bitmap.take_with_warp(index as u32) } {
+                return Some(index as u32);
+            }
+            index += threads;
+            if ptx::opaque(index >= end) {
+                return None;
+            }
+        }
     }
 
+    /// Takes a node that was never used.
+    ///
+    /// # Safety
+    ///
+    /// The bitmap began with just the nodes below `first`.
     #[inline(always)]
-    fn freed_node(&self) -> Option<Link> {
-        Link::new(self.freed.take()? + 1)
+    unsafe fn unused_node(&self, first: u32) -> Option<u32> {
+        let index =
+            (first < self.capacity()).then(|| self.nodes.header().draw() + u64::from(first))?;
+        (index < self.capacity().into()).then_some(index as u32)
+    }
+
+    /// # Safety
+    ///
+    /// This thread has taken the node `index`, if there is one.
+    #[inline(always)]
+    unsafe fn fill(&self, index: Option<u32>, value: T) -> Result<Link, Full<T>> {
+        let Some(link) = index.and_then(|index| Link::new(index + 1)) else {
+            return Err(Full(value));
+        };
+        // SAFETY: the node is of this pool, and no other thread has it.
+        unsafe { self.node(link).value().write(value) };
+        Ok(link)
     }
 }
 

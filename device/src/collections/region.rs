@@ -14,8 +14,9 @@ use {
 ///
 /// Nothing in a region points into one, so copying its bytes moves it between the host and the GPU.
 /// The handle itself never changes while it is shared, which lets a kernel keep it in registers.
+#[derive(Debug)]
 #[repr(C)]
-pub(super) struct Region<Header, Item> {
+pub struct Region<Header, Item> {
     start: *mut u8,
     len: u32,
     contents: PhantomData<*mut Contents<Header, Item>>,

@@ -49,6 +49,42 @@ pub(super) unsafe trait Queue: Sized {
     }
 }
 
+/// As [`with`], for a lock of the table at the address `table`. Lanes that come to one table together leave it together.
+///
+/// A warp that splits at a contended lock otherwise stays split, and its lanes no longer share their tickets. Waiting for
+/// the others adds no deadlock, as long as no lock of the table is taken inside another.
+///
+/// # Safety
+///
+/// As for [`with`], and the table is not on a stack.
+#[inline(always)]
+pub(super) unsafe fn with_in_table<Q: Queue, T, R, F: FnOnce(&mut T) -> R>(
+    table: u64,
+    queue: &Q,
+    data: *mut T,
+    watch: &Watch,
+    section: F,
+) -> R {
+    if is_legacy() {
+        // SAFETY: the caller's promise.
+        return unsafe { with(queue, data, watch, section) };
+    }
+    let arrivals = Lanes::here::<F>();
+    // SAFETY: every arrival makes these calls. The whole team holds the lock, and each lane has the data in its turn.
+    unsafe {
+        let team = arrivals.wanting(queue);
+        let (ticket, places) = queue.line_up(|| team.join(queue));
+        let fellows = arrivals.like_first(table).apart();
+        queue.wait(ticket, places, watch);
+        let result = team.take_turns(|| watch.holding(|| section(&mut *data)));
+        if team.is_leader() {
+            queue.leave(ticket);
+        }
+        fellows.sync();
+        result
+    }
+}
+
 /// Runs `section` on `*data` at the front of `queue`.
 ///
 /// # Safety

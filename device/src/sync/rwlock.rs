@@ -142,6 +142,19 @@ impl<T, S: Scope> RwLock<T, S> {
         unsafe { exclusive::with(&self.requests, self.value.get(), &Watch::lock(self), section) }
     }
 
+    /// As [`with_write`](Self::with_write), for one of many locks in global memory that never nest, and begin at `table`.
+    #[inline(always)]
+    #[cfg_attr(feature = "checked", track_caller)]
+    pub(crate) fn with_write_in_table<R>(
+        &self,
+        table: u64,
+        section: impl FnOnce(&mut T) -> R,
+    ) -> R {
+        let (value, watch) = (self.value.get(), Watch::lock(self));
+        // SAFETY: the queue guards the value.
+        unsafe { exclusive::with_in_table(table, &self.requests, value, &watch, section) }
+    }
+
     /// Takes the lock to read until the guard is dropped. It needs `sm_70`.
     #[inline(always)]
     #[cfg_attr(feature = "checked", track_caller)]

@@ -313,3 +313,24 @@ fn a_pool_with_room_for_every_thread_never_refuses_or_shares_a_node() {
         }
     });
 }
+
+/// Most warps stay whole, and so take and free a word of the bitmap at once. Searches seal words while others free nodes.
+#[test]
+#[ignore = "needs a GPU"]
+fn a_pool_that_is_often_full_shares_no_node_and_loses_none() {
+    on_each_target("collections", |rig| {
+        for capacity in [70, 1100, THREADS - 200] {
+            let pool = rig.gpu.upload_collection(Pool::<Value>::with_capacity(capacity)).unwrap();
+            let step = |random: &mut fastrand::Rng, _| u32::from(random.u32(..200) == 0);
+            let launch = rig.launch("pool", 5, THREADS / 5).buffer(&pool);
+            let history = History::record(rig, launch, 200_000, step);
+            let held = (0..).zip(&history.gave).filter(|&(_, &gave)| gave != NOTHING);
+            assert!(held.clone().all(|(position, &gave)| gave + 1 == position));
+            assert!(held.count() >= capacity as usize);
+
+            let pool = pool.download().unwrap();
+            let all = Vec::from_iter(std::iter::from_fn(|| pool.alloc([0; 3]).ok()));
+            assert_eq!(all.len(), capacity as usize);
+        }
+    });
+}

@@ -64,7 +64,7 @@ impl<K, V> HashMap<K, V> {
     /// An empty map with room for `capacity` entries. Only the host can make one.
     #[cfg(not(target_arch = "nvptx64"))]
     pub fn with_capacity(capacity: u32) -> Self {
-        Self { buckets: Region::zeroed(capacity.max(1)), pool: Pool::with_capacity(capacity) }
+        Self { buckets: Region::zeroed(capacity.max(1)), pool: Pool::for_collection(capacity) }
     }
 
     /// How many entries it has room for.
@@ -123,7 +123,7 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
     #[cfg_attr(feature = "checked", track_caller)]
     pub fn update<R>(&self, key: &K, change: impl FnOnce(&mut V) -> R) -> Option<R> {
         // SAFETY: the bucket is locked for as long as the value is borrowed.
-        self.bucket(key).with_write(|first| unsafe {
+        self.bucket(key).with_write_in_table(self.address(), |first| unsafe {
             let Place { link, .. } = self.find(*first, key)?;
             Some(change(&mut (*self.pool.node(link).value()).value))
         })
@@ -157,7 +157,7 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
     #[cfg_attr(feature = "checked", track_caller)]
     pub fn remove(&self, key: &K) -> Option<V> {
         // SAFETY: the bucket is locked.
-        let link = self.bucket(key).with_write(|first| unsafe {
+        let link = self.bucket(key).with_write_in_table(self.address(), |first| unsafe {
             let Place { link, previous, next } = self.find(*first, key)?;
             match previous {
                 Some(previous) => self.pool.node(previous).set_next(next),
@@ -197,8 +197,9 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
         value: V,
         section: impl FnOnce(&mut V, Option<V>) -> R,
     ) -> Result<R, Full<(K, V)>> {
-        // SAFETY: the bucket is locked for as long as the value is borrowed, and the links are the pool's.
-        self.bucket(&key).with_write(|first| unsafe {
+        // SAFETY: the bucket is locked for as long as the value is borrowed, the links are the pool's, and that was made
+        // for a collection.
+        self.bucket(&key).with_write_in_table(self.address(), |first| unsafe {
             let (link, unused) = if let Some(place) = self.find(*first, &key) {
                 (place.link, Some(value))
             } else {
@@ -209,6 +210,11 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
             };
             Ok(section(&mut (*self.pool.node(link).value()).value, unused))
         })
+    }
+
+    #[inline(always)]
+    fn address(&self) -> u64 {
+        self.buckets.first_item().addr() as u64
     }
 
     #[inline(always)]

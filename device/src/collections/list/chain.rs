@@ -17,6 +17,9 @@ pub(super) struct Chain<Link> {
 // SAFETY: a link is only followed by whoever has the chain. The list says whether its values may be sent.
 unsafe impl<Link> Send for Chain<Link> {}
 
+// SAFETY: both kinds of link are never zero, so zero is none.
+unsafe impl<Link> bytemuck::Zeroable for Chain<Link> {}
+
 impl<Link: Copy> Chain<Link> {
     pub(super) const EMPTY: Self = Self { first: None, last: None, popped: 0, len: 0 };
 

@@ -2,12 +2,13 @@
 
 use core::{fmt, iter::FusedIterator};
 
-use super::{List, Storage};
-use crate::collections::Pool;
+use super::{List, Storage, chain::Chain};
+use crate::{collections::Pool, sync::Mutex};
 
 /// Copies of a list's values, from front to back. See [`List::iter`].
 pub struct Iter<'a, T, S: Storage<T> = Pool<T>> {
-    list: &'a List<T, S>,
+    chain: &'a Mutex<Chain<S::Link>>,
+    storage: &'a S,
     /// The node that was last read, which may have been freed since.
     previous: Option<S::Link>,
     /// The numbers of the next value, and of the first that came after the iterator was made.
@@ -18,8 +19,9 @@ pub struct Iter<'a, T, S: Storage<T> = Pool<T>> {
 impl<'a, T, S: Storage<T>> Iter<'a, T, S> {
     #[inline(always)]
     pub(super) fn new(list: &'a List<T, S>) -> Self {
-        let (next, len) = list.chain.with(|chain| (chain.popped, chain.len));
-        Self { list, previous: None, next, end: next + len as u64 }
+        let (chain, storage) = (list.chain(), &list.storage);
+        let (next, len) = chain.with(|chain| (chain.popped, chain.len));
+        Self { chain, storage, previous: None, next, end: next + len as u64 }
     }
 }
 
@@ -31,8 +33,8 @@ impl<T: Copy, S: Storage<T>> Iterator for Iter<'_, T, S> {
         if self.next >= self.end {
             return None;
         }
-        let List { chain, storage, .. } = self.list;
-        chain.with(|chain| {
+        let storage = self.storage;
+        self.chain.with(|chain| {
             let link = match self.previous {
                 // SAFETY: its number is one less than `next`, so it has not been popped.
                 Some(previous) if self.next > chain.popped => unsafe { storage.next(previous) },

@@ -5,12 +5,7 @@ mod iter;
 mod run;
 mod storage;
 
-use core::{
-    fmt,
-    marker::PhantomData,
-    mem::{self, ManuallyDrop},
-    ptr,
-};
+use core::{fmt, marker::PhantomData, mem};
 
 use bytemuck::Zeroable;
 
@@ -43,7 +38,7 @@ use crate::{ptx, sync::Mutex};
 /// when all its bytes are zero.
 #[repr(C)]
 pub struct List<T, S: Storage<T> = Pool<T>> {
-    chain: Mutex<Chain<S::Link>>,
+    chain: S::Home<Mutex<Chain<S::Link>>>,
     storage: S,
     values: PhantomData<*mut T>,
 }
@@ -55,13 +50,14 @@ unsafe impl<T: Send, S: Storage<T>> Sync for List<T, S> {}
 // SAFETY: a zero mutex is unlocked, and a zero link is none.
 unsafe impl<T> Zeroable for List<T, Heap> {}
 
-collection!(<T> List<T> { inner: storage; });
+collection!(<T> List<T> { regions: chain; inner: storage; });
 
 impl<T> List<T> {
     /// An empty list with room for `capacity` values. Only the host can make one.
     #[cfg(not(target_arch = "nvptx64"))]
     pub fn with_capacity(capacity: u32) -> Self {
-        Self::empty(Pool::with_capacity(capacity))
+        let storage = Pool::for_collection(capacity);
+        Self { chain: super::region::Region::zeroed(0), storage, values: PhantomData }
     }
 
     /// How many values it has room for.
@@ -74,7 +70,7 @@ impl<T> List<T> {
 impl<T> List<T, Heap> {
     /// An empty list whose nodes will come from `malloc`.
     pub const fn on_heap() -> Self {
-        Self::empty(Heap)
+        Self { chain: Mutex::new(Chain::EMPTY), storage: Heap, values: PhantomData }
     }
 
     /// Moves the values to the back of `other`, in order and as one step, and frees their nodes.
@@ -114,15 +110,11 @@ impl<T> List<T, Heap> {
             Ok(())
         };
         // Only here do two lists' locks nest, and their types fix the order.
-        self.chain.with(|from| other.chain.with(|to| drain(from, to)))
+        self.chain().with(|from| other.chain().with(|to| drain(from, to)))
     }
 }
 
 impl<T, S: Storage<T>> List<T, S> {
-    const fn empty(storage: S) -> Self {
-        Self { chain: Mutex::new(Chain::EMPTY), storage, values: PhantomData }
-    }
-
     /// Adds `value` at the back. Lanes that do so together take the mutex once.
     ///
     /// # Errors
@@ -130,10 +122,12 @@ impl<T, S: Storage<T>> List<T, S> {
     /// [`Full`] if the pool or the heap has no room.
     #[inline(always)]
     pub fn push_back(&self, value: T) -> Result<(), Full<T>> {
-        // SAFETY: the node is new, and from the list's storage.
-        ptx::settled(self.storage.allocate(value).map(|link| unsafe {
+        // SAFETY: the storage is the list's.
+        let link = unsafe { self.storage.allocate(value) };
+        // SAFETY: the node is new, and from that storage.
+        ptx::settled(link.map(|link| unsafe {
             Run::gather(&self.storage, link, |run| {
-                self.locked(|chain, storage| chain.append(storage, run));
+                self.chain().with(|chain| chain.append(&self.storage, run));
             });
         }))
     }
@@ -143,7 +137,7 @@ impl<T, S: Storage<T>> List<T, S> {
     pub fn pop_front(&self) -> Option<T> {
         // SAFETY: the storage is the list's, and a popped node is this thread's.
         unsafe {
-            let link = self.locked(|chain, storage| chain.pop(storage));
+            let link = self.chain().with(|chain| chain.pop(&self.storage));
             ptx::settled(link.map(|link| self.storage.free(link)))
         }
     }
@@ -155,13 +149,13 @@ impl<T, S: Storage<T>> List<T, S> {
         T: Copy,
     {
         // SAFETY: the node is in the chain, which is locked.
-        self.locked(|chain, storage| chain.first.map(|link| unsafe { *storage.value(link) }))
+        self.chain().with(|chain| chain.first.map(|link| unsafe { *self.storage.value(link) }))
     }
 
     /// How many values it holds.
     #[inline(always)]
     pub fn len(&self) -> usize {
-        self.chain.with(|chain| chain.len)
+        self.chain().with(|chain| chain.len)
     }
 
     /// Whether it holds none.
@@ -194,18 +188,17 @@ impl<T, S: Storage<T>> List<T, S> {
         Iter::new(self)
     }
 
-    /// The storage's handle shares a cache line with the mutex, so each lane's turn gets it in registers.
     #[inline(always)]
-    fn locked<R>(&self, section: impl FnOnce(&mut Chain<S::Link>, &S) -> R) -> R {
-        // SAFETY: neither kind of handle changes while it is shared, and the copy is not dropped.
-        let storage = ManuallyDrop::new(unsafe { ptr::read(&raw const self.storage) });
-        self.chain.with(|chain| section(chain, &storage))
+    fn chain(&self) -> &Mutex<Chain<S::Link>> {
+        S::part(&self.chain)
     }
 
     /// Takes the front value of a list that is not added to again.
     fn dismantle_front(&mut self) -> Option<T> {
         // SAFETY: the storage is the list's, and a popped node is this thread's.
-        unsafe { Some(self.storage.abandon(self.chain.get_mut().pop(&self.storage)?)) }
+        unsafe {
+            Some(self.storage.abandon(S::part_mut(&mut self.chain).get_mut().pop(&self.storage)?))
+        }
     }
 }
 

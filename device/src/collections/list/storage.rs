@@ -4,7 +4,7 @@
 
 use core::ptr::NonNull;
 
-use crate::collections::{Full, Pool, node::Link};
+use crate::collections::{Full, Pool, node::Link, region::Region};
 use crate::ptx;
 
 /// Where a [`List`](super::List) keeps its nodes: a [`Pool`] or the [`Heap`].
@@ -22,8 +22,15 @@ pub struct Heap;
 pub trait Nodes<T> {
     type Link: Copy;
 
-    /// Makes a node with no successor.
-    fn allocate(&self, value: T) -> Result<Self::Link, Full<T>>;
+    /// Where the list has the part of it that changes.
+    type Home<Part>;
+
+    fn part<Part>(home: &Self::Home<Part>) -> &Part;
+
+    fn part_mut<Part>(home: &mut Self::Home<Part>) -> &mut Part;
+
+    /// Makes a node with no successor. It needs no node, but storage that a list has made.
+    unsafe fn allocate(&self, value: T) -> Result<Self::Link, Full<T>>;
 
     /// Frees a node, and returns its value.
     unsafe fn free(&self, link: Self::Link) -> T;
@@ -45,9 +52,22 @@ pub trait Nodes<T> {
 impl<T> Nodes<T> for Pool<T> {
     type Link = Link;
 
+    /// Then no byte of the list itself changes, and a kernel keeps it in registers.
+    type Home<Part> = Region<Part, ()>;
+
     #[inline(always)]
-    fn allocate(&self, value: T) -> Result<Link, Full<T>> {
-        let link = self.insert(value)?;
+    fn part<Part>(home: &Region<Part, ()>) -> &Part {
+        home.header()
+    }
+
+    fn part_mut<Part>(home: &mut Region<Part, ()>) -> &mut Part {
+        home.header_mut()
+    }
+
+    #[inline(always)]
+    unsafe fn allocate(&self, value: T) -> Result<Link, Full<T>> {
+        // SAFETY: a list makes its pool for a collection.
+        let link = unsafe { self.insert(value) }?;
         // SAFETY: the link is of this pool, and no other thread has it.
         unsafe { self.node(link).set_next(None) };
         Ok(link)
@@ -93,9 +113,19 @@ pub struct HeapNode<T> {
 
 impl<T> Nodes<T> for Heap {
     type Link = NonNull<HeapNode<T>>;
+    type Home<Part> = Part;
 
     #[inline(always)]
-    fn allocate(&self, value: T) -> Result<Self::Link, Full<T>> {
+    fn part<Part>(home: &Part) -> &Part {
+        home
+    }
+
+    fn part_mut<Part>(home: &mut Part) -> &mut Part {
+        home
+    }
+
+    #[inline(always)]
+    unsafe fn allocate(&self, value: T) -> Result<Self::Link, Full<T>> {
         const { assert!(align_of::<T>() <= 16, "`malloc` aligns to only 16 bytes: use a pool") }
         let Some(link) = NonNull::new(ptx::malloc(size_of::<HeapNode<T>>()).cast()) else {
             return Err(Full(value));
