@@ -32,7 +32,7 @@ impl Pace {
 
 /// Returns when the turn has come. On a legacy target only one lane of a warp may wait like this.
 #[inline(always)]
-pub(super) fn until_turn(mut places: u32, pace: Pace, mut poll: impl FnMut() -> u32) {
+pub(crate) fn until_turn(mut places: u32, pace: Pace, mut poll: impl FnMut() -> u32) {
     while places != 0 {
         pause(pace.sleep_at(places));
         places = poll();

@@ -1,6 +1,7 @@
 //! A bounded queue for many producers and many consumers.
 
 mod batch;
+mod bounded;
 mod slot;
 mod target;
 mod work;
@@ -9,19 +10,16 @@ use core::{fmt, mem};
 
 use bytemuck::Zeroable;
 
-use self::batch::{Claim, Line};
+use self::batch::Line;
+use self::bounded::Bounded;
 use self::slot::{End, Slot, Turn};
 use self::target::{CanBlock, Target};
 pub use self::work::WorkQueue;
 use super::Full;
 use super::counter::Counter;
 use super::region::{Region, collection};
+use crate::ptx;
 use crate::sync::wait::{self, Pace};
-use crate::{
-    atomic,
-    atomic::Ordering::{Acquire, Relaxed},
-    ptx,
-};
 
 /// A first-in, first-out ring that any thread may push to and pop from.
 ///
@@ -146,8 +144,11 @@ impl<T> Queue<T> {
     /// Claims the next turn if the one before it at its slot has been claimed, and gives it to `use_turn` when it has come.
     #[inline(always)]
     fn try_turn<R>(&self, end: End, use_turn: impl FnOnce(Option<Turn<'_, T>>) -> R) -> R {
-        let line = &self.ring.header().tries[end as usize];
-        let position = line.position(|most, may_step| self.claim_up_to(end, most, may_step));
+        let Ends { next, tries } = self.ring.header();
+        let (own, other) = (&next[end as usize].0, &next[1 - end as usize].0);
+        let lead = if matches!(end, End::Back) { self.capacity() } else { 0 };
+        let line = &tries[end as usize];
+        let position = line.position::<R>(&Bounded { own, other, lead });
         let turn = position.map(|position| self.turn(end, position));
         if !ptx::is_legacy() {
             return use_turn(turn.map(Turn::wait));
@@ -155,26 +156,6 @@ impl<T> Queue<T> {
         // A lane whose turn has come must use it inside the loop, since another warp may be waiting for that.
         let poll = || turn.as_ref().is_some_and(|turn| !turn.has_come()).into();
         wait::in_turn(1, Pace::of(line), poll, || use_turn(turn))
-    }
-
-    /// Claims up to `most` of the next positions at `end`, of those whose turns wait only for others that have been claimed.
-    /// It is `None` if there are some, but another thread claims first, or this one may not try.
-    #[inline(always)]
-    fn claim_up_to(&self, end: End, most: u32, may_step: bool) -> Option<Claim> {
-        let next = &self.ring.header().next;
-        let (own, other) = (&next[end as usize].0, &next[1 - end as usize].0);
-        let lead = if matches!(end, End::Back) { self.capacity() } else { 0 };
-        let start = own.load(Relaxed);
-        let room = |other: u64| (other + u64::from(lead)).saturating_sub(start).min(most.into());
-        let mut len = room(other.load(Relaxed));
-        if ptx::opaque(len < most.into()) {
-            // The two loads overlap. A try may fail only on a value of the other end that is later than `start`.
-            atomic::fence(Acquire, ptx::Device);
-            len = room(other.fetch_or(0, Relaxed));
-        }
-        let step = || own.compare_exchange(start, start + len, Relaxed, Relaxed);
-        ptx::opaque(len == 0 || may_step && step().is_ok())
-            .then_some(Claim { start, len: len as u32 })
     }
 
     #[inline(always)]
