@@ -8,7 +8,7 @@
 use core::{f32, f64};
 
 use super::angle::Angle;
-use crate::ptx::Exact;
+use crate::ptx::{self, Exact};
 
 pub trait Elementary: Sized {
     /// It is 2ⁿ eʳ, for the whole number n that makes r least.
@@ -35,21 +35,17 @@ pub(super) fn polynomial<T: Exact, const N: usize>(coefficients: [T; N], x: T) -
 impl Elementary for f32 {
     #[inline(always)]
     fn exponential(self) -> Self {
-        /// Adding this rounds to a whole number, and leaves that in the low bits, with twice the bias of an exponent.
-        const ROUNDER: f32 = 12_582_912.0 + 254.0;
+        /// Adding this rounds to a whole number, and leaves that in the low bits.
+        const ROUNDER: f32 = 12_582_912.0;
         /// Two parts of ln 2, of which the first times n is exact.
         const LN_2: [f32; 2] = [0.693_145_75, 1.428_606_8e-6];
         const SERIES: [f32; 7] =
             [0.001381456, 0.008368737, 0.04166839, 0.16666521, 0.49999994, 1.0, 1.0];
 
-        // Beyond these the result is zero or infinite. A NaN passes.
-        let x = self.clamp(-104.0, 89.0);
-        let rounded = x.fma_rn(f32::consts::LOG2_E, ROUNDER);
-        let r = LN_2.into_iter().fold(x, |r, part| (rounded - ROUNDER).fma_rn(-part, r));
-        // In two factors, since 2ⁿ itself may be out of range.
-        let half = rounded.to_bits() << 22 & Self::INFINITY.to_bits();
-        let rest = (rounded.to_bits() << 23).wrapping_sub(half);
-        polynomial(SERIES, r) * Self::from_bits(half) * Self::from_bits(rest)
+        let rounded = self.fma_rn(f32::consts::LOG2_E, ROUNDER);
+        let r = LN_2.into_iter().fold(self, |r, part| (rounded - ROUNDER).fma_rn(-part, r));
+        let bits = polynomial(SERIES, r).to_bits().wrapping_add(rounded.to_bits() << 23);
+        if self.abs() < 86.0 { Self::from_bits(bits) } else { extreme_exponential(self, bits) }
     }
 
     #[inline(always)]
@@ -106,14 +102,29 @@ impl Elementary for f32 {
         const SERIES: [f32; 5] = [0.044386264, 0.13386042, 0.33333948, 0.66666186, 0.99999994];
 
         // Beyond this the result is 1. A NaN passes.
-        let x = if self.abs() > 10.0 { 10.0 } else { self.abs() };
+        let x = ptx::min_nan(self.abs(), 10.0);
         let rounded = x.fma_rn(2.0 * f32::consts::LOG2_E, ROUNDER);
         let r = (rounded - ROUNDER).fma_rn(-0.5 * f32::consts::LN_2, x);
         let (series, power) =
             (polynomial(SERIES, r).fma_rn(r * r, r), Self::from_bits(rounded.to_bits() << 23));
         let u = series.fma_rn(power, power.fma_rn(0.5, -0.5));
-        (u / (u + 1.0)).copysign(self)
+        ptx::div_moderate(u, u + 1.0).copysign(self)
     }
+}
+
+/// eˣ where it may be subnormal, zero or infinite, from the `bits` that it has but for a wrapped exponent.
+#[cold]
+#[inline(always)]
+fn extreme_exponential(x: f32, bits: u32) -> f32 {
+    const SHIFT: u32 = 64 << 23;
+    // In two factors, of which the second is 2⁶⁴ or its reciprocal.
+    let (shifted, shift) = if x < 0.0 {
+        (if x < -104.0 { 0 } else { bits.wrapping_add(SHIFT) }, SHIFT.wrapping_neg())
+    } else {
+        // A NaN passes.
+        (if x < 89.0 { bits.wrapping_sub(SHIFT) } else { (x * f32::MAX).to_bits() }, SHIFT)
+    };
+    f32::from_bits(shifted) * f32::from_bits(1.0_f32.to_bits().wrapping_add(shift))
 }
 
 /// Two parts of ln 2, of which the first times an exponent is exact.

@@ -56,6 +56,29 @@ macro_rules! exact {
 }
 exact!(f32 in reg32, f64 in reg64);
 
+/// The lesser of the two, or a NaN if `x` is one. From `sm_80` on it is `min.NaN`.
+#[inline(always)]
+pub(crate) fn min_nan(x: f32, limit: f32) -> f32 {
+    cfg_select! {
+        target_feature = "sm_80" => compute!(["min.NaN.f32 {}, {}, {};"] reg32(x, limit), ()),
+        _ => if x > limit { limit } else { x },
+    }
+}
+
+/// `dividend / divisor`, where both are from 2⁻³² to 2³² or the divisor is 1.
+///
+/// These are the steps of `div.rn`, without its test for operands that need scaling.
+#[inline(always)]
+pub(crate) fn div_moderate(dividend: f32, divisor: f32) -> f32 {
+    if cfg!(not(target_arch = "nvptx64")) {
+        return dividend / divisor;
+    }
+    let guess = rcp_approx(divisor);
+    let reciprocal = guess.fma_rn(guess.fma_rn(-divisor, 1.0), guess);
+    let quotient = dividend * reciprocal;
+    quotient.fma_rn(-divisor, dividend).fma_rn(reciprocal, quotient)
+}
+
 macro_rules! approximations {
     ($($(#[$doc:meta])* $name:ident: $opcode:literal, $on_cpu:expr;)*) => {$(
         $(#[$doc])*

@@ -105,7 +105,7 @@ pub(crate) use {
     atom::{Exchange, Operand, atom, atom_add_by_space, op, red},
     convert::{f16_to_f32, f32_to_f16},
     entry::{Directives, ask_for_cooperative_launch, direct},
-    float::Exact,
+    float::{Exact, div_moderate, min_nan},
     hint::opaque_one,
     outcome::{keep_warp_waits_below, settled},
     racy::{RacyArray, st_racy, st_racy_global},
