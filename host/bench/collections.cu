@@ -114,8 +114,9 @@ struct Nodes {
 
   // The other pool, for whole warps: a bit for each node. A warp takes the free nodes of one word after
   // another, from its own word on. It gives up after one lap, though nodes may have been freed behind it.
-  __device__ uint32_t allocate_by_warp(T value) {
-    uint32_t words = capacity / 32, home = (blockIdx.x * blockDim.x + threadIdx.x) / 32, link = 0;
+  __device__ uint32_t allocate_by_warp(T value, uint32_t skipped = 0) {
+    uint32_t words = capacity / 32, link = 0;
+    uint32_t home = skipped + (blockIdx.x * blockDim.x + threadIdx.x) / 32;
     for (uint32_t step = 0, wanting = ALL; wanting && step < words; step++) {
       uint32_t index = (home + step) % words, rank = lanes_below(wanting), got;
       Ref<uint32_t> word(taken[index]);
@@ -339,8 +340,9 @@ KERNEL(list_append_by_warp, Nodes<uint32_t>) {
 
 __device__ uint32_t uniform_key(uint32_t number) { return hash(number) >> (32 - KEY_BITS); }
 
+template <uint32_t BITS>
 __device__ uint32_t skewed_key(uint32_t number) {
-  return (hash(number) | 1u << 31) >> (31 - (hash(~number) >> 8) % KEY_BITS);
+  return (hash(number) | 1u << 31) >> (31 - (hash(~number) >> 8) % BITS);
 }
 
 #define COUNT(name, key, by_warp)                                                                 \
@@ -350,8 +352,10 @@ __device__ uint32_t skewed_key(uint32_t number) {
 
 COUNT(map_uniform, uniform_key, false)
 COUNT(map_uniform_by_warp, uniform_key, true)
-COUNT(map_skewed, skewed_key, false)
-COUNT(map_skewed_by_warp, skewed_key, true)
+COUNT(map_skewed, skewed_key<KEY_BITS>, false)
+COUNT(map_skewed_by_warp, skewed_key<KEY_BITS>, true)
+COUNT(map_steep, skewed_key<7>, false)
+COUNT(map_steep_by_warp, skewed_key<7>, true)
 
 KERNEL(map_churn, Map) {
   each_round(rounds, total, [&](uint32_t number) {
@@ -485,6 +489,30 @@ KERNEL(pool_alloc_free, Nodes<uint32_t>) {
 KERNEL(pool_in_bitmap, Nodes<uint32_t>) {
   each_round(rounds, total,
              [&](uint32_t number) { return self.free_by_warp(self.allocate_by_warp(number)); });
+}
+
+template <typename Allocate, typename Free>
+__device__ void hold_three(uint32_t rounds, uint64_t* total, Allocate allocate, Free free) {
+  each_round(rounds, total, [&](uint32_t number) {
+    uint32_t first = allocate(number, 0), second = allocate(1, 1), third = allocate(2, 2);
+    uint32_t sum = free(first);
+    sum += 2 * free(second);
+    return sum - free(third);
+  });
+}
+
+KERNEL(pool_hold_three, Nodes<uint32_t>) {
+  hold_three(
+      rounds, total, [&](uint32_t value, int) { return self.allocate(value); },
+      [&](uint32_t link) { return link ? self.free(link) : 0; });
+}
+
+// Each warp has a word of its own for each of the three.
+KERNEL(pool_hold_three_in_bitmap, Nodes<uint32_t>) {
+  uint32_t warps = gridDim.x * blockDim.x / 32;
+  hold_three(
+      rounds, total, [&](uint32_t value, int nth) { return self.allocate_by_warp(value, nth * warps); },
+      [&](uint32_t link) { return self.free_by_warp(link); });
 }
 
 KERNEL(malloc_free, Nodes<uint32_t>) {

@@ -30,6 +30,12 @@ fn hash(number: u32) -> u32 {
     (mixed ^ (mixed >> 15)).wrapping_mul(0xc2b2_ae35)
 }
 
+/// Each power of two of the keys gets the same share, which is Zipf's law in steps.
+#[inline(always)]
+fn skewed_key(number: u32, bits: u32) -> u32 {
+    (hash(number) | 1 << 31) >> (31 - (hash(!number) >> 8) % bits)
+}
+
 #[inline(always)]
 fn count(map: &Map, key: u32) -> u32 {
     let counted = map.upsert(key, [0, 0], |[first, second]| {
@@ -62,12 +68,16 @@ pub extern "ptx-kernel" fn map_uniform(map: &Map, rounds: u32, total: &Atomic<u6
     each_round(rounds, total, |number| count(map, hash(number) >> (32 - KEY_BITS)));
 }
 
-/// Each power of two of the keys gets the same share, which is Zipf's law in steps.
+/// Updates or inserts under keys of which a few are common.
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn map_skewed(map: &Map, rounds: u32, total: &Atomic<u64>) {
-    each_round(rounds, total, |number| {
-        count(map, (hash(number) | 1 << 31) >> (31 - (hash(!number) >> 8) % KEY_BITS))
-    });
+    each_round(rounds, total, |number| count(map, skewed_key(number, KEY_BITS)));
+}
+
+/// The same over fewer keys.
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn map_steep(map: &Map, rounds: u32, total: &Atomic<u64>) {
+    each_round(rounds, total, |number| count(map, skewed_key(number, 7)));
 }
 
 /// Inserts a new key and removes it.
@@ -123,4 +133,14 @@ pub extern "ptx-kernel" fn stack_push_pop(stack: &Stack<u32>, rounds: u32, total
 #[unsafe(no_mangle)]
 pub extern "ptx-kernel" fn pool_alloc_free(pool: &Pool<u32>, rounds: u32, total: &Atomic<u64>) {
     each_round(rounds, total, |number| pool.alloc(number).map_or(0, Pooled::into_inner));
+}
+
+/// Takes three nodes, and then gives them back.
+#[unsafe(no_mangle)]
+pub extern "ptx-kernel" fn pool_hold_three(pool: &Pool<u32>, rounds: u32, total: &Atomic<u64>) {
+    each_round(rounds, total, |number| {
+        let (first, second, third) = (pool.alloc(number), pool.alloc(1), pool.alloc(2));
+        let free = |held: Result<_, _>| held.map_or(0, Pooled::into_inner);
+        free(first) + 2 * free(second) - free(third)
+    });
 }

@@ -28,3 +28,10 @@ KERNEL(ln_f32, float, logf)
 KERNEL(ln_f64, double, log)
 KERNEL(sin_f32, float, sinf)
 KERNEL(tanh_f32, float, tanhf)
+
+// `expf` and `sinf` may be 2 ulp off. This is how CUDA comes within 1, as ours do.
+__device__ float exp_in_double(double x) { return exp(x); }
+__device__ float sin_in_double(double x) { return sin(x); }
+
+KERNEL(exp_f32_in_f64, float, exp_in_double)
+KERNEL(sin_f32_in_f64, float, sin_in_double)

@@ -39,6 +39,8 @@ impl Shape {
 const HOT: Shape = Shape::crowd(1, 1);
 const HOT_NATIVE: Shape = Shape::crowd(1, 64);
 const WARM: Shape = Shape::crowd(1024, 32);
+/// Nothing was tuned on this.
+const UNTUNED: Shape = Shape { grid: 401, words: 2, rounds: 1 };
 const SPREAD: Shape = Shape { grid: 8192, words: 1 << 20, rounds: 8 };
 
 pub(super) fn workloads() -> Vec<Workload> {
@@ -47,9 +49,21 @@ pub(super) fn workloads() -> Vec<Workload> {
     let factor = |step: u32| 1.000_001_f64.copysign(hash(!step).cast_signed().into());
     let same = |kernel| [kernel; 2];
     [
-        family("cas", same("saturate_u32"), &[HOT, Shape::crowd(32, 2), WARM, SPREAD], 0, count),
+        family(
+            "cas",
+            same("saturate_u32"),
+            &[HOT, Shape::crowd(32, 2), WARM, SPREAD, UNTUNED],
+            0,
+            count,
+        ),
         family("closure", ["update_u32", "saturate_u32"], &[HOT, SPREAD], 0, count),
-        family("native/u32-add", same("add_u32"), &[HOT_NATIVE, WARM, SPREAD], 0, count),
+        family(
+            "native/u32-add",
+            same("add_u32"),
+            &[HOT_NATIVE, WARM, SPREAD, Shape { rounds: 32, words: 1, ..UNTUNED }],
+            0,
+            count,
+        ),
         family("native/f32-add", same("add_f32"), &[HOT_NATIVE, SPREAD], 0.0_f32, |old, _| {
             old + 1.0
         }),

@@ -19,12 +19,14 @@ enum Work {
     Append,
     Uniform,
     Skewed,
+    Steep,
     Churn,
     TryQueue,
     TightQueue,
     BlockingQueue,
     PushPop,
     AllocFree,
+    HoldThree,
 }
 
 impl Work {
@@ -35,12 +37,14 @@ impl Work {
             Self::Append => ("list/append", "list_append", semaphore),
             Self::Uniform => ("map/uniform", "map_uniform", semaphore),
             Self::Skewed => ("map/skewed", "map_skewed", semaphore),
+            Self::Steep => ("map/steep", "map_steep", semaphore),
             Self::Churn => ("map/insert-remove", "map_churn", semaphore),
             Self::TryQueue => ("queue/try", "queue_try", atomic_ref),
             Self::TightQueue => ("queue/try/tight", "queue_tight", atomic_ref),
             Self::BlockingQueue => ("queue/blocking", "queue_blocking", atomic_ref),
             Self::PushPop => ("stack/push-pop", "stack_push_pop", atomic_ref),
             Self::AllocFree => ("pool/alloc-free", "pool_alloc_free", atomic_ref),
+            Self::HoldThree => ("pool/hold-three", "pool_hold_three", atomic_ref),
         }
     }
 
@@ -50,18 +54,20 @@ impl Work {
             Self::Append => ("a lock for each warp", "list_append_by_warp"),
             Self::Uniform => ("a lane for each key", "map_uniform_by_warp"),
             Self::Skewed => ("a lane for each key", "map_skewed_by_warp"),
+            Self::Steep => ("a lane for each key", "map_steep_by_warp"),
             Self::Churn => ("nodes from a bitmap", "map_churn_by_warp"),
             Self::TryQueue => ("the Broker queue", "queue_broker"),
             Self::TightQueue => ("the Broker queue", "queue_tight_broker"),
             Self::BlockingQueue => return None,
             Self::PushPop => ("an array, a lock a warp", "stack_in_array"),
             Self::AllocFree => ("a bitmap, a word a warp", "pool_in_bitmap"),
+            Self::HoldThree => ("a bitmap, a word a warp", "pool_hold_three_in_bitmap"),
         })
     }
 
     /// Whether every value that goes in comes out again.
     fn takes_out(self) -> bool {
-        !matches!(self, Self::Append | Self::Uniform | Self::Skewed)
+        !matches!(self, Self::Append | Self::Uniform | Self::Skewed | Self::Steep)
     }
 }
 
@@ -95,6 +101,17 @@ pub(super) fn workloads() -> Vec<Workload> {
         (PushPop, 132, 256, 3, 1),
         (PushPop, 132, 256, 30, 1),
         (AllocFree, 132, 256, 20, 2),
+        (AllocFree, 132, 256, 200, 2),
+        (HoldThree, 132, 256, 100, 1),
+        // Nothing was tuned on these.
+        (Append, 401, 160, 2, 1),
+        (Uniform, 401, 160, 12, 12),
+        (Steep, 401, 64, 10, 2),
+        (Churn, 401, 96, 100, 1),
+        (TryQueue, 401, 96, 100, 1),
+        (TightQueue, 401, 64, 6, 1),
+        (PushPop, 401, 64, 100, 1),
+        (AllocFree, 401, 512, 100, 1),
     ];
     let workload = |(work, grid, block, rounds, peer_rounds)| {
         let ours = Job { work, grid, block, rounds };
@@ -105,7 +122,8 @@ pub(super) fn workloads() -> Vec<Workload> {
         let mut workload =
             Workload::new(name, Entry::new(OURS, kernel, move |rig| ours.trial(rig)))
                 .peer(peer_name, peer(kernel, theirs));
-        if work == AllocFree {
+        // The heap has no room for the larger grid.
+        if work == AllocFree && grid == 132 {
             workload = workload.peer("malloc", peer("malloc_free", theirs));
         }
         if let Some((name, kernel)) = work.expert() {
@@ -125,7 +143,8 @@ impl Job {
     fn capacity(self) -> u32 {
         match self.work {
             Work::Append => self.count(),
-            Work::Uniform | Work::Skewed => KEYS,
+            Work::Uniform | Work::Skewed | Work::Steep => KEYS,
+            Work::HoldThree => 4 * self.grid * self.block,
             Work::TightQueue => 1024,
             _ => self.grid * self.block,
         }
@@ -139,7 +158,7 @@ impl Job {
                 self.check_list(list.into_iter())?;
                 sample
             }
-            Work::Uniform | Work::Skewed | Work::Churn => {
+            Work::Uniform | Work::Skewed | Work::Steep | Work::Churn => {
                 let map = HashMap::<u32, [u64; 2]>::with_capacity(capacity);
                 let (sample, map) = self.run_on(rig, map)?;
                 self.check_counts(map.into_iter().map(|(_, value)| value))?;
@@ -149,7 +168,9 @@ impl Job {
                 self.run_on(rig, Queue::<u32>::with_capacity(capacity))?.0
             }
             Work::PushPop => self.run_on(rig, Stack::<u32>::with_capacity(capacity))?.0,
-            Work::AllocFree => self.run_on(rig, Pool::<u32>::with_capacity(capacity))?.0,
+            Work::AllocFree | Work::HoldThree => {
+                self.run_on(rig, Pool::<u32>::with_capacity(capacity))?.0
+            }
         })
     }
 
@@ -182,7 +203,7 @@ impl Job {
         let sample = self.run(rig, rig.launch(self.grid, self.block).value(handle))?;
         match self.work {
             Work::Append => self.check_list(peer_list(header.to_vec()?[0], &nodes)?)?,
-            Work::Uniform | Work::Skewed => {
+            Work::Uniform | Work::Skewed | Work::Steep => {
                 self.check_counts(nodes.into_vec()?.iter().map(|node| [node[2], node[3]]))?;
             }
             _ => {}
@@ -196,9 +217,12 @@ impl Job {
         // SAFETY: every kernel takes its collection, its rounds and the total.
         let elapsed = unsafe { launch.value(self.rounds).buffer(&total).run() }?;
         let count = u64::from(self.count());
-        // In a tight queue's round, a thread only pushes or only pops.
-        let is_pair = self.work.takes_out() && self.work != Work::TightQueue;
-        let operations = if is_pair { 2 * count } else { count };
+        let operations = match self.work {
+            Work::HoldThree => 6 * count,
+            // In a tight queue's round, a thread only pushes or only pops.
+            work if work.takes_out() && work != Work::TightQueue => 2 * count,
+            _ => count,
+        };
         let expected = if self.work.takes_out() { count * (count - 1) / 2 } else { 0 };
         let total = total.to_vec()?[0];
         ensure!(total == expected, "the total is {total}, and not {expected}");

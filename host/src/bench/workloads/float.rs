@@ -9,10 +9,18 @@ const ROUNDS: u32 = 1024;
 
 pub(super) fn workloads() -> Vec<Workload> {
     let workload = |name: &str, number: &str, function: fn(f64) -> f64| {
-        let entry =
-            |code| Entry::new(code, format!("{name}_{number}"), move |rig| trial(rig, function));
-        Workload::new(format!("float/{name}/{number}"), entry(code!("float.rs")))
-            .peer("CUDA C++", entry(code!("float.cu")))
+        let entry = |code, suffix| {
+            Entry::new(code, format!("{name}_{number}{suffix}"), move |rig| trial(rig, function))
+        };
+        let workload =
+            Workload::new(format!("float/{name}/{number}"), entry(code!("float.rs"), ""))
+                .peer("CUDA C++", entry(code!("float.cu"), ""));
+        match (name, number) {
+            ("exp" | "sin", "f32") => {
+                workload.peer("CUDA C++, in f64", entry(code!("float.cu"), "_in_f64"))
+            }
+            _ => workload,
+        }
     };
     vec![
         workload("exp", "f32", f64::exp),

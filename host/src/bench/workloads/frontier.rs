@@ -29,6 +29,8 @@ pub(super) fn workloads() -> Vec<Workload> {
         append("all", u32::MAX, ROWS),
         append("some", u32::MAX / 10, ROWS),
         append("all", u32::MAX, TENTH),
+        // Nothing was tuned on this.
+        append("half", u32::MAX / 2, ROWS / 8 * 3),
         search(),
     ]
 }

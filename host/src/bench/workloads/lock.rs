@@ -79,6 +79,10 @@ pub(super) fn workloads() -> Vec<Workload> {
         (Transfer, 132, 256, 1024, 1),
         (Transfer, 132, 256, 1 << 20, 64),
         (ReadMostly, 132, 256, 1, 1),
+        // Nothing was tuned on these.
+        (Short, 401, 64, 1, 1),
+        (Short, 401, 64, 8, 1),
+        (WholeBlock, 401, 256, 1, 1),
     ];
     jobs.map(|(section, grid, block, locks, rounds)| {
         Job { section, grid, block, locks, rounds }.workload()

@@ -18,6 +18,8 @@ pub(super) enum Keys {
     Few,
     /// Each power of two of the keys gets the same share, which is Zipf's law in steps.
     Zipf,
+    /// The same law over fewer keys. Nothing was tuned on it.
+    Steep,
     Uniform,
     Large,
 }
@@ -29,6 +31,7 @@ impl Keys {
         match self {
             Self::Few => "few",
             Self::Zipf => "zipf",
+            Self::Steep => "steep",
             Self::Uniform => "uniform",
             Self::Large => "large",
         }
@@ -38,6 +41,7 @@ impl Keys {
     pub(super) fn count(self) -> u32 {
         match self {
             Self::Few => 1 << 7,
+            Self::Steep => 1 << 13,
             Self::Zipf | Self::Uniform => 1 << 18,
             Self::Large => 1 << 24,
         }
@@ -49,7 +53,7 @@ impl Keys {
         let row = |index: u32| {
             let (random, other) = (hash(hash(index) ^ 7), hash(!index));
             let key = match self {
-                Self::Zipf => (random | 1 << 31) >> (31 - (other >> 8) % bits),
+                Self::Zipf | Self::Steep => (random | 1 << 31) >> (31 - (other >> 8) % bits),
                 _ => random >> (32 - bits),
             };
             [key, hash(other) >> 12]

@@ -29,6 +29,7 @@ pub(super) fn workloads() -> Vec<Workload> {
     let sizes = Keys::ALL.map(|keys| (keys, ROWS)).into_iter().chain([(Keys::Zipf, TENTH)]);
     (sizes.clone().map(|(keys, count)| tally(keys, count)))
         .chain(sizes.map(|(keys, count)| look_up(keys, count)))
+        .chain([tally(Keys::Steep, ROWS / 8 * 3)])
         .chain([word_count(Keys::Zipf)])
         .chain([Keys::Few, Keys::Zipf].map(map_get))
         .collect()
