@@ -368,3 +368,101 @@ BODY(wait_for_its_own_flag) {
   if (TID == 0) ASM("st.release.gpu.b32 [%0], 1;", "l"(out + blockIdx.x));
 }
 TWINS(CASE, 64, wait_for_its_own_flag)
+
+// The barrier of cooperative groups: the top bit turns once every block has added its share.
+DEV void turn_top_bit(unsigned *arrived) {
+  __syncthreads();
+  if (TID == 0) {
+    __threadfence();
+    unsigned before = atomicAdd(arrived, blockIdx.x == 0 ? 0x80000000u - (gridDim.x - 1) : 1);
+    while (((before ^ peek((int *)arrived)) & 0x80000000u) == 0) {
+    }
+    __threadfence();
+  }
+  __syncthreads();
+}
+
+// The next round's arrival is no claim of a lock.
+BODY(sweeps_with_one_barrier) {
+  int row = 64 * blockIdx.x + TID;
+#pragma unroll 1
+  for (int sweep = 0; sweep < n; sweep++) {
+    int sum = DATA[in[row] & 1023] + DATA[row];
+    turn_top_bit((unsigned *)out);
+    DATA[row] = sum + 1;
+    BAD ? __syncthreads() : turn_top_bit((unsigned *)out);
+  }
+}
+TWINS(CASE, 64, sweeps_with_one_barrier)
+
+// Each row has a word for its turn. Block `b` has a share in the rows from `b` on, as far as the window
+// reaches.
+BODY(turn_of_a_masked_row) {
+#pragma unroll 1
+  for (int row = blockIdx.x; row < n; row++) {
+    bool is_masked = row - (int)blockIdx.x > in[0];
+    if (BAD && is_masked) continue;
+    await_turn(out + row, blockIdx.x);
+    if (!is_masked) DATA[64 * row + TID] += 1;
+    __syncthreads();
+    if (TID == 0) ASM("red.release.gpu.add.s32 [%0], 1;", "l"(out + row));
+  }
+}
+TWINS(CASE, 64, turn_of_a_masked_row)
+
+BODY(empty_tile_of_a_chained_scan) {
+  int count = __syncthreads_count(in[64 * blockIdx.x + TID] + 64 * (int)blockIdx.x >= n);
+  if (TID != 0 || BAD && count == 0) return;
+  int before = 1;
+  while (blockIdx.x > 0 && (before = peek(out + blockIdx.x - 1)) == 0) {
+  }
+  poke(out + blockIdx.x, before + count);
+}
+TWINS(CASE, 64, empty_tile_of_a_chained_scan)
+
+BODY(table_cleared_under_its_sums) {
+  DATA[64 * blockIdx.x + TID] = 0;
+  BAD ? __syncthreads() : meet(out, 1);
+  atomicAdd(DATA + (in[64 * blockIdx.x + TID] & 127), 1);
+}
+TWINS(CASE, 64, table_cleared_under_its_sums)
+
+// The last block sums what the others leave, with loads that bypass L1. Both warps of each signal.
+BODY(one_signal_awaited_of_two) {
+  int peers = gridDim.x - 1;
+  if (blockIdx.x < peers) {
+    __stcg(DATA + 64 * blockIdx.x + TID, in[TID]);
+    __syncwarp();
+    if (TID % 32 == 0) ASM("red.release.gpu.add.s32 [%0], 1;", "l"(out));
+    return;
+  }
+  while (TID == 0 && peek(out) < (BAD ? 1 : 2) * peers) {
+  }
+  __threadfence();
+  __syncthreads();
+  int sum = 0;
+  for (int peer = 0; peer < peers; peer++) sum += __ldcg(DATA + 64 * peer + TID);
+  out[64 + TID] = sum;
+}
+TWINS(CASE, 64, one_signal_awaited_of_two)
+
+// `in` is a table of each GPU's flags and data, and `n` is the rank of this one. Rank 0 takes no part.
+struct Peers {
+  int *flags[8], *data[8];
+};
+BODY(signal_to_another_gpu) {
+  const Peers *peers = (const Peers *)in;
+  if (n <= 0) return;
+  peers->data[n][TID] = TID;
+  __syncthreads();
+  if (TID < 8) {
+    BAD ? __threadfence() : __threadfence_system();
+    poke(peers->flags[TID] + n, 1);
+    while (peek(peers->flags[n] + TID) == 0) {
+    }
+    __threadfence_system();
+  }
+  __syncthreads();
+  out[TID] = peers->data[(n + 1) % 8][TID];
+}
+TWINS(CASE, 64, signal_to_another_gpu)

@@ -233,3 +233,24 @@ BODY(progress_every_eighth_column) {
   }
 }
 TWINS(UNBOUNDED_CASE, 64, progress_every_eighth_column)
+
+// Each thread's own floats say when it is done, after more operations than are followed.
+BODY(converged_thread_leaves) {
+  MBARRIER(b, 64);
+  float x = in[TID];
+#pragma unroll 1
+  for (int round = 0; round < n; round++) {
+#pragma unroll 1
+    for (int step = 0; step < 2; step++) {
+#pragma unroll
+      for (int term = 1; term <= 20; term++) x = x * x + term;
+    }
+    if (x < __int_as_float(in[64])) {
+      if (!BAD) mb_drop(&b);
+      break;
+    }
+    mb_arrive(&b), mb_wait(&b, round % 2);
+  }
+  out[TID] = x;
+}
+TWINS(CASE, 64, converged_thread_leaves)

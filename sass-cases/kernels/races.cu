@@ -523,3 +523,69 @@ BODY(tail_cleared_under_a_bulk_load) {
   out[TID] = page[TID];
 }
 TWINS(CASE, 64, tail_cleared_under_a_bulk_load)
+
+BODY(block_that_never_waits_for_its_dependency) {
+  if (!BAD) wait_for_dependency();
+  if (blockIdx.x >= n) {
+    out[64 * blockIdx.x + TID] = 0;
+    return;
+  }
+  if (BAD) wait_for_dependency();
+  out[64 * blockIdx.x + TID] = *(const volatile int *)(in + TID);
+}
+TWINS(CASE, 64, block_that_never_waits_for_its_dependency)
+
+// The branch brings the total into the slice, with none of its operands. It differs from round to round all
+// the same.
+BODY(float_total_of_each_round) {
+  __shared__ float total;
+  __shared__ int tile[64];
+#pragma unroll 1
+  for (int k = 0; k < n; k++) {
+    if (TID == 0) total = __expf(in[k]);
+    __syncthreads();
+    if (total > 2) tile[TID] = k;
+    if (!BAD) __syncthreads();
+  }
+  out[TID] = tile[TID];
+}
+TWINS(CASE, 64, float_total_of_each_round)
+
+// The compiler loads `pending` in every thread, and tests the index with it.
+CASE(64, load_hoisted_from_a_test_of_the_thread) {
+  __shared__ int pending;
+#pragma unroll 1
+  for (int k = 0; k < n; k++) {
+    if (TID == 0) pending = in[k];
+    __syncthreads();
+    out[64 + TID] += pending;
+    __syncthreads();
+    if ((TID == 0) & (pending > 0)) __threadfence(), atomicAdd(out, 1);
+  }
+}
+
+// Only a way round the first barrier, in a second round, with more than a warp's work, has the race.
+BODY(table_rebuilt_in_one_mode) {
+  __shared__ int table[128];
+  int sum = 0;
+#pragma unroll 1
+  for (int round = 0; round < in[0]; round++) {
+    if (!BAD || in[1] != 77) __syncthreads();
+    if (TID < n - 300) table[TID] = in[round + TID];
+    __syncthreads();
+    if (TID < n - 300) sum += table[TID % 32];
+  }
+  out[TID] = sum;
+}
+TWINS(CASE, 128, table_rebuilt_in_one_mode)
+
+// Each warp has 32 words, and `n` is meant to fit them.
+CASE(128, rows_of_a_size_that_fits) {
+  __shared__ int rows[5][32];
+  rows[TID / 32][TID % 32] = in[TID];
+  __syncwarp();
+  int sum = 0;
+#pragma unroll 1
+  for (int column = 0; column < n; column++) sum += rows[TID / 32][column];
+  out[TID] = sum;
+}

@@ -81,8 +81,8 @@ pub(crate) const COPY_BYTES: u32 = 256 << 10;
 pub(crate) const GRID_BLOCKS: u32 = 8;
 /// The rounds of a loop of fixed length in a grid whose blocks do not wait for each other.
 pub(crate) const GRID_ROUNDS: u32 = 128;
-/// The scenarios that a grid is run on with some blocks far ahead of the others.
-pub(crate) const UNEVEN_RUNS: u32 = 3;
+/// The steps after which no further scenario of a grid is run again with some blocks far ahead of the others.
+pub(crate) const UNEVEN_STEPS: u64 = 300_000;
 /// The steps of a run on made-up arguments.
 pub(crate) const RUN_STEPS: u64 = 4_000_000;
 /// Those of a grid, once a shorter run has finished.

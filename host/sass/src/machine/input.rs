@@ -207,6 +207,11 @@ impl Scenario {
         self.chosen.iter().all(|(input, &value)| input.may_be_high_word() && value == 0)
     }
 
+    /// Whether the search has put a value of its own into global memory.
+    pub(super) fn has_chosen_data(&self) -> bool {
+        self.chosen.iter().any(|(input, &value)| matches!(input, Input::Global(_)) && value != 0)
+    }
+
     pub(super) fn with_presets(mut self, presets: &BTreeMap<Input, u32>) -> Self {
         self.presets.extend(presets);
         self

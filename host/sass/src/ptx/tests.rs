@@ -43,6 +43,13 @@ fn finds_waits_on_weak_loads_only() {
 }
 
 #[test]
+fn a_loop_may_be_left_by_a_branch_with_no_test_of_its_own() {
+    let hoisted = "ld.global.u32 %r1, [%rd1]; setp.eq.s32 %p2, %r1, 0; @%p2 bra OUT;";
+    let counted = "add.s32 %r3, %r3, 1; setp.lt.s32 %p1, %r3, 9; @%p1 bra ON; bra.uni OUT;";
+    assert_eq!(hazards(&format!("{hoisted} L: {counted} ON: bra.uni L; OUT:")).weak_waits, 0);
+}
+
+#[test]
 fn finds_unguarded_atomics_on_local_memory() {
     let with = |guard: &str| {
         hazards(&format!(

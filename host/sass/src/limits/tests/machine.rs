@@ -7,8 +7,6 @@ use crate::{Attributes, Launch};
 const DECIDED: [Verdict; 2] = [Verdict::Clean, Verdict::Unknown];
 /// It has a count, so the kernel must be run.
 const BARRIER: &str = "BAR.SYNC 0x1, 0x20";
-/// The runs that a search starts from.
-const SEEDS: usize = 3;
 /// About how many steps one round of [`rounds`] takes.
 const ROUND: u64 = 10;
 const SIZE: &str = "LDC R6, c[0x0][0x218]";
@@ -99,12 +97,12 @@ fn the_least_of_many_sizes() {
 }
 
 #[test]
-fn a_branch_that_only_a_late_run_can_reverse() {
+fn runs_from_which_a_branch_cannot_be_reversed_use_up_no_attempts() {
     let is_solved = |case: usize| {
         let cases = repeat(case, |index| {
             format!(
                 "ISETP.NE.AND P1, PT, R6, {:#x}, PT; @P1 BRA ->c{index}; MOV R8, {index:#x}; BAR.SYNC 0x2, 0x20; c{index}: NOP",
-                2 << index
+                2 * index + 2
             )
         });
         is_solved(&format!(
@@ -112,7 +110,7 @@ fn a_branch_that_only_a_late_run_can_reverse() {
             case - 1
         ))
     };
-    assert_eq!([1, WANTED_ATTEMPTS as usize + SEEDS].map(is_solved), [true, false]);
+    assert!(is_solved(2 * WANTED_ATTEMPTS as usize));
 }
 
 #[test]

@@ -33,7 +33,8 @@ pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outco
             break;
         }
     }
-    if outcome.between_blocks.is_empty() && subject.is_for_grid() {
+    let has_peers = || subject.array_uses().signals.iter().any(|it| it.table_entry.is_some());
+    if outcome.between_blocks.is_empty() && (subject.is_for_grid() || has_peers()) {
         let read = rules::missing_signal(subject).or_else(|| rules::unordered_signal(subject));
         outcome.between_blocks.extend(read);
     }

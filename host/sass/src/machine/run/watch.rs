@@ -9,12 +9,12 @@ use super::location::Location;
 use super::order::{Clock, Order};
 use super::shadow::{Strength, Touch, Viewpoint};
 use super::{Active, Run, liveness};
-use crate::facts::values::{Access, Action, EventId, Scope, Space};
+use crate::facts::values::{Access, Action, EventId, Scope, Sources, Space};
 use crate::hash::scramble;
+use crate::machine::Pass;
 use crate::machine::race::{Doubt, Lack, Side};
-use crate::machine::term::{Concolic, Term};
+use crate::machine::term::{Concolic, Taint};
 use crate::machine::vector::{LaneMask, each_lane};
-use crate::machine::{Input, Pass};
 
 /// What a write to a flag passes on: its block, its scope and its thread's clock.
 pub(super) type Release = (usize, Scope, Rc<Clock>);
@@ -41,7 +41,11 @@ impl Run<'_> {
         let touch =
             Touch { writes: access.writes(), strength, ..self.start_touch(active.warp, id) };
 
-        let round = if data.is_empty() { 0 } else { self.warps[active.warp].count_store(id) };
+        // A float may rest on operands that the slice leaves out, and so be new though it seems the same.
+        let sources = |value| self.setup.slice.program.summaries.sources(value);
+        let may_be_new = is_known
+            && access.written().any(|it| sources(it).has(Sources::OPAQUE.and(Sources::PHI)));
+        let round = if may_be_new { self.warps[active.warp].count_store(id) } else { 0 };
 
         // Lanes that read one address are one access.
         let (mut rest, mut hashes) = (active.lanes, [0; 8]);
@@ -51,19 +55,11 @@ impl Run<'_> {
             rest &= !lanes;
             let Some(location) = self.locate(active, id, access, lane, address) else { return };
             for (hash, stored) in hashes.iter_mut().zip(&data) {
-                *hash = self.hash_of(stored.at(lane), access.size, round);
+                *hash = hash_of(stored.at(lane), access.size, round);
             }
             let touch = Touch { lanes, address: address.origin(), ..touch };
             self.touch((location, address.number % 4, access.size), touch, &hashes[..data.len()]);
         }
-    }
-
-    /// Equal for stores of `size` bytes that leave the same, whatever the inputs are. A float may rest on operands that the
-    /// slice leaves out, and so is taken to be new in each round.
-    fn hash_of(&self, stored: Concolic, size: u32, round: u32) -> u32 {
-        let mask = u32::MAX >> (32 - 8 * size.min(4));
-        let is_float = matches!(self.world.terms.of(stored), Some(Term::Input(Input::Data(_))));
-        scramble((stored.number & mask, stored.sample() & mask, if is_float { round } else { 0 }))
     }
 
     /// A plain read by a whole warp, at a new moment of that warp.
@@ -196,4 +192,14 @@ impl Run<'_> {
             own.unshared_copies.start = own.unshared_copies.end;
         }
     }
+}
+
+/// Equal for stores of `size` bytes that leave the same, whatever the inputs are. Data differs from `round` to round.
+fn hash_of(stored: Concolic, size: u32, round: u32) -> u32 {
+    let mask = u32::MAX >> (32 - 8 * size.min(4));
+    scramble((
+        stored.number & mask,
+        stored.sample() & mask,
+        round * u32::from(stored.taint >= Taint::Data),
+    ))
 }

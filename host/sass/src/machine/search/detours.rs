@@ -1,4 +1,4 @@
-//! The runs that are made once reversing decisions yields no more: long loops, and branches that are forced.
+//! The runs that are made once reversing decisions yields no more: long loops, forced branches, and variations of a run.
 
 use std::cmp::Reverse;
 use std::rc::Rc;
@@ -15,6 +15,9 @@ use crate::machine::run::{Ending, Goal, Record};
 use crate::machine::{Pass, late};
 use crate::undecided::Undecided;
 
+/// A run's [contention](crate::machine::run::Trace::contention), and its steps.
+type Rank = (u32, Reverse<u64>);
+
 /// What the runs so far offer to start from.
 #[derive(Default)]
 pub(super) struct Footholds {
@@ -22,8 +25,8 @@ pub(super) struct Footholds {
     branches: FxHashMap<BlockId, (u64, Scenario)>,
     /// For each loop whose count is made up, its rounds in the run where it had the most, and the decision that ended it.
     loops: FxHashMap<LoopId, (u32, Rc<Parent>, usize)>,
-    /// The cheapest of the runs that finished with the most [contention](super::run::Trace::contention), with that and its steps.
-    busiest: Option<((u32, Reverse<u64>), Rc<Parent>)>,
+    /// The cheapest of the runs that finished with the most contention.
+    busiest: Option<(Rank, Rc<Parent>)>,
 }
 
 impl Footholds {
@@ -90,6 +93,7 @@ impl Search<'_> {
         while let Some((_, parent)) = self.footholds.busiest.clone()
             && varied.replace(Rc::clone(&parent)).is_none_or(|it| !Rc::ptr_eq(&it, &parent))
         {
+            self.try_uneven_schedules(&parent.scenario);
             let goals: FxHashSet<_> = parent.decisions.iter().map(|it| it.goal).collect();
             for (position, decision) in parent.decisions.iter().enumerate() {
                 if self.is_settled()
@@ -122,10 +126,7 @@ impl Search<'_> {
     /// Where blocks wait for each other, gives each the indices of the others' rows. The search seldom finds such data.
     pub(super) fn try_spread_data(&mut self) {
         let subject = self.setup.subject;
-        if self.setup.pass == Pass::Grid
-            && subject.waits_for_blocks()
-            && !subject.arguments.are_all_given
-        {
+        if subject.waits_for_blocks() && !subject.arguments.are_all_given {
             for seed in Scenario::spread_seeds(self.survey.shape) {
                 *self.steps_left = limits::SPREAD_STEPS;
                 if !self.is_settled() && self.survey.sightings.races.is_empty() {

@@ -104,8 +104,8 @@ struct Search<'a> {
     /// Whether those are being tried, and with them changes to several inputs at once.
     is_thorough: bool,
     stages: u32,
-    /// How many scenarios have been run again in the uneven schedules.
-    uneven_runs: u32,
+    /// The steps of the scenarios that have been run again in the uneven schedules.
+    uneven_steps: u64,
     /// The steps of the longest run that finished.
     longest_run: u64,
     /// The steps since a run last did more with the accesses that are watched.
@@ -136,74 +136,8 @@ pub(super) fn survey(
 ) -> Survey {
     let set_aside = if setup.pass == Pass::Hangs { *steps_left / 4 } else { 0 };
     *steps_left -= set_aside;
-    let (stall, misuses, may_finish, is_unfit, has_descending_offsets, undecided) =
-        Default::default();
-    let survey = Survey {
-        shape,
-        stall,
-        stall_without_work: None,
-        misuses,
-        may_finish,
-        is_unfit,
-        has_descending_offsets,
-        has_unsized_copy: false,
-        sampled_clusters: None,
-        has_forced_runs: false,
-        longest_loop: None,
-        has_dead_arms: false,
-        coverage: Coverage::new(setup, shape),
-        undecided,
-        trouble: None,
-        sightings: Sightings::default(),
-        steps: 0,
-        tours: Vec::new(),
-    };
-    let (met, attempts, tried, queues, reserve, is_thorough, stages, suspects, finished) =
-        Default::default();
-    let arguments = &setup.subject.arguments;
-    let presets = arguments.high_words().map(|offset| (offset, 0)).chain(arguments.varied.clone());
-    let mut search = Search {
-        setup,
-        steps_left,
-        survey,
-        footholds: Footholds::default(),
-        has_block_picks: false,
-        wanted: FxHashSet::default(),
-        has_unreached: false,
-        met,
-        attempts,
-        tried,
-        queues,
-        reserve,
-        is_thorough,
-        stages,
-        uneven_runs: 0,
-        longest_run: 0,
-        idle_steps: 0,
-        presets: presets.map(|(offset, value)| (Input::Argument(offset), value)).collect(),
-        suspects,
-        finished,
-    };
-    for hint in hints {
-        if !search.is_settled() {
-            search.try_scenario(hint.clone());
-        }
-    }
-    for (position, seed) in Scenario::seeds(setup, shape).into_iter().enumerate() {
-        if !search.is_settled() && !search.is_stale() {
-            search.try_seed(seed);
-        }
-        // Blocks meet in their data only for arguments that agree, and few changes to the first seed are likeliest to.
-        if setup.pass == Pass::Grid && position == 0 {
-            search.reverse_decisions();
-            search.idle_steps = 0;
-        }
-    }
-    search.try_other_blocks();
-    search.idle_steps = 0;
-    if setup.is_brief {
-        search.try_while_open(Scenario::sparse_seeds());
-    }
+    let mut search = Search::new(setup, shape, steps_left);
+    search.try_first_scenarios(hints);
     search.reverse_decisions();
     // A search that has gone stale may not have come to this seed, and some code runs only for a lone element.
     if setup.pass == Pass::Races && search.has_unreached && !search.is_settled() {
@@ -211,22 +145,99 @@ pub(super) fn survey(
     }
     search.try_while_open(Scenario::full_seeds(shape));
     search.reverse_decisions();
-    if setup.pass == Pass::Hangs {
-        *search.steps_left += set_aside;
-        search.run_late_rounds();
-        search.force_branches();
-    } else {
+
+    *search.steps_left += set_aside;
+    if setup.pass != Pass::Hangs {
         search.vary_busiest_run();
-        search.run_late_rounds();
     }
-    search.try_spread_data();
-    if setup.pass == Pass::Races {
-        search.seek_alibis();
+    search.run_late_rounds();
+    match setup.pass {
+        Pass::Hangs => search.force_branches(),
+        Pass::Races => search.seek_alibis(),
+        Pass::Exchanges => {}
+        Pass::Grid => search.try_spread_data(),
     }
     search.conclude()
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(setup: &'a Setup<'a>, shape: Shape, steps_left: &'a mut u64) -> Self {
+        let (stall, misuses, may_finish, is_unfit, has_descending_offsets, undecided) =
+            Default::default();
+        let survey = Survey {
+            shape,
+            stall,
+            stall_without_work: None,
+            misuses,
+            may_finish,
+            is_unfit,
+            has_descending_offsets,
+            has_unsized_copy: false,
+            sampled_clusters: None,
+            has_forced_runs: false,
+            longest_loop: None,
+            has_dead_arms: false,
+            coverage: Coverage::new(setup, shape),
+            undecided,
+            trouble: None,
+            sightings: Sightings::default(),
+            steps: 0,
+            tours: Vec::new(),
+        };
+        let (met, attempts, tried, queues, reserve, is_thorough, stages, suspects, finished) =
+            Default::default();
+        let arguments = &setup.subject.arguments;
+        let presets =
+            arguments.high_words().map(|offset| (offset, 0)).chain(arguments.varied.clone());
+        Self {
+            setup,
+            steps_left,
+            survey,
+            footholds: Footholds::default(),
+            has_block_picks: false,
+            wanted: FxHashSet::default(),
+            has_unreached: false,
+            met,
+            attempts,
+            tried,
+            queues,
+            reserve,
+            is_thorough,
+            stages,
+            uneven_steps: 0,
+            longest_run: 0,
+            idle_steps: 0,
+            presets: presets.map(|(offset, value)| (Input::Argument(offset), value)).collect(),
+            suspects,
+            finished,
+        }
+    }
+
+    fn try_first_scenarios(&mut self, hints: &[Scenario]) {
+        for hint in hints {
+            if !self.is_settled() {
+                self.try_scenario(hint.clone());
+            }
+        }
+        for (position, seed) in
+            Scenario::seeds(self.setup, self.survey.shape).into_iter().enumerate()
+        {
+            if !self.is_settled() && !self.is_stale() {
+                self.try_seed(seed);
+            }
+            // Blocks meet in their data only for arguments that agree, and few changes to the first seed are likeliest to.
+            if self.setup.pass == Pass::Grid && position == 0 {
+                self.reverse_decisions();
+                self.idle_steps = 0;
+            }
+        }
+        self.try_other_blocks();
+        self.idle_steps = 0;
+        if self.setup.is_brief {
+            self.try_while_open(Scenario::sparse_seeds());
+        }
+    }
+
     /// Whether more runs could not change the verdict.
     fn is_settled(&self) -> bool {
         *self.steps_left == 0
@@ -393,15 +404,6 @@ impl Search<'_> {
         {
             self.survey.tours.push((steps, scenario.clone()));
         }
-        // The order in which blocks come to an atomic decides what they do.
-        let has_met = self.setup.pass == Pass::Grid && has_finished && trace.has_blocks_met;
-        if has_met && scenario.schedule == Schedule::Even && self.uneven_runs < limits::UNEVEN_RUNS
-        {
-            self.uneven_runs += 1;
-            for schedule in [Schedule::FirstAhead, Schedule::LastAhead] {
-                self.try_scenario(scenario.in_order(schedule));
-            }
-        }
         self.stages = self.stages.max(trace.stages);
         let solver =
             Solver::new(&terms, &trace.decisions.iter().map(|it| it.condition).collect_vec());
@@ -442,6 +444,23 @@ impl Search<'_> {
             };
             self.queues[if has_finished { queue } else { 2 }]
                 .push_back((Rc::clone(&parent), position));
+        }
+        let is_worth_it =
+            self.uneven_steps < limits::UNEVEN_STEPS || parent.scenario.most_trips.is_some();
+        if has_finished && trace.has_blocks_met && is_worth_it {
+            self.try_uneven_schedules(&parent.scenario);
+        }
+    }
+
+    /// The order in which blocks come to an atomic decides what they do.
+    fn try_uneven_schedules(&mut self, scenario: &Scenario) {
+        if self.setup.pass == Pass::Grid && scenario.schedule == Schedule::Even {
+            let (start, idle_steps) = (self.survey.steps, self.idle_steps);
+            for schedule in [Schedule::FirstAhead, Schedule::LastAhead] {
+                self.try_scenario(scenario.in_order(schedule));
+            }
+            self.uneven_steps += self.survey.steps - start;
+            self.idle_steps = self.idle_steps.min(idle_steps);
         }
     }
 

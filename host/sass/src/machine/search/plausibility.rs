@@ -81,6 +81,11 @@ impl Witness<'_> {
             && (is_sum(first) && is_clearing(second) || is_sum(second) && is_clearing(first))
     }
 
+    pub(super) fn is_beyond_alibis(&self, race: &Race) -> bool {
+        race.doubt != Some(Doubt::Arguments) && self.is_unawaited(race)
+            || self.setup.pass == Pass::Grid && self.is_cleared_under_sums(race)
+    }
+
     /// Whether made-up sizes took an access out of its own allocation and into another.
     fn has_overrun(&self, race: &Race) -> bool {
         let program = self.setup.subject.program;
@@ -125,12 +130,12 @@ impl Witness<'_> {
     /// The host derives fields from each other, and sorts indices, as the search does not.
     fn may_contradict_host(&self, race: &Race) -> bool {
         race.doubt.is_some() && self.evidence.has_derived_fields(self.setup)
-            || !self.scenario.is_seed() && self.is_steered_by_data(race)
+            || self.scenario.has_chosen_data()
     }
 
     /// Blocks that spin on each other's signals, or count each other, do so to read what the others have written. Arguments that
     /// the search has picked, though, may not suit the grid.
-    pub(super) fn is_unawaited(&self, race: &Race) -> bool {
+    fn is_unawaited(&self, race: &Race) -> bool {
         let subject = self.setup.subject;
         if self.setup.pass != Pass::Grid
             || !self.record.trace.has_blocks_met

@@ -52,9 +52,8 @@ pub(crate) struct Sighting {
     pub is_steered_by_data: bool,
     /// Whether a made-up count took one of its accesses on through a loop without syncs.
     is_in_long_loop: bool,
-    /// Whether it reads the very word that another block writes, in a kernel whose blocks wait for each other. A run
-    /// without it then differs only in its timing.
-    is_missed_hand_off: bool,
+    /// Whether a run without it would differ only in its timing or its data, and so be no alibi.
+    is_beyond_alibis: bool,
 }
 
 impl Sighting {
@@ -133,7 +132,7 @@ impl Sightings {
                     is_crowded: record.meetings.is_crowded,
                     is_steered_by_data: witness.is_steered_by_data(race),
                     is_in_long_loop: witness.is_in_long_loop(race),
-                    is_missed_hand_off: race.doubt.is_none() && witness.is_unawaited(race),
+                    is_beyond_alibis: witness.is_beyond_alibis(race),
                 });
             }
         }
@@ -160,7 +159,7 @@ impl Sightings {
                 || self.has_copies && lack == Lack::Sync && it.early_signal.is_none()
                 || setup.pass == Pass::Races && it.may_stray() && is_kept_apart(it)
                 || is_derived
-                    && !it.is_missed_hand_off
+                    && !it.is_beyond_alibis
                     && self
                         .alibis
                         .iter()
