@@ -3,7 +3,7 @@
 use super::location::Location;
 use super::warp::{Read, State};
 use super::{Ending, Run};
-use crate::facts::values::{Access, Action, EventId, Scope, Sources};
+use crate::facts::values::{Access, Action, EventId, Scope, Sources, Value};
 use crate::facts::waits::Wait;
 use crate::machine::arrays::ArrayUse;
 use crate::machine::{Pass, Schedule};
@@ -120,8 +120,12 @@ impl Run<'_> {
 
     /// Whether a block waits for its turn at a word, and one that has had a turn of its own has exited without writing it.
     fn is_turn_withheld(&self, read: &Read, wait: &Wait) -> bool {
-        let is_for_turns =
-            |word: &Location| *word == read.location || self.memory.writers.contains_key(word);
+        // Turns that follow from the block's index alone are taken by the same blocks at every word.
+        let sources = |&it: &Value| self.setup.slice.program.summaries.sources(it);
+        let is_by_index = wait.comparands.iter().all(|it| sources(it).is_within(Sources::LAUNCH));
+        let is_for_turns = |word: &Location| {
+            *word == read.location || is_by_index && self.memory.writers.contains_key(word)
+        };
         let pollers = self.memory.pollers.iter().filter(|(word, _)| is_for_turns(word));
         let takers = pollers.fold(0, |all, (_, blocks)| all | blocks);
         let has_had_turn = |rank: usize| {

@@ -37,6 +37,8 @@ pub(super) struct Touch {
     pub address: AddressOrigin,
     /// A hash of what a store leaves, if the run computes that.
     pub value: Option<u32>,
+    /// Whether that may rest on operands that the slice leaves out, and so be new in each round though it seems the same.
+    pub may_change: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -163,10 +165,14 @@ impl Cell {
         self.is_flag |= new.strength == Strength::Poll;
         // Atomics leave the last store on record, though the word no longer holds its value.
         let last_write = self.writes.iter().rfind(|old| old.bytes & new.bytes != 0);
-        let changes_nothing = new.writes && last_write.is_some_and(|old| store_alike(old, &new));
-        if !self.is_flag && !changes_nothing {
+        let repeated = last_write.filter(|old| new.writes && store_alike(old, &new));
+        let is_next_round = |old: &Touch| {
+            new.may_change && (old.event, old.warp, old.lanes) == (new.event, new.warp, new.lanes)
+        };
+        if !self.is_flag && repeated.is_none_or(is_next_round) {
             let reads = if new.writes { &self.reads[..] } else { &[] };
-            for old in self.writes.iter().chain(reads).filter(|old| conflict(old, &new)) {
+            let writes = if repeated.is_none() { &self.writes[..] } else { &[] };
+            for old in writes.iter().chain(reads).filter(|old| conflict(old, &new)) {
                 // Of several stores of one value, a reader needs to see only one.
                 let is_seen_instead = |other: &Touch, lack| {
                     !new.writes

@@ -54,8 +54,6 @@ pub(super) struct Warp {
     /// The ticks of the `cp.async` that it has waited for since its lanes last synced.
     pub unshared_copies: Range<u32>,
     pub queues: FxHashMap<Queue, Groups>,
-    /// How often it has made each store whose values are compared.
-    stores: FxHashMap<EventId, u32>,
     /// The way that it has gone, in the search for races.
     pub path: Vec<Visit>,
 }
@@ -146,7 +144,6 @@ impl Warp {
             lanes_synced: [0; 32],
             unshared_copies: 0..0,
             queues: FxHashMap::default(),
-            stores: FxHashMap::default(),
             path: Vec::new(),
         }
     }
@@ -189,10 +186,6 @@ impl Warp {
         self.last_progress = self.clock.nanoseconds;
         self.rounds.clear();
         self.reads.clear();
-    }
-
-    pub(super) fn count_store(&mut self, store: EventId) -> u32 {
-        *self.stores.entry(store).and_modify(|count| *count += 1).or_default()
     }
 
     pub(super) fn note_read(&mut self, read: Read) {

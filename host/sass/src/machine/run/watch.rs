@@ -41,11 +41,12 @@ impl Run<'_> {
         let touch =
             Touch { writes: access.writes(), strength, ..self.start_touch(active.warp, id) };
 
-        // A float may rest on operands that the slice leaves out, and so be new though it seems the same.
         let sources = |value| self.setup.slice.program.summaries.sources(value);
-        let may_be_new = is_known
-            && access.written().any(|it| sources(it).has(Sources::OPAQUE.and(Sources::PHI)));
-        let round = if may_be_new { self.warps[active.warp].count_store(id) } else { 0 };
+        let may_be_cut =
+            access.written().any(|it| sources(it).has(Sources::OPAQUE.and(Sources::PHI)));
+        let may_change =
+            may_be_cut && data.iter().any(|it| it.first(active.lanes).taint >= Taint::Data);
+        let touch = Touch { may_change, ..touch };
 
         // Lanes that read one address are one access.
         let (mut rest, mut hashes) = (active.lanes, [0; 8]);
@@ -55,7 +56,7 @@ impl Run<'_> {
             rest &= !lanes;
             let Some(location) = self.locate(active, id, access, lane, address) else { return };
             for (hash, stored) in hashes.iter_mut().zip(&data) {
-                *hash = hash_of(stored.at(lane), access.size, round);
+                *hash = hash_of(stored.at(lane), access.size);
             }
             let touch = Touch { lanes, address: address.origin(), ..touch };
             self.touch((location, address.number % 4, access.size), touch, &hashes[..data.len()]);
@@ -76,6 +77,7 @@ impl Run<'_> {
             strength: Strength::Plain,
             address: Concolic::default().origin(),
             value: None,
+            may_change: false,
         }
     }
 
@@ -194,12 +196,8 @@ impl Run<'_> {
     }
 }
 
-/// Equal for stores of `size` bytes that leave the same, whatever the inputs are. Data differs from `round` to round.
-fn hash_of(stored: Concolic, size: u32, round: u32) -> u32 {
+/// Equal for stores of `size` bytes that leave the same, whatever the inputs are.
+fn hash_of(stored: Concolic, size: u32) -> u32 {
     let mask = u32::MAX >> (32 - 8 * size.min(4));
-    scramble((
-        stored.number & mask,
-        stored.sample() & mask,
-        round * u32::from(stored.taint >= Taint::Data),
-    ))
+    scramble((stored.number & mask, stored.sample() & mask))
 }
