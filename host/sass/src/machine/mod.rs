@@ -8,6 +8,7 @@ mod addresses;
 mod arguments;
 mod arrays;
 mod fault;
+mod floats;
 mod gate;
 mod guards;
 mod input;

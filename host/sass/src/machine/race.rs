@@ -99,6 +99,15 @@ impl Race {
         self.sides.iter().all(|side| side.writes)
     }
 
+    pub(super) fn is_picked_by_data(&self) -> bool {
+        self.sides.iter().any(|side| side.is_picked_by_data)
+    }
+
+    /// Whether data picks the address of a write.
+    pub(super) fn is_scatter(&self) -> bool {
+        self.sides.iter().any(|side| side.writes && side.is_picked_by_data)
+    }
+
     pub(super) fn write_first(&self) -> [Side; 2] {
         let [first, second] = self.sides;
         if first.writes { [first, second] } else { [second, first] }

@@ -8,19 +8,17 @@ use index_vec::{IndexVec, define_index_type, index_vec};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::floats::{Floats, Policy};
 use super::gate::Criteria;
 use crate::facts::flow::{BlockId, Dependence, LoopId};
 use crate::facts::program::Program;
 use crate::facts::values::{Access, Event, EventId, EventKind, Node, Op, Sources, Space, Value};
 use crate::facts::words::{Overlap, Word};
 use crate::isa::Class;
-use crate::limits;
 
 /// Rough times in nanoseconds. They only choose which of the possible schedules is run.
 const INSTRUCTION_TIME: u64 = 3;
 const GLOBAL_READ_TIME: u64 = 400;
-/// How many float operations one in an inner loop counts as.
-const NESTED_FLOAT_WEIGHT: usize = 16;
 
 define_index_type! {
     /// A value of the slice. Its arguments come before it, and it comes before every assigned value that it can.
@@ -119,13 +117,7 @@ struct Slicer<'a> {
     unseen_writes: Vec<EventId>,
     /// Those that one may see, and whose data has yet to be followed.
     seen_writes: Vec<EventId>,
-    /// The float results that are not followed to their operands, each with the [indices](thread_indices) that stand for those.
-    cut: FxHashMap<Value, [Value; 3]>,
-    /// How many float operations lie between a value and the event or the branch that needs it.
-    float_depths: FxHashMap<Value, u32>,
-    most_float_depth: Option<u32>,
-    float_count: usize,
-    is_for_hangs: bool,
+    floats: Floats,
     values: FixedBitSet,
     events: FixedBitSet,
     watched: FixedBitSet,
@@ -141,26 +133,24 @@ impl<'a> Slice<'a> {
         dependence: &'a Dependence,
         criteria: &Criteria,
     ) -> Self {
-        // Whether threads agree on a test of floats shows only if those are followed to their sources.
-        let whole =
-            criteria.watched.is_empty().then(|| Self::sliced(program, dependence, criteria, None));
-        let whole = whole.filter(|it| it.float_count <= limits::FLOATS);
-        whole
-            .unwrap_or_else(|| {
-                Self::sliced(program, dependence, criteria, Some(limits::FLOAT_DEPTH))
-            })
-            .finish()
+        let sliced = |policy| Self::sliced(program, dependence, criteria, policy);
+        let slicer = match criteria.watched[..] {
+            [] => Some(sliced(Policy::Whole))
+                .filter(|it| it.floats.are_few())
+                .unwrap_or_else(|| sliced(Policy::ByThread)),
+            _ => sliced(Policy::Shallow),
+        };
+        slicer.finish()
     }
 
     fn sliced(
         program: &'a Program<'a>,
         dependence: &'a Dependence,
         criteria: &Criteria,
-        most_float_depth: Option<u32>,
+        policy: Policy,
     ) -> Slicer<'a> {
         let Criteria { branches, watched, .. } = criteria;
-        let mut slicer = Slicer::new(program, dependence, most_float_depth);
-        slicer.is_for_hangs = watched.is_empty();
+        let mut slicer = Slicer::new(program, dependence, policy);
         let assertions = dependence
             .successors
             .indices()
@@ -177,7 +167,9 @@ impl<'a> Slice<'a> {
             slicer.watched.insert(id.index());
         }
         // A read may see any write to its array. Following their floats would take in the kernel's whole computation.
-        slicer.most_float_depth = most_float_depth.and(Some(0));
+        if policy != Policy::Whole {
+            slicer.floats.policy = Policy::None;
+        }
         while let Some(write) = slicer.seen_writes.pop() {
             slicer.close(vec![Need::Event(write)]);
         }
@@ -263,11 +255,7 @@ impl<'a> Slice<'a> {
 }
 
 impl<'a> Slicer<'a> {
-    fn new(
-        program: &'a Program<'a>,
-        dependence: &'a Dependence,
-        most_float_depth: Option<u32>,
-    ) -> Self {
+    fn new(program: &'a Program<'a>, dependence: &'a Dependence, policy: Policy) -> Self {
         let results = program.events().flat_map(|(id, event)| {
             event.kind.results().into_iter().map(move |result| (result, id))
         });
@@ -289,11 +277,7 @@ impl<'a> Slicer<'a> {
                 .collect(),
             unseen_writes: writes.map(|(id, _)| id).collect(),
             seen_writes: Vec::new(),
-            cut: FxHashMap::default(),
-            is_for_hangs: false,
-            float_depths: FxHashMap::default(),
-            most_float_depth,
-            float_count: 0,
+            floats: Floats::new(policy),
             values,
             watched: events.clone(),
             events,
@@ -307,39 +291,15 @@ impl<'a> Slicer<'a> {
         while let Some(need) = pending.pop() {
             match need {
                 Need::Value(value) if !self.values.put(value.index()) => {
-                    let is_float = matches!(program.graph()[value].op, Op::Other(_));
-                    let is_nested = program
-                        .flow
-                        .loops_around(program.graph()[value].defined_in)
-                        .nth(1)
-                        .is_some();
-                    self.float_count +=
-                        usize::from(is_float) * if is_nested { NESTED_FLOAT_WEIGHT } else { 1 };
-                    let depth = self.float_depths.get(&value).copied().unwrap_or_default()
-                        + u32::from(is_float);
-                    for input in program.graph().inputs(value).filter(|_| depth > 0) {
-                        self.float_depths.entry(input).or_insert(depth);
-                    }
+                    self.floats.visit(program, value);
                     if let Some(phi) = program.graph().phi(value) {
                         for &(from, input) in &phi.inputs {
                             pending.extend([Need::Value(input), Need::Branch(from)]);
                         }
                     } else if let Some(&event) = self.producers.get(&value) {
                         pending.push(Need::Event(event));
-                    } else if is_float
-                        && self
-                            .most_float_depth
-                            .map_or(self.float_count > limits::FLOATS, |most| depth > most)
-                    {
-                        let indices = if self.is_for_hangs && self.most_float_depth > Some(0) {
-                            thread_indices(program, value)
-                        } else {
-                            Default::default()
-                        };
-                        self.cut.insert(value, indices);
-                        pending.extend(indices.map(Need::Value));
-                    } else if is_computed(program.graph()[value].op) {
-                        pending.extend(program.graph()[value].args.map(Need::Value));
+                    } else if let Some((_, operands)) = self.computation(value) {
+                        pending.extend(operands.map(Need::Value));
                     }
                 }
                 Need::Event(id) if !self.events.put(id.index()) => {
@@ -376,7 +336,7 @@ impl<'a> Slicer<'a> {
     /// The operation that gives a value, and its operands.
     fn computation(&self, value: Value) -> Option<(Op, [Value; 3])> {
         let Node { op, args, .. } = self.program.graph()[value];
-        match self.cut.get(&value) {
+        match self.floats.cut.get(&value) {
             Some(&indices) => Some((Op::Other(self.program.summaries.fingerprint(value)), indices)),
             None => is_computed(op).then_some((op, args)),
         }
@@ -468,21 +428,6 @@ impl<'a> Slicer<'a> {
             nanoseconds: INSTRUCTION_TIME * (instructions + 1) + delays.max().unwrap_or_default(),
         }
     }
-}
-
-/// Some of the numbers that set one thread's operands of a float apart from another's, such as the index of the element
-/// that it loads. There are none if lanes exchange the operands, and so may all end with the same.
-fn thread_indices(program: &Program<'_>, float: Value) -> [Value; 3] {
-    let sources = |value| program.summaries.sources(value);
-    let parts = program.slice([float], |it| !sources(it).is_within(Sources::LAUNCH));
-    let is_exchanged = parts.iter().any(|&it| sources(it).has(Sources::VOTE));
-    let mut indices = parts.into_iter().filter(|&it| {
-        !is_exchanged
-            && it < float
-            && sources(it).is_within(Sources::LAUNCH)
-            && sources(it).has(Sources::THREAD)
-    });
-    [(); 3].map(|()| indices.next().unwrap_or(Value::ZERO))
 }
 
 fn is_computed(op: Op) -> bool {

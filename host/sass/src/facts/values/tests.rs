@@ -57,6 +57,18 @@ fn computes_what_the_hardware_does() {
 }
 
 #[test]
+fn a_field_of_unknown_width_is_computed() {
+    let kernel = kernel(
+        90,
+        "S2R R3, SR_TID.X; S2R R4, SR_CTAID.X; SGXT.U32 R0, R3, R4; STG.E [R2], R0; EXIT",
+    );
+    let program = program(&kernel);
+    let stored = program.access(0.into()).data[0];
+    assert!(program.summaries.sources(stored).is_within(Sources::LAUNCH));
+    assert_eq!(result(90, "MOV R3, 0x1234; SGXT.U32 R0, R3, 0x8"), Some(0x34));
+}
+
+#[test]
 fn a_value_survives_a_loop_and_the_stack() {
     let spill = "LDC R1, c[0x0][0x28]; MOV R0, 0x7; a: STL [R1+0x4], R0; MOV R0, RZ;
                  IADD3 R4, R1, c[0x0][0x20], RZ; LD.E R0, [R4+0x4];

@@ -85,6 +85,16 @@ impl Search<'_> {
         }
     }
 
+    /// A costly loop on data is cut short, in the hope that other data ends it sooner. If none has, it is given its rounds.
+    pub(super) fn run_launch_to_its_end(&mut self) {
+        if self.setup.subject.arguments.are_all_given
+            && !self.survey.coverage.has_finished
+            && !self.is_settled()
+        {
+            self.try_seed(Scenario::default().for_rounds(limits::MADE_UP_TRIPS));
+        }
+    }
+
     /// A race may take both a size that gives several threads work, and a way round a sync. The search tries each way
     /// once, mostly with little work, so those ways are tried again from the run that had the most.
     pub(super) fn vary_busiest_run(&mut self) {

@@ -5,6 +5,7 @@
 //! for 0, 1 and more rounds, up to twice the stages of the kernel's pipeline.
 
 mod alibi;
+mod between_blocks;
 mod blame;
 mod coverage;
 mod detours;
@@ -147,8 +148,9 @@ pub(super) fn survey(
     search.reverse_decisions();
 
     *search.steps_left += set_aside;
-    if setup.pass != Pass::Hangs {
-        search.vary_busiest_run();
+    match setup.pass {
+        Pass::Hangs => search.run_launch_to_its_end(),
+        _ => search.vary_busiest_run(),
     }
     search.run_late_rounds();
     match setup.pass {

@@ -35,10 +35,13 @@ impl Lowering<'_> {
             }
             "BMSK" => {
                 let [position, length] = self.read_sources(decoded);
-                let graph = self.graph();
-                let above = graph.binary(Op::ShiftLeft, Value::ONE, length);
-                let mask = graph.with_const(Op::Add, above, u32::MAX);
-                graph.binary(Op::ShiftLeft, mask, position)
+                let mask = self.low_bits(length);
+                self.graph().binary(Op::ShiftLeft, mask, position)
+            }
+            "SGXT" if decoded.modifiers().eq(["U32"]) => {
+                let [value, length] = self.read_sources(decoded);
+                let mask = self.low_bits(length);
+                self.graph().binary(Op::And, value, mask)
             }
             "SGXT" | "BFE" => {
                 let [value, field] = self.read_sources(decoded);
@@ -66,6 +69,11 @@ impl Lowering<'_> {
     fn unary(&mut self, op: Op, decoded: &Decoded<'_>) -> Value {
         let [value] = self.read_sources(decoded);
         self.graph().binary(op, value, Value::ZERO)
+    }
+
+    fn low_bits(&mut self, count: Value) -> Value {
+        let above = self.graph().binary(Op::ShiftLeft, Value::ONE, count);
+        self.graph().with_const(Op::Add, above, u32::MAX)
     }
 
     pub(super) fn extract(
