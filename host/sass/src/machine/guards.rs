@@ -31,6 +31,14 @@ pub(super) fn thread_guard(program: &Program<'_>, load: EventId) -> Option<(Valu
     }
     let (joint, guard, outcome) = joint?;
     let is_dependent = |value: Value| dependents.contains(value.index());
+    // The one pass above does not follow a value into a loop's next round.
+    if graph
+        .phis
+        .iter()
+        .any(|phi| phi.inputs.iter().any(|it| it.1 > phi.value && is_dependent(it.1)))
+    {
+        return None;
+    }
     let is_guarded = |block: BlockId| {
         program.conditions_met(block).any(|(test, truth)| {
             graph.negated(test).map_or((test, truth), |inner| (inner, !truth)) == (joint, outcome)

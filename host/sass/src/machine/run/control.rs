@@ -186,7 +186,8 @@ impl Run<'_> {
         let (warps, is_grid) = (self.world.shape.warps(), self.setup.pass == Pass::Grid);
         if is_grid || self.setup.pass.is_for_races_in_block() && warps > 1 {
             // A race takes a lane of another warp or block than the first.
-            if if is_grid { active.warp >= warps } else { !active.warp.is_multiple_of(warps) } {
+            let place = if is_grid { active.warp / warps } else { active.warp % warps };
+            if place > 0 {
                 self.trace.decide(last, ends[1]);
             }
         } else if ends[0] == ends[1] {
