@@ -17,28 +17,25 @@ pub(super) fn thread_guard(program: &Program<'_>, load: EventId) -> Option<(Valu
         program.event(load).access()?.results().filter(|&it| it != Value::ZERO).map(Value::index),
     );
     let is_of_thread = |value| program.summaries.sources(value).is_within(Sources::SHAPE);
-    let mut joint = None;
-    for value in graph.values() {
-        let Node { op, args: [a, b, _], is_boolean, .. } = graph[value];
-        if graph.inputs(value).any(|it| dependents.contains(it.index())) {
+    let (mut joint, mut known) = (None, 0);
+    // Each further pass follows values into the next round of a loop.
+    while std::mem::replace(&mut known, dependents.count_ones(..)) != known {
+        for value in graph.values() {
+            if !graph.inputs(value).any(|it| dependents.contains(it.index())) {
+                continue;
+            }
+            let Node { op, args: [a, b, _], is_boolean, .. } = graph[value];
+            let may_join = is_boolean
+                && matches!(op, Op::And | Op::Or)
+                && joint.is_none_or(|(first, _, _)| first == value);
             match [a, b].into_iter().find(|&it| is_of_thread(it) && graph.as_const(it).is_none()) {
-                Some(guard) if joint.is_none() && is_boolean && matches!(op, Op::And | Op::Or) => {
-                    joint = Some((value, guard, op == Op::And));
-                }
+                Some(guard) if may_join => joint = Some((value, guard, op == Op::And)),
                 _ => dependents.insert(value.index()),
             }
         }
     }
     let (joint, guard, outcome) = joint?;
     let is_dependent = |value: Value| dependents.contains(value.index());
-    // The one pass above does not follow a value into a loop's next round.
-    if graph
-        .phis
-        .iter()
-        .any(|phi| phi.inputs.iter().any(|it| it.1 > phi.value && is_dependent(it.1)))
-    {
-        return None;
-    }
     let is_guarded = |block: BlockId| {
         program.conditions_met(block).any(|(test, truth)| {
             graph.negated(test).map_or((test, truth), |inner| (inner, !truth)) == (joint, outcome)
