@@ -85,12 +85,14 @@ fn weak_poll<'a>(
         return None;
     }
     let branches = || body.iter().filter(|statement| statement.mnemonic() == "bra");
-    // Any test in the body may decide whether a way out that has none of its own is come to.
-    let has_bare_exit = branches().any(|branch| {
+    let mut tested: Vec<&str> = branches().filter(leaves).filter_map(|it| it.guard).collect();
+    // A way out with no test of its own is come to by tests that are not followed here.
+    let is_bare_exit = |branch: &Statement<'_>| {
         branch.guard.is_none() && labels.get(branch.operands).is_none_or(|to| !range.contains(to))
-    });
-    let exits = branches().filter(|branch| has_bare_exit || leaves(branch));
-    let mut tested: Vec<&str> = exits.filter_map(|branch| branch.guard).collect();
+    };
+    if branches().any(is_bare_exit) {
+        return None;
+    }
     if tested.is_empty() {
         // The load was hoisted, and the branch into the loop tests it.
         tested.extend(before.iter().rev().take(2).find_map(|statement| statement.guard));

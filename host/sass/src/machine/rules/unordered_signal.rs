@@ -10,7 +10,7 @@ use itertools::{Itertools, iproduct};
 
 use crate::facts::lanes::{BlockLayout, Lanes};
 use crate::facts::program::Program;
-use crate::facts::values::{EventId, EventKind, Scope, Sources, Space};
+use crate::facts::values::{Action, EventId, EventKind, Scope, Sources, Space};
 use crate::facts::waits::Turn;
 use crate::facts::words::Word;
 use crate::machine::Subject;
@@ -42,10 +42,13 @@ pub(in crate::machine) fn unordered_signal(subject: &Subject<'_>) -> Option<Find
         return None;
     }
     let (program, uses) = (subject.program, subject.array_uses());
-    // A CAS takes something and announces nothing, as does a counter that hands out tiles, or the reset of a turn.
+    // A CAS takes something and announces nothing, as do a test of the bits that an atomic flips, a counter that hands out tiles, or the reset of a turn.
     let announces = |write: &&ArrayUse| {
-        program.access(write.event).expected().is_none()
-            && !(program.access(write.event).is_reset()
+        let access = program.access(write.event);
+        access.expected().is_none()
+            && !(matches!(access.action, Action::And | Action::Or)
+                && subject.signals.is_poll(write.event))
+            && !(access.is_reset()
                 && uses
                     .signals
                     .iter()

@@ -4,7 +4,7 @@ use super::location::Location;
 use super::warp::{Read, State};
 use super::{Ending, Run};
 use crate::facts::values::{Access, Action, EventId, Scope, Sources, Value};
-use crate::facts::waits::Wait;
+use crate::facts::waits::{Turn, Wait};
 use crate::machine::arrays::ArrayUse;
 use crate::machine::{Pass, Schedule};
 
@@ -58,7 +58,11 @@ impl Run<'_> {
         let Some((warp, index, poll)) = spinning.next() else { return false };
         // Without the lock, the data that it guards would seem to be raced for.
         if self.setup.pass != Pass::Hangs
-            && self.setup.subject.wait_at(poll).is_some_and(Wait::is_for_mutex)
+            && self
+                .setup
+                .subject
+                .wait_at(poll)
+                .is_some_and(|it| it.is_exclusive && it.turn != Some(Turn::Index))
         {
             self.ending = Some(Ending::Void);
         }
