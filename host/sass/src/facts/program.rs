@@ -11,8 +11,8 @@ use rustc_hash::FxHashSet;
 use crate::facts::flow::{BlockId, Flow};
 use crate::facts::paths::Memo;
 use crate::facts::values::{
-    Access, Event, EventId, EventKind, Graph, Op, ReconvergencePoint, Relays, Summaries, Value,
-    Values,
+    Access, Event, EventId, EventKind, Graph, Op, Ordering, ReconvergencePoint, Relays, Summaries,
+    Value, Values,
 };
 use crate::ids::ids;
 use crate::limits;
@@ -134,6 +134,14 @@ impl<'a> Program<'a> {
     /// The condition on an edge, and the truth value that takes it.
     pub(crate) fn edge_condition(&self, from: BlockId, to: BlockId) -> Option<(Value, bool)> {
         Some((self.condition(from)?, self.flow.blocks[from].successors[0] == to))
+    }
+
+    /// Each `griddepcontrol.wait`, with its predicate.
+    pub(crate) fn dependency_waits(&self) -> impl Iterator<Item = (EventId, Value)> {
+        self.events().filter_map(|(id, event)| match event.kind {
+            EventKind::Ordering { guard, ordering: Ordering::DependencyWait } => Some((id, guard)),
+            _ => None,
+        })
     }
 
     /// The conditions that every path to `block` has met, nearest first.

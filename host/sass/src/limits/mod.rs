@@ -136,7 +136,7 @@ pub(crate) const RANDOM_SIZE: u32 = 1 << 10;
 pub(crate) const SELECT_SPAN: usize = 16;
 /// The float operations that the syncs may depend on, for all of them to be followed.
 pub(crate) const FLOATS: usize = 256;
-/// Otherwise, those that are followed back from a test. Earlier results are the same in every thread.
+/// Otherwise, those that are followed back from a test.
 pub(crate) const FLOAT_DEPTH: u32 = 8;
 /// The facts of one path.
 pub(crate) const FACTS: usize = 64;

@@ -37,9 +37,9 @@ pub(super) fn thread_guard(program: &Program<'_>, load: EventId) -> Option<(Valu
     let (joint, guard, outcome) = joint?;
     let is_dependent = |value: Value| dependents.contains(value.index());
     let is_guarded = |block: BlockId| {
-        program.conditions_met(block).any(|(test, truth)| {
-            graph.negated(test).map_or((test, truth), |inner| (inner, !truth)) == (joint, outcome)
-        })
+        program
+            .conditions_met(block)
+            .any(|(test, truth)| graph.without_negation(test, truth) == (joint, outcome))
     };
     let users = program.events().filter(|(_, it)| it.kind.operands().into_iter().any(is_dependent));
     let branches = program

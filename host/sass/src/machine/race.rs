@@ -99,6 +99,11 @@ impl Race {
         self.sides.iter().all(|side| side.writes)
     }
 
+    /// The side that a thread loads itself, if there is one.
+    pub(super) fn reader(&self) -> Option<Side> {
+        self.sides.into_iter().find(|side| !side.writes && !side.is_asynchronous)
+    }
+
     pub(super) fn is_picked_by_data(&self) -> bool {
         self.sides.iter().any(|side| side.is_picked_by_data)
     }

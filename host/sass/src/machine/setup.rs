@@ -20,9 +20,7 @@ use crate::attributes::KernelAttributes;
 use crate::facts::flow::{BlockId, Dependence, LoopId};
 use crate::facts::lanes::Lanes;
 use crate::facts::program::Program;
-use crate::facts::values::{
-    Access, Event, EventId, EventKind, Op, Ordering, Sources, Space, Value,
-};
+use crate::facts::values::{Access, Event, EventId, EventKind, Op, Sources, Space, Value};
 use crate::facts::waits::Wait;
 use crate::facts::words::{self, Word};
 use crate::language::Language;
@@ -207,7 +205,7 @@ impl<'a> Subject<'a> {
         self.waits.iter().any(|it| it.poll.word.space == Space::Global && !it.is_for_mutex())
     }
 
-    /// Whether its index along an axis decides if a block waits on global memory, or for which value.
+    /// Whether its index along an axis decides if a block waits on global memory.
     pub(super) fn takes_turns_along(&self, axis: u8) -> bool {
         let program = self.program;
         let waits = self.waits.iter().filter(|it| it.poll.word.space == Space::Global);
@@ -231,17 +229,11 @@ impl<'a> Subject<'a> {
             let branches = self.dependence.branches[program.block_of(id)].iter();
             branches.filter_map(|&it| program.condition(it)).chain([guard]).any(is_flag)
         };
-        let is_launched_so =
-            || self.dependency_waits().next().is_none() || self.dependency_waits().any(is_optional);
+        let is_launched_so = || {
+            program.dependency_waits().next().is_none()
+                || program.dependency_waits().any(is_optional)
+        };
         self.launch.dependent.map_or_else(is_launched_so, |it| !it)
-    }
-
-    /// Each `griddepcontrol.wait`, with its predicate.
-    pub(super) fn dependency_waits(&self) -> impl Iterator<Item = (EventId, Value)> {
-        self.program.events().filter_map(|(id, event)| match event.kind {
-            EventKind::Ordering { guard, ordering: Ordering::DependencyWait } => Some((id, guard)),
-            _ => None,
-        })
     }
 
     /// The wait that a read polls for.
@@ -308,6 +300,7 @@ impl<'a> Setup<'a> {
         program.flow.loops_around(program.block_of(event)).any(|it| self.repeats_syncs(it))
     }
 
+    /// Whether a loop has a branch that [decides about a sync](Self::orders).
     pub(super) fn repeats_syncs(&self, of_loop: LoopId) -> bool {
         self.slice.program.flow.loops[of_loop].blocks.iter().any(|&it| self.orders(it))
     }

@@ -16,7 +16,7 @@ pub(crate) fn each_lane(mut lanes: LaneMask) -> impl Iterator<Item = usize> {
     })
 }
 
-pub(super) fn lanes_where(test: impl Fn(usize) -> bool) -> LaneMask {
+fn lanes_where(test: impl Fn(usize) -> bool) -> LaneMask {
     (0..32).fold(0, |lanes, lane| lanes | u32::from(test(lane)) << lane)
 }
 

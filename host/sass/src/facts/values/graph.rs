@@ -123,6 +123,11 @@ impl Graph {
         (op == Op::Xor && mask == Value::ONE && is_boolean).then_some(inner)
     }
 
+    /// Moves a negation from a condition into its truth.
+    pub(crate) fn without_negation(&self, condition: Value, truth: bool) -> (Value, bool) {
+        self.negated(condition).map_or((condition, truth), |inner| (inner, !truth))
+    }
+
     /// Splits off a constant addend.
     pub(crate) fn without_offset(&self, value: Value) -> (Value, u32) {
         match self[value] {

@@ -119,9 +119,9 @@ fn timing(
 fn are_on_divergent_arms(linter: &Linter<'_>, wait: &Wait, write: EventId) -> bool {
     let program = linter.program;
     let conditions = |block| {
-        program.conditions_met(block).map(|(condition, truth)| {
-            program.graph().negated(condition).map_or((condition, truth), |inner| (inner, !truth))
-        })
+        program
+            .conditions_met(block)
+            .map(|(condition, truth)| program.graph().without_negation(condition, truth))
     };
     let own: Vec<_> = conditions(program.block_of(write)).collect();
     conditions(wait.poll.block).any(|(condition, truth)| {

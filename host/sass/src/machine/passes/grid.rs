@@ -51,7 +51,7 @@ fn watched(subject: &Subject<'_>) -> Option<Vec<EventId>> {
     let program = subject.program;
     let is_given = subject.launch.grid.is_some();
     (subject.launch.grid != Some([1; 3])
-        && (has_signals(subject) || is_given || clears_sums(subject)))
+        && (is_given || has_signals(subject) || clears_sums(subject)))
     .then_some(())?;
 
     let uses = program
@@ -88,11 +88,11 @@ fn shapes(subject: &Subject<'_>, working: Option<&Working>) -> Vec<Shape> {
     // A kernel that does not ask how many blocks there are may have roles for only two.
     let is_open_ended = (0..3).any(|axis| subject.program.graph().has_leaf(Op::GridSize(axis)));
     let length = if is_open_ended && !is_large { GUESSED_BLOCKS } else { 2 }.min(most);
-    let addresses = subject.program.accesses().map(|(_, it)| it.address).collect_vec();
+    let addresses = || subject.program.accesses().map(|(_, it)| it.address).collect_vec();
     let is_row = subject.program.graph().has_leaf(Op::GridSize(2))
         && is_only_flattened(
             subject.program,
-            &addresses,
+            &addresses(),
             Op::GridSize(0),
             [1, 2].map(Op::BlockIndex),
         );

@@ -71,7 +71,7 @@ pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outco
 /// The events that use shared or tensor memory, if any writes there, and those that may come before a dependency's wait.
 fn watched(subject: &Subject<'_>) -> Vec<EventId> {
     let program = subject.program;
-    let waits = subject.dependency_waits().map(|(id, _)| id).collect_vec();
+    let waits = program.dependency_waits().map(|(id, _)| id).collect_vec();
     let has_writes = program.events().any(|(_, it)| {
         it.kind.memory_use().is_some_and(|(space, writes)| writes && space != Space::Global)
     });

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::overlap::{Conflict, Overlap};
 use super::{Reporter, evidence};
-use crate::facts::values::{EventId, EventKind, Ordering};
+use crate::facts::values::EventId;
 use crate::machine::Evidence;
 use crate::machine::arguments::{argument_bases, global_use};
 use crate::{Finding, Rule, demangle};
@@ -55,10 +55,8 @@ impl Reporter<'_> {
         &EarlyUse { event: id, writes, parameter, conflict, evidence }: &EarlyUse<'_>,
     ) -> Finding {
         let program = self.program;
-        let waits = program.events().filter(|(_, event)| {
-            matches!(event.kind, EventKind::Ordering { ordering: Ordering::DependencyWait, .. })
-        });
-        let wait = waits
+        let wait = program
+            .dependency_waits()
             .map(|(wait, _)| wait)
             .min_by_key(|&wait| (wait < id, wait.index().abs_diff(id.index())));
         let memory = parameter

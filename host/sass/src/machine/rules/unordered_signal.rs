@@ -42,21 +42,8 @@ pub(in crate::machine) fn unordered_signal(subject: &Subject<'_>) -> Option<Find
         return None;
     }
     let (program, uses) = (subject.program, subject.array_uses());
-    // A CAS takes something and announces nothing, as do a test of the bits that an atomic flips, a counter that hands out tiles, or the reset of a turn.
-    let announces = |write: &&ArrayUse| {
-        let access = program.access(write.event);
-        access.expected().is_none()
-            && !(matches!(access.action, Action::And | Action::Or)
-                && subject.signals.is_poll(write.event))
-            && !(access.is_reset()
-                && uses
-                    .signals
-                    .iter()
-                    .any(|it| !program.access(it.event).is_reset() && it.shares_array_with(write)))
-            && !(subject.signals.is_poll(write.event) && uses.tickets.contains(&write.event))
-    };
-    let signals = uses.signals.iter().filter(announces).filter_map(|it| Signal::new(subject, it));
-    let signals = signals.collect_vec();
+    let signals = uses.signals.iter().filter(|it| announces(subject, it));
+    let signals = signals.filter_map(|it| Signal::new(subject, it)).collect_vec();
     // The copies of an unrolled store fare alike.
     let data = uses.stores.iter().chain(&uses.sums);
     let data = data.unique_by(|it| (&it.arrays, program.block_of(it.event))).collect_vec();
@@ -70,6 +57,19 @@ pub(in crate::machine) fn unordered_signal(subject: &Subject<'_>) -> Option<Find
     })
 }
 
+/// Whether a write to a flag tells other blocks of something, and does not just take it or start it afresh.
+fn announces(subject: &Subject<'_>, write: &ArrayUse) -> bool {
+    let (program, uses) = (subject.program, subject.array_uses());
+    let (access, is_poll) = (program.access(write.event), subject.signals.is_poll(write.event));
+    let is_cas = access.expected().is_some();
+    let tests_bits = is_poll && matches!(access.action, Action::And | Action::Or);
+    let hands_out_tiles = is_poll && uses.tickets.contains(&write.event);
+    let passes_turn =
+        |it: &ArrayUse| !program.access(it.event).is_reset() && it.shares_array_with(write);
+    let resets_turn = access.is_reset() && uses.signals.iter().any(passes_turn);
+    !(is_cas || tests_bits || hands_out_tiles || resets_turn)
+}
+
 fn events(program: &Program<'_>, is_picked: impl Fn(&EventKind) -> bool) -> FixedBitSet {
     program.events().filter(|(_, it)| is_picked(&it.kind)).map(|(id, _)| id.index()).collect()
 }
@@ -78,12 +78,11 @@ impl<'a> Signal<'a> {
     fn new(subject: &'a Subject<'a>, write: &'a ArrayUse) -> Option<Self> {
         let (program, uses) = (subject.program, subject.array_uses());
         let spins = uses.polls.iter().filter(|poll| poll.may_hear(write));
-        let spins =
-            spins.filter_map(|it| Some((it.event, subject.wait_at(it.event)?))).collect_vec();
+        let spins = spins.filter_map(|it| Some((it, subject.wait_at(it.event)?))).collect_vec();
         // A counter that nothing spins on is a signal only to the block that has just stepped it.
         let own = Some(write.event).filter(|&it| subject.signals.is_poll(it));
         let polls: FixedBitSet =
-            spins.iter().map(|it| it.0).chain(own).map(EventId::index).collect();
+            spins.iter().map(|it| it.0.event).chain(own).map(EventId::index).collect();
         (!polls.is_clear()).then_some(())?;
 
         let earlier = program.leading_to(&[write.event.index()].into_iter().collect());
@@ -112,18 +111,19 @@ impl<'a> Signal<'a> {
         // A kernel that reads what it is handed with volatile loads needs no acquire.
         let is_cached = loads.clone().all(|it| program.access(it.event).scope == Scope::Thread);
         let loads = loads.unique_by(|it| (&it.arrays, program.block_of(it.event)));
-        let is_for_peer = spins.iter().any(|&(poll, _)| {
-            uses.polls.iter().any(|it| it.event == poll && is_for_peer(program, write, it))
-        });
         let fences = events(program, |it| matches!(it, EventKind::Fence(Scope::Device)));
-        let flushes = fences
-            .ones()
-            .filter(|&it| [it.into(), write.event].iter().all(|&it| program.is_for_system(it)))
-            .collect();
+        let unflushed = if spins.iter().any(|(poll, _)| is_for_peer(program, write, poll)) {
+            let flushes = |&fence: &usize| {
+                program.is_for_system(fence.into()) && program.is_for_system(write.event)
+            };
+            lacking(fences.ones().filter(flushes).collect())
+        } else {
+            FixedBitSet::new()
+        };
         Some(Self {
             subject,
             write,
-            unflushed: if is_for_peer { lacking(flushes) } else { FixedBitSet::new() },
+            unflushed,
             gives_turn: spins.iter().any(|(_, wait)| wait.is_for_turn_of_block(program)),
             unfenced: lacking(fences),
             unjoined: lacking(events(program, joins_warps)),

@@ -106,7 +106,9 @@ impl Run<'_> {
             for (part, words) in results.iter_mut().enumerate() {
                 let location = location.word(part);
                 let word = self.load(location, address, access.size);
-                old.get_mut(part).into_iter().for_each(|old| *old = word);
+                if let Some(old) = old.get_mut(part) {
+                    *old = word;
+                }
                 words.set(lane, self.world.terms.picked_by(word, picker));
                 self.warps[active.warp].note_read(Read { location, event: id });
             }

@@ -170,7 +170,8 @@ pub(super) fn run(setup: &Setup<'_>, shape: Shape, scenario: &Scenario, most_ste
     let is_measurable = setup.pass == Pass::Races && matches!(ending, Ending::Finished);
     let tile_sizes = if is_measurable { run.measure_tiles() } else { BTreeMap::new() };
     run.drop_races_of_unused_reads();
-    if run.dependency.is_none() && setup.subject.may_be_independent() {
+    let has_untimely_uses = !run.trace.untimely_uses.is_empty();
+    if has_untimely_uses && run.dependency.is_none() && setup.subject.may_be_independent() {
         let is_global = |&id: &EventId| global_use(&setup.slice.program.event(id).kind).is_some();
         run.trace.untimely_uses.retain(|id| !is_global(id));
     }

@@ -121,8 +121,8 @@ impl Shadow {
                     !self.is_of_grid || start.space() != Space::Global || old.block != new.block;
                 let Some(lack) = lack.filter(|_| is_watched && !self.is_closed) else { return };
                 let race = race(start.word(word), old, &new, lack);
-                let reader = [old, &new].into_iter().find(|it| !it.writes && !it.is_asynchronous());
-                let (part, reader) = reader.map_or((0, 1), |it| (it.part, 1 << (it.warp % 64)));
+                let (part, reader) =
+                    race.reader().map_or((0, 1), |it| (it.part, 1 << (it.warp % 64)));
                 if self.known.len() < limits::RACES {
                     let readers = &mut self.known.entry(race.key()).or_default()[usize::from(part)];
                     self.races.extend((*readers & reader == 0).then_some(race));

@@ -38,15 +38,12 @@ impl Run<'_> {
             Scope::Device if access.space == Space::Global => Strength::Strong,
             _ => Strength::Plain,
         };
-        let touch =
-            Touch { writes: access.writes(), strength, ..self.start_touch(active.warp, id) };
-
         let sources = |value| self.setup.slice.program.summaries.sources(value);
-        let may_be_cut =
-            access.written().any(|it| sources(it).has(Sources::OPAQUE.and(Sources::PHI)));
-        let may_change =
-            may_be_cut && data.iter().any(|it| it.first(active.lanes).taint >= Taint::Data);
-        let touch = Touch { may_change, ..touch };
+        let may_be_cut = |value| sources(value).has(Sources::OPAQUE.and(Sources::PHI));
+        let may_change = data.iter().any(|it| it.first(active.lanes).taint >= Taint::Data)
+            && access.written().any(may_be_cut);
+        let start = self.start_touch(active.warp, id);
+        let touch = Touch { writes: access.writes(), strength, may_change, ..start };
 
         // Lanes that read one address are one access.
         let (mut rest, mut hashes) = (active.lanes, [0; 8]);
@@ -100,9 +97,7 @@ impl Run<'_> {
     pub(super) fn drop_races_of_unused_reads(&mut self) {
         let mut kept = FxHashSet::default();
         for race in std::mem::take(&mut self.shadow.races) {
-            let is_read = |side: &Side| !side.writes && !side.is_asynchronous;
-            let reader =
-                race.sides.into_iter().find(is_read).filter(|_| race.doubt != Some(Doubt::Data));
+            let reader = race.reader().filter(|_| race.doubt != Some(Doubt::Data));
             if !kept.contains(&race.key()) && reader.is_none_or(|it| self.is_used(it, race.lack)) {
                 kept.insert(race.key());
                 self.shadow.races.push(race);

@@ -69,17 +69,18 @@ impl Coverage {
         setup: &Setup<'_>,
     ) -> bool {
         let mut has_advanced = false;
-        for &id in &setup.criteria.watched {
-            let rounds = trace.rounds(id).min(limits::ALIBI_ROUNDS);
-            has_advanced |= rounds > self.rounds[id] || trace.events[id] & !self.warps[id] != 0;
-            self.rounds[id] = self.rounds[id].max(rounds);
-        }
         if setup.pass == Pass::Grid {
-            let contention = setup.kinds.iter().map(|kind| trace.contention(kind));
-            let most = self.contention.iter_mut().zip(contention);
-            has_advanced = most.fold(false, |has_grown, (most, new)| {
-                std::mem::replace(most, new.max(*most)) < new || has_grown
-            });
+            for (most, kind) in self.contention.iter_mut().zip(&setup.kinds) {
+                let contention = trace.contention(kind);
+                has_advanced |= contention > *most;
+                *most = contention.max(*most);
+            }
+        } else {
+            for &id in &setup.criteria.watched {
+                let rounds = trace.rounds(id).min(limits::ALIBI_ROUNDS);
+                has_advanced |= rounds > self.rounds[id] || trace.events[id] & !self.warps[id] != 0;
+                self.rounds[id] = self.rounds[id].max(rounds);
+            }
         }
         // One that has fewer steps than those before may only have been stopped short of its inputs.
         self.has_only_run |= trace.influences.is_empty() && !self.has_finished;
@@ -309,7 +310,7 @@ fn has_voted_mask(setup: &Setup<'_>, sync: EventId) -> bool {
     let (program, graph) = (setup.slice.program, setup.slice.program.graph());
     let EventKind::WarpSync { mask, .. } = program.event(sync).kind else { return false };
     let equals = program.conditions_met(program.block_of(sync)).filter_map(|(test, truth)| {
-        let (test, truth) = graph.negated(test).map_or((test, truth), |inner| (inner, !truth));
+        let (test, truth) = graph.without_negation(test, truth);
         let Node { op, args: [other, known, _], .. } = graph[test];
         (truth && op == Op::Equal && known == mask).then_some(other)
     });

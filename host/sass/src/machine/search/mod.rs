@@ -374,8 +374,8 @@ impl<'a> Search<'a> {
         if *self.steps_left == 0 || is_repeat() {
             return;
         }
-        let record = self.run(&scenario);
-        self.tried.push((scenario.clone(), record.inputs.clone()));
+        let mut record = self.run(&scenario);
+        self.tried.push((scenario.clone(), std::mem::take(&mut record.inputs)));
         if self.survey.coverage.add(&record, self.setup) {
             self.idle_steps = 0;
         }
@@ -391,9 +391,10 @@ impl<'a> Search<'a> {
             self.ration();
             self.longest_run = self.longest_run.max(record.steps);
         }
-        let contention = self.setup.kinds.iter().map(|it| record.trace.contention(it)).sum();
         let Record { trace, terms, ending, steps, fit, .. } = record;
         let has_finished = matches!(ending, Ending::Finished);
+        let contention = (has_finished && !fit.overflows)
+            .then(|| self.setup.kinds.iter().map(|it| trace.contention(it)).sum());
         let goals_met = self.met.len();
         // A condition may have an effect only for larger sizes, so it is tried from each of the first runs that come to it.
         let is_final = |goal: &Goal| {
@@ -417,9 +418,9 @@ impl<'a> Search<'a> {
         });
         if has_finished {
             self.footholds.add_loops(&self.setup.slice.program.flow, &parent);
-            if !fit.overflows {
-                self.footholds.add_contention(contention, steps, &parent);
-            }
+        }
+        if let Some(contention) = contention {
+            self.footholds.add_contention(contention, steps, &parent);
         }
         if let Some(shorter) = trace.runaway.and_then(|branch| self.shorten(&parent, branch)) {
             return self.try_scenario(shorter);

@@ -87,6 +87,7 @@ impl Witness<'_> {
         race.is_between_writes() && race.sides.iter().all(is_by_data)
     }
 
+    /// Whether an access has been repeated by a loop without syncs, whose exit made-up inputs decided.
     pub(super) fn is_in_long_loop(&self, race: &Race) -> bool {
         let (program, made_up) = (self.setup.subject.program, &self.record.trace.made_up_branches);
         race.sides.iter().filter(|side| side.rounds > 1).any(|side| {
