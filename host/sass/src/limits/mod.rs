@@ -138,6 +138,8 @@ pub(crate) const SELECT_SPAN: usize = 16;
 pub(crate) const FLOATS: usize = 256;
 /// Otherwise, those that are followed back from a test.
 pub(crate) const FLOAT_DEPTH: u32 = 8;
+/// The terms that the solver follows back from one condition. Earlier ones keep the values that they had.
+pub(crate) const CONDITION_TERMS: usize = 4096;
 /// The facts of one path.
 pub(crate) const FACTS: usize = 64;
 /// Those of them that are about reads. The latest are kept.

@@ -4,7 +4,6 @@
 use std::num::NonZeroU32;
 
 use itertools::Itertools;
-use rustc_hash::FxHashSet;
 
 use super::input::Input;
 use super::race::Doubt;
@@ -234,17 +233,30 @@ impl Terms {
         self.push(node, word.number, word.sample(), picker.taint.max(word.taint))
     }
 
-    /// The words with terms that `words` are made of, in order.
-    pub(super) fn parts(&self, words: impl IntoIterator<Item = Concolic>) -> Vec<Concolic> {
-        let mut seen = FxHashSet::default();
-        let mut is_new = |word: &Concolic| word.term.is_some_and(|term| seen.insert(term));
-        let mut parts = words.into_iter().filter(&mut is_new).collect_vec();
-        let mut done = 0;
-        while let Some(&part) = parts.get(done) {
-            if let Some(Term::Applied(_, args)) = self.of(part) {
-                parts.extend(args.into_iter().filter(&mut is_new));
+    /// The words with terms that `words` are made of, in order. Each adds at most `most` of them, the nearest first.
+    pub(super) fn parts(
+        &self,
+        words: impl IntoIterator<Item = Concolic>,
+        most: usize,
+    ) -> Vec<Concolic> {
+        let mut seen: Vec<LaneMask> = vec![0; self.nodes.len()];
+        let mut is_new = |word: &Concolic| {
+            word.term.map(TermId::node_and_lane).is_some_and(|(node, lane)| {
+                let before = seen[node];
+                seen[node] |= 1 << lane;
+                seen[node] != before
+            })
+        };
+        let mut parts = Vec::new();
+        for word in words {
+            let (start, mut done) = (parts.len(), parts.len());
+            parts.extend(Some(word).filter(&mut is_new));
+            while let Some(&part) = parts.get(done).filter(|_| parts.len() - start < most) {
+                if let Some(Term::Applied(_, args)) = self.of(part) {
+                    parts.extend(args.into_iter().filter(&mut is_new));
+                }
+                done += 1;
             }
-            done += 1;
         }
         parts.sort_unstable_by_key(|part| part.term);
         parts
@@ -262,7 +274,7 @@ impl Terms {
             }
             _ => None,
         };
-        let parts = self.parts(words);
+        let parts = self.parts(words, usize::MAX);
         let starts = parts.iter().copied().filter_map(negated).collect_vec();
         let mut ends = parts.into_iter().filter_map(loaded);
         ends.any(|(at, end)| {
@@ -277,7 +289,9 @@ impl Terms {
         &self,
         words: impl IntoIterator<Item = Concolic>,
     ) -> impl Iterator<Item = (Input, Concolic)> {
-        self.parts(words).into_iter().filter_map(|part| Some((self.input_of(part)?, part)))
+        self.parts(words, usize::MAX)
+            .into_iter()
+            .filter_map(|part| Some((self.input_of(part)?, part)))
     }
 
     fn input_of(&self, word: Concolic) -> Option<Input> {

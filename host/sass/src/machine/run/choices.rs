@@ -17,7 +17,8 @@ impl Run<'_> {
     /// Makes a decision of each condition that `word` is computed from.
     pub(super) fn decide_conditions(&mut self, word: Concolic) {
         let mut conditions = Vec::new();
-        for part in self.world.terms.parts([word]).into_iter().rev().take(limits::CHOICE_TERMS) {
+        let parts = self.world.terms.parts([word], limits::CONDITION_TERMS);
+        for part in parts.into_iter().rev().take(limits::CHOICE_TERMS) {
             let Some(term) = self.world.terms.of(part) else { continue };
             match term {
                 // An entry of a table in constant memory. Each of its neighbours is a choice.

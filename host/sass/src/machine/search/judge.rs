@@ -67,10 +67,6 @@ impl Search<'_> {
             Ending::Unfit => self.survey.is_unfit |= self.finished.is_empty(),
             Ending::Void => {}
         }
-        if matches!(record.ending, Ending::Finished) {
-            let inputs = record.terms.inputs(record.trace.decisions.iter().map(|it| it.condition));
-            self.finished.push((scenario.clone(), inputs.map(|(input, _)| input).collect()));
-        }
         if let Some((_, empty)) = &self.survey.stall_without_work {
             self.suspects.retain(|it| !blame::is_as_empty(&it.evidence, empty));
         }

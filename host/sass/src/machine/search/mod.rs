@@ -380,19 +380,22 @@ impl<'a> Search<'a> {
             self.idle_steps = 0;
         }
         self.has_block_picks |= record.trace.has_block_picks;
+        let conditions = record.trace.decisions.iter().map(|it| it.condition).collect_vec();
+        let solver = Solver::new(&record.terms, &conditions);
+        let has_finished = matches!(record.ending, Ending::Finished);
+        self.finished.extend(has_finished.then(|| (scenario.clone(), solver.inputs())));
         self.judge(&record, &scenario);
         if !record.tile_sizes.is_empty() {
             self.presets.extend(&record.tile_sizes);
             return self.try_scenario(scenario.with_presets(&record.tile_sizes));
         }
-        if matches!(record.ending, Ending::Finished) {
+        if has_finished {
             self.footholds.add_branches(&record, &scenario);
             self.presets.extend(scenario.launch_constants());
             self.ration();
             self.longest_run = self.longest_run.max(record.steps);
         }
-        let Record { trace, terms, ending, steps, fit, .. } = record;
-        let has_finished = matches!(ending, Ending::Finished);
+        let Record { trace, steps, fit, .. } = record;
         let contention = (has_finished && !fit.overflows)
             .then(|| self.setup.kinds.iter().map(|it| trace.contention(it)).sum());
         let goals_met = self.met.len();
@@ -408,8 +411,6 @@ impl<'a> Search<'a> {
             self.survey.tours.push((steps, scenario.clone()));
         }
         self.stages = self.stages.max(trace.stages);
-        let solver =
-            Solver::new(&terms, &trace.decisions.iter().map(|it| it.condition).collect_vec());
         let parent = Rc::new(Parent {
             scenario,
             solver,

@@ -8,7 +8,7 @@ use std::cell::{Cell, OnceCell};
 
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::facts::values::Op;
 use crate::hash::scramble;
@@ -62,14 +62,14 @@ impl Solver {
                 steps.len() - 1
             })
         };
-        let parts = terms.parts(conditions.iter().copied());
-        let mut places = FxHashMap::default();
+        let parts = terms.parts(conditions.iter().copied(), limits::CONDITION_TERMS);
+        let mut places = FxHashMap::with_capacity_and_hasher(parts.len(), FxBuildHasher);
         for &part in &parts {
             let step = match terms.of(part) {
                 Some(Term::Input(input)) => Step::Input(input),
                 Some(Term::Applied(op, args)) => {
-                    let args = args.map(|arg| match arg.term {
-                        Some(_) => places[&arg.term],
+                    let args = args.map(|arg| match arg.term.and(places.get(&arg.term)) {
+                        Some(&place) => place,
                         None => add(Step::Number(arg.number), arg.number),
                     });
                     Step::Apply(op, args)
@@ -142,6 +142,11 @@ impl Solver {
             found.get_or_insert_with(|| self.solution(&sizes, &values, false));
         }
         found
+    }
+
+    /// The inputs that play a part in the decisions.
+    pub(super) fn inputs(&self) -> Vec<Input> {
+        (0..self.steps.len()).filter_map(|step| self.input(step)).collect()
     }
 
     /// The inputs of the decision at `position` that are not zero, and lie where the high word of a 64-bit size would.
