@@ -53,7 +53,7 @@ pub(crate) const RERUNS: u64 = 2;
 pub(crate) const RACE_STEPS: u64 = 12_000_000;
 /// Those of the runs that vary the one with the most contention.
 pub(crate) const BUSY_STEPS: u64 = 400_000;
-/// Those that a grid gets on top, for each seed whose data leads from one block to the rows of others.
+/// Those that a grid gets on top, for the seed whose data leads from one block to the rows of others.
 pub(crate) const SPREAD_STEPS: u64 = 400_000;
 /// Those of the runs that look for races within a block in global memory.
 pub(crate) const EXCHANGE_STEPS: u64 = 500_000;

@@ -34,6 +34,8 @@ pub(crate) struct Arguments<'a> {
     boxes: FxHashMap<u32, u32>,
     /// Those that the code reads or writes through.
     pointers: FxHashSet<u32>,
+    /// Those of 64-bit numbers.
+    pub(super) high_words: FxHashSet<u32>,
     memory: Allocations<'a>,
 }
 
@@ -42,6 +44,7 @@ impl<'a> Arguments<'a> {
         program: &Program<'_>,
         launch: &'a Launch,
         attributes: Option<&'a KernelAttributes>,
+        high_words: &FxHashSet<Op>,
     ) -> Result<Self, Undecided> {
         let start = first_parameter(program.kernel.architecture);
         let given = &launch.arguments;
@@ -55,11 +58,17 @@ impl<'a> Arguments<'a> {
             let address = symbol_address(scramble(format!("32@lo({name})").as_str()));
             memory.fill(address, bytes.len() as u64, bytes.clone());
         }
+        let of_fields = high_words.iter().filter_map(|word| match word {
+            Op::Parameter { offset, .. } => offset.checked_sub(start),
+            _ => None,
+        });
+        let of_numbers = parameters.iter().filter(|it| it.size == 8).map(|it| it.offset + 4);
         let (varied, words, given_pointers, boxes) = Default::default();
         let mut arguments = Self {
             start,
             are_all_given: attributes.is_some() && given.len() == parameters.len(),
             pointers: pointers(program),
+            high_words: of_numbers.chain(of_fields).collect(),
             parameters,
             varied,
             given: words,
@@ -117,11 +126,6 @@ impl<'a> Arguments<'a> {
     pub(super) fn word(&self, offset: u32) -> Option<u32> {
         let is_high = offset.checked_sub(4).is_some_and(|low| self.is_pointer(low));
         self.given.get(&offset).copied().or(is_high.then_some(0))
-    }
-
-    /// The offsets of the high words of the parameters that have 64 bits.
-    pub(super) fn high_words(&self) -> impl Iterator<Item = u32> {
-        self.parameters.iter().filter(|it| it.size == 8).map(|it| it.offset + 4)
     }
 
     /// Whether an input is a word of a structure, and not a number, a pointer or a slice of its own.

@@ -34,6 +34,8 @@ pub(crate) enum Input {
     Shared(u32),
     /// The same as `Global`, where the code reads or writes through it.
     LoadedPointer(u32),
+    /// The same, where it is the high word of a number.
+    HighWord(u32),
     /// Which cluster of the grid is run, along an axis.
     Cluster(u8),
     /// How many clusters follow it along that axis.
@@ -46,12 +48,6 @@ pub(crate) enum Input {
     Data(u32),
     /// The result of an instruction that is not modelled, likewise.
     Unmodelled(u32),
-}
-
-impl Input {
-    pub(super) fn may_be_high_word(self) -> bool {
-        matches!(self, Self::Argument(place) | Self::Global(place) if place % 8 == 4)
-    }
 }
 
 /// Which blocks of a grid get ahead of the others.
@@ -79,7 +75,7 @@ enum Filling {
 /// A value for every input, and a schedule.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Scenario {
-    /// For the arguments that nothing was chosen for: the low and the high word of each eight bytes.
+    /// For the arguments that nothing was chosen for: the first and the second of each two words.
     fill: [u32; 2],
     memory: Filling,
     /// What takes the place of the fill, for inputs that only one value suits.
@@ -107,18 +103,15 @@ impl Scenario {
             Pass::Grid => vec![1, shape.blocks() as u32, 2],
         };
         // Data that differs between threads parts them in more ways than zeros do.
-        let varied = Self::sparse_seeds().take(match setup.pass {
+        let is_varied = match setup.pass {
             // Offsets that count up give several groups work at once, which no single change does.
-            Pass::Hangs
-                if !setup.is_brief
+            Pass::Hangs => {
+                !setup.is_brief
                     && setup.subject.loads_sizes()
-                    && !setup.subject.arguments.has_derived() =>
-            {
-                2
+                    && !setup.subject.arguments.has_derived()
             }
-            Pass::Hangs => 0,
-            _ => 1,
-        });
+            _ => true,
+        };
         let pair = match setup.pass {
             Pass::Hangs => None,
             // Threads may share an element only where one size is a multiple of another.
@@ -129,32 +122,31 @@ impl Scenario {
         let uneven = pair.into_iter().flat_map(|[large, small]| [[large, small], [small, large]]);
         let uneven = uneven.map(|fill| Self { fill, ..Self::default() });
         let first = Self::sized(sizes.remove(0));
-        let loaded = Self::sized(TWO_WARPS).map(|it| Self { memory: Filling::Sizes, ..it });
-        let loaded = loaded.filter(|_| setup.pass == Pass::Races && setup.subject.loads_sizes());
-        let others = sizes.into_iter().flat_map(Self::sized);
-        first.chain(varied).chain(uneven).chain(loaded).chain(others).collect()
+        let loaded = (setup.pass == Pass::Races && setup.subject.loads_sizes())
+            .then(|| Self { memory: Filling::Sizes, ..Self::sized(TWO_WARPS) });
+        let varied = is_varied.then(Self::sparse_seed);
+        let others = sizes.into_iter().map(Self::sized);
+        [first].into_iter().chain(varied).chain(uneven).chain(loaded).chain(others).collect()
     }
 
     /// Where it goes on if those leave a sync out. Elements that count up suit the offsets of a sparse matrix.
-    pub(super) fn sparse_seeds() -> impl Iterator<Item = Self> {
-        let fills = [[SPARSE_SIZE; 2], [SPARSE_SIZE, 0]].into_iter();
-        fills.map(|fill| Self { fill, memory: Filling::Ascending, ..Self::default() })
+    pub(super) fn sparse_seed() -> Self {
+        Self { memory: Filling::Ascending, ..Self::sized(SPARSE_SIZE) }
     }
 
     /// Where it ends up if a sync is still left out. A size that lets every thread in brings out every role.
-    pub(super) fn full_seeds(shape: Shape) -> impl DoubleEndedIterator<Item = Self> {
+    pub(super) fn full_seed(shape: Shape) -> Self {
         Self::sized(shape.threads() * shape.blocks() as u32)
     }
 
-    /// Every thread has a row, and gathers from those of others. Sizes of 64 bits come first, since the other seed would
-    /// make those huge.
-    pub(super) fn spread_seeds(shape: Shape) -> impl Iterator<Item = Self> {
-        Self::full_seeds(shape).rev().map(|it| Self { memory: Filling::Spread, ..it })
+    /// Every thread has a row, and gathers from those of others.
+    pub(super) fn spread_seed(shape: Shape) -> Self {
+        Self { memory: Filling::Spread, ..Self::full_seed(shape) }
     }
 
-    /// Every argument is `size`, in 32 bits or in 64.
-    pub(super) fn sized(size: u32) -> impl DoubleEndedIterator<Item = Self> {
-        [[size; 2], [size, 0]].into_iter().map(|fill| Self { fill, ..Self::default() })
+    /// Every argument is `size`.
+    pub(super) fn sized(size: u32) -> Self {
+        Self { fill: [size; 2], ..Self::default() }
     }
 
     pub(super) fn value(&self, input: Input) -> u32 {
@@ -170,20 +162,13 @@ impl Scenario {
             Input::Pointer(offset) => pointer_address(offset),
             Input::LaterClusters(0) if self.memory == Filling::Ascending => 2,
             Input::LoadedPointer(address) => loaded_pointer_address(address),
-            Input::Global(address) if self.memory == Filling::Sizes => {
-                self.fill[address as usize / 4 % 2]
-            }
             Input::Global(address) => {
-                let offset = address % POINTER_SPACING;
-                let index = match self.fill {
-                    [_, 0] if !offset.is_multiple_of(8) => return 0,
-                    [_, 0] => offset / 8,
-                    _ => offset / 4,
-                };
+                let index = address % POINTER_SPACING / 4;
                 match self.memory {
+                    Filling::Zeros => 0,
                     Filling::Ascending => index,
                     Filling::Spread => 2 * index + SPREAD_START,
-                    _ => 0,
+                    Filling::Sizes => self.fill[0],
                 }
             }
             _ => 0,
@@ -202,9 +187,9 @@ impl Scenario {
         matches!(self.memory, Filling::Sizes | Filling::Spread)
     }
 
-    /// Whether nothing was chosen for it, except to keep 64-bit sizes small.
+    /// Whether nothing was chosen for it.
     pub(super) fn is_seed(&self) -> bool {
-        self.chosen.iter().all(|(input, &value)| input.may_be_high_word() && value == 0)
+        self.chosen.is_empty()
     }
 
     /// Whether the search has put a value of its own into global memory.
@@ -235,7 +220,7 @@ impl Scenario {
         let lower = |size: u32| {
             let below =
                 (FEW..=limits::MADE_UP_SIZE).contains(&size).then(|| 1 << (size - 1).ilog2());
-            below.into_iter().flat_map(|it: u32| [it, it / 4])
+            below.into_iter().flat_map(|it: u32| [it, it / 4, it.min(FEW - 1)])
         };
         let [low, high] = self.fill;
         let seeds = lower(low.max(high))

@@ -11,6 +11,7 @@ mod fault;
 mod floats;
 mod gate;
 mod guards;
+mod high_words;
 mod input;
 mod late;
 mod launch;

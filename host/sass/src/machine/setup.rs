@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::arguments::{Arguments, argument_bases, global_use};
 use super::arrays::ArrayUses;
 use super::gate::{self, Criteria};
+use super::high_words::high_words;
 use super::launch::Shape;
 use super::register_use::RegisterUses;
 use super::rules::Reporter;
@@ -46,6 +47,8 @@ pub(super) struct Subject<'a> {
     /// The shape that the caller or the code requires.
     pub block: Option<BlockShape>,
     pub vetted: Vetted,
+    /// See [`high_words`].
+    pub high_words: FxHashSet<Op>,
     pub register_uses: RegisterUses<'a>,
     array_uses: OnceCell<ArrayUses>,
     thread_guards: RefCell<FxHashMap<EventId, Option<(Value, bool)>>>,
@@ -110,13 +113,15 @@ impl<'a> Subject<'a> {
         let launch = options.launch.unwrap_or(&NO_LAUNCH);
         let attributes = options.attributes.and_then(|all| all.of(&program.kernel.symbol));
         let dependence = slice::dependence(program);
+        let high_words = high_words(program);
         Ok(Self {
             program,
             lanes,
             waits,
             signals: Signals::new(program, waits, &dependence),
             dependence,
-            arguments: Arguments::new(program, launch, attributes)?,
+            arguments: Arguments::new(program, launch, attributes, &high_words)?,
+            high_words,
             launch,
             attributes,
             block,

@@ -101,6 +101,11 @@ impl Concolic {
         self.number.wrapping_add(self.shift)
     }
 
+    /// The same, with its own number for a sample.
+    pub(super) fn certain(self) -> Self {
+        Self { shift: 0, ..self }
+    }
+
     pub(super) fn origin(self) -> AddressOrigin {
         AddressOrigin { shift: self.shift, taint: self.taint }
     }

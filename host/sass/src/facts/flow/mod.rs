@@ -122,6 +122,12 @@ impl Flow {
         self.blocks[block].successors.iter().any(|&to| !self.is_inside(to, of_loop))
     }
 
+    /// Where a branch goes if it leaves its innermost loop.
+    pub(crate) fn way_out(&self, branch: BlockId) -> Option<BlockId> {
+        let around = self.blocks[branch].innermost_loop?;
+        self.blocks[branch].successors.iter().copied().find(|&to| !self.is_inside(to, around))
+    }
+
     /// The lowest-numbered block that a thread in `block` can reach: the header of its outermost loop, or else
     /// `block` itself.
     pub(crate) fn earliest_from(&self, block: BlockId) -> BlockId {

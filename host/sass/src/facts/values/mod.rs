@@ -39,6 +39,8 @@ pub(crate) struct Values {
     pub graph: Graph,
     pub events: IndexVec<EventId, Event>,
     pub blocks: IndexVec<BlockId, BlockValues>,
+    /// The high words of the 64-bit numbers that are compared.
+    pub compared_high_words: Vec<Value>,
     /// What the registers hold before some instructions, in each block that has them.
     pub registers: FxHashMap<(BlockId, usize), Box<[Value]>>,
     /// The first thing met that could not be modelled.

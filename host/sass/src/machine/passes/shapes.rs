@@ -12,7 +12,7 @@ use crate::facts::values::{EventId, EventKind, Op, Sources};
 use crate::limits;
 use crate::machine::input::Scenario;
 use crate::machine::run::{self, Fit, Record};
-use crate::machine::search::{self, Alibi, Survey};
+use crate::machine::search::{self, Alibi, Sightings, Survey};
 use crate::machine::{Setup, Shape, Subject};
 
 /// The threads that most kernels are launched with.
@@ -70,8 +70,10 @@ impl ShapeSearch<'_> {
         let mut survey = self.survey(first, hints);
         let [within, overflowing] = survey.sightings.fullest.clone();
         let Some((fit, mut probe)) = overflowing.or(within.clone()) else { return survey };
-        // Variables of a fixed size that the largest block stays within are taken to be meant for it.
-        let may_be_smaller = fit.overflows || fit.bytes > fit.static_bytes;
+        // The largest block is taken to be meant, unless it runs past the variables, or over an array in dynamic shared memory.
+        let Sightings { races, has_overlaps, .. } = &survey.sightings;
+        let is_crowded = *has_overlaps || races.iter().any(|it| it.is_crowded);
+        let may_be_smaller = fit.overflows || fit.bytes > fit.static_bytes && is_crowded;
         let shapes =
             if may_be_smaller { self.with_smaller_blocks(shapes) } else { shapes.to_vec() };
         if shapes.len() == 1 {

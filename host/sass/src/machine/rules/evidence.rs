@@ -79,7 +79,7 @@ fn values(arguments: &Arguments<'_>, evidence: &Evidence) -> Option<String> {
         Input::Argument(offset) => {
             arguments.parameter_at(offset).is_some()
                 && !arguments.is_field(input)
-                && (value != 0 || !arguments.high_words().contains(&offset))
+                && (value != 0 || !arguments.high_words.contains(&offset))
         }
         _ => false,
     };
@@ -101,7 +101,7 @@ fn in_bulk(arguments: &Arguments<'_>, values: &[(Input, u32)]) -> Vec<String> {
             None => Some("the arguments".to_owned()),
         },
         Input::Constant { .. } => Some("constant memory".to_owned()),
-        Input::Global(_) => Some("global memory".to_owned()),
+        Input::Global(_) | Input::HighWord(_) => Some("global memory".to_owned()),
         Input::Shared(_) => Some("shared memory".to_owned()),
         _ => None,
     };
@@ -139,7 +139,7 @@ fn stated(arguments: &Arguments<'_>, (input, value): (Input, u32)) -> String {
                 if value == 0 { "null" } else { "not null" }
             );
         }
-        Input::Global(address) => global_word(arguments, address),
+        Input::Global(address) | Input::HighWord(address) => global_word(arguments, address),
         Input::Shared(offset) => format!("the word of shared memory at {offset:#x}"),
         Input::Cluster(along) => format!("the index along {} of its block or cluster", axis(along)),
         Input::LaterClusters(along) => {

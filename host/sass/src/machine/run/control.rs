@@ -113,12 +113,12 @@ impl Run<'_> {
             self.trace.has_forced_part_of_block |= own.is_none() || own != first;
             return Some(to);
         }
-        let around = flow.blocks[block].innermost_loop.filter(|_| !forced.is_empty())?;
-        let is_long = warp.trips.get(&block).is_some_and(|&trips| trips >= limits::FORCED_TRIPS);
-        let way_out = flow.blocks[block].successors.iter().find(|&&to| !flow.is_inside(to, around));
-        let way_out = way_out.filter(|_| is_long && condition.steered(active.lanes) != 0)?;
+        let is_long = !forced.is_empty()
+            && warp.trips.get(&block).is_some_and(|&trips| trips >= limits::FORCED_TRIPS)
+            && condition.steered(active.lanes) != 0;
+        let way_out = is_long.then(|| flow.way_out(block))??;
         warp.trips.remove(&block);
-        Some(*way_out)
+        Some(way_out)
     }
 
     fn trace_remainder(&mut self, active: Active, block: BlockId) {

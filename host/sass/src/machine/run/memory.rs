@@ -239,8 +239,6 @@ impl Run<'_> {
         if !access.reads() || given.is_some() {
             return;
         }
-        let halves = (4..access.size).step_by(8);
-        self.trace.high_words.extend(halves.map(|offset| address.wrapping_add(offset)));
         // Blocks that signal to each other start from zeros. Other contents would end a wait that nobody has answered.
         if matches!(self.setup.pass, Pass::Grid | Pass::Exchanges)
             && access.is_signal()
@@ -257,12 +255,16 @@ impl Run<'_> {
         }
         // What all threads load from one place, such as a length, is as good as an argument.
         let varying = Sources::THREAD.and(Sources::VOTE).and(Sources::PHI);
-        if !access.is_atomic()
-            && !self.setup.slice.program.summaries.sources(access.address).has(varying)
-        {
-            for part in 0..access.size.div_ceil(4) {
-                self.world
-                    .tainted_input(Input::Global(address.wrapping_add(4 * part)), Taint::Launch);
+        let sources = self.setup.slice.program.summaries.sources(access.address);
+        let taint =
+            if access.is_atomic() || sources.has(varying) { Taint::Data } else { Taint::Launch };
+        for part in 0..access.size.div_ceil(4) as usize {
+            let (word, read) = (location.word(part), Op::Read { event: id, part: part as u8 });
+            if self.setup.subject.high_words.contains(&read) {
+                let high = self.world.tainted_input(Input::HighWord(word.address()), taint);
+                self.memory.words.entry(word).written.get_or_insert(high);
+            } else if taint == Taint::Launch {
+                self.world.tainted_input(Input::Global(word.address()), taint);
             }
         }
     }

@@ -42,8 +42,6 @@ pub(crate) struct Trace {
     /// The counters whose [remainder](crate::machine::remainder) has decided each branch.
     pub remainders: FxHashSet<(BlockId, u32)>,
     pub shared: SharedUse,
-    /// The addresses of the upper halves of the 64 bits that a load of global memory has read.
-    pub high_words: FxHashSet<u32>,
     /// The branches at which data sent some threads their own way.
     pub data_branches: FxHashSet<BlockId>,
     /// Those in which any input but the place of the block has played a part.

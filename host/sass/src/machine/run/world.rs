@@ -5,7 +5,6 @@ use rustc_hash::FxHashMap;
 use crate::Launch;
 use crate::facts::values::{Op, Value};
 use crate::hash::scramble;
-use crate::machine::Setup;
 use crate::machine::addresses::{ARGUMENTS_ADDRESS, symbol_address};
 use crate::machine::arguments::Arguments;
 use crate::machine::input::{Input, Scenario};
@@ -13,6 +12,7 @@ use crate::machine::launch::{DriverWord, Shape};
 use crate::machine::slice::{Slice, Slot};
 use crate::machine::term::{Concolic, Taint, Terms};
 use crate::machine::vector::{LaneMask, Vector};
+use crate::machine::{Pass, Setup};
 
 /// The addresses of the stack, as local and as generic ones.
 pub(super) const STACK: std::ops::Range<u32> = 0x00f8_0000..0x00ff_fc00;
@@ -26,6 +26,7 @@ pub(super) struct World<'a> {
     pub steps: u64,
     /// The addresses at which blocks look up their own entries of tables that were given.
     pub block_picks: Vec<Concolic>,
+    pass: Pass,
     launch: &'a Launch,
     literals: &'a [u32],
     constants: &'a [u32],
@@ -49,6 +50,7 @@ impl<'a> World<'a> {
             terms,
             steps,
             block_picks,
+            pass: setup.pass,
             launch,
             literals,
             constants,
@@ -170,7 +172,15 @@ impl<'a> World<'a> {
                 let is_inside = self.terms.binary(Op::Less { signed: false }, index, count);
                 self.terms.apply(Op::Select, [is_inside, index, (count - 1).into()])
             }
-            None => self.input(Input::Cluster(axis)),
+            None => {
+                let index = self.input(Input::Cluster(axis));
+                // Every launch has a first block, so addresses that meet there do not meet by chance.
+                if index.number == 0 && self.pass == Pass::Exchanges {
+                    index.certain()
+                } else {
+                    index
+                }
+            }
         }
     }
 

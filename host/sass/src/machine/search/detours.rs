@@ -95,6 +95,17 @@ impl Search<'_> {
         }
     }
 
+    /// A scenario that forces its way out of a loop which no input shortens, so that the accesses after it are watched too.
+    /// Warps without roles all leave it in the same round.
+    pub(super) fn leave_early(&self, scenario: &Scenario, branch: BlockId) -> Option<Scenario> {
+        let program = self.setup.slice.program;
+        let may_leave = self.setup.pass.is_for_races_in_block()
+            && self.setup.criteria.is_plain(program)
+            && scenario.forced.is_empty();
+        let edge = (branch, program.flow.way_out(branch).filter(|_| may_leave)?);
+        Some(scenario.forcing(edge))
+    }
+
     /// A race may take both a size that gives several threads work, and a way round a sync. The search tries each way
     /// once, mostly with little work, so those ways are tried again from the run that had the most.
     pub(super) fn vary_busiest_run(&mut self) {
@@ -137,11 +148,9 @@ impl Search<'_> {
     pub(super) fn try_spread_data(&mut self) {
         let subject = self.setup.subject;
         if subject.waits_for_blocks() && !subject.arguments.are_all_given {
-            for seed in Scenario::spread_seeds(self.survey.shape) {
-                *self.steps_left = limits::SPREAD_STEPS;
-                if !self.is_settled() && self.survey.sightings.races.is_empty() {
-                    self.try_seed(seed);
-                }
+            *self.steps_left = limits::SPREAD_STEPS;
+            if !self.is_settled() && self.survey.sightings.races.is_empty() {
+                self.try_seed(Scenario::spread_seed(self.survey.shape));
             }
         }
     }
@@ -175,16 +184,12 @@ impl Search<'_> {
                 continue;
             }
             // The first change may only fill the round that was begun, so it is the second that gives the size of a round.
-            let Some((scenario, ..)) = self.lengthen(of_loop) else { continue };
+            let Some(scenario) = self.lengthen(of_loop, 1) else { continue };
             self.try_scenario(scenario);
-            let Some((scenario, input, change)) = self.lengthen(of_loop) else { continue };
-            let value = i64::from(scenario.value(input)) + change * i64::from(needed);
-            if let Some(value) = u32::try_from(value).ok().filter(|_| needed <= limits::LATE_ROUNDS)
-            {
+            let longer = self.lengthen(of_loop, needed + 1);
+            if let Some(longer) = longer.filter(|_| needed <= limits::LATE_ROUNDS) {
                 *self.steps_left = limits::LONG_RUN_STEPS.max(*self.steps_left);
-                self.try_scenario(
-                    scenario.with([(input, value)]).for_rounds(2 * needed + limits::MADE_UP_TRIPS),
-                );
+                self.try_scenario(longer.for_rounds(2 * needed + limits::MADE_UP_TRIPS));
             }
             let is_required = tested.get(&of_loop) == Some(&needed);
             if is_required
@@ -202,12 +207,14 @@ impl Search<'_> {
         }
     }
 
-    /// A scenario that gives a loop one round more than it has had, with the input that does so and by how much that changes.
-    fn lengthen(&mut self, of_loop: LoopId) -> Option<(Scenario, Input, i64)> {
+    /// A scenario that gives a loop more rounds than it has had, by repeating the change that gives it one more.
+    fn lengthen(&mut self, of_loop: LoopId, rounds: u32) -> Option<Scenario> {
         let (_, parent, position) = self.footholds.loops.get(&of_loop)?.clone();
-        let &[(input, value)] = &self.flip(&parent, position)?.changes[..] else { return None };
-        let change = i64::from(value) - i64::from(parent.scenario.value(input));
-        Some((parent.scenario.with([(input, value)]), input, change))
+        let repeated = self.flip(&parent, position)?.changes.into_iter().map(|(input, new)| {
+            let old = i64::from(parent.scenario.value(input));
+            Some((input, u32::try_from(old + (i64::from(new) - old) * i64::from(rounds)).ok()?))
+        });
+        Some(parent.scenario.with(repeated.collect::<Option<Vec<_>>>()?))
     }
 
     /// Takes threads to the syncs that no input was found for, by forcing one branch after another.

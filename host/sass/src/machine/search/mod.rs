@@ -85,7 +85,6 @@ struct Parent {
     scenario: Scenario,
     solver: Solver,
     decisions: Vec<Decision>,
-    high_words: FxHashSet<u32>,
 }
 
 struct Search<'a> {
@@ -142,9 +141,9 @@ pub(super) fn survey(
     search.reverse_decisions();
     // A search that has gone stale may not have come to this seed, and some code runs only for a lone element.
     if setup.pass == Pass::Races && search.has_unreached && !search.is_settled() {
-        Scenario::sized(1).for_each(|seed| search.try_seed(seed));
+        search.try_seed(Scenario::sized(1));
     }
-    search.try_while_open(Scenario::full_seeds(shape));
+    search.try_if_open(Scenario::full_seed(shape));
     search.reverse_decisions();
 
     *search.steps_left += set_aside;
@@ -190,7 +189,7 @@ impl<'a> Search<'a> {
             Default::default();
         let arguments = &setup.subject.arguments;
         let presets =
-            arguments.high_words().map(|offset| (offset, 0)).chain(arguments.varied.clone());
+            arguments.high_words.iter().map(|&offset| (offset, 0)).chain(arguments.varied.clone());
         Self {
             setup,
             steps_left,
@@ -236,7 +235,7 @@ impl<'a> Search<'a> {
         self.try_other_blocks();
         self.idle_steps = 0;
         if self.setup.is_brief {
-            self.try_while_open(Scenario::sparse_seeds());
+            self.try_if_open(Scenario::sparse_seed());
         }
     }
 
@@ -249,11 +248,9 @@ impl<'a> Search<'a> {
             || self.suspects.len() >= limits::STALLS
     }
 
-    fn try_while_open(&mut self, seeds: impl Iterator<Item = Scenario>) {
-        for seed in seeds {
-            if !self.is_settled() && self.survey.coverage.open_sync(self.setup).is_some() {
-                self.try_seed(seed);
-            }
+    fn try_if_open(&mut self, seed: Scenario) {
+        if !self.is_settled() && self.survey.coverage.open_sync(self.setup).is_some() {
+            self.try_seed(seed);
         }
     }
 
@@ -334,9 +331,8 @@ impl<'a> Search<'a> {
             .positions(|it| matches!(it.goal, Goal::Branch { .. }));
         let arguments = &self.setup.subject.arguments;
         let is_high_word = |input| match input {
-            Input::Argument(offset) => arguments.high_words().contains(&offset),
-            Input::Global(address) => parent.high_words.contains(&address),
-            _ => false,
+            Input::Argument(offset) => arguments.high_words.contains(&offset),
+            _ => matches!(input, Input::HighWord(_)),
         };
         let most_work = *self.steps_left / limits::ATTEMPT_SHARE;
         let solution = parent.solver.flip(
@@ -411,19 +407,17 @@ impl<'a> Search<'a> {
             self.survey.tours.push((steps, scenario.clone()));
         }
         self.stages = self.stages.max(trace.stages);
-        let parent = Rc::new(Parent {
-            scenario,
-            solver,
-            decisions: trace.decisions,
-            high_words: trace.high_words,
-        });
+        let parent = Rc::new(Parent { scenario, solver, decisions: trace.decisions });
         if has_finished {
             self.footholds.add_loops(&self.setup.slice.program.flow, &parent);
         }
         if let Some(contention) = contention {
             self.footholds.add_contention(contention, steps, &parent);
         }
-        if let Some(shorter) = trace.runaway.and_then(|branch| self.shorten(&parent, branch)) {
+        let shorter = trace.runaway.and_then(|branch| {
+            self.shorten(&parent, branch).or_else(|| self.leave_early(&parent.scenario, branch))
+        });
+        if let Some(shorter) = shorter {
             return self.try_scenario(shorter);
         }
         // Working that out takes a walk of the code, so it is soon done only now and then.
@@ -482,12 +476,6 @@ impl<'a> Search<'a> {
         let is_test =
             |it: &Decision| matches!(it.goal, Goal::Branch { block, .. } if block == branch);
         let positions = parent.decisions.iter().positions(is_test).collect_vec();
-        // More words than a start and an end have are data.
-        let high_words = positions.first().map(|&it| parent.solver.likely_high_words(it));
-        if let Some(words @ ([_] | [_, _])) = high_words.as_deref() {
-            self.try_scenario(parent.scenario.with(words.iter().map(|&it| (it, 0))));
-        }
-        // Where the high word of a length is what makes it long, only a later round's test is reversed by one input.
         // It leaves most of the steps to the other seeds, which may not enter the loop at all.
         let reserve = *self.steps_left - *self.steps_left / 4;
         let best = positions.chunks(2).find_map(|pair| {
@@ -501,12 +489,6 @@ impl<'a> Search<'a> {
             self.give_up_on_endless_wait(branch, &parent.scenario);
             return None;
         };
-        if self.setup.pass != Pass::Hangs {
-            let is_high_word = |&&(input, value): &&(Input, u32)| {
-                value == 0 && matches!(input, Input::Argument(_)) && input.may_be_high_word()
-            };
-            self.presets.extend(best.changes.iter().filter(is_high_word).copied());
-        }
         // Inputs that only trade one long loop for another are given up.
         let goal =
             Goal::Branch { block: branch, trips: u32::MAX, is_last_lane: false, truth: false };

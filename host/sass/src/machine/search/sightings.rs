@@ -7,10 +7,10 @@ use itertools::Itertools;
 
 use super::Alibi;
 use super::plausibility::Witness;
-use crate::facts::values::EventId;
+use crate::facts::values::{EventId, Sources};
 use crate::limits;
 use crate::machine::input::Scenario;
-use crate::machine::race::{Lack, Race};
+use crate::machine::race::{Lack, Race, Side};
 use crate::machine::run::{Fit, Record};
 use crate::machine::{Evidence, Pass, Setup};
 
@@ -149,8 +149,9 @@ impl Sightings {
         self.has_overlaps |= !unfit.is_empty();
         let is_cleared = |it: &mut Sighting| {
             let Race { sides, lack, .. } = it.race;
-            // The host derives fields and the grid from each other, so one launch without the race is enough.
+            // The host derives fields, indices and the grid from each other, so one launch without the race is enough.
             let is_derived = it.evidence.has_derived_fields(setup)
+                || it.scenario.has_chosen_data() && sides.iter().all(|it| is_indirect(setup, it))
                 || setup.pass == Pass::Grid && sides.iter().any(|it| it.is_picked_by_data)
                 || it.evidence.shape.is_grid_guessed
                     && lack == Lack::Sync
@@ -167,4 +168,11 @@ impl Sightings {
         };
         self.unjudged.extend(self.races.extract_if(.., is_cleared).flat_map(|it| it.race.events()));
     }
+}
+
+/// Whether a loaded value plays a part in an address.
+fn is_indirect(setup: &Setup<'_>, side: &Side) -> bool {
+    let program = setup.subject.program;
+    let footprint = program.event(side.event).kind.footprint();
+    footprint.into_iter().any(|it| program.summaries.sources(it).has(Sources::MEMORY))
 }

@@ -2,9 +2,9 @@
 //!
 //! One input is changed at a time, and by as little as will do, so that a loop gets one more round and not a
 //! million. The conditions are small and nearly always monotonic, so trying numbers does what a solver would. Where no
-//! single input will do, several are given random values.
+//! single input will do, those that are equal are changed together, and then several are given random values.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, LazyCell, OnceCell};
 
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
@@ -105,20 +105,31 @@ impl Solver {
         let mut inputs = inputs.take(limits::INPUTS_TRIED).collect_vec();
         // A change to the high word of a size makes it billions.
         inputs.sort_by_key(|&step| self.input(step).is_some_and(&is_high_word));
+        let is_size = |step: &usize| {
+            let is_size =
+                |it| matches!(it, Input::Argument(_) | Input::Global(_)) && !is_high_word(it);
+            self.input(*step).is_some_and(is_size)
+        };
+        let sizes = inputs.iter().copied().filter(is_size).collect_vec();
+        // The least of several equal sizes grows only if they all do.
+        let equals = sizes.iter().copied().into_group_map_by(|&step| self.numbers[step]);
+        let equals = equals.into_values().filter(|it| it.len() > 1).sorted().collect_vec();
         let mut found = None;
-        for input in inputs.chunks(1).take_while(|_| self.work.get() < most_work) {
-            let values = self.cone(input, &parts, &[target]).flipping_values();
-            let Some(&first) = values.first() else { continue };
-            let mut prefix = prefix(input);
-            match values.into_iter().find(|&value| prefix.holds(value)) {
-                Some(value) => return Some(self.solution(input, &[value], true)),
-                None => _ = found.get_or_insert_with(|| self.solution(input, &[first], false)),
+        for changed in inputs.chunks(1).chain(equals.iter().map(Vec::as_slice)) {
+            if self.work.get() >= most_work || changed.len() > 1 && found.is_some() {
+                break;
+            }
+            let mut cone = self.cone(changed, &parts, &[target]);
+            let (values, mut prefix) = (cone.flipping_values(), LazyCell::new(|| prefix(changed)));
+            for value in values {
+                let values = cone.needed_of(vec![value; changed.len()]);
+                if prefix.holds_for(&values) {
+                    return Some(self.solution(changed, &values, true));
+                }
+                found.get_or_insert_with(|| self.solution(changed, &values, false));
             }
         }
 
-        let is_size =
-            |&step: &usize| matches!(self.input(step), Some(Input::Argument(_) | Input::Global(_)));
-        let sizes = inputs.into_iter().filter(is_size).collect_vec();
         if !may_combine || sizes.len() < 2 {
             return found;
         }
@@ -126,16 +137,11 @@ impl Solver {
         let current = sizes.iter().map(|&step| self.numbers[step]).collect_vec();
         let trials = limits::RANDOM_TRIALS.0.min(limits::RANDOM_TRIALS.1 / cone.steps.len().max(1));
         for trial in 0..trials {
-            let mut values = mutate(&current, (trial, target));
+            let values = mutate(&current, (trial, target));
             if cone.holds_for(&values) {
                 continue;
             }
-            for (index, &old) in current.iter().enumerate() {
-                let new = std::mem::replace(&mut values[index], old);
-                if new != old && cone.holds_for(&values) {
-                    values[index] = new;
-                }
-            }
+            let values = cone.needed_of(values);
             if prefix.holds_for(&values) {
                 return Some(self.solution(&sizes, &values, true));
             }
@@ -147,14 +153,6 @@ impl Solver {
     /// The inputs that play a part in the decisions.
     pub(super) fn inputs(&self) -> Vec<Input> {
         (0..self.steps.len()).filter_map(|step| self.input(step)).collect()
-    }
-
-    /// The inputs of the decision at `position` that are not zero, and lie where the high word of a 64-bit size would.
-    pub(super) fn likely_high_words(&self, position: usize) -> Vec<Input> {
-        let parts = self.parts(&[self.conditions[position]]).into_iter();
-        let inputs =
-            parts.filter(|&step| self.numbers[step] != 0).filter_map(|step| self.input(step));
-        inputs.filter(|it| it.may_be_high_word()).collect()
     }
 
     fn solution(&self, inputs: &[usize], values: &[u32], is_sure: bool) -> Solution {
@@ -228,9 +226,21 @@ fn mutate(sizes: &[u32], seed: (usize, usize)) -> Vec<u32> {
 }
 
 impl Cone<'_> {
-    /// Whether the conditions all come out as they did, if the only input is `value`.
+    /// Whether the conditions all come out as they did, if each input is `value`.
     fn holds(&mut self, value: u32) -> bool {
-        self.holds_for(&[value])
+        self.holds_for(&[value; limits::INPUTS_TRIED])
+    }
+
+    /// Values at which the conditions do not hold, with the changes undone that play no part in that.
+    fn needed_of(&mut self, mut values: Vec<u32>) -> Vec<u32> {
+        for index in (0..values.len()).filter(|_| self.inputs.len() > 1).collect_vec() {
+            let old = self.solver.numbers[self.inputs[index]];
+            let new = std::mem::replace(&mut values[index], old);
+            if new != old && self.holds_for(&values) {
+                values[index] = new;
+            }
+        }
+        values
     }
 
     fn holds_for(&mut self, values: &[u32]) -> bool {
@@ -254,7 +264,7 @@ impl Cone<'_> {
         })
     }
 
-    /// Values for the only input at which the conditions do not hold, the best first.
+    /// Values for all the inputs alike at which the conditions do not hold, the best first.
     fn flipping_values(&mut self) -> Vec<u32> {
         let solver = self.solver;
         let current = solver.numbers[self.inputs[0]];
@@ -325,13 +335,15 @@ impl Cone<'_> {
         );
         let is_float = self.operations().any(|(op, _)| matches!(op, Op::FloatCompare(_)));
         // A loaded word whose own sign is tested, as an index with -1 for none.
-        let is_sign_test = matches!(self.solver.input(self.inputs[0]), Some(Input::Global(_)))
-            && self.operations().any(|(op, [a, b, _])| {
-                let other = if a == self.inputs[0] { b } else { a };
-                op == Op::Less { signed: true }
-                    && [a, b].contains(&self.inputs[0])
-                    && matches!(self.solver.steps[other], Step::Number(0 | u32::MAX))
-            });
+        let is_sign_test = matches!(
+            self.solver.input(self.inputs[0]),
+            Some(Input::Global(_) | Input::HighWord(_))
+        ) && self.operations().any(|(op, [a, b, _])| {
+            let other = if a == self.inputs[0] { b } else { a };
+            op == Op::Less { signed: true }
+                && [a, b].contains(&self.inputs[0])
+                && matches!(self.solver.steps[other], Step::Number(0 | u32::MAX))
+        });
         let floats = [1.0, -1.0, f32::INFINITY, f32::NEG_INFINITY].map(f32::to_bits);
         let mut is_marker = |value: u32| {
             !self.holds(value)

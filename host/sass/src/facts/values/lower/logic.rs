@@ -244,6 +244,7 @@ impl Lowering<'_> {
         } else if !decoded.has("EX") {
             return Some(self.relate(relations, signed, a, b));
         }
+        self.values.compared_high_words.extend([a, b]);
         let high = self.relate(relations, signed, a, b);
         let graph = self.graph();
         Some(match relations {

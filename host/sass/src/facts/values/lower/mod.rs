@@ -59,6 +59,7 @@ impl<'a> Lowering<'a> {
         self.values.graph.reset();
         self.values.events.clear();
         self.values.blocks.clear();
+        self.values.compared_high_words.clear();
         self.values.registers.clear();
         self.values.undecided = None;
     }
