@@ -33,7 +33,7 @@ pub(super) fn rounds_needed(slice: &Slice<'_>) -> FxHashMap<LoopId, u32> {
 
 /// For each loop whose counter is cut to its low bits, the rounds that take those back through zero.
 pub(super) fn rounds_to_wrap(slice: &Slice<'_>) -> FxHashMap<LoopId, u32> {
-    let (flow, graph) = (&slice.program.flow, slice.program.graph());
+    let (program, graph) = (slice.program, slice.program.graph());
     let needed = graph.values().filter(|&value| slice.slot_if_needed(value).is_some());
     let wraps = needed.filter_map(|value| {
         let Node { op: Op::And, args: [masked, mask, _], .. } = graph[value] else { return None };
@@ -41,12 +41,14 @@ pub(super) fn rounds_to_wrap(slice: &Slice<'_>) -> FxHashMap<LoopId, u32> {
             Node { op: Op::Mul, args: [scaled, scale, _], .. } => (scaled, graph.as_const(scale)?),
             _ => (masked, 1),
         };
-        let (counter, _, step) = counter_in(graph, masked)?;
+        // A position may also be the counter and the size of its round, which the last round cuts short.
+        let addends = program.slice([masked], |it| matches!(graph[it].op, Op::Add | Op::Select));
+        let (counter, _, step) = addends.into_iter().find_map(|it| counter_in(graph, it))?;
         let rounds = graph
             .as_const(mask)?
             .checked_div(step.unsigned_abs().checked_mul(scale)?)?
             .checked_add(3)?;
-        let around = flow.blocks[graph[counter].defined_in].innermost_loop?;
+        let around = program.flow.blocks[graph[counter].defined_in].innermost_loop?;
         (rounds <= limits::LATE_ROUNDS).then_some((around, rounds))
     });
     wraps.sorted().collect()

@@ -180,6 +180,16 @@ impl Wait {
         self.claim.is_some() || self.turn.is_some()
     }
 
+    /// Whether that is a lock or a permit, and not a turn that is the thread's by its index.
+    pub(crate) fn is_for_lock(&self) -> bool {
+        self.takes() && self.turn != Some(Turn::Index)
+    }
+
+    /// Whether the kernel itself writes the word.
+    pub(crate) fn is_answered(&self, program: &Program<'_>) -> bool {
+        program.accesses().any(|(_, it)| it.writes() && self.poll.word.is_touched_by(program, it))
+    }
+
     /// Whether it ends by winning a mutex, and not at a signal or a turn.
     pub(crate) fn is_for_mutex(&self) -> bool {
         self.claim.is_some() && self.is_exclusive

@@ -211,11 +211,19 @@ fn a_warp_sync_that_takes_many_costly_rounds_to_reach() {
 }
 
 #[test]
+fn two_sizes_that_must_grow_together() {
+    let is_solved = |least: u32| {
+        let smaller = "LDC R7, c[0x0][0x220]; VIMNMX.U32 R8, R6, R7, PT";
+        is_solved(&format!("{SIZE}; {smaller}; ISETP.GE.U32.AND P0, PT, R8, {least:#x}, PT"))
+    };
+    assert_eq!([MADE_UP_SIZE, 2 * MADE_UP_SIZE].map(is_solved), [true, false]);
+}
+
+#[test]
 fn two_sizes_that_must_differ() {
     let is_solved = |least: u32| {
-        let both =
-            "LDC R7, c[0x0][0x220]; VIMNMX.U32 R8, R6, R7, PT; ISETP.GT.U32.AND P0, PT, R6, R7, PT";
-        is_solved(&format!("{SIZE}; {both}; ISETP.GE.U32.AND P0, PT, R8, {least:#x}, P0"))
+        let least_part = "LDC R7, c[0x0][0x220]; IADD3 R8, R6, -R7, RZ; VIMNMX R8, R8, R7, PT";
+        is_solved(&format!("{SIZE}; {least_part}; ISETP.GE.AND P0, PT, R8, {least:#x}, PT"))
     };
     assert_eq!([RANDOM_SIZE / 8, RANDOM_SIZE].map(is_solved), [true, false]);
 }

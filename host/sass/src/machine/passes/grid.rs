@@ -96,8 +96,10 @@ fn shapes(subject: &Subject<'_>, working: Option<&Working>) -> Vec<Shape> {
             Op::GridSize(0),
             [1, 2].map(Op::BlockIndex),
         );
+    // A ticket stands for the index along x.
     let reads = |axis: usize| {
         subject.program.graph().has_leaf(Op::BlockIndex(axis as u8)) && (axis == 0 || !is_row)
+            || axis == 0 && subject.array_uses().has_block_ticket
     };
     let mut axes =
         (0..3).filter(|&axis| clusters.map_or(reads(axis), |it| it[axis] > 1)).collect_vec();

@@ -11,7 +11,7 @@ use itertools::{Itertools, iproduct};
 use crate::facts::lanes::{BlockLayout, Lanes};
 use crate::facts::program::Program;
 use crate::facts::values::{Action, EventId, EventKind, Scope, Sources, Space};
-use crate::facts::waits::Turn;
+use crate::facts::waits::Wait;
 use crate::facts::words::Word;
 use crate::machine::Subject;
 use crate::machine::arrays::{ArrayUse, is_spread};
@@ -38,7 +38,7 @@ struct Signal<'a> {
 
 pub(in crate::machine) fn unordered_signal(subject: &Subject<'_>) -> Option<Finding> {
     // Locks have their own rules, which know the data that each guards.
-    if subject.waits.iter().any(|it| it.takes() && it.turn != Some(Turn::Index)) {
+    if subject.waits.iter().any(Wait::is_for_lock) {
         return None;
     }
     let (program, uses) = (subject.program, subject.array_uses());

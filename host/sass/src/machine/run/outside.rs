@@ -62,7 +62,7 @@ impl Run<'_> {
                 .setup
                 .subject
                 .wait_at(poll)
-                .is_some_and(|it| it.is_exclusive && it.turn != Some(Turn::Index))
+                .is_some_and(|it| it.is_exclusive && it.is_for_lock())
         {
             self.ending = Some(Ending::Void);
         }
@@ -124,11 +124,14 @@ impl Run<'_> {
 
     /// Whether a block waits for its turn at a word, and one that has had a turn of its own has exited without writing it.
     fn is_turn_withheld(&self, read: &Read, wait: &Wait) -> bool {
-        // Turns that follow from the block's index alone are taken by the same blocks at every word.
-        let sources = |&it: &Value| self.setup.slice.program.summaries.sources(it);
-        let is_by_index = wait.comparands.iter().all(|it| sources(it).is_within(Sources::LAUNCH));
+        let program = self.setup.slice.program;
+        // Turns that follow from the block's index alone are taken by the same blocks at every word. Where the kernel
+        // passes turns on by tickets, drawing one is as good as having a turn.
+        let sources = |&it: &Value| program.summaries.sources(it);
+        let is_by_place = wait.comparands.iter().all(|it| sources(it).is_within(Sources::LAUNCH))
+            || matches!(wait.turn, Some(Turn::Ticket(_))) && wait.is_answered(program);
         let is_for_turns = |word: &Location| {
-            *word == read.location || is_by_index && self.memory.writers.contains_key(word)
+            *word == read.location || is_by_place && self.memory.writers.contains_key(word)
         };
         let pollers = self.memory.pollers.iter().filter(|(word, _)| is_for_turns(word));
         let takers = pollers.fold(0, |all, (_, blocks)| all | blocks);
@@ -136,7 +139,7 @@ impl Run<'_> {
             takers >> rank & 1 == 1 && self.warps_of(rank).all(|it| self.warps[it].live == 0)
         };
         self.setup.pass == Pass::Grid
-            && wait.is_for_turn_of_block(self.setup.slice.program)
+            && wait.is_for_turn_of_block(program)
             && (0..self.blocks.len()).any(has_had_turn)
     }
 }
