@@ -15,7 +15,7 @@ pub(crate) const TOKEN_DEPTH: usize = 64;
 /// The passes in which the values of loops must settle.
 pub(crate) const VALUE_PASSES: usize = 24;
 /// The steps of all searches along paths: a fixed allowance, and so many for each instruction.
-pub(crate) const PATH_STEPS: (usize, usize) = (16_000_000, 400);
+pub(crate) const PATH_STEPS: (usize, usize) = (32_000_000, 400);
 /// The values that a loop compares or combines one word with.
 pub(crate) const COMPARANDS: usize = 32;
 /// The pairs of locks of which one is waited for while the other is held.

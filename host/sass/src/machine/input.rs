@@ -182,6 +182,11 @@ impl Scenario {
             && read.iter().all(|&input| self.value(input) == other.value(input))
     }
 
+    /// Whether memory starts with anything but zeros, apart from what the search has chosen.
+    pub(super) fn has_filled_memory(&self) -> bool {
+        self.memory != Filling::Zeros
+    }
+
     /// Whether loaded indices may be far past the ends of their arrays.
     pub(super) fn has_large_data(&self) -> bool {
         matches!(self.memory, Filling::Sizes | Filling::Spread)

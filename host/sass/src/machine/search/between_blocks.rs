@@ -50,18 +50,21 @@ impl Witness<'_> {
         let overlaps = |it: &Race| {
             it.lack == Lack::Sync && it.doubt == Some(Doubt::Arguments) && it.is_between_writes()
         };
-        // A counter may only hand out work, but nobody spins unless something is handed over.
-        let spins = self.setup.subject.waits.iter().any(|it| it.poll.word.space == Space::Global);
+        // A counter may only hand out work, and a lock may guard links that made-up data breaks. Any other spin is for
+        // something that is handed over.
+        let mut waits = self.setup.subject.waits.iter();
+        let spins = waits.any(|it| it.poll.word.space == Space::Global && !it.is_for_lock());
         let is_early = || race.sides[0].is_asynchronous || self.early_signal(race).is_some();
         (race.lack != Lack::Sync || self.is_unawaited(race) || trace.has_blocks_met && is_early())
             && !races.iter().any(overlaps)
             && (spins || !self.may_contradict_host(race))
     }
 
-    /// The host derives fields from each other, and sorts indices, as the search does not.
+    /// The host derives fields from each other, sorts indices and links nodes, as the search does not.
     fn may_contradict_host(&self, race: &Race) -> bool {
-        race.doubt.is_some() && self.evidence.has_derived_fields(self.setup)
-            || self.scenario.has_chosen_data()
+        let is_made_up =
+            self.evidence.has_derived_fields(self.setup) || self.scenario.has_filled_memory();
+        race.doubt.is_some() && is_made_up || self.scenario.has_chosen_data()
     }
 
     /// Blocks that spin on each other's signals, or count each other, do so to read what the others have written. Arguments that
