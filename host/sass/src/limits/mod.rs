@@ -119,6 +119,8 @@ pub(crate) const MADE_UP_INDEX: u32 = 1 << 12;
 pub(crate) const ATTEMPTS: u32 = 6;
 /// The same for a branch that a sync which no run has reached depends on.
 pub(crate) const WANTED_ATTEMPTS: u32 = 24;
+/// The earlier decisions that it puts right, if its change has undone them.
+pub(crate) const REPAIRS: usize = 3;
 /// The inputs that one attempt changes in turn.
 pub(crate) const INPUTS_TRIED: usize = 32;
 /// It tries no further input once it has used this part of the steps that are left: one in so many.

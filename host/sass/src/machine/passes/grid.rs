@@ -1,10 +1,13 @@
 //! The search for hangs and races between blocks, which runs a small grid whole.
 
 use itertools::{Itertools, iproduct};
+use rustc_hash::FxHashSet;
 
 use super::hangs::Working;
 use super::shapes;
-use crate::facts::values::{EventId, Op, Space};
+use crate::facts::values::{EventId, Op, Space, Value};
+use crate::facts::words;
+use crate::machine::arguments::global_use;
 use crate::machine::arrays::ArrayUses;
 use crate::machine::gate::Criteria;
 use crate::machine::launch::{is_only_flattened, volume};
@@ -54,10 +57,28 @@ fn watched(subject: &Subject<'_>) -> Option<Vec<EventId>> {
         && (is_given || has_signals(subject) || clears_sums(subject)))
     .then_some(())?;
 
-    let uses = program
-        .events()
-        .filter(|(_, it)| it.kind.memory_use().is_some_and(|it| it.0 == Space::Global));
-    Some(uses.map(|(id, _)| id).collect())
+    let uses = program.events().filter_map(|(id, it)| Some((id, global_use(&it.kind)?)));
+    let uses = uses.map(|(id, (address, writes))| (id, allocations(subject, address), writes));
+    let (writes, mut reads): (Vec<_>, Vec<_>) = uses.partition(|&(.., writes)| writes);
+    // Most of a GEMM's accesses load its operands, which no block writes.
+    let written = writes.iter().map(|(_, its, _)| its.as_ref()).collect::<Option<Vec<_>>>();
+    let written: Option<FxHashSet<_>> = written.map(|it| it.into_iter().flatten().collect());
+    reads.retain(|(_, own, _)| {
+        own.as_ref()
+            .zip(written.as_ref())
+            .is_none_or(|(own, written)| own.iter().any(|it| written.contains(it)))
+    });
+    let has_waits = subject.waits.iter().any(|it| it.poll.word.space == Space::Global);
+    (is_given || has_waits || !reads.is_empty() || clears_sums(subject))
+        .then(|| writes.iter().chain(&reads).map(|&(id, ..)| id).sorted().collect())
+}
+
+/// The constants that an address is made from, if it is known to lie in no allocation but theirs. Made-up pointers differ.
+fn allocations(subject: &Subject<'_>, address: Value) -> Option<Vec<Value>> {
+    let bases = words::bases(subject.program, [address]);
+    let is_constant = |&it: &Value| matches!(subject.program.graph()[it].op, Op::Parameter { .. });
+    (subject.launch.arguments.is_empty() && !bases.is_empty() && bases.iter().all(is_constant))
+        .then_some(bases)
 }
 
 fn has_signals(subject: &Subject<'_>) -> bool {

@@ -60,7 +60,7 @@ fn conclude(
         others.iter().all(|other| survey.coverage.has_roles_of(&other.coverage, index, setup))
     };
     let working = |survey: &Survey| {
-        (!is_plain).then(|| Working { shape: survey.shape, scenarios: survey.tours() })
+        (!is_plain).then(|| Working { shape: survey.shape, scenarios: survey.tours.scenarios() })
     };
     for &shape in shapes {
         // A wrong guess must leave enough for the others.

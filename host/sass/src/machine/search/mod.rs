@@ -14,6 +14,7 @@ mod plausibility;
 mod reach;
 mod sightings;
 mod solve;
+mod tours;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
@@ -27,6 +28,7 @@ use detours::Footholds;
 use judge::Suspect;
 pub(super) use sightings::{Sighting, Sightings};
 use solve::{Solution, Solver};
+use tours::Tours;
 
 use super::fault::{Misuse, Stall};
 use super::input::{Input, Scenario};
@@ -68,16 +70,7 @@ pub(super) struct Survey {
     pub sightings: Sightings,
     /// The work that the runs took.
     pub steps: u64,
-    /// The runs that finished and met a new goal, each with its steps.
-    tours: Vec<(u64, Scenario)>,
-}
-
-impl Survey {
-    /// The scenarios of those runs, the longest first.
-    pub(super) fn tours(&self) -> Vec<Scenario> {
-        let longest_first = self.tours.iter().sorted_by_key(|(steps, _)| std::cmp::Reverse(steps));
-        longest_first.map(|(_, scenario)| scenario.clone()).collect()
-    }
+    pub tours: Tours,
 }
 
 /// A run that has been made, for as long as scenarios are still to be made from it.
@@ -183,7 +176,7 @@ impl<'a> Search<'a> {
             trouble: None,
             sightings: Sightings::default(),
             steps: 0,
-            tours: Vec::new(),
+            tours: Tours::default(),
         };
         let (met, attempts, tried, queues, reserve, is_thorough, stages, suspects, finished) =
             Default::default();
@@ -320,12 +313,50 @@ impl<'a> Search<'a> {
             self.reserve.push_back((Rc::clone(parent), position));
         }
         // A change that undoes an earlier decision is worth one run, and most such goals cannot be met.
-        if let Some(solution) = solution.filter(|solution| solution.is_sure || is_first) {
+        let Some(solution) = solution.filter(|solution| solution.is_sure || is_first) else {
+            return;
+        };
+        if is_wanted && !solution.is_sure {
+            self.repair(parent, position, solution.changes);
+        } else {
             self.try_scenario(parent.scenario.with(solution.changes));
         }
     }
 
+    /// Tries `changes` that reverse a decision and undo an earlier one, and then puts that one right by other inputs. A second
+    /// block, for example, has work only if a size grows too.
+    fn repair(&mut self, parent: &Parent, position: usize, mut changes: Vec<(Input, u32)>) {
+        let path: FxHashSet<_> = parent.decisions[..position].iter().map(|it| it.goal).collect();
+        let strays = |it: &Decision| {
+            matches!(it.goal, Goal::Branch { .. })
+                && !path.contains(&it.goal)
+                && path.contains(&it.goal.opposite())
+        };
+        for repairs in 0.. {
+            let Some(run) = self.explore(parent.scenario.with(changes.iter().copied())) else {
+                return;
+            };
+            let is_over = repairs == limits::REPAIRS
+                || self.met.contains(&parent.decisions[position].goal.opposite())
+                || self.is_settled();
+            let stray = run.decisions.iter().position(strays).filter(|_| !is_over);
+            let Some(solution) = stray.and_then(|it| self.flip_without(&run, it, &changes)) else {
+                return;
+            };
+            changes.extend(solution.changes);
+        }
+    }
+
     fn flip(&mut self, parent: &Parent, position: usize) -> Option<Solution> {
+        self.flip_without(parent, position, &[])
+    }
+
+    fn flip_without(
+        &mut self,
+        parent: &Parent,
+        position: usize,
+        fixed: &[(Input, u32)],
+    ) -> Option<Solution> {
         let earlier = parent.decisions[..position]
             .iter()
             .positions(|it| matches!(it.goal, Goal::Branch { .. }));
@@ -341,6 +372,7 @@ impl<'a> Search<'a> {
             self.is_thorough,
             most_work,
             is_high_word,
+            fixed,
         );
         self.spend(parent.solver.work.take());
         solution
@@ -364,12 +396,16 @@ impl<'a> Search<'a> {
         self.idle_steps += steps;
     }
 
-    /// Runs a scenario, and queues the decisions that it made.
+    /// Explores a scenario, unless that would repeat a run.
     fn try_scenario(&mut self, scenario: Scenario) {
-        let is_repeat = || self.tried.iter().any(|(old, read)| old.agrees_with(&scenario, read));
-        if *self.steps_left == 0 || is_repeat() {
-            return;
+        if !self.tried.iter().any(|(old, read)| old.agrees_with(&scenario, read)) {
+            self.explore(scenario);
         }
+    }
+
+    /// Runs a scenario, and queues the decisions that it made. Returns the run, unless another has taken its place.
+    fn explore(&mut self, scenario: Scenario) -> Option<Rc<Parent>> {
+        (*self.steps_left > 0).then_some(())?;
         let mut record = self.run(&scenario);
         self.tried.push((scenario.clone(), std::mem::take(&mut record.inputs)));
         if self.survey.coverage.add(&record, self.setup) {
@@ -383,7 +419,8 @@ impl<'a> Search<'a> {
         self.judge(&record, &scenario);
         if !record.tile_sizes.is_empty() {
             self.presets.extend(&record.tile_sizes);
-            return self.try_scenario(scenario.with_presets(&record.tile_sizes));
+            self.try_scenario(scenario.with_presets(&record.tile_sizes));
+            return None;
         }
         if has_finished {
             self.footholds.add_branches(&record, &scenario);
@@ -391,21 +428,21 @@ impl<'a> Search<'a> {
             self.ration();
             self.longest_run = self.longest_run.max(record.steps);
         }
-        let Record { trace, steps, fit, .. } = record;
-        let contention = (has_finished && !fit.overflows)
-            .then(|| self.setup.kinds.iter().map(|it| trace.contention(it)).sum());
         let goals_met = self.met.len();
         // A condition may have an effect only for larger sizes, so it is tried from each of the first runs that come to it.
-        let is_final = |goal: &Goal| {
+        let is_final = |goal: &&Goal| {
             !matches!(goal, Goal::Choice { .. }) || self.setup.subject.arguments.has_fields()
         };
-        self.met.extend(trace.goals.into_iter().filter(|goal| has_finished && is_final(goal)));
+        self.met.extend(record.trace.goals.iter().filter(|goal| has_finished && is_final(goal)));
         if has_finished
             && scenario.most_trips.is_none()
             && (self.met.len() > goals_met || self.survey.tours.is_empty())
         {
-            self.survey.tours.push((steps, scenario.clone()));
+            self.survey.tours.add(&record, &scenario);
         }
+        let Record { trace, steps, fit, .. } = record;
+        let contention = (has_finished && !fit.overflows)
+            .then(|| self.setup.kinds.iter().map(|it| trace.contention(it)).sum());
         self.stages = self.stages.max(trace.stages);
         let parent = Rc::new(Parent { scenario, solver, decisions: trace.decisions });
         if has_finished {
@@ -418,7 +455,8 @@ impl<'a> Search<'a> {
             self.shorten(&parent, branch).or_else(|| self.leave_early(&parent.scenario, branch))
         });
         if let Some(shorter) = shorter {
-            return self.try_scenario(shorter);
+            self.try_scenario(shorter);
+            return None;
         }
         // Working that out takes a walk of the code, so it is soon done only now and then.
         if self.tried.len() < 16 || self.tried.len().is_multiple_of(16) {
@@ -448,6 +486,7 @@ impl<'a> Search<'a> {
         if has_finished && trace.has_blocks_met && is_worth_it {
             self.try_uneven_schedules(&parent.scenario);
         }
+        Some(parent)
     }
 
     /// The order in which blocks come to an atomic decides what they do.

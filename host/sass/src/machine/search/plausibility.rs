@@ -72,7 +72,12 @@ impl Witness<'_> {
         let Record { meetings, races, .. } = self.record;
         let have_overlapped =
             || meetings.is_crowded && races.iter().any(|it| it.doubt == Some(Doubt::Arguments));
+        // Made-up indices and fields together lead a look-up out of its table.
+        let may_stray = race.is_picked_by_data()
+            && self.scenario.has_filled_memory()
+            && self.evidence.has_derived_fields(self.setup);
         match race.doubt {
+            _ if may_stray => false,
             Some(Doubt::Data) => false,
             Some(Doubt::Arguments) => !have_overlapped(),
             _ => !race.is_between_writes() || !have_overlapped(),

@@ -92,6 +92,7 @@ impl Solver {
         may_combine: bool,
         most_work: u64,
         is_high_word: impl Fn(Input) -> bool,
+        fixed: &[(Input, u32)],
     ) -> Option<Solution> {
         let target = self.conditions[position];
         let earlier =
@@ -100,8 +101,10 @@ impl Solver {
         let prefix = |inputs: &[usize]| {
             self.cone(inputs, earlier_parts.get_or_init(|| self.parts(&earlier)), &earlier)
         };
+        let is_free = |input| fixed.iter().all(|it| it.0 != input);
         // What was read last has the least bearing on what came before.
-        let inputs = parts.iter().copied().rev().filter(|&step| self.input(step).is_some());
+        let inputs =
+            parts.iter().copied().rev().filter(|&step| self.input(step).is_some_and(is_free));
         let mut inputs = inputs.take(limits::INPUTS_TRIED).collect_vec();
         // A change to the high word of a size makes it billions.
         inputs.sort_by_key(|&step| self.input(step).is_some_and(&is_high_word));

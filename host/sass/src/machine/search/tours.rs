@@ -1,0 +1,49 @@
+//! The few runs that between them go everywhere that a search has been, for a later pass to start from.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
+
+use crate::facts::flow::BlockId;
+use crate::machine::input::Scenario;
+use crate::machine::run::{Goal, Record};
+
+/// Runs that finished, each with its steps.
+#[derive(Debug, Default)]
+pub(crate) struct Tours(Vec<(u64, Scenario, Vec<Landmark>)>);
+
+/// What one run may show and another not. The round in which a loop ends is none: a longer run has had that round too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Landmark {
+    Edge(BlockId, BlockId),
+    Round { branch: BlockId, trips: u32 },
+    Other(Goal),
+}
+
+impl Tours {
+    pub(super) fn add(&mut self, Record { trace, steps, .. }: &Record, scenario: &Scenario) {
+        let edges = trace.edges.keys().map(|&(from, to)| Landmark::Edge(from, to));
+        let goals = trace.goals.iter().map(|&goal| match goal {
+            Goal::Branch { block, trips, .. } => Landmark::Round { branch: block, trips },
+            _ => Landmark::Other(goal),
+        });
+        self.0.push((*steps, scenario.clone(), edges.chain(goals).collect()));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The longest comes first, and each of the others has a landmark that those before it lack.
+    pub(crate) fn scenarios(&self) -> Vec<Scenario> {
+        let mut seen = FxHashSet::<Landmark>::default();
+        let longest_first = self.0.iter().sorted_by_key(|(steps, ..)| Reverse(steps));
+        let needed = longest_first.enumerate().filter(|(position, (.., landmarks))| {
+            let known = seen.len();
+            seen.extend(landmarks);
+            seen.len() > known || *position == 0
+        });
+        needed.map(|(_, (_, scenario, _))| scenario.clone()).collect()
+    }
+}
