@@ -93,7 +93,7 @@ pub(crate) const TERMS: usize = 2_000_000;
 pub(crate) const MADE_UP_TRIPS: u32 = 70;
 /// The same for an outermost loop of a kernel with only plain syncs, once its run has taken so many steps: the rest are for a shorter one.
 pub(crate) const COSTLY_TRIPS: (u32, u64) = (4, 150_000);
-/// Those steps for any kernel whose arguments are all given, where a block that runs alone can take the work of the whole grid.
+/// Those steps for a loop that draws its work with an atomic, if the arguments are all given: a block that runs alone takes the whole grid's.
 pub(crate) const COSTLY_WHOLE_STEPS: u64 = 500_000;
 /// The rounds of a loop that is run to reach a late test of its counter.
 pub(crate) const LATE_ROUNDS: u32 = 4200;

@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 use super::liveness::Visit;
 use super::warp::{Group, Round, State};
 use super::{Active, Ending, Goal, Run};
-use crate::facts::flow::BlockId;
-use crate::facts::values::{Op, Value};
+use crate::facts::flow::{BlockId, LoopId};
+use crate::facts::values::{Op, Space, Value};
 use crate::limits;
 use crate::machine::slice::End;
 use crate::machine::term::{Concolic, Taint};
@@ -236,11 +236,18 @@ impl Run<'_> {
         let is_whole = self.setup.subject.arguments.are_all_given;
         let is_costly =
             self.world.steps > if is_whole { limits::COSTLY_WHOLE_STEPS } else { steps };
-        let is_frugal = self.setup.is_brief || is_whole;
-        let is_outermost = || self.setup.slice.program.flow.loops_around(branch).count() == 1;
+        let program = self.setup.slice.program;
+        let outermost = || program.flow.loops_around(branch).exactly_one().ok();
+        let draws_work = |around: LoopId| {
+            let blocks = program.flow.loops[around].blocks.iter();
+            let mut accesses = blocks.flat_map(|&it| program.accesses_in(it));
+            accesses.any(|(_, it)| it.space == Space::Global && it.is_atomic() && it.reads())
+        };
+        let is_frugal =
+            || outermost().is_some_and(|it| self.setup.is_brief || is_whole && draws_work(it));
         match self.world.scenario.most_trips {
             Some(most) => trips > most,
-            None if is_frugal && is_costly && trips > few_trips && is_outermost() => true,
+            None if is_costly && trips > few_trips && is_frugal() => true,
             None if self.setup.pass != Pass::Hangs && !is_costly => trips > limits::WATCHED_TRIPS.0,
             None => trips > limits::MADE_UP_TRIPS,
         }

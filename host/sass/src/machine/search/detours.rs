@@ -85,16 +85,6 @@ impl Search<'_> {
         }
     }
 
-    /// A costly loop on data is cut short, in the hope that other data ends it sooner. If none has, it is given its rounds.
-    pub(super) fn run_launch_to_its_end(&mut self) {
-        if self.setup.subject.arguments.are_all_given
-            && !self.survey.coverage.has_finished
-            && !self.is_settled()
-        {
-            self.try_seed(Scenario::default().for_rounds(limits::MADE_UP_TRIPS));
-        }
-    }
-
     /// A scenario that forces its way out of a loop which no input shortens, so that the accesses after it are watched too.
     /// Warps without roles all leave it in the same round.
     pub(super) fn leave_early(&self, scenario: &Scenario, branch: BlockId) -> Option<Scenario> {
