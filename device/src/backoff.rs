@@ -72,7 +72,7 @@ impl Backoff {
         }
         // Up to so long that every warp of an H200 can want one word without a queue forming in L2.
         // A crowded warp makes fewer accesses, and so may come back sooner.
-        let cycles = self.next(256, 32768) >> u32::from(is_crowded);
+        let cycles = self.next(1024, 32768) >> u32::from(is_crowded);
         let start = ptx::clock();
         let random = start.wrapping_mul(0x9e37_79b1) >> 16;
         let length = cycles / 2 + (random & (cycles - 1));

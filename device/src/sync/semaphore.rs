@@ -11,8 +11,8 @@ use super::word::{POLL, Word64};
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::ptx::{self, Device, Scope};
 
-/// Many threads may hold permits at once, so the queue can move far faster than a mutex's.
-const PACE: Pace = Pace(1);
+/// Many threads may hold permits at once, so the queue can move far faster than a mutex's, and by many places at a time.
+const PACE: Pace = Pace { awake: 256, step: 1 };
 
 /// A number of permits, which threads take and give back. Waiters are served in the order they came.
 ///

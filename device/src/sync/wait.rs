@@ -12,21 +12,27 @@ const PATIENCE: u32 = 20_000;
 /// The longest that `nanosleep` sleeps, in nanoseconds.
 const LONGEST_SLEEP: u32 = 1_000_000;
 
-/// Nanoseconds of sleep for each place in a queue.
+/// How long a thread sleeps for its place in a queue.
 #[derive(Clone, Copy)]
-pub(crate) struct Pace(pub(super) u32);
+pub(crate) struct Pace {
+    /// The places at the front whose threads do not sleep.
+    pub(super) awake: u32,
+    /// Nanoseconds for each place after those.
+    pub(super) step: u32,
+}
 
 impl Pace {
     /// For a lock that has one holder at a time: a third of a hand-over, as a sleep may take twice as long.
     #[inline(always)]
     pub(crate) fn of<L>(lock: &L) -> Self {
-        Self(if ptx::is_shared(lock) { 32 } else { 256 })
+        Self { awake: 1, step: if ptx::is_shared(lock) { 32 } else { 256 } }
     }
 
-    /// The thread that is next does not sleep.
     #[inline(always)]
     fn sleep_at(self, places: u32) -> u32 {
-        (places - 1).min(LONGEST_SLEEP / self.0) * self.0
+        // In two steps, so that with one awake it is a bare subtraction.
+        let behind = (places - 1).saturating_sub(self.awake - 1);
+        behind.min(LONGEST_SLEEP / self.step) * self.step
     }
 }
 
