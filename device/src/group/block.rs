@@ -53,7 +53,7 @@ impl<const X: u32, const Y: u32, const Z: u32> ThreadBlock<X, Y, Z> {
         if const { RunningSums::IS_FAST && size_of::<T>() == 4 && !T::KIND.is_float() } {
             bytemuck::cast(self.1.sum(&mut self.0, bytemuck::cast(value)))
         } else if const { Self::rakes::<T>() } {
-            raking::sum::<Self, T>(&mut self.0, value)
+            raking::reduce::<Self, T>(&mut self.0, value, T::plus)
         } else {
             self.0.sum(value)
         }

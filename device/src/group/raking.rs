@@ -111,16 +111,6 @@ pub(super) fn reduce<B: Size, T: Pod>(
 }
 
 #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
-pub(super) fn sum<B: Size, T: Number>(block: &mut Group, value: T) -> T {
-    let Some(mut row) = Row::<T, B>::fill::<1>(block, value) else { return block.sum(value) };
-    if let Some(segment) = row.segment(T::plus) {
-        row.set_total(LiveWarp::whole().sum(segment));
-    }
-    block.sync();
-    row.total()
-}
-
-#[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
 pub(super) fn inclusive_scan<B: Size, T: Pod>(
     block: &mut Group,
     value: T,
