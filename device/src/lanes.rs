@@ -4,6 +4,9 @@ use core::mem::MaybeUninit;
 
 use crate::ptx;
 
+/// How often lanes try to [regroup](Lanes::regroup).
+const REGROUPINGS: u32 = if cfg!(target_arch = "nvptx64") { 6 } else { 1 };
+
 /// Lanes that run together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Lanes(u32);
@@ -133,6 +136,30 @@ impl Lanes {
     pub(crate) unsafe fn sync(self) {
         // SAFETY: the caller's promise.
         unsafe { ptx::sync_warp(self.0) }
+    }
+
+    /// Waits for these lanes, and tries to have them run together again. On a legacy target they do by themselves.
+    ///
+    /// The last to come tend to leave a sync by themselves. A pause lets the others catch up, most times.
+    ///
+    /// # Safety
+    ///
+    /// As for [`ballot`](Self::ballot).
+    #[cfg_attr(target_arch = "nvptx64", rustc_force_inline)]
+    pub(crate) unsafe fn regroup(self) {
+        let mut tries = 0;
+        while !ptx::is_legacy() && ptx::opaque(!self.are_here() & (tries < REGROUPINGS)) {
+            // SAFETY: either all these lanes were at the test together or none was, so all go round equally often.
+            unsafe { self.sync() };
+            ptx::pause(0);
+            tries += ptx::opaque_one();
+        }
+    }
+
+    /// Whether all these lanes run this instruction together. The test bed's are threads, which never do.
+    #[inline(always)]
+    fn are_here(self) -> bool {
+        cfg!(target_arch = "nvptx64") && ptx::activemask() & self.0 == self.0
     }
 }
 

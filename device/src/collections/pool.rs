@@ -6,7 +6,7 @@ use core::mem::ManuallyDrop;
 use core::ops::{Deref, DerefMut};
 
 use super::Full;
-use super::bitmap::Bitmap;
+use super::bitmap::{Bit, Bitmap};
 use super::counter::Counter;
 use super::node::{Link, Node};
 use super::region::{Region, collection};
@@ -17,7 +17,7 @@ use crate::ptx;
 const OWN_NODES: u32 = 1 << 19;
 
 /// How many of its own nodes a thread tries.
-const OWN_TRIES: usize = 4;
+const OWN_TRIES: u32 = 4;
 
 /// Room for a fixed number of values, which any thread can take and give back. It is lock-free, and so safe anywhere.
 ///
@@ -38,7 +38,7 @@ const OWN_TRIES: usize = 4;
 /// ```
 #[repr(C)]
 pub struct Pool<T> {
-    /// The counter hands out the nodes that the bitmap began without, which are the last ones.
+    /// The counter hands out the nodes from its number on. Below that, the bitmap tells which are free.
     nodes: Region<Counter, Node<T>>,
     bitmap: Bitmap,
 }
@@ -49,16 +49,15 @@ impl<T> Pool<T> {
     /// A pool with room for `capacity` values. Only the host can make one.
     #[cfg(not(target_arch = "nvptx64"))]
     pub fn with_capacity(capacity: u32) -> Self {
-        Self {
-            nodes: Region::zeroed(capacity),
-            bitmap: Bitmap::new(capacity, capacity.min(OWN_NODES)),
-        }
+        Self::with_own_nodes(capacity, capacity.min(OWN_NODES))
     }
 
-    /// A pool for a collection, whose values tend to stay. It fills in order, with one atomic for each warp.
+    /// The first `own` nodes begin in the bitmap, where threads look for their own. The others are handed out in order.
     #[cfg(not(target_arch = "nvptx64"))]
-    pub(super) fn for_collection(capacity: u32) -> Self {
-        Self { nodes: Region::zeroed(capacity), bitmap: Bitmap::new(capacity, 0) }
+    pub(super) fn with_own_nodes(capacity: u32, own: u32) -> Self {
+        let mut nodes = Region::<Counter, _>::zeroed(capacity);
+        *nodes.header_mut().0.get_mut() = own.into();
+        Self { nodes, bitmap: Bitmap::new(capacity, own) }
     }
 
     /// How many values it has room for.
@@ -74,33 +73,28 @@ impl<T> Pool<T> {
     /// [`Full`] if, at some moment of the call, all the room was taken.
     #[inline(always)]
     pub fn alloc(&self, value: T) -> Result<Pooled<'_, T>, Full<T>> {
-        let in_bitmap = self.capacity().min(OWN_NODES);
-        // SAFETY: the bitmap of a pool that users can reach began with those nodes, and each call takes the node that it gives.
-        let link = unsafe {
-            let index = self.own_node(in_bitmap).or_else(|| self.unused_node(in_bitmap));
-            self.fill(index.or_else(|| self.bitmap.take_any()), value)
-        }?;
-        Ok(Pooled { pool: self, link, value: PhantomData })
+        let unused = || if self.capacity() > OWN_NODES { self.unused_node() } else { None };
+        // SAFETY: both calls take the node that they give.
+        unsafe {
+            let link = self.fill(self.own_node().or_else(unused), value)?;
+            let (value, bit) = (self.node(link).value(), self.bitmap.bit(link.get() - 1));
+            Ok(Pooled { value, bit, pool: PhantomData })
+        }
     }
 
     /// Moves `value` into a node, which the caller then owns. Its link to the next is stale.
     ///
-    /// # Safety
-    ///
-    /// The pool was made [for a collection](Self::for_collection).
+    /// It is for values that tend to stay, and so tries the unused nodes first, with one atomic for each warp.
     #[inline(always)]
-    pub(super) unsafe fn insert(&self, value: T) -> Result<Link, Full<T>> {
+    pub(super) fn insert(&self, value: T) -> Result<Link, Full<T>> {
         // A thread that takes out what it has put in tends to find the same node free again.
         let by_rank = || {
             let index = (ptx::grid_thread_rank() as u32).checked_rem(self.capacity())?;
             // SAFETY: a remainder is below the capacity.
-            unsafe { self.bitmap.take(index) }.then_some(index)
+            unsafe { self.bitmap.bit(index) }.take().then_some(index)
         };
-        // SAFETY: the bitmap began with no nodes, and each call takes the node that it gives.
-        unsafe {
-            let index = self.unused_node(0).or_else(by_rank);
-            self.fill(index.or_else(|| self.bitmap.take_any()), value)
-        }
+        // SAFETY: both calls take the node that they give.
+        unsafe { self.fill(self.unused_node().or_else(by_rank), value) }
     }
 
     /// Moves the value out of a node, and frees that.
@@ -113,7 +107,7 @@ impl<T> Pool<T> {
         // SAFETY: the caller's promise.
         unsafe {
             let value = self.node(link).value().read();
-            self.bitmap.free(link.get() - 1);
+            self.bitmap.bit(link.get() - 1).free();
             value
         }
     }
@@ -129,21 +123,18 @@ impl<T> Pool<T> {
 
     /// Takes the node whose index is this thread's rank, or is that and a few times the grid's size. Threads that hold only
     /// so many values at a time never meet.
-    ///
-    /// # Safety
-    ///
-    /// The pool has at least `nodes`.
     #[inline(always)]
-    unsafe fn own_node(&self, nodes: u32) -> Option<u32> {
+    fn own_node(&self) -> Option<u32> {
         // In whole words of the bitmap, so that a warp still has one after the ranks wrap.
-        let (nodes, threads) =
-            (nodes / 32 * 32, ptx::grid_dim().count() * ptx::block_dim().count());
-        let mut index = (ptx::grid_thread_rank() as u32).checked_rem(nodes)? as usize;
-        let end = threads.saturating_mul(OWN_TRIES).min(nodes as usize);
+        let nodes = self.capacity().min(OWN_NODES) / 32 * 32;
+        let threads =
+            (ptx::grid_dim().count() * ptx::block_dim().count()).min(nodes as usize) as u32;
+        let mut index = (ptx::grid_thread_rank() as u32).checked_rem(nodes)?;
+        let end = nodes.min(threads * OWN_TRIES);
         loop {
             // SAFETY: the index is below `nodes`.
-            if unsafe { self.bitmap.take_with_warp(index as u32) } {
-                return Some(index as u32);
+            if unsafe { self.bitmap.bit(index) }.take_with_warp() {
+                return Some(index);
             }
             index += threads;
             if ptx::opaque(index >= end) {
@@ -153,28 +144,26 @@ impl<T> Pool<T> {
     }
 
     /// Takes a node that was never used.
-    ///
-    /// # Safety
-    ///
-    /// The bitmap began with just the nodes below `first`.
     #[inline(always)]
-    unsafe fn unused_node(&self, first: u32) -> Option<u32> {
-        let index =
-            (first < self.capacity()).then(|| self.nodes.header().draw() + u64::from(first))?;
+    fn unused_node(&self) -> Option<u32> {
+        let index = self.nodes.header().draw();
         (index < self.capacity().into()).then_some(index as u32)
     }
 
+    /// Moves `value` into the node `taken`, or else into any that is free.
+    ///
     /// # Safety
     ///
-    /// This thread has taken the node `index`, if there is one.
+    /// This thread has taken that node, if there is one.
     #[inline(always)]
-    unsafe fn fill(&self, index: Option<u32>, value: T) -> Result<Link, Full<T>> {
-        let Some(link) = index.and_then(|index| Link::new(index + 1)) else {
-            return Err(Full(value));
-        };
-        // SAFETY: the node is of this pool, and no other thread has it.
-        unsafe { self.node(link).value().write(value) };
-        Ok(link)
+    unsafe fn fill(&self, taken: Option<u32>, value: T) -> Result<Link, Full<T>> {
+        let Some(index) = taken.or_else(|| self.bitmap.take_any()) else { return Err(Full(value)) };
+        // SAFETY: the index is below the capacity, and no other thread has the node.
+        unsafe {
+            let link = Link::new_unchecked(index + 1);
+            self.node(link).value().write(value);
+            Ok(link)
+        }
     }
 }
 
@@ -186,19 +175,35 @@ impl<T> fmt::Debug for Pool<T> {
 
 /// A value in a [`Pool`], owned as by a `Box`. Dropping it frees its room.
 pub struct Pooled<'a, T> {
-    pool: &'a Pool<T>,
-    link: Link,
-    /// Sharing this shares the value, which sharing the pool does not.
-    value: PhantomData<T>,
+    value: *mut T,
+    bit: Bit<'a>,
+    pool: PhantomData<(&'a Pool<T>, T)>,
 }
+
+// SAFETY: it owns the value, and any thread may free a node.
+unsafe impl<T: Send> Send for Pooled<'_, T> {}
+// SAFETY: sharing this shares only the value.
+unsafe impl<T: Sync> Sync for Pooled<'_, T> {}
 
 impl<T> Pooled<'_, T> {
     /// Takes the value out, and frees its room.
     #[inline(always)]
     pub fn into_inner(this: Self) -> T {
-        let this = ManuallyDrop::new(this);
-        // SAFETY: it owns the node, and is not dropped.
-        unsafe { this.pool.remove(this.link) }
+        // SAFETY: it is not dropped.
+        unsafe { ManuallyDrop::new(this).take() }
+    }
+
+    /// # Safety
+    ///
+    /// It is not used again.
+    #[inline(always)]
+    unsafe fn take(&mut self) -> T {
+        // SAFETY: it owns the node, which holds a value.
+        unsafe {
+            let value = self.value.read();
+            self.bit.free();
+            value
+        }
     }
 }
 
@@ -208,7 +213,7 @@ impl<T> Deref for Pooled<'_, T> {
     #[inline(always)]
     fn deref(&self) -> &T {
         // SAFETY: it owns the node, which holds a value.
-        unsafe { &*self.pool.node(self.link).value() }
+        unsafe { &*self.value }
     }
 }
 
@@ -216,15 +221,15 @@ impl<T> DerefMut for Pooled<'_, T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: it owns the node, which holds a value.
-        unsafe { &mut *self.pool.node(self.link).value() }
+        unsafe { &mut *self.value }
     }
 }
 
 impl<T> Drop for Pooled<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        // SAFETY: it owns the node, and is not used again.
-        drop(unsafe { self.pool.remove(self.link) });
+        // SAFETY: it is not used again.
+        drop(unsafe { self.take() });
     }
 }
 

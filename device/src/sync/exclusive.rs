@@ -49,49 +49,16 @@ pub(super) unsafe trait Queue: Sized {
     }
 }
 
-/// As [`with`], for a lock of the table at the address `table`. Lanes that come to one table together leave it together.
-///
-/// A warp that splits at a contended lock otherwise stays split, and its lanes no longer share their tickets. Waiting for
-/// the others adds no deadlock, as long as no lock of the table is taken inside another.
-///
-/// # Safety
-///
-/// As for [`with`], and the table is not on a stack.
-#[inline(always)]
-pub(super) unsafe fn with_in_table<Q: Queue, T, R, F: FnOnce(&mut T) -> R>(
-    table: u64,
-    queue: &Q,
-    data: *mut T,
-    watch: &Watch,
-    section: F,
-) -> R {
-    if is_legacy() {
-        // SAFETY: the caller's promise.
-        return unsafe { with(queue, data, watch, section) };
-    }
-    let arrivals = Lanes::here::<F>();
-    // SAFETY: every arrival makes these calls. The whole team holds the lock, and each lane has the data in its turn.
-    unsafe {
-        let team = arrivals.wanting(queue);
-        let (ticket, places) = queue.line_up(|| team.join(queue));
-        let fellows = arrivals.like_first(table).apart();
-        queue.wait(ticket, places, watch);
-        let result = team.take_turns(|| watch.holding(|| section(&mut *data)));
-        if team.is_leader() {
-            queue.leave(ticket);
-        }
-        fellows.sync();
-        result
-    }
-}
-
 /// Runs `section` on `*data` at the front of `queue`.
+///
+/// `REGROUPS` says that the caller brings the warp together again afterwards. Then each team waits by itself, which hands a
+/// hot lock over sooner, and one copy of `section` serves all teams.
 ///
 /// # Safety
 ///
 /// `data` is valid, and whoever is at the front of `queue` has it to itself.
 #[inline(always)]
-pub(super) unsafe fn with<Q: Queue, T, R, F: FnOnce(&mut T) -> R>(
+pub(super) unsafe fn with<const REGROUPS: bool, Q: Queue, T, R, F: FnOnce(&mut T) -> R>(
     queue: &Q,
     data: *mut T,
     watch: &Watch,
@@ -101,7 +68,7 @@ pub(super) unsafe fn with<Q: Queue, T, R, F: FnOnce(&mut T) -> R>(
     let arrivals = Lanes::arriving::<F>(ptx::is_local(queue));
 
     // Looking for a team would add a fifth to the time of a lane that is alone.
-    if !is_legacy() && arrivals == Lanes::alone() {
+    if !is_legacy() && !REGROUPS && arrivals == Lanes::alone() {
         let ticket = queue.lock(watch);
         // SAFETY: the ticket is at the front.
         return unsafe {
@@ -123,10 +90,16 @@ pub(super) unsafe fn with<Q: Queue, T, R, F: FnOnce(&mut T) -> R>(
         result
     };
 
-    if !is_legacy() && team.apart().can_relay::<T>() {
+    if !is_legacy() && (REGROUPS || team.apart().can_relay::<T>()) {
         queue.wait(ticket, places, watch);
-        // SAFETY: the whole warp holds the lock of `data`.
-        return finish(unsafe { team.apart().relay(data, section) });
+        // SAFETY: the whole team holds the lock of `data`, and each lane has that in its turn.
+        return finish(unsafe {
+            if REGROUPS {
+                team.take_turns(|| section(&mut *data))
+            } else {
+                team.apart().relay(data, section)
+            }
+        });
     }
 
     let poll = || watch.waiting(queue.places(ticket));

@@ -13,6 +13,7 @@ use super::target::{HasGuards, Target};
 use super::wait::{self, Pace};
 use super::word::{POLL, Word64};
 use crate::atomic::Ordering::{self, Relaxed, Release};
+use crate::lanes::Lanes;
 use crate::ptx::{Device, Scope};
 
 const READER: u64 = 1;
@@ -138,21 +139,31 @@ impl<T, S: Scope> RwLock<T, S> {
     #[inline(always)]
     #[cfg_attr(feature = "checked", track_caller)]
     pub fn with_write<R>(&self, section: impl FnOnce(&mut T) -> R) -> R {
+        let (value, watch) = (self.value.get(), Watch::lock(self));
         // SAFETY: the queue guards the value.
-        unsafe { exclusive::with(&self.requests, self.value.get(), &Watch::lock(self), section) }
+        unsafe { exclusive::with::<false, _, _, _, _>(&self.requests, value, &watch, section) }
     }
 
-    /// As [`with_write`](Self::with_write), for one of many locks in global memory that never nest, and begin at `table`.
+    /// As [`with_write`](Self::with_write), after which the `fellows` go on together.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Lanes::regroup`].
     #[inline(always)]
     #[cfg_attr(feature = "checked", track_caller)]
-    pub(crate) fn with_write_in_table<R>(
+    pub(crate) unsafe fn with_write_among<R>(
         &self,
-        table: u64,
+        fellows: Lanes,
         section: impl FnOnce(&mut T) -> R,
     ) -> R {
         let (value, watch) = (self.value.get(), Watch::lock(self));
-        // SAFETY: the queue guards the value.
-        unsafe { exclusive::with_in_table(table, &self.requests, value, &watch, section) }
+        // SAFETY: the queue guards the value, and the caller does the rest.
+        unsafe {
+            let result =
+                exclusive::with::<true, _, _, _, _>(&self.requests, value, &watch, section);
+            fellows.regroup();
+            result
+        }
     }
 
     /// Takes the lock to read until the guard is dropped. It needs `sm_70`.

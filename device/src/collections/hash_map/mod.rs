@@ -7,7 +7,7 @@ use core::{fmt, hash::Hash, mem};
 use super::node::Link;
 use super::region::{Region, collection};
 use super::{Full, Pool};
-use crate::{ptx, sync::RwLock};
+use crate::{lanes::Lanes, ptx, sync::RwLock};
 
 /// A map whose values may be of any size, and are changed in place under the lock of their key's bucket.
 ///
@@ -64,7 +64,7 @@ impl<K, V> HashMap<K, V> {
     /// An empty map with room for `capacity` entries. Only the host can make one.
     #[cfg(not(target_arch = "nvptx64"))]
     pub fn with_capacity(capacity: u32) -> Self {
-        Self { buckets: Region::zeroed(capacity.max(1)), pool: Pool::for_collection(capacity) }
+        Self { buckets: Region::zeroed(capacity.max(1)), pool: Pool::with_own_nodes(capacity, 0) }
     }
 
     /// How many entries it has room for.
@@ -123,10 +123,12 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
     #[cfg_attr(feature = "checked", track_caller)]
     pub fn update<R>(&self, key: &K, change: impl FnOnce(&mut V) -> R) -> Option<R> {
         // SAFETY: the bucket is locked for as long as the value is borrowed.
-        self.bucket(key).with_write_in_table(self.address(), |first| unsafe {
+        let section = |first: &mut Option<Link>| unsafe {
             let Place { link, .. } = self.find(*first, key)?;
             Some(change(&mut (*self.pool.node(link).value()).value))
-        })
+        };
+        // SAFETY: the fellows are in this call.
+        unsafe { self.bucket(key).with_write_among(self.fellows(&section), section) }
     }
 
     /// A copy of the value of `key`. Look-ups do not wait for each other.
@@ -157,16 +159,22 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
     #[cfg_attr(feature = "checked", track_caller)]
     pub fn remove(&self, key: &K) -> Option<V> {
         // SAFETY: the bucket is locked.
-        let link = self.bucket(key).with_write_in_table(self.address(), |first| unsafe {
+        let unlink = |first: &mut Option<Link>| unsafe {
             let Place { link, previous, next } = self.find(*first, key)?;
             match previous {
                 Some(previous) => self.pool.node(previous).set_next(next),
                 None => *first = next,
             }
             Some(link)
-        });
-        // SAFETY: the node has left its chain, so it is this thread's.
-        ptx::settled(link.map(|link| unsafe { self.pool.remove(link) }.value))
+        };
+        let fellows = self.fellows(&unlink);
+        // SAFETY: the fellows are in this call. The node has left its chain, so it is this thread's.
+        unsafe {
+            let link = self.bucket(key).with_write_among(fellows, unlink);
+            let value = link.map(|link| self.pool.remove(link).value);
+            fellows.regroup();
+            ptx::settled(value)
+        }
     }
 
     /// Runs `read` on the value of `key`, beside other look-ups.
@@ -197,9 +205,9 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
         value: V,
         section: impl FnOnce(&mut V, Option<V>) -> R,
     ) -> Result<R, Full<(K, V)>> {
-        // SAFETY: the bucket is locked for as long as the value is borrowed, the links are the pool's, and that was made
-        // for a collection.
-        self.bucket(&key).with_write_in_table(self.address(), |first| unsafe {
+        let bucket = self.bucket(&key);
+        // SAFETY: the bucket is locked for as long as the value is borrowed, and the links are the pool's.
+        let section = |first: &mut Option<Link>| unsafe {
             let (link, unused) = if let Some(place) = self.find(*first, &key) {
                 (place.link, Some(value))
             } else {
@@ -209,12 +217,22 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
                 (link, None)
             };
             Ok(section(&mut (*self.pool.node(link).value()).value, unused))
-        })
+        };
+        // SAFETY: the fellows are in this call.
+        unsafe { bucket.with_write_among(self.fellows(&section), section) }
     }
 
+    /// The lanes that have come to this map together, at the call whose closure is an `F`.
+    ///
+    /// A warp that splits at a contended bucket would stay split, and its parts would wait for L2 one after another. Waiting
+    /// for the fellows adds no deadlock, since no closure uses the map.
     #[inline(always)]
-    fn address(&self) -> u64 {
-        self.buckets.first_item().addr() as u64
+    fn fellows<F>(&self, _section: &F) -> Lanes {
+        if ptx::is_legacy() {
+            return Lanes::alone();
+        }
+        // SAFETY: the lanes that are here make this call.
+        unsafe { Lanes::here::<F>().like_first(self.buckets.first_item().addr() as u64) }.apart()
     }
 
     #[inline(always)]
@@ -233,10 +251,13 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
             // SAFETY: chains hold this pool's nodes, with entries, and this one is locked.
             let (next, entry) =
                 unsafe { (self.pool.node(link).next(), &*self.pool.node(link).value()) };
-            if entry.key == *key {
-                return Some(Place { link, previous, next });
+            let is_found = entry.key == *key;
+            // With one branch for both, the two loads overlap.
+            if ptx::opaque(is_found | next.is_none()) {
+                return is_found.then_some(Place { link, previous, next });
             }
-            (link, previous) = (next?, Some(link));
+            // SAFETY: the loop has ended if there is no next.
+            (link, previous) = (unsafe { next.unwrap_unchecked() }, Some(link));
         }
     }
 }

@@ -56,7 +56,7 @@ impl<T> List<T> {
     /// An empty list with room for `capacity` values. Only the host can make one.
     #[cfg(not(target_arch = "nvptx64"))]
     pub fn with_capacity(capacity: u32) -> Self {
-        let storage = Pool::for_collection(capacity);
+        let storage = Pool::with_own_nodes(capacity, 0);
         Self { chain: super::region::Region::zeroed(0), storage, values: PhantomData }
     }
 
@@ -122,9 +122,8 @@ impl<T, S: Storage<T>> List<T, S> {
     /// [`Full`] if the pool or the heap has no room.
     #[inline(always)]
     pub fn push_back(&self, value: T) -> Result<(), Full<T>> {
-        // SAFETY: the storage is the list's.
-        let link = unsafe { self.storage.allocate(value) };
-        // SAFETY: the node is new, and from that storage.
+        let link = self.storage.allocate(value);
+        // SAFETY: the node is new, and from the list's storage.
         ptx::settled(link.map(|link| unsafe {
             Run::gather(&self.storage, link, |run| {
                 self.chain().with(|chain| chain.append(&self.storage, run));

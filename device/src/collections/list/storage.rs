@@ -29,8 +29,8 @@ pub trait Nodes<T> {
 
     fn part_mut<Part>(home: &mut Self::Home<Part>) -> &mut Part;
 
-    /// Makes a node with no successor. It needs no node, but storage that a list has made.
-    unsafe fn allocate(&self, value: T) -> Result<Self::Link, Full<T>>;
+    /// Makes a node with no successor.
+    fn allocate(&self, value: T) -> Result<Self::Link, Full<T>>;
 
     /// Frees a node, and returns its value.
     unsafe fn free(&self, link: Self::Link) -> T;
@@ -65,9 +65,8 @@ impl<T> Nodes<T> for Pool<T> {
     }
 
     #[inline(always)]
-    unsafe fn allocate(&self, value: T) -> Result<Link, Full<T>> {
-        // SAFETY: a list makes its pool for a collection.
-        let link = unsafe { self.insert(value) }?;
+    fn allocate(&self, value: T) -> Result<Link, Full<T>> {
+        let link = self.insert(value)?;
         // SAFETY: the link is of this pool, and no other thread has it.
         unsafe { self.node(link).set_next(None) };
         Ok(link)
@@ -125,7 +124,7 @@ impl<T> Nodes<T> for Heap {
     }
 
     #[inline(always)]
-    unsafe fn allocate(&self, value: T) -> Result<Self::Link, Full<T>> {
+    fn allocate(&self, value: T) -> Result<Self::Link, Full<T>> {
         const { assert!(align_of::<T>() <= 16, "`malloc` aligns to only 16 bytes: use a pool") }
         let Some(link) = NonNull::new(ptx::malloc(size_of::<HeapNode<T>>()).cast()) else {
             return Err(Full(value));

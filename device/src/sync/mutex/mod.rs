@@ -71,8 +71,9 @@ impl<T, S: Scope> Mutex<T, S> {
     #[inline(always)]
     #[cfg_attr(feature = "checked", track_caller)]
     pub fn with<R>(&self, section: impl FnOnce(&mut T) -> R) -> R {
+        let (value, watch) = (self.value.get(), Watch::lock(self));
         // SAFETY: the queue guards the value.
-        unsafe { exclusive::with(&self.tickets, self.value.get(), &Watch::lock(self), section) }
+        unsafe { exclusive::with::<false, _, _, _, _>(&self.tickets, value, &watch, section) }
     }
 
     /// Runs `section` if no thread holds the lock or waits for it. Of lanes that try together, one wins.
