@@ -466,3 +466,22 @@ BODY(signal_to_another_gpu) {
   out[TID] = peers->data[(n + 1) % 8][TID];
 }
 TWINS(CASE, 64, signal_to_another_gpu)
+
+// Each block draws a chunk, and takes its turn by that. One that draws padding must still pass the turn on.
+BODY(turn_of_a_padding_chunk) {
+  __shared__ int drawn;
+  int *turn = out + 2 * blockIdx.y + 1;
+  if (TID == 0) drawn = atomicAdd(turn - 1, 1);
+  __syncthreads();
+  int chunk = drawn;
+  bool is_padding = in[chunk] + chunk < n;
+  if (BAD && is_padding) return;
+  while (TID == 0 && peek(turn) != chunk) {
+  }
+  __threadfence();
+  __syncthreads();
+  if (!is_padding) DATA[64 * blockIdx.y + TID] += 1;
+  __syncthreads();
+  if (TID == 0) __threadfence(), poke(turn, chunk + 1);
+}
+TWINS(CASE, 64, turn_of_a_padding_chunk)

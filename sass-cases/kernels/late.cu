@@ -254,3 +254,25 @@ BODY(converged_thread_leaves) {
   out[TID] = x;
 }
 TWINS(CASE, 64, converged_thread_leaves)
+
+// The reader tells its position in 8 bits, which wrap after a few batches.
+BODY(position_that_wraps) {
+  __shared__ volatile unsigned written, read;
+  if (TID == 0) written = read = 0;
+  __syncthreads();
+  if (TID % 32 != 0) return;
+#pragma unroll 1
+  for (int at = 0; at < n; at += 8) {
+    unsigned end = at + min(n - at, 8);
+    if (TID == 0) {
+      while (end - read > 16) {
+      }
+      written = end;
+    } else {
+      while (written < end) {
+      }
+      read = BAD ? end & 255 : end;
+    }
+  }
+}
+TWINS(CASE, 64, position_that_wraps)

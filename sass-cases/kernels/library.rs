@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::time::Duration;
 
 use warplock_device::atomic::{Atomic, fence};
-use warplock_device::collections::HashMap;
+use warplock_device::collections::{HashMap, List, Queue};
 use warplock_device::ptx::{self, Device};
 use warplock_device::sync::raw::{SpinMutex, TicketMutex, TtasMutex};
 use warplock_device::sync::{GridBarrier, Mutex, RwLock, Semaphore};
@@ -225,6 +225,17 @@ kernels! {
 
     fn map_in_update(map: &HashMap<u32, u32>, _out: usize) {
         map.update(&7, |n| *n += map.get(&7).unwrap_or(1));
+    }
+
+    fn list_pushed_to_while_iterated(list: &List<u32>, _out: usize) {
+        for value in list.iter() {
+            let _ = list.push_back(value + 1);
+        }
+    }
+
+    fn queue_tried_until_it_works(queue: &Queue<u32>, _out: usize) {
+        while queue.try_push(ptx::thread_idx().x).is_err() {}
+        while queue.try_pop().is_none() {}
     }
 
     fn release_as_acquire_bad(lock: &Atomic<u32>, total: *mut u32) {

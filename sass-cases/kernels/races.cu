@@ -589,3 +589,42 @@ CASE(128, rows_of_a_size_that_fits) {
   for (int column = 0; column < n; column++) sum += rows[TID / 32][column];
   out[TID] = sum;
 }
+
+// Two warps would not race, but the launch bound says that there are four.
+BODY(tile_shared_by_two_halves) {
+  extern __shared__ int halves[];
+  int sum = 0;
+#pragma unroll 1
+  for (int k = 0; k < n; k++) {
+    if (TID < 32) halves[TID] = in[k + TID];
+    __syncthreads();
+    if (TID < 32 || TID >= 64) sum += halves[TID % 32];
+    if (!BAD) __syncthreads();
+  }
+  out[TID] = sum;
+}
+TWINS(CASE, 128, tile_shared_by_two_halves)
+
+// The block's index picks the element that is read, and the first block's is one that it writes.
+BODY(own_entry_of_a_table_in_global_memory) {
+  if (TID < n && blockIdx.x == 0) out[TID] = in[TID] + 1;
+  if (!BAD) __syncthreads();
+  out[1024 + 64 * blockIdx.x + TID] = *(volatile int *)(out + 64 * blockIdx.x);
+}
+TWINS(CASE, 64, own_entry_of_a_table_in_global_memory)
+
+// Only a later block with a part of a tile has the race, and that takes two inputs to agree.
+BODY(last_tile_of_several) {
+  __shared__ int tile[64];
+  int left = n - 4096 * (int)blockIdx.x;
+  if (left <= 0 || left >= 4096) return;
+  tile[TID] = in[TID];
+  if (blockIdx.x == 0) {
+    __syncthreads();
+    out[TID] = tile[63 - TID];
+  } else {
+    if (!BAD) __syncthreads();
+    out[64 + TID] = tile[TID ^ 32] + 1;
+  }
+}
+TWINS(CASE, 64, last_tile_of_several)

@@ -121,6 +121,15 @@ impl<'a> Program<'a> {
         self.kernel.instructions[self.event(id).instruction].text.contains(".SYS")
     }
 
+    /// Whether it has a fence or an atomic that reaches the host and other GPUs, if it has any of those.
+    pub(crate) fn talks_to_system(&self) -> Option<bool> {
+        let orderings = self.events().filter(|(_, event)| {
+            matches!(event.kind, EventKind::Fence(_))
+                || event.access().is_some_and(Access::is_atomic)
+        });
+        orderings.map(|(id, _)| self.is_for_system(id)).max()
+    }
+
     /// The access whose result `value` is, if it is one.
     pub(crate) fn reader(&self, value: Value) -> Option<EventId> {
         let Op::Read { event, .. } = self.graph()[value].op else { return None };

@@ -29,7 +29,7 @@ pub(super) fn high_words(program: &Program<'_>) -> FxHashSet<Op> {
             Op::Parameter { bank: 0, offset } if offset % 8 == 4 => _ = leaves.insert(op),
             Op::Read { part, .. } if part % 2 == 1 => _ = leaves.insert(op),
             Op::Add | Op::And | Op::Or | Op::Xor | Op::Phi(_) => {
-                pending.extend(graph.inputs(value))
+                pending.extend(graph.inputs(value));
             }
             Op::Mul => pending.extend([a, b].into_iter().filter(|it| !low_factors.contains(it))),
             Op::Select => pending.extend([b, c]),

@@ -21,7 +21,7 @@ use crate::attributes::KernelAttributes;
 use crate::facts::flow::{BlockId, Dependence, LoopId};
 use crate::facts::lanes::Lanes;
 use crate::facts::program::Program;
-use crate::facts::values::{Access, Event, EventId, EventKind, Op, Sources, Space, Value};
+use crate::facts::values::{Access, Event, EventId, Op, Sources, Space, Value};
 use crate::facts::waits::Wait;
 use crate::facts::words::{self, Word};
 use crate::language::Language;
@@ -267,11 +267,6 @@ impl<'a> Setup<'a> {
     pub(super) fn new(subject: &'a Subject<'a>, pass: Pass, criteria: Criteria) -> Self {
         let program = subject.program;
         let slice = Slice::new(program, &subject.dependence, &criteria);
-        let talks_to_system = program.events().any(|(id, event)| {
-            let is_ordering = matches!(event.kind, EventKind::Fence(_))
-                || event.access().is_some_and(Access::is_atomic);
-            is_ordering && program.is_for_system(id)
-        });
         Self {
             subject,
             pass,
@@ -287,7 +282,7 @@ impl<'a> Setup<'a> {
             } else {
                 FxHashSet::default()
             },
-            talks_to_system,
+            talks_to_system: program.talks_to_system() == Some(true),
             is_brief: criteria.is_plain(program) && !subject.arguments.are_all_given,
             slice,
             criteria,

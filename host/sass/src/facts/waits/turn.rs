@@ -50,8 +50,9 @@ impl Wait {
             op => matches!(op, Op::BlockIndex(_)),
         };
         let parts = || program.slice(self.comparands.clone(), |it| program.reader(it).is_none());
+        // A volatile load has the system's scope, so the fences show which is meant.
         program.access(self.poll.event).is_signal()
-            && !program.is_for_system(self.poll.event)
+            && (!program.is_for_system(self.poll.event) || program.talks_to_system() == Some(false))
             && self.claim.is_none()
             && parts().into_iter().any(is_own)
     }

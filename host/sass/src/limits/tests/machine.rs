@@ -75,7 +75,7 @@ fn a_condition_on_many_arguments() {
 
 #[test]
 fn a_condition_with_many_constants() {
-    assert_step(CONSTANTS_TRIED - 2, [true, false], |others| {
+    assert_step(CONSTANTS_TRIED - 1, [true, false], |others| {
         let never = repeat(others, |index| {
             format!("ISETP.EQ.AND P1, PT, R7, {:#x}, PT; @P1 MOV R8, R7", 0x101 + 16 * index)
         });

@@ -184,7 +184,7 @@ impl Coverage {
     }
 
     /// The edges that no run has taken, and that lead from a wanted branch towards a wanted event. The earliest is first.
-    pub(crate) fn frontier(&self, setup: &Setup<'_>) -> Vec<(BlockId, BlockId)> {
+    pub(super) fn frontier(&self, setup: &Setup<'_>) -> Vec<(BlockId, BlockId)> {
         let (program, wanted) = (setup.slice.program, self.wanted(setup));
         let branches = setup.subject.controllers(wanted.iter().copied()).into_iter().sorted();
         let branches = branches.filter(|&from| self.reach.is_open(setup, from));

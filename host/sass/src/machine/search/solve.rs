@@ -294,8 +294,8 @@ impl Cone<'_> {
             }
             _ => limits::MADE_UP_SIZE,
         };
-        let near = compared
-            .iter()
+        let crossings = self.crossings();
+        let near = (compared.iter().chain(&crossings))
             .chain([&current])
             .flat_map(|it| [*it, it.wrapping_add(1), it.wrapping_sub(1)]);
         let powers = (0..=limits::MADE_UP_SIZE.ilog2()).map(|exponent| 1 << exponent);
@@ -318,6 +318,19 @@ impl Cone<'_> {
             values.extend(self.special_value(&compared));
         }
         values
+    }
+
+    /// The values of the inputs at which the two sides of a comparison would meet, if those are linear in them.
+    fn crossings(&mut self) -> Vec<u32> {
+        let (before, current) = (&self.solver.numbers, self.solver.numbers[self.inputs[0]]);
+        self.holds(current.wrapping_add(1));
+        let comparisons = self.operations().filter(|(op, _)| op.is_comparison());
+        let crossings = comparisons.filter_map(|(_, [a, b, _])| {
+            let [gap, next] =
+                [before, &self.numbers].map(|it| it[a].wrapping_sub(it[b]).cast_signed());
+            current.checked_add_signed(gap.checked_div(gap.wrapping_sub(next))?)
+        });
+        crossings.unique().take(limits::CONSTANTS_TRIED).collect()
     }
 
     /// The value nearest to `from`, on the way to `to`, at which the conditions stop holding.
