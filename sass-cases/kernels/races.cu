@@ -628,3 +628,16 @@ BODY(last_tile_of_several) {
   }
 }
 TWINS(CASE, 64, last_tile_of_several)
+
+// The compiler loads `best` in every thread, though a loaded word picks the only one that uses it.
+CASE(64, load_hoisted_from_a_test_for_the_winner) {
+  __shared__ int winner, best;
+  if (TID == 0) best = 0;
+#pragma unroll 1
+  for (int k = 0; k < n; k++) {
+    if (TID == 0) winner = in[k] % 64;
+    __syncthreads();
+    if ((TID == winner) & (k >= best)) best = k + 1, atomicAdd(out, 1);
+    __syncthreads();
+  }
+}

@@ -91,7 +91,8 @@ impl ArrayUses {
 impl ArrayUse {
     fn new(program: &Program<'_>, event: EventId, address: Value) -> Self {
         let graph = program.graph();
-        let entries = words::bases(program, [address]).into_iter().filter_map(|entry| {
+        let bases = words::bases(program, [address]);
+        let entries = bases.iter().filter_map(|&entry| {
             let (place, offset) = graph.without_offset(graph[entry].args[0]);
             match graph[entry].op {
                 Op::IndexedParameter { bank: 0 } => Some((entry, offset)),
@@ -103,7 +104,7 @@ impl ArrayUse {
             }
         });
         let (entries, mut arrays): (Vec<_>, Vec<_>) = entries.unzip();
-        arrays.extend(words::arrays(program, address));
+        arrays.extend(bases.iter().map(|&it| program.summaries.fingerprint(it)));
         let is_picked = |&it: &Value| {
             graph[it].op == Op::IndexedParameter { bank: 0 }
                 || !matches!(

@@ -4,19 +4,26 @@
 //! no such read in the other threads, and nothing that they do depends on it.
 
 use fixedbitset::FixedBitSet;
+use itertools::Itertools;
 
 use crate::facts::flow::BlockId;
 use crate::facts::program::Program;
 use crate::facts::values::{EventId, Node, Op, Sources, Value};
 
-/// A test of the thread's index, and its outcome in the only threads that use what a load gives.
-pub(super) fn thread_guard(program: &Program<'_>, load: EventId) -> Option<(Value, bool)> {
+/// What keeps all but some threads from using a loaded word.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum ThreadGuard {
+    /// A test of the thread's index alone, and its outcome in those threads.
+    Fixed(Value, bool),
+    /// The edge that the one thread takes whose index equals something. That may be another thread in each round.
+    Picked(BlockId, BlockId),
+}
+
+pub(super) fn thread_guard(program: &Program<'_>, load: EventId, part: u8) -> Option<ThreadGuard> {
     let graph = program.graph();
+    let word = program.event(load).access()?.results().nth(part.into())?;
     let mut dependents = FixedBitSet::with_capacity(graph.len());
-    dependents.extend(
-        program.event(load).access()?.results().filter(|&it| it != Value::ZERO).map(Value::index),
-    );
-    let is_of_thread = |value| program.summaries.sources(value).is_within(Sources::SHAPE);
+    dependents.set(word.index(), word != Value::ZERO);
     let (mut joint, mut known) = (None, 0);
     // Each further pass follows values into the next round of a loop.
     while std::mem::replace(&mut known, dependents.count_ones(..)) != known {
@@ -28,7 +35,9 @@ pub(super) fn thread_guard(program: &Program<'_>, load: EventId) -> Option<(Valu
             let may_join = is_boolean
                 && matches!(op, Op::And | Op::Or)
                 && joint.is_none_or(|(first, _, _)| first == value);
-            match [a, b].into_iter().find(|&it| is_of_thread(it) && graph.as_const(it).is_none()) {
+            let is_guard =
+                |&it: &Value| !dependents.contains(it.index()) && tests_thread(program, it);
+            match [a, b].into_iter().find(is_guard) {
                 Some(guard) if may_join => joint = Some((value, guard, op == Op::And)),
                 _ => dependents.insert(value.index()),
             }
@@ -36,11 +45,12 @@ pub(super) fn thread_guard(program: &Program<'_>, load: EventId) -> Option<(Valu
     }
     let (joint, guard, outcome) = joint?;
     let is_dependent = |value: Value| dependents.contains(value.index());
-    let is_guarded = |block: BlockId| {
-        program
-            .conditions_met(block)
-            .any(|(test, truth)| graph.without_negation(test, truth) == (joint, outcome))
+    let is_way_in = |&(from, to): &(BlockId, BlockId)| {
+        let condition = program.edge_condition(from, to);
+        condition
+            .is_some_and(|(test, truth)| graph.without_negation(test, truth) == (joint, outcome))
     };
+    let is_guarded = |block| program.flow.branches_taken(block).any(|it| is_way_in(&it));
     let users = program.events().filter(|(_, it)| it.kind.operands().into_iter().any(is_dependent));
     let branches = program
         .values
@@ -48,5 +58,23 @@ pub(super) fn thread_guard(program: &Program<'_>, load: EventId) -> Option<(Valu
         .iter_enumerated()
         .filter(|(_, it)| it.choice().is_some_and(is_dependent));
     let mut blocks = users.map(|(_, it)| it.block).chain(branches.map(|(block, _)| block));
-    blocks.all(is_guarded).then_some((guard, outcome))
+    blocks.all(is_guarded).then_some(())?;
+    if program.summaries.sources(guard).is_within(Sources::SHAPE) {
+        return Some(ThreadGuard::Fixed(guard, outcome));
+    }
+    let edges = program.flow.blocks.iter_enumerated();
+    let edges = edges.flat_map(|(from, it)| it.successors.iter().map(move |&to| (from, to)));
+    let (from, to) = edges.filter(is_way_in).exactly_one().ok()?;
+    Some(ThreadGuard::Picked(from, to))
+}
+
+/// Whether a test is of the thread's index alone, or picks the one thread whose index equals something.
+fn tests_thread(program: &Program<'_>, test: Value) -> bool {
+    let graph = program.graph();
+    let is_of_thread = |value| {
+        program.summaries.sources(value).is_within(Sources::SHAPE)
+            && graph.as_const(value).is_none()
+    };
+    let Node { op, args: [a, b, _], .. } = graph[graph.without_negation(test, true).0];
+    is_of_thread(test) || op == Op::Equal && (is_of_thread(a) || is_of_thread(b))
 }

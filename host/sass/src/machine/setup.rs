@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::arguments::{Arguments, argument_bases, global_use};
 use super::arrays::ArrayUses;
 use super::gate::{self, Criteria};
+use super::guards::ThreadGuard;
 use super::high_words::high_words;
 use super::launch::Shape;
 use super::register_use::RegisterUses;
@@ -51,7 +52,7 @@ pub(super) struct Subject<'a> {
     pub high_words: FxHashSet<Op>,
     pub register_uses: RegisterUses<'a>,
     array_uses: OnceCell<ArrayUses>,
-    thread_guards: RefCell<FxHashMap<EventId, Option<(Value, bool)>>>,
+    thread_guards: RefCell<FxHashMap<(EventId, u8), Option<ThreadGuard>>>,
     language: Language,
     previous_kernels: Option<&'a dyn PreviousKernels>,
 }
@@ -155,12 +156,12 @@ impl<'a> Subject<'a> {
     }
 
     /// See [`guards::thread_guard`].
-    pub(super) fn thread_guard(&self, load: EventId) -> Option<(Value, bool)> {
+    pub(super) fn thread_guard(&self, load: EventId, part: u8) -> Option<ThreadGuard> {
         *self
             .thread_guards
             .borrow_mut()
-            .entry(load)
-            .or_insert_with(|| guards::thread_guard(self.program, load))
+            .entry((load, part))
+            .or_insert_with(|| guards::thread_guard(self.program, load, part))
     }
 
     pub(super) fn reporter(&self) -> Reporter<'_> {

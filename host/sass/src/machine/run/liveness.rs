@@ -25,6 +25,14 @@ pub(super) struct Visit {
     pub tick: u32,
 }
 
+impl Warp {
+    /// Its visits from the one to `block` in which it had this tick.
+    pub(super) fn path_from(&self, block: BlockId, tick: u32) -> impl Iterator<Item = &Visit> {
+        let later = &self.path[self.path.partition_point(|step| step.tick < tick)..];
+        later.iter().skip_while(move |step| step.block != block)
+    }
+}
+
 /// The registers that hold something computed from one read.
 struct Dependents<'a> {
     setup: &'a Setup<'a>,
@@ -69,8 +77,7 @@ fn follow(
         has_computed: false,
         instructions_left: limits::FOLLOWED_INSTRUCTIONS,
     };
-    let later = &warp.path[warp.path.partition_point(|step| step.tick < tick)..];
-    let mut steps = later.iter().skip_while(|step| step.block != event.block).peekable();
+    let mut steps = warp.path_from(event.block, tick).peekable();
     let readers = steps.peek().ok_or(Used)?.lanes;
     for (position, step) in steps.enumerate() {
         let code = program.flow.blocks[step.block].code.clone();

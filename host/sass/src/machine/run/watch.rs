@@ -12,7 +12,9 @@ use super::{Active, Run, liveness};
 use crate::facts::values::{Access, Action, EventId, Scope, Sources, Space};
 use crate::hash::scramble;
 use crate::machine::Pass;
+use crate::machine::guards::ThreadGuard;
 use crate::machine::race::{Doubt, Lack, Side};
+use crate::machine::slice::End;
 use crate::machine::term::{Concolic, Taint};
 use crate::machine::vector::{LaneMask, each_lane};
 
@@ -106,14 +108,27 @@ impl Run<'_> {
     }
 
     fn is_used(&mut self, read: Side, lack: Lack) -> bool {
-        let guard = self.setup.subject.thread_guard(read.event);
-        let guard = guard.filter(|&(test, _)| self.setup.slice.slot_if_needed(test).is_some());
-        let is_wanted = guard.is_none_or(|(test, outcome)| {
-            let lanes =
-                read.lane.filter(|_| lack == Lack::LaneSync).map_or(LaneMask::MAX, |it| 1 << it);
-            let truths = self.read(Active { warp: read.warp, group: 0, lanes }, test).truths(lanes);
-            truths != if outcome { 0 } else { lanes }
-        });
+        let slice = &self.setup.slice;
+        let lanes =
+            read.lane.filter(|_| lack == Lack::LaneSync).map_or(LaneMask::MAX, |it| 1 << it);
+        let is_wanted = match self.setup.subject.thread_guard(read.event, read.part) {
+            Some(ThreadGuard::Fixed(test, outcome)) if slice.slot_if_needed(test).is_some() => {
+                let truths =
+                    self.read(Active { warp: read.warp, group: 0, lanes }, test).truths(lanes);
+                truths != if outcome { 0 } else { lanes }
+            }
+            Some(ThreadGuard::Picked(from, to))
+                if matches!(slice.blocks[from].end, End::Branch(_)) =>
+            {
+                let own = slice.program.block_of(read.event);
+                let path = self.warps[read.warp].path_from(own, read.tick).enumerate();
+                let round = path.take_while(|&(position, it)| position == 0 || it.block != own);
+                let visited = round.filter(|(_, it)| it.lanes & lanes != 0).map(|(_, it)| it.block);
+                let visited: FxHashSet<_> = visited.collect();
+                visited.contains(&to) || !visited.contains(&from)
+            }
+            _ => true,
+        };
         is_wanted && liveness::is_used(self.setup, &self.warps[read.warp], read)
     }
 
