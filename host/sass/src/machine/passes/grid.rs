@@ -1,11 +1,11 @@
 //! The search for hangs and races between blocks, which runs a small grid whole.
 
-use itertools::{Itertools, iproduct};
+use itertools::{Either, Itertools, iproduct};
 use rustc_hash::FxHashSet;
 
 use super::hangs::Working;
 use super::shapes;
-use crate::facts::values::{EventId, Op, Space, Value};
+use crate::facts::values::{Access, EventId, Op, Space, Value};
 use crate::facts::words;
 use crate::machine::arguments::global_use;
 use crate::machine::arrays::ArrayUses;
@@ -20,6 +20,9 @@ use crate::{Finding, limits};
 /// The blocks of a guessed grid, unless they are large.
 const GUESSED_BLOCKS: u32 = 4;
 const LARGE_CLUSTER_THREADS: u32 = 512;
+
+/// A use of global memory, with its [`allocations`].
+type Use = (EventId, Option<Vec<Value>>);
 
 pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outcome {
     let mut outcome = Outcome::default();
@@ -49,7 +52,7 @@ pub(crate) fn examine(subject: &Subject<'_>, working: Option<&Working>) -> Outco
     outcome
 }
 
-/// The uses of global memory, if the blocks signal to each other or their grid is given.
+/// The uses of global memory that may conflict, if the blocks signal to each other or their grid is given.
 fn watched(subject: &Subject<'_>) -> Option<Vec<EventId>> {
     let program = subject.program;
     let is_given = subject.launch.grid.is_some();
@@ -58,19 +61,28 @@ fn watched(subject: &Subject<'_>) -> Option<Vec<EventId>> {
     .then_some(())?;
 
     let uses = program.events().filter_map(|(id, it)| Some((id, global_use(&it.kind)?)));
-    let uses = uses.map(|(id, (address, writes))| (id, allocations(subject, address), writes));
-    let (writes, mut reads): (Vec<_>, Vec<_>) = uses.partition(|&(.., writes)| writes);
-    // Most of a GEMM's accesses load its operands, which no block writes.
-    let written = writes.iter().map(|(_, its, _)| its.as_ref()).collect::<Option<Vec<_>>>();
-    let written: Option<FxHashSet<_>> = written.map(|it| it.into_iter().flatten().collect());
-    reads.retain(|(_, own, _)| {
-        own.as_ref()
-            .zip(written.as_ref())
-            .is_none_or(|(own, written)| own.iter().any(|it| written.contains(it)))
+    let (writes, reads): (Vec<_>, Vec<_>) = uses.partition_map(|(id, (address, writes))| {
+        let own = (id, allocations(subject, address));
+        if writes { Either::Left(own) } else { Either::Right(own) }
     });
+    // Most of a GEMM's accesses load its operands, which no block writes.
+    let reads = meeting(&reads, &writes);
+    let is_atomic = |it: &Use| program.event(it.0).access().is_some_and(Access::is_atomic);
+    let (atomics, stores): (Vec<_>, Vec<_>) = writes.iter().cloned().partition(is_atomic);
     let has_waits = subject.waits.iter().any(|it| it.poll.word.space == Space::Global);
-    (is_given || has_waits || !reads.is_empty() || clears_sums(subject))
-        .then(|| writes.iter().chain(&reads).map(|&(id, ..)| id).sorted().collect())
+    (is_given || has_waits || !reads.is_empty() || !meeting(&stores, &atomics).is_empty())
+        .then(|| writes.iter().map(|it| it.0).chain(reads).sorted().collect())
+}
+
+/// Those of `uses` that may lie in the same allocation as one of `others`.
+fn meeting(uses: &[Use], others: &[Use]) -> Vec<EventId> {
+    let theirs: FxHashSet<_> = others.iter().flat_map(|it| &it.1).flatten().collect();
+    let are_anywhere = others.iter().any(|it| it.1.is_none());
+    let meets = |(_, own): &&Use| match own {
+        Some(own) => are_anywhere || own.iter().any(|it| theirs.contains(it)),
+        None => !others.is_empty(),
+    };
+    uses.iter().filter(meets).map(|it| it.0).collect()
 }
 
 /// The constants that an address is made from, if it is known to lie in no allocation but theirs. Made-up pointers differ.

@@ -28,9 +28,16 @@ impl Search<'_> {
     pub(super) fn judge(&mut self, record: &Record, scenario: &Scenario) {
         let (shape, chosen) = (self.survey.shape, scenario.departures_from_seed());
         if self.setup.pass != Pass::Hangs {
-            self.survey
-                .sightings
-                .add(self.setup, record, scenario, || evidence(self.setup, shape, record, &chosen));
+            let evidence = || {
+                let mut evidence = evidence(self.setup, shape, record, &chosen);
+                evidence.has_given_values &= scenario.forced.is_empty();
+                evidence
+            };
+            self.survey.sightings.add(self.setup, record, scenario, evidence);
+        }
+        // A loop that is left by force may leave the syncs after it out of step.
+        if !scenario.forced.is_empty() {
+            return;
         }
         let is_vetted =
             self.setup.pass == Pass::Races && self.setup.subject.vetted.suited == Some(shape);
