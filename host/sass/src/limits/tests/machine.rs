@@ -227,3 +227,12 @@ fn two_sizes_that_must_differ() {
     };
     assert_eq!([RANDOM_SIZE / 8, RANDOM_SIZE].map(is_solved), [true, false]);
 }
+
+#[test]
+fn a_condition_at_the_end_of_a_long_computation() {
+    let is_solved = |length: usize| {
+        let sum = rounds("IADD3 R6, R6, 0x3, RZ", &format!("{length:#x}"));
+        is_solved(&format!("{SIZE}; {sum}; ISETP.GE.U32.AND P0, PT, R6, 0x10000, PT"))
+    };
+    assert_eq!([CONDITION_TERMS / 2, CONDITION_TERMS].map(is_solved), [true, false]);
+}

@@ -70,10 +70,12 @@ impl ShapeSearch<'_> {
         let mut survey = self.survey(first, hints);
         let [within, overflowing] = survey.sightings.fullest.clone();
         let Some((fit, mut probe)) = overflowing.or(within.clone()) else { return survey };
-        // The largest block is taken to be meant, unless it runs past the variables, or over an array in dynamic shared memory.
+        // A launch bound is taken for the block, unless that runs past the variables. Dynamic shared memory has no end, so
+        // there it is enough that arrays overlap, or that the rows are a guess.
         let Sightings { races, has_overlaps, .. } = &survey.sightings;
-        let is_crowded = *has_overlaps || races.iter().any(|it| it.is_crowded);
-        let may_be_smaller = fit.overflows || fit.bytes > fit.static_bytes && is_crowded;
+        let is_in_doubt =
+            *has_overlaps || races.iter().any(|it| it.is_crowded) || first.is_block_guessed;
+        let may_be_smaller = fit.overflows || fit.bytes > fit.static_bytes && is_in_doubt;
         let shapes =
             if may_be_smaller { self.with_smaller_blocks(shapes) } else { shapes.to_vec() };
         if shapes.len() == 1 {

@@ -47,3 +47,19 @@ impl Tours {
         needed.map(|(_, (_, scenario, _))| scenario.clone()).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shorter_run_is_kept_only_if_it_goes_somewhere_new() {
+        let rounds = |count| (0..count).map(|trips| Landmark::Round { branch: 1.into(), trips });
+        let run = |count: u32, detour: Option<Landmark>| {
+            (count.into(), Scenario::sized(count), rounds(count).chain(detour).collect())
+        };
+        let detour = Landmark::Edge(2.into(), 3.into());
+        let tours = Tours(vec![run(1, Some(detour)), run(2, None), run(3, None)]);
+        assert_eq!(tours.scenarios(), [3, 1].map(Scenario::sized));
+    }
+}
