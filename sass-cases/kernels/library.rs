@@ -228,7 +228,7 @@ kernels! {
     }
 
     fn list_pushed_to_while_iterated(list: &List<u32>, _out: usize) {
-        for value in list.iter() {
+        for value in list {
             let _ = list.push_back(value + 1);
         }
     }
