@@ -34,7 +34,7 @@ pub(crate) enum Input {
     Shared(u32),
     /// The same as `Global`, where the code reads or writes through it.
     LoadedPointer(u32),
-    /// The same, where it is the high word of a number.
+    /// The same as `Global`, where it is the high word of a number.
     HighWord(u32),
     /// Which cluster of the grid is run, along an axis.
     Cluster(u8),

@@ -206,16 +206,20 @@ impl<'a> Subject<'a> {
         accesses.any(|(_, it)| it.space == Space::Global && !it.writes() && is_shared_by_all(it))
     }
 
+    /// Its waits on words of global memory.
+    pub(super) fn global_waits(&self) -> impl Iterator<Item = &'a Wait> {
+        self.waits.iter().filter(|it| it.poll.word.space == Space::Global)
+    }
+
     /// Whether it spins on a word of global memory for a signal or a turn, and not to win a lock.
     pub(super) fn waits_for_blocks(&self) -> bool {
-        self.waits.iter().any(|it| it.poll.word.space == Space::Global && !it.is_for_mutex())
+        self.global_waits().any(|it| !it.is_for_mutex())
     }
 
     /// Whether its index along an axis decides if a block waits on global memory.
     pub(super) fn takes_turns_along(&self, axis: u8) -> bool {
         let program = self.program;
-        let waits = self.waits.iter().filter(|it| it.poll.word.space == Space::Global);
-        let branches = self.controllers(waits.map(|it| it.poll.event)).into_iter();
+        let branches = self.controllers(self.global_waits().map(|it| it.poll.event)).into_iter();
         let tests = branches.filter_map(|it| program.condition(it));
         let parts = program.slice(tests, |it| program.reader(it).is_none());
         parts.iter().any(|&it| program.graph()[it].op == Op::BlockIndex(axis))

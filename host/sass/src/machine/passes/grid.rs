@@ -69,7 +69,7 @@ fn watched(subject: &Subject<'_>) -> Option<Vec<EventId>> {
     let reads = meeting(&reads, &writes);
     let is_atomic = |it: &Use| program.event(it.0).access().is_some_and(Access::is_atomic);
     let (atomics, stores): (Vec<_>, Vec<_>) = writes.iter().cloned().partition(is_atomic);
-    let has_waits = subject.waits.iter().any(|it| it.poll.word.space == Space::Global);
+    let has_waits = subject.global_waits().next().is_some();
     (is_given || has_waits || !reads.is_empty() || !meeting(&stores, &atomics).is_empty())
         .then(|| writes.iter().map(|it| it.0).chain(reads).sorted().collect())
 }

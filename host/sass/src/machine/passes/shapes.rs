@@ -49,7 +49,7 @@ impl ShapeSearch<'_> {
     ) -> Option<(Shape, Scenario)> {
         let (subject, program) = (self.setup.subject, self.setup.subject.program);
         (shapes.len() > 1 && survey.sightings.races.is_empty()).then_some(())?;
-        let probe = survey.tours.scenarios().into_iter().next()?;
+        let probe = survey.tours.longest()?;
         let tests_shape = |&branch: &BlockId| {
             let sources =
                 program.values.blocks[branch].choice().map(|it| program.summaries.sources(it));

@@ -125,6 +125,9 @@ impl Run<'_> {
     /// Whether a block waits for its turn at a word, and one that has had a turn of its own has exited without writing it.
     fn is_turn_withheld(&self, read: &Read, wait: &Wait) -> bool {
         let program = self.setup.slice.program;
+        if self.setup.pass != Pass::Grid || !wait.is_for_turn_of_block(program) {
+            return false;
+        }
         // Turns that follow from the block's index alone are taken by the same blocks at every word. Where the kernel
         // passes turns on by tickets, drawing one is as good as having a turn.
         let sources = |&it: &Value| program.summaries.sources(it);
@@ -138,8 +141,6 @@ impl Run<'_> {
         let has_had_turn = |rank: usize| {
             takers >> rank & 1 == 1 && self.warps_of(rank).all(|it| self.warps[it].live == 0)
         };
-        self.setup.pass == Pass::Grid
-            && wait.is_for_turn_of_block(program)
-            && (0..self.blocks.len()).any(has_had_turn)
+        (0..self.blocks.len()).any(has_had_turn)
     }
 }

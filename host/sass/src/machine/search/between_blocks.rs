@@ -1,7 +1,7 @@
 //! The part of a race's [plausibility](super::plausibility) that is about blocks: whether they are meant to meet in that data.
 
 use super::plausibility::Witness;
-use crate::facts::values::{Access, EventId, Space};
+use crate::facts::values::{Access, EventId};
 use crate::facts::words;
 use crate::machine::Pass;
 use crate::machine::race::{Doubt, Lack, Race, Side};
@@ -52,8 +52,7 @@ impl Witness<'_> {
         };
         // A counter may only hand out work, and a lock may guard links that made-up data breaks. Any other spin is for
         // something that is handed over.
-        let mut waits = self.setup.subject.waits.iter();
-        let spins = waits.any(|it| it.poll.word.space == Space::Global && !it.is_for_lock());
+        let spins = self.setup.subject.global_waits().any(|it| !it.is_for_lock());
         let is_early = || race.sides[0].is_asynchronous || self.early_signal(race).is_some();
         (race.lack != Lack::Sync || self.is_unawaited(race) || trace.has_blocks_met && is_early())
             && !races.iter().any(overlaps)

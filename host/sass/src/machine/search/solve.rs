@@ -236,7 +236,10 @@ impl Cone<'_> {
 
     /// Values at which the conditions do not hold, with the changes undone that play no part in that.
     fn needed_of(&mut self, mut values: Vec<u32>) -> Vec<u32> {
-        for index in (0..values.len()).filter(|_| self.inputs.len() > 1).collect_vec() {
+        if values.len() == 1 {
+            return values;
+        }
+        for index in 0..values.len() {
             let old = self.solver.numbers[self.inputs[index]];
             let new = std::mem::replace(&mut values[index], old);
             if new != old && self.holds_for(&values) {

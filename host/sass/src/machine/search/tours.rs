@@ -35,6 +35,10 @@ impl Tours {
         self.0.is_empty()
     }
 
+    pub(crate) fn longest(&self) -> Option<Scenario> {
+        self.0.iter().min_by_key(|(steps, ..)| Reverse(steps)).map(|it| it.1.clone())
+    }
+
     /// The longest comes first, and each of the others has a landmark that those before it lack.
     pub(crate) fn scenarios(&self) -> Vec<Scenario> {
         let mut seen = FxHashSet::<Landmark>::default();
